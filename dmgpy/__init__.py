@@ -1,0 +1,1 @@
+"""Bayesian inference in Gaussian mixed graph models, covariance graphs and chain graphs."""

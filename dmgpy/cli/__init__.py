@@ -1,0 +1,48 @@
+"""The command line: the only code that prints, shows progress or exits."""
+
+import pkgutil
+import sys
+from importlib import import_module, metadata
+from typing import Annotated
+
+import typer
+
+from dmgpy.cli import commands
+from dmgpy.errors import InputError
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"dmgpy {metadata.version('dmgpy')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Bayesian inference in Gaussian graph models. To start: dmgpy example democracy && dmgpy gibbs democracy"""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. The exit status is 0 when done, 2 on bad input and 3 when an automatic run does not converge."""
+    try:
+        build_app()(arguments, prog_name="dmgpy")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,101 @@
+"""What commands show: results on standard output, and progress and warnings on standard error."""
+
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dmgpy.sampling.chains import Progress
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        note(f"warning: {warning}")
+
+
+def figure(value: float | None, error: float | None = None) -> str:
+    """A number to four digits or, beside an `error` such as a standard deviation, to three digits of that error."""
+    if value is None or math.isnan(value):
+        return ""
+    if not error or not math.isfinite(error) or not math.isfinite(value):
+        return f"{value:.4g}" if error is None else f"{value:.10g}"
+    last = math.floor(math.log10(error)) - 2
+    if -8 <= last <= 4:
+        return f"{value:.{max(0, -last)}f}"
+    return f"{value:.{max(0, math.floor(math.log10(abs(value) or error)) - last)}e}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Aligned plain text, never wrapped or cut: the first column to the left and the others to the right."""
+    from rich.cells import cell_len
+
+    lines = [header, *rows]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def align(line: Sequence[str]) -> str:
+        pads = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        return "  ".join([line[0] + pads[0], *map(str.__add__, pads[1:], line[1:])]).rstrip()
+
+    return "\n".join(map(align, lines))
+
+
+@contextmanager
+def progress_bar(quiet: bool) -> Iterator[Callable[[str, float, float], None]]:
+    """Give `show(text, done, total)`, which draws a bar on a terminal. It also announces compiling, once."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (
+        progress.BarColumn(24),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    disable = quiet or not console.is_terminal
+    with progress.Progress(*columns, console=console, transient=True, disable=disable) as bar, _announcing(quiet):
+        task = bar.add_task("starting", total=None)
+        yield lambda text, done, total: bar.update(task, description=text, completed=done, total=total)
+
+
+@contextmanager
+def chain_progress(quiet: bool, verbose: int = 0) -> Iterator[Callable[["Progress"], None]]:
+    """A bar with the current R-hat. `-v` adds a line at each check, and `-vv` one for each draw."""
+    with progress_bar(quiet) as show:
+
+        def report(progress: "Progress") -> None:
+            text = f"{progress.stage}, step {progress.done:,}"
+            text += "" if math.isnan(progress.rhat) else f", R-hat {progress.rhat:.3f}"
+            text += "" if math.isnan(progress.ess) else f", least ESS {progress.ess:,.0f}"
+            show(text, progress.done, progress.total)
+            if verbose and progress.latest is None:
+                note(text)
+            if verbose > 1 and progress.latest is not None:
+                for draw in progress.latest:
+                    note(f"chain {progress.chain + 1}: " + " ".join(f"{value:.4g}" for value in draw))
+
+        yield report
+
+
+@contextmanager
+def _announcing(quiet: bool) -> Iterator[None]:
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        said = quiet
+
+        def on_start(self, _: event.Event) -> None:
+            if not self.said:
+                self.said = True
+                note("Compiling for this machine; later runs skip this.")
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Announcer()):
+        yield

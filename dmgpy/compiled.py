@@ -1,0 +1,53 @@
+"""How hot loops are compiled and cached."""
+
+import hashlib
+import inspect
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TypeVar, cast
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable)
+
+# Sums may be reordered and fused, so that loops vectorise. Unlike `fastmath=True`, this keeps NaN and infinity.
+_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_SHARED = Path(__file__).with_name("dense.py")
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function with numba on its first call; it releases the GIL, and dividing by zero gives infinity.
+
+    A kernel may call kernels of its own folder and of `dmgpy.dense`, as the cache is keyed on those sources.
+    """
+    return _compile(function)
+
+
+def bare_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing and so needs no reference counts, which dominate loops over small arrays."""
+    return _compile(function, _nrt=False)
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True, **options)(
+        function
+    )
+    numbas_own = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
+    with suppress(RuntimeError):  # no folder is writable: compile in every run
+        compiled.enable_caching()
+    numba.config.CACHE_DIR = numbas_own
+    return cast(Function, compiled)
+
+
+@cache
+def _cache_folder(package: Path) -> str:
+    """A folder named for the kernels' sources: numba's own key misses a change to a callee in another file."""
+    sources = [path.read_bytes() for path in sorted({*package.glob("*.py"), Path(__file__), _SHARED})]
+    key = hashlib.sha256(b"".join(source for source in sources if b"kernel\n" in source or b"njit" in source))
+    root = os.environ.get("DMGPY_CACHE") or platformdirs.user_cache_dir("dmgpy")
+    return str(Path(root, key.hexdigest()[:16]))

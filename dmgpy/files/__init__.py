@@ -1,0 +1,1 @@
+"""Domains, tables, logs and JSON: the only code that touches the disk."""

@@ -1,0 +1,1 @@
+"""The mixed graph on networkx: districts, orders, classes and their witnesses."""

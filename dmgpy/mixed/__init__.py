@@ -1,0 +1,1 @@
+"""Mixed graph models: the model, its priors, its density and its posterior."""

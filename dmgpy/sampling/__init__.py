@@ -1,0 +1,1 @@
+"""What every sampler shares: chains, run length, workers and diagnostics."""

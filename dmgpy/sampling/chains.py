@@ -1,0 +1,274 @@
+"""The one driver of Markov chains: seeds, run length, thinning, progress and interruption."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from dmgpy.errors import InputError, listing
+from dmgpy.sampling.diagnostics import Diagnostics
+
+RHAT_LIMIT = 1.01
+MOST_STEPS = 250_000
+"""The cap on each chain in a run of automatic length, for every 1,000 effective draws asked for."""
+MOST_VALUES = 500_000_000
+"""The most numbers that a run may keep: 4 GB."""
+FIRST_ROUND_VALUES = 500_000
+TASK_SECONDS = 0.25
+
+
+class Sampler(Protocol):
+    """A Markov chain. It and its states can be pickled, and its draws do not depend on how steps are batched."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The quantities in a draw."""
+
+    def compile(self) -> None:
+        """Compile or load the kernels, so that this is not timed as sampling."""
+
+    def start(self, rng: np.random.Generator) -> Any:
+        """The state at a dispersed starting point."""
+
+    def warm_up(self, state: Any, rng: np.random.Generator) -> bool:
+        """Take the state through one short stage of warm-up, in place. True once no stage is left."""
+
+    def advance(self, state: Any, rng: np.random.Generator, n_draws: int, step: int) -> np.ndarray:
+        """Take `n_draws * step` steps, in place, and return every `step`-th as a row."""
+
+
+@dataclass(frozen=True)
+class RunLength:
+    """How long to run.
+
+    With `n_samples`, each chain (by default one) takes that many steps and keeps steps burn_in + 1,
+    burn_in + 1 + step, ... Without it, the chains (by default four) run until they converge.
+    """
+
+    n_samples: int | None = None
+    burn_in: int = 0
+    step: int = 1
+    chains: int | None = None
+    ess: float = 1000
+
+    def __post_init__(self) -> None:
+        counts = {"number of samples": self.n_samples, "step": self.step, "number of chains": self.chains}
+        for name, count in (counts | {"target ESS": self.ess}).items():
+            if count is not None and not 1 <= count < math.inf:
+                raise InputError(f"the {name} is {count}", "Give 1 or more")
+        if self.burn_in < 0:
+            raise InputError(f"the burn-in is {self.burn_in}", "Give 0 or more")
+        if self.n_samples is None and (self.burn_in, self.step) != (0, 1):
+            raise InputError("a burn-in or step is given without a number of samples", "Give all three, or none")
+        if self.n_samples is not None and self.burn_in >= self.n_samples:
+            cause = f"a burn-in of {self.burn_in} leaves nothing of a run of {self.n_samples} steps"
+            raise InputError(cause, "N_SAMPLES counts the burn-in too: make it larger than BURN_IN")
+
+    @property
+    def n_chains(self) -> int:
+        return self.chains or (4 if self.n_samples is None else 1)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A run so far. `stage` is "warming up", "sampling" or "checking"; `latest` is one chain's newest draws."""
+
+    stage: str
+    done: int
+    total: int
+    rhat: float = math.nan
+    ess: float = math.nan
+    chain: int = 0
+    latest: np.ndarray | None = None
+
+
+@dataclass
+class Run:
+    """Finished chains. `converged` is None for a single chain, which cannot show convergence."""
+
+    names: Sequence[str]
+    diagnostics: Diagnostics
+    states: list[Any]
+    length: RunLength
+    seed: int
+    steps: int
+    cpu_seconds: float
+
+    @property
+    def draws(self) -> np.ndarray:
+        return self.diagnostics.draws
+
+    @property
+    def converged(self) -> bool | None:
+        return not self.warnings if self.length.n_chains > 1 else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """Which quantities fall short of convergence, worst first."""
+        rhat, ess, varies = self.diagnostics.rhat, self.diagnostics.ess_bulk, self.diagnostics.varies
+        target = self.length.ess if self.length.n_samples is None else 100 * self.length.n_chains
+        messages = []
+        if apart := [f"{self.names[k]} ({rhat[k]:.3f})" for k in np.argsort(-rhat) if rhat[k] >= RHAT_LIMIT]:
+            advice = "The posterior may have several modes" if np.nanmax(rhat) > 1.1 else "Run longer"
+            messages.append(f"The chains disagree (R-hat of {RHAT_LIMIT} or more) on {listing(apart)}. {advice}.")
+        if few := [f"{self.names[k]} ({ess[k]:.0f})" for k in np.argsort(ess) if varies[k] and not ess[k] > target]:
+            messages.append(f"There are under {target:g} effective draws of {listing(few)}.")
+        return messages
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during sampling. `draws` holds each chain's draws so far, of the quantities in `names`."""
+
+    def __init__(self, names: Sequence[str], draws: list[np.ndarray]) -> None:
+        super().__init__()
+        self.names, self.draws = names, draws
+
+
+def choose_seed(seed: int | None) -> int:
+    """The seed given, or a fresh one that is short enough to type again."""
+    if seed is not None and seed < 0:
+        raise InputError(f"the seed is {seed}", "Give 0 or more")
+    return int(np.random.default_rng().integers(10**9)) if seed is None else seed
+
+
+def run_chains(
+    sampler: Sampler,
+    length: RunLength,
+    executor: Executor,
+    seed: int | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Run:
+    """Run the chains on `executor`. The draws depend on the seed alone."""
+    seed = choose_seed(seed)
+    driver = _Driver(sampler, length, executor, seed, progress or (lambda _: None))
+    try:
+        diagnostics = driver.run_to_convergence() if length.n_samples is None else driver.run_fixed(length.n_samples)
+    except KeyboardInterrupt:
+        raise Interrupted(sampler.names, [driver.kept(chain) for chain in range(length.n_chains)]) from None
+    states, steps = [chain.state for chain in driver.chains], driver.chains[0].steps
+    cpu_seconds = sum(chain.cpu_seconds for chain in driver.chains)
+    return Run(sampler.names, diagnostics, states, length, seed, steps, cpu_seconds)
+
+
+@dataclass
+class _Chain:
+    rng: np.random.Generator
+    state: Any = None
+    warm: bool = False
+    steps: int = 0
+    cpu_seconds: float = 0.0
+    batch: int = 64
+    """Steps in the next task: timed so that progress shows and Ctrl-C answers."""
+
+
+def _work(sampler: Sampler, chain: _Chain, n_draws: int, step: int) -> tuple[_Chain, np.ndarray | None]:
+    """One task: some of the warm-up or, after it, up to `n_draws` draws."""
+    sampler.compile()
+    began, draws = time.thread_time(), None
+    if chain.state is None:
+        chain.state = sampler.start(chain.rng)
+    while not chain.warm and time.thread_time() - began < TASK_SECONDS:
+        chain.warm = sampler.warm_up(chain.state, chain.rng)
+    if chain.warm:
+        warmed = time.thread_time()
+        n_draws = min(n_draws, max(1, chain.batch // step))
+        draws = sampler.advance(chain.state, chain.rng, n_draws, step)
+        chain.steps += n_draws * step
+        chain.batch = int(n_draws * step * TASK_SECONDS / max(time.thread_time() - warmed, 1e-4))
+    chain.cpu_seconds += time.thread_time() - began
+    return chain, draws
+
+
+@dataclass
+class _Driver:
+    sampler: Sampler
+    length: RunLength
+    executor: Executor
+    seed: int
+    report: Callable[[Progress], None]
+    rhat: float = math.nan
+    ess: float = math.nan
+    chains: list[_Chain] = field(init=False)
+    blocks: list[list[np.ndarray]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.chains = [_Chain(rng) for rng in np.random.default_rng(self.seed).spawn(self.length.n_chains)]
+        self.blocks = [[] for _ in self.chains]
+
+    def kept(self, chain: int) -> np.ndarray:
+        return np.concatenate([np.empty((0, len(self.sampler.names))), *self.blocks[chain]])
+
+    def run_fixed(self, n_samples: int) -> Diagnostics:
+        burn_in, step = self.length.burn_in, self.length.step
+        n_draws = (n_samples - burn_in - 1) // step + 1
+        self._check_size(n_draws, "Keep fewer draws, with a larger STEP")
+        self._extend(burn_in, 1, n_samples, keep=False)
+        self._extend(1, 1, n_samples)
+        self._extend(n_draws - 1, step, n_samples)
+        return self._diagnose()
+
+    def run_to_convergence(self) -> Diagnostics:
+        """Run in rounds, each as long as the last one's diagnostics call for. Slow chains are thinned by halves."""
+        n_chains, target = len(self.chains), self.length.ess
+        cheap = FIRST_ROUND_VALUES / (n_chains * len(self.sampler.names))
+        goal = int(max(2 * target / n_chains, min(cheap, 2500), 500))
+        most_draws, most_steps = 4 * goal, MOST_STEPS * max(1, target / 1000)
+        self._check_size(most_draws, "Ask for a smaller ESS")
+        step = 1
+        while True:
+            while goal > most_draws * step:
+                self.blocks = [[self.kept(chain)[::-2][::-1]] for chain in range(n_chains)]
+                step *= 2
+            self._extend(math.ceil((goal - self.chains[0].steps) / step), step, goal)
+            self.report(Progress("checking", goal * n_chains, goal * n_chains, self.rhat, self.ess))
+            diagnostics = self._diagnose()
+            self.rhat = float(np.nanmax(diagnostics.rhat, initial=0)) or math.nan
+            self.ess = float(np.nanmin(diagnostics.ess_bulk, initial=math.inf))
+            done = self.ess > target and not self.rhat >= RHAT_LIMIT
+            if done or goal >= most_steps or self._in_separate_modes(diagnostics):
+                return diagnostics
+            goal = int(min(goal * np.clip(1.3 * target / self.ess, 1.5, 4), most_steps))
+
+    def _in_separate_modes(self, diagnostics: Diagnostics) -> bool:
+        """True when the chains are far apart though each has long mixed by itself: more steps will not help."""
+        if not self.rhat > 1.2 or self.chains[0].steps < MOST_STEPS / 25:
+            return False
+        worst = diagnostics.draws[:, :, [np.nanargmax(diagnostics.rhat)]]
+        return all(Diagnostics(chain[None]).ess_bulk[0] > 400 for chain in worst)
+
+    def _check_size(self, n_draws: int, remedy: str) -> None:
+        if (size := n_draws * len(self.chains) * len(self.sampler.names)) > MOST_VALUES:
+            raise InputError(f"the run would keep {size:,} numbers, and the limit is {MOST_VALUES:,}", remedy)
+
+    def _diagnose(self) -> Diagnostics:
+        draws = np.stack([self.kept(chain) for chain in range(len(self.chains))])
+        self.blocks = [[chain] for chain in draws]
+        return Diagnostics(draws)
+
+    def _extend(self, n_draws: int, step: int, total: int, keep: bool = True) -> None:
+        """Add `n_draws` draws to every chain."""
+        left = [n_draws] * len(self.chains)
+        running: dict[Future, int] = {}
+
+        def submit(number: int) -> None:
+            if left[number] > 0:
+                running[self.executor.submit(_work, self.sampler, self.chains[number], left[number], step)] = number
+
+        for number in range(len(self.chains)):
+            submit(number)
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                number = running.pop(future)
+                self.chains[number], draws = future.result()
+                if draws is not None:
+                    left[number] -= len(draws)
+                    if keep:
+                        self.blocks[number].append(draws)
+                done = sum(chain.steps for chain in self.chains)
+                submit(number)
+                stage = "sampling" if done else "warming up"
+                self.report(Progress(stage, done, total * len(self.chains), self.rhat, self.ess, number, draws))

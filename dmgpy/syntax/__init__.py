@@ -1,0 +1,1 @@
+"""Model and prior texts, to plain statements and back."""
