@@ -6,11 +6,13 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TypeVar, cast
 
-import numba
 import platformdirs
+
+numba = import_module("numba")  # untyped, as its stubs lack the options used here
 
 Function = TypeVar("Function", bound=Callable)
 
