@@ -1,0 +1,96 @@
+"""What a table's cells spell: missing values, and numbers in any locale."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.data import mostly_numbers
+
+MISSING = frozenset({"", ".", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NULL!"})
+# In a column of text, these may be answers.
+_MISSING_NUMBER = MISSING | {
+    *("na", "n.a.", "N.A.", "NAN", "-nan", "Null", "None", "missing", "\\N", "#NV", "#N/D", "#N/B"),
+    *("?", "-", "--", "–", "—"),
+}
+
+
+def _number_pattern(mark: str, thousands: str) -> str:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}'’ \xa0\u202f][0-9]{{3}})+"
+    return rf"[-+−–]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+
+
+_NUMBER = {".": re.compile(_number_pattern(".", ",")), ",": re.compile(_number_pattern(",", "."))}
+_ANY_NUMBER = re.compile("|".join(pattern.pattern for pattern in _NUMBER.values()))
+_TO_PLAIN = {
+    mark: str.maketrans({"−": "-", "–": "-", mark: "."} | dict.fromkeys(f"{thousands}'’ \xa0\u202f"))
+    for mark, thousands in (".,", ",.")
+}
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def is_number(cell: str) -> bool:
+    return _ANY_NUMBER.fullmatch(cell) is not None
+
+
+def is_missing(cell: str) -> bool:
+    return cell in _MISSING_NUMBER
+
+
+def protect(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula. `clean` takes it off again."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def clean(text: str) -> str:
+    text = unicodedata.normalize("NFC", text.strip())
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that more cells need, if either does: 2,5 needs a comma, while 3,060 could be read with both."""
+    lead = sum(bool(_NUMBER[","].fullmatch(cell)) - bool(_NUMBER["."].fullmatch(cell)) for cell in cells)
+    return None if lead == 0 else "," if lead > 0 else "."
+
+
+def tidy_column(column: pd.Series, mark: str | None) -> pd.Series:
+    """Finish a column that pandas left as text: it becomes numbers only if every cell is one, or is missing.
+
+    In a column of numbers with a stray word, the numbers are respelt plainly, so that an error names the word.
+    With no decimal `mark`, the column stays text.
+    """
+    codes, distinct = pd.factorize(column)
+    if pd.api.types.infer_dtype(distinct) == "boolean":
+        return column.astype("boolean")
+    cells = [clean(str(cell)) for cell in distinct.tolist()]
+    filled = np.array([not is_missing(cell) for cell in cells] + [False])[codes]
+    if mark and mostly_numbers(column[filled]):
+        cells = _respell(cells, mark)
+        if all(not cell or _is_plain(cell) for cell in cells):
+            return pd.Series(np.array([float(cell or "nan") for cell in [*cells, ""]])[codes], column.index)
+    texts = np.array([np.nan if cell in MISSING else cell for cell in [*cells, ""]], dtype=object)
+    return pd.Series(texts[codes], column.index)
+
+
+def _respell(cells: list[str], mark: str) -> list[str]:
+    """Thousands separators are dropped only where some cell of the column, such as 1,234.5, proves what they are."""
+    thousands = "," if mark == "." else "."
+    proven = decimal_mark(cell for cell in cells if thousands in cell) == mark
+
+    def respell(cell: str) -> str:
+        if is_missing(cell):
+            return ""
+        if _NUMBER[mark].fullmatch(cell) and (proven or thousands not in cell):
+            return cell.translate(_TO_PLAIN[mark])
+        # Left as it is, 1.234 among decimal commas would pass for a plain number.
+        return f"{cell} (among decimal commas)" if mark == "," and "." in cell and _is_plain(cell) else cell
+
+    return [respell(cell) for cell in cells]
+
+
+def _is_plain(cell: str) -> bool:
+    return (
+        re.fullmatch(r"(?i)[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)", cell) is not None
+    )

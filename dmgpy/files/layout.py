@@ -1,0 +1,203 @@
+"""Finding a table in text from its first rows: the separator, the header, row names and the decimal mark."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from dmgpy.data import ROW_NAMES
+from dmgpy.errors import InputError, Place
+from dmgpy.files.cells import clean, decimal_mark, is_missing, is_number
+
+MAX_COLUMNS = 100_000
+MAX_LINE_LENGTH = 10_000_000
+SEPARATORS = ("\t", ";", ",", "|", " ")  # A space stands for any run of spaces and tabs.
+
+_SAMPLE_ROWS = 100
+_SAMPLE_CELLS = 20_000
+
+
+class Row(NamedTuple):
+    line: int
+    last_line: int  # A quoted cell may span lines.
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header: Row
+    names: list[str]  # One for each cell of a data row; "" where the header has none.
+    decimal: str | None
+    short_header: bool  # As R writes it: no cell above the row names.
+
+
+def lines_of(text: str) -> Iterator[str]:
+    return (match.group() for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
+
+
+def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """Every row, blank ones too. A row with a quote that is never closed runs to the end, or to a csv.Error."""
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    line = 1
+    for cells in reader:
+        yield Row(line, reader.line_num, [cell.strip() for cell in cells])
+        line = reader.line_num + 1
+
+
+def filled_rows(text: str, separator: str, most: float = float("inf")) -> list[Row]:
+    """The rows that hold anything: all of them, or a sample from the top of about `most` cells."""
+    rows: list[Row] = []
+    try:
+        for row in split_rows(lines_of(text), separator):
+            if any(row.cells):
+                rows.append(row)
+                most -= max(len(row.cells), _SAMPLE_CELLS // _SAMPLE_ROWS)
+                if most < 0 and len(rows) >= 12:
+                    break
+    except csv.Error:  # With the right separator, reading the body reports this with its line.
+        pass
+    return rows
+
+
+def find_layout(text: str, source: str) -> Layout:
+    """Choose the separator under which the header fits the rows and most digits fall in cells that are numbers."""
+    _check_size(text, source)
+    top = text[:1_000_000]
+    present = [separator for separator in SEPARATORS if separator in top or (separator == " " and "\t" in top)]
+    splits = [(separator, filled_rows(text, separator, _SAMPLE_CELLS)) for separator in dict.fromkeys(["\t", *present])]
+    guesses = [_Guess(separator, rows) for separator, rows in splits if rows]
+    if not guesses:
+        raise InputError("the file holds no table", "Give it a header, and a row of values a line", Place(source))
+    return max(guesses, key=_Guess.merit).layout(source)
+
+
+def _check_size(text: str, source: str) -> None:
+    start = 0
+    while len(text) - start > MAX_LINE_LENGTH:
+        end = text.rfind("\n", start, start + MAX_LINE_LENGTH + 1)
+        if end < 0:
+            where = Place(source, text.count("\n", 0, start) + 1)
+            cause = f"the line is over the limit of {MAX_LINE_LENGTH:,} characters"
+            raise InputError(cause, "Check that this is a table, with a row a line", where)
+        start = end + 1
+
+
+class _Guess:
+    """The first rows as one separator splits them."""
+
+    def __init__(self, separator: str, rows: list[Row]) -> None:
+        self.separator, self.rows = separator, rows
+        numbers = [[is_number(cell) for cell in row.cells[:2000]] for row in rows]
+        widths = Counter(len(row.cells) for row, flags in zip(rows, numbers, strict=True) if any(flags))
+        widths = widths or Counter(len(row.cells) for row in reversed(rows))
+        self.width = widths.most_common(1)[0][0]
+        full = [flags for row, flags in zip(rows, numbers, strict=True) if len(row.cells) == self.width]
+        lower = full[len(full) // 2 :]
+        self.numeric = [column for column, flags in enumerate(zip(*lower, strict=True)) if any(flags)]
+        body = [row.cells for row in rows if len(row.cells) == self.width]
+        self.used = sum(map(any, zip(*body[len(body) // 2 :], strict=True)))
+        self.digits = sum(
+            sum(map(str.isdigit, cell)) for row in rows for cell in row.cells[:2000] if is_number(cell)
+        ) * max(1, self.width / 2000)
+        self.header = self._find_header()
+
+    def _is_data(self, row: Row) -> bool:
+        """Whether the row is numbers or gaps in most of the columns that hold numbers further down."""
+        if len(row.cells) != self.width:
+            return False
+        cells = [row.cells[column] for column in self.numeric]
+        words = sum(not (is_number(cell) or is_missing(cell)) for cell in cells)
+        return any(map(is_number, cells)) and 2 * words <= len(cells)
+
+    def _fits(self, row: Row) -> bool:
+        """Whether the row could name the columns, as a title, padded with empty cells or not, could not."""
+        cells = self._header_cells(row)
+        if len(cells) != self.width:
+            return False
+        named = [not is_missing(cell) for cell in cells]
+        named[0] |= any(named)
+        return 2 * sum(named) > self.used and 2 * sum(named[column] for column in self.numeric) >= len(self.numeric)
+
+    def _header_cells(self, row: Row) -> list[str]:
+        cells = row.cells
+        if len(cells) == self.width + 1 and cells[0] == "#":  # As numpy.savetxt writes it.
+            return cells[1:]
+        if len(cells) == self.width - 1:
+            ends_empty = all(not other.cells[-1] for other in self.rows if len(other.cells) == self.width)
+            return [*cells, ""] if ends_empty else ["", *cells]
+        return cells if any(cells[self.width :]) else cells[: self.width]
+
+    def _find_header(self) -> int:
+        """The last row that fits above the data. In a table with no numbers it is the first that fits."""
+        if not self.numeric:
+            exact = (index for index, row in enumerate(self.rows) if len(row.cells) == self.width and self._fits(row))
+            first = next(exact, 0)
+            above = self.rows[first - 1].cells if first else []
+            return first - (len(above) == self.width - 1 > 1 and self.separator != " ")
+        data = next((index for index, row in enumerate(self.rows) if self._is_data(row)), len(self.rows))
+        above = [index for index in range(data) if not any(map(is_number, self.rows[index].cells)) or index == 0]
+        fitting = [index for index in range(data) if self._fits(self.rows[index])]
+        if fitting:
+            return max(fitting, key=lambda index: (self._is_complete(self.rows[index]), index in above, index))
+        if data == 0 or (data < len(self.rows) - 1 and _are_numbered_names(self.rows[data].cells, titled=True)):
+            return data
+        return above[-1]
+
+    def _is_complete(self, row: Row) -> bool:
+        return self._fits(row) and sum(map(bool, self._header_cells(row)[1:])) >= self.used - 1
+
+    def merit(self) -> tuple[bool, float, bool, int]:
+        header = self.rows[self.header]
+        divides = len(header.cells) > 1 and self.width > 1
+        fits = self._fits(header) and not (self._is_data(header) and self.header > 0)
+        # Decimal commas in one column, "1,5", look like two columns of integers, but not under a header "a,b".
+        whole = self.width == 1 and any(sign in header.cells[0] for sign in ",;|")
+        return not whole, self.digits, fits and divides, -self.header
+
+    def layout(self, source: str) -> Layout:
+        header, where = self.rows[self.header], Place(source, self.rows[self.header].line)
+        if self.width > MAX_COLUMNS:
+            cause = f"the table has {self.width:,} columns, and the limit is {MAX_COLUMNS:,}"
+            raise InputError(cause, "Keep the columns that you need", where)
+        if self._is_data(header) and not _are_numbered_names(header.cells, titled=False):
+            raise InputError("the table starts with numbers, not names", "Add a header that names the columns", where)
+        self._check_one_header(source)
+        names = [" ".join(clean(cell.strip("\ufeff\u200b")).split("\n")) for cell in self._header_cells(header)]
+        short = len(names) > len(header.cells) and not names[0]
+        if len(names) > 1 and not names[0]:
+            names[0] = ROW_NAMES
+        for name, count in Counter(filter(None, names)).most_common(1):
+            if count > 1:
+                positions = " and ".join(str(index + 1) for index, other in enumerate(names) if other == name)
+                raise InputError(f"the name {name} is repeated, in columns {positions}", "Rename one of them", where)
+        body = (cell for row in self.rows[self.header + 1 :] for cell in row.cells[:2000])
+        return Layout(self.separator, header, names, decimal_mark(body), short)
+
+    def _check_one_header(self, source: str) -> None:
+        if self.header == 0 or not self.numeric:
+            return
+        above, header = self.rows[self.header - 1 : self.header + 1]
+        touching = above.last_line + 1 == header.line and len(above.cells) == len(header.cells)
+        if touching and self._is_complete(above) and not above.cells[0].startswith("#"):
+            cause = (
+                f"both this line and line {above.line} could be the header: they have text where the rest has numbers"
+            )
+            remedy = "Keep one line of names, or put an empty line under a title"
+            raise InputError(cause, remedy, Place(source, header.line))
+
+
+def _are_numbered_names(cells: list[str], *, titled: bool) -> bool:
+    """Whether numbers are names: 0, 1, 2 as pandas writes, or rising years or codes after a name."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    if not all(cell.isdigit() and len(cell) < 19 for cell in numbers):
+        return False
+    steps = {int(second) - int(first) for first, second in pairwise(numbers)}
+    if len(numbers) < len([cell for cell in cells if not is_missing(cell)]):
+        return all(step > 0 for step in steps)
+    return not titled and steps <= {1} and (numbers[0] == "0" or len(numbers[0]) == 4 or len(numbers) > 5)

@@ -1,0 +1,177 @@
+"""Logs of draws (.mcmc) and the summary that goes with each."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import orjson
+import pandas as pd
+from filelock import FileLock
+
+from dmgpy.data import column_names, numeric_columns, numeric_values
+from dmgpy.errors import InputError, Place, listing
+from dmgpy.files.domain import Domain, domain_stem
+from dmgpy.files.output import creating, draft_of, file_hash, replacing, to_json, with_suffix, writing
+from dmgpy.files.text import read_bytes
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge
+
+FORMAT_VERSION = 1
+
+_BLOCK_CELLS = 200_000
+_SPACES = bytes.maketrans(b",", b" ")
+
+
+def _write_header(file: BinaryIO, columns: Sequence[str]) -> None:
+    words = (name if re.fullmatch(r"[\w.]+", name) else '"' + name.replace('"', '""') + '"' for name in columns)
+    file.write(f"{' '.join(words)}\n".encode())
+
+
+def _write_rows(file: BinaryIO, width: int, rows: np.ndarray, lead: bytes = b"") -> None:
+    """orjson prints the shortest digits that give each float back; its brackets and commas become the layout."""
+    if rows.ndim != 2 or rows.shape[1] != width:
+        raise ValueError(f"draws of shape {rows.shape} do not match {width} columns")
+    step = max(1, _BLOCK_CELLS // width)
+    for start in range(0, len(rows), step):
+        block = np.ascontiguousarray(rows[start : start + step], dtype=float)
+        text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]
+        if not np.isfinite(block).all():
+            text = text.replace(b"null", b"NA")
+        file.writelines((lead, text.replace(b"],[", b"\n" + lead).translate(_SPACES), b"\n"))
+
+
+def _write_log(file: BinaryIO, columns: Sequence[str], chains: Sequence[np.ndarray]) -> None:
+    several = len(chains) > 1
+    _write_header(file, ["chain"] * several + list(columns))
+    for number, draws in enumerate(chains, 1):
+        _write_rows(file, len(columns), draws, b"%d " % number if several else b"")
+
+
+def write_mcmc(path: str | Path, columns: Sequence[str], chains: Sequence[np.ndarray]) -> None:
+    """Write a (draws, columns) array for each chain. With several, a first column `chain` counts them from 1."""
+    with replacing(path) as file:
+        _write_log(file, columns, chains)
+
+
+@contextmanager
+def streaming_mcmc(path: str | Path, columns: Sequence[str]) -> Iterator[Callable[[np.ndarray], None]]:
+    """Give `write(block)`, which appends rows to a log too large to hold. The log appears at `path` at the end."""
+    with replacing(path) as file:
+        _write_header(file, columns)
+        yield partial(_write_rows, file, len(columns))
+
+
+def save_partial(prefix: str | Path, columns: Sequence[str], chains: Sequence[np.ndarray]) -> Path:
+    """Keep the draws of an interrupted run in PREFIX.mcmc.partial."""
+    path = with_suffix(prefix, ".mcmc.partial")
+    write_mcmc(path, columns, chains)
+    return path
+
+
+def save_run(
+    prefix: str | Path, columns: Sequence[str], chains: Sequence[np.ndarray], summary: Mapping[str, Any]
+) -> tuple[dict[str, Any], Path | None]:
+    """Write PREFIX.mcmc and PREFIX.summary.json as a pair.
+
+    Returns the summary as written, and the backup that now holds an earlier log, if dmgpy did not write that one.
+    """
+    log, summary_path = with_suffix(prefix, ".mcmc"), with_suffix(prefix, ".summary.json")
+    with draft_of(log) as log_draft:
+        with creating(log_draft) as file:
+            _write_log(file, columns, chains)
+        written = {"format_version": FORMAT_VERSION, **summary, "mcmc_sha256": file_hash(log_draft)}
+        with draft_of(summary_path) as summary_draft:
+            with creating(summary_draft) as file:
+                file.write(f"{to_json(written)}\n".encode())
+            with writing(log), FileLock(log.with_name(f".{log.name}.lock")):
+                backup = _back_up(log) if log.is_file() and _summary_of_log(prefix) is None else None
+                log_draft.replace(log)
+                summary_draft.replace(summary_path)
+                with_suffix(log, ".partial").unlink(missing_ok=True)
+    return written, backup
+
+
+def _back_up(log: Path) -> Path:
+    names = (with_suffix(log, f".bak{number if number > 1 else ''}") for number in count(1))
+    return log.rename(next(name for name in names if not name.exists()))
+
+
+def read_summary(prefix: str | Path) -> dict[str, Any]:
+    """PREFIX.summary.json."""
+    path, remedy = with_suffix(prefix, ".summary.json"), "Run `dmgpy gibbs` to write it"
+    if not path.exists():
+        raise InputError("there is no finished run", remedy, Place(str(path)))
+    content = read_bytes(path)
+    try:
+        summary = json.loads(content)
+        version = summary["format_version"]
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise InputError("the file is damaged, or is no summary of a run", remedy, Place(str(path))) from error
+    if version != FORMAT_VERSION:
+        cause = f"the summary has format {version}, and this dmgpy reads format {FORMAT_VERSION}"
+        raise InputError(cause, f"{remedy} again", Place(str(path)))
+    return summary
+
+
+def _summary_of_log(prefix: str | Path) -> dict[str, Any] | None:
+    """The summary, if it was written with the very log that is there now."""
+    try:
+        summary = read_summary(prefix)
+        return summary if summary.get("mcmc_sha256") == file_hash(with_suffix(prefix, ".mcmc")) else None
+    except InputError:
+        return None
+
+
+def read_mcmc(domain: str | Path) -> pd.DataFrame:
+    """The draws of DOMAIN.mcmc, with columns named `X -> Y`, `_INT -> Y` and `X <-> Y`, after `chain` if it has one."""
+    prefix = domain_stem(domain)
+    log = with_suffix(prefix, ".mcmc")
+    if not log.is_file():
+        raise InputError("there is no log of draws", "Run `dmgpy gibbs` to write it", Place(str(log)))
+    try:
+        draws = pd.read_csv(log, sep=r"\s+", float_precision="round_trip", low_memory=False)
+    except (OSError, ValueError) as error:
+        cause = f"cannot read the log: {str(error).strip()}"
+        raise InputError(cause, "Run `dmgpy gibbs` to write it again", Place(str(log))) from error
+    if (summary := _summary_of_log(prefix)) is not None:
+        parameters = summary.get("parameters", {})
+        return draws.rename(columns={entry.get("column"): name for name, entry in parameters.items()})
+    lines = draws.set_axis(pd.RangeIndex(2, len(draws) + 2, name="line"))
+    lines.attrs["source"] = str(log)
+    numeric_values(lines, column_names(lines), constant=True)
+    return draws.rename(columns=_dmgbayes_names(prefix, [name for name in draws.columns if name != "chain"]))
+
+
+def _dmgbayes_names(prefix: Path, columns: list[str]) -> dict[str, str]:
+    """Number the domain's variables as dmgBayes did, and accept that only if the log then has just the graph's edges."""
+    where = Place(f"{prefix}.mcmc")
+    cause = "the log has no summary that was written with it"
+    remedy = "Run `dmgpy gibbs` again, or load the numbered columns with pandas.read_csv(path, sep=r'\\s+')"
+    domain = Domain.find(prefix)
+    if domain.data_path is None or domain.graph_path is None:
+        raise InputError(f"{cause}, and no data and graph beside it to name its columns", remedy, where)
+    edges = [statement for statement in domain.read_statements() if isinstance(statement, Edge)]
+    mentioned = [name for edge in edges for name in (edge.source, edge.target) if name != INTERCEPT]
+    variables = dict.fromkeys([*numeric_columns(domain.read_data()), *mentioned])
+    numbers = {name: number for number, name in enumerate(variables, 1)}
+    names, expected = {}, set()
+    for name, number in numbers.items():
+        names[f".D.{number}"] = f"{INTERCEPT} {DIRECTED} {name}"
+        names[f"{number}.B.{number}"] = f"{name} {BIDIRECTED} {name}"
+        expected.add(names[f"{number}.B.{number}"])
+    for edge in edges:
+        if edge.arrow == BIDIRECTED:
+            first, second = sorted((edge.source, edge.target), key=numbers.__getitem__)
+            i, j = numbers[first], numbers[second]
+            names[f"{i}.B.{j}"] = names[f"{j}.B.{i}"] = f"{first} {BIDIRECTED} {second}"
+        elif edge.source != INTERCEPT:
+            names[f"{numbers[edge.source]}.D.{numbers[edge.target]}"] = f"{edge.source} {DIRECTED} {edge.target}"
+    strangers = [column for column in columns if column not in names]
+    if strangers := strangers or sorted(expected - {names[column] for column in columns}):
+        raise InputError(f"{cause}, and differs from {domain.graph_path} in {listing(strangers)}", remedy, where)
+    return names

@@ -1,0 +1,128 @@
+"""Writing results so that no failure loses an earlier one."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from dmgpy.errors import InputError, Place
+from dmgpy.files.cells import protect
+from dmgpy.files.text import unreadable
+
+
+def with_suffix(prefix: str | Path, suffix: str) -> Path:
+    """The prefix with the suffix appended, so that a dot in a domain's name is kept."""
+    return Path(f"{prefix}{suffix}")
+
+
+@contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    """Report a failure of the disk as bad input."""
+    try:
+        yield
+    except OSError as error:
+        remedy = "Check that the folder exists, can be written and has room, or choose another with --out"
+        raise InputError(f"cannot write the file: {error.strerror or error}", remedy, Place(str(path))) from error
+
+
+@contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """A unique hidden name beside `path`. Whatever still has that name at the end is removed."""
+    with writing(path):
+        draft = path.with_name(f".{path.name[:40]}.{secrets.token_hex(6)}.tmp")
+        try:
+            yield draft
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+
+@contextmanager
+def creating(path: Path) -> Iterator[BinaryIO]:
+    """A new file, which is wholly on the disk at the end."""
+    with path.open("xb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path`, in one step, only once it is complete."""
+    with draft_of(Path(path)) as draft:
+        with creating(draft) as file:
+            yield file
+        draft.replace(path)
+
+
+def check_writable(prefix: str | Path) -> None:
+    """Fail now, before any long work, if files cannot be written at this prefix."""
+    with draft_of(with_suffix(prefix, ".*")) as draft, draft.open("xb") as file:
+        file.write(b"\n")
+    for path in (with_suffix(prefix, suffix) for suffix in (".mcmc", ".summary.json")):
+        with writing(path):
+            if path.is_dir():
+                raise IsADirectoryError("a folder has its name")
+
+
+def file_hash(path: str | Path) -> str:
+    """The SHA-256 of a file, in hexadecimal."""
+    try:
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float | str | bool):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, int):
+        return orjson.Fragment(str(value))  # orjson stops at 64 bits, and a seed may have 128.
+    return None if value is pd.NA else str(value) if isinstance(value, Path) else value
+
+
+def to_json(content: Mapping[str, Any]) -> str:
+    """Indented JSON. Arrays become lists; NaN and infinity become null."""
+    return orjson.dumps(_plain(content), option=orjson.OPT_INDENT_2).decode()
+
+
+def write_json(path: str | Path, content: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        file.write(f"{to_json(content)}\n".encode())
+
+
+def matrix_json(frame: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """A matrix as {row: {column: value}}."""
+    columns, rows = [str(column) for column in frame.columns], frame.to_numpy().tolist()
+    return {str(name): dict(zip(columns, row, strict=True)) for name, row in zip(frame.index, rows, strict=True)}
+
+
+def write_csv(path: str | Path, frame: pd.DataFrame) -> None:
+    """Write a table whose text stays text in a spreadsheet. The index is written, as row names, unless it is numbers."""
+
+    def guard(cell: object) -> object:
+        return protect(cell) if isinstance(cell, str) else cell
+
+    table = frame.rename(columns=guard).rename_axis(index=[guard(name) for name in frame.index.names])
+    named = not pd.api.types.is_numeric_dtype(frame.index)
+    if named:
+        table = table.rename(index=guard)
+    for position, dtype in enumerate(table.dtypes):
+        if dtype.kind == "O":
+            table.isetitem(position, table.iloc[:, position].astype(object).map(guard))
+    with replacing(path) as file:
+        table.to_csv(file, index=named, lineterminator="\n")

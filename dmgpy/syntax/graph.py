@@ -1,0 +1,135 @@
+"""The .graph language (grammars/graph.lark), to statements and back."""
+
+from collections.abc import Iterable
+from itertools import combinations
+from math import comb
+from typing import cast
+
+from lark import Token
+
+from dmgpy.errors import InputError, Place
+from dmgpy.syntax.expressions import format_expression, format_label, parse_expression
+from dmgpy.syntax.parsing import (
+    ARROW_HINTS,
+    check_count,
+    check_ends,
+    first_hint,
+    format_number,
+    number,
+    numbered_lines,
+    parse,
+    quote,
+    unquote,
+)
+from dmgpy.syntax.statements import (
+    BIDIRECTED,
+    DIRECTED,
+    INTERCEPT,
+    Cyclic,
+    Definition,
+    Edge,
+    Latents,
+    Ordinals,
+    Statement,
+    Variables,
+)
+
+__all__ = ["format_graph", "parse_graph", "quote"]
+
+_remedy = first_hint(
+    (
+        (r"^ordinal\b", "Write `ordinal Q1 Q2`, or with the levels in order, `ordinal Q1 Q2 = low < mid < high`"),
+        (r":=", "Write `name := expression`, with a name that starts with a letter and has no spaces"),
+        *ARROW_HINTS,
+        (r"^(correlated|variables|latent)\b", "List the names with spaces between; `correlated` needs two or more"),
+        (r"^cyclic\b", "Write `cyclic` alone on its line"),
+        (r"(?i)^(correlated|variables?|latents?|ordinal|cyclic)\b", "The keywords are `correlated`, `variables`, "
+         "`latent`, `ordinal` and `cyclic`, in lower case"),
+        (r"=\s*-?\d+,\d", "Write decimals with a point"),
+        (r"=", "Write `X -> Y = 0.5` to fix a value or `X -> Y = a` to label it, with a space before `=`"),
+        (r"(?i)^df\s+\d|>\s*\S+\s+-?[\d.]+(\s|$)", "Priors go in the .priors file; to fix a value, write `X -> Y = 1`"),
+        (r"[>→↔].*[+,;]", "Write one edge a line"),
+    ),
+    "Write an edge a line, as `X -> Y` or `X <-> Y`, with double quotes around a name that has spaces",
+)  # fmt: skip
+
+
+def parse_graph(text: str, source: str = "graph") -> list[Statement]:
+    """The statements of a .graph text, in order. Repeated and reversed edges stay as they are."""
+    statements: list[Statement] = []
+    for line, place in numbered_lines(text, source):
+        tree = parse("graph", line, place, _remedy)
+        words = cast(list[Token], tree.children)
+        names = tuple(unquote(word) for word in words if word.type == "NAME")
+        if tree.data != "edge" and INTERCEPT in names:
+            check_ends(INTERCEPT, BIDIRECTED, INTERCEPT, place)
+        check_count(len(statements) + (comb(len(names), 2) if tree.data == "correlated" else 1), place)
+        match tree.data:
+            case "edge":
+                statements.append(_edge(words, place))
+            case "definition":
+                statements.append(Definition(unquote(words[0]), parse_expression(words[1], place), place=place))
+            case "correlated":
+                _check_distinct(names, place)
+                statements += (Edge(one, BIDIRECTED, other, place=place) for one, other in combinations(names, 2))
+            case "variables":
+                statements.append(Variables(names, place=place))
+            case "latent":
+                statements.append(Latents(names, place=place))
+            case "ordinal":
+                levels = tuple(unquote(word) for word in words if word.type == "LEVEL")
+                _check_distinct(levels, place)
+                statements.append(Ordinals(names, levels, place=place))
+            case "cyclic":
+                statements.append(Cyclic(place=place))
+    return statements
+
+
+def _check_distinct(names: tuple[str, ...], place: Place) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise InputError(f"{name} is listed twice", "List it once, or correct the one that is misspelt", place)
+        seen.add(name)
+
+
+def _edge(words: list[Token], place: Place) -> Edge:
+    source, target = unquote(words[0]), unquote(words[2])
+    arrow = DIRECTED if words[1].type == "DIRECTED" else BIDIRECTED
+    check_ends(source, arrow, target, place)
+    given = {word.type: word for word in words[3:]}
+    if len(given) < len(words[3:]) or {"NUMBER", "FREE"} <= given.keys():
+        raise InputError("the edge's settings conflict", "Give it one label at most, and one value or `free`", place)
+    label = unquote(given["LABEL"]) if "LABEL" in given else None
+    value = number(given["NUMBER"], place) if "NUMBER" in given else None
+    if source == target and value is not None and value < 0:
+        raise InputError(f"the variance of {source} is fixed below zero", "Give it a value of 0 or more", place)
+    # Naming an intercept frees it, since a latent's is otherwise fixed.
+    free = "FREE" in given or (source == INTERCEPT and value is None)
+    return Edge(source, arrow, target, label, value, free, place=place)
+
+
+def format_graph(statements: Iterable[Statement]) -> str:
+    """A .graph text that parses to these statements."""
+    return "".join(f"{_format(statement)}\n" for statement in statements)
+
+
+def _format(statement: Statement) -> str:
+    match statement:
+        case Edge(source, arrow, target, label, value, free):
+            parts = [f"{quote(source)} {arrow} {quote(target)}"]
+            parts += [] if label is None else [format_label(label)]
+            parts += ["free"] * (free and source != INTERCEPT) if value is None else [format_number(value)]
+            return " = ".join(parts)
+        case Definition(name, expression):
+            return f"{format_label(name)} := {format_expression(expression)}"
+        case Variables(names):
+            return " ".join(["variables", *map(quote, names)])
+        case Latents(names):
+            return " ".join(["latent", *map(quote, names)])
+        case Ordinals(names, levels):
+            order = " = " + " < ".join(map(quote, levels)) if levels else ""
+            return " ".join(["ordinal", *map(quote, names)]) + order
+        case Cyclic():
+            return "cyclic"
+    raise TypeError(f"{statement} does not belong in a .graph text")

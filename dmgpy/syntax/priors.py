@@ -1,0 +1,105 @@
+"""The .priors language (grammars/priors.lark), to statements and back."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import cast
+
+from dmgpy.errors import InputError, Place
+from dmgpy.syntax.parsing import (
+    ARROW_HINTS,
+    check_ends,
+    first_hint,
+    format_number,
+    number,
+    numbered_lines,
+    parse,
+    quote,
+    unquote,
+)
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, CoefficientPrior, Degrees, ScalePrior, Statement
+
+_COEFFICIENT = "Write `X -> Y MEAN VARIANCE`, followed by `true` to fix the coefficient at the mean"
+_remedy = first_hint(
+    (
+        (r"(?i)^df\b[^>]*$", "Write `df 3` or `df 3 per-district`"),
+        *ARROW_HINTS[1:],
+        (r"<[-–—−]>|↔", "Write `X <-> Y VALUE` for an entry of U, followed by `true` to fix the (co)variance there"),
+    ),
+    f"{_COEFFICIENT}, with double quotes around a name that has spaces",
+)
+
+
+def parse_priors(text: str, source: str = "priors") -> list[Statement]:
+    """The statements of a .priors text, in order. A line that only repeats an earlier one is left out."""
+    said: dict[object, Statement] = {}
+    for line, place in numbered_lines(text, source):
+        tree = parse("priors", line, place, _remedy)
+        if tree.data == "blank":
+            continue
+        read = {"degrees": _degrees, "coefficient": _coefficient, "scale": _scale}[tree.data]
+        statement = read(cast(list[str], tree.children), place)
+        subject, meaning = _meaning(statement)
+        if isinstance(statement, Degrees) and said and subject not in said:
+            raise InputError("`df` comes after other priors", "Move it to the first line", place)
+        earlier = said.setdefault(subject, statement)
+        if earlier is not statement and _meaning(earlier)[1] != meaning:
+            cause = f"`{_format(statement)}` contradicts `{_format(earlier)}` on line {cast(Place, earlier.place).line}"
+            raise InputError(cause, "Remove one of the two", place)
+    return list(said.values())
+
+
+def _meaning(statement: Statement) -> tuple[object, object]:
+    """What a statement is about, and what it says of it."""
+    match statement:
+        case CoefficientPrior(source, target, fixed=fixed):
+            return (source, target), replace(statement, variance=1.0) if fixed else statement
+        case ScalePrior(source, target, value, fixed):
+            return frozenset((source, target)), (value, fixed)
+    return "df", statement
+
+
+def _positive(word: str, what: str, place: Place) -> float:
+    if (value := number(word, place)) <= 0:
+        raise InputError(f"{what} is {word}, which is not positive", "Give a number above 0", place)
+    return value
+
+
+def _degrees(words: list[str], place: Place) -> Statement:
+    return Degrees(_positive(words[0], "df", place), len(words) > 1, place=place)
+
+
+def _coefficient(words: list[str], place: Place) -> Statement:
+    source, target, fixed = unquote(words[0]), unquote(words[2]), words[-1].lower() == "true"
+    check_ends(source, DIRECTED, target, place)
+    if fixed and len(words) == 5:
+        raise InputError("the variance is missing before `true`", _COEFFICIENT, place)
+    mean, variance = number(words[3], place), 1.0
+    with suppress(*[InputError] * fixed):  # A fixed coefficient's variance is ignored, and may be anything.
+        variance = _positive(words[4], f"the prior variance of {source} -> {target}", place)
+    return CoefficientPrior(source, target, mean, variance, fixed, place=place)
+
+
+def _scale(words: list[str], place: Place) -> Statement:
+    source, target, fixed = unquote(words[0]), unquote(words[2]), words[-1].lower() == "true"
+    check_ends(source, BIDIRECTED, target, place)
+    what = f"the variance entry {source} <-> {target}"
+    value = _positive(words[3], what, place) if source == target else number(words[3], place)
+    return ScalePrior(source, target, value, fixed, place=place)
+
+
+def format_priors(statements: Iterable[Statement]) -> str:
+    """A .priors text that parses to these statements."""
+    return "".join(f"{_format(statement)}\n" for statement in statements)
+
+
+def _format(statement: Statement) -> str:
+    match statement:
+        case Degrees(df, per_district):
+            return f"df {format_number(df)}" + " per-district" * per_district
+        case CoefficientPrior(source, target, mean, variance, fixed):
+            numbers = f"{format_number(mean)} {format_number(variance)}"
+            return f"{quote(source)} -> {quote(target)} {numbers}" + " true" * fixed
+        case ScalePrior(source, target, value, fixed):
+            return f"{quote(source)} <-> {quote(target)} {format_number(value)}" + " true" * fixed
+    raise TypeError(f"{statement} does not belong in a .priors text")
