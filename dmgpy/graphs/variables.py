@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import networkx as nx
 
-from dmgpy.data import Data, expand_columns, numeric_columns, suggestion
+from dmgpy.data import Data, column_names, expand_columns, numeric_columns, suggestion
 from dmgpy.errors import InputError, Place
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.syntax import statements as syntax
@@ -35,7 +35,7 @@ def choose_variables(
     """
     mentions = _mentions(statements)
     declared = {name for line in statements if isinstance(line, syntax.Latents) for name in line.names}
-    columns = [name for name in mentions if name not in declared] if data is None else list(map(str, data.columns))
+    columns = [name for name in mentions if name not in declared] if data is None else column_names(data)
     ignored = set(expand_columns(ignore, columns))
     available = set(columns) - ignored
     _check_roles(statements, mentions, declared, columns, ignored)

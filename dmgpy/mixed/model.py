@@ -1,6 +1,6 @@
 """A mixed graph model as its user wrote it, before it meets any data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 import networkx as nx
@@ -22,15 +22,24 @@ class Model:
 
     `graph` is the text of a `.graph` file, a networkx DiGraph (directed edges) or Graph (bi-directed edges), a
     MixedGraph, or parsed statements. `priors` is the text of a `.priors` file. `ordinal` names binary or ordered
-    columns. `std_lv` fixes the latents' variances at 1, in place of their markers' loadings.
+    columns. `std_lv` fixes the latents' variances at 1, in place of their markers' loadings. The default prior
+    takes each variable's scale and centre from the data, except where `scales` and `centres` give them.
     """
 
     def __init__(
-        self, graph: GraphLike, priors: str = "", *, ordinal: str | Sequence[str] | None = None, std_lv: bool = False
+        self,
+        graph: GraphLike,
+        priors: str = "",
+        *,
+        ordinal: str | Sequence[str] | None = None,
+        std_lv: bool = False,
+        scales: Mapping[str, float] | None = None,
+        centres: Mapping[str, float] | None = None,
     ) -> None:
         self.statements: list[Statement] = [*_statements(graph), *(parse_priors(priors) if priors else ())]
         self.ordinal = ordinal
         self.std_lv = std_lv
+        self.scales, self.centres = dict(scales or {}), dict(centres or {})
         self.numbering: list[str] | None = None
         """The variables in the order of their numbers in a log, where that is not the usual one."""
 
