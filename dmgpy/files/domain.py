@@ -13,8 +13,10 @@ from dmgpy.files.output import file_hash, with_suffix
 from dmgpy.files.tables import read_matrix, read_table
 from dmgpy.files.text import read_text
 from dmgpy.syntax.graph import parse_graph
+from dmgpy.syntax.lavaan import parse_lavaan
 from dmgpy.syntax.priors import parse_priors
 from dmgpy.syntax.statements import Statement
+from dmgpy.syntax.tetrad import is_tetrad, parse_tetrad
 
 _TABLES = (".train", ".csv", ".tsv", ".xlsx")
 _MODELS = (".graph", ".lav")
@@ -120,8 +122,9 @@ class Domain:
             remedy = f"Write its edges there, or lavaan syntax in {self.stem.name}.lav, or name a file with --graph"
             raise InputError("there is no model file", remedy, Place(f"{self.stem}.graph"))
         text, source = read_text(self.graph_path), str(self.graph_path)
-        statements = parse_graph(text, source)
-        return statements + self.read_priors()
+        if self.graph_path.suffix.lower() == ".lav":
+            return parse_lavaan(text, source, std_lv=std_lv) + self.read_priors()
+        return (parse_tetrad if is_tetrad(text) else parse_graph)(text, source) + self.read_priors()
 
     def read_priors(self) -> list[Statement]:
         return [] if self.priors_path is None else parse_priors(read_text(self.priors_path), str(self.priors_path))

@@ -148,7 +148,7 @@ def read_mcmc(domain: str | Path) -> pd.DataFrame:
 
 
 def _dmgbayes_names(prefix: Path, columns: list[str]) -> dict[str, str]:
-    """Number the domain's variables as dmgBayes did, and accept that only if the log then has just the graph's edges."""
+    """Number the domain's variables as dmgBayes did, and accept that only if the log's columns then fit the graph."""
     where = Place(f"{prefix}.mcmc")
     cause = "the log has no summary that was written with it"
     remedy = "Run `dmgpy gibbs` again, or load the numbered columns with pandas.read_csv(path, sep=r'\\s+')"

@@ -112,7 +112,7 @@ def matrix_json(frame: pd.DataFrame) -> dict[str, dict[str, float]]:
 
 
 def write_csv(path: str | Path, frame: pd.DataFrame) -> None:
-    """Write a table whose text stays text in a spreadsheet. The index is written, as row names, unless it is numbers."""
+    """Write a table whose text stays text in a spreadsheet. An index that is not numbers becomes row names."""
 
     def guard(cell: object) -> object:
         return protect(cell) if isinstance(cell, str) else cell

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
@@ -51,15 +52,16 @@ def numbered_lines(text: str, source: str) -> Iterator[tuple[str, Place]]:
             yield line, Place(source, number)
 
 
-def parse(grammar: str, line: str, place: Place, remedy: Callable[[str], str]) -> Tree:
-    """Parse a line, or say where it stops making sense; `remedy` chooses the advice from the line."""
+def parse(grammar: str, text: str, place: Place, remedy: Callable[[str], str]) -> Tree:
+    """Parse text that starts at `place`, or say where it stops making sense; `remedy` chooses the advice from it."""
     try:
-        return parser(grammar).parse(line)
+        return parser(grammar).parse(text)
     except UnexpectedInput as error:
         if getattr(getattr(error, "token", None), "type", None) == "$END":
-            raise InputError(f"`{excerpt(line)}` is incomplete", remedy(line), place) from None
-        word = line[error.pos_in_stream :].split()[0]
-        raise InputError(f"unexpected `{excerpt(word)}` in `{excerpt(line)}`", remedy(line), place) from None
+            raise InputError(f"`{excerpt(text)}` is incomplete", remedy(text), place) from None
+        word = text[error.pos_in_stream :].split()[0]
+        place, line = replace(place, line=(place.line or 1) + error.line - 1), text.split("\n")[error.line - 1]
+        raise InputError(f"unexpected `{excerpt(word)}` in `{excerpt(line)}`", remedy(text), place) from None
 
 
 def first_hint(hints: tuple[tuple[str, str], ...], otherwise: str) -> Callable[[str], str]:
@@ -68,8 +70,8 @@ def first_hint(hints: tuple[tuple[str, str], ...], otherwise: str) -> Callable[[
 
 
 def excerpt(text: str, most: int = 70) -> str:
-    shown = "".join(sign if sign.isprintable() else " " for sign in text[:most])
-    return shown + "..." * (len(text) > most)
+    shown = "".join(sign if sign.isprintable() else " " for sign in text.strip()[:most])
+    return shown + "..." * (len(text.strip()) > most)
 
 
 def check_count(count: int, place: Place) -> None:
