@@ -191,15 +191,14 @@ def _floats(frame: pd.DataFrame, name: str, column: pd.Series) -> np.ndarray:
         return column.to_numpy(dtype=float, na_value=np.nan)
     if column.dtype.kind in "mMc":
         raise InputError(f"the column holds {column.dtype} values", "Convert it to numbers", place(frame, None, name))
-    codes, cells = pd.factorize(column)
-    numbers = np.full(len(cells) + 1, np.nan)  # The last is for the code -1, a missing cell.
-    for code, cell in enumerate(cells.tolist()):
+    numbers = np.full(len(column), np.nan)
+    filled = np.flatnonzero(column.notna())
+    for row, cell in zip(filled, column.iloc[filled].tolist(), strict=True):
         try:
-            numbers[code] = float(cell.replace("_", "?") if isinstance(cell, str) else cell)
+            numbers[row] = float(cell.replace("_", "?") if isinstance(cell, str) else cell)  # Python would read 1_0.
         except (TypeError, ValueError, OverflowError):
-            where = place(frame, int(np.argmax(codes == code)), name)
-            raise InputError(*_not_a_number(str(cell)[:60], column), where) from None
-    return numbers[codes]
+            raise InputError(*_not_a_number(str(cell)[:60], column), place(frame, row, name)) from None
+    return numbers
 
 
 def _not_a_number(cell: str, column: pd.Series) -> tuple[str, str]:

@@ -19,9 +19,10 @@ from dmgpy.syntax.statements import Statement
 from dmgpy.syntax.tetrad import is_tetrad, parse_tetrad
 
 _TABLES = (".train", ".csv", ".tsv", ".xlsx")
+_OTHER_TABLES = (".txt", ".dat", ".tab")  # These count only when DOMAIN names the file.
 _MODELS = (".graph", ".lav")
-_OUTPUTS = (".latents.mcmc", ".mcmc.partial", ".mcmc", ".summary.json", ".html")
-_SUFFIXES = (*_TABLES, ".cov", ".test", *_MODELS, ".priors", *_OUTPUTS)
+_INPUTS = (*_TABLES, *_OTHER_TABLES, ".cov", ".test", *_MODELS, ".priors")
+_SUFFIXES = (*_INPUTS, ".latents.mcmc", ".mcmc.partial", ".mcmc", ".summary.json", ".html")
 
 Name = str | Path
 
@@ -80,23 +81,25 @@ class Domain:
     ) -> Self:
         """Resolve DOMAIN and the options that stand in for its files."""
         path, stem = Path(path), domain_stem(path)
-        if data is None and not _existing(stem, *_SUFFIXES) and not (stem != path and _existing(path, "")):
+        named = path.suffix.lower() if path != stem else ""
+        if named in _INPUTS:
+            _given(path)
+        elif data is None and not _existing(stem, *_SUFFIXES):
             remedy = f"Name a domain that has a {stem.name}.train, .csv or .xlsx file, or name the table with --data"
             raise InputError("there is no such domain", _nearest(stem, remedy), Place(str(path)))
 
         def choose(option: Name | None, *suffixes: str) -> Path | None:
             """The option's file; else the file that DOMAIN itself names; else the first there is."""
-            named = _existing(path, "") if path != stem and path.suffix.lower() in suffixes else []
-            found = named or _existing(stem, *suffixes)
-            if option is None and len(found) > 1 and found[0].suffix in _TABLES[1:]:
+            if option is not None or named in suffixes:
+                return _given(path if option is None else option)
+            found = _existing(stem, *suffixes)
+            if len(found) > 1 and found[0].suffix in _TABLES[1:]:
                 raise InputError(f"{listing(found)} could each be the data", "Name one with --data", Place(str(path)))
-            return _given(option) or next(iter(found), None)
+            return next(iter(found), None)
 
-        if n is None:
-            data_path = choose(data, *_TABLES) if path.suffix != ".cov" else _given(data)
-        else:
-            data_path = choose(data, ".cov", *[path.suffix.lower()] * (path.suffix.lower() in _TABLES[1:]))
-        data_path = data_path or choose(None, ".cov")
+        if data is None and named in (*_TABLES[1:], *_OTHER_TABLES, ".cov"):
+            data = path
+        data_path = (choose(data, *_TABLES) if n is None else None) or choose(data, ".cov")
         graph_path = choose(graph, *_MODELS)
         prefix = Path(out) if out is not None else stem if graph is None else Path(graph).with_suffix("")
         return cls(stem, data_path, graph_path, choose(priors, ".priors"), choose(None, ".test"), prefix, n)

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, tee
 from typing import NamedTuple
 
 from dmgpy.data import ROW_NAMES
@@ -24,6 +24,7 @@ class Row(NamedTuple):
     line: int
     last_line: int  # A quoted cell may span lines.
     cells: list[str]
+    quoted: bool
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,12 @@ def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     """Every row, blank ones too. A row with a quote that is never closed runs to the end, or to a csv.Error."""
     if separator == " ":
         lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+    lines, copies = tee(lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     for cells in reader:
-        yield Row(line, reader.line_num, [cell.strip() for cell in cells])
+        text = "".join(islice(copies, reader.line_num + 1 - line))
+        yield Row(line, reader.line_num, [cell.strip() for cell in cells], text.rstrip().endswith('"'))
         line = reader.line_num + 1
 
 
@@ -66,7 +69,7 @@ def filled_rows(text: str, separator: str, most: float = float("inf")) -> list[R
 
 
 def find_layout(text: str, source: str) -> Layout:
-    """Choose the separator under which the header fits the rows and most digits fall in cells that are numbers."""
+    """Of the separators under which a header fits the rows, choose the one that puts most digits in numbers."""
     _check_size(text, source)
     top = text[:1_000_000]
     present = [separator for separator in SEPARATORS if separator in top or (separator == " " and "\t" in top)]
@@ -102,6 +105,7 @@ class _Guess:
         self.numeric = [column for column, flags in enumerate(zip(*lower, strict=True)) if any(flags)]
         body = [row.cells for row in rows if len(row.cells) == self.width]
         self.used = sum(map(any, zip(*body[len(body) // 2 :], strict=True)))
+        # Wide rows are judged by their first cells.
         self.digits = sum(
             sum(map(str.isdigit, cell)) for row in rows for cell in row.cells[:2000] if is_number(cell)
         ) * max(1, self.width / 2000)
@@ -111,7 +115,7 @@ class _Guess:
         """Whether the row is numbers or gaps in most of the columns that hold numbers further down."""
         if len(row.cells) != self.width:
             return False
-        cells = [row.cells[column] for column in self.numeric]
+        cells = self._in_numeric_columns(row)
         words = sum(not (is_number(cell) or is_missing(cell)) for cell in cells)
         return any(map(is_number, cells)) and 2 * words <= len(cells)
 
@@ -140,32 +144,55 @@ class _Guess:
             first = next(exact, 0)
             above = self.rows[first - 1].cells if first else []
             return first - (len(above) == self.width - 1 > 1 and self.separator != " ")
-        data = next((index for index, row in enumerate(self.rows) if self._is_data(row)), len(self.rows))
-        above = [index for index in range(data) if not any(map(is_number, self.rows[index].cells)) or index == 0]
-        fitting = [index for index in range(data) if self._fits(self.rows[index])]
-        if fitting:
-            return max(fitting, key=lambda index: (self._is_complete(self.rows[index]), index in above, index))
-        if data == 0 or (data < len(self.rows) - 1 and _are_numbered_names(self.rows[data].cells, titled=True)):
-            return data
-        return above[-1]
+        fitting: list[int] = []
+        for index, row in enumerate(self.rows):
+            if fitting and self._is_data(row):
+                break
+            if self._fits(row):
+                fitting.append(index)
+
+        def rank(index: int) -> tuple[bool, bool, int]:
+            row = self.rows[index]
+            return self._is_complete(row), not any(map(is_number, row.cells)), index
+
+        return max(fitting, key=rank, default=0)
 
     def _is_complete(self, row: Row) -> bool:
         return self._fits(row) and sum(map(bool, self._header_cells(row)[1:])) >= self.used - 1
 
-    def merit(self) -> tuple[bool, float, bool, int]:
+    def merit(self) -> tuple[bool, bool, float, int]:
         header = self.rows[self.header]
-        divides = len(header.cells) > 1 and self.width > 1
-        fits = self._fits(header) and not (self._is_data(header) and self.header > 0)
+        divides = len(header.cells) > 1 and self.width > 1 and self._fits(header) and not self._lacks_names(header)
         # Decimal commas in one column, "1,5", look like two columns of integers, but not under a header "a,b".
-        whole = self.width == 1 and any(sign in header.cells[0] for sign in ",;|")
-        return not whole, self.digits, fits and divides, -self.header
+        undivided = self.width == 1 and any(sign in header.cells[0] for sign in ",;|")
+        return not undivided, divides, self.digits, -self.header
+
+    def _lacks_names(self, row: Row) -> bool:
+        """Whether the row is data. Numbers may be names if they are quoted, years or a count, or stand among names."""
+        row = row._replace(cells=self._header_cells(row))
+        if not self._is_data(row) or (row.quoted and not self.rows[-1].quoted):
+            return False
+        numbers = [cell for cell in row.cells if is_number(cell)]
+        if not all(cell.isdigit() and len(cell) < 19 for cell in numbers):
+            return True
+        codes = [int(cell) for cell in numbers]
+        if codes != sorted(set(codes)):
+            return True
+        among_names = any(not is_number(cell) and not is_missing(cell) for cell in self._in_numeric_columns(row))
+        is_count = codes[-1] - codes[0] == len(codes) - 1 and (len(codes) > 5 or (codes[0] == 0 and row.line == 1))
+        return not (among_names or is_count or (len(codes) > 1 and codes[0] >= 1900 and codes[-1] <= 2100))
+
+    def _in_numeric_columns(self, row: Row) -> list[str]:
+        return [row.cells[column] for column in self.numeric]
 
     def layout(self, source: str) -> Layout:
         header, where = self.rows[self.header], Place(source, self.rows[self.header].line)
         if self.width > MAX_COLUMNS:
             cause = f"the table has {self.width:,} columns, and the limit is {MAX_COLUMNS:,}"
             raise InputError(cause, "Keep the columns that you need", where)
-        if self._is_data(header) and not _are_numbered_names(header.cells, titled=False):
+        if self._lacks_names(header):
+            if self.header > 0 and len((above := self.rows[self.header - 1]).cells) != self.width:
+                raise ragged(self.width, len(above.cells), above.line, where)
             raise InputError("the table starts with numbers, not names", "Add a header that names the columns", where)
         self._check_one_header(source)
         names = [" ".join(clean(cell.strip("\ufeff\u200b")).split("\n")) for cell in self._header_cells(header)]
@@ -192,12 +219,7 @@ class _Guess:
             raise InputError(cause, remedy, Place(source, header.line))
 
 
-def _are_numbered_names(cells: list[str], *, titled: bool) -> bool:
-    """Whether numbers are names: 0, 1, 2 as pandas writes, or rising years or codes after a name."""
-    numbers = [cell for cell in cells if is_number(cell)]
-    if not all(cell.isdigit() and len(cell) < 19 for cell in numbers):
-        return False
-    steps = {int(second) - int(first) for first, second in pairwise(numbers)}
-    if len(numbers) < len([cell for cell in cells if not is_missing(cell)]):
-        return all(step > 0 for step in steps)
-    return not titled and steps <= {1} and (numbers[0] == "0" or len(numbers[0]) == 4 or len(numbers) > 5)
+def ragged(count: int, width: int, header_line: int, where: Place) -> InputError:
+    cause = f"the row has {count} cell{'s' * (count != 1)}, but the header, on line {header_line}, calls for {width}"
+    remedy = "Give every row a cell for each column: write NA for a missing one, and quote text that holds a separator"
+    return InputError(cause, remedy, where)

@@ -60,10 +60,19 @@ def write_mcmc(path: str | Path, columns: Sequence[str], chains: Sequence[np.nda
 
 @contextmanager
 def streaming_mcmc(path: str | Path, columns: Sequence[str]) -> Iterator[Callable[[np.ndarray], None]]:
-    """Give `write(block)`, which appends rows to a log too large to hold. The log appears at `path` at the end."""
+    """Give `write(block)`, which appends rows to a log too large to hold. The log appears at `path` at the end.
+
+    A file already there is taken for another program's, and kept as a backup, unless its first column is like ours.
+    """
+    path = Path(path)
     with replacing(path) as file:
         _write_header(file, columns)
         yield partial(_write_rows, file, len(columns))
+        if path.is_file():
+            with path.open("rb") as earlier:
+                first = earlier.readline(1000).decode(errors="replace").split()[:1]
+            if not set(first) & {"chain", *columns[: 1 + (columns[0] == "chain")]}:
+                _back_up(path)
 
 
 def save_partial(prefix: str | Path, columns: Sequence[str], chains: Sequence[np.ndarray]) -> Path:
@@ -102,7 +111,7 @@ def _back_up(log: Path) -> Path:
 
 
 def read_summary(prefix: str | Path) -> dict[str, Any]:
-    """PREFIX.summary.json."""
+    """PREFIX.summary.json, unless the log beside it has changed since the two were written."""
     path, remedy = with_suffix(prefix, ".summary.json"), "Run `dmgpy gibbs` to write it"
     if not path.exists():
         raise InputError("there is no finished run", remedy, Place(str(path)))
@@ -115,14 +124,16 @@ def read_summary(prefix: str | Path) -> dict[str, Any]:
     if version != FORMAT_VERSION:
         cause = f"the summary has format {version}, and this dmgpy reads format {FORMAT_VERSION}"
         raise InputError(cause, f"{remedy} again", Place(str(path)))
+    log = with_suffix(prefix, ".mcmc")
+    if log.is_file() and file_hash(log) != summary.get("mcmc_sha256"):
+        raise InputError(f"the summary is not that of the draws now in {log}", f"{remedy} again", Place(str(path)))
     return summary
 
 
 def _summary_of_log(prefix: str | Path) -> dict[str, Any] | None:
     """The summary, if it was written with the very log that is there now."""
     try:
-        summary = read_summary(prefix)
-        return summary if summary.get("mcmc_sha256") == file_hash(with_suffix(prefix, ".mcmc")) else None
+        return read_summary(prefix)
     except InputError:
         return None
 
@@ -134,7 +145,7 @@ def read_mcmc(domain: str | Path) -> pd.DataFrame:
     if not log.is_file():
         raise InputError("there is no log of draws", "Run `dmgpy gibbs` to write it", Place(str(log)))
     try:
-        draws = pd.read_csv(log, sep=r"\s+", float_precision="round_trip", low_memory=False)
+        draws = pd.read_csv(log, sep=r"\s+", low_memory=False)
     except (OSError, ValueError) as error:
         cause = f"cannot read the log: {str(error).strip()}"
         raise InputError(cause, "Run `dmgpy gibbs` to write it again", Place(str(log))) from error
@@ -159,12 +170,9 @@ def _dmgbayes_names(prefix: Path, columns: list[str]) -> dict[str, str]:
     mentioned = [name for edge in edges for name in (edge.source, edge.target) if name != INTERCEPT]
     variables = dict.fromkeys([*numeric_columns(domain.read_data()), *mentioned])
     numbers = {name: number for number, name in enumerate(variables, 1)}
-    names, expected = {}, set()
-    for name, number in numbers.items():
-        names[f".D.{number}"] = f"{INTERCEPT} {DIRECTED} {name}"
-        names[f"{number}.B.{number}"] = f"{name} {BIDIRECTED} {name}"
-        expected.add(names[f"{number}.B.{number}"])
-    for edge in edges:
+    names = {f".D.{number}": f"{INTERCEPT} {DIRECTED} {name}" for name, number in numbers.items()}
+    intercepts = set(names.values())
+    for edge in [*edges, *(Edge(name, BIDIRECTED, name) for name in numbers)]:
         if edge.arrow == BIDIRECTED:
             first, second = sorted((edge.source, edge.target), key=numbers.__getitem__)
             i, j = numbers[first], numbers[second]
@@ -172,6 +180,6 @@ def _dmgbayes_names(prefix: Path, columns: list[str]) -> dict[str, str]:
         elif edge.source != INTERCEPT:
             names[f"{numbers[edge.source]}.D.{numbers[edge.target]}"] = f"{edge.source} {DIRECTED} {edge.target}"
     strangers = [column for column in columns if column not in names]
-    if strangers := strangers or sorted(expected - {names[column] for column in columns}):
+    if strangers := strangers or sorted(set(names.values()) - intercepts - {names[column] for column in columns}):
         raise InputError(f"{cause}, and differs from {domain.graph_path} in {listing(strangers)}", remedy, where)
     return names

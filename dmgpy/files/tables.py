@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,11 @@ import pandas as pd
 from dmgpy.data import ROW_NAMES, column_names, mostly_numbers, numeric_values, place
 from dmgpy.errors import InputError, Place
 from dmgpy.files.cells import MISSING, decimal_mark, is_number, tidy_column
-from dmgpy.files.layout import SEPARATORS, Layout, Row, filled_rows, find_layout, lines_of, split_rows
+from dmgpy.files.layout import SEPARATORS, Layout, Row, filled_rows, find_layout, lines_of, ragged, split_rows
 from dmgpy.files.text import decode, read_bytes
 from dmgpy.files.workbook import is_workbook, workbook_text
 
-# Past this size, pandas's own float parser is used: it is much faster, and exact to 15 digits rather than 17.
-_EXACT_BYTES = 5_000_000
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|somme|average|mean|mittelwert|moyenne):?")
 
 
 def read_table(path: str | Path) -> pd.DataFrame:
@@ -27,7 +27,9 @@ def read_table(path: str | Path) -> pd.DataFrame:
     Empty rows are left out. Row names are kept as text in the column `ROW_NAMES`. A column that is not numbers
     throughout stays text, and `data.numeric_values` names the cell at fault if the column is used.
     """
-    return _parse(_table_text(path), str(path))
+    frame = _parse(_table_text(path), str(path))
+    _check_no_totals(frame)
+    return frame
 
 
 def read_matrix(path: str | Path) -> pd.DataFrame:
@@ -48,6 +50,26 @@ def read_matrix(path: str | Path) -> pd.DataFrame:
     matrix = pd.DataFrame(numeric_values(frame, names, missing=True, constant=True), index=rows, columns=names)
     matrix.attrs.update(frame.attrs)
     return matrix
+
+
+def _check_no_totals(frame: pd.DataFrame) -> None:
+    """Refuse a last row that sums up the others: by its label, or by being their sum in two or more columns."""
+    if len(frame) < 4:
+        return
+    is_numeric = np.array([dtype.kind in "if" for dtype in frame.dtypes])
+    labelled = any(
+        _TOTAL.fullmatch(str(column.iloc[-1])) and (column == column.iloc[-1]).sum() == 1
+        for _, column in frame.loc[:, ~is_numeric].items()
+    )
+    numbers = frame.loc[:, is_numeric].iloc[:, :20]
+    last, others = numbers.iloc[-1].dropna(), numbers.iloc[:-1]
+    with np.errstate(all="ignore"):
+        sums = (abs(others[name].sum() - value) <= 1e-9 * abs(value) for name, value in last.items())
+        stands_out = (others[name].max() < value for name, value in last.items())
+        summed = len(frame) > 5 and all(sums) and sum(stands_out) >= 2
+    if (labelled and len(last)) or summed:
+        remedy = "Remove it: every row under the header counts as data"
+        raise InputError("the last row is a total or an average of the others", remedy, place(frame, len(frame) - 1))
 
 
 def _table_text(path: str | Path) -> str:
@@ -100,23 +122,27 @@ def _parse(text: str, source: str) -> pd.DataFrame:
 def _read_body(body: str, layout: Layout, source: str) -> pd.DataFrame:
     """The rows under the header, blank ones too, indexed by line, with the columns numbered."""
     width, separator = len(layout.names), layout.separator
+    read = partial(
+        pd.read_csv,
+        sep=r"\s+" if separator == " " else separator,
+        decimal=layout.decimal or ".",
+        header=None,
+        names=range(width),
+        index_col=False,
+        dtype={0: str} if layout.names[0] == ROW_NAMES else None,
+        na_values=sorted(MISSING),
+        keep_default_na=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )
     try:
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            frame = pd.read_csv(
-                io.BytesIO(body.encode()),
-                sep=r"\s+" if separator == " " else separator,
-                decimal=layout.decimal or ".",
-                header=None,
-                names=range(width),
-                index_col=False,
-                dtype={0: str} if layout.names[0] == ROW_NAMES else None,
-                na_values=sorted(MISSING),
-                keep_default_na=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                low_memory=False,
-                float_precision="round_trip" if len(body) < _EXACT_BYTES else None,
-            )
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)  # Of cells that it would drop.
+            warnings.simplefilter("error", pd.errors.DtypeWarning)
+            try:
+                frame = read(io.BytesIO(body.encode()))
+            except pd.errors.DtypeWarning:  # Read in pieces, which is faster, a column came out as two types.
+                frame = read(io.BytesIO(body.encode()), low_memory=False)
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         last = _scan(body, layout, source)[-1]
         raise _open_quote(Place(source, last)) from error
@@ -124,13 +150,18 @@ def _read_body(body: str, layout: Layout, source: str) -> pd.DataFrame:
     if len(frame) == body.count("\n") + (body[-1:] not in "\n"):
         lines: Iterable[int] = range(first, first + len(frame))
         # pandas pads a short row in silence, so look again at the rows that end in a gap.
-        suspects = np.flatnonzero(frame[width - 1].isna())
-        texts = body.split("\n") if len(suspects) else []
-        for position, row in zip(suspects, split_rows((texts[i] for i in suspects), separator), strict=True):
-            _check_width(row, layout, Place(source, first + int(position)))
+        gaps = np.flatnonzero(frame[width - 1].isna()).tolist()
+        texts = body.split("\n") if gaps else []
+        suspects = [row for row in gaps if not _is_plainly_full(texts[row], separator, width)]
+        for position, row in zip(suspects, split_rows((texts[i] for i in suspects), separator), strict=False):
+            _check_width(row, layout, Place(source, first + position))
     else:
         lines = _scan(body, layout, source)[: len(frame)]
     return frame.set_axis(pd.Index(lines, name="line"))
+
+
+def _is_plainly_full(line: str, separator: str, width: int) -> bool:
+    return '"' not in line and width == (len(line.split()) if separator == " " else line.count(separator) + 1)
 
 
 def _scan(body: str, layout: Layout, source: str) -> list[int]:
@@ -156,9 +187,7 @@ def _check_width(row: Row, layout: Layout, where: Place) -> None:
         return
     if row.last_line > row.line:
         raise _open_quote(where)
-    others = "the other rows have" if layout.short_header else f"the header, on line {layout.header.line}, has"
-    remedy = "Give every row a cell for each column: write NA for a missing one, and quote text that holds a separator"
-    raise InputError(f"the row has {count} cell{'s' * (count != 1)}, but {others} {width}", remedy, where)
+    raise ragged(count, width, layout.header.line, where)
 
 
 def _check_names(frame: pd.DataFrame, filled: np.ndarray, layout: Layout, source: str) -> None:
@@ -169,10 +198,9 @@ def _check_names(frame: pd.DataFrame, filled: np.ndarray, layout: Layout, source
             line = frame.index[filled[:, position].argmax()]
             cause = f"column {position + 1} has no name, but has a value on line {line}"
             raise InputError(cause, remedy, Place(source, layout.header.line))
-    if layout.names[0] == ROW_NAMES:
+    if layout.short_header:
         labels = frame[0].dropna()
-        measured = len(labels) and all(re.fullmatch(r"-?\d+([.,]\d+)?", label) for label in labels[:100])
-        measured = measured and not all(label.isdigit() for label in labels[:100]) and layout.short_header
-        if measured or (layout.short_header and not labels.is_unique):
+        measured = any(is_number(label) and not label.isdigit() for label in labels[:100])
+        if not labels.is_unique or measured:
             cause = "the header has one name fewer than the rows have cells, and their first cells are no row names"
             raise InputError(cause, remedy, Place(source, layout.header.line))

@@ -97,7 +97,7 @@ def _fix_scales(parameters: dict[Key, Term], terms: list[Term], std_lv: bool) ->
 
 def _covarying(terms: list[Term], latents: dict[str, None], names: Iterable[str]) -> list[list[str]]:
     """The groups within which lavaan adds covariances: exogenous latents, pure outcomes and exogenous columns."""
-    indicators = {term.right for term in terms if term.operator == "=~" and term.left != term.right}
+    indicators = {term.right for term in terms if term.operator == "=~"}
     regressions = [term for term in terms if term.operator == "~" and term.right != INTERCEPT]
     outcomes, predictors = {term.left for term in regressions}, {term.right for term in regressions}
     # A predictor with a variance, covariance or intercept of its own in the text is no longer exogenous to lavaan.
