@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from os.path import commonprefix
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,9 @@ from dmgpy.errors import InputError, Place, listing
 
 ROW_NAMES = "(row names)"
 """What a table's first column is called when its header gives it no name."""
+
+STRAY_POINT = " (in a table of decimal commas)"
+"""Appended to a cell such as 1.234 in such a table, which would otherwise pass for a plain number."""
 
 _ROW_NAME_HEADERS = (ROW_NAMES, "", "Unnamed: 0")
 _LOOKS_NUMERIC = re.compile(r"(?i)[-+−–(<>$€£\s]{0,4}(?:[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?|inf(?:inity)?)[%)$€£]?")
@@ -41,7 +45,7 @@ class CovarianceData:
         return self.matrix.columns
 
 
-Data = pd.DataFrame | CovarianceData
+Data: TypeAlias = pd.DataFrame | CovarianceData
 
 
 def _symmetric(frame: pd.DataFrame) -> pd.DataFrame:
@@ -59,7 +63,8 @@ def _symmetric(frame: pd.DataFrame) -> pd.DataFrame:
         raise InputError(cause, "Give its rows and columns the same names", where)
     values = np.where(np.isnan(values), values.T, values)
     for i, j in np.argwhere(np.isnan(values))[:1]:
-        raise InputError(f"the covariance of {names[i]} and {names[j]} is missing", "Fill it in", where)
+        what = f"variance of {names[i]}" if i == j else f"covariance of {names[i]} and {names[j]}"
+        raise InputError(f"the {what} is missing", "Fill it in", where)
     for i in np.flatnonzero(values.diagonal() <= 0)[:1]:
         raise InputError(f"the variance of {names[i]} is {values[i, i]:g}", "Correct it, or remove the variable", where)
     scale = np.sqrt(values.diagonal())
@@ -139,7 +144,9 @@ def mostly_numbers(column: pd.Series) -> bool:
 
 def _looks_numeric(text: str) -> bool:
     is_date = re.fullmatch(r"\d{1,4}\.\d\d?\.\d{2,4}", text)
-    return len(text) < 100 and not is_date and _LOOKS_NUMERIC.fullmatch(text.strip()) is not None
+    return (
+        len(text) < 100 and not is_date and _LOOKS_NUMERIC.fullmatch(text.removesuffix(STRAY_POINT).strip()) is not None
+    )
 
 
 def numeric_columns(data: Data) -> list[str]:
@@ -169,7 +176,7 @@ def numeric_values(
     for name, column, numbers in zip(names, columns, values, strict=True):
         numbers[:] = _floats(frame, name, column)
         gaps = np.isnan(numbers)
-        for row in np.flatnonzero(np.abs(numbers) > 1e150)[:1]:
+        for row in np.flatnonzero(np.abs(numbers) > 1e150)[:1].tolist():
             cause = "the value is infinite" if np.isinf(numbers[row]) else f"{numbers[row]:g} is too large to square"
             raise InputError(cause, "Correct it, or write NA if it is missing", place(frame, row, name))
         if gaps.all() and not (missing and constant):
@@ -204,6 +211,8 @@ def _floats(frame: pd.DataFrame, name: str, column: pd.Series) -> np.ndarray:
 def _not_a_number(cell: str, column: pd.Series) -> tuple[str, str]:
     """The cause and the remedy."""
     plain = "Write plain numbers, with one decimal mark throughout and no thousands separators or units"
+    if cell.endswith(STRAY_POINT):
+        return f"{cell.removesuffix(STRAY_POINT)!r} is ambiguous: it has a point, in a table of decimal commas", plain
     if re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", cell):
         return f"{cell!r} is ambiguous: its mark may be for decimals or for thousands", plain
     if _looks_numeric(cell):
@@ -245,7 +254,7 @@ def collinear_columns(scatter: np.ndarray, names: Sequence[str]) -> list[str]:
     The first residual with no variance gives the relation, which is unique since the earlier columns have none.
     """
     scatter = np.asarray(scatter, dtype=float)
-    for constant in np.flatnonzero(scatter.diagonal() <= 0)[:1]:
+    for constant in np.flatnonzero(scatter.diagonal() <= 0)[:1].tolist():
         return [names[constant]]
     scale = np.sqrt(scatter.diagonal())
     correlation = scatter / scale / scale[:, None]
@@ -255,7 +264,7 @@ def collinear_columns(scatter: np.ndarray, names: Sequence[str]) -> list[str]:
         weights = np.append(-projection @ basis[:k, :k], 1.0)
         variance = 1.0 - projection @ projection
         if variance <= _COLLINEAR * (weights @ weights):
-            return [names[i] for i in np.flatnonzero(weights**2 > _COLLINEAR * (weights @ weights))]
+            return [names[i] for i in np.flatnonzero(weights**2 > _COLLINEAR * (weights @ weights)).tolist()]
         basis[k, : k + 1] = weights / np.sqrt(variance)
     return []
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import mostly_numbers
+from dmgpy.data import STRAY_POINT, mostly_numbers
 
 MISSING = frozenset({"", ".", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NULL!"})
 # In a column of text, these may be answers.
@@ -84,8 +84,7 @@ def _respell(cells: list[str], mark: str) -> list[str]:
             return ""
         if _NUMBER[mark].fullmatch(cell) and (proven or thousands not in cell):
             return cell.translate(_TO_PLAIN[mark])
-        # Left as it is, 1.234 among decimal commas would pass for a plain number.
-        return f"{cell} (among decimal commas)" if mark == "," and "." in cell and _is_plain(cell) else cell
+        return cell + STRAY_POINT if mark == "," and "." in cell and _is_plain(cell) else cell
 
     return [respell(cell) for cell in cells]
 

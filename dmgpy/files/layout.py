@@ -24,7 +24,11 @@ class Row(NamedTuple):
     line: int
     last_line: int  # A quoted cell may span lines.
     cells: list[str]
-    quoted: bool
+    text: str
+
+    @property
+    def quoted(self) -> bool:
+        return self.text.rstrip().endswith('"')
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     line = 1
     for cells in reader:
         text = "".join(islice(copies, reader.line_num + 1 - line))
-        yield Row(line, reader.line_num, [cell.strip() for cell in cells], text.rstrip().endswith('"'))
+        yield Row(line, reader.line_num, [cell.strip() for cell in cells], text)
         line = reader.line_num + 1
 
 
@@ -105,11 +109,11 @@ class _Guess:
         self.numeric = [column for column, flags in enumerate(zip(*lower, strict=True)) if any(flags)]
         body = [row.cells for row in rows if len(row.cells) == self.width]
         self.used = sum(map(any, zip(*body[len(body) // 2 :], strict=True)))
-        # Wide rows are judged by their first cells.
-        self.digits = sum(
-            sum(map(str.isdigit, cell)) for row in rows for cell in row.cells[:2000] if is_number(cell)
-        ) * max(1, self.width / 2000)
         self.header = self._find_header()
+        # Wide rows are judged by their first cells.
+        cells = (cell for row in rows[self.header + 1 :] if len(row.cells) == self.width for cell in row.cells[:2000])
+        digits = sum(sum(map(str.isdigit, cell)) for cell in cells if is_number(cell))
+        self.digits = digits * max(1, self.width / 2000)
 
     def _is_data(self, row: Row) -> bool:
         """Whether the row is numbers or gaps in most of the columns that hold numbers further down."""
@@ -160,12 +164,14 @@ class _Guess:
     def _is_complete(self, row: Row) -> bool:
         return self._fits(row) and sum(map(bool, self._header_cells(row)[1:])) >= self.used - 1
 
-    def merit(self) -> tuple[bool, bool, float, int]:
+    def merit(self) -> tuple[bool, bool, float, bool]:
         header = self.rows[self.header]
         divides = len(header.cells) > 1 and self.width > 1 and self._fits(header) and not self._lacks_names(header)
         # Decimal commas in one column, "1,5", look like two columns of integers, but not under a header "a,b".
         undivided = self.width == 1 and any(sign in header.cells[0] for sign in ",;|")
-        return not undivided, divides, self.digits, -self.header
+        # Spaces also split text such as "wave 2", so they must do clearly better than a real separator.
+        digits = self.digits * (0.6 if self.separator == " " else 1)
+        return not undivided, divides and digits > 0, digits, divides
 
     def _lacks_names(self, row: Row) -> bool:
         """Whether the row is data. Numbers may be names if they are quoted, years or a count, or stand among names."""
@@ -204,14 +210,28 @@ class _Guess:
                 positions = " and ".join(str(index + 1) for index, other in enumerate(names) if other == name)
                 raise InputError(f"the name {name} is repeated, in columns {positions}", "Rename one of them", where)
         body = (cell for row in self.rows[self.header + 1 :] for cell in row.cells[:2000])
-        return Layout(self.separator, header, names, decimal_mark(body), short)
+        decimal = decimal_mark(body)
+        if decimal is None and self.separator == ";":
+            self._check_points(names, source)
+        return Layout(self.separator, header, names, decimal, short)
+
+    def _check_points(self, names: list[str], source: str) -> None:
+        """Semicolons suggest a locale in which 3.060, in a column that also has 980, is a whole number."""
+        rows = [row for row in self.rows[self.header + 1 :] if len(row.cells) == len(names) == self.width]
+        for column in self.numeric:
+            pointed = [row for row in rows if "." in row.cells[column] and is_number(row.cells[column])]
+            if pointed and any(row.cells[column].isdigit() and len(row.cells[column]) > 1 for row in rows):
+                cause = f"{pointed[0].cells[column]!r} is ambiguous: its point may be for decimals or for thousands"
+                remedy = "Remove any thousands separators; if there are none, separate the cells with commas or tabs"
+                raise InputError(cause, remedy, Place(source, pointed[0].line, names[column]))
 
     def _check_one_header(self, source: str) -> None:
         if self.header == 0 or not self.numeric:
             return
         above, header = self.rows[self.header - 1 : self.header + 1]
         touching = above.last_line + 1 == header.line and len(above.cells) == len(header.cells)
-        if touching and self._is_complete(above) and not above.cells[0].startswith("#"):
+        is_title = above.cells[0].startswith("#") or (header.quoted and '"' not in above.text)
+        if touching and self._is_complete(above) and not is_title:
             cause = (
                 f"both this line and line {above.line} could be the header: they have text where the rest has numbers"
             )

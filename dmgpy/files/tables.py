@@ -172,9 +172,17 @@ def _scan(body: str, layout: Layout, source: str) -> list[int]:
             lines.append(done + 1)
             done = layout.header.last_line + row.last_line
             _check_width(row, layout, Place(source, lines[-1]))
+            if row.last_line > row.line and not _closes_cleanly(row, layout.separator):
+                raise _open_quote(Place(source, lines[-1]))
     except csv.Error as error:
         raise _open_quote(Place(source, done + 1)) from error
     return lines
+
+
+def _closes_cleanly(row: Row, separator: str) -> bool:
+    """Whether each quote of a row that spans lines ends a cell. A stray one swallows rows up to the next."""
+    between = re.sub(r'"(?:[^"]|"")*"', '"', row.text)
+    return re.search(rf'" *[^\s{separator}]' if separator != " " else r'"\S', between) is None
 
 
 def _open_quote(where: Place) -> InputError:

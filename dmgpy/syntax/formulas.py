@@ -153,4 +153,4 @@ def merge(term: Term, again: Term) -> Term:
         cause = f"`{again.left} {again.operator} {again.right.replace(INTERCEPT, '1')}` has modifiers that conflict"
         raise InputError(cause, "Give it one label at most, and one value or NA", again.place)
     start = term.start if again.start is None else again.start
-    return replace(term, label=min(labels, default=None), value=min(values, default=None), free=free, start=start)
+    return replace(term, label=next(iter(labels), None), value=next(iter(values), None), free=free, start=start)

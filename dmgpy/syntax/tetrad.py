@@ -44,7 +44,8 @@ def parse_tetrad(text: str, source: str = "graph") -> list[Statement]:
 
 
 def _nodes(line: str, nodes: dict[str, str], place: Place) -> list[Statement]:
-    observed, latent = [], []
+    observed: list[str] = []
+    latent: list[str] = []
     for word in filter(None, map(str.strip, re.split("[;,]", line))):
         if word[0] + word[-1] == "[]":
             raise InputError(f"selection nodes such as {word} are not supported", "Remove it from the graph", place)

@@ -73,13 +73,17 @@ SAME = {
     "empty first column": "".join(f",{line}\n" for line in CLEAN.splitlines()),
     "write.table": R_TABLE,
     "write.table with a title": "My data\n" + R_TABLE,
+    "write.table with a title as wide": "My own data\n" + R_TABLE,
     "write.table with tabs": R_TABLE.replace(" ", "\t").replace("Grant\t", "Grant "),
     "write.csv": '"",' + R_TABLE.replace(" ", ",").replace("Grant,", "Grant "),
     "write.csv2": '"";' + R_TABLE.replace(" ", ";").replace("Grant;", "Grant ").replace(".", ","),
     "pandas": pd.read_csv(io.StringIO(CLEAN)).to_csv(),
     "aligned": ' größe\tb  school \n  1.5 \t-2 "Grant White"\n2.25  NA\tZürich  \n \n1234.5 4 Zürich\n',
     "savetxt": '# größe b school\n1.5e0 -2 "Grant White"\n2.25 nan Zürich\n1234.5 4 Zürich\n',
-} | {f"missing as {word!r}": CLEAN.replace(",,", f",{word},") for word in [" ", *"NA N/A NaN . ? #NULL! None".split()]}
+} | {
+    f"missing as {word!r}": CLEAN.replace(",,", f",{word},")
+    for word in [" ", "NA", "N/A", "NaN", ".", "?", "#NULL!", "None"]
+}
 
 
 def assert_clean(frame):
@@ -117,6 +121,7 @@ def test_the_index_holds_line_numbers_past_titles_gaps_and_cells_of_several_line
         ("a b\n1\t2\n3\t4\n", {"a": [1, 3], "b": [2, 4]}),
         ("a\tb\n1 2\n3 4\n", {"a": [1, 3], "b": [2, 4]}),
         ("a b\tc\n1\t2\n3\t4\n", {"a b": [1, 3], "c": [2, 4]}),
+        ("Table 1\n\tmy x\ty\n0\t1\t2\n1\t3\t4\n", {ROW_NAMES: ["0", "1"], "my x": [1, 3], "y": [2, 4]}),
         ("a b\n1 200\n3 400\n", {"a": [1, 3], "b": [200, 400]}),
         ("a,b\n1,200\n3,400\n", {"a": [1, 3], "b": [200, 400]}),
         ("h, cm;w, kg\n1,5;2,5\n3,5;4,5\n", {"h, cm": [1.5, 3.5], "w, kg": [2.5, 4.5]}),
@@ -151,6 +156,8 @@ MANY = "1,2\n3,4\n" * 150
         ("a;b\n3,060;1\n4,100;2\n", "line 2, column 'a': '3,060' is ambiguous"),
         ('a,b\n12,1.5\n"3,060",2\n', "line 3, column 'a': '3,060' is ambiguous"),
         ("a;b\n980;1,5\n3.060;2,5\n", "line 3, column 'a': '3.060.*decimal"),
+        ("a;b\n1.980;1,5\n3.060;2,5\n", "line 2, column 'a': '1.980' is ambiguous"),
+        ("a;b\n980;1\n3.060;2\n", "line 3, column 'a': '3.060' is ambiguous"),
         ("a;b\n0,5;1\n1,5;1\n2.5;2\n", "line 4, column 'a': '2.5.*decimal"),
         ("a;b\n0,5;1\nten;2\n1,5;3\n", "line 3, column 'a': 'ten' is not a number"),
         ("a,b\nten,1\n2,2\n3,3\n", "line 2, column 'a': 'ten' is not a number"),
@@ -167,6 +174,7 @@ MANY = "1,2\n3,4\n" * 150
         (f"a,b\n{MANY}5\n", "line 302: the row has 1 cell"),
         (f"a,b\n{MANY}5,6,7\n{MANY}", "line 302: the row has 3 cells"),
         (f'a,b\n{MANY}5,"6\n{MANY}', "line 302: a double quote opens here"),
+        ('a,b\n1,"x"\n2,"y\n3,"z"\n4,"w"\n', "line 3: a double quote opens here"),
         ("a b\n1.5 2 3\n2.5 4 5\n", "line 1: the header has one name fewer"),
         ("a,b\n1,5,3\n1,25,4\n", "line 1: the header has one name fewer"),
         ("a,,c\n1,2,3\n4,5,6\n", "line 1: column 2 has no name"),
