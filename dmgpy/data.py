@@ -199,7 +199,7 @@ def _floats(frame: pd.DataFrame, name: str, column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "mMc":
         raise InputError(f"the column holds {column.dtype} values", "Convert it to numbers", place(frame, None, name))
     numbers = np.full(len(column), np.nan)
-    filled = np.flatnonzero(column.notna())
+    filled = np.flatnonzero(column.notna()).tolist()
     for row, cell in zip(filled, column.iloc[filled].tolist(), strict=True):
         try:
             numbers[row] = float(cell.replace("_", "?") if isinstance(cell, str) else cell)  # Python would read 1_0.
