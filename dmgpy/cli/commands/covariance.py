@@ -1,0 +1,278 @@
+"""`dmgpy covariance`: sparse covariance matrices under Wishart priors with a shape for each vertex."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from dmgpy.cli import options, screen
+from dmgpy.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from dmgpy.covariance import CovarianceFit, RiskStudy
+
+MOST_ROWS_SHOWN = 100
+
+Samples = Annotated[int | None, Argument(metavar="[N_SAMPLES]", help="Steps in all; by default, until convergence.")]
+BurnIn = Annotated[int, Argument(metavar="[BURN_IN]", help="Steps to discard.")]
+Step = Annotated[int, Argument(metavar="[STEP]", help="Keep every STEP-th.")]
+Scale = Annotated[
+    str | None,
+    Option("--scale", metavar="NAME[:TAU]", help="U: diagonal (the default), trace, identity or zero, times TAU."),
+]
+Alpha = Annotated[
+    str, Option("--alpha", metavar="SHAPE", help="The shapes: alpha1:C, alpha2:C, star:C, reference or empirical.")
+]
+Shrink = Annotated[str | None, Option("--shrink", metavar="A,B", help="The variables that star:C shrinks harder.")]
+Estimator = Annotated[
+    str, Option("--estimator", metavar="NAME", help="mean, precision, stein, mode, mode-ld, or ml (on any graph).")
+]
+Order = Annotated[str | None, Option("--order", metavar="A,B", help="An elimination order; by default one is found.")]
+Draws = Annotated[bool | None, Option("--draws/--no-draws", help="Sample, or not, where the estimate needs no draws.")]
+Evidence = Annotated[bool, Option("--marginal-likelihood", help="Estimate it where it has no closed form.")]
+Restarts = Annotated[int | None, Option("--restarts", metavar="N", help="Random starts in the search for a maximum.")]
+
+Truth = Annotated[
+    Path | None,
+    Argument(metavar="[DOMAIN]", help="DOMAIN.cov is the true Sigma; by default, Khare and Rajaratnam's table 1."),
+]
+Sigma = Annotated[Path | None, Option("--sigma", metavar="FILE", help="A matrix to use in place of DOMAIN.cov.")]
+Sizes = Annotated[str | None, Option("--sizes", "--n", metavar="N,N", help="The rows in a simulated data set.")]
+Scales = Annotated[str | None, Option("--scale", metavar="NAME,NAME", help="Scales to compare, as in `fit`.")]
+Alphas = Annotated[str | None, Option("--alpha", metavar="SHAPE,SHAPE", help="Shapes to compare, as in `fit`.")]
+Loss = Annotated[str, Option("--loss", metavar="NAME", help="squared, entropy, precision or stein.")]
+Runs = Annotated[int | None, Option("--runs", metavar="N", help="Data sets of each size; 10,000, or fewer if slow.")]
+Sweeps = Annotated[int, Option("--sweeps", metavar="N", help="Gibbs sweeps for an estimate with no closed form.")]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+    group.command()(fit)
+    group.command()(simulate)
+    app.add_typer(group, name="covariance", help="Estimate a covariance matrix that has zeros; compare estimators.")
+
+
+def fit(
+    path: options.Domain,
+    n_samples: Samples = None,
+    burn_in: BurnIn = 0,
+    step: Step = 1,
+    data_path: options.Data = None,
+    n: options.Rows = None,
+    graph: options.Graph = None,
+    ignore: options.Ignore = None,
+    scale: Scale = None,
+    alpha: Alpha = "alpha2:5",
+    shrink: Shrink = None,
+    estimator: Estimator = "mean",
+    order: Order = None,
+    draws: Draws = None,
+    marginal_likelihood: Evidence = False,
+    restarts: Restarts = None,
+    chains: options.Chains = None,
+    ess: options.Ess = 1000,
+    level: options.Level = 0.95,
+    seed: options.Seed = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+    verbose: options.Verbose = 0,
+) -> None:
+    """Estimate a covariance matrix that is zero at the missing edges of a bi-directed graph."""
+    from dmgpy import covariance
+    from dmgpy.covariance.districts import split
+    from dmgpy.covariance.inputs import covariance_graph
+    from dmgpy.covariance.sampler import Entries
+    from dmgpy.files.domain import Domain
+    from dmgpy.files.mcmc import FORMAT_VERSION, save_partial, save_run
+    from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
+    from dmgpy.sampling.chains import Interrupted
+
+    domain = Domain.find(path, data=data_path, graph=graph, n=n, out=out)
+    statements, data, inputs = domain.read_statements(), domain.read_data(), domain.inputs()
+    prefix = with_suffix(domain.prefix, ".covariance")
+    check_writable(prefix)
+    try:
+        with screen.chain_progress(quiet, verbose) as progress:
+            result = covariance.fit(
+                statements,
+                data,
+                scale=scale,
+                alpha=alpha,
+                shrink=shrink,
+                estimator=estimator,
+                order=order,
+                ignore=ignore,
+                draws=draws,
+                n_samples=n_samples,
+                burn_in=burn_in,
+                step=step,
+                chains=chains,
+                ess=ess,
+                level=level,
+                marginal_likelihood=marginal_likelihood,
+                restarts=restarts,
+                seed=seed,
+                jobs=jobs,
+                scheduler=scheduler,
+                progress=progress,
+            )
+    except Interrupted as stop:
+        columns = Entries(split(covariance_graph(statements, data, ignore).graph.bidirected)).log_columns
+        screen.note(f"Interrupted. The draws so far are in {save_partial(prefix, columns, stop.draws)}.")
+        raise typer.Exit(130) from None
+
+    summary = result.to_dict() | {"inputs": inputs}
+    if result.run:
+        summary, backup = save_run(prefix, list(result.parameters["column"]), list(result.run.draws), summary)
+        written = f"{prefix}.mcmc and {prefix}.summary.json" + f"; the earlier log is now {backup}" * bool(backup)
+    else:  # under a name of its own, as the summary belongs to the draws beside it
+        summary = {"format_version": FORMAT_VERSION, **summary}
+        write_json(written := f"{prefix}.{'ml' if estimator == 'ml' else 'estimate'}.json", summary)
+    print(to_json(summary) if json else _fit_text(result))
+    screen.warn(result.warnings)
+    if not quiet:
+        screen.note(f"Wrote {written}.")
+    if result.converged is False and n_samples is None:
+        raise typer.Exit(3)
+
+
+def _fit_text(result: "CovarianceFit") -> str:
+    from dmgpy.covariance.estimators import ESTIMATORS
+
+    settings, run = result.options, result.run
+    lines = [
+        f"Rows: {result.n:,}. Edges: {result.graph.number_of_edges():,}.",
+        f"Variables: {listing(result.graph)}." + f" Skipped: {listing(result.skipped)}." * bool(result.skipped),
+    ]
+    if result.prior:
+        chosen = f" (c = {settings['c']:.4g}, tau = {settings['tau']:.4g})" * ("empirical" in settings["prior"])
+        lines.append(f"Prior: {settings['prior']}{chosen}. Order: {listing(result.prior.order)}.")
+    lines.append(f"Estimate: {ESTIMATORS[settings['estimator']]} ({result.method}).")
+    if run:
+        verdict = {True: ", converged", False: ", not converged", None: ""}[run.converged]
+        lines.append(f"Draws: {len(run.draws)} x {run.draws.shape[1]:,}, seed {run.seed}{verdict}.")
+    lines += ["", _parameter_table(result), ""]
+    if evidence := result.log_marginal_likelihood:
+        error = f" +- {evidence.standard_error:.2g}" * bool(evidence.standard_error)
+        lines.append(f"Log marginal likelihood: {evidence.value:.3f}{error} ({evidence.method}).")
+    if result.df and result.deviance is not None:
+        lines.append(
+            f"Deviance at maximum likelihood: {result.deviance:.2f} on {result.df} df, p = {result.p_value:.2g}."
+        )
+    return "\n".join(lines).rstrip()
+
+
+def _parameter_table(result: "CovarianceFit") -> str:
+    parameters, tail = result.parameters, 50 * (1 - result.options.get("level", 0))
+    titles = {"estimate": "estimate", "se": "se", "estimate_mcse": "MC error", "sd": "sd"}
+    titles |= {"lower": f"{tail:g}%", "upper": f"{100 - tail:g}%"}
+    figures = [key for key in titles if key in parameters and (key == "estimate" or parameters[key].any())]
+    checks = {"ess_bulk": ("ESS", "{:,.0f}"), "rhat": ("R-hat", "{:.3f}")}
+    checked = [key for key in checks if key in parameters and parameters[key].any()]
+    rows = [
+        [
+            name,
+            *(screen.figure(row[key], row.get("sd", row.get("se")) or None) for key in figures),
+            *(checks[key][1].format(row[key]) for key in checked),
+        ]
+        for name, row in parameters.head(MOST_ROWS_SHOWN).to_dict("index").items()
+    ]
+    text = screen.table(["parameter", *map(titles.__getitem__, figures), *(checks[key][0] for key in checked)], rows)
+    hidden = len(parameters) - len(rows)
+    return text + f"\n... and {hidden:,} more, which the JSON holds." * bool(hidden)
+
+
+def simulate(
+    path: Truth = None,
+    sigma: Sigma = None,
+    graph: options.Graph = None,
+    sizes: Sizes = None,
+    scales: Scales = None,
+    alphas: Alphas = None,
+    shrink: Shrink = None,
+    loss: Loss = "squared",
+    runs: Runs = None,
+    sweeps: Sweeps = 1000,
+    seed: options.Seed = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+    verbose: options.Verbose = 0,
+) -> None:
+    """Compare the risks of estimators on data sets that are simulated from a known covariance matrix."""
+    from dmgpy import covariance
+    from dmgpy.files.domain import Domain
+    from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
+    from dmgpy.files.tables import read_matrix
+
+    truth = statements = None
+    if source := path or sigma:
+        domain = Domain.find(source, data=sigma, graph=graph, n=2, out=out)  # with an n, the data is a matrix
+        if domain.data_path is None:
+            raise InputError(f"there is no {domain.stem}.cov", "Put the true covariance matrix there, or give --sigma")
+        truth, out = read_matrix(domain.data_path), domain.prefix
+        statements = domain.read_statements() if domain.graph_path else None
+    elif graph:
+        raise InputError("a graph is given without a covariance matrix", "Give DOMAIN or --sigma")
+    if not all(size.isdecimal() for size in _items(sizes)):
+        raise InputError(f"the sample sizes are {sizes}", "Give whole numbers, as in 10,20,40")
+    if out:
+        check_writable(out)
+    with screen.progress_bar(quiet) as show:
+        study = covariance.simulate(
+            truth,
+            statements,
+            sizes=[int(size) for size in _items(sizes)],
+            scales=_items(scales),
+            alphas=_items(alphas),
+            shrink=shrink,
+            loss=loss,
+            runs=runs,
+            sweeps=sweeps,
+            seed=seed,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=lambda done, total: show("simulating", done, total),
+        )
+    print(to_json(study.to_dict()) if json else _study_text(study, verbose))
+    screen.warn(study.warnings)
+    if out:
+        write_csv(written := with_suffix(out, ".covariance.risks.csv"), study.table.reset_index())
+        if not quiet:
+            screen.note(f"Wrote {written}.")
+
+
+def _items(text: str | None) -> list[str]:
+    return [item.strip() for item in (text or "").split(",") if item.strip()]
+
+
+def _study_text(study: "RiskStudy", verbose: int) -> str:
+    """A row for each estimator, and then what the best saves on maximum likelihood; with `-v`, what each saves."""
+    table = study.table
+    labels, sizes = table.index.unique("estimator"), table.index.unique("n")
+
+    def risk(label: str, n: int) -> str:
+        value, error = table.loc[(label, n), ["risk", "standard_error"]]
+        if not math.isfinite(value):
+            return "-" if math.isnan(value) else "infinite"
+        return f"{screen.figure(value, 10 * error)} ({screen.figure(error, 10 * error)})"
+
+    def saving(label: str, n: int) -> str:
+        value, error = table.loc[(label, n), ["reduction", "reduction_error"]]
+        return "-" if math.isnan(value) else f"{100 * value:.1f}% ({100 * error:.1f})"
+
+    rows = [[label, *(risk(label, n) for n in sizes)] for label in labels]
+    if len(bayes := labels[2:]) and not verbose:
+        best = {n: table.risk.xs(n, level="n")[bayes].fillna(math.inf).idxmin() for n in sizes}
+        rows.append(["best reduction", *(saving(best[n], n) for n in sizes)])
+    else:
+        rows += [[f"reduction: {label}", *(saving(label, n) for n in sizes)] for label in bayes]
+    heading = f"Risk under {study.loss} loss (standard error), over {study.runs:,} data sets; seed {study.seed}."
+    return f"{heading}\n\n{screen.table(['estimator', *(f'n = {n}' for n in sizes)], rows)}"

@@ -1,0 +1,202 @@
+"""Estimate a sparse covariance matrix from data."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from dmgpy.covariance.districts import District, join, split
+from dmgpy.covariance.estimators import (
+    AVERAGES,
+    ESTIMATORS,
+    check_choice,
+    check_estimable,
+    exact_average,
+    sampled_average,
+)
+from dmgpy.covariance.inputs import GraphLike, centred_scatter, covariance_graph
+from dmgpy.covariance.matrices import is_positive_definite
+from dmgpy.covariance.maxima import maximum_likelihood, standard_errors
+from dmgpy.covariance.normalizer import LogConstant
+from dmgpy.covariance.recipes import Recipe
+from dmgpy.covariance.results import CovarianceFit
+from dmgpy.covariance.sampler import Entries
+from dmgpy.covariance.wishart import CovarianceWishart, decomposable_order, no_closed_form
+from dmgpy.data import Data, collinear_columns, expand_columns
+from dmgpy.errors import InputError, listing
+from dmgpy.sampling.chains import Progress, RunLength, choose_seed, run_chains
+from dmgpy.sampling.diagnostics import check_level, summarize
+from dmgpy.sampling.workers import workers
+
+MOST_DRAWN = 2000
+"""With more parameters than this, draws that the estimate does not need are made only when asked for."""
+MOST_TESTED = 100
+"""The largest district for which a Bayesian fit runs maximum likelihood too, for the deviance."""
+BATCHES = 20
+
+Names = str | Sequence[str] | None
+
+
+def fit(
+    graph: GraphLike,
+    data: Data,
+    *,
+    scale: str | None = None,
+    alpha: str = "alpha2:5",
+    shrink: Names = None,
+    estimator: str = "mean",
+    order: Names = None,
+    ignore: Names = None,
+    draws: bool | None = None,
+    n_samples: int | None = None,
+    burn_in: int = 0,
+    step: int = 1,
+    chains: int | None = None,
+    ess: float = 1000,
+    level: float = 0.95,
+    marginal_likelihood: bool = False,
+    restarts: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> CovarianceFit:
+    """Estimate Sigma, which is zero at the graph's missing edges. The data is centred, and counts n - 1 rows.
+
+    `graph` is the text of a `.graph` file or a networkx Graph; `data` is a DataFrame or a CovarianceData. `scale`,
+    `alpha` and `shrink` give the prior (see `Recipe`); the default, U = diag(S) with alpha2:5, is free of units.
+    `estimator` is mean, precision, stein, mode or mode-ld, on a decomposable graph, or ml, on any graph. `draws`
+    says whether to sample where the estimate needs no draws. The marginal likelihood comes unasked where it is exact.
+    """
+    check_choice(estimator, ESTIMATORS, "estimator")
+    check_level(level)
+    length, seed = RunLength(n_samples, burn_in, step, chains, ess), choose_seed(seed)
+    variables = covariance_graph(graph, data, ignore)
+    graph, names, warnings = variables.graph.bidirected, variables.observed, variables.warnings
+    recipe = Recipe.parse(scale, alpha, expand_columns(shrink, names))
+    if shrink and recipe.family != "star":
+        raise InputError(f"variables to shrink are named, but alpha is {alpha}", "Use alpha star:C, or name none")
+    scatter, n = centred_scatter(data, names)
+
+    if estimator == "ml":
+        districts = split(graph)
+        _check_full_rank(districts, scatter, n, "there is no maximum likelihood estimate", "a Bayes estimator")
+        best = maximum_likelihood(graph, scatter / (n - 1), restarts=restarts)
+        errors = join(districts, [standard_errors(one, one.block(best.covariance), n - 1) for one in districts])
+        method = "closed form" if all(district.is_hasse for district in districts) else "iterative fitting"
+        tables = _tables(names, Entries(districts), best.covariance, se=errors)
+        options = {"estimator": estimator, "restarts": restarts}
+        deviance = best.deviance_per_row and n * best.deviance_per_row
+        return CovarianceFit(
+            *tables, method, graph, n, variables.skipped, options, warnings + best.warnings, deviance, best.df
+        )
+
+    ordered = decomposable_order(graph, None if order is None else expand_columns(order, names))
+    districts = split(graph, ordered)
+    exact = all(district.is_hasse for district in districts)
+    if recipe.is_empirical and not exact:
+        raise no_closed_form(graph, "empirical Bayes", "Give c, as in alpha2:5")
+    if recipe.scale == "zero":
+        _check_full_rank(districts, scatter, n, "the posterior is improper", "a scale other than zero")
+    chosen = recipe.hyperparameters(districts, scatter, n - 1)
+    prior = CovarianceWishart(graph, chosen.scale, chosen.alpha, ordered)
+    posterior = prior.update(scatter, n - 1)
+    for part in posterior.parts():
+        check_estimable(*part, estimator, "the posterior")
+    warnings += chosen.warnings + ([] if recipe.scale == "diagonal" else _swamped(names, chosen.scale, scatter))
+    evidence = _evidence(prior, scatter, n - 1, seed) if marginal_likelihood or (exact and prior.is_proper) else None
+    warnings += evidence.warnings if evidence else []
+
+    sampler, needed, run = posterior.sampler(), estimator in AVERAGES and not exact, None
+    if needed and draws is False:
+        raise no_closed_form(graph, f"the {ESTIMATORS[estimator]} without draws", "Allow draws, or ask for the mode")
+    if needed or draws or (draws is None and (n_samples or len(sampler.names) <= MOST_DRAWN)):
+        with workers(jobs, scheduler) as executor:
+            run = run_chains(sampler, length, executor, seed, progress)
+        warnings += run.warnings
+    elif draws is None:
+        warnings.append(f"With {len(sampler.names):,} parameters there are no draws or intervals unless asked for.")
+
+    if estimator in AVERAGES:
+        estimate, errors = _average(posterior, estimator, sampler.entries, run and run.draws)
+    else:
+        (estimate, more), errors = posterior.search_mode(estimator, restarts), np.zeros_like(scatter)
+        warnings += more
+    matrix, parameters = _tables(names, sampler.entries, estimate, estimate_mcse=errors)
+    if run:
+        parameters = parameters.join(summarize(run.diagnostics, run.names, level))
+    options = {"estimator": estimator, "prior": recipe.label, "c": chosen.c, "tau": chosen.tau, "shrink": recipe.shrink}
+    options |= {"level": level, **vars(length)}
+    method = "closed form" if exact else "block Gibbs sampler" if needed else "iterative fitting"
+    result = CovarianceFit(matrix, parameters, method, graph, n, variables.skipped, options, warnings)
+    result.prior, result.posterior, result.run, result.log_marginal_likelihood = prior, posterior, run, evidence
+    result.estimate_mcse = pd.DataFrame(errors, names, names)
+    result.deviance, result.df = _deviance(graph, districts, scatter, n)
+    return result
+
+
+def _check_full_rank(districts: Sequence[District], scatter: np.ndarray, n: int, cause: str, other: str) -> None:
+    for district in districts:
+        if n <= len(district):
+            cause += f": {n} rows are too few for the {len(district)} connected variables {listing(district.names, 4)}"
+            raise InputError(cause, f"Use {other}, or more rows than variables")
+        if culprits := collinear_columns(district.block(scatter), district.names):
+            raise InputError(f"{cause}: {listing(culprits)} are collinear", f"Drop one of them, or use {other}")
+
+
+def _swamped(names: list[str], scale: np.ndarray, scatter: np.ndarray) -> list[str]:
+    if swamped := [names[k] for k in np.flatnonzero(np.diag(scale) > np.diag(scatter))]:
+        return [
+            f"The prior's scale outweighs the data on {listing(swamped)}, and at least doubles the variance. "
+            "The scale `diagonal` follows each column's units."
+        ]
+    return []
+
+
+def _evidence(prior: CovarianceWishart, scatter: np.ndarray, n: int, seed: int) -> LogConstant:
+    try:
+        return prior.log_marginal_likelihood(scatter, n, seed=seed)
+    except InputError as error:
+        if not prior.is_proper:
+            raise
+        remedy = "That happens when the graph fits badly. `dmgpy score-bidirected` scores any graph"
+        raise InputError(error.cause, remedy) from error
+
+
+def _average(
+    posterior: CovarianceWishart, estimator: str, entries: Entries, draws: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The estimate, and its Monte Carlo error from the spread over batches of draws."""
+    estimates, errors = [], []
+    for (district, scale, alpha), places in zip(posterior.parts(), entries.of_district, strict=True):
+        if district.is_hasse or draws is None:
+            estimates.append(exact_average(district, scale, alpha, estimator))
+            errors.append(np.zeros_like(scale))
+            continue
+        pooled = draws[:, :, places].reshape(-1, len(places))
+        estimates.append(sampled_average(district, pooled, estimator))
+        batches = np.array_split(pooled, count := min(BATCHES, len(pooled)))
+        squares = sum((sampled_average(district, batch, estimator) - estimates[-1]) ** 2 for batch in batches)
+        errors.append(np.sqrt(squares / (count * (count - 1))) if count > 1 else np.full_like(scale, np.nan))
+    return join(posterior.districts, estimates), join(posterior.districts, errors)
+
+
+def _tables(
+    names: list[str], entries: Entries, estimate: np.ndarray, **errors: np.ndarray
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The estimate as a matrix, and as a table of parameters."""
+    columns = {key: matrix[entries.rows, entries.columns] for key, matrix in {"estimate": estimate, **errors}.items()}
+    parameters = pd.DataFrame({"column": entries.log_columns, **columns}, pd.Index(entries.names, name="parameter"))
+    return pd.DataFrame(estimate, names, names), parameters
+
+
+def _deviance(
+    graph: nx.Graph, districts: Sequence[District], scatter: np.ndarray, n: int
+) -> tuple[float | None, int | None]:
+    if n > len(graph) and max(map(len, districts)) <= MOST_TESTED and is_positive_definite(scatter):
+        with suppress(InputError):  # too near to singular for maximum likelihood, though not for the posterior
+            best = maximum_likelihood(graph, scatter / (n - 1))
+            return best.deviance_per_row and n * best.deviance_per_row, best.df
+    return None, None

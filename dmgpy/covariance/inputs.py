@@ -1,0 +1,63 @@
+"""From a model's text and its data to a graph and a scatter matrix."""
+
+from collections.abc import Iterable, Sequence
+
+import networkx as nx
+import numpy as np
+
+from dmgpy.data import CovarianceData, Data, numeric_values
+from dmgpy.errors import InputError
+from dmgpy.graphs.variables import ModelVariables, choose_variables
+from dmgpy.syntax import statements as syntax
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
+
+GraphLike = str | nx.Graph | Iterable[Statement]
+PRIORS = syntax.Degrees | syntax.CoefficientPrior | syntax.ScalePrior
+
+
+def covariance_graph(graph: GraphLike, data: Data, ignore: str | Sequence[str] | None = None) -> ModelVariables:
+    """Match a graph of free bi-directed edges to the data's columns, and refuse any other model. Priors are unused."""
+    statements = _statements(graph)
+    for line in statements:
+        if cause := _beyond_covariance_graphs(line):
+            raise InputError(cause, "Remove it, or use `dmgpy gibbs`, which takes any mixed graph model", line.place)
+    variables = choose_variables([line for line in statements if not isinstance(line, PRIORS)], data, ignore)
+    if any(isinstance(line, PRIORS) for line in statements):
+        variables.warnings.append("The priors file is for other commands: here the scale and alpha set the prior.")
+    return variables
+
+
+def centred_scatter(data: Data, names: list[str]) -> tuple[np.ndarray, int]:
+    """The sums of squares and products about the means, and the number of rows."""
+    if isinstance(data, CovarianceData):
+        return (data.n - 1) * data.matrix.loc[names, names].to_numpy(), data.n
+    values = numeric_values(data, names)
+    values -= values.mean(axis=0)
+    return values.T @ values, len(values)
+
+
+def _statements(graph: GraphLike) -> list[Statement]:
+    if isinstance(graph, str):
+        from dmgpy.syntax.graph import parse_graph
+
+        return parse_graph(graph)
+    if isinstance(graph, nx.Graph):
+        edges = (Edge(str(a), DIRECTED if graph.is_directed() else BIDIRECTED, str(b)) for a, b in graph.edges())
+        return [syntax.Variables(tuple(map(str, graph))), *edges]
+    return list(graph)
+
+
+def _beyond_covariance_graphs(line: Statement) -> str | None:
+    if isinstance(line, Edge):
+        edge = f"{line.source} {line.arrow} {line.target}"
+        absent = line.value == 0 and line.arrow == BIDIRECTED and line.source != line.target
+        if line.arrow == DIRECTED and line.source != INTERCEPT:
+            return f"a covariance graph has only bi-directed edges, and {edge} is directed"
+        if line.label is not None or not (line.value is None or absent):
+            return f"a covariance graph has only free parameters, and {edge} is labelled or fixed"
+    if isinstance(line, syntax.Latents | syntax.Ordinals) and line.names:
+        kind = "latent" if isinstance(line, syntax.Latents) else "ordinal"
+        return f"a covariance graph has only observed, continuous variables, and {line.names[0]} is {kind}"
+    if isinstance(line, syntax.Definition):
+        return f"a covariance graph has no defined quantities, and {line.name} is one"
+    return None

@@ -1,0 +1,143 @@
+"""Modes and maximum likelihood: the maximum of -tr(Sigma^-1 U) - sum divisor_i log D_i on a district."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import networkx as nx
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dmgpy.covariance import homogeneous
+from dmgpy.covariance.districts import District, join, split
+from dmgpy.covariance.matrices import as_symmetric, inverse, is_positive_definite, log_determinant, standardized
+from dmgpy.errors import InputError, listing
+
+TOLERANCE = 1e-10
+"""On the change of any entry, in standard units, over one round."""
+ROUND, MOST_ROUNDS, MOST_WORK = 5, 4000, 2e11
+MOST_ERRORS = 3000
+"""The most parameters that get standard errors, which take the inverse of a matrix of that size."""
+
+
+@dataclass(frozen=True)
+class MaximumLikelihood:
+    """The estimate, and its deviance tr(Sigma^-1 S) - log|Sigma^-1 S| - m for each row; None if S is singular."""
+
+    covariance: np.ndarray
+    deviance_per_row: float | None
+    df: int
+    warnings: list[str] = field(default_factory=list)
+
+
+def maximum_likelihood(
+    graph: nx.Graph, sample_covariance: ArrayLike, *, restarts: int | None = None, seed: int = 0
+) -> MaximumLikelihood:
+    """The maximum likelihood estimate of Sigma on any graph; rows are in the order of the graph's vertices.
+
+    It is exact on homogeneous districts. Elsewhere it is the best of climbs from the diagonal and from `restarts`
+    random matrices: by default 20, and fewer in districts of over 58 variables.
+    """
+    if restarts is not None and restarts < 0:
+        raise InputError(f"the number of restarts is {restarts}", "Give 0 or more")
+    names = list(graph)
+    sample, districts = as_symmetric(sample_covariance, names, "the sample covariance matrix"), split(graph)
+    for district in districts:
+        if not is_positive_definite(district.block(sample)):
+            cause = f"maximum likelihood needs a positive definite sample covariance on {listing(district.names)}"
+            raise InputError(cause, "Use more rows than variables and no collinear columns, or a Bayes estimator")
+    found = [maximize(one, one.block(sample), np.ones(len(one)), restarts, seed) for one in districts]
+    covariance, deviance = join(districts, [matrix for matrix, _ in found]), None
+    if is_positive_definite(sample):
+        gap = np.sum(inverse(covariance) * sample) - len(names) + log_determinant(covariance) - log_determinant(sample)
+        deviance = max(float(gap), 0.0)
+    df = math.comb(len(names), 2) - sum(int(district.n_later.sum()) for district in districts)
+    return MaximumLikelihood(covariance, deviance, df, [warning for _, warnings in found for warning in warnings])
+
+
+def standard_errors(district: District, covariance: np.ndarray, n: float) -> np.ndarray:
+    """Those of maximum likelihood, from the information (n / 2) tr(Omega dSigma Omega dSigma); NaN if too many."""
+    rows, columns = district.entries
+    if len(rows) > MOST_ERRORS:
+        return np.full_like(covariance, np.nan)
+    precision, counts = inverse(covariance), np.where(rows == columns, 0.5, 1.0)
+    first, second = precision[rows], precision[columns]
+    information = (first[:, rows] * second[:, columns] + first[:, columns] * second[:, rows]) * np.outer(counts, counts)
+    if not is_positive_definite(information):
+        return np.full_like(covariance, np.nan)
+    return district.matrix(np.sqrt(np.diag(inverse(information)) / n))
+
+
+def maximize(
+    district: District, scale: np.ndarray, divisors: np.ndarray, restarts: int | None = None, seed: int = 0
+) -> tuple[np.ndarray, list[str]]:
+    """The best matrix found, and warnings. The divisors must be equal unless the order is an elimination order."""
+    if district.is_hasse:
+        return homogeneous.mode(district, scale, divisors), []
+    unit, units = standardized(scale / divisors.mean())
+    divisors, rng = divisors / divisors.mean(), np.random.default_rng(seed)
+    restarts = min(20, 4_000_000 // len(district) ** 3) if restarts is None else restarts
+    step, cost = _step(district, unit, divisors)
+    rounds = int(np.clip(MOST_WORK / (ROUND * cost * (1 + restarts)), 20, MOST_ROUNDS))
+    starts = [np.eye(len(district)), *(_random_start(district, rng) for _ in range(restarts))]
+    matrices, changes = zip(*(_climb(step, start, rounds) for start in starts), strict=True)
+    heights = np.array([_height(matrix, unit, divisors) for matrix in matrices])
+    if not np.isfinite(heights.max()):
+        cause = f"the covariance matrix of {listing(district.names)} became singular in floating point"
+        raise InputError(cause, "Drop a column that is nearly a combination of others")
+    near = 1e-7 * (1 + abs(heights.max()))
+    best, warnings = min(np.flatnonzero(heights > heights.max() - near), key=lambda k: changes[k] > TOLERANCE), []
+    if changes[best] > 1e-6:
+        warnings.append(
+            f"The search for the maximum on {listing(district.names)} stopped while correlations were still "
+            f"moving by {changes[best] / ROUND:.1g} a cycle."
+        )
+    if ((heights < heights.max() - near) & (np.array(changes) <= TOLERANCE)).any():
+        warnings.append(
+            f"There are several local maxima on {listing(district.names)}, a sign of a poor fit or of few rows. "
+            f"This is the highest from {len(starts)} starts."
+        )
+    return matrices[best] * units, warnings
+
+
+def _step(
+    district: District, scale: np.ndarray, divisors: np.ndarray
+) -> tuple[Callable[[np.ndarray], np.ndarray], int]:
+    """A round of uphill cycles, and the cost of one. Gibbs sweeps without noise are cheaper, where they are valid."""
+    size, n_edges = len(district), district.n_later.sum()
+    if not district.is_elimination:
+        from dmgpy.covariance.conditional import fit_conditionally  # loads numba
+
+        cost = 4 * size**3 + size * np.sum(district.adjacent.sum(axis=1) ** 2) // 2
+        return lambda matrix: fit_conditionally(district, scale, matrix, ROUND), cost
+    from dmgpy.covariance.sweeps import Sweeps  # loads numba
+
+    sweeps = Sweeps(district)
+    quiet = np.zeros((ROUND, n_edges)), np.tile(divisors, (ROUND, 1)), np.arange(ROUND) == ROUND - 1
+    cost = 3 * size * (size + n_edges) + np.sum(district.n_later**3) + size**3 // 50
+    return lambda matrix: district.matrix(sweeps.run(scale, sweeps.factorize(matrix), *quiet)[0]), cost
+
+
+def _climb(step: Callable[[np.ndarray], np.ndarray], matrix: np.ndarray, rounds: int) -> tuple[np.ndarray, float]:
+    """The last matrix, which is NaN if the climb broke down, and its last change."""
+    change = math.inf
+    for _ in range(rounds):
+        try:
+            with np.errstate(invalid="ignore"):
+                matrix, before = step(matrix), matrix
+        except (np.linalg.LinAlgError, InputError):
+            return np.full_like(matrix, np.nan), math.inf
+        if not (change := float(np.abs(matrix - before).max())) > TOLERANCE:
+            break
+    return matrix, change
+
+
+def _random_start(district: District, rng: np.random.Generator) -> np.ndarray:
+    edges = district.matrix(rng.uniform(-1, 1, len(district.entries[0]))) * district.adjacent
+    return np.eye(len(district)) - 0.95 * edges / np.linalg.eigvalsh(edges)[0]
+
+
+def _height(matrix: np.ndarray, scale: np.ndarray, divisors: np.ndarray) -> float:
+    if not is_positive_definite(matrix):
+        return -math.inf
+    return float(-np.sum(inverse(matrix) * scale) - 2 * divisors @ np.log(np.diag(np.linalg.cholesky(matrix))))

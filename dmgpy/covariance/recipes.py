@@ -1,0 +1,152 @@
+"""Recipes for the hyperparameters U and alpha, and empirical Bayes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from dmgpy.covariance import homogeneous
+from dmgpy.covariance.districts import District
+from dmgpy.covariance.estimators import check_choice
+from dmgpy.covariance.matrices import diagonal
+from dmgpy.errors import InputError, listing
+
+SCALES = ("diagonal", "trace", "identity", "zero")
+FAMILIES = ("alpha1", "alpha2", "star")
+EMPIRICAL = "empirical"
+LEAST_EXCESS, MOST_EXCESS = 1e-3, 1e4
+"""Empirical Bayes searches c this far above the least value that gives a proper prior."""
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """U and alpha, in the order of the graph's vertices, with the c and tau that gave them."""
+
+    scale: np.ndarray
+    alpha: np.ndarray
+    c: float
+    tau: float
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """U is tau times diag(S), (tr(S) / m) I, I or 0. alpha_i is c, 2 n_i + c or, for `star`, n_i + c.
+
+    `star` gives 2 n_i + c to the vertices in `shrink`: by default the quarter with most earlier neighbours. A tau or c
+    of None is chosen by maximising the marginal likelihood.
+    """
+
+    scale: str
+    tau: float | None
+    family: str
+    c: float | None
+    shrink: tuple | None = None
+
+    @classmethod
+    def parse(cls, scale: str | None = None, alpha: str = "alpha2:5", shrink: Sequence | None = None) -> Self:
+        """Read `NAME[:TAU]` and `FAMILY:C`, where a number may be `empirical`; alpha may be that or `reference`."""
+        if alpha == "reference":
+            if scale not in (None, "zero"):
+                raise InputError(f"the reference prior has the scale zero, not {scale}", "Leave the scale out")
+            scale, alpha = "zero", "alpha1:2"
+        alpha = f"alpha2:{EMPIRICAL}" if alpha == EMPIRICAL else alpha
+        family, _, c = alpha.partition(":")
+        if family not in FAMILIES or not c:
+            remedy = "Give alpha1:C, alpha2:C or star:C with a number for C, or reference, or empirical"
+            raise InputError(f"alpha is {alpha}", remedy)
+        name, _, tau = (scale or ("diagonal:empirical" if c == EMPIRICAL else "diagonal")).partition(":")
+        check_choice(name, SCALES, "scale")
+        if name == "zero" and EMPIRICAL in (tau, c):
+            cause = "empirical Bayes needs a marginal likelihood, and a prior with the scale zero is improper"
+            raise InputError(cause, "Choose another scale")
+        recipe = cls(name, _number(tau or "1", "scale"), family, _number(c, "alpha"), tuple(shrink) if shrink else None)
+        if recipe.tau == 0:
+            raise InputError(f"the scale is {scale}", "Give a positive multiple, or the scale zero")
+        return recipe
+
+    @property
+    def is_empirical(self) -> bool:
+        return self.tau is None or self.c is None
+
+    @property
+    def label(self) -> str:
+        tau, c = (EMPIRICAL if value is None else f"{value:g}" for value in (self.tau, self.c))
+        return f"{self.scale}{f':{tau}' * (tau != '1')}, {self.family}:{c}"
+
+    def hyperparameters(self, districts: Sequence[District], scatter: np.ndarray, n: float) -> Hyperparameters:
+        """For n rows with mean zero. Empirical Bayes needs a Hasse order; the others take a stack of scatters too."""
+        variances = diagonal(scatter) / n
+        flat = variances.mean(axis=-1, keepdims=True) if self.scale == "trace" else float(self.scale == "identity")
+        base = (variances if self.scale == "diagonal" else flat + 0 * variances)[..., None] * np.eye(scatter.shape[-1])
+        offsets = self._offsets(districts)
+        if self.tau is not None and self.c is not None:
+            return Hyperparameters(self.tau * base, offsets + self.c, self.c, self.tau)
+        return self._maximize(districts, scatter, n, base, offsets)
+
+    def _offsets(self, districts: Sequence[District]) -> np.ndarray:
+        """alpha - c."""
+        n_earlier, places = np.zeros(sum(map(len, districts))), {}
+        for district in districts:
+            n_earlier[district.places] = district.n_earlier
+            places |= dict(zip(district.names, district.places, strict=True))
+        if self.family != "star":
+            return n_earlier * 2 * (self.family == "alpha2")
+        if strangers := [name for name in self.shrink or () if name not in places]:
+            raise InputError(f"{listing(strangers)} cannot be shrunk", "Name variables of the graph")
+        quarter = np.argsort(n_earlier, kind="stable")[3 * len(n_earlier) // 4 :]
+        n_earlier[quarter if self.shrink is None else [places[name] for name in self.shrink]] *= 2
+        return n_earlier
+
+    def _maximize(
+        self, districts: Sequence[District], scatter: np.ndarray, n: float, base: np.ndarray, offsets: np.ndarray
+    ) -> Hyperparameters:
+        """Search in log(c - least) and log(tau / c), since tau and c grow together where the data is near the prior."""
+        from scipy.optimize import minimize
+
+        parts = [(one, one.block(base), one.block(scatter), offsets[one.places]) for one in districts]
+        least = 2 + max(float((one.n_earlier - offset).max()) for one, _, _, offset in parts)
+        if self.c is not None and self.c <= least:
+            cause = f"empirical Bayes needs a marginal likelihood, and the prior is improper at c = {self.c:g}"
+            raise InputError(cause, f"Give a c over {least:g}")
+        free = np.array([self.c is None, self.tau is None])
+        start = np.array([1.0, np.log(np.diag(scatter) / n / np.diag(base)).mean() - 1])
+        bounds = np.array([np.log([LEAST_EXCESS, MOST_EXCESS]), start[1] + np.array([-30, 30])])[free]
+
+        def values(point: np.ndarray) -> tuple[float, float]:
+            c = least + math.exp(point[0]) if self.c is None else self.c
+            return c, c * math.exp(point[-1]) if self.tau is None else self.tau
+
+        def objective(point: np.ndarray) -> float:
+            (c, tau), total = values(point), 0.0
+            for district, unit, data, offset in parts:
+                scales, alphas = np.array([tau * unit, tau * unit + data]), np.array([offset + c, offset + c + n])
+                try:
+                    total -= np.diff(homogeneous.log_normalizer(district, scales, alphas))[0]
+                except np.linalg.LinAlgError:  # U is lost in the rounding of a singular scatter
+                    return 1e300
+            return total
+
+        simplex = start[free] + np.eye(free.sum() + 1, free.sum())
+        options = {"xatol": 1e-6, "fatol": 1e-6, "initial_simplex": simplex}
+        point = minimize(objective, start[free], method="Nelder-Mead", bounds=bounds, options=options).x
+        (c, tau), warnings = values(point), []
+        if np.abs(point[:, None] - bounds).min() < 0.05:
+            warnings.append(
+                f"Empirical Bayes stopped at the edge of its range, with c = {c:.4g} and tau = {tau:.4g}: "
+                "the marginal likelihood was still rising."
+            )
+        return Hyperparameters(tau * base, offsets + c, c, tau, warnings)
+
+
+def _number(text: str, what: str) -> float | None:
+    if text == EMPIRICAL:
+        return None
+    try:
+        if 0 <= (value := float(text)) <= 1e100:
+            return value
+    except ValueError:
+        pass
+    raise InputError(f"the number in the {what} is {text}", f"Give a number that is 0 or more, or {EMPIRICAL}")

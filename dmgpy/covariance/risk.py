@@ -1,0 +1,239 @@
+"""Risk studies: the mean loss of estimators over data sets simulated from a known Sigma."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from dmgpy.covariance import estimators
+from dmgpy.covariance.districts import District, join, split
+from dmgpy.covariance.inputs import GraphLike, covariance_graph
+from dmgpy.covariance.matrices import as_symmetric, is_positive_definite
+from dmgpy.covariance.maxima import maximize
+from dmgpy.covariance.recipes import Recipe
+from dmgpy.covariance.sampler import DistrictSampler
+from dmgpy.covariance.wishart import decomposable_order, no_closed_form
+from dmgpy.data import CovarianceData, expand_columns
+from dmgpy.errors import InputError, listing
+from dmgpy.graphs import classes
+from dmgpy.sampling.chains import choose_seed
+from dmgpy.sampling.workers import workers
+
+SAMPLE, ML = "sample covariance", "maximum likelihood"
+SLIDES_SIGMA = ((1, 0.4, 0, 0.5), (0.4, 1, 0, 0.5), (0, 0, 1, 0.7), (0.5, 0.5, 0.7, 2))
+SLIDES_SIZES = (5, 7, 10, 20, 25, 30, 40)
+SLIDES_ALPHAS = ("alpha1:5", "alpha2:5", "alpha1:8", "alpha2:8", "alpha1:11", "alpha2:11")
+CELL_WORK, TASK_WORK = 5e8, 2e7
+"""For one estimator and sample size, in about nanoseconds: by default in all, and in each task."""
+MOST_RUNS = 1_000_000
+
+
+@dataclass
+class RiskStudy:
+    """`table` has a row for each estimator and n, with the `risk` and its `standard_error`.
+
+    `reduction` is the share of maximum likelihood's risk that is saved, on the same data sets, and `reduction_error`
+    is its standard error. The risk is NaN where there is no estimate, and infinite where it is known to be.
+    """
+
+    table: pd.DataFrame
+    loss: str
+    runs: int
+    seed: int
+    variables: list[str] = field(repr=False)
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = self.table.assign(infinite=np.isinf(self.table.risk)).reset_index().to_dict("records")
+        settings = {name: getattr(self, name) for name in ("loss", "runs", "seed", "variables")}
+        return {"command": "covariance simulate", **settings, "risks": rows, "warnings": self.warnings}
+
+
+def simulate(
+    sigma: ArrayLike | None = None,
+    graph: GraphLike | None = None,
+    *,
+    sizes: Sequence[int] | None = None,
+    scales: Sequence[str] | None = None,
+    alphas: Sequence[str] | None = None,
+    shrink: str | Sequence[str] | None = None,
+    loss: str = "squared",
+    runs: int | None = None,
+    sweeps: int = 1000,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> RiskStudy:
+    """The risks of the sample covariance, maximum likelihood and the Bayes estimator under each scale and alpha.
+
+    Each of `runs` data sets has n rows from N(0, sigma), whose mean is known. The graph is by default that of sigma's
+    zeros. Where there is no closed form, an estimate averages `sweeps` Gibbs sweeps. With no `sigma`, the defaults are
+    table 1 of Khare and Rajaratnam's slides; otherwise they are the prior of `fit`, and 10,000 runs or fewer.
+    """
+    estimators.check_choice(loss, estimators.BAYES_ESTIMATOR, "loss")
+    sizes = [] if sizes is None else list(sizes)
+    if sigma is None:
+        sigma, sizes = SLIDES_SIGMA, sizes or SLIDES_SIZES
+        scales, alphas = scales or ["trace"], alphas or SLIDES_ALPHAS
+    truth, graph, warnings = _truth(sigma, graph)
+    size, districts = len(graph), split(graph)
+    sizes = list(dict.fromkeys(sizes or [size // 2 + 3, size + 10, 2 * size + 20, 4 * size + 40]))
+    for name, count in [*(("a sample size", n) for n in sizes), ("the number of sweeps", sweeps)]:
+        if not (1 <= count <= 1e12 and count % 1 == 0):
+            raise InputError(f"{name} is {count}", "Give a whole number, 1 or more")
+    if runs is not None and not 2 <= runs <= MOST_RUNS:
+        raise InputError(f"the number of runs is {runs}", f"Give from 2 to {MOST_RUNS:,}")
+    recipes = _recipes(graph, scales, alphas, expand_columns(shrink, graph), warnings)
+    design = _Design(truth, districts, recipes, loss, sweeps)
+    runs = runs or int(np.clip(float(f"{CELL_WORK / design.cost:.1g}"), 20, 10_000))
+
+    seed, batch = choose_seed(seed), max(1, int(TASK_WORK / design.cost))
+    tasks = [(int(n), min(batch, runs - done), (seed, int(n), done)) for n in sizes for done in range(0, runs, batch)]
+    losses: dict[int, list[np.ndarray]] = {n: [] for n in sizes}
+    with workers(jobs, scheduler) as executor:
+        for done, future in enumerate([executor.submit(design.losses, *task) for task in tasks]):
+            losses[tasks[done][0]].append(future.result())
+            if progress:
+                progress(done + 1, len(tasks))
+    tables = {n: _summarize(design, n, np.concatenate(losses[n], axis=1)) for n in sizes}
+    table = pd.concat(tables, names=["n", "estimator"]).swaplevel().loc[design.labels]
+    for column, text in (
+        (table.risk.isna(), "Too few rows or too weak a prior leave no estimate for"),
+        (table.pop("heavy"), "The loss has such heavy tails that the risk and its standard error are rough for"),
+    ):
+        if cells := [f"{label} at n = {n}" for label, n in table.index[column]]:
+            warnings.append(f"{text} {listing(cells)}.")
+    return RiskStudy(table, loss, runs, seed, list(graph), warnings)
+
+
+def _truth(sigma: ArrayLike, graph: GraphLike | None) -> tuple[np.ndarray, nx.Graph, list[str]]:
+    if not isinstance(sigma, pd.DataFrame):
+        values = np.atleast_2d(np.asarray(sigma, dtype=float))
+        names = list(graph) if isinstance(graph, nx.Graph) else [f"X{k + 1}" for k in range(len(values))]
+        sigma = pd.DataFrame(as_symmetric(values, names, "Sigma"), names, names)
+    data = CovarianceData(sigma, len(sigma) + 1)
+    variables = covariance_graph(nx.from_pandas_adjacency(data.matrix != 0) if graph is None else graph, data)
+    truth, found = data.matrix.to_numpy(), variables.graph.bidirected
+    if not is_positive_definite(truth):
+        raise InputError("Sigma is not positive definite", "Check it for a slip")
+    if outside := np.count_nonzero(np.triu(truth, 1) * (nx.to_numpy_array(found) == 0)):
+        variables.warnings.append(f"Sigma is not zero at {outside:,} of the graph's missing edges: the model is wrong.")
+    return truth, found, variables.warnings
+
+
+def _recipes(
+    graph: nx.Graph, scales: Sequence[str] | None, alphas: Sequence[str] | None, shrink: list[str], warnings: list[str]
+) -> list[Recipe]:
+    if not (scales or alphas or classes.is_decomposable(graph)):
+        warnings.append("The graph is not decomposable, so it has no Wishart prior and no Bayes estimator here.")
+        return []
+    decomposable_order(graph)
+    pairs = ((scale, alpha) for alpha in alphas or ["alpha2:5"] for scale in scales or [None])
+    recipes = [Recipe.parse(None if alpha == "reference" else scale, alpha, shrink) for scale, alpha in pairs]
+    if any(recipe.is_empirical for recipe in recipes) and not classes.is_homogeneous(graph):
+        raise no_closed_form(graph, "empirical Bayes", "Give c, as in alpha2:5")
+    return list({recipe.label: recipe for recipe in recipes}.values())
+
+
+@dataclass
+class _Design:
+    truth: np.ndarray
+    districts: list[District]
+    recipes: list[Recipe]
+    loss: str
+    sweeps: int
+
+    @property
+    def labels(self) -> list[str]:
+        return [SAMPLE, ML, *(recipe.label for recipe in self.recipes)]
+
+    @property
+    def cost(self) -> float:
+        """The work for one estimate, in about nanoseconds, but counted: the same seed must give the same study."""
+        total = 30.0 * len(self.truth) ** 2 + len(self.truth) ** 3 / 10
+        for one in self.districts:
+            size, sweeps = len(one), self.sweeps + 250 if one.is_elimination else 100
+            if one.is_hasse:
+                total += sum(1000 + (len(below) + len(twins)) ** 3 / 3 for below, twins in one.twin_classes)
+            else:
+                total += 3e5 + sweeps * size * (200 + (size + one.n_later.sum() if one.is_elimination else size**2))
+        searches = any(recipe.is_empirical for recipe in self.recipes)
+        return 200 * (total + 1e5 * len(self.districts)) if searches else total
+
+    def losses(self, n: int, count: int, seed: tuple[int, ...]) -> np.ndarray:
+        """A row for each estimator and a column for each data set; NaN where there is no estimate."""
+        rng, size = np.random.default_rng(seed), len(self.truth)
+        rank = min(n, size)
+        bartlett = np.tril(rng.standard_normal((count, size, rank)), -1)
+        bartlett[:, range(rank), range(rank)] = np.sqrt(rng.chisquare(n - np.arange(rank), (count, rank)))
+        root = np.linalg.cholesky(self.truth) @ bartlett
+        scatters = root @ root.mT
+
+        def score(estimates: np.ndarray | None) -> np.ndarray:
+            return np.full(count, np.nan) if estimates is None else estimators.loss(self.loss, estimates, self.truth)
+
+        return np.array(
+            [
+                score(scatters / n if n >= size or self.loss == "squared" else None),
+                score(self._likeliest(scatters / n) if n >= max(map(len, self.districts)) else None),
+                *(score(self._bayes(recipe, scatters, n, rng)) for recipe in self.recipes),
+            ]
+        )
+
+    def _likeliest(self, samples: np.ndarray) -> np.ndarray:
+        def solve(district: District) -> np.ndarray:
+            ones, blocks = np.ones(len(district)), district.block(samples)
+            if district.is_hasse:
+                return maximize(district, blocks, ones)[0]
+            return np.array([maximize(district, block, ones, restarts=0)[0] for block in blocks])
+
+        return join(self.districts, [solve(district) for district in self.districts])
+
+    def _bayes(self, recipe: Recipe, scatters: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray | None:
+        if recipe.is_empirical and scatters.ndim == 3:
+            each = [self._bayes(recipe, scatter, n, rng) for scatter in scatters]
+            return None if any(estimate is None for estimate in each) else np.array(each)
+        estimator, blocks = estimators.BAYES_ESTIMATOR[self.loss], []
+        chosen = recipe.hyperparameters(self.districts, scatters, n)
+        for district in self.districts:
+            scales, alpha = district.block(chosen.scale + scatters), chosen.alpha[district.places] + n
+            too_few = recipe.scale == "zero" and n < len(district)
+            if too_few or (alpha <= district.n_earlier + (4 if estimator == "mean" else 2)).any():
+                return None
+            if district.is_hasse:
+                blocks.append(estimators.exact_average(district, scales, alpha, estimator))
+            else:
+                chains = (DistrictSampler(district, scale, alpha).sample(self.sweeps, rng) for scale in scales)
+                blocks.append(np.array([estimators.sampled_average(district, chain, estimator) for chain in chains]))
+        return join(self.districts, blocks)
+
+    @property
+    def inverted(self) -> int:
+        """The most parents that a vertex has which are not all joined, over homogeneous districts.
+
+        Maximum likelihood then involves the inverse of a Wishart matrix of that size k, so its squared error has a mean
+        only for n > k + 3, and a variance only for n > k + 7.
+        """
+        counts = (one.n_earlier[twins[0]] for one in self.districts if one.is_hasse for _, twins in one.twin_classes)
+        return int(max(counts, default=0))
+
+
+def _summarize(design: _Design, n: int, losses: np.ndarray) -> pd.DataFrame:
+    root = math.sqrt(losses.shape[1])
+    risk, error = losses.mean(axis=1), losses.std(axis=1, ddof=1) / root
+    # One run holds over half of the variance.
+    heavy = (np.square(losses - risk[:, None]).max(axis=1) > (error * root**2) ** 2 / 2) & (losses.shape[1] >= 200)
+    spare = n - design.inverted if design.loss == "squared" and design.inverted and np.isfinite(risk[1]) else math.inf
+    heavy[1] = spare > 3 and (heavy[1] or spare <= 7)
+    ratio = risk / risk[1] if spare > 3 else np.full_like(risk, np.nan)
+    ratio_error = (losses - ratio[:, None] * losses[1]).std(axis=1, ddof=1) / root / risk[1]
+    if spare <= 3:
+        risk[1], error[1] = math.inf, math.nan
+    columns = {"risk": risk, "standard_error": error, "reduction": 1 - ratio, "reduction_error": ratio_error}
+    return pd.DataFrame(columns | {"heavy": heavy}, design.labels)
