@@ -1,0 +1,23 @@
+"""Gaussian chain graphs: the network among responses under treatments, and the design of experiments to learn it."""
+
+from dmgpy.chain.designing import Design, design
+from dmgpy.chain.fitting import Fit, Mode, fit
+from dmgpy.chain.guess import Guess
+from dmgpy.chain.plan import Bound, bound
+from dmgpy.chain.priors import Prior
+from dmgpy.chain.study import Settings, Study, simulate
+
+__all__ = [
+    "Bound",
+    "Design",
+    "Fit",
+    "Guess",
+    "Mode",
+    "Prior",
+    "Settings",
+    "Study",
+    "bound",
+    "design",
+    "fit",
+    "simulate",
+]

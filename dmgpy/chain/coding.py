@@ -1,0 +1,128 @@
+"""From a table to predictors and responses: factors as 0/1 columns, and counts as log-ratios."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.categories import dummy_code
+from dmgpy.data import mostly_numbers, numeric_values, place, select_columns
+from dmgpy.errors import InputError, listing
+
+MOST_CODES = 12
+"""A column of so few values is a factor if a word recurs among its numbers. Other such words are slips."""
+
+
+@dataclass(frozen=True)
+class Coding:
+    """A table's predictor columns, the levels of those that are factors (the reference first), and others' ranges."""
+
+    columns: list[str]
+    factors: dict[str, list[str]] = field(default_factory=dict)
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, columns: list[str], factors: Sequence[str], guessed: Sequence[str]) -> "Coding":
+        """Text and pandas Categoricals are factors, and so are the numeric columns named in `factors`.
+
+        `guessed` names the predictors of a prior's guess. Its levels hold even where the table lacks some of them.
+        """
+        levels, ranges = {}, {}
+        for name, column in zip(columns, select_columns(frame, columns), strict=True):
+            stated = [label[len(name) + 1 : -1] for label in guessed if label.startswith(f"{name}[")]
+            if stated and name not in guessed:
+                others = sorted(set(_labels(frame, name)) - set(stated))
+                levels[name] = [others[0] if others else "(reference)", *stated]
+            elif name in factors or isinstance(column.dtype, pd.CategoricalDtype) or _is_text(column):
+                labels, dummies = _labels(frame, name), dummy_code(column.to_frame(name), name).to_numpy()
+                levels[name] = [labels[row] for row in (dummies.sum(axis=1).argmin(), *dummies.argmax(axis=0))]
+            else:
+                values = numeric_values(frame, [name], constant=True)
+                ranges[name] = float(values.min()), float(values.max())
+        return cls(columns, levels, ranges)
+
+    @property
+    def predictors(self) -> list[str]:
+        """The columns of X: a factor has one for each level but its reference."""
+        coded = {name: [f"{name}[{level}]" for level in levels[1:]] for name, levels in self.factors.items()}
+        return [predictor for name in self.columns for predictor in coded.get(name, [name])]
+
+    def matrix(self, frame: pd.DataFrame) -> np.ndarray:
+        """X, for any table that has these columns."""
+        parts = [np.empty((len(frame), 0))]
+        for name in self.columns:
+            if name not in self.factors:
+                parts.append(numeric_values(frame, [name], constant=True))
+                continue
+            labels, levels = _labels(frame, name), self.factors[name]
+            codes = pd.Index(levels).get_indexer(labels)
+            for row in np.flatnonzero(codes < 0)[:1]:
+                remedy = f"Its levels in the fit or the prior are {listing(levels)}"
+                raise InputError(f"{labels[row]} is no level of {name}", remedy, place(frame, row, name))
+            parts.append(codes[:, None] == np.arange(1, len(levels)))
+        return np.hstack(parts)
+
+
+def complete_rows(frame: pd.DataFrame, predictors: list[str]) -> tuple[pd.DataFrame, list[str]]:
+    """The rows that have every predictor, and a warning of the others. The model is conditional on the predictors, so
+    leaving those out biases nothing, unless a gap depends on the responses."""
+    gaps = np.array([column.isna() for column in select_columns(frame, predictors)], bool).reshape(
+        len(predictors), len(frame)
+    )
+    lacking, dropped = listing(np.array(predictors)[gaps.any(axis=1)]), gaps.any(axis=0)
+    if dropped.all():
+        cause = f"every row lacks one of {lacking}" if len(frame) else "the table has no rows"
+        raise InputError(cause, "Give rows that have every predictor", place(frame))
+    if not dropped.any():
+        return frame, []
+    where = f"{place(frame).source}, {frame.index.name or 'row'} {listing(frame.index[dropped])}"
+    return frame[~dropped], [f"Rows that lack {lacking} are left out: {dropped.sum():,} of {len(frame):,} ({where})."]
+
+
+def _is_text(column: pd.Series) -> bool:
+    if not mostly_numbers(column):
+        return True
+    if pd.api.types.is_numeric_dtype(column) or len(counts := column.value_counts()) > MOST_CODES:
+        return False
+    return any(count > 1 and not mostly_numbers(pd.Series([cell])) for cell, count in counts.items())
+
+
+def _labels(frame: pd.DataFrame, name: str) -> list[str]:
+    (column,) = select_columns(frame, [name])
+    for row in np.flatnonzero(column.isna())[:1]:
+        raise InputError("the cell is missing", "Fill it in, or remove the row", place(frame, row, name))
+    return [f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in column.tolist()]
+
+
+def log_ratios(
+    frame: pd.DataFrame, responses: list[str], reference: str, pseudocount: float | None
+) -> tuple[np.ndarray, float]:
+    """log((y + a) / (reference + a)) for each response y, and the pseudocount a.
+
+    By default a is 0.5 for whole numbers. For others, such as proportions, it is half the least positive value if
+    there are zeros, and otherwise 0.
+    """
+    names = [*responses, reference]
+    values = numeric_values(frame, names, constant=True)
+    for row, column in np.argwhere(values < 0)[:1]:
+        cause = f"{values[row, column]:g} is negative, so it has no log-ratio"
+        raise InputError(
+            cause, "Give counts or proportions, or leave out --log-ratio", place(frame, row, names[column])
+        )
+    if pseudocount is None:
+        whole = (values % 1 == 0).all()
+        pseudocount = 0.5 if whole else 0.0 if values.all() else float(values[values > 0].min()) / 2
+    if not 0 <= pseudocount < 1e100:
+        raise InputError(f"the pseudocount is {pseudocount:g}", "Give 0 or more")
+    for row, column in np.argwhere(values + pseudocount == 0)[:1]:
+        raise InputError("0 has no logarithm", "Give a pseudocount above 0", place(frame, row, names[column]))
+    logs = np.log(values + pseudocount)
+    return logs[:, :-1] - logs[:, -1:], pseudocount
+
+
+def count_warnings(values: np.ndarray) -> list[str]:
+    """A warning when most responses are whole numbers that reach 0 or pass a rating scale's 10."""
+    counts = ((values >= 0) & (values % 1 == 0)).all(axis=0) & ((values.min(axis=0) == 0) | (values.max(axis=0) > 10))
+    advice = "The model is Gaussian: give --log-ratio REFERENCE, or transform them first."
+    return [f"The responses look like raw counts. {advice}"] if counts.mean() > 0.5 else []

@@ -1,0 +1,269 @@
+"""Fitting a chain graph to a table: the mode, the Laplace precision and exact draws."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.chain.coding import Coding, complete_rows, count_warnings, log_ratios
+from dmgpy.chain.guess import Guess
+from dmgpy.chain.independent import MOST_UNKNOWNS_ITERATED, IndependentPosterior, check_size
+from dmgpy.chain.labelled import solvable
+from dmgpy.chain.laplace import CRITERIA, Criterion, Laplace, laplace
+from dmgpy.chain.model import MOST_COLUMNS, ConjugatePosterior, Hyperparameters, Regression
+from dmgpy.chain.parameters import Parameters, precision_names
+from dmgpy.chain.priors import Prior, Scales, hyperparameters
+from dmgpy.chain.samplers import ConjugateSampler, IndependentSampler
+from dmgpy.data import collinear_columns, column_names, expand_columns, numeric_values, place
+from dmgpy.errors import InputError, listing
+from dmgpy.sampling.chains import Progress, Run, RunLength, run_chains
+from dmgpy.sampling.diagnostics import Diagnostics, summarize
+from dmgpy.sampling.workers import workers
+from dmgpy.syntax.statements import INTERCEPT
+
+MOST_QUANTITIES = 32_000
+"""The limit on the quantities in a draw: about 100 predictors and 100 responses."""
+MOST_FOR_LAPLACE_MATRIX = 100
+LEAST_FOR_THREADS = 400
+"""With fewer unknowns the independent sampler's time goes to Python, and threads only wait on each other."""
+
+Columns = str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class Mode:
+    """The joint mode of the network and the direct effects, and what follows from it."""
+
+    precision: pd.DataFrame
+    partial_correlations: pd.DataFrame
+    direct_effects: pd.DataFrame
+    marginal_effects: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A chain graph's posterior. `marginal_mode` is Omega's own mode, which the independent prior lacks."""
+
+    n: int
+    coding: Coding
+    parameters: Parameters
+    prior: Hyperparameters
+    pseudocount: float | None
+    map: Mode
+    marginal_mode: pd.DataFrame | None
+    laplace: Laplace
+    run: Run | None
+    warnings: list[str]
+
+    @property
+    def independent_draws(self) -> bool:
+        return isinstance(self._run.diagnostics, _IndependentDraws)
+
+    @property
+    def converged(self) -> bool | None:
+        return self.independent_draws or self._run.converged
+
+    @cached_property
+    def draws(self) -> pd.DataFrame:
+        """A row per draw: `chain`, then columns such as "a -- b", "a -- b (partial)", "x -> a", "x -> a (marginal)"."""
+        n_chains, n_draws, width = self._run.draws.shape
+        frame = pd.DataFrame(self._run.draws.reshape(-1, width), columns=self.parameters.names)
+        frame.insert(0, "chain", np.repeat(np.arange(1, n_chains + 1), n_draws))
+        return frame
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        return summarize(self._run.diagnostics, self.parameters.names, level)
+
+    def criteria(self) -> dict[Criterion, float]:
+        """The design criteria of the rows that were fitted, at the mode."""
+        return {criterion: self.laplace.value(criterion) for criterion in CRITERIA}
+
+    def laplace_sd(self) -> pd.DataFrame:
+        """Laplace standard deviations of Omega's entries. They run low with few rows: take intervals from the draws."""
+        return pd.DataFrame(np.sqrt(self.laplace.variances()), self.parameters.responses, self.parameters.responses)
+
+    def laplace_precision(self) -> pd.DataFrame:
+        """The Laplace precision of Omega's distinct entries at the mode, with the effects integrated out."""
+        if (k := len(self.parameters.responses)) > MOST_FOR_LAPLACE_MATRIX:
+            cause = f"the Laplace precision is written out for {MOST_FOR_LAPLACE_MATRIX} responses at most, not {k}"
+            raise InputError(cause, "Use its criteria and standard deviations, which need no such matrix")
+        names = precision_names(self.parameters.responses)
+        return pd.DataFrame(self.laplace.matrix(), names, names)
+
+    def guess(self, prior: Prior | None = None) -> Guess:
+        """This fit as the guess for a design. Whatever `prior` states takes the place of the fit's."""
+        return Guess.from_draws(self.draws, self.coding, self.parameters.responses, self.parameters.intercept, prior)
+
+    @property
+    def _run(self) -> Run:
+        if self.run is None:
+            raise InputError("the fit has no draws", "Fit again without sample=False")
+        return self.run
+
+
+def fit(
+    frame: pd.DataFrame,
+    predictors: Columns,
+    responses: Columns,
+    prior: Prior | None = None,
+    *,
+    intercept: bool = True,
+    factors: Columns = (),
+    log_ratio: str | None = None,
+    pseudocount: float | None = None,
+    sample: bool = True,
+    ess: float = 1000,
+    chains: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Fit:
+    """Fit y ~ N(Sigma B' x, Sigma). Columns are given as a list, or as text such as "a,b" or "y1:y9".
+
+    The prior is a weak Normal-Wishart unless stated. Text columns, and those in `factors`, are coded as factors.
+    With `log_ratio`, the responses are taken as log-ratios to that column. Where Omega's posterior is a Wishart,
+    each chain has `ess` independent draws; otherwise the chains run until they converge.
+    """
+    prior, length = (prior or Prior()).settled("wishart"), RunLength(chains=chains, ess=ess)
+    frame, warnings = complete_rows(frame, expand_columns(predictors, column_names(frame)))
+    coding, responses, reference = _roles(frame, predictors, responses, factors, log_ratio, prior)
+    names, k = [INTERCEPT] * intercept + coding.predictors, len(responses)
+    if sample and prior.kind == "independent":
+        check_size(len(names), k, MOST_UNKNOWNS_ITERATED)
+    if sample and (size := k * k + 2 * k * len(names)) > MOST_QUANTITIES:
+        cause = f"a draw would hold {size:,} quantities, and the limit is {MOST_QUANTITIES:,}"
+        raise InputError(cause, "Use fewer columns, or --mode-only")
+    if reference is not None:
+        y, pseudocount = log_ratios(frame, responses, reference, pseudocount)
+    elif pseudocount is not None:
+        raise InputError("a pseudocount is given without --log-ratio", "Name the reference column, or leave it out")
+    else:
+        y = numeric_values(frame, responses)
+        warnings += count_warnings(y)
+
+    with solvable():
+        x = coding.matrix(frame)
+        x_origin, y_origin = (_centre(values) * intercept for values in (x, y))
+        x, y = np.hstack([np.ones((len(x), int(intercept))), x - x_origin]), y - y_origin
+        parameters = Parameters(names, responses, np.append([0.0] * intercept, x_origin), y_origin)
+        data = Regression.of_rows(x, y)
+        warnings += _check_data(frame, data, parameters, prior, (y * y).sum(axis=0))
+        numbers, weight, more = hyperparameters(prior, names, responses, Scales.of(data), data.n, data.rank)
+        posterior: IndependentPosterior | ConjugatePosterior
+        if numbers.kind == "independent":
+            posterior, marginal_mode = IndependentPosterior(numbers, data, numbers.curvature(data.n)), None
+        else:
+            posterior = ConjugatePosterior.of(numbers, data)
+            marginal_mode = pd.DataFrame(posterior.marginal_mode, responses, responses)
+        mode, local = _mode(parameters, *posterior.mode), laplace(numbers, *posterior.mode, data.gram, data.n)
+        run = _sample(posterior, parameters, length, seed, jobs, scheduler, progress) if sample else None
+    if weight > 1 and (prior.df is None or prior.phi is None):
+        warnings.append(
+            f"{data.n} rows are few for {k} responses and {len(names)} predictors, so the prior weighs as much as"
+            f" {weight:.0f} rows with no network among the responses."
+        )
+    warnings += more + (run.warnings if run else [])
+    return Fit(data.n, coding, parameters, numbers, pseudocount, mode, marginal_mode, local, run, warnings)
+
+
+def _roles(
+    frame: pd.DataFrame, predictors: Columns, responses: Columns, factors: Columns, log_ratio: str | None, prior: Prior
+) -> tuple[Coding, list[str], str | None]:
+    """The predictors' coding, the responses, and the reference of their log-ratios."""
+    predictors, responses, factors, references = (
+        expand_columns(names, column_names(frame)) for names in (predictors, responses, factors, log_ratio)
+    )
+    if len(references) > 1:
+        raise InputError(f"the log-ratios have {len(references)} references", "Name one column")
+    if both := [name for name in predictors if name in responses + references]:
+        raise InputError(f"{listing(both)} would be both predictor and response", "Give each column one role")
+    if strays := [name for name in factors if name not in predictors]:
+        raise InputError(f"only a predictor can be a factor, and {listing(strays)} is none", "Add it to the predictors")
+    responses = [name for name in responses if name not in references]
+    guesses = [guess for guess in (prior.direct_effects, prior.marginal_effects) if guess is not None]
+    coding = Coding.of(frame, predictors, factors, column_names(guesses[0].T) if guesses else [])
+    for role, names in (("predictors", coding.predictors), ("responses", responses)):
+        if not 1 <= len(names) <= MOST_COLUMNS:
+            raise InputError(f"there are {len(names):,} {role}", f"Name 1 to {MOST_COLUMNS:,} with --{role}")
+    variables = pd.Index([INTERCEPT, *coding.predictors, *responses])
+    for name in variables[variables.duplicated()][:1]:
+        raise InputError(
+            f"{name} is the name of a column, and of the intercept or a factor's level", "Rename the column"
+        )
+    return coding, responses, next(iter(references), None)
+
+
+def _centre(values: np.ndarray) -> np.ndarray:
+    """Column means, which are exact for a constant column."""
+    return values[0] + (values - values[0]).mean(axis=0)
+
+
+def _check_data(
+    frame: pd.DataFrame, data: Regression, parameters: Parameters, prior: Prior, totals: np.ndarray
+) -> list[str]:
+    """Refuse data that leaves no posterior, and warn of effects that only a vague prior tells apart."""
+    (p, k), where, warnings = data.slopes.shape, place(frame), []
+    counted = f"{p} predictors" + " (with the intercept)" * parameters.intercept
+    if prior.kind == "flat" and data.n < p + k:
+        cause = f"{data.n} rows are too few for the flat prior, which needs {p + k} for {counted} and {k} responses"
+        raise InputError(cause, "Add rows, or use --prior wishart", where)
+    if not prior.states_spread and (tied := collinear_columns(data.gram, parameters.predictors)):
+        cause = f"the predictors {listing(tied)} are collinear" if tied[1:] else f"the predictor {tied[0]} is constant"
+        if prior.kind == "flat":
+            raise InputError(f"{cause}, which the flat prior cannot resolve", f"Leave out {tied[-1]}", where)
+        warnings.append(f"T{cause[1:]}, so the data cannot tell the effects apart, and their intervals are very wide.")
+    spare = data.n - data.rank
+    unexplained = data.scatter.diagonal() if spare else totals
+    for j in np.flatnonzero(unexplained <= 1e-22 * totals)[:1]:
+        cause = f"the response {parameters.responses[j]} is constant, or an exact function of the predictors"
+        raise InputError(cause, "Leave it out", where)
+    if spare >= k and (tied := collinear_columns(data.scatter, parameters.responses)):
+        remedy = "Leave one out or, if they are shares of a whole, give --log-ratio"
+        raise InputError(f"the responses {listing(tied)} are collinear, given the predictors", remedy, where)
+    return warnings
+
+
+def _mode(parameters: Parameters, omega: np.ndarray, effects: np.ndarray) -> Mode:
+    roots, responses = np.sqrt(omega.diagonal()), parameters.responses
+    partial = np.where(np.eye(len(omega)), 1, -omega / roots / roots[:, None])
+    squares = (pd.DataFrame(matrix, responses, responses) for matrix in (omega, partial))
+    tables = (pd.DataFrame(matrix, parameters.predictors, responses) for matrix in parameters.restore(omega, effects))
+    return Mode(*squares, *tables)
+
+
+class _IndependentDraws(Diagnostics):
+    """Diagnostics that need no estimating: each independent draw counts as one, and there is no R-hat."""
+
+    def __init__(self, draws: np.ndarray) -> None:
+        super().__init__(draws)
+        count = draws.shape[0] * draws.shape[1]
+        self.rhat = np.full(len(self.sd), np.nan)
+        self.ess_bulk = self.ess_tail = np.full(len(self.sd), float(count))
+        self.mcse = self.sd / math.sqrt(count)
+
+
+def _sample(
+    posterior: IndependentPosterior | ConjugatePosterior,
+    parameters: Parameters,
+    length: RunLength,
+    seed: int | None,
+    jobs: int | None,
+    scheduler: str | None,
+    progress: Callable[[Progress], None] | None,
+) -> Run:
+    sampler: IndependentSampler | ConjugateSampler
+    if isinstance(posterior, IndependentPosterior):
+        sampler = IndependentSampler(posterior, parameters)
+        if jobs is None and len(sampler.root) < LEAST_FOR_THREADS:
+            jobs = 1
+    else:
+        sampler = ConjugateSampler(posterior, parameters)
+    if sampler.independent:
+        length = RunLength(math.ceil(length.ess), chains=length.n_chains)
+    with workers(jobs, scheduler) as executor:
+        run = run_chains(sampler, length, executor, seed, progress)
+    return replace(run, diagnostics=_IndependentDraws(run.draws)) if sampler.independent else run

@@ -1,0 +1,101 @@
+"""What a design loses when the guessed effects are wrong, by simulating the experiment and fitting it."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.chain.independent import IndependentPosterior
+from dmgpy.chain.matrices import cholesky, inverse_root, unvec
+from dmgpy.chain.mgig import stein_loss
+from dmgpy.chain.model import ConjugatePosterior, Hyperparameters, Regression
+from dmgpy.chain.plan import Plan
+
+SCENARIOS = (
+    "as guessed",
+    "off by the stated uncertainty",
+    "off by 3 times that",
+    "off by 30% of a typical effect",
+    "half as large",
+)
+
+
+def usual_repetitions(plan: Plan) -> int:
+    """Fewer for large problems, where each costs more and varies less."""
+    p, k = plan.analysis.mean.shape
+    if plan.analysis.kind == "independent":
+        return int(np.clip(3000 // (p * k + k * k // 2), 3, 60))
+    return int(np.clip(2e7 // ((p + k) ** 2 * (plan.problem.n + p + k) // 20 + 1), 5, 200))
+
+
+def simulated_losses(
+    plan: Plan, rows: np.ndarray, rngs: list[np.random.Generator], executor: Executor
+) -> Iterator[np.ndarray]:
+    """For each generator, the Stein losses by scenario: with these rows, and with no experiment."""
+    return executor.map(partial(_losses, plan, rows), rngs)
+
+
+def loss_table(losses: np.ndarray) -> pd.DataFrame:
+    """Mean losses, and `change`, the design's over no experiment's less 1, with their standard errors."""
+    root = math.sqrt(len(losses))
+    design, none = losses[:, :, 0], losses[:, :, 1]
+    ratio = design.mean(axis=0) / none.mean(axis=0)
+    columns = {
+        "design": design.mean(axis=0),
+        "design_mcse": design.std(axis=0, ddof=1) / root,
+        "no_experiment": none.mean(axis=0),
+        "no_experiment_mcse": none.std(axis=0, ddof=1) / root,
+        "change": ratio - 1,
+        "change_mcse": (design - ratio * none).std(axis=0, ddof=1) / root / none.mean(axis=0),
+    }
+    return pd.DataFrame(columns, index=list(SCENARIOS))
+
+
+def _losses(plan: Plan, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """All scenarios share their noise, so that their differences are precise."""
+    problem = plan.problem
+    root = inverse_root(cholesky(problem.omega))
+    noise = rng.standard_normal((problem.n, len(root)))
+
+    def loss(new: np.ndarray, effects: np.ndarray) -> float:
+        x = np.vstack([problem.existing, new])
+        data = Regression.of_rows(x, (x @ effects @ root + noise) @ root.T)
+        return stein_loss(problem.omega, _estimate(plan.analysis, data))
+
+    truths, untreated = _truths(plan, rows, rng), np.tile(plan.untreated, (problem.runs, 1))
+    matter = truths if len(problem.existing) else truths[:1]  # with no treatment at all, the effects do not show
+    losses = np.empty((len(truths), 2))
+    losses[:, 0], losses[:, 1] = [loss(rows, b) for b in truths], [loss(untreated, b) for b in matter]
+    return losses
+
+
+def _truths(plan: Plan, rows: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """True direct effects for each scenario. A typical effect is the root mean square, in standard units."""
+    doubt, omega, first = plan.doubt, plan.problem.omega, int(plan.intercept)
+    guess, (p, k) = doubt.mean, doubt.mean.shape
+    stated, careless = np.zeros((2, p, k))
+    if doubt.free is None:
+        root = inverse_root(cholesky(doubt.precision[first:, first:]))
+        stated[first:] = root @ rng.standard_normal((p - first, k)) @ cholesky(omega).T
+    else:
+        inner, entries = doubt.free % p >= first, np.zeros(p * k)
+        root = inverse_root(cholesky(doubt.precision[inner][:, inner]))
+        entries[doubt.free[inner]] = root @ rng.standard_normal(len(root))
+        stated = unvec(entries, k)
+    x = np.vstack([plan.problem.existing, rows])[:, first:]
+    spreads = np.ptp(x, axis=0) / 2 if plan.intercept else np.abs(x).max(axis=0)
+    units = spreads[:, None] / np.sqrt(omega.diagonal())
+    typical = np.sqrt(np.mean((guess[first:] * units) ** 2))
+    np.divide(0.3 * typical * rng.standard_normal(units.shape), units, out=careless[first:], where=units > 0)
+    return [guess, guess + stated, guess + 3 * stated, guess + careless, guess / 2]
+
+
+def _estimate(prior: Hyperparameters, data: Regression) -> np.ndarray:
+    """Close to the posterior mean of Omega, which is the estimate that this loss favours."""
+    if prior.kind == "independent":
+        return IndependentPosterior(prior, data, prior.curvature(data.n)).middle().mode[0]
+    law = ConjugatePosterior.of(prior, data).law
+    return law.peak(law.nu)

@@ -1,0 +1,77 @@
+"""The quantities in a draw: their names, their columns in a log, and their values in the data's own origin."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dmgpy.chain.matrices import pairs, vech
+from dmgpy.syntax.statements import INTERCEPT
+
+
+def effect_names(predictors: list[str], responses: list[str]) -> list[str]:
+    """The direct effects' names, in the order of vec B."""
+    return [f"{x} -> {y}" for y in responses for x in predictors]
+
+
+def precision_names(responses: list[str]) -> list[str]:
+    """The precision entries' names, in the order of vech Omega."""
+    return [f"{responses[i]} -- {responses[j]}" for i, j in zip(*pairs(len(responses)), strict=True)]
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """With an intercept, which is the first predictor, the model is fitted to X - `x_origin` and Y - `y_origin`."""
+
+    predictors: list[str]
+    responses: list[str]
+    x_origin: np.ndarray
+    y_origin: np.ndarray
+
+    @property
+    def intercept(self) -> bool:
+        return self.predictors[0] == INTERCEPT
+
+    @cached_property
+    def terms(self) -> dict[str, tuple[str, str, str]]:
+        """Each name's (left, letter, right): P precision, R partial correlation, D direct and M marginal effect."""
+        k, y = len(self.responses), self.responses
+        entries = [(y[i], y[j]) for i, j in zip(*pairs(k), strict=True)]
+        effects = [(x, response) for response in y for x in self.predictors]
+        return {
+            **{f"{a} -- {b}": (a, "P", b) for a, b in entries},
+            **{f"{a} -- {b} (partial)": (a, "R", b) for a, b in entries if a != b},
+            **{f"{a} -> {b}": (a, "D", b) for a, b in effects},
+            **{f"{a} -> {b} (marginal)": (a, "M", b) for a, b in effects},
+        }
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.terms)
+
+    @property
+    def variables(self) -> list[str]:
+        return [*self.predictors[self.intercept :], *self.responses]
+
+    @property
+    def columns(self) -> list[str]:
+        """The names in a log, such as 4.P.5, with `variables` numbered from 1. An intercept has no number: .D.4."""
+        numbers = {INTERCEPT: ""} | {name: str(number) for number, name in enumerate(self.variables, 1)}
+        return [f"{numbers[left]}.{letter}.{numbers[right]}" for left, letter, right in self.terms.values()]
+
+    def restore(self, omega: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Direct and marginal effects about the data's own origin, for one draw or a stack of them."""
+        direct, marginal = effects.copy(), np.linalg.solve(omega, effects.mT).mT
+        if self.intercept:
+            direct[..., 0, :] += self.y_origin @ omega - self.x_origin @ direct
+            marginal[..., 0, :] += self.y_origin - self.x_origin @ marginal
+        return direct, marginal
+
+    def rows(self, omegas: np.ndarray, effects: np.ndarray) -> np.ndarray:
+        """A row for each draw, in the order of `names`."""
+        i, j = pairs(len(self.responses))
+        entries, roots = vech(omegas), np.sqrt(omegas.diagonal(axis1=1, axis2=2))
+        partial = -(entries / roots[:, i] / roots[:, j])[:, i != j]
+        return np.hstack(
+            [entries, partial, *(part.mT.reshape(len(omegas), -1) for part in self.restore(omegas, effects))]
+        )

@@ -1,0 +1,176 @@
+"""A guess and a number of runs, turned into a design problem; and what any design can gain on it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.chain.coding import Coding, complete_rows
+from dmgpy.chain.guess import Guess
+from dmgpy.chain.labelled import definite, solvable
+from dmgpy.chain.model import MOST_COLUMNS, Hyperparameters
+from dmgpy.chain.priors import Prior, Scales, hyperparameters
+from dmgpy.chain.problem import Problem
+from dmgpy.data import ROW_NAMES, column_names
+from dmgpy.errors import InputError
+from dmgpy.syntax.statements import INTERCEPT
+
+MOST_RUNS = 10**9
+FORGOTTEN = 1e-8
+"""The share of a pilot's precision that is kept, as a vague prior, when the pilot's own rows will be fitted."""
+_NO_DESIGN_HELPS = (
+    "Under the {} prior no design helps: the network is known as well after any experiment as after as many runs with"
+    " no treatment, so only more runs, or prior knowledge of the direct effects, can gain anything."
+)
+_PILOT_NOTE = (
+    "The gain comes from taking the pilot's effects as the prior of a fit to the new runs alone. If the pilot has the"
+    " same network, one fit to all the rows gains as much with any design; only outside knowledge, such as --zero, adds"
+    " to that. Never use the pilot both as prior and as data."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """With an intercept, the rows of `problem` are a 1 and then the predictors less `origin`.
+
+    `analysis` is the prior that `fit` would use, and `doubt` the one that says how far off the guess may be.
+    """
+
+    problem: Problem
+    analysis: Hyperparameters
+    doubt: Hyperparameters
+    coding: Coding
+    responses: list[str]
+    intercept: bool
+    origin: np.ndarray
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, guess: Guess, coding: Coding, runs: int, existing: pd.DataFrame | None, middle: np.ndarray) -> "Plan":
+        """`middle` is a point near the new rows, about which an intercept is taken when no rows exist yet."""
+        if not 1 <= runs <= MOST_RUNS:
+            raise InputError(f"the number of runs is {runs:,}", f"Give 1 to {MOST_RUNS:,}")
+        prior, responses = _effective_prior(guess.prior), column_names(guess.precision)
+        predictors, k = [INTERCEPT] * guess.intercept + coding.predictors, len(responses)
+        if not 1 <= k <= MOST_COLUMNS or len(predictors) > MOST_COLUMNS:
+            cause = f"the guess has {len(predictors):,} predictors and {k:,} responses"
+            raise InputError(cause, f"Give 1 to {MOST_COLUMNS:,} of each")
+        omega = definite(guess.precision, list(dict.fromkeys(responses)), "the precision matrix")
+        old, warnings = np.empty((0, len(middle))), list(guess.warnings)
+        if existing is not None:
+            existing, dropped = complete_rows(existing, coding.columns)
+            old, warnings = coding.matrix(existing), warnings + dropped
+        origin = (old.mean(axis=0) if len(old) else middle) * guess.intercept
+        n, scales = runs + len(old), Scales(omega, np.ones(len(predictors)), 1.0)
+
+        doubt, _, doubts = hyperparameters(prior, predictors, responses, scales, n, len(predictors))
+        analysis = doubt
+        if guess.from_pilot and existing is not None:
+            weak = replace(prior, direct_effects=None, effect_scale=None, effect_covariance=None)
+            analysis = _without_pilot(
+                doubt, hyperparameters(weak, predictors, responses, scales, n, len(predictors))[0]
+            )
+        elif guess.from_pilot:
+            warnings.append(_PILOT_NOTE)
+        papers_df = max(2 * k + 2 if prior.kind == "wishart" else k + 1, doubt.df)
+        design_prior = replace(analysis, df=papers_df if prior.df is None else prior.df)
+        problem = Problem(design_prior, omega, runs, _shifted(old, origin, guess.intercept))
+        return cls(problem, analysis, doubt, coding, responses, guess.intercept, origin, warnings + doubts)
+
+    @property
+    def helps(self) -> bool:
+        return self.problem.prior.kind in ("mgig", "independent")
+
+    def rows(self, x: np.ndarray) -> np.ndarray:
+        return _shifted(x, self.origin, self.intercept)
+
+    @property
+    def untreated(self) -> np.ndarray:
+        """The row of "no experiment": X = 0 or, with an intercept, the existing rows' mean."""
+        return self.rows(self.origin[None])[0]
+
+    def criteria(self, rows: np.ndarray | None) -> pd.DataFrame:
+        """Each criterion with no experiment, with these rows if any, and at the information bound."""
+        problem, k = self.problem, len(self.responses)
+        grams = {"no experiment": problem.runs * np.outer(self.untreated, self.untreated)}
+        if rows is not None:
+            grams["design"] = rows.T @ rows
+        values = {name: problem.criteria(gram) for name, gram in grams.items()} | {"bound": problem.bound()}
+        table = pd.DataFrame.from_dict(values, orient="index")
+        return table.assign(D_factor=np.exp((table["D"] - values["no experiment"]["D"]) / (k * (k + 1) / 2)))
+
+    def verdict(self, criteria: pd.DataFrame) -> str:
+        """One sentence on what an experiment can gain."""
+        if not self.helps:
+            return _NO_DESIGN_HELPS.format("flat" if self.problem.prior.kind == "flat" else "Normal-Wishart")
+        cuts = (1 - criteria["S"] / criteria["S"].iloc[0]).clip(lower=0)
+        sentence = f"Against {self.problem.runs:,} runs with no treatment, no design can cut the expected Stein loss"
+        sentence += f" of the network by more than {cuts['bound']:.1%}"
+        return sentence + (f", and this one cuts it by {cuts['design']:.1%}." if "design" in cuts else ".")
+
+
+@dataclass(frozen=True)
+class Bound:
+    """`criteria` has the rows "no experiment", "design" (if one is given) and "bound", all for `n` rows in all.
+
+    Its columns are S, D, A, E and D_factor = exp((D - D with no experiment) / (k (k+1)/2)).
+    """
+
+    kind: str
+    n: int
+    criteria: pd.DataFrame
+    verdict: str
+    warnings: list[str]
+
+
+def bound(
+    guess: Guess, design: pd.DataFrame | None = None, *, runs: int | None = None, existing: pd.DataFrame | None = None
+) -> Bound:
+    """What `design`, a row per run, or any design of so many `runs`, can gain when added to the `existing` runs."""
+    if design is not None and runs not in (None, len(design)):
+        raise InputError(f"the design has {len(design)} runs, not {runs}", "Leave out --runs")
+    if design is None and runs is None:
+        raise InputError("the size of the experiment is not given", "Give --runs or --design")
+    with solvable():
+        coding = coding_of(guess, design)
+        x = np.zeros((1, len(coding.predictors))) if design is None else coding.matrix(design)
+        plan = Plan.of(guess, coding, len(x) if runs is None else runs, existing, x.mean(axis=0))
+        criteria = plan.criteria(None if design is None else plan.rows(x))
+    return Bound(plan.problem.prior.kind, plan.problem.n, criteria, plan.verdict(criteria), plan.warnings)
+
+
+def coding_of(guess: Guess, table: pd.DataFrame | None) -> Coding:
+    """The fit's predictors; else the rows of the guessed effects; else, with no guess, the table's columns."""
+    if guess.coding is not None:
+        return guess.coding
+    if guess.prior.direct_effects is None:
+        return Coding([] if table is None else [name for name in column_names(table) if name != ROW_NAMES])
+    names = list(dict.fromkeys(column_names(guess.prior.direct_effects.T)))
+    if INTERCEPT in names:
+        raise InputError(f"the guessed effects have a row {INTERCEPT}", "Remove it, and give --intercept")
+    return Coding(names)
+
+
+def _effective_prior(prior: Prior) -> Prior:
+    """The settled prior. Under the flat and Wishart priors nothing about the effects matters, so it is dropped."""
+    if prior.kind in ("flat", "wishart"):
+        return Prior(prior.kind, df=prior.df).settled("wishart")
+    prior = prior.settled("mgig")
+    if prior.direct_effects is None:
+        raise InputError("there is no guess of the direct effects", "Give --direct-effects or --from-fit")
+    return prior
+
+
+def _without_pilot(prior: Hyperparameters, weak: Hyperparameters) -> Hyperparameters:
+    """The runs that exist are the pilot's, and count as rows. So the prior keeps only the effects known exactly."""
+    if prior.free is None or len(prior.free) == prior.mean.size:
+        cause = "no design helps when the pilot's own runs are added to and nothing else is known of the direct effects"
+        remedy = (
+            "State outside knowledge with --zero, or with --direct-effects and its uncertainty; or leave out --existing"
+        )
+        raise InputError(cause, remedy)
+    return replace(prior, df=weak.df, phi=weak.phi, precision=prior.precision * FORGOTTEN)
+
+
+def _shifted(x: np.ndarray, origin: np.ndarray, intercept: bool) -> np.ndarray:
+    return np.hstack([np.ones((len(x), int(intercept))), x - origin])
