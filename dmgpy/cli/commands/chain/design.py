@@ -1,0 +1,136 @@
+"""`dmgpy chain design`."""
+
+import math
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from dmgpy.cli import options, screen
+from dmgpy.cli.commands.chain import options as stated
+from dmgpy.cli.commands.chain.bound import criteria_table
+from dmgpy.errors import InputError
+
+if TYPE_CHECKING:
+    from dmgpy.chain import Design
+
+
+class Criterion(StrEnum):
+    S = "S"
+    D = "D"
+    A = "A"
+    E = "E"
+
+
+def design(
+    runs: Annotated[int, Option(metavar="N", help="The number of new runs.")],
+    bounds: Annotated[
+        tuple[float, float] | None, Option(metavar="LOW HIGH", help="Bounds for every predictor.")
+    ] = None,
+    ranges: Annotated[
+        list[str] | None, Option("--range", metavar="NAME=LOW:HIGH", help="One predictor's bounds; repeat it.")
+    ] = None,
+    candidates: Annotated[Path | None, Option(metavar="FILE", help="Choose from these runs, with repeats.")] = None,
+    existing: stated.Existing = None,
+    criterion: Annotated[Criterion, Option(case_sensitive=False, help="S is the expected Stein loss.")] = Criterion.S,
+    from_fit: stated.FromFit = None,
+    precision: stated.Precision = None,
+    direct_effects: stated.DirectEffects = None,
+    effect_scale: stated.EffectScale = None,
+    effect_sd: stated.EffectSd = None,
+    effect_covariance: stated.EffectCovariance = None,
+    zero: stated.Zeros = None,
+    prior: stated.DesignPrior = None,
+    df: stated.Df = None,
+    psi: stated.Psi = None,
+    intercept: stated.Intercept = None,
+    starts: Annotated[int, Option(metavar="N", help="Searches to keep the best of.")] = 5,
+    repetitions: Annotated[int | None, Option(metavar="N", help="Simulations of a wrong guess; 0 for none.")] = None,
+    seed: options.Seed = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Choose the runs that teach most about the network.
+
+    Writes them in random order to PREFIX.design.csv. PREFIX is --out, or else the fit's domain, or else "chain".
+    """
+    from dmgpy import chain
+    from dmgpy.files.chain import effect_options, fit_prefix, read_guess, read_prior, read_runs, save_design
+    from dmgpy.files.output import check_writable, to_json
+
+    given = effect_options(direct_effects, effect_scale, effect_sd, effect_covariance, psi)
+    guess = read_guess(from_fit, precision, read_prior(prior, given, zero, df), intercept)
+    prefix = out or (fit_prefix(from_fit).with_suffix("") if from_fit else Path("chain"))
+    check_writable(prefix)
+    tables = {"candidates": candidates, "existing": existing}
+    with screen.progress_bar(quiet) as progress:
+        result = chain.design(
+            guess,
+            runs,
+            bounds=bounds,
+            ranges=dict(map(_range, ranges or ())),
+            candidates=read_runs(candidates),
+            existing=read_runs(existing),
+            criterion=criterion.value,
+            starts=starts,
+            repetitions=repetitions,
+            seed=seed,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    summary = save_design(prefix, result, guess.from_pilot, given | tables | {"precision": precision})
+    print(to_json(summary) if json else _render(result, summary["files"]))
+    screen.warn(result.warnings)
+
+
+def _range(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, limits = text.rpartition("=")
+    try:
+        low, high = map(float, limits.split(":"))
+    except ValueError:
+        raise InputError(f"the range {text!r} cannot be read", "Write NAME=LOW:HIGH, such as dose=0:10") from None
+    return name.strip(), (low, high)
+
+
+def _with_error(value: str, error: float, form: str) -> str:
+    return value if math.isnan(error) else f"{value} +- {error:{form}}"
+
+
+def _render(result: "Design", files: dict[str, Path]) -> str:
+    means, gap = "with" if result.intercept else "without", math.ceil(result.gap * 1e4) / 1e4
+    rivals = [
+        [
+            str(name),
+            _with_error(f"{row['value']:.6g}", row["mcse"], ".2g"),
+            "" if name in ("design", "ceiling") else _with_error(f"{row['lead']:+.1%}", row["lead_mcse"], ".1%"),
+        ]
+        for name, row in result.comparison.iterrows()
+    ]
+    blocks = [
+        f"{result.criterion}-optimal design of {len(result.sheet):,} runs ({result.n:,} in all), "
+        f"under the {result.kind} prior {means} an intercept; seed {result.seed}.",
+        criteria_table(result.criteria),
+        result.verdict,
+        screen.table(["", result.criterion, "this design's lead"], rivals),
+        f"Gap to the ceiling: no design from the same choices is more than {gap:.2%} better.",
+    ]
+    if result.if_wrong is not None:
+        rows = [
+            [
+                str(name),
+                *(_with_error(f"{row[key]:.3g}", row[f"{key}_mcse"], ".2g") for key in ("design", "no_experiment")),
+                _with_error(f"{row['change']:+.1%}", row["change_mcse"], ".1%"),
+            ]
+            for name, row in result.if_wrong.iterrows()
+        ]
+        title = f"Stein loss over {result.repetitions:,} simulated experiments, if the true effects are"
+        blocks.append(f"{title}\n{screen.table(['', 'this design', 'no experiment', 'change'], rows)}")
+    blocks.append(f"Wrote the runs, in random order, to {files['sheet']}.")
+    if options := [f"--{role.replace('_', '-')} {path}" for role, path in files.items() if role != "sheet"]:
+        blocks[-1] += f"\nFit them with the prior that the design assumes: {' '.join(options)}"
+    return "\n\n".join(blocks)

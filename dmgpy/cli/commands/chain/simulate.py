@@ -1,0 +1,107 @@
+"""`dmgpy chain simulate`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from dmgpy.cli import options, screen
+from dmgpy.errors import InputError
+
+if TYPE_CHECKING:
+    from dmgpy.chain import Study
+
+_TITLES = {"kl": "KL divergence (above 0: the design gains)", "stein": "Stein loss (below 0: the design gains)"}
+
+
+def simulate(
+    models: Annotated[str, Option(metavar="A,B", help="Also block1.")] = "ar1,ar2,block,star,circle,full",
+    designs: Annotated[
+        str, Option(metavar="A,B", help="Compared with no experiment. Also optimal.")
+    ] = "random,specific",
+    priors: Annotated[str, Option(metavar="A,B")] = "wishart-certain,wishart-vague,mgig-certain,mgig-vague",
+    responses: Annotated[int, Option(metavar="K", help="Responses, and as many predictors.")] = 50,
+    sizes: Annotated[str | None, Option(metavar="N,N|FIRST:LAST:STEP", help="Rows; 4K:44K:K by default.")] = None,
+    repetitions: Annotated[int, Option(metavar="N")] = 100,
+    effect_error: Annotated[float, Option(metavar="SD", help="Errors to add to the priors' guess of B.")] = 0.0,
+    plots: Annotated[bool, Option(help="Whether to draw PREFIX.study.MEASURE-DESIGN.png.")] = True,
+    level: options.Level = 0.95,
+    seed: options.Seed = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Run the simulation study of Shen and Solis-Lemus, or a part of it.
+
+    Writes a tidy table to PREFIX.study.csv, and plots if the `report` extra is installed. PREFIX is "chain" by default.
+    """
+    from dataclasses import asdict
+
+    from dmgpy import chain
+    from dmgpy.files.output import check_writable, replacing, to_json, with_suffix, write_csv
+    from dmgpy.report.study import study_figures
+
+    lists = (re.findall(r"[^,\s]+", text) for text in (models, designs, priors))
+    settings = chain.Settings(
+        next(lists), next(lists), next(lists), responses, _sizes(sizes), repetitions, effect_error
+    )
+    prefix = out or Path("chain")
+    check_writable(prefix)
+    with screen.progress_bar(quiet) as show:
+        study = chain.simulate(
+            settings,
+            level=level,
+            seed=seed,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=lambda done, total: show(f"repetition {done:,} of {total:,}", done, total),
+        )
+    written, warnings = [with_suffix(prefix, ".study.csv")], list(study.warnings)
+    write_csv(written[0], study.table)
+    try:
+        figures = study_figures(study) if plots else {}
+    except InputError as error:
+        figures = {}
+        warnings.append(f"There are no plots: {error}")
+    for name, figure in figures.items():
+        written.append(with_suffix(prefix, f".study.{name}.png"))
+        with replacing(written[-1]) as file:
+            figure.savefig(file, format="png", dpi=120)
+    if json:
+        content = {"seed": study.seed, "settings": asdict(study.settings), "table": study.table.to_dict("records")}
+        print(to_json(content | {"files": written, "warnings": warnings}))
+    else:
+        print(f"{_render(study)}\n\nWrote {', '.join(map(str, written))}.")
+    screen.warn(warnings)
+
+
+def _sizes(text: str | None) -> range | list[int]:
+    if text is None:
+        return []
+    if steps := re.fullmatch(r"(\d{1,9}):(\d{1,9}):([1-9]\d{0,8})", text.strip()):
+        first, last, step = map(int, steps.groups())
+        if first <= last:
+            return range(first, last + 1, step)
+    elif re.fullmatch(r"\s*\d{1,9}\s*(,\s*\d{1,9}\s*)*", text):
+        return [int(size) for size in text.split(",")]
+    raise InputError(f"the sizes {text!r} cannot be read", "Write a list such as 200,1000 or steps such as 200:2200:50")
+
+
+def _render(study: "Study") -> str:
+    settings, table = study.settings, study.table
+    ends = sorted({settings.sizes[0], settings.sizes[-1]})
+    blocks = [
+        f"Mean log ratios of a design to no experiment, over {settings.repetitions:,} repetitions with"
+        f" {settings.responses} responses; seed {study.seed}."
+    ]
+    for measure, title in _TITLES.items():
+        part = table[(table["measure"] == measure) & table["n"].isin(ends)]
+        rows = [
+            [f"{model}, {design}, n = {n}", *(f"{row.mean:+.3f} +- {row.mcse:.3f}" for row in cells.itertuples())]
+            for (model, design, n), cells in part.groupby(["model", "design", "n"], sort=False)
+        ]
+        blocks.append(f"{title}\n{screen.table(['', *settings.priors], rows)}")
+    return "\n\n".join(blocks)

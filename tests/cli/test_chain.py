@@ -1,0 +1,155 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dmgpy.chain import fit
+from dmgpy.chain.samplers import ConjugateSampler
+from dmgpy.files.mcmc import read_mcmc
+from tests.chain.cases import (
+    EXAMPLES,
+    FOUR_FRAME,
+    REFERENCE,
+    assert_close,
+    design_case,
+    expected,
+    four_prior,
+    pilot_data,
+)
+
+FIT = ("chain", "fit", "pilot", "--predictors", "fibre:protein", "--responses", "bact:rum", "--seed", 1)
+STUDY = ("chain", "simulate", "--models", "ar1,full", "--responses", 4, "--sizes", "16:32:8", "--repetitions", 3)
+
+
+@pytest.fixture
+def pilot(cli):
+    shutil.copy(EXAMPLES / "pilot.train", ".")
+
+
+@pytest.fixture
+def files(cli):
+    """The options that state the reference design problem."""
+    guess, given = design_case("design")
+    guess.precision.to_csv("omega.csv")
+    guess.prior.direct_effects.to_csv("b.csv")
+    guess.prior.effect_scale.to_csv("scale.csv")
+    given["candidates"].to_csv("runs.csv", index=False)
+    return ["--precision=omega.csv", "--direct-effects=b.csv", "--effect-scale=scale.csv", "--psi=0.01", "--df=4"]
+
+
+def test_fit_writes_a_log_that_pandas_loads_and_a_summary_that_names_it(cli, pilot):
+    summary = cli(*FIT, "--json").json
+    log = pd.read_csv("pilot.chain.mcmc", sep=r"\s+")
+    assert summary == json.loads(Path("pilot.chain.summary.json").read_text())
+    assert list(log) == ["chain", *(entry["column"] for entry in summary["parameters"].values())]
+    assert summary["variables"][:4] == ["fibre", "antibiotic", "protein", "bact"] and summary["seed"] == 1
+    assert summary["parameters"]["antibiotic -> bact"]["mean"] == pytest.approx(log["2.D.4"].mean())
+    assert summary["inputs"]["data"]["file"] == "pilot.train"
+    assert set(summary["map"]) >= {"precision", "direct_effects", "marginal_effects"}
+    assert np.allclose(read_mcmc("pilot.chain"), fit(pilot_data(), "fibre:protein", "bact:rum", seed=1).draws)
+
+
+def test_fit_takes_a_prior_from_files(cli):
+    FOUR_FRAME.to_csv("four.csv", index=False)
+    options = ["--df=4.5", "--no-intercept", "--mode-only", "--laplace"]
+    for name, value in vars(four_prior("mgig")).items():
+        if isinstance(value, pd.DataFrame):
+            value.to_csv(f"{name}.csv")
+            options.append(f"--{name.replace('_', '-')}={name}.csv")
+    command = ("chain", "fit", "four", "--predictors", "a,b", "--responses", "y1:y3", *options)
+    summary = cli(*command, "--json").json
+    assert_close(pd.DataFrame(summary["map"]["direct_effects"]).T, expected("mgig")["B_map"])
+    assert set(summary["inputs"]) == {"data", "direct_effects", "effect_scale", "phi", "psi"}
+    assert pd.read_csv("four.chain.laplace.csv", index_col=0).shape == (6, 6)
+    assert "Direct effects at the joint mode" in cli(*command).out
+
+
+def test_ctrl_c_keeps_the_draws_so_far_and_the_earlier_run(cli, pilot, monkeypatch):
+    assert "Partial correlations" in cli(*FIT).out
+    earlier, advance, calls = Path("pilot.chain.mcmc").read_bytes(), ConjugateSampler.advance, iter(range(6))
+
+    def interrupted(*arguments):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return advance(*arguments)
+
+    monkeypatch.setattr(ConjugateSampler, "advance", interrupted)
+    assert cli(*FIT, "--jobs", 1).status == 130
+    partial = pd.read_csv("pilot.chain.mcmc.partial", sep=r"\s+")
+    assert len(partial) > 0 and partial["bact -- bact"].gt(0).all()
+    assert Path("pilot.chain.mcmc").read_bytes() == earlier
+
+
+@pytest.mark.parametrize("zeros", [(), ("--zero", "fibre -> bact")])
+def test_from_pilot_to_design_to_the_next_fit(cli, pilot, zeros):
+    cli(*FIT)
+    quick = ("--runs", 12, "--starts", 1, "--repetitions", 3, "--bounds", 0, 1, "--range", "fibre=0:2")
+    outcome = cli("chain", "design", "--from-fit", "pilot.train", *quick, *zeros, "--out", "next")
+    sheet = pd.read_csv("next.design.csv")
+    assert list(sheet) == ["fibre", "antibiotic", "protein"] and len(sheet) == 12 and list(sheet.max()) == [2, 1, 1]
+    assert all(words in outcome.out for words in ("one at a time", "random", "ceiling", "half as large"))
+
+    judged = cli("chain", "bound", "--from-fit", "pilot", "--design", "next.design.csv", *zeros, "--json").json
+    assert judged["criteria"]["design"] == pytest.approx(
+        json.loads(Path("next.design.json").read_text())["criteria"]["design"]
+    )
+    pilot_data(7).to_csv("pilot.train", index=False)
+    summary = cli(*FIT, *outcome.out.split("assumes: ")[1].split(), "--mode-only", "--json").json
+    assert summary["prior"]["kind"] == ("independent" if zeros else "mgig")
+    assert (summary["map"]["direct_effects"]["fibre"]["bact"] == 0) == bool(zeros)
+
+
+def test_design_from_files(cli, files):
+    summary = cli("chain", "design", *files, "--runs", 4, "--candidates", "runs.csv", "--criterion", "a", "--json").json
+    assert_close(summary["criteria"]["design"]["A"], REFERENCE["design"]["expected"]["fresh"]["A"]["value"])
+    assert pd.read_csv("chain.design.csv").shape == (4, 3)
+
+
+def test_a_design_does_not_replace_the_runs_that_it_adds_to(cli, files):
+    command = ("chain", "design", *files, "--runs", 4, "--bounds", -1, 1, "--repetitions", 0)
+    assert cli(*command).status == 0
+    sheet = Path("chain.design.csv").read_bytes()
+    assert "would replace its own --existing" in cli(*command, "--existing", "chain.design.csv").err
+    assert Path("chain.design.csv").read_bytes() == sheet
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"), [("mgig", "by more than"), ("flat", "no design helps"), ("wishart", "no design helps")]
+)
+def test_bound_says_what_can_be_gained(cli, files, kind, words):
+    assert words in cli("chain", "bound", *files[:3], "--runs", 24, "--prior", kind).out
+
+
+def test_errors_name_the_file(cli, files, pilot):
+    def error(*arguments):
+        outcome = cli("chain", *arguments)
+        assert outcome.status == 2
+        return outcome.err
+
+    assert "chain fit" in error("design", "--from-fit", "pilot", "--runs", 4)
+    cli(*FIT)
+    Path("pilot.chain.mcmc").write_text("chain\n1\n")
+    assert "pilot.chain.mcmc. Run `dmgpy chain fit`" in error("bound", "--from-fit", "pilot", "--runs", 4)
+    assert "NAME=LOW:HIGH" in error("design", *files, "--runs", 4, "--range", "a=1")
+    assert "--runs or --design" in error("bound", *files)
+    assert "sizes '9:1:1' cannot be read" in error("simulate", "--sizes", "9:1:1")
+    Path("omega.csv").write_text(",y1,y2,y3\ny1,1,2,0\ny2,2,1,0\ny3,0,0,1\n")
+    assert "omega.csv: the precision matrix is not positive definite" in error("bound", *files, "--runs", 4)
+
+
+def test_simulate_writes_a_tidy_table_and_plots(cli):
+    summary = cli(*STUDY, "--designs", "random", "--json").json
+    table = pd.read_csv("chain.study.csv")
+    assert len(table) == len(summary["table"]) == 2 * 4 * 3 * 2 and table.notna().all().all()
+    assert Path("chain.study.stein-random.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_simulate_keeps_its_table_without_matplotlib(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    outcome = cli(*STUDY)
+    assert outcome.status == 0 and "Stein loss" in outcome.out and "`report` extra" in outcome.err
+    assert Path("chain.study.csv").exists()
