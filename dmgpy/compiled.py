@@ -35,9 +35,9 @@ def bare_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True, **options)(
-        function
-    )
+    compiled = numba.njit(
+        nogil=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True, forceinline=True, **options
+    )(function)
     numbas_own = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
     with suppress(RuntimeError):  # no folder is writable: compile in every run

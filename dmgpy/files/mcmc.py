@@ -32,7 +32,7 @@ def _write_header(file: BinaryIO, columns: Sequence[str]) -> None:
     file.write(f"{' '.join(words)}\n".encode())
 
 
-def _write_rows(file: BinaryIO, width: int, rows: np.ndarray, lead: bytes = b"") -> None:
+def _write_rows(file: BinaryIO, width: int, rows: np.ndarray, lead: bytes = b"", counts: bool = False) -> None:
     """orjson prints the shortest digits that give each float back; its brackets and commas become the layout."""
     if rows.ndim != 2 or rows.shape[1] != width:
         raise ValueError(f"draws of shape {rows.shape} do not match {width} columns")
@@ -40,6 +40,8 @@ def _write_rows(file: BinaryIO, width: int, rows: np.ndarray, lead: bytes = b"")
     for start in range(0, len(rows), step):
         block = np.ascontiguousarray(rows[start : start + step], dtype=float)
         text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]
+        if counts:  # whole numbers without their ".0"
+            text = text.replace(b".0,", b",")
         if not np.isfinite(block).all():
             text = text.replace(b"null", b"NA")
         file.writelines((lead, text.replace(b"],[", b"\n" + lead).translate(_SPACES), b"\n"))
@@ -67,7 +69,7 @@ def streaming_mcmc(path: str | Path, columns: Sequence[str]) -> Iterator[Callabl
     path = Path(path)
     with replacing(path) as file:
         _write_header(file, columns)
-        yield partial(_write_rows, file, len(columns))
+        yield partial(_write_rows, file, len(columns), counts=True)
         if path.is_file():
             with path.open("rb") as earlier:
                 first = earlier.readline(1000).decode(errors="replace").split()[:1]

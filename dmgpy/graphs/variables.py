@@ -42,7 +42,9 @@ def choose_variables(
 
     edges = [line for line in statements if isinstance(line, syntax.Edge) and line.source != INTERCEPT]
     directed = [(edge.source, edge.target) for edge in edges if edge.arrow == DIRECTED]
-    bidirected = [(e.source, e.target) for e in edges if e.arrow == BIDIRECTED and e.source != e.target and e.value != 0]
+    bidirected = [
+        (e.source, e.target) for e in edges if e.arrow == BIDIRECTED and e.source != e.target and e.value != 0
+    ]
     stated = any(isinstance(line, syntax.Degrees) for line in statements)
     used = set(mentions) | set(numeric_columns(data) if data is not None and (stated or not directed) else ())
     observed = [name for name in columns if name in used and name in available]

@@ -1,7 +1,7 @@
 """A mixed graph model as its user wrote it, before it meets any data."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Self
+from typing import Self, TypeAlias
 
 import networkx as nx
 import numpy as np
@@ -14,7 +14,7 @@ from dmgpy.syntax.graph import parse_graph
 from dmgpy.syntax.priors import parse_priors
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
 
-GraphLike = str | nx.Graph | MixedGraph | Iterable[Statement]
+GraphLike: TypeAlias = str | nx.Graph | MixedGraph | Iterable[Statement]
 
 
 class Model:

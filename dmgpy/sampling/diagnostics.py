@@ -58,6 +58,16 @@ class Diagnostics:
         return values
 
 
+def batches_of(draws: np.ndarray) -> list[np.ndarray]:
+    """Up to 32 runs of successive draws, for the error of a mean whose terms are too many to keep."""
+    return np.array_split(draws, min(32, len(draws)))
+
+
+def batch_error(means: np.ndarray) -> np.ndarray:
+    """The standard error of a mean, from its batches' means along the first axis."""
+    return means.std(axis=0, ddof=1) / np.sqrt(len(means)) if len(means) > 1 else np.full(means.shape[1:], np.nan)
+
+
 def check_level(level: float) -> None:
     if not 0 < level < 1:
         raise InputError(f"the intervals' level is {level:g}", "Give a number between 0 and 1, such as 0.95")

@@ -1,0 +1,26 @@
+"""Ctrl-C keeps the draws so far."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from dmgpy.cli import screen
+from dmgpy.files.mcmc import save_partial
+from dmgpy.sampling.chains import Interrupted
+
+
+@contextmanager
+def keeping_partial(
+    prefix: Path, columns: Iterable[str] | None = None, draws: Sequence[np.ndarray] = ()
+) -> Iterator[None]:
+    """On Ctrl-C, write the sampler's draws so far, or else `draws`, to PREFIX.mcmc.partial."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        if isinstance(stop, Interrupted):
+            columns, draws = columns or stop.names, stop.draws
+        if columns and any(map(len, draws)):
+            screen.note(f"Interrupted. The draws so far are in {save_partial(prefix, list(columns), draws)}.")
+        raise

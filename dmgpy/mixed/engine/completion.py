@@ -1,0 +1,91 @@
+"""The table that a chain completes when cells are missing or ordinal: the arrays behind `kernels.imputation`."""
+
+import math
+from collections.abc import Iterator
+from itertools import accumulate
+
+import numpy as np
+
+from dmgpy.mixed.engine.layout import indices
+from dmgpy.mixed.engine.target import Target
+from dmgpy.mixed.kernels.gaussian import new_block
+from dmgpy.mixed.kernels.imputation import Gaps, Table
+from dmgpy.mixed.kernels.ordinal import SHIFT, Ordinal
+from dmgpy.mixed.kernels.rows import padded
+from dmgpy.mixed.sample import gap_patterns, normal_scores
+
+
+class Completion:
+    """What every chain's table starts from. With no ordinal variable its size depends on the patterns, not the rows."""
+
+    def __init__(self, target: Target) -> None:
+        sample, specification, observed = target.sample, target.specification, target.layout.observed
+        assert sample.values is not None
+        self._target = target
+        rows = np.column_stack([np.ones(sample.n), (sample.values - target.centre[observed]) / target.scale[observed]])
+        self._columns = indices([specification.graph.index[name] + 1 for name in sample.levels])
+        levels = np.nan_to_num(sample.values[:, self._columns - 1].T, nan=-1).astype(np.int8)
+        self._thresholds = [np.zeros(0)]
+        for column, own in zip(self._columns, levels, strict=True):
+            scores, thresholds = normal_scores(own[own >= 0])
+            rows[own >= 0, column] = math.sqrt(2) * scores
+            self._thresholds.append(math.sqrt(2) * thresholds)
+
+        self._known_scatter = np.zeros((rows.shape[1], rows.shape[1]))
+        patterns = list(gap_patterns(rows))
+        blocks, self._missing = [], []
+        for members, missing in patterns:
+            block = np.nan_to_num(rows[members])
+            if len(missing) or sample.levels:
+                blocks.append(list(_compress(block, missing)) if not sample.levels else [(block, 0, 0)])
+                self._missing.append(missing)
+            else:
+                self._known_scatter = block.T @ block
+        self._first_row = indices([0, *accumulate(sum(len(part) for part, _, _ in own) for own in blocks)])
+        parts, freedom, lead = zip(*(part for own in blocks for part in own), strict=True)
+        self._values, lengths = np.concatenate(parts), [len(part) for part in parts]
+        self._freedom, self._lead = np.repeat(freedom, lengths).astype(float), np.repeat(lead, lengths)
+        self._levels = np.ascontiguousarray(levels[:, np.concatenate([members for members, _ in patterns])])
+        self.cells = self._values.size * 10
+        """A measure of the work in one step."""
+
+    def new_table(self) -> Table:
+        target, size = self._target, len(self._known_scatter)
+        layout, n_ordinal = target.layout, len(self._columns)
+        unit = new_block(len(layout.order), len(layout.arrows.latent), size)
+        unit.z[layout.observed, np.arange(1, size)] = 1.0
+        values, known, precision, scatter = (padded(n, unit.z.shape[1]) for n in (len(self._values), size, size, size))
+        values[:, :size], known[:, :size] = self._values, self._known_scatter
+        gaps = Gaps(
+            self._first_row,
+            indices([0, *accumulate(map(len, self._missing))]),
+            indices(np.concatenate(self._missing)),
+            self._freedom,
+            self._lead,
+            np.zeros((size, size)),
+            np.zeros(size),
+        )
+        ordinal = Ordinal(
+            self._columns,
+            self._levels,
+            indices(list(accumulate(map(len, self._thresholds)))),
+            np.concatenate(self._thresholds),
+            np.zeros((n_ordinal, 2)),
+            indices(target.terms.coordinates.coordinate[layout.n_slots :]).reshape(-1, 2),
+            np.zeros((SHIFT + 1, max(map(len, self._thresholds)) + 1)),
+        )
+        return Table(values, known, layout.observed, gaps, ordinal, unit, precision, scatter)
+
+
+def _compress(block: np.ndarray, missing: np.ndarray) -> Iterator[tuple[np.ndarray, int, int]]:
+    """Rows that share their gaps, as parts (rows, freedom, lead) in the sense of `Gaps`."""
+    n, size = block.shape
+    if n <= size:
+        yield block, 0, 0
+        return
+    known = np.setdiff1d(np.arange(size), missing)
+    root = np.zeros((len(known), size))
+    root[:, known] = np.linalg.qr(block[:, known], mode="r")
+    yield root, 0, 0
+    for lead in range(len(missing)):
+        yield np.zeros((1, size)), n - len(known) - lead, lead

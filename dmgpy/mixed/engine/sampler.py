@@ -1,0 +1,139 @@
+"""The Markov chain of a mixed graph model, in the shape that `sampling.chains` drives."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dmgpy.errors import InputError
+from dmgpy.mixed.engine import start
+from dmgpy.mixed.engine.completion import Completion
+from dmgpy.mixed.engine.readout import Readout
+from dmgpy.mixed.engine.target import Target
+from dmgpy.mixed.engine.warmup import LEAST_DURATION, MOST_DENSE, Metric, next_duration, slowest_correlation
+from dmgpy.mixed.kernels import hamiltonian
+from dmgpy.mixed.kernels.density import Work
+from dmgpy.mixed.kernels.hamiltonian import ACCEPTED, DURATION, GAIN, POINT, PULL, STEP_SIZE, Flow
+from dmgpy.mixed.kernels.imputation import Table, reduce_table
+from dmgpy.mixed.kernels.rows import padded
+from dmgpy.mixed.kernels.sweep import sweep
+from dmgpy.mixed.problem import Problem
+
+FIRST_WINDOW, LAST_WINDOW = 100, 3200
+NEGLIGIBLE = 12.0
+"""A mode this many nats below another is not worth starting a chain at."""
+
+
+@dataclass
+class State:
+    """One chain. During warm-up, `traces` gathers `window` steps under one metric; the `last` tunes the step alone."""
+
+    work: Work
+    table: Table | None
+    flow: Flow
+    metric: Metric
+    window: int = FIRST_WINDOW
+    last: bool = False
+    traces: list[np.ndarray] = field(default_factory=list)
+
+
+class MixedSampler:
+    def __init__(self, problem: Problem) -> None:
+        self.target = Target(problem)
+        self.names = list(problem.columns)
+        self._readout = Readout(problem, self.target)
+        self._completion = None if problem.sample.is_complete else Completion(self.target)
+        self._rough = start.rough_estimate(self.target)
+        self._compiled = False
+        # Steps in one stage of warm-up: few enough, by a count of the work in each, for Ctrl-C to answer.
+        cells = self.target.layout.n_slots * len(problem.specification.observed) + self.target.size**2 // 10
+        self._stage = max(1, 5_000_000 // (cells + (0 if self._completion is None else self._completion.cells)))
+
+    def __getstate__(self) -> dict:
+        return self.__dict__ | {"_compiled": False}
+
+    def compile(self) -> None:
+        if not self._compiled:
+            state = self.state_at(self._rough)
+            self.target.evaluate(state.work, np.zeros((0, self.target.size)))
+            self._sweep(state, np.random.default_rng(0), 0)
+            self._compiled = True
+
+    def state_at(self, point: np.ndarray) -> State:
+        """An untuned chain at `point`, but for the ordinal coordinates, which the table sets."""
+        size = self.target.size
+        flow = Flow(
+            padded(0, 1), padded(0, 1), padded(hamiltonian.CENTRE + 1, size), np.zeros(hamiltonian.GRADIENTS + 1)
+        )
+        flow.state[POINT, :size], flow.numbers[[STEP_SIZE, DURATION, PULL]] = point, (0.5, LEAST_DURATION, 1)
+        work, table = self.target.new_work(), self._completion and self._completion.new_table()
+        if table:
+            reduce_table(table, work, flow.state[POINT])
+        metric = Metric(flow.state[POINT, :size].copy(), np.full((1, size), 1 / math.sqrt(self.target.sample.n + 10)))
+        return State(work, table or None, metric.install(flow), metric)
+
+    def start(self, rng: np.random.Generator) -> State:
+        """Climb from a widely scattered point, so that chains find different modes where there are several; but if one
+        near the rough estimate is far higher, take that. The chain starts overdispersed about the mode."""
+        target, state = self.target, self.state_at(self._rough)
+        rough, work = state.metric.centre, state.work
+        (far, far_height), (near, near_height) = (
+            start.climb(target, work, start.scatter(target, work, rough, spread, rng)) for spread in (1.5, 0.2)
+        )
+        if max(far_height, near_height) == -math.inf:
+            cause = (
+                "no error covariance matrix with the fixed variances and covariances was found to be positive definite"
+            )
+            raise InputError(cause, "Make the fixed covariances smaller, or free them")
+        mode = far if far_height > near_height - NEGLIGIBLE else near
+        if 1 < target.size <= MOST_DENSE:
+            state.metric = Metric.from_curvature(mode, start.curvature(target, work, mode))
+        else:
+            state.metric = Metric(mode, state.metric.root)
+        state.flow = state.metric.install(state.flow)
+
+        points = mode + state.metric.apply(rng.standard_normal((4, target.size)) * [[1.2], [1], [0.5], [0]])
+        (values, whole), (_, partial) = target.evaluate(work, points), target.evaluate(work, points, pull=False)
+        usable = values > values[-1] - 2 * target.size - NEGLIGIBLE
+        state.flow.state[POINT, : target.size] = points[usable][0]
+        pull = np.linalg.norm(state.metric.whiten_gradient((whole - partial)[usable]), axis=1).max()
+        state.flow.numbers[PULL] = not pull < 0.03
+        return state
+
+    def warm_up(self, state: State, rng: np.random.Generator) -> bool:
+        """Refine the metric and the duration in windows of doubling length, until one holds enough effective draws."""
+        numbers, size = state.flow.numbers, self.target.size
+        numbers[GAIN] = 0.05 if state.last else 0.25
+        done = sum(map(len, state.traces)) // 2
+        steps = min(self._stage, state.window - done)
+        state.traces.append(padded(2 * steps, size))
+        self._sweep(state, rng, steps, trace=state.traces[-1])
+        if done + steps < state.window:
+            return False
+        if state.last:
+            numbers[GAIN], state.traces = 0.0, []
+            return True
+
+        trace, acceptance = np.concatenate(state.traces)[:, :size], numbers[ACCEPTED] / state.window
+        positions, gradients = trace[::2], trace[1::2] - trace[::2]
+        correlation = slowest_correlation(state.metric.apply(positions))
+        # Completing the data slows a chain in a way that no longer path would mend.
+        numbers[DURATION] = next_duration(numbers[DURATION], correlation, acceptance, 3 if state.table else 30)
+        state.metric = state.metric.refined(positions, gradients)
+        state.flow = state.metric.install(state.flow)
+        effective = state.window * (1 - max(correlation, 0)) / (1 + max(correlation, 0))
+        state.last = effective * min(numbers[STEP_SIZE], 1) > 60 or state.window >= LAST_WINDOW
+        state.window = max(FIRST_WINDOW, state.window // 4) if state.last else 2 * state.window
+        numbers[ACCEPTED], state.traces = 0.0, []
+        return False
+
+    def advance(self, state: State, rng: np.random.Generator, n_draws: int, step: int) -> np.ndarray:
+        return self._readout(self._sweep(state, rng, n_draws, step))
+
+    def _sweep(
+        self, state: State, rng: np.random.Generator, n_draws: int, step: int = 1, trace: np.ndarray | None = None
+    ) -> np.ndarray:
+        records = np.empty((n_draws, self._readout.width))
+        trace = np.empty((0, 0)) if trace is None else trace
+        sweep(self.target.terms, state.work, state.flow, state.table, rng, step, records, trace)
+        return records

@@ -1,0 +1,37 @@
+"""The exact draw of the intercepts that the density integrates out."""
+
+import math
+
+import numpy as np
+
+from dmgpy.compiled import bare_kernel
+from dmgpy.mixed.kernels.density import D_ROW, MEAN_FACTOR, MEAN_SLOPE, OFFSET, Terms, Work
+from dmgpy.mixed.kernels.gaussian import solve_latents, weigh
+
+
+@bare_kernel
+def draw_intercepts(terms: Terms, work: Work, rng: np.random.Generator, intercepts: np.ndarray) -> None:
+    """Draw the intercepts of the centred variables, at the point whose density `work` was last used to evaluate.
+
+    The means z satisfy A z = mu + e, with e = C xi / sqrt(n) the errors' mean. Draw xi and mu from their priors, and
+    correct both by the least-squares fit to the data (Matheron's rule). Then mu = A z - e, which loses no digits
+    however wide its prior.
+    """
+    arrows, (start, column), block = terms.arrows, terms.pattern, work.average
+    offset, xi, factor, root_n = work.vectors[OFFSET], work.vectors[D_ROW], work.factor, math.sqrt(terms.n)
+    for i in range(len(offset)):
+        xi[i] = rng.standard_normal()
+        offset[i] += math.sqrt(terms.means.variance[i]) * rng.standard_normal()
+        for e in range(start[i], start[i + 1]):
+            offset[i] += factor[e] * xi[column[e]] / root_n
+    solve_latents(arrows, terms.pattern, work.slots, work.entries[MEAN_FACTOR], offset, 1.0, block)
+    weigh(terms.pattern, work.entries[MEAN_FACTOR], block.white, block.weighted, work.entries[MEAN_SLOPE])
+    for i in range(len(offset)):
+        for e in range(start[i], start[i + 1]):
+            xi[column[e]] += factor[e] * block.weighted[i, 0] / root_n
+    for i in range(len(offset)):
+        intercepts[i] = block.z[i, 0]
+        for e in range(start[i], start[i + 1]):
+            intercepts[i] -= factor[e] * xi[column[e]] / root_n
+    for e in range(len(arrows.child)):
+        intercepts[arrows.child[e]] -= work.slots[e] * block.z[arrows.parent[e], 0]

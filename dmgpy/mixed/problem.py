@@ -1,0 +1,153 @@
+"""A model, its data and its prior, checked against each other: what every analysis starts from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from dmgpy.data import Data, collinear_columns, place
+from dmgpy.errors import InputError, listing
+from dmgpy.mixed.definitions import evaluate
+from dmgpy.mixed.identification import unidentified
+from dmgpy.mixed.implied import Equations
+from dmgpy.mixed.model import GraphLike, Model
+from dmgpy.mixed.priors import Prior, choose_prior
+from dmgpy.mixed.sample import Sample, observed_values, reduce_data
+from dmgpy.mixed.specification import Specification, specify
+
+FEW_LEVELS = 7
+
+
+@dataclass(frozen=True)
+class Problem:
+    specification: Specification
+    sample: Sample
+    prior: Prior
+
+    @cached_property
+    def thresholds(self) -> dict[str, list[str]]:
+        """The names of each ordinal variable's thresholds."""
+        return {name: [f"{name} | t{k}" for k in range(1, len(own))] for name, own in self.sample.levels.items()}
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        """Each quantity in a draw, with its column in a log: the parameters, the thresholds and the definitions."""
+        specification = self.specification
+        columns = specification.columns()
+        for name, own in self.thresholds.items():
+            number = specification.numbering.index(name) + 1
+            columns |= {threshold: f"{k}.T.{number}" for k, threshold in enumerate(own, 1)}
+        return columns | {definition.name: f".Q.{k}" for k, definition in enumerate(specification.definitions, 1)}
+
+    @cached_property
+    def equations(self) -> Equations:
+        return Equations(self.specification)
+
+    def cuts(self, values: np.ndarray) -> dict[int, np.ndarray]:
+        """By an ordinal variable's position, the bounds of its levels in each draw, from minus to plus infinity."""
+        cuts, first = {}, len(self.specification.parameters)
+        for name, own in self.thresholds.items():
+            ends = np.full((len(values), 1), np.inf)
+            cuts[self.specification.graph.index[name]] = np.hstack([-ends, values[:, first : first + len(own)], ends])
+            first += len(own)
+        return cuts
+
+    def code(self, frame: pd.DataFrame) -> np.ndarray:
+        """New rows, coded as the training rows are. Columns are matched by name."""
+        return observed_values(self.specification, self.sample.levels, self.specification.covariates.code(frame))
+
+    def with_definitions(self, values: np.ndarray) -> np.ndarray:
+        """Draws of the parameters and thresholds, with a column added for each definition."""
+        specification = self.specification
+        if not specification.definitions:
+            return values
+        labelled = {p.label: values[:, k] for k, p in enumerate(specification.parameters) if p.label}
+        defined = evaluate(specification.definitions, labelled).values()
+        return np.column_stack([values, *(np.broadcast_to(column, len(values)) for column in defined)])
+
+    @cached_property
+    def unidentified(self) -> list[str]:
+        """The quantities that no amount of data would determine."""
+        names = unidentified(self.specification)
+        return [own for name in names for own in self.thresholds.get(name.removesuffix(" | t"), [name])]
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        warnings = [*self.specification.warnings, *self.sample.warnings, *self._data_warnings()]
+        if self.unidentified:
+            warnings.append(
+                f"The data cannot determine {listing(self.unidentified)}: the model is not identified. "
+                "Fix a parameter, remove an edge or add an indicator."
+            )
+        return warnings
+
+    def _data_warnings(self) -> Iterator[str]:
+        specification, values = self.specification, self.sample.values
+        if values is None:
+            return
+        graph, latent = specification.graph, set(specification.latent)
+        indicators = [name for name in specification.observed if latent.intersection(graph.directed.pred[name])]
+        coarse = [
+            n for n in indicators if n not in specification.ordinal and _has_few_levels(values[:, graph.index[n]])
+        ]
+        if coarse:
+            yield (
+                f"These indicators have at most {FEW_LEVELS} whole-number values but are treated as continuous: "
+                f"{listing(coarse)}. If they are ordered categories, list them on an `ordinal` line or with --ordinal."
+            )
+        if self.sample.n_missing:
+            seen = (~np.isnan(values)).astype(np.float32)
+            together = seen.T @ seen
+            joined = [
+                p for p in specification.of_kind("coefficient", "covariance") if not latent & {p.source, p.target}
+            ]
+            if apart := [p.name for p in joined if not together[graph.index[p.source], graph.index[p.target]]]:
+                yield f"No row has both ends of {listing(apart)}, so the rest of the model and the prior decide it."
+
+
+def pose(model: Model | GraphLike, data: Data, ignore: str | Sequence[str] | None = None) -> Problem:
+    """Match a model to its data, and choose the prior."""
+    model = model if isinstance(model, Model) else Model(model)
+    specification = specify(model, data, ignore)
+    sample = reduce_data(specification, data)
+    for names in _joined_columns(specification, sample):
+        if culprits := _collinear(specification, sample, names):
+            cause = f"the joined columns {listing(culprits)} are exactly collinear, so an error variance would be zero"
+            raise InputError(cause, "Leave one of them out of the model", place(data))
+    return Problem(specification, sample, choose_prior(specification, sample, model.scales, model.centres))
+
+
+def _has_few_levels(column: np.ndarray) -> bool:
+    for part in (column[:100], column):  # the first rows settle most columns
+        levels = np.unique(part[~np.isnan(part)])
+        if len(levels) > FEW_LEVELS or (levels % 1).any():
+            return False
+    return len(column) > 2 * len(levels)
+
+
+def _joined_columns(specification: Specification, sample: Sample) -> Iterator[list[str]]:
+    """Sets of continuous columns to test: each connected part of the graph or, where it has too many columns for its
+    complete rows, each variable's neighbourhood."""
+    graph = specification.graph
+    skeleton = nx.Graph([*graph.directed.edges, *graph.bidirected.edges])
+    continuous = set(specification.observed) - set(specification.ordinal)
+    for part in nx.connected_components(skeleton):
+        if len(part & continuous) < sample.n and not sample.n_missing:
+            yield graph.in_order(part & continuous)
+        else:
+            families = {frozenset(continuous.intersection([name, *skeleton[name]])) for name in part}
+            yield from sorted(map(graph.in_order, families))
+
+
+def _collinear(specification: Specification, sample: Sample, names: list[str]) -> list[str]:
+    columns = [specification.graph.index[name] for name in names]
+    n, scatter = sample.n, sample.correlation[np.ix_(columns, columns)]
+    if sample.n_missing and sample.values is not None:
+        rows = sample.values[:, columns]
+        rows = rows[~np.isnan(rows).any(axis=1)]
+        n = len(rows) if len(rows) > 2 and np.ptp(rows, axis=0).all() else 0
+        scatter = np.cov(rows.T) if n else scatter
+    return collinear_columns(scatter, names) if 1 < len(names) < n else []

@@ -1,0 +1,294 @@
+"""A model matched to its columns: every parameter, and whether it is free, fixed or tied to others."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from dmgpy.data import Data, column_names, expand_columns, suggestion
+from dmgpy.errors import InputError, Place
+from dmgpy.graphs.mixed import MixedGraph
+from dmgpy.graphs.variables import choose_variables
+from dmgpy.mixed.covariates import Covariates, code_covariates
+from dmgpy.mixed.definitions import check_definitions
+from dmgpy.mixed.model import Model
+from dmgpy.syntax import statements as syntax
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Statement
+
+
+@dataclass(eq=False)
+class Parameter:
+    """A coefficient, intercept, variance or covariance.
+
+    It is fixed at `value`, if it has one; `by_default` says that no line asked for that, and `free` that a line asked
+    for it not to be. Parameters with one `label` are equal. `prior` is the Gaussian mean and variance, if given.
+    """
+
+    source: str
+    arrow: str
+    target: str
+    value: float | None = None
+    by_default: bool = False
+    free: bool = False
+    label: str | None = None
+    prior: tuple[float, float] | None = None
+    place: Place | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.source} {self.arrow} {self.target}"
+
+    @property
+    def kind(self) -> str:
+        if self.arrow == DIRECTED:
+            return "intercept" if self.source == INTERCEPT else "coefficient"
+        return "variance" if self.source == self.target else "covariance"
+
+
+@dataclass
+class Specification:
+    """`parameters` are in the order of a log's columns. `ordinal` maps a column to its declared levels, if any."""
+
+    graph: MixedGraph
+    observed: list[str]
+    latent: list[str]
+    skipped: list[str]
+    numbering: list[str]
+    ordinal: dict[str, tuple[str, ...]]
+    covariates: Covariates
+    degrees: syntax.Degrees | None
+    scale_entries: list[syntax.ScalePrior]
+    definitions: list[syntax.Definition]
+    warnings: list[str]
+    parameters: list[Parameter] = field(default_factory=list)
+
+    @property
+    def variables(self) -> list[str]:
+        return self.graph.vertices
+
+    @cached_property
+    def _by_edge(self) -> dict[tuple[str, str, str], Parameter]:
+        return {(p.source, p.arrow, p.target): p for p in self.parameters}
+
+    def find(self, source: str, arrow: str, target: str) -> Parameter | None:
+        reverse = self._by_edge.get((target, arrow, source)) if arrow == BIDIRECTED else None
+        return self._by_edge.get((source, arrow, target), reverse)
+
+    def intercept(self, name: str) -> Parameter:
+        return self._by_edge[INTERCEPT, DIRECTED, name]
+
+    def variance(self, name: str) -> Parameter:
+        return self._by_edge[name, BIDIRECTED, name]
+
+    def loadings(self, name: str) -> list[Parameter]:
+        """A variable's outgoing coefficients, in the order in which they were written."""
+        return [self._by_edge[name, DIRECTED, child] for child in self.graph.children(name)]
+
+    def marker(self, name: str) -> Parameter | None:
+        """A latent's first loading that is fixed and not zero, which gives the latent its units and sign."""
+        return next((loading for loading in self.loadings(name) if loading.value), None)
+
+    @property
+    def markers(self) -> dict[str, str]:
+        return {name: marker.target for name in self.latent if (marker := self.marker(name))}
+
+    def of_kind(self, *kinds: str) -> list[Parameter]:
+        return [parameter for parameter in self.parameters if parameter.kind in kinds]
+
+    def groups(self) -> list[list[Parameter]]:
+        """The parameters, with those that a label makes equal together."""
+        groups: dict[object, list[Parameter]] = {}
+        for parameter in self.parameters:
+            groups.setdefault(parameter.label or parameter, []).append(parameter)
+        return list(groups.values())
+
+    def free_groups(self) -> list[list[Parameter]]:
+        return [group for group in self.groups() if group[0].value is None]
+
+    def columns(self) -> dict[str, str]:
+        """Each parameter's column in a log: `x.D.y`, `.D.y` or `x.B.y`."""
+        number = {INTERCEPT: ""} | {name: str(k) for k, name in enumerate(self.numbering, 1)}
+        letter = {DIRECTED: "D", BIDIRECTED: "B"}
+        return {p.name: f"{number[p.source]}.{letter[p.arrow]}.{number[p.target]}" for p in self.parameters}
+
+
+def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None = None) -> Specification:
+    """Match a model to the data's columns, or with no data to its own `latent` lines, and apply the defaults."""
+    statements = list(model.statements)
+    if data is not None:
+        columns = column_names(data)
+        statements = [_expand_ranges(line, columns) for line in statements]
+        statements.append(syntax.Ordinals(tuple(expand_columns(model.ordinal, columns))))
+    covariates, statements, data = code_covariates(statements, data)
+    chosen = choose_variables(statements, data, ignore)
+    graph = chosen.graph
+    _check_cycles(graph, statements)
+    ordinal: dict[str, tuple[str, ...]] = {}
+    for line in _only(syntax.Ordinals, statements):
+        ordinal |= {name: line.levels or ordinal.get(name, ()) for name in line.names}
+    specification = Specification(
+        graph,
+        chosen.observed,
+        chosen.latent,
+        chosen.skipped,
+        model.numbering or graph.vertices,
+        {name: ordinal[name] for name in chosen.observed if name in ordinal},
+        covariates,
+        next(iter(_only(syntax.Degrees, statements)), None),
+        [line for line in _only(syntax.ScalePrior, statements) if not line.fixed],
+        _only(syntax.Definition, statements),
+        list(chosen.warnings),
+    )
+    specification.parameters = _parameters(graph, specification.numbering)
+    for line in statements:
+        _apply(specification, line)
+    _share_labels(specification)
+    _apply_defaults(specification, model.std_lv)
+    _check_fixed_errors(specification)
+    check_definitions(specification.definitions, {p.label for p in specification.parameters if p.label})
+    return specification
+
+
+def _expand_ranges(line: Statement, columns: list[str]) -> Statement:
+    """`ordinal Q1:Q9`"""
+    if not isinstance(line, syntax.Ordinals):
+        return line
+    try:
+        return replace(line, names=tuple(expand_columns(line.names, columns)))
+    except InputError as error:
+        raise InputError(error.cause, error.remedy, line.place) from None
+
+
+def _only(kind: type, statements: Iterable[Statement]) -> list:
+    return [line for line in statements if isinstance(line, kind)]
+
+
+def _check_cycles(graph: MixedGraph, statements: list[Statement]) -> None:
+    arrows = {(edge.source, edge.target): edge for edge in _only(syntax.Edge, statements) if edge.arrow == DIRECTED}
+    for (source, target), edge in arrows.items():
+        if source == target:
+            raise InputError(f"{source} points to itself", f"For its variance, write {source} <-> {source}", edge.place)
+    if not _only(syntax.Cyclic, statements) and (cycle := graph.directed_cycle()):
+        steps = set(zip(cycle, [*cycle[1:], cycle[0]], strict=True))
+        closing = [edge for pair, edge in arrows.items() if pair in steps][-1]
+        cause = f"the graph has the directed cycle {' -> '.join([*cycle, cycle[0]])}"
+        raise InputError(
+            cause, "Remove one of its edges or, if feedback is meant, add the line `cyclic`", closing.place
+        )
+
+
+def _parameters(graph: MixedGraph, numbering: list[str]) -> list[Parameter]:
+    number = {name: k for k, name in enumerate(numbering)}
+    parameters = []
+    for name in numbering:
+        sources = [*sorted(graph.parents(name), key=number.__getitem__), INTERCEPT]
+        parameters += [Parameter(source, DIRECTED, name) for source in sources]
+    for name in numbering:
+        later = sorted(
+            (spouse for spouse in graph.spouses(name) if number[spouse] > number[name]), key=number.__getitem__
+        )
+        parameters += [Parameter(name, BIDIRECTED, target) for target in [name, *later]]
+    return parameters
+
+
+def _apply(specification: Specification, line: Statement) -> None:
+    """Give a parameter what one line says of it."""
+    match line:
+        case syntax.Edge():
+            if parameter := specification.find(line.source, line.arrow, line.target):  # `<->` at 0 is no edge
+                _set(parameter, "value", line.value, line.place)
+                _set(parameter, "label", line.label, line.place)
+                parameter.free |= line.free or (line.source == INTERCEPT and line.value is None)
+                parameter.place = parameter.place or line.place
+        case syntax.CoefficientPrior():
+            parameter = _named(specification, line.source, DIRECTED, line.target, line.place)
+            if line.fixed:
+                _set(parameter, "value", line.mean, line.place)
+            else:
+                _set(parameter, "prior", (line.mean, line.variance), line.place)
+        case syntax.ScalePrior(fixed=True):
+            parameter = _named(specification, line.source, BIDIRECTED, line.target, line.place)
+            _set(parameter, "value", line.value, line.place)
+        case syntax.ScalePrior():
+            _check_names(specification, line.source, line.target, line.place)
+
+
+def _check_names(specification: Specification, source: str, target: str, place: Place | None) -> None:
+    for name in (source, target):
+        if name not in specification.graph.index and name != INTERCEPT:
+            meant = suggestion(name, specification.variables)
+            remedy = f"Write {meant} if that is meant" if meant else "Add it to the graph, or remove this line"
+            raise InputError(f"{name} is not a variable of the model", remedy, place)
+
+
+def _named(specification: Specification, source: str, arrow: str, target: str, place: Place | None) -> Parameter:
+    _check_names(specification, source, target, place)
+    if parameter := specification.find(source, arrow, target):
+        return parameter
+    reverse = specification.find(target, arrow, source)
+    remedy = f"The graph has {reverse.name}: turn one round" if reverse else "Add the edge, or remove this line"
+    raise InputError(f"there is a prior for {source} {arrow} {target}, but the graph has no such edge", remedy, place)
+
+
+def _set(parameter: Parameter, attribute: str, given: object, place: Place | None) -> None:
+    earlier = getattr(parameter, attribute)
+    if given is None or given == earlier:
+        return
+    if earlier is not None:
+        tied = f" (or one labelled {parameter.label})" if parameter.label and attribute != "label" else ""
+        cause = f"{parameter.name}{tied} is given the {attribute} {given} and also {earlier}"
+        raise InputError(cause, "Keep one of the two", place)
+    setattr(parameter, attribute, given)
+    parameter.place = place
+
+
+def _share_labels(specification: Specification) -> None:
+    """Give all the parameters with one label the value and the prior that any of them has."""
+    for first, *others in specification.groups():
+        for other in others:
+            if other.kind != first.kind:
+                cause = f"the label {first.label} ties the {first.kind} {first.name} to the {other.kind} {other.name}"
+                raise InputError(cause, "Only parameters of one kind can be equal: use two labels", other.place)
+            _set(first, "value", other.value, other.place)
+            _set(first, "prior", other.prior, other.place)
+        for other in others:
+            other.value, other.prior = first.value, first.prior
+
+
+def _apply_defaults(specification: Specification, std_lv: bool) -> None:
+    """Fix what gives latents and ordinal variables their origin and units. dmgBayes's prior fixes no latent's."""
+
+    def fix(parameter: Parameter, value: float) -> bool:
+        if parameter.value is not None or parameter.free or parameter.prior:
+            return False
+        parameter.value, parameter.by_default = value, True
+        if parameter.label:
+            _share_labels(specification)
+        return True
+
+    for name in specification.ordinal:
+        fix(specification.variance(name), 1.0)
+        fix(specification.intercept(name), 0.0)
+    for name in specification.latent:
+        if std_lv:
+            fix(specification.variance(name), 1.0)
+        if not specification.degrees:
+            fix(specification.intercept(name), 0.0)
+        if specification.marker(name) or specification.variance(name).value:
+            continue
+        loadings = specification.loadings(name)
+        if specification.degrees or not any(fix(loading, 1.0) for loading in loadings):
+            example = f"`{loadings[0].name} 1 1 true` in the priors" if loadings else "give it an indicator"
+            specification.warnings.append(
+                f"Nothing fixes the scale of the latent {name}, so the prior alone sets it. "
+                f"Fix a loading ({example}) or its variance (--std-lv)."
+            )
+
+
+def _check_fixed_errors(specification: Specification) -> None:
+    for variance in specification.of_kind("variance"):
+        name, value = variance.target, variance.value
+        if value is not None and value < 0:
+            raise InputError(f"{variance.name} is fixed at {value:g}", "A variance cannot be negative", variance.place)
+        if value == 0 and (specification.graph.spouses(name) or not specification.graph.parents(name)):
+            cause = f"{variance.name} is fixed at 0, which needs {name} to have a parent and no bi-directed edge"
+            raise InputError(cause, "Free the variance, or change those edges", variance.place)
