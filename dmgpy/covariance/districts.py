@@ -1,5 +1,6 @@
 """A graph's districts as arrays. Every law and estimator here is a product over districts."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -59,10 +60,15 @@ class District:
 
     @cached_property
     def twin_classes(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Under a Hasse order: each class of vertices with the same neighbourhood, after those below it."""
-        twins: dict[bytes, list[int]] = {}
-        for vertex, row in enumerate(self.closed):
-            twins.setdefault(row.tobytes(), []).append(vertex)
+        """Each class of vertices with the same neighbourhood, with the parents that they share: those below it.
+
+        A member's parents are these and the earlier members. Only outside a Hasse order does that split a class.
+        """
+        twins: dict[tuple[bytes, int], list[int]] = {}
+        seen: Counter[bytes] = Counter()
+        for vertex, key in enumerate(map(np.ndarray.tobytes, self.closed)):
+            twins.setdefault((key, self.n_earlier[vertex] - seen[key]), []).append(vertex)
+            seen[key] += 1
         return [(np.flatnonzero(self.adjacent[group[0], : group[0]]), np.array(group)) for group in twins.values()]
 
     def block(self, matrix: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ from dmgpy.covariance.sampler import Entries
 from dmgpy.covariance.wishart import CovarianceWishart, decomposable_order, no_closed_form
 from dmgpy.data import Data, collinear_columns, expand_columns
 from dmgpy.errors import InputError, listing
+from dmgpy.graphs.variables import ModelVariables
 from dmgpy.sampling.chains import Progress, RunLength, choose_seed, run_chains
 from dmgpy.sampling.diagnostics import check_level, summarize
 from dmgpy.sampling.workers import workers
@@ -44,7 +45,7 @@ def fit(
     data: Data,
     *,
     scale: str | None = None,
-    alpha: str = "alpha2:5",
+    alpha: str | None = None,
     shrink: Names = None,
     estimator: str = "mean",
     order: Names = None,
@@ -66,7 +67,7 @@ def fit(
     """Estimate Sigma, which is zero at the graph's missing edges. The data is centred, and counts n - 1 rows.
 
     `graph` is the text of a `.graph` file or a networkx Graph; `data` is a DataFrame or a CovarianceData. `scale`,
-    `alpha` and `shrink` give the prior (see `Recipe`); the default, U = diag(S) with alpha2:5, is free of units.
+    `alpha` and `shrink` give the prior (see `recipes.Recipe`); the default is free of units.
     `estimator` is mean, precision, stein, mode or mode-ld, on a decomposable graph, or ml, on any graph. `draws`
     says whether to sample where the estimate needs no draws. The marginal likelihood comes unasked where it is exact.
     """
@@ -77,21 +78,11 @@ def fit(
     graph, names, warnings = variables.graph.bidirected, variables.observed, variables.warnings
     recipe = Recipe.parse(scale, alpha, expand_columns(shrink, names))
     if shrink and recipe.family != "star":
-        raise InputError(f"variables to shrink are named, but alpha is {alpha}", "Use alpha star:C, or name none")
+        raise InputError("variables to shrink are named, and only alpha star:C uses them", "Use that, or name none")
     scatter, n = centred_scatter(data, names)
 
     if estimator == "ml":
-        districts = split(graph)
-        _check_full_rank(districts, scatter, n, "there is no maximum likelihood estimate", "a Bayes estimator")
-        best = maximum_likelihood(graph, scatter / (n - 1), restarts=restarts)
-        errors = join(districts, [standard_errors(one, one.block(best.covariance), n - 1) for one in districts])
-        method = "closed form" if all(district.is_hasse for district in districts) else "iterative fitting"
-        tables = _tables(names, Entries(districts), best.covariance, se=errors)
-        options = {"estimator": estimator, "restarts": restarts}
-        deviance = best.deviance_per_row and n * best.deviance_per_row
-        return CovarianceFit(
-            *tables, method, graph, n, variables.skipped, options, warnings + best.warnings, deviance, best.df
-        )
+        return _likeliest(variables, scatter, n, restarts)
 
     ordered = decomposable_order(graph, None if order is None else expand_columns(order, names))
     districts = split(graph, ordered)
@@ -120,7 +111,7 @@ def fit(
         warnings.append(f"With {len(sampler.names):,} parameters there are no draws or intervals unless asked for.")
 
     if estimator in AVERAGES:
-        estimate, errors = _average(posterior, estimator, sampler.entries, run and run.draws)
+        estimate, errors = _average(posterior, estimator, sampler.entries, run.draws if run else None)
     else:
         (estimate, more), errors = posterior.search_mode(estimator, restarts), np.zeros_like(scatter)
         warnings += more
@@ -135,6 +126,19 @@ def fit(
     result.estimate_mcse = pd.DataFrame(errors, names, names)
     result.deviance, result.df = _deviance(graph, districts, scatter, n)
     return result
+
+
+def _likeliest(variables: ModelVariables, scatter: np.ndarray, n: int, restarts: int | None) -> CovarianceFit:
+    graph = variables.graph.bidirected
+    districts = split(graph)
+    _check_full_rank(districts, scatter, n, "there is no maximum likelihood estimate", "a Bayes estimator")
+    best = maximum_likelihood(graph, scatter / (n - 1), restarts=restarts)
+    errors = join(districts, [standard_errors(one, one.block(best.covariance), n - 1) for one in districts])
+    tables = _tables(variables.observed, Entries(districts), best.covariance, se=errors)
+    method = "closed form" if all(district.is_hasse for district in districts) else "iterative fitting"
+    options, warnings = {"estimator": "ml", "restarts": restarts}, variables.warnings + best.warnings
+    deviance = best.deviance_per_row and n * best.deviance_per_row
+    return CovarianceFit(*tables, method, graph, n, variables.skipped, options, warnings, deviance, best.df)
 
 
 def _check_full_rank(districts: Sequence[District], scatter: np.ndarray, n: int, cause: str, other: str) -> None:

@@ -171,7 +171,8 @@ def draw(district: District, scale: np.ndarray, normals: np.ndarray, squares: np
         used += len(rows)
         root = factor.chol[size:, size:] @ np.linalg.inv(bartlett[..., size:])
         _attach(draws, factor, -root @ (bartlett @ factor.whitener[:, :size]), root)
-    return draws[:, *district.entries]
+    rows, columns = district.entries
+    return draws[:, rows, columns]
 
 
 def _attach_scaled(matrix: np.ndarray, factor: _Factor, ratios: np.ndarray) -> None:

@@ -1,6 +1,7 @@
 """From a model's text and its data to a graph and a scatter matrix."""
 
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
 import networkx as nx
 import numpy as np
@@ -11,7 +12,7 @@ from dmgpy.graphs.variables import ModelVariables, choose_variables
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
 
-GraphLike = str | nx.Graph | Iterable[Statement]
+GraphLike: TypeAlias = str | nx.Graph | Iterable[Statement]
 PRIORS = syntax.Degrees | syntax.CoefficientPrior | syntax.ScalePrior
 
 

@@ -1,9 +1,9 @@
 """Checks and operations on symmetric matrices, whatever the units of their rows. Most take stacks of matrices too."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from dmgpy.errors import InputError
 
@@ -11,9 +11,9 @@ SINGULAR = 1e-12
 """A variable is taken for a combination of others when they leave less than this share of its variance."""
 
 
-def as_symmetric(values: ArrayLike, names: Sequence, what: str) -> np.ndarray:
+def as_symmetric(values: Any, names: Sequence, what: str) -> np.ndarray:
     """A finite, symmetric matrix with a row for each name. A DataFrame is matched by its labels."""
-    if hasattr(values, "loc") and set(names) <= set(values.index) & set(values.columns):  # type: ignore[union-attr]
+    if hasattr(values, "loc") and set(names) <= set(values.index) & set(values.columns):
         values = values.loc[list(names), list(names)]
     matrix = np.array(values, dtype=float)
     if matrix.shape != (len(names), len(names)):

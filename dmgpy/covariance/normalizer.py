@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import networkx as nx
@@ -23,7 +23,7 @@ LEAST_REPLICATES, PILOT_REPLICATES = 40, 8
 STEADY = 0.35
 """While the replicates' logs spread less than this, their mean is near normal and its standard error can be trusted."""
 MOST_WORK = 3e10
-"""For one district, in the units of `RowSampler.cost`: about half a minute."""
+"""For one district, in the units of `RowSampler.cost`: half a minute to a minute."""
 MOST_NUMBERS = 30_000_000
 
 Seed = int | np.random.SeedSequence | np.random.Generator | None
@@ -55,7 +55,7 @@ class LogConstant:
         )
 
     def __sub__(self, other: "LogConstant") -> "LogConstant":
-        return self + LogConstant(**vars(other) | {"value": -other.value})
+        return self + replace(other, value=-other.value)
 
 
 @dataclass(frozen=True)

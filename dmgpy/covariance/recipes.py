@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
 
+import networkx as nx
 import numpy as np
 
 from dmgpy.covariance import homogeneous
-from dmgpy.covariance.districts import District
+from dmgpy.covariance.districts import District, split
 from dmgpy.covariance.estimators import check_choice
 from dmgpy.covariance.matrices import diagonal
 from dmgpy.errors import InputError, listing
@@ -18,6 +18,7 @@ FAMILIES = ("alpha1", "alpha2", "star")
 EMPIRICAL = "empirical"
 LEAST_EXCESS, MOST_EXCESS = 1e-3, 1e4
 """Empirical Bayes searches c this far above the least value that gives a proper prior."""
+LADDER = 8
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,16 @@ class Recipe:
     c: float | None
     shrink: tuple | None = None
 
-    @classmethod
-    def parse(cls, scale: str | None = None, alpha: str = "alpha2:5", shrink: Sequence | None = None) -> Self:
+    @staticmethod
+    def parse(scale: str | None = None, alpha: str | None = None, shrink: Sequence | None = None) -> "Recipe":
         """Read `NAME[:TAU]` and `FAMILY:C`, where a number may be `empirical`; alpha may be that or `reference`."""
+        if not (scale or alpha):
+            return DefaultRecipe("diagonal", 1.0, "alpha2", 5.0)
         if alpha == "reference":
             if scale not in (None, "zero"):
                 raise InputError(f"the reference prior has the scale zero, not {scale}", "Leave the scale out")
             scale, alpha = "zero", "alpha1:2"
-        alpha = f"alpha2:{EMPIRICAL}" if alpha == EMPIRICAL else alpha
+        alpha = f"alpha2:{EMPIRICAL}" if alpha == EMPIRICAL else alpha or "alpha2:5"
         family, _, c = alpha.partition(":")
         if family not in FAMILIES or not c:
             remedy = "Give alpha1:C, alpha2:C or star:C with a number for C, or reference, or empirical"
@@ -62,7 +65,7 @@ class Recipe:
         if name == "zero" and EMPIRICAL in (tau, c):
             cause = "empirical Bayes needs a marginal likelihood, and a prior with the scale zero is improper"
             raise InputError(cause, "Choose another scale")
-        recipe = cls(name, _number(tau or "1", "scale"), family, _number(c, "alpha"), tuple(shrink) if shrink else None)
+        recipe = Recipe(name, _number(tau or "1", "scale"), family, _number(c, "alpha"), tuple(shrink or ()) or None)
         if recipe.tau == 0:
             raise InputError(f"the scale is {scale}", "Give a positive multiple, or the scale zero")
         return recipe
@@ -71,13 +74,17 @@ class Recipe:
     def is_empirical(self) -> bool:
         return self.tau is None or self.c is None
 
+    def searches(self, districts: Sequence[District], n: float) -> bool:
+        """Whether tau or c depends on the data, so that data sets cannot be stacked."""
+        return self.is_empirical
+
     @property
     def label(self) -> str:
         tau, c = (EMPIRICAL if value is None else f"{value:g}" for value in (self.tau, self.c))
         return f"{self.scale}{f':{tau}' * (tau != '1')}, {self.family}:{c}"
 
     def hyperparameters(self, districts: Sequence[District], scatter: np.ndarray, n: float) -> Hyperparameters:
-        """For n rows with mean zero. Empirical Bayes needs a Hasse order; the others take a stack of scatters too."""
+        """For n rows with mean zero. Empirical Bayes needs a Hasse order."""
         variances = diagonal(scatter) / n
         flat = variances.mean(axis=-1, keepdims=True) if self.scale == "trace" else float(self.scale == "identity")
         base = (variances if self.scale == "diagonal" else flat + 0 * variances)[..., None] * np.eye(scatter.shape[-1])
@@ -88,10 +95,10 @@ class Recipe:
 
     def _offsets(self, districts: Sequence[District]) -> np.ndarray:
         """alpha - c."""
-        n_earlier, places = np.zeros(sum(map(len, districts))), {}
+        n_earlier = np.zeros(sum(map(len, districts)))
+        places = {name: place for one in districts for name, place in zip(one.names, one.places, strict=True)}
         for district in districts:
             n_earlier[district.places] = district.n_earlier
-            places |= dict(zip(district.names, district.places, strict=True))
         if self.family != "star":
             return n_earlier * 2 * (self.family == "alpha2")
         if strangers := [name for name in self.shrink or () if name not in places]:
@@ -106,8 +113,7 @@ class Recipe:
         """Search in log(c - least) and log(tau / c), since tau and c grow together where the data is near the prior."""
         from scipy.optimize import minimize
 
-        parts = [(one, one.block(base), one.block(scatter), offsets[one.places]) for one in districts]
-        least = 2 + max(float((one.n_earlier - offset).max()) for one, _, _, offset in parts)
+        least = 2 + max(float((one.n_earlier - offsets[one.places]).max()) for one in districts)
         if self.c is not None and self.c <= least:
             cause = f"empirical Bayes needs a marginal likelihood, and the prior is improper at c = {self.c:g}"
             raise InputError(cause, f"Give a c over {least:g}")
@@ -120,14 +126,8 @@ class Recipe:
             return c, c * math.exp(point[-1]) if self.tau is None else self.tau
 
         def objective(point: np.ndarray) -> float:
-            (c, tau), total = values(point), 0.0
-            for district, unit, data, offset in parts:
-                scales, alphas = np.array([tau * unit, tau * unit + data]), np.array([offset + c, offset + c + n])
-                try:
-                    total -= np.diff(homogeneous.log_normalizer(district, scales, alphas))[0]
-                except np.linalg.LinAlgError:  # U is lost in the rounding of a singular scatter
-                    return 1e300
-            return total
+            c, tau = values(point)
+            return -_log_score(districts, scatter, n, tau * base, offsets + c)
 
         simplex = start[free] + np.eye(free.sum() + 1, free.sum())
         options = {"xatol": 1e-6, "fatol": 1e-6, "initial_simplex": simplex}
@@ -139,6 +139,54 @@ class Recipe:
                 "the marginal likelihood was still rising."
             )
         return Hyperparameters(tau * base, offsets + c, c, tau, warnings)
+
+
+class DefaultRecipe(Recipe):
+    """U = w diag(S) with alpha2:(w + 4), which centres the prior on diag(S) with the weight of w rows.
+
+    w is 1, unless some vertex has k > n / 4 earlier neighbours. So weak a prior would let that regression overfit, and
+    near k = n its variance comes out many times too large. Then w is the likeliest of a ladder from 1 to min(k, n).
+    """
+
+    @property
+    def label(self) -> str:
+        return "default"
+
+    def searches(self, districts: Sequence[District], n: float) -> bool:
+        return _most_parents(districts) > max(n / 4, 1)
+
+    def hyperparameters(self, districts: Sequence[District], scatter: np.ndarray, n: float) -> Hyperparameters:
+        weak = super().hyperparameters(districts, scatter, n)
+        if not self.searches(districts, n):
+            return weak
+        alone = split(nx.empty_graph(1))
+
+        def log_bayes_factor(w: float) -> float:
+            """Against independence: U holds the sample variances, whose own likelihood just favours a large w."""
+            variance = _log_score(alone, np.array([[n]]), n, np.array([[w]]), np.array([w + 4]))
+            return _log_score(districts, scatter, n, w * weak.scale, weak.alpha + w - 1) - len(scatter) * variance
+
+        best = max(np.geomspace(1, min(_most_parents(districts), n), LADDER).tolist(), key=log_bayes_factor)
+        return Hyperparameters(best * weak.scale, weak.alpha + best - 1, best + 4, best)
+
+
+def _most_parents(districts: Sequence[District]) -> int:
+    return max(int(district.n_earlier.max()) for district in districts)
+
+
+def _log_score(
+    districts: Sequence[District], scatter: np.ndarray, n: float, scale: np.ndarray, alpha: np.ndarray
+) -> float:
+    """The log marginal likelihood, up to a constant, of each vertex's regression on its earlier neighbours.
+
+    Under a Hasse order, that is the graph's.
+    """
+    scales, alphas = np.array([scale, scale + scatter]), np.array([alpha, alpha + n])
+    try:
+        logs = [homogeneous.log_normalizer(one, one.block(scales), alphas[:, one.places]) for one in districts]
+    except np.linalg.LinAlgError:  # U is lost in the rounding of a singular scatter
+        return -1e300
+    return float(np.diff(logs).sum())
 
 
 def _number(text: str, what: str) -> float | None:

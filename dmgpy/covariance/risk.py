@@ -15,7 +15,7 @@ from dmgpy.covariance.districts import District, join, split
 from dmgpy.covariance.inputs import GraphLike, covariance_graph
 from dmgpy.covariance.matrices import as_symmetric, is_positive_definite
 from dmgpy.covariance.maxima import maximize
-from dmgpy.covariance.recipes import Recipe
+from dmgpy.covariance.recipes import LADDER, Recipe
 from dmgpy.covariance.sampler import DistrictSampler
 from dmgpy.covariance.wishart import decomposable_order, no_closed_form
 from dmgpy.data import CovarianceData, expand_columns
@@ -81,19 +81,20 @@ def simulate(
     if sigma is None:
         sigma, sizes = SLIDES_SIGMA, sizes or SLIDES_SIZES
         scales, alphas = scales or ["trace"], alphas or SLIDES_ALPHAS
-    truth, graph, warnings = _truth(sigma, graph)
-    size, districts = len(graph), split(graph)
+    truth, model, warnings = _truth(sigma, graph)
+    size, districts = len(model), split(model)
     sizes = list(dict.fromkeys(sizes or [size // 2 + 3, size + 10, 2 * size + 20, 4 * size + 40]))
     for name, count in [*(("a sample size", n) for n in sizes), ("the number of sweeps", sweeps)]:
         if not (1 <= count <= 1e12 and count % 1 == 0):
             raise InputError(f"{name} is {count}", "Give a whole number, 1 or more")
     if runs is not None and not 2 <= runs <= MOST_RUNS:
         raise InputError(f"the number of runs is {runs}", f"Give from 2 to {MOST_RUNS:,}")
-    recipes = _recipes(graph, scales, alphas, expand_columns(shrink, graph), warnings)
+    recipes = _recipes(model, scales, alphas, expand_columns(shrink, model), warnings)
     design = _Design(truth, districts, recipes, loss, sweeps)
-    runs = runs or int(np.clip(float(f"{CELL_WORK / design.cost:.1g}"), 20, 10_000))
+    cost = design.cost(min(sizes))
+    runs = runs or int(np.clip(float(f"{CELL_WORK / cost:.1g}"), 20, 10_000))
 
-    seed, batch = choose_seed(seed), max(1, int(TASK_WORK / design.cost))
+    seed, batch = choose_seed(seed), max(1, int(TASK_WORK / cost))
     tasks = [(int(n), min(batch, runs - done), (seed, int(n), done)) for n in sizes for done in range(0, runs, batch)]
     losses: dict[int, list[np.ndarray]] = {n: [] for n in sizes}
     with workers(jobs, scheduler) as executor:
@@ -109,15 +110,17 @@ def simulate(
     ):
         if cells := [f"{label} at n = {n}" for label, n in table.index[column]]:
             warnings.append(f"{text} {listing(cells)}.")
-    return RiskStudy(table, loss, runs, seed, list(graph), warnings)
+    return RiskStudy(table, loss, runs, seed, list(model), warnings)
 
 
 def _truth(sigma: ArrayLike, graph: GraphLike | None) -> tuple[np.ndarray, nx.Graph, list[str]]:
-    if not isinstance(sigma, pd.DataFrame):
+    if isinstance(sigma, pd.DataFrame):
+        frame = sigma
+    else:
         values = np.atleast_2d(np.asarray(sigma, dtype=float))
         names = list(graph) if isinstance(graph, nx.Graph) else [f"X{k + 1}" for k in range(len(values))]
-        sigma = pd.DataFrame(as_symmetric(values, names, "Sigma"), names, names)
-    data = CovarianceData(sigma, len(sigma) + 1)
+        frame = pd.DataFrame(as_symmetric(values, names, "Sigma"), names, names)
+    data = CovarianceData(frame, len(frame) + 1)
     variables = covariance_graph(nx.from_pandas_adjacency(data.matrix != 0) if graph is None else graph, data)
     truth, found = data.matrix.to_numpy(), variables.graph.bidirected
     if not is_positive_definite(truth):
@@ -134,7 +137,7 @@ def _recipes(
         warnings.append("The graph is not decomposable, so it has no Wishart prior and no Bayes estimator here.")
         return []
     decomposable_order(graph)
-    pairs = ((scale, alpha) for alpha in alphas or ["alpha2:5"] for scale in scales or [None])
+    pairs = ((scale, alpha) for alpha in alphas or [""] for scale in scales or [""])
     recipes = [Recipe.parse(None if alpha == "reference" else scale, alpha, shrink) for scale, alpha in pairs]
     if any(recipe.is_empirical for recipe in recipes) and not classes.is_homogeneous(graph):
         raise no_closed_form(graph, "empirical Bayes", "Give c, as in alpha2:5")
@@ -153,18 +156,19 @@ class _Design:
     def labels(self) -> list[str]:
         return [SAMPLE, ML, *(recipe.label for recipe in self.recipes)]
 
-    @property
-    def cost(self) -> float:
+    def cost(self, n: int) -> float:
         """The work for one estimate, in about nanoseconds, but counted: the same seed must give the same study."""
         total = 30.0 * len(self.truth) ** 2 + len(self.truth) ** 3 / 10
+        tries = (200 if one.is_empirical else LADDER for one in self.recipes if one.searches(self.districts, n))
+        families = [len(below) + len(twins) for one in self.districts for below, twins in one.twin_classes]
+        total += max(tries, default=0) * sum(3e4 + 10 * size**2 for size in families)
         for one in self.districts:
             size, sweeps = len(one), self.sweeps + 250 if one.is_elimination else 100
             if one.is_hasse:
                 total += sum(1000 + (len(below) + len(twins)) ** 3 / 3 for below, twins in one.twin_classes)
             else:
                 total += 3e5 + sweeps * size * (200 + (size + one.n_later.sum() if one.is_elimination else size**2))
-        searches = any(recipe.is_empirical for recipe in self.recipes)
-        return 200 * (total + 1e5 * len(self.districts)) if searches else total
+        return total
 
     def losses(self, n: int, count: int, seed: tuple[int, ...]) -> np.ndarray:
         """A row for each estimator and a column for each data set; NaN where there is no estimate."""
@@ -196,11 +200,12 @@ class _Design:
         return join(self.districts, [solve(district) for district in self.districts])
 
     def _bayes(self, recipe: Recipe, scatters: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray | None:
-        if recipe.is_empirical and scatters.ndim == 3:
-            each = [self._bayes(recipe, scatter, n, rng) for scatter in scatters]
-            return None if any(estimate is None for estimate in each) else np.array(each)
+        if (searches := recipe.searches(self.districts, n)) and len(scatters) > 1:
+            each = [self._bayes(recipe, scatter[None], n, rng) for scatter in scatters]
+            found = [estimate for estimate in each if estimate is not None]
+            return np.concatenate(found) if len(found) == len(each) else None
         estimator, blocks = estimators.BAYES_ESTIMATOR[self.loss], []
-        chosen = recipe.hyperparameters(self.districts, scatters, n)
+        chosen = recipe.hyperparameters(self.districts, scatters[0] if searches else scatters, n)
         for district in self.districts:
             scales, alpha = district.block(chosen.scale + scatters), chosen.alpha[district.places] + n
             too_few = recipe.scale == "zero" and n < len(district)

@@ -49,7 +49,8 @@ class DistrictSampler:
         factor = np.where(
             rows == columns, np.exp(spread) / self.alpha[rows], spread / (self.district.n_earlier + 1)[columns]
         )
-        return DistrictState(*rng.spawn(2), factor)  # type: ignore[call-arg]
+        normal_stream, square_stream = rng.spawn(2)
+        return DistrictState(normal_stream, square_stream, factor)
 
     def advance(self, state: DistrictState, n_draws: int, step: int = 1) -> np.ndarray:
         """Every `step`-th draw of the free entries. Exact draws are independent, and so are never thinned."""

@@ -118,24 +118,29 @@ def _sweep(
             g[j] = entry if abs(entry) > NEGLIGIBLE else 0.0
         for j in range(reach[v] - v):
             g[j] -= taken[v + 1 + j, v]
+        # C is taken from its end. Where it is the last C without v, as in a clique, the factor is then there already.
+        last = first + count - 1
+        if not (v > 0 and starts[v] - starts[v - 1] == count + 2 and members[starts[v - 1] + 1] == v):
+            for a in range(count):
+                for b in range(a + 1):
+                    chol[a, b] = omega[members[last - a], members[last - b]]
+            if not cholesky(chol, count):
+                return False
         for a in range(count):
-            row, total = omega[members[first + a], v + 1 :], 0.0
+            row, total = omega[members[last - a], v + 1 :], 0.0
             for j in range(len(g)):
                 total += row[j] * g[j]
             column[a] = total / q
-            for b in range(a + 1):
-                chol[a, b] = omega[members[first + a], members[first + b]]
-        if not cholesky(chol, count):
-            return False
         solve_lower(chol, column, count)
+        spread = 1.0 / math.sqrt(q)
         for a in range(count):
-            column[a] += normals[first - v - 1 + a] / math.sqrt(q)
+            column[a] += spread * normals[first - v - 1 + a]
         solve_upper(chol, column, count)
         for a in range(count):
-            factor[first + a] = column[a]
-            g[members[first + a] - v - 1] -= q * column[a] / 2.0
+            factor[last - a] = column[a]
+            g[members[last - a] - v - 1] -= q * column[a] / 2.0
         for a in range(count):
-            _add(taken[members[first + a], v + 1 :], column[a], g)
+            _add(taken[members[last - a], v + 1 :], column[a], g)
     return True
 
 

@@ -23,7 +23,8 @@ Scale = Annotated[
     Option("--scale", metavar="NAME[:TAU]", help="U: diagonal (the default), trace, identity or zero, times TAU."),
 ]
 Alpha = Annotated[
-    str, Option("--alpha", metavar="SHAPE", help="The shapes: alpha1:C, alpha2:C, star:C, reference or empirical.")
+    str | None,
+    Option("--alpha", metavar="SHAPE", help="The shapes: alpha1:C, alpha2:C, star:C, reference or empirical."),
 ]
 Shrink = Annotated[str | None, Option("--shrink", metavar="A,B", help="The variables that star:C shrinks harder.")]
 Estimator = Annotated[
@@ -64,7 +65,7 @@ def fit(
     graph: options.Graph = None,
     ignore: options.Ignore = None,
     scale: Scale = None,
-    alpha: Alpha = "alpha2:5",
+    alpha: Alpha = None,
     shrink: Shrink = None,
     estimator: Estimator = "mean",
     order: Order = None,
@@ -150,8 +151,8 @@ def _fit_text(result: "CovarianceFit") -> str:
         f"Variables: {listing(result.graph)}." + f" Skipped: {listing(result.skipped)}." * bool(result.skipped),
     ]
     if result.prior:
-        chosen = f" (c = {settings['c']:.4g}, tau = {settings['tau']:.4g})" * ("empirical" in settings["prior"])
-        lines.append(f"Prior: {settings['prior']}{chosen}. Order: {listing(result.prior.order)}.")
+        chosen = f"c = {settings['c']:.4g}, tau = {settings['tau']:.4g}"
+        lines.append(f"Prior: {settings['prior']} ({chosen}). Order: {listing(result.prior.order)}.")
     lines.append(f"Estimate: {ESTIMATORS[settings['estimator']]} ({result.method}).")
     if run:
         verdict = {True: ", converged", False: ", not converged", None: ""}[run.converged]
