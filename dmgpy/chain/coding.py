@@ -1,5 +1,7 @@
 """From a table to predictors and responses: factors as 0/1 columns, and counts as log-ratios."""
 
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -47,6 +49,19 @@ class Coding:
         """The columns of X: a factor has one for each level but its reference."""
         coded = {name: [f"{name}[{level}]" for level in levels[1:]] for name, levels in self.factors.items()}
         return [predictor for name in self.columns for predictor in coded.get(name, [name])]
+
+    @property
+    def warnings(self) -> list[str]:
+        """Levels that may be one level spelled two ways. They stay apart, as genotypes such as Aa and aa must."""
+        spellings = defaultdict(list)
+        for name, levels in self.factors.items():
+            for level in levels:
+                spellings[name, unicodedata.normalize("NFKC", level).casefold().strip(" .")].append(level)
+        return [
+            f"The levels {listing(alike)} of {name} look alike, and are fitted apart."
+            for (name, _), alike in spellings.items()
+            if alike[1:]
+        ]
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """X, for any table that has these columns."""

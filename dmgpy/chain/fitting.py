@@ -19,7 +19,7 @@ from dmgpy.chain.priors import Prior, Scales, hyperparameters
 from dmgpy.chain.samplers import ConjugateSampler, IndependentSampler
 from dmgpy.data import collinear_columns, column_names, expand_columns, numeric_values, place
 from dmgpy.errors import InputError, listing
-from dmgpy.sampling.chains import Progress, Run, RunLength, run_chains
+from dmgpy.sampling.chains import MOST_VALUES, Progress, Run, RunLength, run_chains
 from dmgpy.sampling.diagnostics import Diagnostics, summarize
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax.statements import INTERCEPT
@@ -137,6 +137,8 @@ def fit(
     if sample and (size := k * k + 2 * k * len(names)) > MOST_QUANTITIES:
         cause = f"a draw would hold {size:,} quantities, and the limit is {MOST_QUANTITIES:,}"
         raise InputError(cause, "Use fewer columns, or --mode-only")
+    if sample and (kept := size * length.n_chains * ess) > MOST_VALUES:
+        raise InputError(f"the run would keep {kept:,.0f} numbers, and the limit is {MOST_VALUES:,}", "Lower --ess")
     if reference is not None:
         y, pseudocount = log_ratios(frame, responses, reference, pseudocount)
     elif pseudocount is not None:
@@ -166,7 +168,7 @@ def fit(
             f"{data.n} rows are few for {k} responses and {len(names)} predictors, so the prior weighs as much as"
             f" {weight:.0f} rows with no network among the responses."
         )
-    warnings += more + (run.warnings if run else [])
+    warnings += coding.warnings + more + (run.warnings if run else [])
     return Fit(data.n, coding, parameters, numbers, pseudocount, mode, marginal_mode, local, run, warnings)
 
 

@@ -63,6 +63,9 @@ class Plan:
         origin = (old.mean(axis=0) if len(old) else middle) * guess.intercept
         n, scales = runs + len(old), Scales(omega, np.ones(len(predictors)), 1.0)
 
+        if prior.kind == "flat" and n < len(predictors) + k:
+            cause = f"{n} runs are too few for the flat prior, which needs one for each predictor and each response"
+            raise InputError(cause, f"Give {len(predictors) + k} or more")
         doubt, _, doubts = hyperparameters(prior, predictors, responses, scales, n, len(predictors))
         analysis = doubt
         if guess.from_pilot and existing is not None:
@@ -118,6 +121,7 @@ class Bound:
 
     kind: str
     n: int
+    predictors: list[str]
     criteria: pd.DataFrame
     verdict: str
     warnings: list[str]
@@ -136,7 +140,9 @@ def bound(
         x = np.zeros((1, len(coding.predictors))) if design is None else coding.matrix(design)
         plan = Plan.of(guess, coding, len(x) if runs is None else runs, existing, x.mean(axis=0))
         criteria = plan.criteria(None if design is None else plan.rows(x))
-    return Bound(plan.problem.prior.kind, plan.problem.n, criteria, plan.verdict(criteria), plan.warnings)
+    return Bound(
+        plan.problem.prior.kind, plan.problem.n, coding.predictors, criteria, plan.verdict(criteria), plan.warnings
+    )
 
 
 def coding_of(guess: Guess, table: pd.DataFrame | None) -> Coding:

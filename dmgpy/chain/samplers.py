@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dmgpy.chain.independent import IndependentPosterior
-from dmgpy.chain.matrices import inverse_root, unvech, vech
+from dmgpy.chain.matrices import inverse_root, solve, unvech, vech
 from dmgpy.chain.mgig import Mgig
 from dmgpy.chain.model import ConjugatePosterior
 from dmgpy.chain.parameters import Parameters
@@ -14,6 +14,8 @@ from dmgpy.chain.parameters import Parameters
 WARM_UP_STEPS = 150
 ACCEPTANCE = 0.8
 MOST_LEAPS = 32
+GIBBS_EFFECTS = 100
+"""With m free effects, more than this, their joint draw costs O(m^3) and is made in this many steps out of m."""
 
 
 def _compile_sweep() -> None:
@@ -110,8 +112,9 @@ class IndependentSampler:
 
     def step(self, state: _IndependentState, rng: np.random.Generator) -> float:
         """Take one step, and return the Hamiltonian move's chance of acceptance."""
-        mean, chol = self.posterior.effects_given(state.omega)
-        state.free = mean + inverse_root(chol) @ rng.standard_normal(len(mean))
+        if rng.random() * len(state.free) < GIBBS_EFFECTS:
+            mean, chol = self.posterior.effects_given(state.omega)
+            state.free = mean + solve(chol, chol @ rng.standard_normal(len(mean)))
         state.omega = self.posterior.omega_given(self.posterior.effects(state.free)).move(rng, state.omega)
         return self._hamiltonian(state, rng)
 

@@ -134,6 +134,11 @@ def test_no_design_helps_under_flat_and_wishart(kind):
         design(guess, 8, bounds=(-1, 1))
 
 
+def test_the_flat_prior_needs_enough_runs():
+    with pytest.raises(InputError, match="5 runs are too few.*Give 6"):
+        bound(with_prior(kind="flat", df=None), runs=5)
+
+
 @pytest.mark.parametrize("zeros", [None, ["a -> y3"]])
 def test_simulated_loss_agrees_with_s_and_a_confident_wrong_guess_harms(zeros):
     guess = with_prior(effect_scale=1e-4, zeros=zeros)

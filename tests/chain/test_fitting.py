@@ -97,6 +97,12 @@ def test_what_counts_as_a_factor(values, factors, levels):
     assert mode(frame, predictors="group", factors=factors).coding.factors == {"group": levels}
 
 
+def test_levels_that_look_alike_are_reported():
+    assert (
+        "Low, low of diet look alike" in mode(PILOT.assign(diet=["low", "Low", "high"] * 10), None, "diet").warnings[0]
+    )
+
+
 def test_a_guess_keeps_its_levels_when_the_next_experiment_lacks_some():
     effects = pd.DataFrame(np.arange(15.0).reshape(3, 5), ["diet[2]", "diet[3]", "diet[4]"], PILOT_RESPONSES)
     prior, diet = Prior(direct_effects=effects, effect_scale=0.1), np.array([2, 4] * 15)

@@ -7,6 +7,7 @@ from typer import Option
 
 from dmgpy.cli import options, screen
 from dmgpy.cli.commands.chain import options as stated
+from dmgpy.errors import listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,10 +40,16 @@ def bound(
     guess = read_guess(from_fit, precision, read_prior(prior, given, zero, df), intercept)
     result = chain.bound(guess, read_runs(design), runs=runs, existing=read_runs(existing))
     if json:
-        content = {"prior": result.kind, "n": result.n, "criteria": matrix_json(result.criteria)}
+        content = {
+            "prior": result.kind,
+            "n": result.n,
+            "predictors": result.predictors,
+            "criteria": matrix_json(result.criteria),
+        }
         print(to_json(content | {"verdict": result.verdict, "warnings": result.warnings}))
     else:
-        print(f"{result.n:,} runs in all, under the {result.kind} prior.\n")
+        print(f"{result.n:,} runs in all, under the {result.kind} prior.")
+        print(f"Predictors: {listing(result.predictors) or 'any'}\n")
         print(f"{criteria_table(result.criteria)}\n\n{result.verdict}")
     screen.warn(result.warnings)
 

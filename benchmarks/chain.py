@@ -1,0 +1,213 @@
+"""Chain graphs: speed against the paper's formulas, memory, the paper's study, and the worth of an optimal design."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve_continuous_are
+from threadpoolctl import threadpool_limits
+
+from dmgpy.chain import Settings, Study, simulate
+from dmgpy.chain.laplace import laplace
+from dmgpy.chain.matrices import unvech, vec
+from dmgpy.chain.model import ConjugatePosterior, Regression
+from dmgpy.chain.networks import MODELS, network
+from dmgpy.chain.problem import Problem
+from dmgpy.chain.search import Box, Candidates
+from dmgpy.chain.study import PRIORS, study_prior
+
+K, N = 50, 200
+REFERENCE = Path(__file__).parents[1] / "tests" / "chain" / "reference.json"
+
+
+def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows])
+
+
+def _seconds(task: Callable[[], object]) -> float:
+    """The median CPU time of a call, over three calls or half a second."""
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < 0.5:
+        began = time.process_time()
+        task()
+        times.append(time.process_time() - began)
+    return float(np.median(times))
+
+
+def _speed() -> str:
+    rng, omega, identity = np.random.default_rng(1), network("ar1", K), np.eye(K)
+    sigma, prior = np.linalg.inv(omega), study_prior("mgig-certain", omega, identity)
+    x = rng.uniform(-1, 1, (N, K))
+    y = x @ sigma + rng.standard_normal((N, K)) @ np.linalg.cholesky(sigma).T
+    duplication = np.column_stack([vec(unvech(unit, K)) for unit in np.eye(K * (K + 1) // 2)])
+    posterior = ConjugatePosterior.of(prior, Regression.of_rows(x, y))
+    law, c = posterior.law, posterior.c
+    dense = replace(prior, kind="independent", precision=1e3 * np.eye(K * K), free=np.arange(K * K))
+    problem, box = Problem(prior, omega, N, x[:0]), Box(-np.ones(K), np.ones(K))
+    candidates = Candidates(rng.uniform(-1, 1, (1000, K)))
+
+    def kronecker() -> np.ndarray:
+        gain = prior.precision - prior.precision @ np.linalg.solve(x.T @ x + prior.precision, prior.precision)
+        return duplication.T @ np.kron(sigma, c * sigma + sigma @ (prior.psi + gain) @ sigma) @ duplication
+
+    def ours(criterion: str) -> Callable[[], float]:
+        return lambda: laplace(prior, omega, identity, x.T @ x, N).value(criterion)
+
+    cases = [
+        ("D from X", lambda: np.linalg.slogdet(kronecker())[1], ours("D"), 0.002),
+        ("A from X", lambda: np.linalg.inv(kronecker()).trace(), ours("A"), 0.003),
+        ("E from X", lambda: np.linalg.eigvalsh(kronecker())[0], ours("E"), 0.05),
+        (
+            "MGIG mode from the rows (peer: SciPy's Riccati solver alone)",
+            lambda: solve_continuous_are(c * identity, np.linalg.cholesky(law.phi), law.psi, identity),
+            lambda: ConjugatePosterior.of(prior, Regression.of_rows(x, y)).mode[0],
+            0.003,
+        ),
+        ("1,000 MGIG draws", None, lambda: law.roots(rng, law.start(rng), 1000), 4),
+        ("one design start: D in a box", None, lambda: problem.search("D", box, rng), 1),
+        ("one design start: E in a box", None, lambda: problem.search("E", box, rng), 20),
+        ("one design start: D from 1,000 candidates", None, lambda: problem.search("D", candidates, rng), 1),
+        ("D under the independent prior", None, lambda: laplace(dense, omega, identity, x.T @ x, N).value("D"), 3),
+    ]
+    rows = []
+    for name, peer, task, goal in cases:
+        own, other = _seconds(task), _seconds(peer) if peer else None
+        if peer and not np.allclose(peer(), task(), rtol=1e-6, atol=1e-8):
+            raise AssertionError(f"{name}: the peer gives another answer")
+        rows.append(
+            [name, f"{own:.2g}", f"{goal:g}", *([f"{other:.2g}", f"{other / own:,.0f}"] if other else ["", ""])]
+        )
+    return _markdown(["task", "dmgpy (s)", "goal (s)", "peer (s)", "times faster"], rows)
+
+
+def _command(folder: str, words: str) -> list[str]:
+    """A command's CPU seconds and peak megabytes. A small process starts it: a child inherits its parent's peak."""
+    launcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
+    )
+    command = [sys.executable, "-m", "dmgpy", "chain", *words.split(), "--seed=1", "--jobs=1"]
+    done = subprocess.run([sys.executable, "-c", launcher, *command], cwd=folder, capture_output=True, check=True)
+    seconds, peak = map(float, done.stdout.split()[-2:])
+    return [f"{seconds:.1f}", f"{peak / (1e6 if sys.platform == 'darwin' else 1e3):.0f}"]
+
+
+def _commands() -> str:
+    guess = "--direct-effects b.csv --effect-scale 0.001"
+    fit = "fit rows --predictors x1:x{k} --responses y1:y{k}"
+    commands = {
+        "fit, default prior": (fit, (5, 50)),
+        "fit, MGIG prior": (f"{fit} {guess}", (5, 50)),
+        "fit, independent prior with a known zero": (f"{fit} --zero x1->y2", (5, 20)),
+        "design in a box, MGIG prior": (
+            f"design --precision omega.csv {guess} --runs {{n}} --bounds -1 1",
+            (5, 50, 200),
+        ),
+    }
+    rows, rng = [], np.random.default_rng(2)
+    for name, (words, sizes) in commands.items():
+        for k in sizes:
+            n, omega = max(40, 4 * k), network("ar2", k)
+            xs, ys = ([f"{letter}{i + 1}" for i in range(k)] for letter in "xy")
+            effects, x = np.eye(k) + rng.normal(size=(k, k)) * (rng.random((k, k)) < 2 / k), rng.normal(size=(n, k))
+            y = np.linalg.solve(omega, (x @ effects + rng.normal(size=(n, k)) @ np.linalg.cholesky(omega).T).T).T
+            with tempfile.TemporaryDirectory() as folder:
+                pd.DataFrame(omega, ys, ys).to_csv(Path(folder, "omega.csv"))
+                pd.DataFrame(effects, xs, ys).to_csv(Path(folder, "b.csv"))
+                pd.DataFrame(np.hstack([x, y]), columns=xs + ys).to_csv(Path(folder, "rows.csv"), index=False)
+                rows.append([name, str(k), str(n), *_command(folder, words.format(k=k, n=n))])
+    return _markdown(["`dmgpy chain`", "k = p", "rows", "CPU (s)", "peak memory (MB)"], rows)
+
+
+def whole_study() -> tuple[Study, float]:
+    began = time.process_time()
+    return simulate(Settings(repetitions=20), seed=1, jobs=1), time.process_time() - began
+
+
+def _cell(row: pd.Series, mean: str = "mean", error: str = "mcse") -> str:
+    return f"{row[mean]:{'+' * (mean == 'mean')}.3f} ± {row[error]:.3f}"
+
+
+def _study() -> str:
+    study, seconds = whole_study()
+    count, table = study.settings.repetitions, study.table.set_index(["model", "design", "prior", "n", "measure"])
+    case, agree = json.loads(REFERENCE.read_text())["simulation"], []
+    for (model, design, prior, n, measure), row in table.query("n in @case['n']").iterrows():
+        cell = case["expected"][model][design][prior.replace("wishart", "nw").replace("-", "_")]
+        mean, sd = (cell[f"{measure}_{name}"][case["n"].index(n)] for name in ("mean", "sd"))
+        agree.append(abs(row["mean"] - mean) <= 4 * sd * np.sqrt(1 / count + 1 / 100) + 0.001)
+    columns = [(n, measure) for measure in ("kl", "stein") for n in (200, 2200)]
+    header = ["KL, n = 200", "KL, n = 2,200", "Stein, n = 200", "Stein, n = 2,200"]
+    certain = [
+        [model, design, *(_cell(table.loc[model, design, "mgig-certain", n, measure]) for n, measure in columns)]
+        for model in MODELS
+        for design in study.settings.designs
+    ]
+    spans = table["mean"].groupby(["prior", "n", "measure"]).agg(["min", "max"])
+    others = [
+        [prior, *("{:+.2f} to {:+.2f}".format(*spans.loc[prior, n, measure]) for n, measure in columns)]
+        for prior in PRIORS
+    ]
+    one = Settings(["ar1"], ["random"], ["mgig-certain"], repetitions=20)
+    far, wrong = (
+        _cell(simulate(settings, seed=1, jobs=1).table.iloc[-1])
+        for settings in (replace(one, sizes=[100_000]), replace(one, sizes=[2200], effect_error=0.1))
+    )
+    return "\n\n".join(
+        [
+            f"The whole grid at {count} repetitions took {seconds:.0f} CPU seconds:"
+            f" {seconds / count / len(MODELS):.2f} for one repetition of one model (goal 0.5)."
+            f" {sum(agree)} of {len(agree)} means agree with an independent"
+            " implementation's, within four standard errors. Cells are mean log(design / no experiment) ± its standard"
+            " error; a design gains when KL is above 0 and Stein loss below. Under the certain MGIG prior:",
+            _markdown(["model", "design", *header], certain),
+            "The range of the means over all models and both designs:",
+            _markdown(["prior", *header], others),
+            f"For ar1 with the random design and the certain MGIG prior, the Stein cell is {far} at n = 100,000. With"
+            f" errors of standard deviation 0.1 in the guessed effects it is {wrong} at n = 2,200.",
+        ]
+    )
+
+
+def _designs() -> str:
+    rows, designs = [], ["specific", "random", "optimal"]
+    for error in (0, 0.03):
+        study = simulate(Settings(MODELS, designs, ["mgig-certain"], K, [N], 200, error), seed=1, jobs=1)
+        table = study.table.query("measure == 'stein'").set_index(["model", "design"])
+        for model in MODELS:
+            cells = (_cell(table.loc[model, design], "value", "value_mcse") for design in designs)
+            rows.append([model, f"{error:g}", f"{table.loc[model, 'random']['null_value']:.2f}", *cells])
+    return _markdown(["model", "error in the guess (sd)", "no experiment", "specific", "random", "S-optimal"], rows)
+
+
+def tables() -> str:
+    with threadpool_limits(1):
+        return "\n\n".join(
+            [
+                "## Chain graphs",
+                "`python -m benchmarks.chain`. CPU seconds on one thread, with k = 50 responses, p = 50 predictors and"
+                " 200 rows. The peer for the criteria is equation 10 of Shen and Solis-Lemus (arXiv:2107.01306) as"
+                " printed, with a dense Kronecker product and duplication matrix, in NumPy; it gives the same answers.",
+                _speed(),
+                "Whole commands with one job, from start-up to the written files. A fit runs to convergence, and a"
+                " design makes five starts, its comparisons and its simulations of a wrong guess.",
+                _commands(),
+                "### The paper's study",
+                _study(),
+                "### The S-optimal design against the paper's",
+                "Mean Stein loss ± its standard error over 200 experiments of 200 runs, under the certain MGIG prior"
+                " with k = p = 50. The optimal design is one start in [-1, 1], with the true network as its guess.",
+                _designs(),
+            ]
+        )
+
+
+if __name__ == "__main__":
+    print(tables())
