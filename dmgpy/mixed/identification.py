@@ -1,102 +1,221 @@
-"""Which parameters the data can determine."""
+"""Which parameters the data can determine.
 
+A parameter is locally identified if no null vector of the Jacobian of the observed moments touches it, at random
+values of the free parameters. The Jacobian is found in exact arithmetic, modulo a prime, so that no long path, large
+fixed value or choice of units can pass for a null vector. An unlucky draw misleads less than once in 10,000 models.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dmgpy.mixed.definitions import evaluate
-from dmgpy.mixed.implied import Equations
+from dmgpy.errors import InputError
+from dmgpy.mixed.modular import PRIME, echelon, inverse, null_space, product, reduced, residue
 from dmgpy.mixed.specification import Parameter, Specification
+from dmgpy.syntax.statements import Expression, Operation
+
+if TYPE_CHECKING:
+    from dmgpy.mixed.sample import Sample
+
+MOST_PARAMETERS = 4000
+"""Past this many free parameters, a model that the bow-free rule does not settle is left unchecked."""
+_SPARE_EQUATIONS = 2
 
 
 @dataclass(frozen=True)
-class Tangents:
-    """How the observed moments change with each parameter k, a column of each array:
-    d Sigma = u_k v_k' + v_k u_k' and d mean = w_k."""
+class Identification:
+    """`names` are the parameters and definitions that the data cannot determine; "Y | t" stands for Y's thresholds.
 
-    u: np.ndarray
-    v: np.ndarray
-    w: np.ndarray
-
-    def information(self, precision: np.ndarray) -> np.ndarray:
-        """One row's Fisher information, tr(P dSigma P dSigma') / 2 + dmean P dmean', for P the inverse of Sigma."""
-        pu, pv = precision @ self.u, precision @ self.v
-        crossed = self.u.T @ pv
-        return (self.u.T @ pu) * (self.v.T @ pv) + crossed * crossed.T + self.w.T @ precision @ self.w
-
-
-def tangents(equations: Equations, values: np.ndarray) -> Tangents:
-    """At one draw. With F_i the effects of variable i on the observed ones, j -> i has (F_i, Cov(observed, j),
-    F_i mean_j), i <-> j has (F_i, F_j, 0), halved for a variance, and an intercept has (0, 0, F_i)."""
-    p, draw = equations.n_observed, values[None]
-    effects, covariance = equations.total_effects(draw)[0, :p], equations.covariance(draw)[0, :p]
-    coefficients, intercepts, errors = equations.coefficients, equations.intercepts, equations.errors
-    u, v, w = np.zeros((3, p, len(values)))
-    u[:, coefficients.columns] = effects[:, coefficients.targets]
-    v[:, coefficients.columns] = covariance[:, coefficients.sources]
-    w[:, coefficients.columns] = effects[:, coefficients.targets] * equations.mean(draw)[0, coefficients.sources]
-    u[:, errors.columns] = effects[:, errors.targets]
-    v[:, errors.columns] = effects[:, errors.sources] * np.where(errors.sources == errors.targets, 0.5, 1.0)
-    w[:, intercepts.columns] = effects[:, intercepts.targets]
-    return Tangents(u, v, w)
-
-
-def unidentified(specification: Specification) -> list[str]:
-    """The parameters and definitions that change along a null vector of the Jacobian of (mean, Sigma), at random
-    values. "Y | t" stands for all of Y's thresholds. An ordinal variable's mean and scale are not observed.
+    `moments` counts the means, variances and covariances that the data show, and `rank` the combinations of the
+    parameters that those determine. An ordinal variable shows no mean or variance. `rank` is None if unchecked.
     """
-    graph = specification.graph
-    bows = any(graph.bidirected.has_edge(*edge) for edge in graph.directed.edges)
-    if not (specification.latent or bows or graph.directed_cycle() or specification.ordinal):
-        return []  # Brito and Pearl (2002)
-    equations, groups = Equations(specification), specification.free_groups()
-    values = _generic_values(specification)
-    column = {parameter: k for k, parameter in enumerate(specification.parameters)}
-    own, p = tangents(equations, values), equations.n_observed
-    covariance = equations.covariance(values[None])[0, :p, :p]
-    unit = np.eye(p)[:, [graph.index[name] for name in specification.ordinal]]
-    free = [column[parameter] for group in groups for parameter in group]
-    every = Tangents(
-        np.hstack([own.u[:, free], unit, 0 * unit]),
-        np.hstack([own.v[:, free], covariance @ unit, 0 * unit]),
-        np.hstack([own.w[:, free], 0 * unit, unit]),
-    )
-    firsts = np.cumsum([0, *map(len, groups), *[1] * (2 * unit.shape[1])])[:-1]
-    if not len(firsts):
-        return []
-    gram = every.information(np.diag(1 / covariance.diagonal()))
-    gram = np.add.reduceat(np.add.reduceat(gram, firsts, axis=0), firsts, axis=1)
-    size = np.sqrt(gram.diagonal()).clip(1e-100)
-    eigenvalues, vectors = np.linalg.eigh(gram / size / size[:, None])
-    null = vectors[:, eigenvalues < 1e-12 * max(eigenvalues[-1], 1)]
-    loose = np.linalg.norm(null, axis=1) > 1e-5
+
+    names: list[str]
+    moments: int
+    rank: int | None
+
+
+def unidentified(specification: Specification, sample: "Sample | None" = None) -> list[str]:
+    return identify(specification, sample).names
+
+
+def identify(specification: Specification, sample: "Sample | None" = None) -> Identification:
+    """Without a `sample`, the data are taken to be complete rows.
+
+    A covariance matrix determines no intercept, but only those that the model names are then listed.
+    """
+    p, n_ordinal = len(specification.observed), len(specification.ordinal)
+    has_means, together = sample is None or sample.values is not None, np.ones((p, p), dtype=bool)
+    if sample is not None and sample.values is not None and sample.n_missing:
+        seen = (~np.isnan(sample.values)).astype(np.float32)
+        together = seen.T @ seen > 0
+    moments = (int(together.sum()) + p) // 2 + p * has_means - 2 * n_ordinal
+    groups = [group for group in specification.free_groups() if has_means or group[0].kind != "intercept"]
+    if together.all() and _is_bow_free(specification) and (has_means or not specification.definitions):
+        return Identification(_in_order(specification, set(), has_means), moments, len(groups))
+    if len(groups) > MOST_PARAMETERS:
+        return Identification([], moments, None)
+
+    rng = np.random.default_rng(0)
+    draws = iter(rng.integers(1, PRIME, len(specification.parameters)).tolist())
+    values: dict[Parameter, int] = {}
+    for group in specification.groups():
+        values |= dict.fromkeys(group, next(draws) if group[0].value is None else residue(float(group[0].value)))
+    null = null_space(_jacobian(specification, values, groups, together, has_means, rng))
+
+    loose = null.any(axis=1)
     found = {parameter for group, is_loose in zip(groups, loose, strict=False) if is_loose for parameter in group}
-    names = [parameter.name for parameter in specification.parameters if parameter in found]
+    names = _in_order(specification, found, has_means)
     lost = loose[len(groups) :].reshape(2, -1).any(axis=0)
     names += [f"{name} | t" for name, is_loose in zip(specification.ordinal, lost, strict=True) if is_loose]
-
-    # A definition may be determined though its parts are not: compare its values a little way along each null vector.
-    steps = null / size[:, None]
-    steps = 1e-6 * np.hstack([np.zeros((len(steps), 1)), steps / np.linalg.norm(steps, axis=0)])
-    labelled = {p.label: np.full(steps.shape[1], values[column[p]]) for p in specification.parameters if p.label}
-    labelled |= {g[0].label: labelled[g[0].label] + steps[k] for k, g in enumerate(groups) if g[0].label}
-    for name, moved in evaluate(specification.definitions, labelled).items():
-        names += [name] * bool(np.ptp(moved) > 1e-9 * np.abs(moved).max())
-    return names
-
-
-def _generic_values(specification: Specification) -> np.ndarray:
-    """Random values of modest size, the same in every run. Fixed ones keep theirs, except that a fixed variance or
-    intercept only sets a unit, and so is made modest too."""
-    rng, graph = np.random.default_rng(0), specification.graph
-    values: dict[Parameter, float] = {}
-    for first, *others in specification.groups():
-        neighbours = {
-            "coefficient": len(graph.directed.pred[first.target]),
-            "covariance": max(len(graph.bidirected[end]) for end in (first.target, first.source) if end in graph.index),
+    if specification.definitions:  # one may be determined though its parts are not: follow a random null vector
+        along = product(null, rng.integers(1, PRIME, (null.shape[1], 1)))[:, 0].tolist()
+        steps = {group[0]: step for group, step in zip(groups, along, strict=False)}
+        labelled = {
+            own.label: (values[own], steps.get(own, 0 if own.value is not None else int(rng.integers(1, PRIME))))
+            for own, *_ in specification.groups()
+            if own.label
         }
-        value = rng.uniform(0.5, 0.9) / neighbours.get(first.kind, 0.7)
-        if first.value is not None and (first.kind == "coefficient" or not first.value):
-            value = first.value
-        values |= dict.fromkeys([first, *others], value)
-    return np.array([values[parameter] for parameter in specification.parameters])
+        names += _moved_definitions(specification, labelled, rng)
+    return Identification(names, moments, len(null) - null.shape[1] - 2 * n_ordinal)
+
+
+def _in_order(specification: Specification, found: set[Parameter], has_means: bool) -> list[str]:
+    def is_lost(p: Parameter) -> bool:
+        return not has_means and p.kind == "intercept" and p.value is None and bool(p.free or p.label)
+
+    return [p.name for p in specification.parameters if p in found or is_lost(p)]
+
+
+def _is_bow_free(specification: Specification) -> bool:
+    """Whether the rule of Brito and Pearl (2002) applies: no latent, cycle or pair joined by both kinds of edge.
+
+    It holds at almost all values, so not always at fixed or tied ones, unless all the edges are of one kind.
+    """
+    graph = specification.graph
+    if specification.latent or specification.ordinal or graph.directed_cycle():
+        return False
+    if any(graph.bidirected.has_edge(*edge) for edge in graph.directed.edges):
+        return False
+    if any(variance.value == 0 for variance in specification.of_kind("variance")):
+        return False
+    mixed = graph.directed.number_of_edges() and graph.bidirected.number_of_edges()
+    return not mixed or len(specification.free_groups()) == len(specification.parameters)
+
+
+def _jacobian(
+    specification: Specification,
+    values: dict[Parameter, int],
+    groups: list[list[Parameter]],
+    together: np.ndarray,
+    has_means: bool,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """A column for each group, then for each ordinal variable's unseen scale, and then for its unseen location.
+
+    Each row is the slope of a random combination of the moments, a' Sigma b + c' mean, over the pairs seen together.
+    With F = (I - B)^-1, j -> i changes Sigma by F_i Sigma_j' and its transpose, and the mean by F_i mean_j; i <-> j
+    changes Sigma by F_i F_j' and its transpose; an intercept changes the mean by F_i.
+    """
+    index, p = specification.graph.index, len(specification.observed)
+    m, ordinal = len(index), [index[name] for name in specification.ordinal]
+    effects, covariance, mean = _moments(specification, values)
+    # The vectors that stand in those products, as columns: F, Sigma, the unit vectors and zero.
+    basis = np.hstack([effects[:p], covariance[:p], np.eye(p, p + 1, dtype=np.int64)])
+    unit, zero = 2 * m, 2 * m + p
+
+    def slope(parameter: Parameter) -> tuple[int, int, int]:
+        i, j = index[parameter.target], index.get(parameter.source, 0)
+        return {"coefficient": (i, m + j, mean[j]), "intercept": (i, zero, 1)}.get(parameter.kind, (i, j, 0))
+
+    slopes = [slope(parameter) for group in groups for parameter in group]
+    slopes += [(unit + i, m + i, 0) for i in ordinal] + [(unit + i, zero, 1) for i in ordinal]
+    firsts = np.cumsum([0, *map(len, groups), *[1] * (2 * len(ordinal))])[:-1]
+    if not slopes:
+        return np.zeros((0, 0), dtype=np.int64)
+    u, v, shift = np.array(slopes, dtype=np.int64).T
+    a, b, c = rng.integers(0, PRIME, (3, len(firsts) + _SPARE_EQUATIONS, p))
+    jacobian = product(c, basis)[:, u] * (shift * has_means)
+    for rows in _alike(together):
+        columns = together[rows[0]]
+        left, right = product(a[:, rows], basis[rows]), product(b[:, columns], basis[columns])
+        jacobian = reduced(jacobian + left[:, u] * right[:, v] + left[:, v] * right[:, u])
+    jacobian[:, u == v] *= inverse(2)  # a variance is its own transpose
+    return reduced(np.add.reduceat(reduced(jacobian), firsts, axis=1))
+
+
+def _alike(together: np.ndarray) -> Iterator[list[int]]:
+    """The sets of variables that are seen with the same others."""
+    alike: dict[bytes, list[int]] = {}
+    for k, row in enumerate(together):
+        alike.setdefault(row.tobytes(), []).append(k)
+    return iter(alike.values())
+
+
+def _moments(specification: Specification, values: dict[Parameter, int]) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    """F, Sigma and the mean, of all the variables."""
+    index = specification.graph.index
+    m = len(index)
+    system = np.tile(np.eye(m, dtype=np.int64), 2)
+    errors, intercepts = np.zeros((m, m), dtype=np.int64), np.zeros((m, 1), dtype=np.int64)
+    for parameter, value in values.items():
+        i, j, kind = index[parameter.target], index.get(parameter.source, 0), parameter.kind
+        if kind == "coefficient":
+            system[i, j] = -value % PRIME
+        elif kind == "intercept":
+            intercepts[i] = value
+        else:
+            errors[i, j] = errors[j, i] = value
+    rows, pivots = echelon(system)
+    if max(pivots) >= m:
+        cause = "the fixed coefficients of a directed cycle multiply to 1, so its equations have no solution"
+        raise InputError(cause, "Free one of them, or change its value")
+    effects = rows[np.argsort(pivots), m:]
+    return effects, product(product(effects, errors), effects.T), product(effects, intercepts)[:, 0].tolist()
+
+
+def _moved_definitions(
+    specification: Specification, labelled: dict[str, tuple[int, int]], rng: np.random.Generator
+) -> Iterator[str]:
+    """The definitions that move, given each label's value and slope. A function that has no value modulo the prime
+    gets a random one for each argument, and keeps its rule of differentiation."""
+    invented: dict[tuple, int] = {}
+
+    def invent(*key: object) -> int:
+        return invented.setdefault(key, int(rng.integers(1, PRIME)))
+
+    def follow(expression: Expression) -> tuple[int, int]:
+        if not isinstance(expression, Operation):
+            return labelled[expression] if isinstance(expression, str) else (residue(float(expression)), 0)
+        (x, dx), (y, dy) = (*map(follow, expression.operands), (0, 0))[:2]
+        match expression.operator:
+            case "+" | "-":
+                sign = 1 if expression.operator == "+" else -1
+                value, slope = x + sign * y, dx + sign * dy
+            case "neg":
+                value, slope = -x, -dx
+            case "abs":
+                value, slope = x, dx
+            case "*":
+                value, slope = x * y, dx * y + x * dy
+            case "/":
+                value, slope = x * inverse(y), (dx * y - x * dy) * inverse(y * y)
+            case "^":
+                value = pow(x, y, PRIME) if y < 1000 else invent("^", x, y)
+                slope = value * (y * dx * inverse(x) + invent("log", x) * dy)
+            case "sqrt":
+                value = invent("sqrt", x)
+                slope = value * dx * inverse(2 * x)
+            case "exp":
+                value = invent("exp", x)
+                slope = value * dx
+            case _:
+                value, slope = invent("log", x), dx * inverse(x)
+        return value % PRIME, slope % PRIME
+
+    for definition in specification.definitions:
+        labelled[definition.name] = follow(definition.expression)
+        if labelled[definition.name][1]:
+            yield definition.name
