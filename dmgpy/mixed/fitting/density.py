@@ -27,8 +27,7 @@ class Density:
     A record holds the parameters in standard units, as `Readout` takes them.
     """
 
-    effort = 1.0
-    """About how many microseconds an evaluation takes, by a count of its work."""
+    is_complete = True
 
     def __init__(self, target: Target) -> None:
         self.target = self._explicit = target
@@ -49,6 +48,7 @@ class Density:
         self.slots = np.array([layout.slot[parameter] for parameter in target.specification.parameters])
         """Where each parameter stands in a record."""
         self.effort = 1 + layout.n_slots * len(layout.observed) / 200
+        """About how many microseconds an evaluation takes, by a count of its work."""
 
     def evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density, up to a constant, and its gradient at each row of `points`."""
@@ -71,15 +71,23 @@ class Density:
         return hessian[self._back][:, self._back]
 
     def start(self) -> np.ndarray:
-        """A rough estimate."""
-        return start.rough_estimate(self._explicit)[self._back]
+        """A rough estimate. Intercepts that are not centred may lie far from their prior means, so they are solved."""
+        point = start.rough_estimate(self._explicit)[self._back]
+        own = np.flatnonzero([group[0].kind == "intercept" for group in self.groups])
+        if self.target.uncentred and len(own):
+            steps = np.zeros((len(own) + 1, len(point)))
+            steps[np.arange(len(own)), own] = 1.0
+            slopes = self.evaluate_complete(point + steps)[1][:, own]
+            if np.isfinite(slopes).all():
+                point[own] = np.linalg.lstsq(slopes[-1] - slopes[:-1], slopes[-1], rcond=1e-7)[0]
+        return point
 
     def scatter(self, point: np.ndarray, spread: float, rng: np.random.Generator) -> np.ndarray:
         """A random point about `point`, where V is positive definite if one can be found."""
         return start.scatter(self._explicit, self._work, point[self._order], spread, rng)[self._back]
 
-    def settle(self, point: np.ndarray) -> None:
-        """Say that the next points will be near this one."""
+    def settle(self) -> None:
+        """Say that the next points will be near the one last evaluated."""
 
     def with_power(self, power: float) -> "Density":
         """This density times |V|^power, which keeps a search off the boundary."""

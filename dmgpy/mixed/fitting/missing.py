@@ -57,6 +57,8 @@ class ObservedDensity(Density):
     standard units. The same holds here, with `cells` counting only the known ones. One instance serves one thread.
     """
 
+    is_complete = False
+
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         assert not target.specification.ordinal

@@ -1,0 +1,203 @@
+"""`fit`, and its three methods."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from dmgpy.data import Data
+from dmgpy.errors import InputError, listing
+from dmgpy.mixed.engine.readout import Readout
+from dmgpy.mixed.engine.target import Target
+from dmgpy.mixed.fitting.density import Density
+from dmgpy.mixed.fitting.goodness import logliks
+from dmgpy.mixed.fitting.missing import ObservedDensity
+from dmgpy.mixed.fitting.probit import ProbitDensity
+from dmgpy.mixed.fitting.result import Fit, Method
+from dmgpy.mixed.fitting.search import Summit, maximize
+from dmgpy.mixed.fitting.uncertainty import STEP, Geometry, expected_information, observed_information
+from dmgpy.mixed.fitting.variational import approximate
+from dmgpy.mixed.identification import MOST_PARAMETERS, Identification, identified, identify
+from dmgpy.mixed.model import GraphLike, Model
+from dmgpy.mixed.priors import Gaussian
+from dmgpy.mixed.problem import Problem, pose
+from dmgpy.sampling.chains import choose_seed
+
+TOLERANCE = 1e-11
+DRAWS = 4000
+
+
+def fit(
+    model: Model | GraphLike,
+    data: Data,
+    method: Method = "ml",
+    *,
+    seed: int | None = None,
+    ignore: str | Sequence[str] | None = None,
+) -> Fit:
+    """Estimate a mixed graph model without sampling, given a table or a `CovarianceData`.
+
+    "ml" maximises the likelihood over positive definite V, and tests the model; "map" finds the posterior mode; and
+    "variational" fits a Gaussian to the posterior, also for ordinal columns. All three use rows with missing cells.
+    Only "variational" draws random numbers, from `seed`.
+    """
+    return fit_problem(pose(model, data, ignore), method, seed)
+
+
+def fit_problem(problem: Problem, method: Method = "ml", seed: int | None = None) -> Fit:
+    _check(problem, method)
+    return _variational(problem, choose_seed(seed)) if method == "variational" else _maximum(problem, method)
+
+
+def _check(problem: Problem, method: str) -> None:
+    specification = problem.specification
+    if method not in get_args(Method):
+        raise InputError(f"there is no method called {method}", "Choose ml, map or variational")
+    if specification.ordinal and method != "variational":
+        what = "maximum likelihood" if method == "ml" else "the posterior mode"
+        cause = f"{what} is not offered for ordinal columns ({listing(specification.ordinal, 5)})"
+        raise InputError(cause, "Use --method variational for a quick fit, or `dmgpy gibbs` for the exact posterior")
+    if (count := len(specification.free_groups())) > MOST_PARAMETERS:
+        cause = f"the model has {count:,} free parameters, and `fit` takes {MOST_PARAMETERS:,} at most"
+        raise InputError(cause, "Use `dmgpy gibbs` or, for a bi-directed graph, `dmgpy covariance fit`")
+    for intercept in specification.of_kind("intercept") if problem.sample.values is None else ():
+        if intercept.value:
+            cause = f"{intercept.name} is fixed at {intercept.value:g}, but a covariance matrix has no means"
+            raise InputError(cause, "Give the table of rows, or remove this line", intercept.place)
+
+
+def _density(target: Target) -> Density:
+    return ObservedDensity(target) if target.sample.n_missing else Density(target)
+
+
+def _centred(problem: Problem) -> Problem:
+    """With no prior to say otherwise, intercepts are found on the centred data, where they lose no digits."""
+    gaussians, centred = problem.prior.gaussians, Gaussian(0.0, 1.0, centred=True)
+    own = {p: centred for p in problem.specification.of_kind("intercept") if p in gaussians and not p.label}
+    return Problem(problem.specification, problem.sample, replace(problem.prior, gaussians=gaussians | own))
+
+
+def _maximum(problem: Problem, method: Method) -> Fit:
+    is_ml, specification, sample = method == "ml", problem.specification, problem.sample
+    density = _density(Target(_centred(problem), "likelihood") if is_ml else Target(problem, "posterior"))
+    density.equations = problem.equations
+    summit = maximize(density, TOLERANCE)
+    _check_bounded(density, summit, is_ml)
+    record = density.records(summit.point[None])[0]
+    geometry, p = Geometry(density, record), len(specification.observed)
+    is_expected = is_ml and density.is_complete
+    information = expected_information(geometry) if is_expected else observed_information(geometry, summit)
+    full_rank = is_expected and information.root is not None and not information.boundary
+    identification = identify(specification, sample, full_rank)
+    nullity = identification.nullity if is_ml and not information.boundary else 0
+    axes, flat = information.axes(nullity)
+
+    # The delta method, by central differences
+    steps = STEP * np.vstack([axes, flat / 100])
+    values = Readout(problem, density.target)(np.vstack([record, record + steps, record - steps]))
+    with np.errstate(invalid="ignore", over="ignore"):
+        slopes = (values[1 : len(steps) + 1] - values[len(steps) + 1 :]) / (2 * STEP)
+        se = np.sqrt((slopes[: len(axes)] ** 2).sum(axis=0))
+    alike = values[np.r_[0, len(axes) + 1 : len(steps) + 1]]
+    result = _result(problem, identification, method, alike, se, summit.converged)
+    if len(flat) > nullity:
+        _mark_flat(result, np.abs(100 * slopes[len(axes) :]).max(axis=0) > 1e-3 * se + 1e-9 * np.abs(values[0]))
+    _mark_boundary(result, information.boundary)
+
+    result.loglik, saturated = logliks(density, geometry.mean[:p], geometry.covariance[:p, :p], is_ml)
+    if saturated is not None:
+        result.chisq = max(2 * (saturated - result.loglik), 0.0)
+    elif is_ml:
+        result.notes.append(
+            "There is no chi-square test: with so few complete rows, or with collinear columns, the saturated model's "
+            "likelihood has no maximum."
+        )
+    if not summit.converged:
+        result.notes.append(
+            "The search did not converge, so these are not the estimates: the maximum may lie at infinity. "
+            "Try another marker or --std-lv, simplify the model, or use `dmgpy gibbs`."
+        )
+    return result
+
+
+def _check_bounded(density: Density, summit: Summit, is_ml: bool) -> None:
+    """A log density that still climbs steeply at a bound has no maximum."""
+    if rising := [density.groups[k][0].name for k in np.flatnonzero(summit.held & (np.abs(summit.gradient) > 0.2))]:
+        what = "likelihood" if is_ml else "posterior density"
+        cause = f"the {what} has no maximum: it grows without limit as V turns singular at {listing(rising)}"
+        raise InputError(cause, "There are too few rows for this model: remove edges, or use `dmgpy gibbs`")
+
+
+def _mark_flat(result: Fit, drifts: np.ndarray) -> None:
+    names = [name for name, drift in zip(result.problem.columns, drifts, strict=True) if drift]
+    if names := [name for name in names if name not in result.unidentified]:
+        result.estimate[drifts] = result.se[drifts] = math.nan
+        result.unidentified += names
+        result.notes.append(
+            f"These data do not determine {listing(names)}: the fit is as good at other values. "
+            "A loading, a correlation or an instrument that the model relies on may be near zero."
+        )
+
+
+def _mark_boundary(result: Fit, names: list[str]) -> None:
+    """An unidentified parameter may be anywhere, so it does not count."""
+    specification = result.problem.specification
+    for group in specification.groups() if names else ():
+        if any(p.name in names and p.name not in result.unidentified for p in group):
+            result.boundary += [p.name for p in group if p.name in names or p.kind == "variance"]
+    for k, parameter in enumerate(specification.parameters if result.boundary else ()):
+        if parameter.name in result.boundary and parameter.value is None:
+            result.se[k] = math.nan
+            if parameter.kind == "variance":
+                result.estimate[k] = 0.0
+    if result.boundary:
+        result.notes.append(
+            f"The maximum is on the boundary at {listing(result.boundary)}: a variance is 0, or errors are perfectly "
+            "correlated, and a better fit would need an impossible value. Standard errors and the test take that as "
+            "given. The model may be wrong or the sample small; `dmgpy gibbs` shows the whole posterior."
+        )
+
+
+def _variational(problem: Problem, seed: int) -> Fit:
+    if not problem.specification.free_groups() and not problem.thresholds:
+        raise InputError("the model has no free parameter, so it has no posterior", "Use --method ml to test it")
+    density = ProbitDensity(problem) if problem.specification.ordinal else _density(Target(problem))
+    rng, readout = np.random.default_rng(seed), Readout(problem, density.target)
+    found = approximate(density, rng)
+    records = density.records(found.draw(DRAWS // 2, rng))
+    draws = readout(records[np.isfinite(records).all(axis=1)])
+    with np.errstate(invalid="ignore", over="ignore"):
+        centred = draws - draws[0]
+        mean, sd = draws[:1] + centred.mean(axis=0), centred.std(axis=0)
+    result = _result(problem, identify(problem.specification, problem.sample), "variational", mean, sd, found.converged)
+    result.draws, result.trust, result.seed = draws, found.trust, seed
+    result.mcse = result.se * math.sqrt(found.noise**2 + 1 / len(draws))
+    if not problem.specification.ordinal:
+        (mean,), (covariance,) = density.moments(np.nanmean(records, axis=0)[None])
+        result.loglik, _ = logliks(density, mean, covariance, saturate=False)
+    if not found.converged:
+        result.notes.append("The variational fit did not settle. Use `dmgpy gibbs`.")
+    elif found.trust.verdict == "rough":
+        result.notes.append(
+            "The variational fit is rough: the posterior is far from Gaussian, so some intervals are too narrow. "
+            "Use `dmgpy gibbs` for results to report."
+        )
+    return result
+
+
+def _result(
+    problem: Problem, found: Identification, method: Method, values: np.ndarray, se: np.ndarray, converged: bool
+) -> Fit:
+    """What the methods share. Unidentified quantities are hidden, unless dmgBayes's prior was asked to decide them."""
+    problem = identified(problem, found)
+    specification, estimate, rank = problem.specification, values[0].copy(), found.rank or 0
+    hidden = set(problem.unidentified if method == "ml" or not specification.degrees else ())
+    if problem.sample.values is None:
+        hidden |= {own.name for own in specification.of_kind("intercept") if own.value is None}
+    if hidden:
+        lost = np.array([name in hidden for name in problem.columns])
+        estimate[lost] = se[lost] = math.nan
+    count, df = rank + sum(map(len, problem.thresholds.values())), found.moments - rank
+    return Fit(problem, method, values, estimate, se, bool(converged), count, df, list(problem.unidentified))
