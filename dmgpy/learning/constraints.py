@@ -1,0 +1,123 @@
+"""Background knowledge as what each pair of variables may be, with the lines at fault where it contradicts itself."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import networkx as nx
+import numpy as np
+
+from dmgpy.data import suggestion
+from dmgpy.errors import InputError, listing
+from dmgpy.syntax.knowledge import JOINED, Rule, Tier
+from dmgpy.syntax.parsing import excerpt
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
+
+NONE, FORWARD, BACKWARD, BOTH = range(4)
+"""The states of a pair (i, j): no edge, i -> j, j -> i and i <-> j. A graph is a matrix of them, called its marks."""
+MIRROR = np.array([NONE, BACKWARD, FORWARD, BOTH])
+"""The state of (j, i), by that of (i, j)."""
+_STATES = {DIRECTED: [FORWARD], BIDIRECTED: [BOTH], JOINED: [FORWARD, BACKWARD, BOTH]}
+
+Line = Rule | Tier
+
+
+@dataclass
+class Constraints:
+    """`allowed[i, j, state]` says what a pair may be; `before[i, j]` that no directed path may lead from j to i."""
+
+    names: list[str]
+    allowed: np.ndarray
+    before: np.ndarray
+    warnings: list[str] = field(default_factory=list)
+    rules: dict[frozenset[int], list[Line]] = field(default_factory=lambda: defaultdict(list))
+    tiers: dict[int, Tier] = field(default_factory=dict)
+
+    @property
+    def required(self) -> np.ndarray:
+        return ~self.allowed[:, :, NONE]
+
+    @property
+    def forbidden(self) -> np.ndarray:
+        """True on the diagonal too."""
+        return ~self.allowed[:, :, FORWARD:].any(axis=2)
+
+    def lines_on(self, pairs: Iterable[Iterable[int]]) -> list[Line]:
+        """The lines that bear on these pairs."""
+        lines: list[Line] = []
+        for i, j in pairs:
+            lines += self.rules.get(frozenset((i, j)), [])
+            lines += [self.tiers[i], self.tiers[j]] if self.before[i, j] or self.before[j, i] else []
+        return lines
+
+    def precedence(self) -> nx.DiGraph:
+        """The directed edges that are forced, and an edge from each variable to those of later tiers."""
+        forced = self.allowed[:, :, FORWARD] & (self.allowed.sum(axis=2) == 1)
+        return nx.from_numpy_array(forced | self.before, create_using=nx.DiGraph)
+
+
+def conflict(cause: str, lines: Iterable[Line], remedy: str = "Remove or correct one of these lines") -> InputError:
+    """An error that quotes the lines at fault, and stands at the last of them."""
+    numbered = sorted({(line.place.line or 0 if line.place else 0, str(line)): line for line in lines}.items())
+    quoted = listing((f"line {number} `{excerpt(text)}`" for (number, text), _ in numbered), 20)
+    return InputError(f"{cause}: {quoted}", remedy, numbered[-1][1].place)
+
+
+def constrain(lines: Sequence[Line], names: list[str], skipped: Sequence[str], directed: bool) -> Constraints:
+    """Apply the lines to graphs on `names`, which may have `directed` edges or only bi-directed ones."""
+    size, index = len(names), {name: number for number, name in enumerate(names)}
+    found = Constraints(names, np.ones((size, size, 4), bool), np.zeros((size, size), bool))
+    found.allowed[range(size), range(size), FORWARD:] = False
+    for line in lines:
+        _check_names(line, index, skipped)
+        if isinstance(line, Tier):
+            for name in filter(index.__contains__, line.names):
+                if (earlier := found.tiers.setdefault(index[name], line)).rank != line.rank:
+                    raise conflict(f"{name} is in two tiers", [earlier, line])
+        elif line.source in index and line.target in index:
+            _apply(found, line, index[line.source], index[line.target])
+
+    if directed:
+        ranks = np.array([found.tiers[i].rank if i in found.tiers else np.nan for i in range(size)])
+        found.before = ranks[:, None] < ranks
+    elif found.tiers or any(isinstance(line, Rule) and line.arrow == DIRECTED for line in lines):
+        found.warnings.append("Tiers and forbidden directions bear only on --kind mixed: this graph has no direction.")
+    closed = found.before if directed else np.ones((size, size), bool)
+    found.allowed[closed, BACKWARD] = found.allowed[closed.T, FORWARD] = False
+
+    for i, j in np.argwhere(~found.allowed.any(axis=2))[:1].tolist():
+        if directed:
+            raise conflict(f"the knowledge on {names[i]} and {names[j]} contradicts itself", found.lines_on([(i, j)]))
+        cause = f"only a directed edge may join {names[i]} and {names[j]}, and this kind of graph has none"
+        raise conflict(cause, found.lines_on([(i, j)]), "Use --kind mixed, or require `<->`")
+    if directed and not nx.is_directed_acyclic_graph(order := found.precedence()):
+        cycle = [edge[0] for edge in nx.find_cycle(order)]
+        cycle.append(cycle[0])
+        cause = f"the knowledge orders variables in a cycle ({' before '.join(names[i] for i in cycle)})"
+        raise conflict(cause, found.lines_on(pairwise(cycle)))
+    return found
+
+
+def _apply(found: Constraints, rule: Rule, i: int, j: int) -> None:
+    named = np.isin(np.arange(4), _STATES[rule.arrow])
+    kept = found.allowed[i, j] & (named if rule.required else ~named)
+    if (kept != found.allowed[i, j]).any():
+        found.rules[frozenset((i, j))].append(rule)
+    if not kept.any():
+        cause = f"the knowledge on {rule.source} and {rule.target} contradicts itself"
+        remedy = "Remove or correct one of these lines; a pair has one edge at most"
+        raise conflict(cause, found.lines_on([(i, j)]), remedy)
+    found.allowed[i, j], found.allowed[j, i] = kept, kept[MIRROR]
+
+
+def _check_names(line: Line, index: dict[str, int], skipped: Sequence[str]) -> None:
+    """A column that is left out may stand in a tier or a forbidden edge, where it changes nothing."""
+    for name in line.names if isinstance(line, Tier) else (line.source, line.target):
+        if name not in index and name not in skipped:
+            meant = suggestion(name, index)
+            remedy = f"Write {meant} if that is meant" if meant else f"The variables are {listing(index)}"
+            raise InputError(f"{name} is not a column of the data", remedy, line.place)
+        if name not in index and isinstance(line, Rule) and line.required:
+            cause = f"an edge is required at {name}, which is ignored or is not a column of numbers"
+            raise InputError(cause, "Remove the line, or use the column", line.place)

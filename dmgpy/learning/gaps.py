@@ -1,0 +1,51 @@
+"""Missing cells, drawn given the covariance matrix. The means have a flat prior."""
+
+from itertools import accumulate
+
+import numpy as np
+
+from dmgpy.mixed.engine.completion import _compress
+from dmgpy.mixed.engine.layout import indices
+from dmgpy.mixed.kernels.imputation import Gaps, _fill_gaps
+from dmgpy.mixed.kernels.rows import padded
+from dmgpy.mixed.sample import gap_patterns
+
+
+class CompletedRows:
+    """One chain's table. Rows start with a 1, and many that share their gaps are replaced by a few."""
+
+    def __init__(self, incomplete: np.ndarray) -> None:
+        rows = np.column_stack([np.ones(len(incomplete)), incomplete])
+        size = rows.shape[1]
+        complete = rows[~np.isnan(rows).any(axis=1)]
+        patterns = [(members, missing) for members, missing in gap_patterns(rows) if len(missing)]
+        blocks = [list(_compress(np.nan_to_num(rows[members]), missing)) for members, missing in patterns]
+        parts, freedom, lead = zip(*(part for own in blocks for part in own), strict=True)
+        lengths = [len(part) for part in parts]
+        self._gaps = Gaps(
+            indices([0, *accumulate(sum(len(part) for part, _, _ in own) for own in blocks)]),
+            indices([0, *accumulate(len(missing) for _, missing in patterns)]),
+            indices(np.concatenate([missing for _, missing in patterns])),
+            np.repeat(freedom, lengths).astype(float),
+            np.repeat(lead, lengths),
+            np.zeros((size, size)),
+            np.zeros(size),
+        )
+        self._known, self._values, self._precision = (
+            complete.T @ complete,
+            padded(sum(lengths), size),
+            padded(size, size),
+        )
+        self._values[:, :size] = np.concatenate(parts)
+        self._mean = np.zeros(size - 1)
+        self._n = len(rows)
+
+    def redraw(self, chol: np.ndarray, inverse: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw the means and then the cells, given V = chol chol' and its inverse. Returns the centred scatter."""
+        size = len(self._known)
+        mean = self._mean + chol @ rng.standard_normal(size - 1) / np.sqrt(self._n)
+        self._precision[1:, 1:size], self._precision[1:, 0] = inverse, -inverse @ mean
+        _fill_gaps(self._gaps, self._values, self._precision, rng)
+        products = self._known + (self._values.T @ self._values)[:size, :size]
+        self._mean = products[0, 1:] / self._n
+        return products[1:, 1:] - self._n * np.outer(self._mean, self._mean)

@@ -1,0 +1,97 @@
+"""The data that a graph is learned from, in standard units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dmgpy.data import (
+    CovarianceData,
+    Data,
+    collinear_columns,
+    column_names,
+    expand_columns,
+    numeric_columns,
+    numeric_values,
+    place,
+)
+from dmgpy.errors import InputError, Place, listing
+from dmgpy.syntax.statements import INTERCEPT
+
+LEAST_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Standardized:
+    """Columns of mean 0 and variance 1; `sd` gives them their units back.
+
+    `incomplete` holds the rows if a cell is missing. `correlation` then takes each such cell as 0, and serves only
+    for starting points and proposals.
+    """
+
+    names: list[str]
+    skipped: list[str]
+    n: int
+    sd: np.ndarray
+    correlation: np.ndarray
+    incomplete: np.ndarray | None = None
+
+    @property
+    def scatter(self) -> np.ndarray:
+        return (self.n - 1) * self.correlation
+
+    @property
+    def n_missing(self) -> int:
+        return 0 if self.incomplete is None else int(np.isnan(self.incomplete).sum())
+
+
+def standardize(data: Data, ignore: str | Sequence[str] | None, most: int) -> Standardized:
+    """Take every numeric column that is not ignored, if there are from 2 to `most`. Empty rows are left out."""
+    columns, where = column_names(data), place(data)
+    ignored = set(expand_columns(ignore, columns))
+    names = [name for name in numeric_columns(data) if name not in ignored]
+    if not 2 <= len(names) <= most:
+        cause = f"this kind of graph takes from 2 to {most} columns of numbers, and there are {len(names):,}"
+        raise InputError(cause, "Drop columns with --ignore" if names[2:] else "Check the table and --ignore", where)
+    if INTERCEPT in names:
+        raise InputError(f"{INTERCEPT} stands for the intercept in a graph", "Rename the column", where)
+    skipped = [name for name in columns if name not in names]
+
+    if isinstance(data, CovarianceData):
+        n, rows, matrix = data.n, None, data.matrix.loc[names, names].to_numpy()
+        sd = np.sqrt(matrix.diagonal())
+    else:
+        rows = numeric_values(data, names, missing=True)
+        rows = rows[~np.isnan(rows).all(axis=1)]
+        rows -= np.nanmean(rows, axis=0)
+        n, sd = len(rows), np.nanstd(rows, axis=0, ddof=1)
+        rows /= sd
+        filled = np.nan_to_num(rows)
+        matrix = filled.T @ filled
+    if n < LEAST_ROWS:
+        raise InputError(f"there are {n} rows", f"Learning a graph takes {LEAST_ROWS} or more", where)
+    root = np.sqrt(matrix.diagonal())
+    incomplete = rows if rows is not None and np.isnan(rows).any() else None
+    sample = Standardized(names, skipped, n, sd, matrix / root / root[:, None], incomplete)
+    _check_collinearity(sample, where)
+    return sample
+
+
+def collinear(names: Sequence[str], where: Place | None = None) -> InputError:
+    cause = f"{listing(names)} are collinear, or too nearly so, as a copy or a total is beside its parts"
+    return InputError(cause, "Drop one of them with --ignore", where)
+
+
+def _check_collinearity(sample: Standardized, where: Place) -> None:
+    """Any n columns of n centred rows are collinear, so only a relation among fewer is a fault."""
+    n, scatter = sample.n, sample.correlation
+    if sample.incomplete is not None:
+        complete = sample.incomplete[~np.isnan(sample.incomplete).any(axis=1)]
+        if (n := len(complete)) <= len(scatter) + LEAST_ROWS:
+            return
+        scatter = np.cov(complete.T)
+    culprits = collinear_columns(scatter, sample.names)
+    if len(culprits) > 1 and (n > len(scatter) or 2 * len(culprits) < n):
+        raise collinear(culprits, where)
+    for pair in np.argwhere(np.triu(np.abs(sample.correlation) > 1 - 1e-12, 1))[: int(n > 2 * LEAST_ROWS)]:
+        raise collinear([sample.names[i] for i in pair], where)

@@ -1,0 +1,221 @@
+"""`learn`: from data and background knowledge to a graph, by the method that suits its kind."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.data import Data, numeric_columns, numeric_values, place
+from dmgpy.errors import InputError, listing
+from dmgpy.learning.bidirected import BATCHES, GraphSampler, average, prior_probability
+from dmgpy.learning.bowfree import SPOUSE_COST, BowFreeGraphs
+from dmgpy.learning.constraints import BOTH, FORWARD, NONE, Constraints, constrain
+from dmgpy.learning.homogeneous import MOST_EXACT, HomogeneousGraphs
+from dmgpy.learning.inputs import Standardized, standardize
+from dmgpy.learning.results import LearnedGraph
+from dmgpy.learning.search import ALIKE, Found, restart, search, support
+from dmgpy.sampling.chains import choose_seed
+from dmgpy.sampling.workers import workers
+from dmgpy.syntax.knowledge import Rule, Tier, parse_knowledge
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge
+
+MOST_VARIABLES = {"bidirected": 500, "homogeneous": 300, "mixed": 100}
+_RANGES = {
+    "fdr": (0, 1),
+    "error": (1e-4, 0.5),
+    "sweeps": (BATCHES, 10**9),
+    "chains": (1, 64),
+    "restarts": (1, 1000),
+    "penalty": (0, 10**6),
+}
+_STATE_NAMES = ("absent", DIRECTED, "<-", BIDIRECTED)
+
+
+def learn(
+    data: Data,
+    kind: str = "bidirected",
+    *,
+    knowledge: str | Iterable[Rule | Tier] = "",
+    ignore: str | Sequence[str] | None = None,
+    fdr: float | None = None,
+    error: float | None = None,
+    sweeps: int | None = None,
+    chains: int | None = None,
+    restarts: int | None = None,
+    penalty: float | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[str, float, float], None] | None = None,
+) -> LearnedGraph:
+    """Learn a graph on the numeric columns of a table, or on a `CovarianceData`, within the `knowledge`.
+
+    "bidirected" samples covariance graphs with `chains` chains (4), until no edge's probability has a Monte Carlo
+    error above `error` (0.02), or for `sweeps` sweeps each. It chooses the edges of probability over 1/2 or, given
+    `fdr`, as many as keep the expected share of false ones within that.
+
+    "homogeneous" and "mixed" search for the best score from `restarts` starts (8). Each edge costs `penalty` in log
+    score, beyond what the marginal likelihood or BIC charges: by default 0 and log(variables).
+    """
+    if kind not in MOST_VARIABLES:
+        raise InputError(f"there is no kind of graph called {kind}", f"Choose from {listing(MOST_VARIABLES)}")
+    sample = standardize(data, ignore, MOST_VARIABLES[kind])
+    given = {"fdr": fdr, "error": error, "sweeps": sweeps, "chains": chains, "restarts": restarts, "penalty": penalty}
+    options = _options(kind, given, len(sample.names))
+    lines = parse_knowledge(knowledge) if isinstance(knowledge, str) else list(knowledge)
+    constraints = constrain(lines, sample.names, sample.skipped, kind == "mixed")
+    seed, show = choose_seed(seed), progress or (lambda *_: None)
+
+    with workers(jobs, scheduler) as executor:
+        if kind == "bidirected":
+            sampler = GraphSampler.of(sample, constraints)
+            length = options["sweeps"], options["error"], options["chains"]
+            fields = _sampled(sample, constraints, options, average(sampler, *length, seed, executor, show))
+            prior = prior_probability(sampler, seed)
+            fields["details"] |= {"prior_edge_probability": prior[0], "prior_edge_probability_mcse": prior[1]}
+        else:
+            space = _space(kind, data, sample, constraints, options["penalty"])
+            if isinstance(space, HomogeneousGraphs) and len(sample.names) <= MOST_EXACT:
+                space.start()  # refuses knowledge that no forest fits
+                options["restarts"], found = None, restart(space, space.best(), np.random.SeedSequence(0))
+            else:
+                found = search(space, options["restarts"], seed, executor, show)
+            fields = _searched(kind, sample, constraints, options, found, space.marks(found.graph))
+    result = LearnedGraph(kind, sample.names, sample.skipped, sample.n, seed, options | {"ignore": ignore}, **fields)
+    return replace(result, warnings=constraints.warnings + result.warnings, anchor=_anchor(result, data))
+
+
+def _options(kind: str, given: dict[str, Any], size: int) -> dict[str, Any]:
+    """The kind's own options, with their defaults."""
+    options: dict[str, Any] = {"restarts": 8, "penalty": math.log(size) if kind == "mixed" else 0.0}
+    if kind == "bidirected":
+        options = {"fdr": None, "error": 0.02, "sweeps": None, "chains": 4}
+    for name, value in given.items():
+        if value is not None:
+            least, most = _RANGES[name]
+            if name not in options:
+                raise InputError(f"--{name} does not apply to --kind {kind}", "Leave it out")
+            if not least <= value <= most:
+                raise InputError(f"--{name} is {value:g}", f"Give a number from {least:g} to {most:,}")
+            options[name] = value
+    return options
+
+
+def _space(
+    kind: str, data: Data, sample: Standardized, constraints: Constraints, penalty: float
+) -> HomogeneousGraphs | BowFreeGraphs:
+    if sample.incomplete is not None:
+        gappy = listing(np.array(sample.names)[np.isnan(sample.incomplete).any(axis=0)])
+        cause = f"--kind {kind} needs complete rows, and cells are missing in {gappy} ({sample.n_missing:,} in all)"
+        raise InputError(cause, "Remove the incomplete rows or those columns, or use --kind bidirected", place(data))
+    if kind == "homogeneous":
+        return HomogeneousGraphs(sample.scatter, sample.n - 1, penalty, constraints)
+    if sample.n < len(sample.names) + 5:
+        cause = f"--kind mixed needs 5 more rows than variables, and there are {sample.n} for {len(sample.names)}"
+        raise InputError(cause, "Drop columns with --ignore, or use --kind bidirected", place(data))
+    return BowFreeGraphs(sample.correlation, sample.n, math.log(sample.n) / 2 + penalty, constraints)
+
+
+def _edge_table(names: list[str], arrow: str, pairs: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
+    """A row for each pair that is true in `pairs`, with these matrices' entries."""
+    source, target = (np.array(names, object)[ends] for ends in np.nonzero(pairs))
+    table = {"source": source, "arrow": arrow, "target": target} | {key: own[pairs] for key, own in columns.items()}
+    return pd.DataFrame(table, index=pd.Index(source + f" {arrow} " + target, name="edge"))
+
+
+def choose_by_fdr(probability: np.ndarray, fdr: float) -> np.ndarray:
+    """The most edges whose mean probability of being absent is within `fdr`."""
+    order = np.argsort(-probability, kind="stable")
+    chosen = np.zeros(len(order), bool)
+    chosen[order] = np.cumsum(1 - probability[order]) <= fdr * np.arange(1, len(order) + 1)
+    return chosen
+
+
+def _sampled(sample: Standardized, constraints: Constraints, options: dict[str, Any], means: Any) -> dict[str, Any]:
+    columns = {"probability": means.probability, "mcse": means.probability_mcse, "chosen": means.probability > 0.5}
+    pairs = np.triu(~constraints.forbidden)
+    edges = _edge_table(sample.names, BIDIRECTED, pairs, **columns, required=constraints.required)
+    edges, warnings = edges.sort_values("probability", ascending=False, kind="stable"), []
+    free = ~edges["required"]
+    if options["fdr"] is not None:
+        edges.loc[free, "chosen"] = choose_by_fdr(edges.loc[free, "probability"].to_numpy(), options["fdr"])
+    if len(rough := edges["mcse"][edges["mcse"] > options["error"]].sort_values(ascending=False)):
+        worst = listing((f"{name} ({value:.3f})" for name, value in rough.items()), 5)
+        warnings.append(
+            f"After {means.sweeps:,} sweeps a chain, the Monte Carlo error is over {options['error']:g} for {worst}. "
+            "Give more --sweeps. Chains move slowly where many variables are strongly correlated, and a factor model "
+            "or --kind mixed may then suit the data better."
+        )
+    doubt = 1 - edges.loc[free & edges["chosen"], "probability"]
+    details = {
+        "missing_cells": sample.n_missing,
+        "sweeps": means.sweeps,
+        "expected_false_edges": float(doubt.sum()),
+        "expected_missed_edges": float(edges.loc[~edges["chosen"], "probability"].sum()),
+    }
+    units, labels = np.outer(sample.sd, sample.sd), {"index": sample.names, "columns": sample.names}
+    return {
+        "edges": edges,
+        "details": details,
+        "converged": not warnings if options["chains"] > 1 else None,
+        "covariance": pd.DataFrame(means.covariance * units, **labels),
+        "covariance_mcse": pd.DataFrame(means.covariance_mcse * units, **labels),
+        "warnings": warnings,
+    }
+
+
+def _searched(
+    kind: str, sample: Standardized, constraints: Constraints, options: dict[str, Any], found: Found, marks: np.ndarray
+) -> dict[str, Any]:
+    shares, alike = support(found.rivals), np.empty(marks.shape, object)
+    others = (found.rivals > found.score - ALIKE) & (np.arange(4) != marks[:, :, None])
+    for pair in np.ndindex(marks.shape):
+        alike[pair] = [name for name, own in zip(_STATE_NAMES, others[pair], strict=True) if own]
+    tables = [
+        _edge_table(
+            sample.names,
+            arrow,
+            pairs,
+            probability=shares[:, :, state],
+            mcse=np.full(marks.shape, np.nan),
+            chosen=marks == state,
+            required=constraints.required,
+            adjacency=1 - shares[:, :, NONE],
+            alike=alike,
+        )
+        for arrow, state, pairs in [
+            (DIRECTED, FORWARD, constraints.allowed[:, :, FORWARD]),
+            (BIDIRECTED, BOTH, np.triu(constraints.allowed[:, :, BOTH])),
+        ]
+    ]
+    edges = pd.concat(tables).sort_values(["adjacency", "probability"], ascending=False, kind="stable")
+
+    n, size, n_edges = sample.n, len(marks), np.count_nonzero(marks) // 2
+    fit, log_units = found.score + n_edges * options["penalty"], float(np.log(sample.sd).sum())
+    details: dict[str, Any] = {"log_marginal_likelihood": fit - (n - 1) * log_units}
+    if kind == "mixed":
+        fit += n_edges * math.log(n) / 2 + SPOUSE_COST * np.count_nonzero(marks == BOTH) / 2
+        loglik = fit - n * log_units - n * size / 2 * (math.log(2 * math.pi * (n - 1) / n) + 1)
+        details = {"loglik": loglik, "bic": -2 * loglik + (n_edges + 2 * size) * math.log(n)}
+    restarts, warnings = options["restarts"], []
+    details |= {"exact": restarts is None, "restarts_at_best": restarts and found.restarts_at_best}
+    if restarts and found.restarts_at_best < 2:
+        warnings.append(
+            f"Of {restarts} restarts, {found.restarts_at_best} came near the best score, so a better graph may exist "
+            "and edges may look surer than they are. Give more --restarts."
+        )
+    return {"edges": edges, "details": details, "warnings": warnings}
+
+
+def _anchor(result: LearnedGraph, data: Data) -> Edge | None:
+    """With no directed edge `gibbs` reads every numeric column, and it would refuse some that were ignored here."""
+    left_out = [name for name in numeric_columns(data) if name in result.skipped]
+    if left_out and isinstance(data, pd.DataFrame) and not (result.chosen["arrow"] == DIRECTED).any():
+        try:
+            numeric_values(data, left_out, missing=True)
+        except InputError:
+            return Edge(result.variables[0], DIRECTED, result.variables[1], value=0.0)
+    return None

@@ -1,0 +1,276 @@
+"""The Gibbs sweep over covariance graphs and their matrices: Wang's (2015) sampler, with a point mass for its spike.
+
+With E of N free pairs joined, the target on positive definite V that is zero off the graph is
+
+    |V|^(-n/2) exp(-tr(V^-1 S) / 2) * prod exp(-V_ii / 2) * prod over edges N(V_ij; 0, SLAB) * E! (N - E)!
+
+Take vertex i out: W inverts the rest of V, M = W S W and h = W S[:, i]. Write beta = V[spouses, i] and
+gamma = V_ii - beta' W beta. Given gamma, beta is Gaussian with precision Q = M / gamma + W + I / SLAB and linear term
+h / gamma, so it integrates out and each spouse can be drawn in or out. Given beta, gamma is generalised inverse
+Gaussian. With t = e_i - W beta, r = t' S t and u = W S t / gamma + t r / (2 gamma^2), the vertex goes back in by
+
+    V^-1 = W + t t' / gamma        V^-1 S V^-1 = M + t u' + u t'
+
+so a vertex costs O(m^2 + m d^2) for d spouses, and S itself is never read.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dmgpy.chain.gig import draw_gig
+from dmgpy.compiled import bare_kernel
+from dmgpy.dense import cholesky
+
+SLAB = 0.4**2
+GROUP_TRIES = 3
+
+
+class Space(NamedTuple):
+    """The `free` pairs, and groups of close variables: group g is `members[starts[g]:starts[g + 1]]`."""
+
+    free: np.ndarray
+    n_free: int
+    starts: np.ndarray
+    members: np.ndarray
+
+
+class Tableau(NamedTuple):
+    """Q and its linear term, swept on the spouses A: H_AA = -Q_AA^-1, H_Aj = Q_AA^-1 Q_Aj, and Schur complements.
+
+    Only the spouses' `rows` are kept, with the `diagonal` and the `linear` column, which is beta's mean at A.
+    `spouses` lists A, after its length, and `inside` marks it.
+    """
+
+    rows: np.ndarray
+    diagonal: np.ndarray
+    linear: np.ndarray
+    spouses: np.ndarray
+    inside: np.ndarray
+
+
+def workspace(size: int) -> tuple[Tableau, np.ndarray, np.ndarray]:
+    """The last three arguments of `run_sweeps`."""
+    rows, spouses = np.zeros((size, size)), np.zeros(size + 1, np.int64)
+    tableau = Tableau(rows, np.zeros(size), np.zeros(size), spouses, np.zeros(size, bool))
+    return tableau, np.zeros((size, size)), np.zeros((6, size))
+
+
+@bare_kernel
+def run_sweeps(
+    rng: np.random.Generator,
+    n_sweeps: int,
+    n: float,
+    space: Space,
+    joined: np.ndarray,
+    matrix: np.ndarray,
+    inverse: np.ndarray,
+    crossed: np.ndarray,
+    sums: np.ndarray,
+    tableau: Tableau,
+    chol: np.ndarray,
+    vectors: np.ndarray,
+) -> int:
+    """Update the graph `joined` and V, its `matrix`. Returns -1, or the vertex at which rounding broke the sweep.
+
+    `inverse` and `crossed` come in as V^-1 and V^-1 S V^-1, and are used up. Each update of vertex i adds to row i of
+    `sums[0]` each edge's conditional probability, and to that of `sums[1]` the new row of V.
+    """
+    size, n_edges = len(matrix), 0
+    t, u, old_t, old_u, h, beta = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], vectors[5]
+    spouses, gamma = tableau.spouses, 1.0
+    for i in range(size):
+        t[i] = u[i] = 0.0
+        for j in range(i):
+            n_edges += joined[i, j] and space.free[i, j]
+    for step in range(n_sweeps * size):
+        i = step % size
+        old_gamma = 1.0 / (inverse[i, i] + t[i] * t[i] / gamma)
+        corner = crossed[i, i] + 2.0 * t[i] * u[i]
+        for j in range(size):
+            old_t[j] = (inverse[i, j] + t[i] * t[j] / gamma) * old_gamma
+            old_u[j] = crossed[i, j] + t[i] * u[j] + u[i] * t[j] - 0.5 * corner * old_t[j]
+            h[j] = (old_u[j] - 0.5 * corner * old_t[j]) * old_gamma
+        _exchange(inverse, crossed, t, u, gamma, old_t, old_u, old_gamma, i)
+        gamma, squares = old_gamma, corner * old_gamma * old_gamma
+
+        for j in range(size):  # from the old residual's products back to h, and to S_ii in `squares`
+            if joined[i, j]:
+                squares += matrix[i, j] * h[j]
+        for j in range(size):
+            if joined[i, j]:
+                add_multiple(h, matrix[i, j], crossed[j])
+        for j in range(size):
+            squares += matrix[i, j] * h[j] if joined[i, j] else 0.0
+            tableau.diagonal[j] = crossed[j, j] / gamma + inverse[j, j] + 1.0 / SLAB
+            tableau.linear[j] = h[j] / gamma
+            tableau.inside[j] = False
+        spouses[0] = 0
+        for j in range(size):
+            if joined[i, j]:
+                _flip(tableau, j, inverse, crossed, gamma)
+        n_edges = _draw_spouses(rng, space, tableau, i, n_edges, inverse, crossed, gamma, sums[0, i])
+
+        count = spouses[0]
+        for a in range(count):
+            beta[a] = rng.standard_normal()
+            for b in range(a + 1):
+                chol[a, b] = -tableau.rows[spouses[a + 1], spouses[b + 1]]
+        if not cholesky(chol, count):
+            return i
+        for j in range(size):
+            t[j], u[j] = 0.0, h[j]
+            matrix[i, j] = 0.0
+        for a in range(count):
+            j = spouses[a + 1]
+            matrix[i, j] = tableau.linear[j]
+            for b in range(a + 1):
+                matrix[i, j] += chol[a, b] * beta[b]
+            add_multiple(t, -matrix[i, j], inverse[j])
+            add_multiple(u, -matrix[i, j], crossed[j])
+        explained = 0.0
+        for j in range(size):
+            squares -= matrix[i, j] * (h[j] + u[j])
+            explained -= matrix[i, j] * t[j]
+        gamma = draw_gig(rng, 1.0 - 0.5 * n, 1.0, squares)
+        if not gamma > 1e-9 * explained:
+            return i
+        matrix[i, i], t[i], u[i] = gamma + explained, 1.0, 0.0
+        for j in range(size):
+            u[j] = (u[j] + 0.5 * t[j] * squares / gamma) / gamma
+            matrix[j, i] = matrix[i, j]
+            joined[i, j] = joined[j, i] = tableau.inside[j]
+            sums[1, i, j] += matrix[i, j]
+    return -1
+
+
+@bare_kernel
+def add_multiple(row: np.ndarray, factor: float, other: np.ndarray) -> None:
+    for j in range(len(row)):
+        row[j] += factor * other[j]
+
+
+@bare_kernel
+def _exchange(
+    inverse: np.ndarray,
+    crossed: np.ndarray,
+    t: np.ndarray,
+    u: np.ndarray,
+    gamma: float,
+    old_t: np.ndarray,
+    old_u: np.ndarray,
+    old_gamma: float,
+    vertex: int,
+) -> None:
+    """Put the last vertex back and take this one out, in one pass over each matrix."""
+    size = len(t)
+    for j in range(size):
+        a, b, c, d = t[j], u[j], old_t[j], old_u[j]
+        if a != 0.0 or c != 0.0:
+            put, taken = a / gamma, c / old_gamma
+            for k in range(size):
+                inverse[j, k] += put * t[k] - taken * old_t[k]
+        if a != 0.0 or b != 0.0 or c != 0.0 or d != 0.0:
+            for k in range(size):
+                crossed[j, k] += a * u[k] + b * t[k] - c * old_u[k] - d * old_t[k]
+    for j in range(size):
+        inverse[j, vertex] = inverse[vertex, j] = crossed[j, vertex] = crossed[vertex, j] = 0.0
+
+
+@bare_kernel
+def _draw_spouses(
+    rng: np.random.Generator,
+    space: Space,
+    tableau: Tableau,
+    i: int,
+    n_edges: int,
+    inverse: np.ndarray,
+    crossed: np.ndarray,
+    gamma: float,
+    probabilities: np.ndarray,
+) -> int:
+    """Draw each free spouse in or out, then try whole groups by Metropolis. Returns the number of free edges.
+
+    A variable is correlated with all of a close group or with none of it, and single flips cannot cross between.
+    """
+    inside, n_groups = tableau.inside, len(space.starts) - 1
+    for j in range(len(inside)):
+        if space.free[i, j]:
+            n_edges -= inside[j]
+            chance = 1.0 / (1.0 + _odds_against(tableau, j, n_edges, space.n_free))
+            probabilities[j] += chance
+            if (rng.random() < chance) != inside[j]:
+                _flip(tableau, j, inverse, crossed, gamma)
+            n_edges += inside[j]
+    for _ in range(min(GROUP_TRIES, n_groups)):
+        g = int(rng.random() * n_groups)
+        group = space.members[space.starts[g] : space.starts[g + 1]]
+        adding, uniform = not inside[group[0]], True
+        for j in group:
+            uniform = uniform and space.free[i, j] and inside[j] != adding
+        if uniform:
+            log_ratio = 0.0
+            for turn in range(2 * len(group)):  # the second half undoes a rejected proposal
+                if turn == len(group) and math.log(rng.random()) < log_ratio:
+                    break
+                j = group[turn % len(group)]
+                n_edges -= inside[j]
+                root, exponent = _odds_terms(tableau, j, n_edges, space.n_free)
+                log_ratio += (math.log(root) - exponent) * (1.0 if inside[j] else -1.0)
+                _flip(tableau, j, inverse, crossed, gamma)
+                n_edges += inside[j]
+    return n_edges
+
+
+@bare_kernel
+def _odds_terms(tableau: Tableau, j: int, n_others: int, n_free: int) -> tuple[float, float]:
+    """The odds against spouse j are a exp(-b), given `n_others` free edges elsewhere.
+
+    With q and z its entries of Q and the linear term once the other spouses are swept out,
+    a = sqrt(SLAB q) (N - n_others) / (n_others + 1) and b = z^2 / (2 q).
+    """
+    pivot = abs(tableau.diagonal[j])
+    precision = 1.0 / pivot if tableau.inside[j] else pivot
+    return math.sqrt(SLAB * precision) * (n_free - n_others) / (n_others + 1), 0.5 * tableau.linear[j] ** 2 / pivot
+
+
+@bare_kernel
+def _odds_against(tableau: Tableau, j: int, n_others: int, n_free: int) -> float:
+    root, exponent = _odds_terms(tableau, j, n_others, n_free)
+    return root * math.exp(-min(exponent, 500.0))
+
+
+@bare_kernel
+def _flip(tableau: Tableau, j: int, inverse: np.ndarray, crossed: np.ndarray, gamma: float) -> None:
+    """Sweep j into the spouses, or out of them, in O(m d)."""
+    rows, diagonal, linear, spouses, inside = tableau
+    row, size, count = rows[j], len(rows), spouses[0]
+    if inside[j]:
+        for a in range(1, count):
+            if spouses[a] == j:
+                spouses[a] = spouses[count]
+        count -= 1
+    else:
+        for k in range(size):
+            row[k] = crossed[j, k] / gamma + inverse[j, k]
+        for a in spouses[1 : count + 1]:
+            add_multiple(row, -crossed[j, a] / gamma - inverse[j, a], rows[a])
+        for a in spouses[1 : count + 1]:
+            row[a] = rows[a, j]
+    pivot, own = diagonal[j], linear[j]
+    scale = (-1.0 if inside[j] else 1.0) / pivot
+    for a in spouses[1 : count + 1]:
+        add_multiple(rows[a], -row[a] / pivot, row)
+        rows[a, j] = row[a] * scale
+    for k in range(size):
+        diagonal[k] -= row[k] * row[k] / pivot
+        linear[k] -= row[k] * own / pivot
+        row[k] *= scale
+    row[j] = diagonal[j] = -1.0 / pivot
+    linear[j] = own * scale
+    inside[j] = not inside[j]
+    if inside[j]:
+        count += 1
+        spouses[count] = j
+    spouses[0] = count
