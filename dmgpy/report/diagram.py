@@ -21,8 +21,10 @@ def path_diagram(
     latent: Collection[str] = (),
     labels: Mapping[str, str] = MappingProxyType({}),
     dashed: Collection[str] = (),
+    undirected: bool = False,
 ) -> svg.Svg:
     """The graph as SVG. `labels` and `dashed` name edges as `X -> Y` or `X <-> Y`; `X <-> X` labels X itself.
+    With `undirected`, the bi-directed edges are drawn with no heads, as a chain graph's links are.
 
     No label overlaps another or a variable. The drawing grows to make room; a label that still has none is left to
     its edge's tooltip, and a line under the drawing says so.
@@ -47,7 +49,10 @@ def path_diagram(
         if not place_labels(arrows, nodes):
             break
 
-    parts = [_draw_arrow(a, f"{name} {own}", name in dashed) for a, name, own in zip(arrows, names, words, strict=True)]
+    parts = [
+        _draw_arrow(arrow, f"{name} {own}", name in dashed, 2 * (not undirected) if arrow.two_headed else 1)
+        for arrow, name, own in zip(arrows, names, words, strict=True)
+    ]
     parts += [_draw_node(name, notes[name], node) for name, node in nodes.items()]
     parts += [
         _draw_label(own, a.spot, a.label_half) for a, own in zip(arrows, words, strict=True) if a.spot is not None
@@ -109,12 +114,12 @@ def _draw_label(words: str, spot: complex, half: complex) -> str:
     return svg.element("g", _box(spot, half, fill="white"), own, class_="label")
 
 
-def _draw_arrow(arrow: Arrow, title: str, is_dashed: bool) -> str:
+def _draw_arrow(arrow: Arrow, title: str, is_dashed: bool, n_heads: int) -> str:
     def pairs(points: np.ndarray) -> str:
         return " ".join(f"{point.real:.1f},{point.imag:.1f}" for point in points)
 
     colour, controls, heads = svg.GREY if arrow.two_headed else svg.INK, arrow.controls.copy(), []
-    for end, near in [(3, 0.97), (0, 0.03)][: 1 + arrow.two_headed]:
+    for end, near in [(3, 0.97), (0, 0.03)][:n_heads]:
         backward = arrow.at(np.array(near)) - arrow.controls[end]
         backward *= _HEAD / abs(backward)
         corners = controls[end] + backward * np.array([0, 1 + 0.36j, 1 - 0.36j])

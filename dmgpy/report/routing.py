@@ -94,7 +94,7 @@ def _route_outside(arrows: list[Arrow], nodes: Mapping[str, Node]) -> None:
         start, end = nodes[arrow.source], nodes[arrow.target]
         first, last = (node.centre + node.side * node.half.real for node in (start, end))
         shift = 0.45j * start.half.imag * np.sign((last - first).imag)
-        reach = start.side * (14 + width / 2 + lane * max(0.8 * width, 10)) / 0.75
+        reach = start.side * (14 + width / 2 + lane * max(width, 10)) / 0.75
         arrow.controls = np.array([first + shift, first + shift + reach, last - shift + reach, last - shift])
 
 

@@ -1,0 +1,36 @@
+"""`dmgpy assess`: the fit of a finished run."""
+
+import typer
+
+from dmgpy.cli import finished, options, screen
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(assess)
+
+
+def assess(
+    domain: options.Domain,
+    graph: finished.Graph = None,
+    level: options.Level = 0.95,
+    out: options.Out = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Judge how well a sampled model fits, and list the edges that it lacks.
+
+    Reads the finished `gibbs` run. Writes DOMAIN.assess.json, which has every residual correlation.
+    """
+    from dmgpy.files.output import to_json, with_suffix, write_json
+    from dmgpy.mixed import analysis
+    from dmgpy.report.tables import fit_tables
+
+    prefix = finished.find_prefix(domain, graph)
+    posterior, warnings = finished.read_run(prefix, out)
+    result = analysis.assess(posterior, level=level)
+    result.warnings += warnings
+    write_json(path := with_suffix(out or prefix, ".assess.json"), content := result.to_dict())
+    print(to_json(content) if json else finished.render(fit_tables(result)))
+    screen.warn(result.warnings)
+    if not quiet:
+        screen.note(f"Wrote {path}.")

@@ -1,0 +1,44 @@
+"""`dmgpy effects`: direct, indirect and total effects from a finished run."""
+
+from typing import Annotated
+
+import typer
+
+from dmgpy.cli import finished, options, screen
+
+MOST_ROWS_SHOWN = 100
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(effects)
+
+
+def effects(
+    domain: options.Domain,
+    sources: Annotated[str | None, typer.Option("--from", metavar="A,B", help="Only these variables' effects.")] = None,
+    targets: Annotated[str | None, typer.Option("--to", metavar="A,B", help="Only the effects on these.")] = None,
+    graph: finished.Graph = None,
+    level: options.Level = 0.95,
+    out: options.Out = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+    verbose: options.Verbose = 0,
+) -> None:
+    """Give direct, indirect and total effects, raw and standardised.
+
+    Reads the finished `gibbs` run. With both --from and --to, lists each path too. Writes DOMAIN.effects.csv.
+    """
+    from dmgpy.files.output import to_json, with_suffix, write_csv
+    from dmgpy.mixed import analysis
+    from dmgpy.report.tables import effects_table
+
+    prefix = finished.find_prefix(domain, graph)
+    posterior, warnings = finished.read_run(prefix, out)
+    result = analysis.effects(posterior, sources, targets, level=level)
+    result.warnings += warnings
+    write_csv(path := with_suffix(out or prefix, ".effects.csv"), result.table.reset_index())
+    table = effects_table(result, len(result.table) if verbose else MOST_ROWS_SHOWN, "-v prints them all")
+    print(to_json(result.to_dict()) if json else finished.render([table]))
+    screen.warn(result.warnings)
+    if not quiet:
+        screen.note(f"Wrote {path}.")

@@ -1,0 +1,194 @@
+"""The absent edges that the data most ask for: a score test of each, at the centre of the posterior.
+
+With g the log-likelihood's gradient and I its information, an absent edge k has the efficient score
+s = g_k - I_kf I_ff^-1 g_f, over the free parameters f, with the variance v = I_kk - I_kf I_ff^-1 I_fk. Its statistic is
+s^2 / v and its expected value s / v. This is Neyman's C(alpha) test: at large n, lavaan's modification index.
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.sample import gap_patterns
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
+
+COLUMNS = ["statistic", "mcse", "p_value", "p_adjusted", "expected", "standardized"]
+_CELLS_AT_ONCE, _WORK = 1_000_000, 100_000_000
+
+
+def central_point(problem: Problem, draws: np.ndarray) -> np.ndarray:
+    """The posterior mean or, where that lies between modes, the draw whose implied covariance is most typical."""
+    p, points = problem.equations.n_observed, np.vstack([draws.mean(axis=0), draws[:: -(-len(draws) // 100)]])
+    covariances = np.concatenate(
+        [problem.equations.covariance(b)[:, :p, :p] for b in problem.equations.batches(points)]
+    )
+    typical = covariances[1:].mean(axis=0)
+    sd = np.sqrt(typical.diagonal())
+    distances = (((covariances - typical) / sd / sd[:, None]) ** 2).sum(axis=(1, 2))
+    return points[0 if distances[0] <= np.median(distances[1:]) else distances.argmin()]
+
+
+class ScoreTests:
+    """At one point, in units of the implied standard deviations.
+
+    A parameter changes the covariance by u v' + v u', where u and v are columns of a basis: each variable's effects
+    on the observed ones (F), its covariances with them, and the unit vectors. So j -> i has (F_i, Sigma_j), and moves
+    the mean by w = F_i mean_j; i <-> j has (F_i, F_j). With P the precision, one row's information between two
+    parameters is (u'P u*)(v'P v*) + (u'P v*)(v'P u*) + w'P w*. `free_scales` frees every mean and variance, for
+    ordinal data.
+    """
+
+    def __init__(self, problem: Problem, point: np.ndarray, free_scales: bool) -> None:
+        equations, p = problem.equations, problem.equations.n_observed
+        covariance, effects = equations.covariance(point[None])[0], equations.total_effects(point[None])[0]
+        self.sd, self.n = np.sqrt(covariance.diagonal()), problem.sample.n
+        self._problem, self._point, scale = problem, point, self.sd[:p, None]
+        self.correlation = covariance[:p, :p] / scale / scale.T
+        self._precision = np.linalg.inv(self.correlation)
+        self._basis = np.hstack([effects[:p] * self.sd / scale, covariance[:p] / self.sd / scale, np.eye(p, p + 1)])
+        self._means = equations.mean(point[None])[0] / self.sd
+        self.names, self._ends = _candidates(problem)
+        self._find_free_tangents(free_scales)
+
+        self._patterns = [(1.0, self._precision)] if free_scales else list(self._pattern_precisions())
+        information = self._tie(self._information(*self._free_ends, self._w)[1].T * self._units)
+        size = np.sqrt(information.diagonal()).clip(1e-150)
+        eigenvalues, vectors = np.linalg.eigh(information / size / size[:, None])
+        kept = eigenvalues > 1e-10
+        self._whitener = vectors[:, kept] / np.sqrt(eigenvalues[kept]) / size[:, None]
+
+    def table(self, residual: np.ndarray, shift: np.ndarray, replicates: np.ndarray | None = None) -> pd.DataFrame:
+        """The tests, largest first, given the residual covariance about the implied mean and the residual mean.
+
+        Where the residuals are not those of Gaussian data, the score's variance is that of its `replicates`, which
+        are residual matrices too.
+        """
+        residuals = residual[None] if replicates is None else np.concatenate([residual[None], replicates])
+        pulled, ends, pull = (
+            self._precision @ self._basis,
+            np.hstack([self._ends, self._free_ends]),
+            self._precision @ shift,
+        )
+        scores, gradient = np.hsplit(
+            np.array([(pulled.T @ own @ pulled)[*ends] for own in residuals]), [len(self.names)]
+        )
+        white = self._tie((gradient + pull @ self._w) * self._units) @ self._whitener
+        step, variance = max(1, _CELLS_AT_ONCE // max(1, len(self._units))), np.empty(len(self.names))
+        for first in range(0, len(self.names), step):
+            own = slice(first, first + step)
+            slopes = self._mean_slopes(*self._ends[:, own])
+            whole, crossed = self._information(*self._ends[:, own], slopes)
+            crossed = crossed @ self._whitener
+            scores[:, own] += pull @ slopes - white @ crossed.T
+            left = whole - (crossed**2).sum(axis=1)
+            variance[own] = np.where(left > 1e-6 * whole + 1e-12, left, np.nan)  # or the edge is not identified
+        spread = variance / self.n if replicates is None else (scores[1:] ** 2).mean(axis=0) + 0 * variance
+        statistic, change = scores[0] ** 2 / spread.clip(1e-300), scores[0] / variance
+        error = np.nan if replicates is None else statistic * np.sqrt(2 / len(replicates))
+        p_value = chdtrc(1, statistic)
+        adjusted = (p_value * np.isfinite(variance).sum()).clip(max=1)
+        figures = statistic, error, p_value, adjusted, *self._in_units(change)
+        table = pd.DataFrame(dict(zip(COLUMNS, figures, strict=True)), pd.Index(self.names, name="edge"))
+        return table.dropna(subset="statistic").sort_values("statistic", ascending=False, kind="stable")
+
+    def _find_free_tangents(self, free_scales: bool) -> None:
+        """Each free parameter's u and v, its w, and its change for one of the data's units, which ties need."""
+        specification, sd, p = self._problem.specification, self.sd, len(self.correlation)
+        index, size, zero = specification.graph.index, len(sd), 2 * len(sd) + p
+        groups, tangents = specification.free_groups(), []
+        for parameter in chain.from_iterable(groups):
+            i, j = index[parameter.target], index.get(parameter.source, 0)
+            b, unit = {
+                "coefficient": (size + j, sd[j] / sd[i]),
+                "intercept": (zero, 1 / sd[i]),
+                "variance": (j, 0.5 / sd[i] ** 2),
+                "covariance": (j, 1 / sd[i] / sd[j]),
+            }[parameter.kind]
+            tangents.append((i, b, unit, parameter.kind == "intercept" and not parameter.label))
+        tangents += [(2 * size + i, size + i, 1, False) for i in range(p * free_scales)]
+        a, b, self._units, alone = np.array(tangents, dtype=float).reshape(-1, 4).T
+        self._free_ends, alone = np.array([a, b], dtype=int), alone > 0
+        self._firsts = np.cumsum([0, *map(len, groups), *[1] * (p * free_scales)])[:-1]
+        # What free intercepts absorb is taken out of the other means' tangents, or large means would swamp the rest.
+        shifts = np.eye(p) if free_scales else self._basis[:, self._free_ends[0, alone]]
+        axes, lengths, _ = np.linalg.svd(np.hstack([shifts, np.zeros((p, p))]), full_matrices=False)
+        self._rest = axes[:, lengths < 1e-9] @ axes[:, lengths < 1e-9].T
+        self._w = self._mean_slopes(*self._free_ends)
+        self._w[:, alone] = 0 if free_scales else shifts
+
+    def _mean_slopes(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        size, p = len(self.sd), len(self.correlation)
+        return self._rest @ self._basis[:, a] * np.concatenate([np.zeros(size), self._means, np.zeros(p), [1]])[b]
+
+    def _information(self, a: np.ndarray, b: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For some parameters k, I_kk and I_kf."""
+        pulled = sum(share * precision for share, precision in self._patterns) @ w
+        whole, crossed = (pulled * w).sum(axis=0), pulled.T @ self._w
+        for share, precision in self._patterns:
+            gram = np.sqrt(share) * self._basis.T @ precision @ self._basis
+            u, v = gram[:, self._free_ends[0]], gram[:, self._free_ends[1]]
+            whole += gram[a, a] * gram[b, b] + gram[a, b] ** 2
+            crossed += u[a] * v[b] + v[a] * u[b]
+        return whole, self._tie(crossed * self._units)
+
+    def _tie(self, values: np.ndarray) -> np.ndarray:
+        """Sum the columns of parameters that are equal."""
+        return np.add.reduceat(values, self._firsts, axis=1) if len(self._firsts) else values
+
+    def _in_units(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Expected values in the data's units, and standardised: for a covariance, as the errors' correlation."""
+        (a, b), size, errors = self._ends, len(self.sd), self._problem.equations.errors
+        own, error_sd, directed = errors.sources == errors.targets, np.empty(size), b >= size
+        error_sd[errors.targets[own]] = np.sqrt(self._point[errors.columns[own]])
+        raw = change * self.sd[a] * self.sd[b % size] ** np.where(directed, -1, 1)
+        return raw, np.where(directed, change, raw / np.where(directed, 1, error_sd[a] * error_sd[b % size]))
+
+    def _pattern_precisions(self) -> Iterator[tuple[float, np.ndarray]]:
+        """Each pattern of gaps' share of the rows, and the precision of its known cells, padded with zeros.
+
+        Where the patterns are too many, evenly spaced rows stand for them all.
+        """
+        sample, p = self._problem.sample, len(self.correlation)
+        if not sample.n_missing or sample.values is None:
+            yield 1.0, self._precision
+            return
+        patterns = list(gap_patterns(sample.values))
+        counts = np.array([len(members) for members, _ in patterns])
+        most = int(np.clip(_WORK // max(1, len(self.names) * len(self._units)), 100, 1000))
+        if len(patterns) > most:
+            chosen = np.searchsorted(np.cumsum(counts), (np.arange(most) + 0.5) * sample.n / most)
+            counts = np.bincount(chosen, minlength=len(patterns))
+        for count, (_, missing) in zip(counts / counts.sum(), patterns, strict=True):
+            if count:
+                seen, precision = np.ix_(*[np.delete(np.arange(p), missing)] * 2), np.zeros((p, p))
+                precision[seen] = np.linalg.inv(self.correlation[seen])
+                yield count, precision
+
+
+def _candidates(problem: Problem) -> tuple[list[str], np.ndarray]:
+    """The edges worth testing, and their columns in the basis.
+
+    An indicator is a childless observed child of a latent. It gets no child, and covaries only with observed
+    variables. No edge closes a cycle in a model that has none.
+    """
+    specification, graph = problem.specification, problem.specification.graph
+    latent, directed, size = set(specification.latent), graph.directed, len(graph.vertices)
+    indicators = {n for n in specification.observed if not directed.succ[n] and latent.intersection(directed.pred[n])}
+    exact = {name for name in graph.vertices if specification.variance(name).value == 0}
+    acyclic, has_arrows, edges = nx.is_directed_acyclic_graph(directed), directed.number_of_edges() > 0, {}
+    for i, source in enumerate(graph.vertices):
+        barred = nx.ancestors(directed, source) if acyclic else set()
+        for j, target in enumerate(graph.vertices):
+            ends = {source, target}
+            apart = ends & exact or (ends & latent and ends & indicators) or graph.bidirected.has_edge(source, target)
+            if i < j and not apart:
+                edges[f"{source} {BIDIRECTED} {target}"] = i, j
+            closed = source in indicators or target in barred or directed.has_edge(source, target)
+            if i != j and has_arrows and not closed:
+                edges[f"{source} {DIRECTED} {target}"] = j, size + i
+    return list(edges), np.array(list(edges.values()), dtype=int).reshape(-1, 2).T

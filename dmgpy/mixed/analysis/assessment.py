@@ -1,0 +1,241 @@
+"""`assess`: how well a mixed graph model fits, and where it does not."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.errors import InputError
+from dmgpy.mixed.analysis import deviance
+from dmgpy.mixed.analysis.absent import COLUMNS, ScoreTests, central_point
+from dmgpy.mixed.analysis.pairwise import check_pairs
+from dmgpy.mixed.analysis.summaries import Tabular, correlations, describe, mean_error, spread_draws
+from dmgpy.mixed.identification import identify
+from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.problem import Problem
+from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level
+
+INDICES = {
+    "ppp": "Posterior predictive p-value",
+    "ppp_tables": "Posterior predictive p-value of the pairwise tables",
+    "rmsea": "Bayesian RMSEA",
+    "cfi": "Bayesian CFI",
+    "srmr": "SRMR",
+}
+_ALWAYS = ["ppp", "rmsea", "cfi", "srmr"]
+FEWEST_DRAWS, MOST_SHOWN = 20, 10
+_FIGURES = ["mean", "mcse", "sd", "lower", "upper"]
+
+
+@dataclass(repr=False)
+class Assessment(Tabular):
+    """A model's fit.
+
+    `indices` has the rows ppp, rmsea, cfi and srmr, and for an ordinal model ppp_tables; one that is NaN has its
+    reason in `undefined`. `residuals` has a row for each pair of columns, largest first: the data's correlation less
+    the implied one. `pairs`, for an ordinal model, has each pair's posterior predictive p-value, worst first.
+    `absent_edges` has the score tests, largest first.
+    """
+
+    level: float
+    observed: list[str]
+    r_squared: pd.DataFrame
+    indices: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(np.nan, _ALWAYS, _FIGURES))
+    undefined: dict[str, str] = field(default_factory=dict)
+    residuals: pd.DataFrame = field(default_factory=pd.DataFrame)
+    pairs: pd.DataFrame = field(default_factory=pd.DataFrame)
+    absent_edges: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS, dtype=float))
+    df: int | None = None
+    effective_parameters: float | None = None
+    draws: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def residual_correlations(self) -> pd.DataFrame:
+        """The posterior means of `residuals`, as a matrix. It is NaN where a pair has none."""
+        matrix, names = np.where(np.eye(len(self.observed)), 0, np.nan), pd.Index(self.observed)
+        if len(self.residuals):
+            i, j = (names.get_indexer(self.residuals.index.get_level_values(k)) for k in (0, 1))
+            matrix[i, j] = matrix[j, i] = self.residuals["mean"]
+        return pd.DataFrame(matrix, names, names)
+
+    @property
+    def wanted_edges(self) -> pd.DataFrame:
+        """The first of `absent_edges`, if their p-values are under 0.05."""
+        return self.absent_edges[self.absent_edges["p_value"] < 0.05].head(MOST_SHOWN)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `dmgpy assess --json` prints."""
+        indices = {name: None if name in self.undefined else row for name, row in self.indices.to_dict("index").items()}
+        return {
+            "command": "assess",
+            **{key: getattr(self, key) for key in ("level", "draws", "df", "effective_parameters")},
+            **indices,
+            "undefined": self.undefined,
+            "r_squared": self.r_squared.to_dict("index"),
+            "residual_correlations": self.residual_correlations.to_dict("index"),
+            "residuals": self.residuals.reset_index().to_dict("records"),
+            "pairs": self.pairs.reset_index().to_dict("records"),
+            "absent_edges": self.absent_edges.head(10 * MOST_SHOWN).reset_index().to_dict("records"),
+            "warnings": self.warnings,
+        }
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {
+            "Fit": self.indices.drop(index=list(self.undefined), errors="ignore").rename(index=INDICES),
+            "R-squared": self.r_squared,
+            "Largest residual correlations": self.residuals.head(MOST_SHOWN),
+            "Pairs that fit worst": self.pairs.head(MOST_SHOWN),
+            "Absent edges that the data most ask for": self.wanted_edges,
+        }
+
+    def _notes(self) -> list[str]:
+        return [*(f"{INDICES[name]} is undefined: {why}." for name, why in self.undefined.items()), *self.warnings]
+
+
+def assess(posterior: Posterior, *, level: float = 0.95) -> Assessment:
+    """Judge a model's fit from its draws. docs/reporting.md defines each figure."""
+    check_level(level)
+    problem = posterior.problem
+    if len(posterior.values) < FEWEST_DRAWS:
+        raise InputError(f"fit cannot be judged from {len(posterior.values)} draws", f"Keep at least {FEWEST_DRAWS}")
+    result = Assessment(level, problem.specification.observed, _r_squared(posterior, level))
+    (_assess_ordinal if problem.thresholds else _assess_continuous)(posterior, result)
+    if (result.r_squared["mean"] < 0).any():
+        result.warnings.append(
+            "An R-squared is below 0: it is 1 less the error's share of the variance, and with feedback or an error "
+            "that correlates with a parent, that share can be over 1."
+        )
+    return result
+
+
+def _r_squared(posterior: Posterior, level: float) -> pd.DataFrame:
+    """1 - V_ii / Sigma_ii, for each variable that has a parent."""
+    specification, equations = posterior.problem.specification, posterior.problem.equations
+    graph, names = specification.graph, list(posterior.problem.columns)
+    children = [name for name in graph.vertices if graph.directed.pred[name]]
+    own, errors = [graph.index[n] for n in children], [names.index(specification.variance(n).name) for n in children]
+    batches = equations.batches(spread_draws(posterior.values, equations.size**2 / 4))
+    shares = np.concatenate([batch[:, errors] / equations.covariance(batch)[:, own, own] for batch in batches])
+    return pd.DataFrame(describe(1 - shares, level), pd.Index(children, name="variable"))
+
+
+def _assess_continuous(posterior: Posterior, result: Assessment) -> None:
+    problem, likelihood = posterior.problem, deviance.Likelihood.of(posterior.problem)
+    draws, upper = spread_draws(posterior.values, likelihood.work), np.triu_indices(likelihood.p, 1)
+    logliks, implied = [], []
+    for means, covariances in deviance.standard_moments(problem, draws):
+        logliks.append(likelihood.expect(means, covariances)[0])
+        implied.append(correlations(covariances)[:, *upper])
+    result.draws, point = len(draws), central_point(problem, posterior.values)
+    tests, (centre,) = ScoreTests(problem, point, False), deviance.standard_moments(problem, point[None])
+    (at_centre,), (shift,), (products,) = likelihood.expect(*centre)
+    unit = np.sqrt(centre[1][0].diagonal())
+    result.absent_edges = tests.table(products / unit / unit[:, None] - tests.correlation, shift / unit)
+    moments, truth = deviance.count_moments(likelihood), (centre[0][0], centre[1][0])
+    df = result.df = _degrees_of_freedom(problem)
+    shown = likelihood.pair_counts()[upper] > 1
+    try:
+        saturated = likelihood.maximize(truth)
+    except deviance.Undefined as reason:
+        result.undefined |= dict.fromkeys(_ALWAYS, str(reason))
+        if not problem.sample.n_missing:
+            _add_residuals(result, problem.sample.correlation[upper] - np.concatenate(implied), shown)
+        return
+    _add_residuals(result, correlations(saturated.covariance)[upper] - np.concatenate(implied), shown)
+
+    observed = 2 * (saturated.loglik - np.concatenate(logliks))
+    try:
+        replicated = deviance.replicate_deviances(likelihood, truth, posterior.rng(4))
+        exceeds = 1 - np.searchsorted(np.sort(replicated), observed) / len(replicated)
+        among_replicates = (np.searchsorted(np.sort(observed), replicated) / len(observed)).var() / len(replicated)
+        result.indices.loc["ppp", ["mean", "mcse"]] = (
+            exceeds.mean(),
+            np.hypot(mean_error(exceeds), among_replicates**0.5),
+        )
+    except deviance.Undefined as reason:
+        result.undefined["ppp"] = str(reason)
+
+    def effective(own: np.ndarray) -> float:
+        """Spiegelhalter's count, unless the posterior is too far from Gaussian for it to make sense."""
+        count = own.mean() - 2 * (saturated.loglik - at_centre)
+        return float(count if 0 < count < moments - df else moments - df)
+
+    def rmsea(own: np.ndarray) -> np.ndarray:
+        return np.sqrt((own - moments).clip(0) / (likelihood.n * (moments - effective(own))))
+
+    result.effective_parameters = effective(observed)
+    freed_by_priors = problem.unidentified and result.effective_parameters < 0.9 * moments - 1
+    if df <= 0 and not freed_by_priors:
+        result.undefined |= dict.fromkeys(["rmsea", "cfi"], "the model has no degrees of freedom")
+        return
+    _add_index(result, "rmsea", rmsea(observed))
+    result.indices.loc["rmsea", "mcse"] = batch_error(np.array([rmsea(own).mean() for own in batches_of(observed)]))
+    chi_square, baseline_df = deviance.baseline(problem, likelihood, saturated)
+    if baseline_df and chi_square > baseline_df:
+        _add_index(result, "cfi", (1 - (observed - moments) / (chi_square - baseline_df)).clip(0, 1))
+    else:
+        result.undefined["cfi"] = "independent columns fit the data, so there is no misfit to improve on"
+
+
+def _assess_ordinal(posterior: Posterior, result: Assessment) -> None:
+    problem, p = posterior.problem, len(result.observed)
+    why = "it rests on the likelihood of the saturated model, which has no closed form for ordinal data"
+    result.undefined |= dict.fromkeys(["rmsea", "cfi"], why)
+    result.df = _degrees_of_freedom(problem)
+    if p < 2:
+        result.undefined |= dict.fromkeys(["ppp", "srmr"], "the model has no pair of columns")
+        return
+    check, upper = check_pairs(problem, posterior.values, posterior.rng(4)), np.triu_indices(p, 1)
+    seen = (~np.isnan(problem.sample.rows("fit"))).astype(np.float32)
+    shown, result.draws = (seen.T @ seen)[upper] > 1, len(check.observed)
+    totals = np.column_stack([own[:, shown].sum(axis=1) for own in (check.observed, check.replicated)])
+    result.indices = result.indices.reindex(list(INDICES))
+    for name, both in {"ppp": check.distances, "ppp_tables": totals}.items():
+        exceeds = (both[:, 1] >= both[:, 0]).astype(float)
+        result.indices.loc[name, ["mean", "mcse"]] = exceeds.mean(), _share_error(exceeds)
+    _add_residuals(result, check.correlation - check.implied, shown)
+    each = (check.replicated >= check.observed).astype(float)
+    figures = {"ppp": each.mean(axis=0), "mcse": _share_error(each)}
+    figures |= {"discrepancy": check.observed.mean(axis=0), "replicated": check.replicated.mean(axis=0)}
+    pairs = pd.DataFrame(figures, _pairs(result.observed))[shown]
+    result.pairs = pairs.iloc[np.lexsort([pairs["replicated"] - pairs["discrepancy"], pairs["ppp"]])]
+
+    tests = ScoreTests(problem, central_point(problem, posterior.values), True)
+    matrices = np.zeros((1 + len(check.strays), p, p))
+    matrices[:, *upper] = np.vstack([check.correlation - tests.correlation[upper], check.strays])
+    matrices += matrices.mT
+    result.absent_edges = tests.table(matrices[0], np.zeros(p), matrices[1:])
+
+
+def _degrees_of_freedom(problem: Problem) -> int:
+    found = identify(problem.specification, problem.sample)
+    return found.moments - (len(problem.specification.free_groups()) if found.rank is None else found.rank)
+
+
+def _share_error(events: np.ndarray) -> np.ndarray:
+    """A share of 0 or 1 is not exact: its error is at least one draw's worth."""
+    return np.maximum(mean_error(events), 1 / len(events))
+
+
+def _pairs(names: list[str]) -> pd.MultiIndex:
+    ends = [np.array(names, dtype=object)[own] for own in np.triu_indices(len(names), 1)]
+    return pd.MultiIndex.from_arrays(ends, names=["first", "second"])
+
+
+def _add_index(result: Assessment, name: str, values: np.ndarray) -> None:
+    result.indices.loc[name] = [own[0] for own in describe(values[:, None], result.level).values()]
+
+
+def _add_residuals(result: Assessment, residuals: np.ndarray, shown: np.ndarray) -> None:
+    """From the residual correlations by draw and pair. The SRMR is Bollen's, of their means: the mean of each draw's
+    own would add the posterior's spread to the misfit."""
+    if not shown.any():
+        result.undefined["srmr"] = "no pair of columns is seen together"
+        return
+    table = pd.DataFrame(describe(residuals[:, shown], result.level), _pairs(result.observed)[shown])
+    result.residuals = table.sort_values("mean", key=np.abs, ascending=False, kind="stable")
+    mean, size = table["mean"].to_numpy(), shown.sum() + len(result.observed)
+    srmr = np.sqrt(mean @ mean / size)
+    result.indices.loc["srmr", ["mean", "mcse"]] = srmr, mean_error(residuals[:, shown] @ mean) / (size * srmr or 1)

@@ -1,0 +1,140 @@
+"""The deviance of continuous data: twice the log-likelihood of the saturated model, less that of a draw.
+
+Variables are in the sample's standard units. A scatter is that of a 1 and then the variables.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import networkx as nx
+import numpy as np
+
+from dmgpy.mixed.fitting.missing import expected_scatter, find_patterns
+from dmgpy.mixed.problem import Problem
+
+_MOST_ITERATIONS = 3000
+
+
+class Undefined(Exception):
+    """Why a figure cannot be had."""
+
+
+@dataclass(frozen=True)
+class Maximum:
+    """The saturated model at its maximum."""
+
+    loglik: float
+    mean: np.ndarray
+    covariance: np.ndarray
+
+
+class Likelihood:
+    """The Gaussian likelihood of some rows, which may have gaps, or else of a scatter."""
+
+    def __init__(self, table: np.ndarray | None, scatter: np.ndarray | None = None) -> None:
+        self.table = table
+        self._patterns = None if table is None else find_patterns(table[~np.isnan(table).all(axis=1)])
+        self._known = self._patterns.known if self._patterns else np.asarray(scatter)
+        self.n, self.p = round(self._known[0, 0]), len(self._known) - 1
+        self.work = self.p**3 / 150 + (len(self._patterns.rows) * (4 + self.p / 10) if self._patterns else 0)
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Likelihood":
+        sample = problem.sample
+        if sample.n_missing and sample.values is not None:
+            return cls((sample.values - sample.mean) / sample.sd)
+        scatter = np.pad((sample.n - 1) * sample.correlation, (1, 0))
+        scatter[0, 0] = sample.n
+        return cls(None, scatter)
+
+    def part(self, columns: list[int]) -> "Likelihood":
+        kept = [0, *(column + 1 for column in columns)]
+        return Likelihood(None if self.table is None else self.table[:, columns], self._known[np.ix_(kept, kept)])
+
+    def expect(self, means: np.ndarray, covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """At each of some moments: the log-likelihood, less its constant, and the mean of the residuals y - mean and
+        of their products, with the gaps filled in expectation."""
+        scatters, entropy = self._known[None], np.zeros(len(means))
+        if self._patterns and len(self._patterns.count):
+            scatters = np.empty((len(means), self.p + 1, self.p + 1))
+            for k, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
+                entropy[k] = expected_scatter(*self._patterns, mean.copy(), covariance.copy(), scatters[k])
+        average = scatters[:, 0, 1:] / self.n
+        shift = average - means
+        products = scatters[:, 1:, 1:] / self.n - _outer(average) + _outer(shift)
+        distance = np.einsum("dij,dij->d", np.linalg.inv(covariances), products)
+        return entropy - self.n / 2 * (np.linalg.slogdet(covariances)[1] + distance), shift, products
+
+    def maximize(self, start: tuple[np.ndarray, np.ndarray] | None = None, tolerance: float = 1e-5) -> Maximum:
+        """By expectation and maximisation (Dempster, Laird and Rubin, 1977), which needs one step without gaps."""
+        mean, covariance = start or (np.zeros(self.p), np.eye(self.p))
+        last = -np.inf
+        for _ in range(_MOST_ITERATIONS):
+            (loglik,), (shift,), (products,) = self.expect(mean[None], covariance[None])
+            if loglik - last < tolerance:
+                return Maximum(loglik, mean, covariance)
+            last, mean, covariance = loglik, mean + shift, products - _outer(shift)
+            if not (np.isfinite(covariance).all() and np.linalg.eigvalsh(covariance)[0] > 1e-10):
+                break
+        raise Undefined("the saturated model has no maximum: there are too few rows, or some columns are collinear")
+
+    def pair_counts(self) -> np.ndarray:
+        """How many rows have both variables of each pair."""
+        if self.table is None:
+            return np.full((self.p, self.p), self.n)
+        seen = (~np.isnan(self.table)).astype(np.float32)
+        return seen.T @ seen
+
+
+def standard_moments(problem: Problem, draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The observed variables' implied means and covariances, for a few draws at a time."""
+    equations, sample, p = problem.equations, problem.sample, problem.equations.n_observed
+    for batch in equations.batches(draws):
+        covariances = equations.covariance(batch)[:, :p, :p] / sample.sd / sample.sd[:, None]
+        yield (equations.mean(batch)[:, :p] - sample.mean) / sample.sd, covariances
+
+
+def replicate_deviances(likelihood: Likelihood, truth: tuple, rng: np.random.Generator) -> np.ndarray:
+    """Draws of the deviance of new data like these, at the moments that generated them.
+
+    For complete data its law is free of those moments: by Bartlett's decomposition, it is that of
+    sum_i [c_i - n - n log(c_i / n)] + chi2(p (p + 1) / 2), with c_i ~ chi2(n - i) for i = 1..p. Gaps raise its mean
+    by about p^2 (1 / m - 1 / n) / 6 standard deviations, if m rows have each pair. Where that is more than 0.02,
+    tables with the same gaps are simulated from `truth`, a mean and a covariance.
+    """
+    n, p, counts = likelihood.n, likelihood.p, likelihood.pair_counts()
+    if likelihood.table is None or p**2 * (1 / counts[counts > 0].min() - 1 / n) / 6 <= 0.02:
+        size = int(np.clip(400_000 // p, 5000, 20_000))
+        pivots = rng.chisquare(n - np.arange(1, p + 1), (size, p))
+        law = (pivots - n - n * np.log(pivots / n)).sum(axis=1) + rng.chisquare(p * (p + 1) / 2, size)
+        return law if counts.all() else rng.chisquare(count_moments(likelihood), size) * law.mean() / (p * (p + 3) / 2)
+    gaps, (mean, covariance) = np.isnan(likelihood.table), truth
+    root, deviances, size = np.linalg.cholesky(covariance), [], int(np.clip(1e4 / likelihood.work**0.5, 50, 400))
+    for attempt in range(size):
+        replicate = Likelihood(np.where(gaps, np.nan, mean + rng.standard_normal(gaps.shape) @ root.T))
+        try:
+            top = replicate.maximize(truth, 5e-3).loglik
+            deviances.append(2 * (top - replicate.expect(mean[None], covariance[None])[0][0]))
+        except Undefined:
+            if attempt - len(deviances) >= size // 20:
+                raise Undefined("with so many gaps, the saturated model often has no maximum in new data") from None
+    return np.array(deviances)
+
+
+def count_moments(likelihood: Likelihood) -> int:
+    """The means, variances and covariances that the data show."""
+    return likelihood.p + int(np.triu(likelihood.pair_counts() > 0).sum())
+
+
+def baseline(problem: Problem, likelihood: Likelihood, saturated: Maximum) -> tuple[float, int]:
+    """The chi-square and degrees of freedom of independence. As in lavaan, correlated covariates stay correlated."""
+    graph, observed = problem.specification.graph, problem.specification.observed
+    covariates = {name for name in observed if graph.directed.succ[name] and not graph.directed.pred[name]}
+    blocks = [*nx.connected_components(graph.bidirected.subgraph(covariates)), *({n} for n in {*observed} - covariates)]
+    parts = (likelihood.part(columns) for columns in sorted(sorted(map(graph.index.get, block)) for block in blocks))
+    loglik, moments = np.sum([(part.maximize().loglik, count_moments(part)) for part in parts], axis=0)
+    return 2 * (saturated.loglik - loglik), count_moments(likelihood) - round(moments)
+
+
+def _outer(vectors: np.ndarray) -> np.ndarray:
+    return vectors[..., :, None] * vectors[..., None, :]

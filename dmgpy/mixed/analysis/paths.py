@@ -1,0 +1,175 @@
+"""Direct, indirect and total effects, draw by draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from dmgpy.data import expand_columns, suggestion
+from dmgpy.errors import InputError, listing
+from dmgpy.mixed.analysis.summaries import LEAST_DRAWS, Tabular, describe, spread_draws
+from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.problem import Problem
+from dmgpy.sampling.diagnostics import check_level
+
+MOST_PATHS = 200
+_CELLS_AT_ONCE, _MOST_CELLS = 4_000_000, 20_000_000
+
+
+@dataclass(repr=False)
+class Effects(Tabular):
+    """`table` is indexed by source, target and effect: "direct", "indirect", "total" or, for one path, "via A -> B".
+
+    A pair has a row for each kind of effect that its graph allows, and always one for the total. The `standardized`
+    columns scale both variables by their implied standard deviations, draw by draw.
+    """
+
+    table: pd.DataFrame
+    level: float
+    draws: int
+    warnings: list[str]
+
+    def brief(self) -> pd.DataFrame:
+        """The table without the totals that only repeat the row before."""
+        sizes = self.table.groupby(level=["source", "target"], sort=False)["mean"].transform("size")
+        return self.table[(self.table.index.get_level_values("effect") != "total") | (sizes > 2)]
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = self.table.reset_index().to_dict("records")
+        return {
+            "command": "effects",
+            "level": self.level,
+            "draws": self.draws,
+            "effects": rows,
+            "warnings": self.warnings,
+        }
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"Effects": self.table.drop(columns="standardized_mcse")}
+
+
+def effects(
+    posterior: Posterior,
+    sources: str | Sequence[str] | None = None,
+    targets: str | Sequence[str] | None = None,
+    *,
+    level: float = 0.95,
+) -> Effects:
+    """The effects between all variables that a directed path joins, or only from `sources` or on `targets`.
+
+    With B the coefficients, the total effects are (I - B)^-1 - I, and the indirect ones are those less B (Bollen,
+    1987). Given both `sources` and `targets`, an acyclic model's indirect effects are also split by path.
+    """
+    check_level(level)
+    problem, index = posterior.problem, posterior.problem.specification.graph.index
+    arrows = _arrows(problem)
+    starts, ends = _chosen(problem, sources), set(_chosen(problem, targets))
+    pairs, reach = [], {name: nx.descendants(arrows, name) for name in arrows}
+    for source in starts:
+        pairs += [(source, target) for target in sorted(reach[source] & ends, key=index.__getitem__)]
+    pairs.sort(key=lambda pair: (not arrows.succ[pair[1]] and _measures(problem, pair[1]), index[pair[0]]))
+    loops = [name for part in nx.strongly_connected_components(arrows) if len(part) > 1 for name in part]
+    warnings = _warnings(posterior, arrows, loops) if pairs else ["No directed path joins these variables."]
+
+    values = posterior.values
+    values = values[:: max(1, min(len(pairs) * len(values) // _MOST_CELLS, len(values) // (10 * LEAST_DRAWS)))]
+    sd = np.sqrt(np.concatenate([_variances(problem, batch) for batch in problem.equations.batches(values)])).T
+    by_path = sources is not None and targets is not None and not loops
+    names, rows, step = [], [], max(1, _CELLS_AT_ONCE // len(values))
+    for first in range(0, len(pairs), step):
+        own = pairs[first : first + step]
+        at = np.array([(index[target], index[source]) for source, target in own]).T
+        totals = [problem.equations.total_effects(batch)[:, *at] for batch in problem.equations.batches(values)]
+        for (source, target), total in zip(own, np.concatenate(totals).T, strict=True):
+            edge = arrows.get_edge_data(source, target)
+            parts = {"direct": values[:, edge["column"]]} if edge else {}
+            if any(target in reach[child] for child in arrows[source]) or target in loops:
+                parts["indirect"] = total - parts.get("direct", 0)
+            if by_path:
+                parts |= _paths(arrows, reach, source, target, values, warnings)
+            if len(parts) > 1:
+                parts["total"] = total
+            summary = _summarize(np.array(list(parts.values())).T, sd[index[source]] / sd[index[target]], level)
+            rows.append(summary if len(parts) > 1 else summary[[0, 0]])
+            names += [(source, target, kind) for kind in dict.fromkeys([*parts, "total"])]
+    columns = ["mean", "mcse", "sd", "lower", "upper"]
+    columns += ["standardized", "standardized_mcse", "standardized_lower", "standardized_upper"]
+    labels = pd.MultiIndex.from_tuples(names, names=["source", "target", "effect"])
+    table = pd.DataFrame(np.concatenate([np.empty((0, len(columns))), *rows]), labels, columns)
+    return Effects(table, level, len(values), warnings)
+
+
+def _arrows(problem: Problem) -> nx.DiGraph:
+    """The directed edges that are not fixed at 0, each with its column in a draw."""
+    arrows: nx.DiGraph = nx.DiGraph()
+    arrows.add_nodes_from(problem.specification.variables)
+    for column, parameter in enumerate(problem.specification.parameters):
+        if parameter.kind == "coefficient" and parameter.value != 0:
+            arrows.add_edge(parameter.source, parameter.target, column=column)
+    return arrows
+
+
+def _chosen(problem: Problem, given: str | Sequence[str] | None) -> list[str]:
+    """The variables named. A categorical covariate stands for its dummies."""
+    variables, covariates = problem.specification.variables, problem.specification.covariates.levels
+    if given is None:
+        return variables
+    try:
+        names = expand_columns(given, [*variables, *covariates])
+    except InputError as error:
+        name = error.cause.removeprefix("there is no column ")
+        near = suggestion(name, variables)
+        remedy = f"The nearest is {near}" if near else f"Its variables are {listing(variables)}"
+        raise InputError(f"{name} is not a variable of the model", remedy) from None
+    dummies = tuple(f"{name}[" for name in names if name in covariates)
+    return [name for name in variables if name in names or name.startswith(dummies)]
+
+
+def _measures(problem: Problem, name: str) -> bool:
+    latent = problem.specification.latent
+    return name not in latent and any(parent in latent for parent in problem.specification.graph.parents(name))
+
+
+def _variances(problem: Problem, batch: np.ndarray) -> np.ndarray:
+    return np.diagonal(problem.equations.covariance(batch), axis1=1, axis2=2).copy()
+
+
+def _paths(
+    arrows: nx.DiGraph, reach: dict[str, set[str]], source: str, target: str, values: np.ndarray, warnings: list[str]
+) -> dict[str, np.ndarray]:
+    """The product of the coefficients along each indirect path."""
+    between = arrows.subgraph([source, target, *(name for name in reach[source] if target in reach[name])])
+    paths = list(islice((path for path in nx.all_simple_paths(between, source, target) if path[2:]), MOST_PATHS + 1))
+    if len(paths) > MOST_PATHS:
+        warnings.append(f"More than {MOST_PATHS} paths lead from {source} to {target}, so they are not listed.")
+        return {}
+    return {
+        "via " + " -> ".join(path[1:-1]): values[:, [arrows.edges[edge]["column"] for edge in pairwise(path)]].prod(1)
+        for path in sorted(paths, key=len)
+    }
+
+
+def _summarize(raw: np.ndarray, scale: np.ndarray, level: float) -> np.ndarray:
+    both = np.array(list(describe(np.hstack([raw, raw * scale[:, None]]), level).values())).T
+    return np.hstack([both[: raw.shape[1]], both[raw.shape[1] :, [0, 1, 3, 4]]])
+
+
+def _warnings(posterior: Posterior, arrows: nx.DiGraph, loops: list[str]) -> list[str]:
+    problem, warnings = posterior.problem, []
+    if loose := [p.name for p in problem.specification.of_kind("coefficient") if p.name in problem.unidentified]:
+        warnings.append(f"The data cannot determine {listing(loose)}, so effects along those edges rest on the prior.")
+    if loops:
+        values, position = spread_draws(posterior.values, len(loops) ** 3), {n: k for k, n in enumerate(loops)}
+        feedback = np.zeros((len(values), len(loops), len(loops)))
+        for source, target, column in arrows.subgraph(loops).edges(data="column"):
+            feedback[:, position[target], position[source]] = values[:, column]
+        if (share := (np.abs(np.linalg.eigvals(feedback)).max(axis=1) >= 1).mean()) > 0.01:
+            warnings.append(
+                f"In {share:.0%} of the draws the feedback among {listing(sorted(loops))} does not die out. There the "
+                "total effects solve the equations, but are not sums over paths."
+            )
+    return warnings

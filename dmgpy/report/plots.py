@@ -1,0 +1,108 @@
+"""Interval plots, trace plots and the map of residual correlations, as SVG."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.report import svg
+from dmgpy.report.tables import fixed
+
+_SMALL, _ROW, _LONGEST = 9.0, 13.0, 48
+_TRACE_POINTS, _MOST_CHAINS = 300, 8
+
+
+def interval_plot(table: pd.DataFrame, title: str = "") -> svg.Svg:
+    """A line for each row of `table`, whose three columns are a centre, a lower bound and an upper bound.
+
+    A point is hollow where its interval holds 0.
+    """
+    table = table[np.isfinite(table.to_numpy(dtype=float)).all(axis=1)]
+    names = [svg.shorten(str(name), _LONGEST) for name in table.index]
+    values = table.to_numpy(dtype=float)
+    left, width, bottom = 14 + max((svg.text_width(n, _SMALL) for n in names), default=0), 300, 8 + _ROW * len(names)
+    ticks = _ticks(values.min(initial=0), values.max(initial=0), 6, cover=True)
+    low, high = min(ticks), max(ticks)
+
+    def x(value: float) -> float:
+        return float(left + width * (value - low) / (high - low))
+
+    parts = []
+    for tick, label in ticks.items():
+        parts.append(svg.line(x(tick), 4, x(tick), bottom, svg.PALE if tick else svg.GREY))
+        parts.append(svg.text(label, x(tick), bottom + 9, size=_SMALL))
+    for k, (name, (centre, lower, upper)) in enumerate(zip(names, values, strict=True)):
+        y, colour = 6 + _ROW * (k + 0.5), svg.COLOURS[0]
+        parts += [svg.text(name, left - 8, y, "end", _SMALL), svg.line(x(lower), y, x(upper), y, colour, 1.4)]
+        fill = "white" if lower < 0 < upper else colour
+        parts.append(svg.element("circle", cx=x(centre), cy=y, r=2.6, fill=fill, stroke=colour))
+    parts.append(svg.text(title, left + width / 2, bottom + 25, size=_SMALL + 1))
+    return svg.picture(title or "Intervals", parts, left + width + 24, bottom + 36)
+
+
+def trace_plot(draws: Mapping[str, np.ndarray]) -> svg.Svg:
+    """A panel for each quantity, whose draws have the shape (chain, draw), and a colour for each chain."""
+    columns, width, height = min(3, max(1, len(draws))), 150, 56
+    scales = [_ticks(own.min(), own.max(), 3, cover=False) for own in draws.values()]
+    margin = 12 + max((svg.text_width(label, _SMALL - 1) for own in scales for label in own.values()), default=0)
+    parts = []
+    for k, ((name, chains), ticks) in enumerate(zip(draws.items(), scales, strict=True)):
+        left, top = margin + (k % columns) * (width + margin), 20.0 + (k // columns) * (height + 36)
+        low, span, length = chains.min(), np.ptp(chains) or 1.0, chains.shape[1]
+        parts.append(svg.text(svg.shorten(name, 28), left, top - 8, "start", _SMALL))
+        for tick, label in ticks.items():
+            y = float(top + height * (1 - (tick - low) / span))
+            parts += [
+                svg.line(left, y, left + width, y),
+                svg.text(label, left - 3, y, "end", _SMALL - 1, fill=svg.GREY),
+            ]
+        steps = np.linspace(0, length - 1, min(length, _TRACE_POINTS)).astype(int)
+        xs = (left + width * steps / max(1, length - 1)).tolist()
+        for c, chain in enumerate(chains[:_MOST_CHAINS]):
+            ys = (top + height * (1 - (chain[steps] - low) / span)).tolist()
+            points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
+            style = {"fill": "none", "stroke": svg.COLOURS[c % len(svg.COLOURS)], "stroke_width": 0.4, "opacity": 0.8}
+            parts.append(svg.element("polyline", points=points, **style))
+        parts.append(svg.text("1", left, top + height + 8, "start", _SMALL - 1, fill=svg.GREY))
+        parts.append(svg.text(f"{length:,}", left + width, top + height + 8, "end", _SMALL - 1, fill=svg.GREY))
+    return svg.picture("Traces", parts, columns * (width + margin) + 8, math.ceil(len(draws) / columns) * (height + 36))
+
+
+def residual_plot(matrix: pd.DataFrame) -> svg.Svg:
+    """The lower triangle of a matrix of residual correlations: blue above 0 and red below."""
+    names, values = [svg.shorten(str(name), 24) for name in matrix.index], matrix.to_numpy()
+    cell = 27.0 if len(names) <= 16 else 10.0
+    margin = 8 + max(svg.text_width(name, _SMALL - 1) for name in names)
+    size, limit = cell * (len(names) - 1), max(0.2, np.nanmax(np.abs(values)))
+
+    def square(value: float, x: float, y: float, *children: str) -> str:
+        paint = {"fill": svg.COLOURS[0 if value > 0 else 5], "fill_opacity": f"{0.75 * abs(value) / limit:.2f}"}
+        return svg.element("rect", *children, x=x, y=y, width=cell - 1, height=cell - 1, **paint)
+
+    parts = []
+    for i in range(1, len(names)):
+        y, x = 4 + cell * (i - 0.5), margin + cell * (i - 0.5)
+        parts.append(svg.text(names[i], margin - 4, y, "end", _SMALL - 1))
+        turn = f"rotate(-90 {x:.1f} {size + 8:.1f})"
+        parts.append(svg.text(names[i - 1], x, size + 8, "end", _SMALL - 1, transform=turn))
+        for j in np.flatnonzero(np.isfinite(values[i, :i])).tolist():
+            value = fixed(values[i, j], 2)
+            parts.append(
+                square(values[i, j], margin + cell * j, y - cell / 2, svg.tooltip(f"{names[j]}, {names[i]}: {value}"))
+            )
+            parts += [svg.text(value, margin + cell * (j + 0.5), y, size=_SMALL - 1)] * (cell > 20)
+    for k, value in enumerate(limit * np.array([1, 0.5, -0.5, -1]) if cell < 20 else []):
+        x, y = margin + size - 50, 8 + 12.0 * k
+        parts += [square(value, x, y), svg.text(fixed(value, 2), x + 38, y + 4.5, "end", _SMALL - 1)]
+    return svg.picture("Residual correlations", parts, margin + size + 6, size + margin + 8)
+
+
+def _ticks(low: float, high: float, most: int, cover: bool) -> dict[float, str]:
+    """Round numbers with their labels, which reach past both ends if they `cover` them, and else stay between."""
+    if not high > low:
+        return {low: f"{low:g}", low + 1: f"{low + 1:g}"} if cover else {low: f"{low:g}"}
+    power = 10.0 ** math.floor(math.log10((high - low) / most))
+    step = next(power * k for k in (1, 2, 5, 10) if (high - low) / (power * k) <= most + (not cover))
+    first, last = (math.floor(low / step), math.ceil(high / step)) if cover else (math.ceil(low / step), high // step)
+    return {k * step: f"{k * step:.12g}" for k in range(first, int(last) + 1)}

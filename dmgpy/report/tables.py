@@ -1,0 +1,154 @@
+"""Results as tables of text, which the terminal and the page both show."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from dmgpy.mixed.analysis import Assessment, Effects
+
+MOST_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `n_labels` columns are words, and the others figures."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    n_labels: int = 1
+
+
+def number(value: float | None, error: float | None = None) -> str:
+    """To three significant digits or, beside a standard deviation, to three of that one's."""
+    if value is None or not math.isfinite(value):
+        return ""
+    if not error or not math.isfinite(error):
+        return f"{value:.{max(3, min(10, len(f'{abs(value):.0f}')))}g}"
+    decimals = 2 - math.floor(math.log10(error))
+    if -4 <= decimals <= 8:
+        return fixed(value, max(decimals, 0))
+    return f"{value:.{max(0, math.floor(math.log10(abs(value) or error)) + decimals)}e}"
+
+
+def fixed(value: float | None, decimals: int = 3) -> str:
+    return "" if value is None or not math.isfinite(value) else f"{value:z.{decimals}f}"
+
+
+def error_text(value: float | None) -> str:
+    return "" if not value or not math.isfinite(value) else f"{value:.2g}"
+
+
+def bounds_header(level: float) -> list[str]:
+    return [f"{50 - 50 * level:g}%", f"{50 + 50 * level:g}%"]
+
+
+def first_rows(total: int, most: int, where: str) -> str:
+    return f"These are the first {most:,} of {total:,}; {where}." if total > most else ""
+
+
+def estimates_table(title: str, parameters: Mapping[str, Mapping[str, Any]], level: float, note: str = "") -> Table:
+    """From the `parameters` of a run's summary, with the columns that they have."""
+    rows = list(parameters.items())[:MOST_ROWS]
+    lower, upper = bounds_header(level)
+    titles = {"estimate": "estimate", "se": "se", "mean": "mean", "mcse": "MC error", "sd": "sd"}
+    titles |= {"lower": lower, "upper": upper, "standardized": "standardised", "ess_bulk": "ESS", "rhat": "R-hat"}
+    keys = [key for key in titles if any(fixed(row.get(key)) for _, row in rows)]
+
+    def cell(row: Mapping[str, Any], key: str) -> str:
+        if row.get("sd") == 0 and key in ("mcse", "sd", "lower", "upper"):
+            return "fixed" * (key == "sd")
+        if decimals := {"standardized": 3, "rhat": 3}.get(key):
+            return fixed(row.get(key), decimals)
+        formats = {"mcse": error_text, "ess_bulk": lambda value: fixed(value, 0)}
+        if key in formats:
+            return formats[key](row.get(key))
+        return f"{row[key]:.10g}" if row.get("sd") == 0 else number(row.get(key), row.get("sd", row.get("se")))
+
+    cells = [[name, *(cell(row, key) for key in keys)] for name, row in rows]
+    more = first_rows(len(parameters), MOST_ROWS, "the run's JSON has them all")
+    return Table(title, ["", *map(titles.__getitem__, keys)], cells, f"{note} {more}".strip())
+
+
+def fit_tables(result: "Assessment") -> Iterator[Table]:
+    from dmgpy.mixed.analysis.assessment import INDICES, MOST_SHOWN
+
+    header = ["", "mean", "MC error", *bounds_header(result.level)]
+    rows = [
+        [INDICES[name], "undefined", "", "", ""] if name in result.undefined else [INDICES[name], *cells]
+        for name, *cells in _unit_free_rows(result.indices)
+    ]
+    reasons: dict[str, list[str]] = {}
+    for name, reason in result.undefined.items():
+        reasons.setdefault(reason, []).append(INDICES[name])
+    notes = [f"{', '.join(names)}: undefined, as {reason}." for reason, names in reasons.items()]
+    notes += ["A p-value near 0.5 is good fit, and one under 0.05 is misfit."] * ("ppp" not in result.undefined)
+    freedom = "" if result.df is None else f", with {result.df:,} degree{'s' * (result.df != 1)} of freedom"
+    yield Table(f"Fit{freedom}", header, rows, " ".join(notes))
+    if len(result.r_squared):
+        yield Table("R-squared", header, _unit_free_rows(result.r_squared))
+    if len(result.residuals):
+        note = "The data's correlation less the implied one. The interval takes the former as exact, so it is no test."
+        yield Table("Largest residual correlations", header, _unit_free_rows(result.residuals.head(MOST_SHOWN)), note)
+    if len(result.pairs):
+        rows = [
+            [_label(pair), fixed(row.ppp), error_text(row.mcse), fixed(row.discrepancy, 1), fixed(row.replicated, 1)]
+            for pair, row in result.pairs.head(MOST_SHOWN).iterrows()
+        ]
+        yield Table("Pairs that fit worst", ["", "p-value", "MC error", "discrepancy", "in replicates"], rows)
+    yield _absent_edges(result)
+
+
+def _absent_edges(result: "Assessment") -> Table:
+    edges, tried = result.wanted_edges, len(result.absent_edges)
+    has_errors = bool(edges["mcse"].notna().any())
+    header = ["", "score test", *["MC error"] * has_errors, "p", "adjusted p", "expected value", "standardised"]
+    rows = [
+        [
+            str(name),
+            fixed(row.statistic, 1),
+            *[error_text(row.mcse)] * has_errors,
+            *(f"{p:.2g}" if p > 1e-16 else "<1e-16" for p in (row.p_value, row.p_adjusted)),
+            number(row.expected),
+            fixed(row.standardized),
+        ]
+        for name, row in edges.iterrows()
+    ]
+    note = f"The adjusted p allows for the {tried:,} edges tried. Each is tested alone: add one, and fit again."
+    if not rows:
+        note = (
+            f"None of the {tried:,} has a p-value under 0.05." if tried else "The data could determine no more edges."
+        )
+    return Table("Absent edges that the data most ask for", header, rows, note)
+
+
+def effects_table(result: "Effects", most: int, where: str, indirect_only: bool = False) -> Table:
+    table, bounds = result.brief(), bounds_header(result.level)
+    if indirect_only:
+        pairs = table.index.droplevel("effect")
+        table = table[pairs.isin(pairs[table.index.get_level_values("effect") == "indirect"])]
+    rows, last = [], None
+    for (source, target, effect), row in table.head(most).to_dict("index").items():
+        cells = [number(row[key], row["sd"]) for key in ("mean", "sd", "lower", "upper")]
+        cells = [cells[0], error_text(row["mcse"]), *(cells[1:] if row["sd"] else ["fixed", "", ""])]
+        cells += [fixed(row[f"standardized{end}"]) for end in ("", "_lower", "_upper")]
+        rows.append([f"{source} on {target}" * (last != (source, target)), effect, *cells])
+        last = source, target
+    header = ["", "", "mean", "MC error", "sd", *bounds, "standardised", *bounds]
+    return Table("Effects", header, rows, first_rows(len(table), most, where), n_labels=2)
+
+
+def _label(key: object) -> str:
+    return ", ".join(key) if isinstance(key, tuple) else str(key)
+
+
+def _unit_free_rows(table: pd.DataFrame) -> list[list[str]]:
+    return [
+        [_label(key), fixed(row["mean"]), error_text(row["mcse"]), fixed(row["lower"]), fixed(row["upper"])]
+        for key, row in table.to_dict("index").items()
+    ]
