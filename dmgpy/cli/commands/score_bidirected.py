@@ -1,0 +1,77 @@
+"""`dmgpy score-bidirected`: the marginal likelihood of a bi-directed graph."""
+
+from typing import Annotated
+
+import typer
+
+from dmgpy.cli import options, screen
+from dmgpy.errors import listing
+
+MOST_LINES = 30
+
+
+def register(app: typer.Typer) -> None:
+    app.command("score-bidirected")(score_bidirected)
+
+
+def score_bidirected(
+    domain: options.Domain,
+    n_samples: Annotated[int | None, typer.Argument(help="The least draws for each Monte Carlo integral.")] = None,
+    data: options.Data = None,
+    n: options.Rows = None,
+    graph: options.Graph = None,
+    priors: options.Priors = None,
+    ignore: options.Ignore = None,
+    monte_carlo: Annotated[bool, typer.Option("--monte-carlo", help="Sample even where a formula is exact.")] = False,
+    seed: options.Seed = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+    verbose: options.Verbose = 0,
+) -> None:
+    """Score a bi-directed graph by its marginal likelihood.
+
+    Centres the data. With no N_SAMPLES, runs until the standard error of the log is under 0.02. Writes
+    DOMAIN.score-bidirected.json.
+    """
+    from dataclasses import asdict
+
+    from dmgpy.cli.estimates import facts
+    from dmgpy.files import runs
+    from dmgpy.files.domain import Domain
+    from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
+    from dmgpy.mixed.evidence import bidirected
+
+    files = Domain.find(domain, data=data, graph=graph, priors=priors, n=n, out=out)
+    inputs, model, table = files.inputs(), runs.read_model(files, runs.ModelOptions()), files.read_data()
+    check_writable(files.prefix)
+    with screen.progress_bar(quiet):
+        score = bidirected.score_bidirected(
+            model, table, n_samples, monte_carlo=monte_carlo, seed=seed, ignore=ignore, jobs=jobs, scheduler=scheduler
+        )
+    summary = {"command": "score-bidirected", **asdict(score), "inputs": inputs}
+    write_json(path := with_suffix(files.prefix, ".score-bidirected.json"), summary)
+
+    lines = {
+        "Rows": f"{score.n:,}, centred",
+        "Columns": listing(score.variables, 100),
+        "Skipped": listing(score.skipped, 100),
+        "Prior": score.prior,
+        "Method": score.method + f", seed {score.seed}" * (score.method == bidirected.BRIDGE),
+    }
+    parts = [facts(lines)]
+    if len(score.districts) > 1 and (verbose or len(score.districts) <= MOST_LINES):
+        rows = (
+            [listing(own.variables, 6), f"{own.log_marginal_likelihood:.3f}", f"{own.standard_error:.2g}", own.method]
+            for own in score.districts
+        )
+        parts.append(screen.table(["District", "log factor", "standard error", "method"], rows))
+    parts.append(
+        f"Log marginal likelihood {score.log_marginal_likelihood:.3f} (standard error {score.standard_error:.2g})"
+    )
+    print(to_json(summary) if json else "\n\n".join(parts))
+    screen.warn(score.warnings)
+    if not quiet:
+        screen.note(f"Wrote {path}.")

@@ -1,0 +1,174 @@
+"""The marginal likelihood of a bi-directed graph on centred data, as a product over its districts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from dmgpy.covariance.normalizer import Effort, log_normalizer
+from dmgpy.data import Data, numeric_values
+from dmgpy.errors import InputError, listing
+from dmgpy.graphs.classes import hasse_order
+from dmgpy.mixed.evidence.density import LOG_2PI
+from dmgpy.mixed.evidence.errors import Part, parts_of
+from dmgpy.mixed.evidence.modes import log_volume
+from dmgpy.mixed.evidence.prior import standard_scale
+from dmgpy.mixed.model import GraphLike, Model
+from dmgpy.mixed.problem import Problem, pose
+from dmgpy.sampling.bridge import Estimate, Unavailable
+from dmgpy.sampling.chains import choose_seed
+from dmgpy.sampling.workers import workers
+from dmgpy.syntax import statements as syntax
+
+CLOSED_FORM, QUADRATURE, BRIDGE = "closed form", "quadrature", "bridge sampling"
+TARGET_ERROR = 0.02
+MOST_SAMPLES = 2_000_000
+
+
+@dataclass(frozen=True)
+class DistrictScore:
+    """The factor of one district, or of several that labels tie together."""
+
+    variables: list[str]
+    log_marginal_likelihood: float
+    standard_error: float
+    method: str
+
+
+@dataclass(frozen=True)
+class Score:
+    """`method` is the least exact of the districts': closed form, quadrature or bridge sampling."""
+
+    log_marginal_likelihood: float
+    standard_error: float
+    method: str
+    districts: list[DistrictScore]
+    n: int
+    variables: list[str]
+    skipped: list[str]
+    prior: str
+    seed: int
+    warnings: list[str]
+
+    def __repr__(self) -> str:
+        figure = f"{self.log_marginal_likelihood:.3f}, standard error {self.standard_error:.2g} ({self.method})"
+        return "\n".join([f"log marginal likelihood {figure}", *self.warnings])
+
+
+def score_bidirected(
+    model: Model | GraphLike,
+    data: Data,
+    n_samples: int | None = None,
+    *,
+    monte_carlo: bool = False,
+    seed: int | None = None,
+    ignore: str | Sequence[str] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Score:
+    """log p(data) = -(n m / 2) log(2 pi) + log I_G(a + n, U + S) - log I_G(a, U), with S the centred scatter.
+
+    Under the default prior U is integrated out too. Each integral with no closed form, or every one with
+    `monte_carlo`, gets at least `n_samples` draws or, without that, enough for a standard error under 0.02 in all.
+    """
+    if n_samples is not None and not 1 <= n_samples <= MOST_SAMPLES:
+        raise InputError(f"the number of samples is {n_samples}", f"Give from 1 to {MOST_SAMPLES:,}, or leave it out")
+    seed, problem = choose_seed(seed), _pose(model if isinstance(model, Model) else Model(model), data, ignore)
+    parts = parts_of(problem)
+    methods = [BRIDGE if monte_carlo else _method(part) for part in parts]
+    effort = Effort(n_samples, TARGET_ERROR / math.sqrt(2 * max(methods.count(BRIDGE), 1)), monte_carlo)
+    tasks = list(zip(parts, methods, np.random.default_rng(seed).spawn(len(parts)), strict=True))
+    with workers(jobs, scheduler) as executor:
+        sampled = {k: executor.submit(_score, *task, effort) for k, task in enumerate(tasks) if methods[k] == BRIDGE}
+        districts = [sampled[k].result() if k in sampled else _score(*task, effort) for k, task in enumerate(tasks)]
+
+    total = sum((Estimate(own.log_marginal_likelihood, own.standard_error) for own in districts), Estimate(0.0))
+    specification = problem.specification
+    warnings = [*specification.warnings, *problem.sample.warnings]
+    if n_samples is None and total.standard_error > TARGET_ERROR:
+        warnings.append(f"Sampling stopped at a standard error of {total.standard_error:.2g}. Give N_SAMPLES for more.")
+    if any(p.prior or p.value is not None or p.label for p in specification.of_kind("intercept")):
+        warnings.append("The data is centred, so what the model says of intercepts is not used.")
+    return Score(
+        total.value,
+        total.standard_error,
+        max(methods, key=[CLOSED_FORM, QUADRATURE, BRIDGE].index),
+        districts,
+        problem.sample.n,
+        specification.observed,
+        specification.skipped,
+        problem.prior.description,
+        seed,
+        warnings,
+    )
+
+
+def _pose(model: Model, data: Data, ignore: str | Sequence[str] | None) -> Problem:
+    remedy = "or use `dmgpy compare`, which takes any continuous model"
+    for line in model.statements:
+        if isinstance(line, syntax.Edge) and line.arrow == syntax.DIRECTED and line.source != syntax.INTERCEPT:
+            cause = f"{line.source} -> {line.target} is a directed edge, and only bi-directed graphs are scored"
+            raise InputError(cause, f"Write <->, {remedy}", line.place)
+        if isinstance(line, syntax.Latents) and line.names:
+            cause = f"{listing(line.names)} is latent, and a scored graph has only observed variables"
+            raise InputError(cause, f"Remove it, {remedy}", line.place)
+    problem = pose(model, data, ignore)
+    specification = problem.specification
+    if specification.latent:
+        name, edges = specification.latent[0], specification.of_kind("covariance", "variance")
+        where = next((p.place for p in edges if name in (p.source, p.target) and p.place), None)
+        cause = f"{name} is not a column of the data, and a scored graph can have no latent"
+        raise InputError(cause, f"Check its spelling, {remedy}", where)
+    if specification.ordinal:
+        cause = f"{listing(specification.ordinal)} is ordinal, and only continuous columns are scored"
+        raise InputError(cause, "Treat it as continuous, or leave it out")
+    if problem.sample.n_missing:
+        try:
+            numeric_values(data, specification.observed)  # type: ignore[arg-type]
+        except InputError as error:
+            raise InputError(error.cause, f"Remove the incomplete rows, {remedy}", error.place) from None
+    return problem
+
+
+def _method(part: Part) -> str:
+    if part.is_plain and np.isfinite(part.districts[0].u).all() and hasse_order(part.graph):
+        return CLOSED_FORM
+    return QUADRATURE if part.is_plain and len(part.vertices) == 1 else BRIDGE
+
+
+def _score(part: Part, method: str, rng: np.random.Generator, effort: Effort) -> DistrictScore:
+    problem, vertices = part.problem, part.vertices
+    n, columns = problem.sample.n, [problem.specification.graph.index[name] for name in vertices]
+    sd, correlation = problem.sample.sd[columns] * math.sqrt(1 - 1 / n), problem.sample.correlation[columns][:, columns]
+    scales = np.array([problem.prior.scales[name] for name in vertices])
+    scatter = n * correlation * np.outer(sd / scales, sd / scales)
+    units = Estimate(n * float(np.sum(LOG_2PI / 2 + np.log(scales))))
+    try:
+        if method == QUADRATURE:
+            found = Estimate(_log_isolated(n, scatter[0, 0])) - units
+        elif method == CLOSED_FORM:
+            district = part.districts[0]
+            after = log_normalizer(part.graph, district.a + n, standard_scale(problem, district) + scatter)
+            found = Estimate(after.value) - part.log_prior_constant(effort, rng) - units
+        else:
+            before = part.log_prior_constant(effort, rng)
+            spare = math.sqrt(max(2 - (before.standard_error / effort.target_error) ** 2, 1))
+            effort = replace(effort, target_error=spare * effort.target_error)
+            found = log_volume(part.alone(n, correlation, sd), effort, rng) - before
+    except Unavailable as reason:
+        cause = f"the district of {listing(vertices)} cannot be scored: {reason}"
+        raise InputError(cause, "Use a sparser graph, or a homogeneous one under a `df` prior") from None
+    return DistrictScore(vertices, found.value, found.standard_error, method)
+
+
+def _log_isolated(n: int, scatter: float) -> float:
+    """The log of the integral of v^(-n/2) exp(-scatter / 2v) (1 + v)^-2, by the trapezoid rule in log v.
+
+    The integrand is smooth and its tails fall at least exponentially, so the rule is exact to rounding.
+    """
+    step = math.sqrt(2 / (n + 4)) / 4
+    logs = math.log(scatter / n) + step * np.arange(-300, 301)
+    terms = (1 - n / 2) * logs - scatter / 2 * np.exp(-logs) - 2 * np.logaddexp(0, logs)
+    return float(logsumexp(terms)) + math.log(step)

@@ -1,0 +1,136 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling, and WAIC (Vehtari, Gelman and Gabry, 2017).
+
+A row's density has its latents and missing cells integrated out, so that leaving it out moves only the parameters.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dmgpy.errors import InputError, listing
+from dmgpy.mixed.evidence.marginal import check_agreement, thinned
+from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.predictive import log_densities
+from dmgpy.mixed.sample import gap_patterns
+from dmgpy.sampling.bridge import Unavailable
+from dmgpy.sampling.diagnostics import batch_error, batches_of
+
+LEAST_DRAWS, FEW_DRAWS, MOST_DRAWS = 100, 500, 4000
+DENSITIES, DENSITIES_AT_ONCE = 20_000_000, 2_000_000
+STEADY = 0.01
+"""A row whose log density varies less than this over the draws has weights too even to need smoothing."""
+MOST_PARETO_K = 0.7
+
+
+@dataclass(frozen=True)
+class Elpd:
+    """The expected log predictive density of each row, and the effective number of parameters.
+
+    `se` is the standard error of `total` over samples of rows, and `mcse` its Monte Carlo error.
+    """
+
+    rows: np.ndarray
+    parameters: float
+    mcse: float
+
+    @property
+    def total(self) -> float:
+        return float(self.rows.sum())
+
+    @property
+    def se(self) -> float:
+        return error_of_sum(self.rows)
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """`pareto_k` is NaN for a row whose weights needed no smoothing."""
+
+    loo: Elpd
+    waic: Elpd
+    pareto_k: np.ndarray
+    warnings: list[str]
+
+
+def error_of_sum(rows: np.ndarray) -> float:
+    return math.sqrt(len(rows) * rows.var(ddof=1))
+
+
+def cross_validate(posterior: Posterior) -> CrossValidation:
+    """PSIS-LOO and WAIC. Raises InputError, saying why, if they cannot be had."""
+    try:
+        return leave_one_out(posterior)
+    except Unavailable as reason:
+        remedy = "Hold rows out in a .test file, or remove the cause"
+        raise InputError(f"cross-validation cannot be had: {reason}", remedy) from None
+
+
+def leave_one_out(posterior: Posterior) -> CrossValidation:
+    """With p the density of a row by draw and w its smoothed 1 / p, the row's LOO is log(sum w p / sum w) and its
+    WAIC is log mean p - var log p. The Monte Carlo errors are those of each draw's first-order share in the totals."""
+    from arviz_stats.base import array_stats  # slow to import
+
+    sample = posterior.problem.sample
+    if posterior.problem.thresholds:
+        raise Unavailable("the likelihood of ordinal columns has no closed form")
+    if sample.values is None:
+        raise Unavailable("a covariance matrix has no rows to leave out")
+    if len(posterior.values) < LEAST_DRAWS:
+        raise Unavailable(f"{len(posterior.values)} draws are too few; it needs {LEAST_DRAWS}")
+    check_agreement(posterior)
+
+    draws = thinned(posterior.values, np.clip(DENSITIES / sample.n, FEW_DRAWS, MOST_DRAWS))
+    loo, fit, penalty, pareto_k = np.full((4, sample.n), np.nan)
+    loo_shares, waic_shares = np.zeros((2, len(draws)))
+    for members, logs in _blocks(posterior, draws, sample.values):
+        top = logs.max(axis=1)
+        logs -= top[:, None]
+        densities, squares = np.exp(logs), (logs - logs.mean(axis=1, keepdims=True)) ** 2
+        means, penalty[members] = densities.mean(axis=1), squares.sum(axis=1) / (len(draws) - 1)
+        fit[members] = top + np.log(means)
+        waic_shares += (1 / means) @ densities - squares.sum(axis=0)
+
+        uneven = penalty[members] > STEADY
+        weights = np.reciprocal(densities, where=~uneven[:, None], out=squares)
+        for row in np.flatnonzero(uneven):
+            with np.errstate(all="ignore"):  # a wild outlier's weights underflow, and its k says so
+                smoothed, pareto_k[members[row]] = array_stats.psislw(logs[row])
+            weights[row] = np.exp(smoothed)
+            logs[row] += smoothed
+        products = np.ones_like(weights)
+        peaks = np.where(uneven, logs.max(axis=1), 0.0)
+        products[uneven] = np.exp(logs[uneven] - peaks[uneven, None])
+        above, below = products.mean(axis=1), weights.mean(axis=1)
+        loo[members] = top + peaks + np.log(above / below)
+        loo_shares += (1 / above) @ products - (1 / below) @ weights
+
+    def error(shares: np.ndarray) -> float:
+        return float(batch_error(np.array([batch.mean() for batch in batches_of(shares)])))
+
+    return CrossValidation(
+        Elpd(loo, float(np.sum(fit - loo)), error(loo_shares)),
+        Elpd(fit - penalty, float(penalty.sum()), error(waic_shares)),
+        pareto_k,
+        list(_warnings(sample.kept + 1, (penalty > STEADY) & ~(pareto_k < MOST_PARETO_K))),
+    )
+
+
+def _blocks(posterior: Posterior, draws: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some rows' positions, and their log densities by row and draw. Rows with the same gaps come together."""
+    order = np.concatenate([members for members, _ in gap_patterns(rows)])
+    for members in np.array_split(order, math.ceil(len(rows) * len(draws) / DENSITIES_AT_ONCE)):
+        logs, done = np.empty((len(members), len(draws))), np.zeros(len(members), dtype=int)
+        for part, densities in log_densities(posterior.problem, draws, rows[members], posterior.rng(4)):
+            logs[part, done[part[0]] : done[part[0]] + len(densities)] = densities.T
+            done[part] += len(densities)
+        yield members, logs
+
+
+def _warnings(numbers: np.ndarray, unreliable: np.ndarray) -> Iterator[str]:
+    if unreliable.any():
+        yield (
+            f"LOO and WAIC are unreliable for the data's rows {listing(numbers[unreliable])} (Pareto k over "
+            f"{MOST_PARETO_K}): each moves the posterior a long way. Check them for slips."
+        )

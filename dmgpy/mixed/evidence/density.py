@@ -1,0 +1,78 @@
+"""A posterior's density in the `Target`'s coordinates, with the constants that the sampler leaves out."""
+
+import math
+
+import numpy as np
+
+from dmgpy.mixed.engine.signs import mirrors
+from dmgpy.mixed.engine.target import Target
+from dmgpy.mixed.evidence.prior import error_block
+from dmgpy.mixed.problem import Problem
+
+LOG_2PI = math.log(2 * math.pi)
+
+
+class Joint:
+    """p(data, point) for continuous data, times the normaliser of V's prior. One instance serves one thread.
+
+    Draws are reported in one of 2^k mirror images. So the density is zero outside that one, and 2^k times as high
+    inside. With missing cells, the free intercepts have coordinates too.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.target = problem, Target(problem)
+        target, sample = self.target, problem.sample
+        self._work, self._observed = target.new_work(), None
+        cells = np.full(len(sample.mean), sample.n)
+        if sample.n_missing:
+            from dmgpy.mixed.fitting.missing import ObservedDensity
+
+            self._observed = ObservedDensity(target)
+            cells -= np.isnan(sample.rows("missing cells")).sum(axis=0)
+
+        column = {parameter: k for k, parameter in enumerate(problem.specification.parameters)}
+        self._columns = [[column[parameter] for parameter in group] for group in target.groups]
+        self._units = np.array([target.unit[group[0]] for group in target.groups])
+        sides = [[mirror.weights[own].sum() for own in self._columns] for mirror in mirrors(problem)]
+        self._sides = [np.array(side) * self._units for side in sides if any(side)]
+
+        gaussians = problem.prior.gaussians
+        variances = [
+            gaussians[own[0]].variance / target.unit[own[0]] ** 2 for own in target.groups if own[0] in gaussians
+        ]
+        self.constant = float(
+            len(self._sides) * math.log(2)
+            - np.sum(LOG_2PI + np.log(variances)) / 2
+            - cells @ (LOG_2PI / 2 + np.log(target.scale[target.layout.observed]))
+            - len(cells) / 2 * math.log(sample.n)
+        )
+
+    def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log density and its gradient at each row."""
+        observed = self._observed
+        values, gradients = observed.evaluate(points) if observed else self.target.evaluate(self._work, points)
+        for side in self._sides:
+            values[points[:, : len(side)] @ side < 0] = -math.inf
+        return values + self.constant, gradients
+
+    def points(self, values: np.ndarray) -> np.ndarray:
+        """The coordinates of a log's draws: the inverse of the `Target`'s map."""
+        target, layout = self.target, self.target.layout
+        points = values[:, [own[0] for own in self._columns]] / self._units
+        entries: dict[str, list[tuple[int, int, int]]] = {}
+        home = {name: district[0] for district in layout.districts for name in district}
+        for k, (first, *_) in enumerate(target.groups):
+            if first.kind == "intercept":
+                points[:, k] -= target.prior.gaussians[first].mean / self._units[k]
+            elif first.kind == "variance":
+                points[:, k] = np.log(points[:, k])
+            elif first.kind == "covariance" and first.source not in target.direct:
+                j, i = sorted(layout.row[name] - layout.row[home[name]] for name in (first.source, first.target))
+                entries.setdefault(home[first.source], []).append((k, i, j))
+        for district in (own for own in layout.districts if own[0] in entries):
+            (coordinates, rows, columns), done = np.array(entries[district[0]]).T, 0
+            for batch in self.problem.equations.batches(values):
+                chol = np.linalg.cholesky(error_block(self.problem, district, batch))
+                points[done : done + len(batch), coordinates] = np.arcsinh(chol[:, rows, columns] / chol[:, rows, rows])
+                done += len(batch)
+        return self._observed.with_intercepts(points, values) if self._observed else points

@@ -1,0 +1,134 @@
+"""The normalising constant of a density from its draws, by bridge sampling (Meng and Wong, 1996)."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import numpy as np
+from scipy.special import expit, gammaln, log_expit, logsumexp
+
+from dmgpy.sampling.diagnostics import batch_error, batches_of
+
+LogDensity: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From points, as rows, to their log densities and gradients. The gradients only shape the proposal."""
+
+LEAST_DRAWS = 200
+MOST_DIMENSIONS = 3000
+MOST_ERROR = 0.25
+"""Past this the two samples barely overlap, and the standard error no longer measures the error."""
+_BLOCKS = 24
+_DEGREES = (3.0, 5.0, 10.0, 20.0, 50.0, 200.0, 2000.0)
+
+
+class Unavailable(Exception):
+    """A figure cannot be had. The message says why."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure and its Monte Carlo standard error. Sums and differences take their terms as independent."""
+
+    value: float
+    standard_error: float = 0.0
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value + other.value, math.hypot(self.standard_error, other.standard_error))
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return self + Estimate(-other.value, other.standard_error)
+
+
+@dataclass(frozen=True)
+class StudentT:
+    """centre + z root / sqrt(chisq(degrees) / degrees), for a row z of standard normals."""
+
+    centre: np.ndarray
+    root: np.ndarray
+    degrees: float
+
+    @classmethod
+    def fit(cls, points: np.ndarray, gradients: np.ndarray) -> Self:
+        """The covariance is the geometric mean of the points' covariance and the inverse of the gradients'.
+
+        On a Gaussian their sampling errors cancel, so a few more points than dimensions are enough. The tails are
+        then the likeliest of a few.
+        """
+        size, sd = points.shape[1], points.std(axis=0)
+        spread, slopes = (points - points.mean(axis=0)) / sd, (gradients - gradients.mean(axis=0)) * sd
+        ridge = np.eye(size) * (1e-8 if len(points) > 2 * size else size)
+        chol = np.linalg.cholesky(spread.T @ spread + ridge)
+        ratios, turn = np.linalg.eigh(chol.T @ (slopes.T @ slopes + ridge) @ chol)
+        root = (chol @ turn / ratios.clip(len(points) ** 2 / 4) ** 0.25).T * sd
+        centre = points.mean(axis=0) + gradients.mean(axis=0) @ root.T @ root
+        squares = cls(centre, root, math.inf)._squares(points)
+        stretch = math.exp(np.log(squares / size).mean() + 1 / size)
+        degrees = max(_DEGREES, key=lambda own: _log_standard_t(squares / stretch, size, own).sum())
+        return cls(centre, root * math.sqrt(stretch), degrees)
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        widths = np.sqrt(self.degrees / rng.chisquare(self.degrees, (count, 1)))
+        return self.centre + widths * rng.standard_normal((count, len(self.centre))) @ self.root
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        return _log_standard_t(self._squares(points), len(self.centre), self.degrees) - np.linalg.slogdet(self.root)[1]
+
+    def _squares(self, points: np.ndarray) -> np.ndarray:
+        white = (points - self.centre) @ np.linalg.inv(self.root)
+        return np.einsum("ij,ij->i", white, white)
+
+
+def _log_standard_t(squares: np.ndarray, size: int, degrees: float) -> np.ndarray:
+    constant = gammaln((degrees + size) / 2) - gammaln(degrees / 2) - size / 2 * math.log(degrees * math.pi)
+    return constant - (degrees + size) / 2 * np.log1p(squares / degrees)
+
+
+def log_integral(log_density: LogDensity, draws: np.ndarray, rng: np.random.Generator) -> Estimate:
+    """The log of the integral Z of q = exp(log_density), from draws of q / Z as rows, chain after chain.
+
+    A third of the draws fit a Student t, g. The others, and as many draws of g, then solve
+
+        mean over g's draws of q / (q + Z g) = mean over q's draws of Z g / (q + Z g).
+
+    The squared error of log Z is the sum of the two means' squared relative errors (Fruhwirth-Schnatter, 2004), the
+    second from batch means. Raises Unavailable where that error could not be trusted.
+    """
+    count, size = draws.shape
+    if size == 0:
+        return Estimate(float(log_density(np.zeros((1, 0)))[0][0]))
+    check_size(size)
+    if count < (least := max(LEAST_DRAWS, 2 * size)):
+        raise Unavailable(f"{count:,} draws are too few for bridge sampling, which needs {least:,}")
+    values, gradients = log_density(draws)
+    fitting = np.arange(count) * _BLOCKS // count % 3 == 0
+    if not (np.isfinite(values).all() and np.isfinite(gradients).all() and np.ptp(draws[fitting], axis=0).all()):
+        raise Unavailable("the draws are stuck, or lie where the density is zero")
+    proposal = StudentT.fit(draws[fitting], gradients[fitting])
+    own = values[~fitting] - proposal.log_density(draws[~fitting])
+    proposed = proposal.draw(len(own), rng)
+    estimate = _solve(own, log_density(proposed)[0] - proposal.log_density(proposed))
+    if not estimate.standard_error < MOST_ERROR:
+        raise Unavailable(f"the draws are too far from normal for bridge sampling with {count:,} of them")
+    return estimate
+
+
+def check_size(size: int) -> None:
+    if size > MOST_DIMENSIONS:
+        raise Unavailable(f"there are {size:,} free parameters, and bridge sampling takes up to {MOST_DIMENSIONS:,}")
+
+
+def _solve(own: np.ndarray, proposed: np.ndarray) -> Estimate:
+    """Meng and Wong's iteration, on log(q / g) at the draws of q and at those of g."""
+    if not (proposed > -math.inf).any():
+        return Estimate(math.nan, math.inf)
+    value = float(np.median(own))
+    for _ in range(200):
+        step = float(logsumexp(log_expit(proposed - value)) - logsumexp(log_expit(value - own)))
+        value += step
+        if abs(step) < 1e-9:
+            break
+    above, below = expit(proposed - value), expit(value - own)
+    if not min(above.sum(), below.sum()) > 1:
+        return Estimate(value, math.inf)
+    serial = batch_error(np.array([batch.mean() for batch in batches_of(below)])) / below.mean()
+    return Estimate(value, math.hypot(above.std() / above.mean() / math.sqrt(len(above)), float(serial)))
