@@ -6,7 +6,7 @@ fixed value or choice of units can pass for a null vector. An unlucky draw misle
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +17,7 @@ from dmgpy.mixed.specification import Parameter, Specification
 from dmgpy.syntax.statements import Expression, Operation
 
 if TYPE_CHECKING:
+    from dmgpy.mixed.problem import Problem
     from dmgpy.mixed.sample import Sample
 
 MOST_PARAMETERS = 4000
@@ -35,16 +36,27 @@ class Identification:
     names: list[str]
     moments: int
     rank: int | None
+    nullity: int = 0
+    """The number of independent directions in which the parameters can move unseen."""
 
 
 def unidentified(specification: Specification, sample: "Sample | None" = None) -> list[str]:
     return identify(specification, sample).names
 
 
-def identify(specification: Specification, sample: "Sample | None" = None) -> Identification:
+def identified(problem: "Problem", found: Identification) -> "Problem":
+    """The problem with its `unidentified`, and so its warnings, taken from what is already found."""
+    problem = replace(problem)
+    names = [own for name in found.names for own in problem.thresholds.get(name.removesuffix(" | t"), [name])]
+    vars(problem)["unidentified"] = names
+    return problem
+
+
+def identify(specification: Specification, sample: "Sample | None" = None, full_rank: bool = False) -> Identification:
     """Without a `sample`, the data are taken to be complete rows.
 
-    A covariance matrix determines no intercept, but only those that the model names are then listed.
+    A covariance matrix determines no intercept, but only those that the model names are then listed. `full_rank` says
+    that the Jacobian is known to have full rank at some point, and so at almost all.
     """
     p, n_ordinal = len(specification.observed), len(specification.ordinal)
     has_means, together = sample is None or sample.values is not None, np.ones((p, p), dtype=bool)
@@ -53,7 +65,7 @@ def identify(specification: Specification, sample: "Sample | None" = None) -> Id
         together = seen.T @ seen > 0
     moments = (int(together.sum()) + p) // 2 + p * has_means - 2 * n_ordinal
     groups = [group for group in specification.free_groups() if has_means or group[0].kind != "intercept"]
-    if together.all() and _is_bow_free(specification) and (has_means or not specification.definitions):
+    if (full_rank or together.all() and _is_bow_free(specification)) and (has_means or not specification.definitions):
         return Identification(_in_order(specification, set(), has_means), moments, len(groups))
     if len(groups) > MOST_PARAMETERS:
         return Identification([], moments, None)
@@ -79,7 +91,7 @@ def identify(specification: Specification, sample: "Sample | None" = None) -> Id
             if own.label
         }
         names += _moved_definitions(specification, labelled, rng)
-    return Identification(names, moments, len(null) - null.shape[1] - 2 * n_ordinal)
+    return Identification(names, moments, len(null) - null.shape[1] - 2 * n_ordinal, null.shape[1])
 
 
 def _in_order(specification: Specification, found: set[Parameter], has_means: bool) -> list[str]:

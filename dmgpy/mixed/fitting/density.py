@@ -140,6 +140,12 @@ class Density:
         means, arrows = self._explicit.terms.means, self.target.layout.arrows
         return means.uncentred[arrows.child] * means.centre[arrows.parent]
 
+    def sample_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Complete data's mean and covariance, with the divisor n, in standard units."""
+        target, sample, observed = self.target, self.target.sample, self.target.layout.observed
+        mean, sd = (sample.mean - target.centre[observed]) / target.scale[observed], sample.sd / target.scale[observed]
+        return mean, sample.correlation * np.outer(sd, sd) * (1 - 1 / sample.n)
+
     def moments(self, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The observed variables' mean and covariance at each record, in standard units."""
         values, p = records[:, self.slots], self.equations.n_observed

@@ -21,12 +21,8 @@ def logliks(density: Density, mean: np.ndarray, covariance: np.ndarray, saturate
         fitted, _ = _expectation(density.patterns, mean, covariance)
         saturated = _saturate(density.patterns, mean, covariance) if saturate else None
     else:
-        n, p, sd = sample.n, len(mean), sample.sd / scale
-        counts, gap = (
-            np.full(p, n),
-            ((sample.mean - target.centre[observed]) / scale - mean) * (sample.values is not None),
-        )
-        seen = sample.correlation * np.outer(sd, sd) * (1 - 1 / n)
+        n, p, (average, seen) = sample.n, len(mean), density.sample_moments()
+        counts, gap = np.full(p, n), (average - mean) * (sample.values is not None)
         distance = np.linalg.solve(covariance, seen + np.outer(gap, gap)).trace()
         fitted = -n / 2 * (np.linalg.slogdet(covariance)[1] + distance)
         if saturate and n > p and np.linalg.eigvalsh(sample.correlation)[0] > 1e-13:

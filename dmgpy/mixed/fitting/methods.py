@@ -17,7 +17,7 @@ from dmgpy.mixed.fitting.missing import ObservedDensity
 from dmgpy.mixed.fitting.probit import ProbitDensity
 from dmgpy.mixed.fitting.result import Fit, Method
 from dmgpy.mixed.fitting.search import Summit, maximize
-from dmgpy.mixed.fitting.uncertainty import STEP, Geometry, expected_information, observed_information
+from dmgpy.mixed.fitting.uncertainty import STEP, Geometry, expected_spread, observed_spread
 from dmgpy.mixed.fitting.variational import approximate
 from dmgpy.mixed.identification import MOST_PARAMETERS, Identification, identified, identify
 from dmgpy.mixed.model import GraphLike, Model
@@ -88,11 +88,11 @@ def _maximum(problem: Problem, method: Method) -> Fit:
     record = density.records(summit.point[None])[0]
     geometry, p = Geometry(density, record), len(specification.observed)
     is_expected = is_ml and density.is_complete
-    information = expected_information(geometry) if is_expected else observed_information(geometry, summit)
-    full_rank = is_expected and information.root is not None and not information.boundary
-    identification = identify(specification, sample, full_rank)
-    nullity = identification.nullity if is_ml and not information.boundary else 0
-    axes, flat = information.axes(nullity)
+    spread = expected_spread(geometry) if is_expected else observed_spread(geometry, summit)
+    identification = identify(specification, sample, is_expected and spread.is_plain and not spread.boundary)
+    nullity = identification.nullity if is_ml and not spread.boundary else 0
+    axes, flat, is_level = spread.split(record, nullity)
+    converged = summit.converged and is_level
 
     # The delta method, by central differences
     steps = STEP * np.vstack([axes, flat / 100])
@@ -101,10 +101,10 @@ def _maximum(problem: Problem, method: Method) -> Fit:
         slopes = (values[1 : len(steps) + 1] - values[len(steps) + 1 :]) / (2 * STEP)
         se = np.sqrt((slopes[: len(axes)] ** 2).sum(axis=0))
     alike = values[np.r_[0, len(axes) + 1 : len(steps) + 1]]
-    result = _result(problem, identification, method, alike, se, summit.converged)
+    result = _result(problem, identification, method, alike, se, converged)
     if len(flat) > nullity:
-        _mark_flat(result, np.abs(100 * slopes[len(axes) :]).max(axis=0) > 1e-3 * se + 1e-9 * np.abs(values[0]))
-    _mark_boundary(result, information.boundary)
+        _mark_flat(result, np.abs(100 * slopes[len(axes) :]).max(axis=0) > 1e-2 * se + 1e-9 * np.abs(values[0]))
+    _mark_boundary(result, spread.boundary)
 
     result.loglik, saturated = logliks(density, geometry.mean[:p], geometry.covariance[:p, :p], is_ml)
     if saturated is not None:
@@ -114,20 +114,19 @@ def _maximum(problem: Problem, method: Method) -> Fit:
             "There is no chi-square test: with so few complete rows, or with collinear columns, the saturated model's "
             "likelihood has no maximum."
         )
-    if not summit.converged:
+    if not converged:
         result.notes.append(
-            "The search did not converge, so these are not the estimates: the maximum may lie at infinity. "
-            "Try another marker or --std-lv, simplify the model, or use `dmgpy gibbs`."
+            "The search did not converge, so these are not the estimates: the maximum may lie at infinity, or "
+            "columns be nearly collinear. Try another marker or --std-lv, simplify the model, or use `dmgpy gibbs`."
         )
     return result
 
 
 def _check_bounded(density: Density, summit: Summit, is_ml: bool) -> None:
-    """A log density that still climbs steeply at a bound has no maximum."""
-    if rising := [density.groups[k][0].name for k in np.flatnonzero(summit.held & (np.abs(summit.gradient) > 0.2))]:
+    if rising := [density.groups[k][0].name for k in summit.rising]:
         what = "likelihood" if is_ml else "posterior density"
         cause = f"the {what} has no maximum: it grows without limit as V turns singular at {listing(rising)}"
-        raise InputError(cause, "There are too few rows for this model: remove edges, or use `dmgpy gibbs`")
+        raise InputError(cause, "Remove edges or add rows, or use --method variational or `dmgpy gibbs`")
 
 
 def _mark_flat(result: Fit, drifts: np.ndarray) -> None:
@@ -137,7 +136,7 @@ def _mark_flat(result: Fit, drifts: np.ndarray) -> None:
         result.unidentified += names
         result.notes.append(
             f"These data do not determine {listing(names)}: the fit is as good at other values. "
-            "A loading, a correlation or an instrument that the model relies on may be near zero."
+            "A loading or a correlation that the model relies on may be near zero, or columns nearly collinear."
         )
 
 

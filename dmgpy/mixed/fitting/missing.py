@@ -75,11 +75,13 @@ class ObservedDensity(Density):
             with np.errstate(all="ignore"):
                 means, covariances = self.moments(records[inside])
             for k, mean, covariance in zip(done + inside, means, covariances, strict=True):
-                values[k] = self._evaluate(points[k], mean, covariance, gradients[k])
+                values[k] = self._evaluate(points[k], records[k - done], mean, covariance, gradients[k])
             done += len(batch)
         return values, gradients
 
-    def _evaluate(self, point: np.ndarray, mean: np.ndarray, covariance: np.ndarray, gradient: np.ndarray) -> float:
+    def _evaluate(
+        self, point: np.ndarray, record: np.ndarray, mean: np.ndarray, covariance: np.ndarray, gradient: np.ndarray
+    ) -> float:
         scatter = np.empty_like(self.patterns.known)
         entropy = expected_scatter(*self.patterns, mean, covariance, scatter)
         return self._on_scatter(point, scatter, gradient) + entropy if math.isfinite(entropy) else -math.inf

@@ -1,38 +1,22 @@
 """The density of data with ordinal columns, whose underlying values are integrated out by expectation propagation.
 
-A row's likelihood is the probability that a Gaussian falls in a box. Expectation propagation (Minka, 2001) puts a
-Gaussian site exp(-t y^2 / 2 + s y) in place of each side, and matches moments a cell at a time. At its fixed point
-Fisher's identity holds again, so the gradient is the shared density's on the scatter that the sites imply.
+At its fixed point Fisher's identity holds again, so the gradient is the shared density's on the expected scatter.
 """
 
 import math
 from dataclasses import replace
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
+from scipy.special import ndtr
 
-from dmgpy.compiled import bare_kernel
 from dmgpy.mixed.engine.target import Target
 from dmgpy.mixed.fitting.missing import ObservedDensity, row_precision
+from dmgpy.mixed.fitting.propagation import LANES, Cells, propagate
 from dmgpy.mixed.kernels.density import THRESHOLD_VARIANCE
-from dmgpy.mixed.kernels.rows import add_row, padded, set_row
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.sample import normal_scores
-
-MOST_SWEEPS = 30
-TOLERANCE = 0.01
-"""Sweeps end when none moves a cell's mean by this many of its standard deviations given the other cells."""
-
-
-class Cells(NamedTuple):
-    """The distinct rows, and how often each occurs. An ordinal cell lies between the cuts `lower` and `lower + 1`;
-    any other has a `lower` of -1 and a value, which is NaN if missing. Column 0 is a 1, as in a scatter."""
-
-    values: np.ndarray
-    lower: np.ndarray
-    count: np.ndarray
 
 
 class ProbitDensity(ObservedDensity):
@@ -54,17 +38,18 @@ class ProbitDensity(ObservedDensity):
 
         codes = sample.rows("ordinal levels")[:, self._columns]
         self._scores = [normal_scores(own[~np.isnan(own)].astype(int))[1] for own in codes.T]
-        table = np.column_stack([np.ones(sample.n), self.table])
-        ordinal = np.array(self._columns) + 1
-        table[:, ordinal] = codes + [0, *accumulate(count + 2 for count in counts[:-1])]
-        table, repeats = np.unique(np.nan_to_num(table, nan=math.inf), axis=0, return_counts=True)
-        table[np.isinf(table)] = math.nan
-        lower = np.full(table.shape, -1, dtype=np.int32)
-        lower[:, ordinal] = np.nan_to_num(table[:, ordinal], nan=-1)
-        self._cells, size = Cells(np.ascontiguousarray(table), lower, repeats.astype(float)), table.shape[1]
-        self._sites, self._latest = np.zeros((2, len(table), size, 2))
-        self._buffers = padded(size + 1, size), padded(size + 2, size), padded(size, size), np.zeros((size, 2))
-        self.effort = 50 + table.size * (0.1 + size**2 / 8000)
+        table = self.table.copy()
+        table[:, self._columns] = codes + [0, *accumulate(count + 2 for count in counts[:-1])]
+        self._cells = _cells(table, self._columns)
+        self._sites, self._latest = np.zeros((2, len(self._cells.count), table.shape[1], 2, LANES))
+
+        # The error of a variable with no child or spouse is its own noise. All the others are shared.
+        graph, slot = specification.graph, self.target.layout.slot
+        alone = [not (graph.directed.succ[name] or graph.bidirected[name]) for name in specification.observed]
+        self._alone = np.array(alone, dtype=float)
+        self._variances = np.array([slot[specification.variance(name)] for name in specification.observed])
+        self._rank = max(1, min(len(alone), len(graph.vertices) - sum(alone)))
+        self.effort = 100 + self._cells.values.size * (0.08 + self._rank**2 / 2000)
 
     def _thresholds(self, points: np.ndarray) -> np.ndarray:
         own = points[..., self._first :]
@@ -73,18 +58,19 @@ class ProbitDensity(ObservedDensity):
     def records(self, points: np.ndarray) -> np.ndarray:
         return np.hstack([super().records(points), self._thresholds(points)])
 
-    def _evaluate(self, point: np.ndarray, mean: np.ndarray, covariance: np.ndarray, gradient: np.ndarray) -> float:
-        prior, state, sums, pulls = self._buffers
-        size, thresholds, slopes = len(mean) + 1, self._thresholds(point), np.zeros(len(self._cuts))
-        precision = np.empty((size, size))
-        if math.isnan(log_determinant := row_precision(mean, covariance, precision)):
+    def _evaluate(
+        self, point: np.ndarray, record: np.ndarray, mean: np.ndarray, covariance: np.ndarray, gradient: np.ndarray
+    ) -> float:
+        precision, scatter = np.zeros((2, len(mean) + 1, len(mean) + 1))
+        if not math.isfinite(log_determinant := row_precision(mean, covariance, precision)):
             return -math.inf
-        self._cuts[self._places], prior[1:size, 1:size], prior[size, :size] = thresholds, covariance, [1, *mean]
-        sums[:], self._latest[:] = 0.0, self._sites
-        loglik = propagate(*self._cells, self._cuts, prior, self._latest, state, pulls, sums, slopes)
+        noise, thresholds = record[self._variances] * self._alone, record[-len(self._places) :]
+        eigenvalues, vectors = np.linalg.eigh(covariance - np.diag(noise))
+        loadings = np.ascontiguousarray((vectors * np.sqrt(eigenvalues.clip(0)))[:, -self._rank :])
+        self._cuts[self._places], self._latest[:], slopes = thresholds, self._sites, np.zeros(len(self._cuts))
+        loglik = propagate(*self._cells, self._cuts, mean, loadings, noise, self._latest, scatter, slopes)
         if not math.isfinite(loglik):
             return -math.inf
-        scatter = sums[:, :size].copy()
         entropy = loglik + (scatter[0, 0] * log_determinant + np.vdot(precision, scatter)) / 2
         own, slopes = point[self._first :], (slopes[self._places] - thresholds / THRESHOLD_VARIANCE) @ self._sums
         gradient[self._first :] = np.where(self._is_gap, slopes * np.exp(own.clip(None, 99)) + 1, slopes)
@@ -110,8 +96,6 @@ class ProbitDensity(ObservedDensity):
 
     def rough_curvature(self, point: np.ndarray) -> np.ndarray:
         """Each variable's thresholds count as those of a multinomial."""
-        from scipy.special import ndtr
-
         blocks, n = [super().rough_curvature(point)], self.target.sample.n
         for scores in self._scores:
             size, heights = len(scores), np.exp(-(scores**2) / 2) / math.sqrt(2 * math.pi)
@@ -125,104 +109,12 @@ class ProbitDensity(ObservedDensity):
         return np.append(super().transforms, np.zeros(len(self._places), dtype=int))[: self.size]
 
 
-@bare_kernel
-def propagate(
-    values: np.ndarray,
-    lower: np.ndarray,
-    count: np.ndarray,
-    cuts: np.ndarray,
-    prior: np.ndarray,
-    sites: np.ndarray,
-    state: np.ndarray,
-    pulls: np.ndarray,
-    scatter: np.ndarray,
-    slopes: np.ndarray,
-) -> float:
-    """The log-likelihood of the `Cells`, less the continuous ones' 2 pi, under the covariance in `prior`'s first rows
-    and the mean in its last. Refines the `sites` (t, s), and adds to the expected `scatter` and the cuts' `slopes`.
-
-    `state` is `prior` given one row, and then a scratch row; `pulls` is scratch.
-    """
-    size, total = values.shape[1], 0.0
-    for r in range(len(values)):
-        for i in range(size + 1):
-            set_row(state, i, 1.0, prior, i)
-        log_mass, log_scales = 0.0, 0.0
-        for j in range(1, size):
-            if lower[r, j] >= 0:
-                log_mass += _multiply(state, j, sites[r, j, 0], sites[r, j, 1])
-            elif not math.isnan(values[r, j]):
-                variance, gap = state[j, j], values[r, j] - state[size, j]
-                log_mass -= 0.5 * (math.log(variance) + gap * gap / variance)
-                _update(state, j, 1.0 / variance, gap / variance)
-        for sweep in range(MOST_SWEEPS):
-            log_scales, largest = 0.0, 0.0
-            for j in range(1, size):
-                k = lower[r, j]
-                if k < 0:
-                    continue
-                t, s, present = sites[r, j, 0], sites[r, j, 1], state[size, j]
-                variance = state[j, j] / (1.0 - t * state[j, j])  # without its own site
-                centre, sd = present + variance * (t * present - s), math.sqrt(variance)
-                mass, exponent, shift, shrink, below, above = _truncate(
-                    (cuts[k] - centre) / sd, (cuts[k + 1] - centre) / sd
-                )
-                mean = centre + sd * shift
-                new_t, new_s = (1.0 / shrink - 1.0) / variance, (mean / shrink - centre) / variance
-                sites[r, j, 0], sites[r, j, 1], pulls[j, 0], pulls[j, 1] = new_t, new_s, below / sd, above / sd
-                log_mass += _multiply(state, j, new_t - t, new_s - s)
-                largest = max(largest, abs(mean - present) / sd)
-                if sweep:
-                    log_scales += exponent + math.log(mass / math.sqrt(shrink))
-                    log_scales += 0.5 * (centre * centre - mean * mean / shrink) / variance
-            if sweep and not largest > TOLERANCE:
-                break
-        total += count[r] * (log_mass + log_scales)
-        for j in range(size):
-            add_row(scatter, j, count[r], state, j)
-            add_row(scatter, j, count[r] * state[size, j], state, size)
-            if lower[r, j] >= 0:
-                slopes[lower[r, j]] -= count[r] * pulls[j, 0]
-                slopes[lower[r, j] + 1] += count[r] * pulls[j, 1]
-    return total
-
-
-@bare_kernel
-def _multiply(state: np.ndarray, j: int, t: float, s: float) -> float:
-    """Multiply the Gaussian by exp(-t y_j^2 / 2 + s y_j). Returns the log of the product's mass."""
-    variance, mean = state[j, j], state[len(state) - 2, j]
-    growth = 1.0 + t * variance
-    _update(state, j, t / growth, (s - t * mean) / growth)
-    return 0.5 * ((s * (2.0 * mean + s * variance) - t * mean * mean) / growth - math.log(growth))
-
-
-@bare_kernel
-def _update(state: np.ndarray, j: int, loss: float, shift: float) -> None:
-    """With c the covariances of y_j, take loss c c' from the covariance and add shift c to the mean."""
-    size = len(state) - 2
-    set_row(state, size + 1, 1.0, state, j)
-    for i in range(1, size):
-        add_row(state, i, -loss * state[size + 1, i], state, size + 1)
-    add_row(state, size, shift, state, size + 1)
-
-
-@bare_kernel
-def _truncate(low: float, high: float) -> tuple[float, float, float, float, float, float]:
-    """A standard normal between `low` and `high`: its mass, as a factor and an exponent; its mean and its variance;
-    and its density at each end. Past 25, where the mass would underflow, the interval is moved in."""
-    flipped = low + high < 0.0
-    if flipped:
-        low, high = -high, -low
-    excess = max(low - 25.0, 0.0)
-    low, high = low - excess, high - excess
-    mass, near, far, moment = 0.5 * math.erfc(low / math.sqrt(2.0)), math.exp(-0.5 * low * low), 0.0, 0.0
-    if high < math.inf:
-        mass, far = mass - 0.5 * math.erfc(high / math.sqrt(2.0)), math.exp(-0.5 * high * high)
-        moment = high * far
-    scale = 1.0 / (mass * math.sqrt(2.0 * math.pi))
-    mean = (near - far) * scale
-    variance = min(max(1.0 + (low * near - moment) * scale - mean * mean, 1e-5), 1.0)
-    exponent, near, far = -excess * (low + 0.5 * excess), near * scale + excess, far * scale
-    if flipped:
-        return mass, exponent, -mean - excess, variance, far, near
-    return mass, exponent, mean + excess, variance, near, far
+def _cells(table: np.ndarray, ordinal: list[int]) -> Cells:
+    """From a table with each ordinal cell's lower cut."""
+    table, repeats = np.unique(np.nan_to_num(table, nan=math.inf), axis=0, return_counts=True)
+    spare = -len(table) % LANES
+    table = np.vstack([np.where(np.isinf(table), math.nan, table), np.full((spare, table.shape[1]), math.nan)])
+    values = np.ascontiguousarray(table.reshape(-1, LANES, table.shape[1]).swapaxes(1, 2))
+    lower = np.full(values.shape, -1, dtype=np.int32)
+    lower[:, ordinal] = np.nan_to_num(values[:, ordinal], nan=-1)
+    return Cells(values, lower, np.append(repeats, np.zeros(spare)).reshape(-1, LANES))

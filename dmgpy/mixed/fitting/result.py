@@ -6,6 +6,7 @@ from functools import cached_property
 from statistics import NormalDist
 from typing import Literal
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -48,7 +49,7 @@ class Fit:
 
     @cached_property
     def warnings(self) -> list[str]:
-        columns = {"mean": self._values[0], "median": self._values[0], "standardized": self._standardized[0]}
+        columns = {"mean": self._values[0], "median": self._values[0], "standardized": self.standardized}
         summary = pd.DataFrame(columns, index=list(self.problem.columns))
         doubts = review(self.problem, summary, self.implied_covariance.to_numpy())
         if self.draws is None:
@@ -70,12 +71,18 @@ class Fit:
             values[:, first:] /= sd[:, owners]
         return problem.with_definitions(values)
 
-    @property
+    @cached_property
     def standardized(self) -> np.ndarray:
-        """The estimates with every variable scaled to unit variance."""
-        values = self._standardized
-        lost = np.isnan(self.estimate) | (np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0) > 1e-8)
-        return np.where(lost, np.nan, values[0] * (self.estimate != 0) if self.boundary else values[0])
+        """The estimates with every variable scaled to unit variance. They are NaN where that variance is in doubt."""
+        values, specification = self._standardized, self.problem.specification
+        lost = np.isnan(self.estimate) | (np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0) > 1e-6)
+        if self.method != "ml" and self.unidentified:
+            own = list(zip(specification.parameters, lost, strict=False))
+            loose = {end for p, gone in own if gone and p.kind != "intercept" for end in (p.source, p.target)}
+            loose = {name for layer in nx.bfs_layers(specification.graph.directed, loose) for name in layer}
+            loose -= set(specification.observed).difference(specification.ordinal)
+            lost[: len(own)] |= [p.source in loose or p.target in loose for p, _ in own]
+        return np.where(lost, np.nan, np.where(self.estimate == 0, 0.0, values[0]) if self.boundary else values[0])
 
     @cached_property
     def pvalue(self) -> float | None:

@@ -25,6 +25,11 @@ class Summit:
     held: np.ndarray
     converged: bool
 
+    @property
+    def rising(self) -> np.ndarray:
+        """The coordinates in which the log density still climbs steeply at the bound, so that it has no maximum."""
+        return np.flatnonzero(self.held & (np.abs(self.gradient) > 0.2))
+
 
 def maximize(density: Density, tolerance: float) -> Summit:
     """Climb from the rough estimate, until about `tolerance` is left to gain.
@@ -37,7 +42,8 @@ def maximize(density: Density, tolerance: float) -> Summit:
         rng = np.random.default_rng(0)
         for _ in range(RESTARTS if density.effort * density.size < 1e5 or best.value == -math.inf else 0):
             other = _climb(density, density.scatter(rough, 1.0, rng), tolerance)
-            if other.value > best.value + (-1e-6 if other.converged > best.converged else 1e-6):
+            margin = -1e-6 if other.converged > best.converged else 1e-6
+            if (not other.rising.size, other.value) > (not best.rising.size, best.value + margin):
                 best = other
     if best.value == -math.inf:
         cause = "no error covariance matrix with the fixed variances and covariances was found to be positive definite"
@@ -46,7 +52,7 @@ def maximize(density: Density, tolerance: float) -> Summit:
 
 
 def _climb(density: Density, point: np.ndarray, tolerance: float) -> Summit:
-    """Fixed or tied covariances leave the boundary as a wall. A search that sticks to it is led along it by a barrier."""
+    """Fixed or tied covariances leave the boundary as a wall. A barrier leads a search along it."""
     summit = ascend(density, point, tolerance)
     if not summit.converged and density.target.direct and summit.value > -math.inf:
         for power in _BARRIERS:

@@ -1,5 +1,7 @@
 """Standard errors at a maximum, and what stands in their way: the boundary, and directions with no information."""
 
+import math
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -11,31 +13,45 @@ from dmgpy.syntax.statements import BIDIRECTED
 
 STEP = 0.01
 """In standard errors: how far differences are taken, which keeps both rounding and curvature under five digits."""
+WIDEST = 300.0
+"""A standard error of this many times a parameter's size, or its standard unit, is no information at all."""
+MOST_CELLS = 10_000_000
 
 
-class Information:
-    """The information `matrix` for some `moves` of a record, one a row. An eigenvalue under `least`, as a share of the
-    diagonal, is no information. `boundary` names the parameters that make V singular."""
+@dataclass(frozen=True)
+class Spread:
+    """Moves of a record, one a row, whose squares sum to the estimate's covariance; the longest may be all but endless.
 
-    def __init__(self, matrix: np.ndarray, moves: np.ndarray, least: float, boundary: list[str]) -> None:
-        diagonal = np.abs(matrix.diagonal())
-        scale = 1 / np.sqrt(np.where(diagonal > 1e-15 * least, diagonal, 1.0))
-        self._scaled, self._moves, self._least = matrix * scale * scale[:, None], moves * scale[:, None], least
-        self.boundary = boundary
-        root = matrix
-        if len(matrix):
-            factor, failed = scipy.linalg.lapack.dpotrf(self._scaled)
-            root = np.full((1, 1), np.inf) if failed else scipy.linalg.lapack.dtrtri(factor)[0].T
-        self.root = root if np.abs(root).max(initial=0) ** 2 < 1e-4 / least else None
-        """R with R'R the scaled matrix's inverse, if that is plainly positive definite."""
+    Each ends with one more entry: the log density's slope along it. `is_plain` says that the information is far from
+    singular. `boundary` names the parameters that make V singular.
+    """
 
-    def axes(self, nullity: int) -> tuple[np.ndarray, np.ndarray]:
-        """Moves whose squares sum to the estimate's covariance; and those, at least `nullity`, with no information."""
-        if self.root is not None and not nullity:
-            return self.root @ self._moves, self._moves[:0]
-        eigenvalues, vectors = np.linalg.eigh(self._scaled)
-        lost, moves = max(nullity, int((eigenvalues < self._least).sum())), vectors.T @ self._moves
-        return moves[lost:] / np.sqrt(eigenvalues[lost:, None]), moves[:lost]
+    axes: np.ndarray
+    is_plain: bool
+    boundary: list[str]
+
+    def split(self, record: np.ndarray, nullity: int) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The axes that mean something; as unit moves those, at least `nullity`, along which the fit is flat; and
+        whether the density is level along the former. In a very narrow valley a search can stop short."""
+        axes, slopes = self.axes[:, :-1], self.axes[:, -1]
+        widths = (np.abs(axes) / (1 + np.abs(record))).max(axis=1)
+        flat = widths > WIDEST
+        flat[np.argsort(-widths)[:nullity]] = True
+        is_level = bool(self.boundary) or bool((np.abs(slopes[~flat]) < 0.01).all())
+        return axes[~flat], axes[flat] / widths[flat, None], is_level
+
+
+def _axes(information: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, float]:
+    """Combinations of the moves whose information is the identity, and about the information's condition number."""
+    if not len(moves):
+        return moves, 1.0
+    scale = 1 / np.sqrt(np.abs(information.diagonal()).clip(1e-30))
+    scaled, moves = information * scale * scale[:, None], moves * scale[:, None]
+    factor, failed = scipy.linalg.lapack.dpotrf(scaled)
+    if not failed and np.abs(root := scipy.linalg.lapack.dtrtri(factor)[0].T).max() < 1e3:
+        return root @ moves, np.abs(root).max() ** 2
+    eigenvalues, vectors = np.linalg.eigh(scaled)
+    return vectors.T @ moves / np.sqrt(eigenvalues.clip(1e-30))[:, None], math.inf
 
 
 class Geometry:
@@ -53,13 +69,13 @@ class Geometry:
         offsets[intercepts.targets] = values[intercepts.columns]
         effects, p = np.linalg.inv(system), equations.n_observed
         self.effects, self.mean, self.covariance = effects[:p], effects @ offsets, effects @ self.errors @ effects.T
-        self.precision = np.linalg.inv(self.covariance[:p, :p])
+        eigenvalues, vectors = np.linalg.eigh(self.covariance[:p, :p])
+        self.whitener = (vectors / np.sqrt(eigenvalues.clip(1e-16 * eigenvalues[-1]))).T
 
-    def information(self) -> np.ndarray:
-        """One complete row's Fisher information for the parameters, tr(P dSigma P dSigma') / 2 + dmean' P dmean.
-
-        Each has dSigma = u v' + v u' and dmean = w u. For j -> i, u = F_i, v = Cov(observed, j) and w is j's mean; for
-        i <-> j, u = F_i and v = F_j, halved for a variance; an intercept has u = F_i and w = 1.
+    def tangents(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """With a column for each parameter, u, v and w such that dSigma = u v' + v u' and dmean = w u, in units where
+        Sigma is the identity. Before that change, j -> i has u = F_i, v = Cov(observed, j) and w j's mean; i <-> j has
+        u = F_i and v = F_j, halved for a variance; and an intercept has u = F_i and w = 1.
         """
         equations, effects = self.density.equations, self.effects
         edges, errors, intercepts = equations.coefficients, equations.errors, equations.intercepts
@@ -70,9 +86,7 @@ class Geometry:
         v[:, errors.columns] = effects[:, errors.sources] * np.where(errors.sources == errors.targets, 0.5, 1.0)
         if self.density.target.sample.values is not None:
             w[edges.columns], w[intercepts.columns] = self.mean[edges.sources], 1.0
-        weighted = self.precision @ v
-        crossed = u.T @ weighted
-        return (u.T @ self.precision @ u) * (v.T @ weighted + np.outer(w, w)) + crossed * crossed.T
+        return self.whitener @ u, self.whitener @ v, w
 
     def singular_directions(self) -> np.ndarray:
         """Columns z with V z = 0, as far as the data can tell.
@@ -92,8 +106,8 @@ class Geometry:
                 continue
             limit = 2e-4 if district[0] in self.density.target.direct else 1e-5
             for eigenvalue, vector in zip(eigenvalues, vectors.T, strict=True):
-                seen = self.effects[:, rows] @ (vector * sd[rows])
-                if eigenvalue < limit and eigenvalue * (seen @ self.precision @ seen) < 10 * limit:
+                seen = self.whitener @ self.effects[:, rows] @ (vector * sd[rows])
+                if eigenvalue < limit and eigenvalue * (seen @ seen) < 10 * limit:
                     found.append(np.zeros(len(sd)))
                     found[-1][rows] = vector / sd[rows]
         return np.array(found).reshape(-1, len(sd)).T
@@ -109,8 +123,11 @@ class Geometry:
         return list(dict.fromkeys(names))
 
 
-def expected_information(geometry: Geometry) -> Information:
-    """Of complete data, for moves that keep to the boundary."""
+def expected_spread(geometry: Geometry) -> Spread:
+    """From complete data's information, n (tr(dSigma dSigma') / 2 + dmean' dmean), for moves that keep to the boundary.
+
+    Where that is nearly singular, its square root is formed in its place, which loses half as many digits.
+    """
     density, singular = geometry.density, geometry.singular_directions()
     target, edges = density.target, density.equations.coefficients
     column = {parameter: k for k, parameter in enumerate(target.specification.parameters)}
@@ -130,23 +147,42 @@ def expected_information(geometry: Geometry) -> Information:
         ]
         constraints = moves[:, density.slots[errors.columns]] @ products.reshape(len(products), -1)
         moves = scipy.linalg.null_space(constraints.T, rcond=1e-9).T @ moves
-    own = moves[:, density.slots]
-    return Information(
-        target.sample.n * own @ geometry.information() @ own.T, moves, 1e-11, geometry.boundary(singular)
-    )
+    own, (u, v, w) = math.sqrt(target.sample.n) * moves[:, density.slots], geometry.tangents()
+    (mean, covariance), whitener = density.sample_moments(), geometry.whitener
+    gap = whitener @ (mean - geometry.mean[: len(mean)]) * (target.sample.values is not None)
+    excess = whitener @ covariance @ whitener.T + np.outer(gap, gap) - np.eye(len(gap))
+    slopes = math.sqrt(target.sample.n) * own @ ((excess @ u * v).sum(axis=0) + w * (gap @ u))
+    crossed, moves = u.T @ v, np.column_stack([moves, slopes])
+    axes, condition = _axes(own @ ((u.T @ u) * (v.T @ v + np.outer(w, w)) + crossed * crossed.T) @ own.T, moves)
+    if condition == math.inf and len(u) * u.size < MOST_CELLS:
+        changes = u[:, None] * v
+        root = np.vstack([(changes + changes.swapaxes(0, 1)).reshape(-1, len(w)) / math.sqrt(2), w * u]) @ own.T
+        scale = 1 / np.linalg.norm(root, axis=0).clip(1e-15)
+        _, sizes, vectors = np.linalg.svd(np.vstack([root * scale, np.zeros((len(own),) * 2)]), full_matrices=False)
+        axes = vectors * scale @ moves / sizes.clip(1e-30)[:, None]
+    return Spread(axes, condition < math.inf, geometry.boundary(singular))
 
 
-def observed_information(geometry: Geometry, summit: Summit) -> Information:
-    """The density's own curvature, by central differences of its gradient."""
+def observed_spread(geometry: Geometry, summit: Summit) -> Spread:
+    """From the density's own curvature, by central differences of its gradient: along the coordinates and, if that
+    leaves it in doubt, again along the axes found."""
     density, point, singular = geometry.density, summit.point, geometry.singular_directions()
+    if singular.size and density.target.direct:  # step back from the wall
+        is_covariance = np.array([group[0].kind == "covariance" for group in density.groups])
+        point = point * (1 - 1e-3 * is_covariance) + 1e-3 * (density.transforms == 2)
     density.evaluate(point[None])
     rough = np.abs(density.rough_curvature(point).diagonal())
     free = ~summit.held & ((rough > 1e-4) | (density.transforms == 0))
-    steps = np.diag(np.minimum(STEP / 10 / np.sqrt(rough.clip(1e-30)), STEP))[free]
-    if singular.size and density.target.direct:  # beside a wall
-        steps *= 1e-4
-    gradients = density.evaluate(np.vstack([point + steps, point - steps]))[1]
-    hessian = (gradients[len(steps) :] - gradients[: len(steps)]) @ steps.T / 2
-    records = density.records(np.vstack([point + steps, point - steps]))
-    moves = np.nan_to_num(records[: len(steps)] - records[len(steps) :]) / 2
-    return Information((hessian + hessian.T) / 2, moves, 1e-7, geometry.boundary(singular))
+    steps = np.diag(np.minimum(1e-3 / np.sqrt(rough.clip(1e-30)), 1e-4 * (1 + np.abs(point))))[free]
+    for attempt in range(3):
+        points = np.vstack([point + steps, point - steps])
+        gradients, records = density.evaluate(points)[1], density.records(points)
+        hessian = (gradients[len(steps) :] - gradients[: len(steps)]) @ steps.T / 2
+        hessian, moves = (hessian + hessian.T) / 2, np.nan_to_num(records[: len(steps)] - records[len(steps) :]) / 2
+        axes, condition = _axes(hessian, np.column_stack([moves, steps @ summit.gradient]))
+        if condition < 1e3 or (attempt and condition < math.inf):
+            break
+        eigenvalues, vectors = np.linalg.eigh(hessian)
+        steps = vectors.T @ steps * (1e-3 / np.sqrt(np.abs(eigenvalues) + 1e-12))[:, None]
+        steps /= np.maximum(1, np.abs(steps / (1e-4 * (1 + np.abs(point)))).max(axis=1))[:, None]
+    return Spread(axes, not attempt, geometry.boundary(singular))

@@ -24,19 +24,22 @@ class Trust:
     """Two measures of how far the posterior is from q, with their Monte Carlo errors.
 
     `k_hat` is the Pareto shape of the upper tail of the posterior's ratio to q (Yao and others, 2018): over 0.7, the
-    posterior has mass where q has little. A few hundred draws can miss that mass, so there is also `bend`: along each
-    coordinate, the standard deviation under q of the even part of the log density's slope, in q's own units; the
-    greatest of these. It is 0 for a Gaussian, and grows with skewness and with curved ridges.
+    posterior has mass where q has little. `efficiency` is the share of the draws that weighting by it would keep.
+    A few hundred draws can miss that mass, so there is also `bend`: the greatest, over the coordinates, of the standard
+    deviation of the even part of the log density's slope, in q's own units. It is 0 for a Gaussian, and grows with
+    skewness and with curved ridges.
     """
 
     k_hat: float
     k_hat_error: float
+    efficiency: float
     bend: float
     bend_error: float
 
     @property
     def verdict(self) -> str:
-        if not (self.k_hat < 0.7 and self.bend < 0.5):
+        """The limits on `bend` come from comparisons with `gibbs`. A high k-hat counts only if the ratios vary."""
+        if not self.bend < 0.5 or (self.k_hat > 0.7 and self.efficiency < 0.5):
             return "rough"
         return "good" if self.bend < 0.3 else "fair"
 
@@ -107,22 +110,23 @@ def _laplace(density: Density) -> Metric:
 def _trust(ratios: np.ndarray, slopes: np.ndarray) -> Trust:
     """From the log ratios at all the draws, and the even part of the slopes at each pair."""
     if not len(slopes):
-        return Trust(math.inf, 0.0, math.inf, 0.0)
+        return Trust(math.inf, 0.0, 0.0, math.inf, 0.0)
     ratios = np.sort(ratios[np.isfinite(ratios)])
     tail = math.ceil(min(len(ratios) / 5, 3 * math.sqrt(len(ratios))))
-    top = np.exp((ratios[-tail - 1 :] - ratios[-1]).clip(-700))
+    weights = np.exp((ratios - ratios[-1]).clip(-300))
+    top, efficiency = weights[-tail - 1 :], float(weights.mean() ** 2 / (weights**2).mean())
     k_hat, squares = pareto_shape(top[1:] - top[0]), (slopes - slopes.mean(axis=0)).clip(-1e50, 1e50) ** 2
     worst = squares[:, squares.mean(axis=0).argmax()]
     bend = math.sqrt(worst.mean())
     error = worst.std() / math.sqrt(len(worst)) / (2 * bend or 1)
-    return Trust(k_hat, (1 + max(k_hat, 0)) / math.sqrt(tail), bend, float(error))
+    return Trust(k_hat, (1 + max(k_hat, 0)) / math.sqrt(tail), efficiency, bend, float(error))
 
 
 def pareto_shape(excesses: np.ndarray) -> float:
     """The shape k of a generalised Pareto law, from its sorted draws: Zhang and Stephens's (2009) posterior mean of
     b = -k / scale over a grid, and then k drawn towards 0.5 by the weight of ten draws."""
     n, quartile = len(excesses), excesses[int(len(excesses) / 4 + 0.5) - 1]
-    if not quartile > 1e-250:
+    if not quartile > 1e-120:
         return math.inf if excesses[-1] > 0.5 else 0.0
     count = 30 + int(math.sqrt(n))
     b = 1 / excesses[-1] + (1 - np.sqrt(count / (np.arange(count) + 0.5))) / (3 * quartile)

@@ -1,0 +1,118 @@
+"""`dmgpy check`: describe a model without fitting it."""
+
+from pathlib import Path
+from textwrap import fill
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dmgpy.cli import options, screen
+from dmgpy.errors import InputError, Place, listing
+
+if TYPE_CHECKING:
+    from dmgpy.data import Data
+    from dmgpy.files.domain import Domain
+    from dmgpy.mixed.checking import Check
+
+MOST_PRIORS = 200
+_FINDINGS = ("acyclic", "cycle", "decomposable", "chordless_cycle", "homogeneous", "induced_path", "districts")
+_DETAILS = ("elimination_order", "hasse_order", "unidentified", "df", "prior", "priors", "warnings")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(check)
+
+
+def check(
+    domain: options.Domain,
+    data: options.Data = None,
+    n: options.Rows = None,
+    graph: options.Graph = None,
+    priors: options.Priors = None,
+    ignore: options.Ignore = None,
+    ordinal: options.Ordinal = None,
+    std_lv: options.StdLv = False,
+    export: Annotated[
+        Path | None,
+        typer.Option("--export", metavar="FILE", help="Write the model to a new FILE.graph, or for Tetrad FILE.txt."),
+    ] = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+    verbose: options.Verbose = 0,
+) -> None:
+    """Check a model's graph, priors and identification.
+
+    Says whether the graph is acyclic, decomposable and homogeneous, and if not why; and which parameters no data
+    could determine. Needs only the data's header, or `latent` lines in the graph.
+    """
+    from dmgpy.files import runs
+    from dmgpy.files.domain import Domain
+    from dmgpy.files.output import to_json
+    from dmgpy.mixed import checking
+
+    files = Domain.find(domain, data=data, graph=graph, priors=priors, n=n)
+    model = runs.read_model(files, runs.ModelOptions(ignore, ordinal, std_lv))
+    result = checking.check(model, _read_data(files), ignore=ignore)
+    if export:
+        _export(result, export)
+
+    specification = result.specification
+    variables = {key: getattr(specification, key) for key in ("observed", "latent", "skipped")}
+    content = {"command": "check", "variables": specification.numbering, **variables}
+    content |= {key: getattr(result, key) for key in (*_FINDINGS, *_DETAILS)}
+    print(to_json(content) if json else _describe(result, files.data_path is not None, verbose > 0))
+    screen.warn(result.warnings)
+    if export and not quiet:
+        screen.note(f"Wrote {export}." + " Tetrad's format holds the graph alone." * (export.suffix.lower() == ".txt"))
+
+
+def _read_data(files: "Domain") -> "Data | None":
+    """With no --n, a covariance matrix serves as a header."""
+    from dmgpy.files.tables import read_matrix
+
+    if files.n is None and files.data_path is None:
+        return None
+    if files.n is None and files.data_path and files.data_path.suffix.lower() == ".cov":
+        return read_matrix(files.data_path).iloc[:0]
+    return files.read_data()
+
+
+def _export(result: "Check", path: Path) -> None:
+    """Any file that is already there may be someone's input, so none is replaced."""
+    from dmgpy.files.output import replacing, writing
+
+    formats = {".graph": result.to_graph, ".txt": result.to_tetrad}
+    if path.suffix.lower() not in formats:
+        remedy = "End it in .graph for dmgpy's format, or in .txt for Tetrad's"
+        raise InputError("the name does not say which format to export", remedy, Place(str(path)))
+    content = formats[path.suffix.lower()]().encode()
+    with writing(path):
+        if path.exists():
+            if path.read_bytes() == content:
+                return
+            raise InputError("the file exists, and --export replaces none", "Choose a new name", Place(str(path)))
+    with replacing(path) as file:
+        file.write(content)
+
+
+def _describe(result: "Check", has_header: bool, in_full: bool) -> str:
+    specification = result.specification
+    lines = {
+        "Columns": listing(specification.observed, 100) + " (no data: all but the `latent` lines)" * (not has_header),
+        "Skipped": listing(specification.skipped, 100),
+        "Ordinal": listing(specification.ordinal, 100),
+        "Latents": listing(specification.latent, 100),
+        **result.facts(),
+    }
+    indent = " " * 19
+    findings = [
+        fill(text, 110, initial_indent=label.ljust(19), subsequent_indent=indent, break_on_hyphens=False)
+        for label, text in lines.items()
+        if text
+    ]
+    if len(result.priors) > MOST_PRIORS and not in_full:
+        return "\n".join([*findings, "", f"-v prints the priors of all {len(result.priors):,} parameters."])
+    width = max(map(len, result.priors))
+    legend = "Priors in force: N(mean, variance), and for each district's errors GIW(a, U)"
+    legend += "" if result.has_rows or specification.degrees else "; s(Y) is Y's scale in the data"
+    return "\n".join([*findings, "", legend, *(f"  {name:{width}}  {text}" for name, text in result.priors.items())])

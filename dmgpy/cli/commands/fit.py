@@ -1,0 +1,122 @@
+"""`dmgpy fit`: quick estimates of a mixed graph model."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dmgpy.cli import options, screen
+
+if TYPE_CHECKING:
+    from dmgpy.mixed.fitting import Fit
+
+_STATISTICS = ("method", "converged", "seed", "loglik", "chisq", "df", "pvalue", "rmsea", "aic", "bic", "n_parameters")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(fit)
+
+
+def fit(
+    domain: options.Domain,
+    method: Annotated[str, typer.Option("--method", metavar="ml|map|variational", help="How to estimate.")] = "ml",
+    data: options.Data = None,
+    n: options.Rows = None,
+    graph: options.Graph = None,
+    priors: options.Priors = None,
+    ignore: options.Ignore = None,
+    ordinal: options.Ordinal = None,
+    std_lv: options.StdLv = False,
+    level: options.Level = 0.95,
+    seed: options.Seed = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+    verbose: options.Verbose = 0,
+) -> None:
+    """Estimate a structural equation model without sampling.
+
+    `ml` is maximum likelihood, with standard errors and the chi-square test; `map` the posterior mode; `variational`
+    a Gaussian approximation to the posterior, which also takes ordinal columns. Writes DOMAIN.fit.json.
+    """
+    from dmgpy.files import runs
+    from dmgpy.files.domain import Domain
+    from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
+    from dmgpy.mixed.fitting import fit_problem
+    from dmgpy.sampling.diagnostics import check_level
+
+    check_level(level)
+    files = Domain.find(domain, data=data, graph=graph, priors=priors, n=n, out=out)
+    inputs, problem = files.inputs(), runs.read_problem(files, runs.ModelOptions(ignore, ordinal, std_lv))
+    check_writable(files.prefix)
+    with screen.progress_bar(quiet):
+        result = fit_problem(problem, method, seed)  # type: ignore[arg-type]
+    summary, path = _summary(result, level) | {"inputs": inputs}, with_suffix(files.prefix, ".fit.json")
+    write_json(path, summary)
+
+    print(to_json(summary) if json else _describe(result, summary, verbose > 0))
+    screen.warn(result.warnings)
+    if not quiet:
+        screen.note(f"Wrote {path}.")
+    if not result.converged:
+        raise typer.Exit(3)
+
+
+def _summary(result: "Fit", level: float) -> dict[str, Any]:
+    from dmgpy.files.output import matrix_json
+
+    specification, sample, trust = result.problem.specification, result.problem.sample, result.trust
+    return {
+        "command": "fit",
+        **{key: getattr(result, key) for key in _STATISTICS},
+        "trust": trust and asdict(trust) | {"verdict": trust.verdict},
+        "n": sample.n,
+        "missing_cells": sample.n_missing,
+        "variables": specification.numbering,
+        **{key: getattr(specification, key) for key in ("observed", "latent", "skipped", "markers")},
+        "unidentified": result.unidentified,
+        "boundary": result.boundary,
+        "level": level,
+        "parameters": result.summary(level).to_dict("index"),
+        "implied_covariance": matrix_json(result.implied_covariance),
+        "warnings": result.warnings,
+    }
+
+
+def _describe(result: "Fit", summary: Mapping[str, Any], in_full: bool) -> str:
+    from dmgpy.cli.estimates import describe_problem, facts
+
+    lines = describe_problem(result.problem) | result.facts()
+    if result.method == "ml":
+        del lines["Prior"]
+    tail = 50 * (1 - summary["level"])
+    header = ["", "estimate", "se" if result.method == "ml" else "sd", f"{tail:g}%", f"{100 - tail:g}%", "standardised"]
+    header += ["MC error"] * (result.mcse is not None)
+    rows = ([*row, *[""] * len(header)][: len(header)] for row in _rows(result, summary["parameters"]))
+    parts = [facts(lines), screen.table(header, rows)]
+    if in_full:
+        matrix = summary["implied_covariance"]
+        cells = ([name, *map(screen.figure, row.values())] for name, row in matrix.items())
+        parts.append("Implied covariance\n" + screen.table(["", *matrix], cells))
+    return "\n\n".join(parts)
+
+
+def _rows(result: "Fit", parameters: Mapping[str, Mapping[str, float]]) -> Iterator[list[str]]:
+    from dmgpy.cli.estimates import sections
+
+    fixed = {own.name for own in result.problem.specification.parameters if own.value is not None}
+    unidentified = set(result.unidentified)
+    for heading, names in sections(result.problem).items():
+        yield [heading]
+        for name in names:
+            own, standardized = parameters[name], f"{parameters[name]['standardized']:.3f}".replace("nan", "")
+            if not math.isfinite(own["estimate"]):
+                cells = ["unidentified" if name in unidentified else "undefined"]
+            elif name in fixed or name in result.boundary:
+                cells = [f"{own['estimate']:.6g}", "fixed" if name in fixed else "boundary", "", "", standardized]
+            else:
+                cells = [screen.figure(own[key], own["se"]) for key in ("estimate", "se", "lower", "upper")]
+                cells += [standardized, f"{own.get('mcse', 0):.2g}"]
+            yield [f"  {name}", *cells]

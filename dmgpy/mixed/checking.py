@@ -1,0 +1,203 @@
+"""`check`: what a model's graph is, which priors it gets, and what data could determine."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.data import Data, expand_columns
+from dmgpy.errors import InputError
+from dmgpy.graphs import classes
+from dmgpy.mixed.identification import MOST_PARAMETERS, identified, identify
+from dmgpy.mixed.model import GraphLike, Model
+from dmgpy.mixed.priors import COEFFICIENT_VARIANCE, INTERCEPT_VARIANCE, District, choose_prior
+from dmgpy.mixed.problem import Problem, pose
+from dmgpy.mixed.sample import Sample
+from dmgpy.mixed.specification import Parameter, Specification, specify
+from dmgpy.syntax import statements as syntax
+from dmgpy.syntax.graph import format_graph
+from dmgpy.syntax.statements import BIDIRECTED, Edge, Statement
+from dmgpy.syntax.tetrad import format_tetrad
+
+
+@dataclass(frozen=True, repr=False)
+class Check:
+    """`cycle` is of the directed edges; the other witnesses, the orders and the districts are of the bi-directed ones.
+
+    A witness is None if the graph is in its class, and an order if it is not. `induced_path` is a - u - v - b with no
+    chord a - v or u - b. `df` is the moments that the data show less the combinations of parameters that they
+    determine; it and `unidentified` are None for a model too large to check. `priors` has each parameter's, in words.
+    """
+
+    model: Model
+    specification: Specification
+    has_rows: bool
+    cycle: list[str] | None
+    chordless_cycle: list[str] | None
+    induced_path: list[str] | None
+    districts: list[list[str]]
+    elimination_order: list[str] | None
+    hasse_order: list[str] | None
+    unidentified: list[str] | None
+    df: int | None
+    prior: str
+    priors: dict[str, str]
+    warnings: list[str]
+
+    @property
+    def acyclic(self) -> bool:
+        return self.cycle is None
+
+    @property
+    def decomposable(self) -> bool:
+        return self.chordless_cycle is None
+
+    @property
+    def homogeneous(self) -> bool:
+        return self.induced_path is None
+
+    def facts(self) -> dict[str, str]:
+        """The findings, in words."""
+
+        def finding(what: str, witness: list[str] | None, arrow: str, closed: bool) -> str:
+            return f"no: it has the {what} {f' {arrow} '.join(witness + witness[:closed])}" if witness else "yes"
+
+        path = self.induced_path
+        is_square = bool(path and self.specification.graph.bidirected.has_edge(path[0], path[-1]))
+        joined = [district for district in self.districts if len(district) > 1]
+        members, alone = {name for district in joined for name in district}, len(self.districts) - len(joined)
+        singles = [f"{alone:,} of one variable"] * bool(alone)
+
+        def order(names: list[str] | None) -> str:
+            return ", ".join(name for name in names or () if name in members)
+
+        identification = f"yes, with {self.df or 0:,} degrees of freedom" if self.df is not None else "not checked"
+        return {
+            "Acyclic": finding("directed cycle", self.cycle, "->", True),
+            "Decomposable": finding("chordless cycle", self.chordless_cycle, "<->", True),
+            "Homogeneous": finding("chordless cycle" if is_square else "induced path", path, "<->", is_square),
+            "Districts": "; ".join([*(f"{{{', '.join(district)}}}" for district in joined), *singles]),
+            "Elimination order": order(self.elimination_order),
+            "Hasse order": order(self.hasse_order),
+            "Identified": f"no: {', '.join(self.unidentified)}" if self.unidentified else identification,
+            "Prior": self.prior,
+        }
+
+    def to_graph(self) -> str:
+        """The model as a .graph text that needs no option and no data to say which names are latent."""
+        return format_graph(self._statements())
+
+    def to_tetrad(self) -> str:
+        """The graph alone, in Tetrad's text format, which has no place for labels, values or definitions."""
+        lines = self._statements()
+        return format_tetrad(line for line in lines if not (isinstance(line, Edge) and line.value == 0))
+
+    def _statements(self) -> list[Statement]:
+        specification, graph = self.specification, self.specification.graph
+        kept = [line for line in self.model.statements if isinstance(line, Edge | syntax.Definition)]
+        alone = [n for n in specification.observed if not (graph.directed.degree[n] or graph.bidirected[n])]
+        lines: list[Statement] = [syntax.Latents(tuple(specification.latent))] * bool(specification.latent)
+        lines += [syntax.Variables(tuple(alone))] * bool(alone) + [syntax.Cyclic()] * bool(self.cycle)
+        by_levels: dict[tuple[str, ...], list[str]] = {}
+        for name, levels in specification.ordinal.items():
+            by_levels.setdefault(levels, []).append(name)
+        lines += [syntax.Ordinals(tuple(names), levels) for levels, names in by_levels.items()]
+        units = [name for name in specification.latent if specification.variance(name).by_default]
+        return [*lines, *kept, *(Edge(name, BIDIRECTED, name, value=1.0) for name in units)]
+
+    def __repr__(self) -> str:
+        return "\n".join([*(f"{label}: {text}" for label, text in self.facts().items() if text), *self.warnings])
+
+
+def check(model: Model | GraphLike, data: Data | None = None, *, ignore: str | Sequence[str] | None = None) -> Check:
+    """Describe a model without fitting it. A directed cycle, or a fault in the rows, is a finding and not an error.
+
+    `data` may be a header alone. With none, each name that no `latent` line lists is a column. With rows, the priors
+    are given in numbers, and identification takes account of pairs that are never observed together.
+    """
+    model = model if isinstance(model, Model) else Model(model)
+    lenient = copy.copy(model)
+    lenient.statements = [*model.statements, syntax.Cyclic()]
+    if data is None:
+        ordinal = expand_columns(model.ordinal, specify(lenient, None, ignore).observed) if model.ordinal else []
+        lenient.statements.append(syntax.Ordinals(tuple(ordinal)))
+    specification, problem, warnings = specify(lenient, data, ignore), None, []
+    if data is not None and not (isinstance(data, pd.DataFrame) and data.empty):
+        try:
+            problem = pose(lenient, data, ignore)
+            specification = problem.specification
+        except InputError as error:
+            warnings.append(f"The model cannot be fitted to these data: {error}")
+    found, has_rows = identify(specification, problem.sample if problem else None), problem is not None
+    problem = identified(problem or _without_rows(model, specification), found)
+
+    graph = specification.graph
+    cycle = graph.directed_cycle()
+    if cycle and not any(isinstance(line, syntax.Cyclic) for line in model.statements):
+        warnings.append("To fit a graph with a directed cycle, add the line `cyclic`.")
+    if found.rank is None:
+        warnings.append(f"Identification is not checked past {MOST_PARAMETERS:,} free parameters.")
+    return Check(
+        model,
+        specification,
+        has_rows,
+        cycle,
+        classes.chordless_cycle(graph.bidirected),
+        classes.induced_path(graph.bidirected),
+        graph.districts(),
+        classes.elimination_order(graph.bidirected),
+        classes.hasse_order(graph.bidirected),
+        None if found.rank is None else problem.unidentified,
+        None if found.rank is None else found.moments - found.rank,
+        problem.prior.description,
+        dict(_priors(problem, has_rows)),
+        [*problem.warnings, *warnings],
+    )
+
+
+def _without_rows(model: Model, specification: Specification) -> Problem:
+    """The problem on standardised columns, which checks the priors' lines too."""
+    p = len(specification.observed)
+    sample = Sample(0, None, np.arange(0), {}, np.zeros(p), np.ones(p), np.eye(p), [])
+    return Problem(specification, sample, choose_prior(specification, sample, model.scales, model.centres))
+
+
+def _priors(problem: Problem, has_rows: bool) -> Iterator[tuple[str, str]]:
+    """N(mean, variance) or GIW(a, U). Without rows, s(Y) stands for the scale that they would give Y."""
+    specification, prior = problem.specification, problem.prior
+    districts = {name: (own, k) for own in prior.districts for k, name in enumerate(own.vertices)}
+    leaders = {parameter: group[0] for group in specification.groups() for parameter in group}
+
+    def gaussian(parameter: Parameter) -> str:
+        own, source, target = prior.gaussians[parameter], parameter.source, parameter.target
+        centred = " on the centred data" * own.centred
+        if has_rows or parameter.prior or specification.degrees:
+            return f"N({own.mean:.10g}, {own.variance:.4g}){centred}"
+        if parameter.kind == "coefficient":
+            return f"N(0, {COEFFICIENT_VARIANCE:g} s({target})^2 / s({source})^2)"
+        if own.centred:
+            return f"N(0, {INTERCEPT_VARIANCE:g} s({target})^2){centred}"
+        return f"N(the mean of {target}, at least {INTERCEPT_VARIANCE:g} s({target})^2)"
+
+    def wishart(parameter: Parameter, district: District, i: int, j: int) -> str:
+        name, entry = parameter.target, f"U = {district.u[i, j]:g}"
+        if np.isnan(district.u[i, j]):
+            nu = district.a - 2 - len(specification.graph.bidirected[name])
+            mean = f"{nu * prior.scales[name] ** 2:.4g}" if has_rows else f"{nu:g} s({name})^2"
+            entry = f"U ~ Exponential(mean {mean})"
+        return f"GIW(a = {district.a:g}), {entry}"
+
+    for parameter in specification.parameters:
+        if parameter.value is not None:
+            text = f"fixed at {parameter.value:.10g}" + ", by default" * parameter.by_default
+        elif leaders[parameter] is not parameter:
+            text = f"equal to {leaders[parameter].name}"
+        elif parameter in prior.gaussians:
+            text = gaussian(parameter)
+        else:
+            text = wishart(parameter, *districts[parameter.source], districts[parameter.target][1])
+        yield parameter.name, text
+    for name in specification.ordinal:
+        yield f"{name} | t", "N(0, 25) each, in order"

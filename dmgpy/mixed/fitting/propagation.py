@@ -1,0 +1,191 @@
+"""The probability that a Gaussian row falls in a box, by expectation propagation (Minka, 2001).
+
+A row is y = f + e, with f = mean + L u, u ~ N(0, I) and e ~ N(0, diag(noise)). Each ordinal cell's likelihood, as a
+function of f_j, is replaced by a Gaussian site exp(-t f_j^2 / 2 + s f_j), which is refitted to match two moments given
+the other sites. The work on a cell grows with the square of L's width, and not with the number of variables.
+
+Rows go in blocks of `LANES`, which are the last axis of every array, so that the loops over them vectorise.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dmgpy.compiled import bare_kernel, kernel
+
+LANES = 64
+MOST_SWEEPS = 30
+TOLERANCE = 0.005
+"""Sweeps end when one moves the cells' means by less than this, as a root mean square of standard deviations."""
+
+
+class Cells(NamedTuple):
+    """The distinct rows, as (block, variable, lane), and how often each occurs. An ordinal cell lies between the cuts
+    `lower` and `lower + 1`. Any other has a `lower` of -1 and a value, which is NaN if it is missing."""
+
+    values: np.ndarray
+    lower: np.ndarray
+    count: np.ndarray
+
+
+@kernel
+def propagate(
+    values: np.ndarray,
+    lower: np.ndarray,
+    count: np.ndarray,
+    cuts: np.ndarray,
+    mean: np.ndarray,
+    loadings: np.ndarray,
+    noise: np.ndarray,
+    sites: np.ndarray,
+    scatter: np.ndarray,
+    slopes: np.ndarray,
+) -> float:
+    """The log-likelihood of the `Cells`, less the continuous ones' 2 pi. Refines the `sites` (block, variable, t or s,
+    lane), and adds to the expected `scatter` of a 1 and y, and to the log-likelihood's `slopes` in the cuts.
+
+    `state` holds u's covariance and then its mean; `view` u's covariance with one f_j, and f_j's mean and variance.
+    """
+    p, r = loadings.shape
+    state, view, change = np.empty((r + 1, r, LANES)), np.empty((r + 2, LANES)), np.empty((2, LANES))
+    pulls, left, right = np.zeros((p, 2, LANES)), np.zeros((p + 1, r + 1, LANES)), np.zeros((p + 1, r + 1, LANES))
+    growth, total = np.empty(LANES), 0.0
+    for block in range(len(count)):
+        own, weight, scales = sites[block], count[block], 0.0
+        for b in range(LANES):
+            growth[b] = 1.0
+        for i in range(r + 1):
+            for k in range(r):
+                for b in range(LANES):
+                    state[i, k, b] = 1.0 if i == k else 0.0
+        for sweep in range(MOST_SWEEPS):  # the first only takes in the continuous cells and the old sites
+            scales, moved = 0.0, 0.0
+            for j in range(p):
+                _project(state, loadings[j], mean[j], view)
+                for b in range(LANES):
+                    k, t, s, present, spread = (
+                        lower[block, j, b],
+                        own[j, 0, b],
+                        own[j, 1, b],
+                        view[r, b],
+                        view[r + 1, b],
+                    )
+                    change[0, b] = change[1, b] = 0.0
+                    if k < 0:
+                        if not (sweep or math.isnan(values[block, j, b])):
+                            variance, gap = spread + noise[j], values[block, j, b] - present
+                            change[0, b], change[1, b] = 1.0 / variance, gap / variance
+                            total -= 0.5 * weight[b] * (math.log(variance) + gap * gap / variance)
+                        continue
+                    if sweep:
+                        variance = spread / (1.0 - t * spread)  # of f_j, without its own site
+                        centre, root = present + variance * (t * present - s), 1.0 / math.sqrt(variance + noise[j])
+                        mass, exponent, shift, shrink, below, above = truncate(
+                            (cuts[k] - centre) * root, (cuts[k + 1] - centre) * root
+                        )
+                        slope, bend = shift * root, (1.0 - shrink) * root * root
+                        gain = 1.0 / (1.0 - variance * bend)
+                        own[j, 0, b], own[j, 1, b] = bend * gain, (slope + centre * bend) * gain
+                        t, s = own[j, 0, b] - t, own[j, 1, b] - s
+                        pulls[j, 0, b], pulls[j, 1, b] = below * root, above * root
+                        moved += ((centre + variance * slope - present) * root) ** 2
+                        if sweep > 1:  # the factor that gives the site the true mass
+                            exponent -= 0.5 * gain * (centre * (2.0 * slope + centre * bend) + variance * slope * slope)
+                            scales += weight[b] * (exponent + math.log(mass * math.sqrt(gain)))
+                    ratio = 1.0 / (1.0 + t * spread)
+                    change[0, b], change[1, b] = t * ratio, (s - t * present) * ratio
+                    total += 0.5 * weight[b] * (s * (2.0 * present + s * spread) - t * present * present) * ratio
+                    growth[b] *= ratio
+                    if growth[b] < 1e-100:
+                        total, growth[b] = total + 0.5 * weight[b] * math.log(growth[b]), 1.0
+                _update(state, view, change)
+            if sweep > 1 and not moved > TOLERANCE**2 * p * LANES:
+                break
+
+        total += scales
+        for b in range(LANES):
+            total += 0.5 * weight[b] * math.log(growth[b])
+            left[0, r, b], right[0, r, b] = weight[b], 1.0
+        for j in range(p):  # given u, y_j has the mean share f_j + noise s and the variance share noise
+            _project(state, loadings[j], mean[j], view)
+            for b in range(LANES):
+                k, share = lower[block, j, b], 1.0 - noise[j] * own[j, 0, b]
+                expected = share * view[r, b] + noise[j] * own[j, 1, b]
+                if k >= 0:
+                    slopes[k] -= weight[b] * pulls[j, 0, b]
+                    slopes[k + 1] += weight[b] * pulls[j, 1, b]
+                elif not math.isnan(values[block, j, b]):
+                    share, expected = 0.0, values[block, j, b]
+                scatter[j + 1, j + 1] += weight[b] * share * noise[j]
+                change[0, b], left[j + 1, r, b], right[j + 1, r, b] = share, weight[b] * expected, expected
+            for k in range(r):
+                for b in range(LANES):
+                    left[j + 1, k, b] = weight[b] * change[0, b] * view[k, b]
+                    right[j + 1, k, b] = change[0, b] * loadings[j, k]
+        _add_products(left.reshape(p + 1, -1), right.reshape(p + 1, -1), scatter)
+    return total
+
+
+@bare_kernel
+def _project(state: np.ndarray, loadings: np.ndarray, mean: float, view: np.ndarray) -> None:
+    r = len(loadings)
+    for i in range(r + 2):
+        for b in range(LANES):
+            view[i, b] = mean if i == r else 0.0
+    for k in range(r):
+        for i in range(r + 1):
+            _add(view[i], loadings[k], state[i, k])
+    for k in range(r):
+        _add(view[r + 1], loadings[k], view[k])
+
+
+@bare_kernel
+def _add(total: np.ndarray, factor: float, row: np.ndarray) -> None:
+    for b in range(LANES):
+        total[b] += factor * row[b]
+
+
+@bare_kernel
+def _update(state: np.ndarray, view: np.ndarray, change: np.ndarray) -> None:
+    """With c the covariances in `view`, take change[0] c c' from u's covariance and add change[1] c to its mean."""
+    r = len(view) - 2
+    for k in range(r):
+        for i in range(r):
+            for b in range(LANES):
+                state[i, k, b] -= change[0, b] * view[i, b] * view[k, b]
+        for b in range(LANES):
+            state[r, k, b] += change[1, b] * view[k, b]
+
+
+@bare_kernel
+def _add_products(left: np.ndarray, right: np.ndarray, scatter: np.ndarray) -> None:
+    """Add left right', which is symmetric."""
+    for i in range(len(left)):
+        for j in range(i + 1):
+            total = scatter[i, j]
+            for k in range(left.shape[1]):
+                total += left[i, k] * right[j, k]
+            scatter[i, j] = scatter[j, i] = total
+
+
+@bare_kernel
+def truncate(low: float, high: float) -> tuple[float, float, float, float, float, float]:
+    """A standard normal between `low` and `high`: its mass, as a factor and an exponent; its mean and its variance;
+    and its density at each end. Past 25, where the mass would underflow, the interval is moved in."""
+    flipped = low + high < 0.0
+    if flipped:
+        low, high = -high, -low
+    excess = max(low - 25.0, 0.0)
+    low, high = low - excess, high - excess
+    mass, near, far, moment = 0.5 * math.erfc(low / math.sqrt(2.0)), math.exp(-0.5 * low * low), 0.0, 0.0
+    if high < math.inf:
+        mass, far = mass - 0.5 * math.erfc(high / math.sqrt(2.0)), math.exp(-0.5 * high * high)
+        moment = high * far
+    scale = 1.0 / (mass * math.sqrt(2.0 * math.pi))
+    mean = (near - far) * scale
+    variance = min(max(1.0 + (low * near - moment) * scale - mean * mean, 1e-5), 1.0)
+    exponent, near, far = -excess * (low + 0.5 * excess), near * scale + excess, far * scale
+    if flipped:
+        return mass, exponent, -mean - excess, variance, far, near
+    return mass, exponent, mean + excess, variance, near, far
