@@ -88,7 +88,7 @@ def fit_tables(result: "Assessment") -> Iterator[Table]:
         reasons.setdefault(reason, []).append(INDICES[name])
     notes = [f"{', '.join(names)}: undefined, as {reason}." for reason, names in reasons.items()]
     notes += ["A p-value near 0.5 is good fit, and one under 0.05 is misfit."] * ("ppp" not in result.undefined)
-    freedom = "" if result.df is None else f", with {result.df:,} degree{'s' * (result.df != 1)} of freedom"
+    freedom = f", with {result.df:,} degree{'s' * (result.df != 1)} of freedom"
     yield Table(f"Fit{freedom}", header, rows, " ".join(notes))
     if len(result.r_squared):
         yield Table("R-squared", header, _unit_free_rows(result.r_squared))
@@ -107,7 +107,7 @@ def fit_tables(result: "Assessment") -> Iterator[Table]:
 def _absent_edges(result: "Assessment") -> Table:
     edges, tried = result.wanted_edges, len(result.absent_edges)
     has_errors = bool(edges["mcse"].notna().any())
-    header = ["", "score test", *["MC error"] * has_errors, "p", "adjusted p", "expected value", "standardised"]
+    header = ["", "score test", *["MC error"] * has_errors, "p", "adjusted p", "expected change", "standardised"]
     rows = [
         [
             str(name),
@@ -119,7 +119,7 @@ def _absent_edges(result: "Assessment") -> Table:
         ]
         for name, row in edges.iterrows()
     ]
-    note = f"The adjusted p allows for the {tried:,} edges tried. Each is tested alone: add one, and fit again."
+    note = f"The adjusted p allows for the {tried:,} edges tried. Each is tested alone: add or free one, and fit again."
     if not rows:
         note = (
             f"None of the {tried:,} has a p-value under 0.05." if tried else "The data could determine no more edges."

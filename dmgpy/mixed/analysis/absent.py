@@ -2,7 +2,7 @@
 
 With g the log-likelihood's gradient and I its information, an absent edge k has the efficient score
 s = g_k - I_kf I_ff^-1 g_f, over the free parameters f, with the variance v = I_kk - I_kf I_ff^-1 I_fk. Its statistic is
-s^2 / v and its expected value s / v. This is Neyman's C(alpha) test: at large n, lavaan's modification index.
+s^2 / v and its expected change s / v. This is Neyman's C(alpha) test: at large n, lavaan's modification index.
 """
 
 from collections.abc import Iterator
@@ -22,14 +22,24 @@ _CELLS_AT_ONCE, _WORK = 1_000_000, 100_000_000
 
 
 def central_point(problem: Problem, draws: np.ndarray) -> np.ndarray:
-    """The posterior mean or, where that lies between modes, the draw whose implied covariance is most typical."""
-    p, points = problem.equations.n_observed, np.vstack([draws.mean(axis=0), draws[:: -(-len(draws) // 100)]])
-    covariances = np.concatenate(
-        [problem.equations.covariance(b)[:, :p, :p] for b in problem.equations.batches(points)]
-    )
+    """The posterior mean or, where that lies between modes, the draw whose implied moments are most typical.
+
+    Its free intercepts are moved to give the posterior mean of the variables' means, which theirs does not where a
+    cause lies far from 0.
+    """
+    equations, p, parameters = problem.equations, problem.equations.n_observed, problem.specification.parameters
+    points = np.vstack([draws.mean(axis=0), draws[:: -(-len(draws) // 100)]])
+    covariances = np.concatenate([equations.covariance(batch)[:, :p, :p] for batch in equations.batches(points)])
     typical = covariances[1:].mean(axis=0)
-    sd = np.sqrt(typical.diagonal())
+    sd, mean = np.sqrt(typical.diagonal()), equations.mean(draws[:: -(-len(draws) // 1000)])[:, :p].mean(axis=0)
+
+    free = [parameters[k].value is None and not parameters[k].label for k in equations.intercepts.columns]
+    slopes = equations.total_effects(points[:1])[0][:p, equations.intercepts.targets[free]] / sd[:, None]
+    size, miss = np.linalg.norm(slopes, axis=0).clip(1e-300), (mean - equations.mean(points[:1])[0, :p]) / sd
+    points[0, equations.intercepts.columns[free]] += np.linalg.lstsq(slopes / size, miss)[0] / size
+
     distances = (((covariances - typical) / sd / sd[:, None]) ** 2).sum(axis=(1, 2))
+    distances += (((equations.mean(points)[:, :p] - mean) / sd) ** 2).sum(axis=1)
     return points[0 if distances[0] <= np.median(distances[1:]) else distances.argmin()]
 
 
@@ -141,7 +151,7 @@ class ScoreTests:
         return np.add.reduceat(values, self._firsts, axis=1) if len(self._firsts) else values
 
     def _in_units(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Expected values in the data's units, and standardised: for a covariance, as the errors' correlation."""
+        """Expected changes in the data's units, and standardised: for a covariance, as the errors' correlation."""
         (a, b), size, errors = self._ends, len(self.sd), self._problem.equations.errors
         own, error_sd, directed = errors.sources == errors.targets, np.empty(size), b >= size
         error_sd[errors.targets[own]] = np.sqrt(self._point[errors.columns[own]])
@@ -171,24 +181,30 @@ class ScoreTests:
 
 
 def _candidates(problem: Problem) -> tuple[list[str], np.ndarray]:
-    """The edges worth testing, and their columns in the basis.
+    """The edges worth testing, whether absent or fixed, and their columns in the basis.
 
     An indicator is a childless observed child of a latent. It gets no child, and covaries only with observed
-    variables. No edge closes a cycle in a model that has none.
+    variables. A covariate gets no parent. No edge closes a cycle in a model that has none.
     """
     specification, graph = problem.specification, problem.specification.graph
     latent, directed, size = set(specification.latent), graph.directed, len(graph.vertices)
     indicators = {n for n in specification.observed if not directed.succ[n] and latent.intersection(directed.pred[n])}
+    covariates = {name for name in specification.observed if directed.succ[name] and not directed.pred[name]}
     exact = {name for name in graph.vertices if specification.variance(name).value == 0}
     acyclic, has_arrows, edges = nx.is_directed_acyclic_graph(directed), directed.number_of_edges() > 0, {}
+
+    def is_free(source: str, arrow: str, target: str) -> bool:
+        parameter = specification.find(source, arrow, target)
+        return parameter is not None and parameter.value is None
+
     for i, source in enumerate(graph.vertices):
-        barred = nx.ancestors(directed, source) if acyclic else set()
+        barred = covariates | {source} | (nx.ancestors(directed, source) if acyclic else set())
         for j, target in enumerate(graph.vertices):
             ends = {source, target}
-            apart = ends & exact or (ends & latent and ends & indicators) or graph.bidirected.has_edge(source, target)
-            if i < j and not apart:
+            if i < j and not (
+                ends & exact or (ends & latent and ends & indicators) or is_free(source, BIDIRECTED, target)
+            ):
                 edges[f"{source} {BIDIRECTED} {target}"] = i, j
-            closed = source in indicators or target in barred or directed.has_edge(source, target)
-            if i != j and has_arrows and not closed:
+            if has_arrows and not (source in indicators or target in barred or is_free(source, DIRECTED, target)):
                 edges[f"{source} {DIRECTED} {target}"] = j, size + i
     return list(edges), np.array(list(edges.values()), dtype=int).reshape(-1, 2).T

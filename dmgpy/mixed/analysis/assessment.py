@@ -40,13 +40,13 @@ class Assessment(Tabular):
 
     level: float
     observed: list[str]
+    df: int
     r_squared: pd.DataFrame
     indices: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(np.nan, _ALWAYS, _FIGURES))
     undefined: dict[str, str] = field(default_factory=dict)
     residuals: pd.DataFrame = field(default_factory=pd.DataFrame)
     pairs: pd.DataFrame = field(default_factory=pd.DataFrame)
     absent_edges: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS, dtype=float))
-    df: int | None = None
     effective_parameters: float | None = None
     draws: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -100,7 +100,9 @@ def assess(posterior: Posterior, *, level: float = 0.95) -> Assessment:
     problem = posterior.problem
     if len(posterior.values) < FEWEST_DRAWS:
         raise InputError(f"fit cannot be judged from {len(posterior.values)} draws", f"Keep at least {FEWEST_DRAWS}")
-    result = Assessment(level, problem.specification.observed, _r_squared(posterior, level))
+    result = Assessment(
+        level, problem.specification.observed, _degrees_of_freedom(problem), _r_squared(posterior, level)
+    )
     (_assess_ordinal if problem.thresholds else _assess_continuous)(posterior, result)
     if (result.r_squared["mean"] < 0).any():
         result.warnings.append(
@@ -133,14 +135,14 @@ def _assess_continuous(posterior: Posterior, result: Assessment) -> None:
     (at_centre,), (shift,), (products,) = likelihood.expect(*centre)
     unit = np.sqrt(centre[1][0].diagonal())
     result.absent_edges = tests.table(products / unit / unit[:, None] - tests.correlation, shift / unit)
-    moments, truth = deviance.count_moments(likelihood), (centre[0][0], centre[1][0])
-    df = result.df = _degrees_of_freedom(problem)
+    truth = centre[0][0], centre[1][0]
     shown = likelihood.pair_counts()[upper] > 1
     try:
         saturated = likelihood.maximize(truth)
     except deviance.Undefined as reason:
         result.undefined |= dict.fromkeys(_ALWAYS, str(reason))
         if not problem.sample.n_missing:
+            del result.undefined["srmr"]
             _add_residuals(result, problem.sample.correlation[upper] - np.concatenate(implied), shown)
         return
     _add_residuals(result, correlations(saturated.covariance)[upper] - np.concatenate(implied), shown)
@@ -150,24 +152,40 @@ def _assess_continuous(posterior: Posterior, result: Assessment) -> None:
         replicated = deviance.replicate_deviances(likelihood, truth, posterior.rng(4))
         exceeds = 1 - np.searchsorted(np.sort(replicated), observed) / len(replicated)
         among_replicates = (np.searchsorted(np.sort(observed), replicated) / len(observed)).var() / len(replicated)
-        result.indices.loc["ppp", ["mean", "mcse"]] = (
-            exceeds.mean(),
-            np.hypot(mean_error(exceeds), among_replicates**0.5),
-        )
+        error = max(np.hypot(mean_error(exceeds), among_replicates**0.5), 1 / len(replicated))
+        result.indices.loc["ppp", ["mean", "mcse"]] = exceeds.mean(), error
     except deviance.Undefined as reason:
         result.undefined["ppp"] = str(reason)
 
+    floor = 2 * (saturated.loglik - at_centre)
+    _add_rmsea_and_cfi(result, problem, likelihood, saturated, observed, floor)
+
+
+def _add_rmsea_and_cfi(
+    result: Assessment,
+    problem: Problem,
+    likelihood: deviance.Likelihood,
+    saturated: deviance.Maximum,
+    observed: np.ndarray,
+    floor: float,
+) -> None:
+    """Garnier-Villarreal and Jorgensen's (2020), from each draw's deviance D and the `floor`, D at the centre.
+
+    With p* moments and pD effective parameters, RMSEA^2 = (D - p*) / (n (p* - pD)) and CFI = 1 - (D - p*) / (X0 - df0).
+    """
+    # Priors that a user gives may leave fewer effective parameters (Spiegelhalter and others, 2002) than free ones.
+    specification, moments, df = problem.specification, deviance.count_moments(likelihood), result.df
+    has_priors = specification.degrees or any(parameter.prior for parameter in specification.parameters)
+    is_shrunk = has_priors and 0 < observed.mean() - floor < moments - df - 3 * mean_error(observed)
+
     def effective(own: np.ndarray) -> float:
-        """Spiegelhalter's count, unless the posterior is too far from Gaussian for it to make sense."""
-        count = own.mean() - 2 * (saturated.loglik - at_centre)
-        return float(count if 0 < count < moments - df else moments - df)
+        return float(own.mean() - floor if is_shrunk else moments - df)
 
     def rmsea(own: np.ndarray) -> np.ndarray:
-        return np.sqrt((own - moments).clip(0) / (likelihood.n * (moments - effective(own))))
+        return np.sqrt((own - moments).clip(0) / (likelihood.n * max(moments - effective(own), 0.5)))
 
     result.effective_parameters = effective(observed)
-    freed_by_priors = problem.unidentified and result.effective_parameters < 0.9 * moments - 1
-    if df <= 0 and not freed_by_priors:
+    if df <= 0 and not (problem.unidentified and moments - result.effective_parameters >= 1):
         result.undefined |= dict.fromkeys(["rmsea", "cfi"], "the model has no degrees of freedom")
         return
     _add_index(result, "rmsea", rmsea(observed))
@@ -183,7 +201,6 @@ def _assess_ordinal(posterior: Posterior, result: Assessment) -> None:
     problem, p = posterior.problem, len(result.observed)
     why = "it rests on the likelihood of the saturated model, which has no closed form for ordinal data"
     result.undefined |= dict.fromkeys(["rmsea", "cfi"], why)
-    result.df = _degrees_of_freedom(problem)
     if p < 2:
         result.undefined |= dict.fromkeys(["ppp", "srmr"], "the model has no pair of columns")
         return

@@ -1,0 +1,93 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from dmgpy import CovarianceData, InputError, Model, gibbs
+from dmgpy.mixed.analysis import predict, prediction
+from tests.harness import Z_LIMIT
+from tests.mixed.analysis import cases
+
+FACTOR = "F -> a1\nF -> a2\nF -> a3"
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    return gibbs(Model(FACTOR), cases.table("mediation", 25), 500, seed=1, jobs=1)
+
+
+def test_predictions_are_the_mixture_of_the_conditional_gaussians(posterior):
+    rows = pd.DataFrame({"a3": [2, np.nan, 1, np.nan], "a1": [1, 3, -4, np.nan], "a2": [0, np.nan, np.nan, np.nan]})
+    result = predict(posterior, rows.set_axis(list("dcba")), level=0.9)
+    assert list(result.table.index) == list("dcba")
+    assert result.filled == {"a1": 1, "a2": 3, "a3": 2}
+    equations, names = posterior.problem.equations, posterior.problem.specification.variables
+    mean, covariance = equations.mean(posterior.values), equations.covariance(posterior.values)
+    for (_, found), row in zip(result.table.iterrows(), rows.reindex(columns=names).to_numpy(), strict=True):
+        k = np.flatnonzero(~np.isnan(row))
+        gain = np.linalg.solve(covariance[:, k[:, None], k], covariance[:, k])
+        centres = mean + ((row[k] - mean[:, k])[:, None] @ gain)[:, 0]
+        variances = np.diagonal(covariance - covariance[:, :, k] @ gain, axis1=1, axis2=2)
+        for j, name in enumerate(names):
+            if j in k:
+                assert found[name] == row[j]
+                assert np.isnan(found[f"{name}_sd"])
+                continue
+            assert found[name] == pytest.approx(centres[:, j].mean())
+            assert found[f"{name}_sd"] ** 2 == pytest.approx(centres[:, j].var() + variances[:, j].mean())
+            law = stats.norm(centres[:, j], np.sqrt(variances[:, j]))
+            tails = [law.cdf(found[f"{name}_{end}"]).mean() for end in ("lower", "upper")]
+            assert tails == pytest.approx([0.05, 0.95], abs=2e-4)
+
+
+def test_quantiles_of_point_masses_and_of_two_modes():
+    rng = np.random.default_rng(0)
+    points = rng.exponential(size=(1001, 1))
+    assert prediction._mixture(points, 0 * points, 0.9)[2:4, 0] == pytest.approx(
+        np.quantile(points, [0.05, 0.95]), abs=2e-3
+    )
+    modes = np.repeat([[-50.0], [50.0]], 10, axis=0)
+    assert prediction._mixture(modes, 1 + 0 * modes, 0.5)[2:4, 0] == pytest.approx([-50, 50], abs=0.06)
+    assert prediction._mixture(0 * modes + 3, 0 * modes, 0.9)[:, 0].tolist() == [3, 0, 3, 3, 0]
+
+
+def test_intervals_and_probabilities_are_calibrated_on_new_ordinal_rows():
+    truth = cases.table("ordinal", 800, misfit=0, seed=5)
+    table = predict(cases.posterior("ordinal"), truth.assign(a2=np.nan, b3=np.nan), level=0.8).table
+    inside = truth["b3"].between(table["b3_lower"], table["b3_upper"]).mean()
+    assert abs(inside - 0.8) < Z_LIMIT * np.sqrt(0.16 / 800)
+    right = (table["a2"].astype(int) == truth["a2"]).mean()
+    assert abs(right - table["a2_probability"].mean()) < Z_LIMIT * np.sqrt(0.25 / 800)
+    assert truth["a2"].between(table["a2_lower"].astype(int), table["a2_upper"].astype(int)).mean() > 0.8
+
+
+def test_rows_in_several_pieces_keep_their_order(posterior, monkeypatch):
+    rows = cases.table("missing", 30, seed=2)
+    whole = predict(posterior, rows).table
+    monkeypatch.setattr(prediction, "_CELLS_AT_ONCE", 14_000)
+    pd.testing.assert_frame_equal(predict(posterior, rows[::-1]).table[::-1], whole)
+
+
+def test_an_absent_column_is_predicted_unless_it_is_misspelt(posterior):
+    rows = cases.table("mediation", 3)
+    result = predict(posterior, rows.drop(columns="a2"))
+    assert result.filled == {"a2": 3}
+    assert "lacks a2" in result.warnings[0]
+    with pytest.raises(InputError, match="no column a2. Rename A2"):
+        predict(posterior, rows.rename(columns={"a2": "A2"}))
+    with pytest.raises(InputError, match="none of the model's columns"):
+        predict(posterior, rows[["x"]])
+
+
+def test_covariates_and_what_cannot_be_predicted():
+    frame = cases.table("mediation", 90).assign(group=list("pqr") * 30)
+    regression = gibbs(Model("group -> a1"), frame, 200, seed=1, jobs=1)
+    found, draws = predict(regression, pd.DataFrame({"group": ["r", "p", None]})), regression.draws.mean()
+    assert found.table["a1"][:2].tolist() == pytest.approx(
+        [draws["_INT -> a1"] + draws["group[r] -> a1"], draws["_INT -> a1"]]
+    )
+    assert any("group[q], group[r] as Gaussian" in warning for warning in found.warnings)
+    with pytest.raises(InputError, match="nothing to predict"):
+        predict(regression)
+    with pytest.raises(InputError, match="covariance matrix"):
+        predict(gibbs(Model(FACTOR), CovarianceData(frame[["a1", "a2", "a3"]].cov(), 90), 50, seed=1), frame)
