@@ -1,4 +1,4 @@
-from dmgpy.cli import main
+from dmgpy.cli import run
 
 if __name__ == "__main__":
-    main()
+    run()

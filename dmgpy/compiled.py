@@ -18,27 +18,37 @@ Function = TypeVar("Function", bound=Callable)
 
 # Sums may be reordered and fused, so that loops vectorise. Unlike `fastmath=True`, this keeps NaN and infinity.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
-_SHARED = Path(__file__).with_name("dense.py")
+_SHARED = [Path(__file__).with_name(name) for name in ("compiled.py", "dense.py")]
 
 
 def kernel(function: Function) -> Function:
     """Compile a function with numba on its first call; it releases the GIL, and dividing by zero gives infinity.
 
-    A kernel may call kernels of its own folder and of `dmgpy.dense`, as the cache is keyed on those sources.
+    A kernel may call kernels of its own folder and of `dmgpy.dense`, as the cache is keyed on those sources. Callees
+    are always inlined. Otherwise a first run would use one copy and later runs another, which may round differently,
+    and a seed would not fix the draws.
     """
-    return _compile(function)
+    return _compile(function, forceinline=True)
 
 
 def bare_kernel(function: Function) -> Function:
     """A kernel that allocates nothing and so needs no reference counts, which dominate loops over small arrays."""
+    return _compile(function, forceinline=True, _nrt=False)
+
+
+def inner_kernel(function: Function) -> Function:
+    """A large bare kernel that only kernels call. Going without a wrapper for Python halves its compiling."""
+    return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True)
+
+
+def outer_kernel(function: Function) -> Function:
+    """A large bare kernel that only Python calls. Not being inlined into its wrapper halves its compiling."""
     return _compile(function, _nrt=False)
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    compiled = numba.njit(
-        nogil=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True, forceinline=True, **options
-    )(function)
-    numbas_own = numba.config.CACHE_DIR
+    jit = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True, **options)
+    compiled, numbas_own = jit(function), numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
     with suppress(RuntimeError):  # no folder is writable: compile in every run
         compiled.enable_caching()
@@ -49,7 +59,7 @@ def _compile(function: Function, **options: bool) -> Function:
 @cache
 def _cache_folder(package: Path) -> str:
     """A folder named for the kernels' sources: numba's own key misses a change to a callee in another file."""
-    sources = [path.read_bytes() for path in sorted({*package.glob("*.py"), Path(__file__), _SHARED})]
-    key = hashlib.sha256(b"".join(source for source in sources if b"kernel\n" in source or b"njit" in source))
+    sources = [path.read_bytes() for path in sorted({*package.glob("*.py"), *_SHARED})]
+    key = hashlib.sha256(b"".join(source for source in sources if b"numba" in source or b"dmgpy.compiled" in source))
     root = os.environ.get("DMGPY_CACHE") or platformdirs.user_cache_dir("dmgpy")
     return str(Path(root, key.hexdigest()[:16]))

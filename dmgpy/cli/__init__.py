@@ -1,5 +1,8 @@
 """The command line: the only code that prints, shows progress or exits."""
 
+import gc
+import io
+import os
 import pkgutil
 import sys
 from importlib import import_module, metadata
@@ -9,6 +12,8 @@ import typer
 
 from dmgpy.cli import commands
 from dmgpy.errors import InputError
+
+INTERRUPTED = 130
 
 
 def _print_version(asked: bool) -> None:
@@ -46,3 +51,19 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+def run() -> None:
+    """`main`, as a process of its own."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # work is parallel by chain, and idle BLAS threads spin
+    gc.set_threshold(100_000)  # imports make a million objects and no garbage
+    try:
+        main()
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:  # do not wait for a thread that is compiling
+            sys.stdout.flush()
+            os._exit(INTERRUPTED)
+        gc.freeze()  # spares a last collection of everything
+        raise

@@ -1,6 +1,6 @@
 """A domain's mixed graph model, and its finished run: read, saved and read back."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,7 @@ def run_summary(posterior: Posterior, level: float, predictive: PredictiveLoglik
         "steps": run.steps,
         "draws": len(posterior.values),
         "converged": run.converged,
+        "doubts": run.doubts,
         "sampling_cpu_seconds": run.cpu_seconds,
         "n": problem.sample.n,
         "missing_cells": problem.sample.n_missing,
@@ -96,7 +97,7 @@ def load_posterior(prefix: Path) -> Posterior:
     draws = read_mcmc(prefix).iloc[:, -len(names) :].to_numpy(dtype=float).reshape(summary["chains"], -1, len(names))
     length = RunLength(**summary["length"])
     run = Run(names, Diagnostics(draws), [], length, summary["seed"], summary["steps"], summary["sampling_cpu_seconds"])
-    return Posterior(problem, run)
+    return Posterior(problem, replace(run, doubts=summary["doubts"]))
 
 
 def save_latents(prefix: Path, posterior: Posterior) -> Path:

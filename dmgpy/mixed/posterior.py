@@ -1,7 +1,8 @@
 """`gibbs`, and the posterior that it returns."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +15,10 @@ from dmgpy.mixed.engine.sampler import MixedSampler
 from dmgpy.mixed.model import GraphLike, Model
 from dmgpy.mixed.predictive import PredictiveLoglik, predictive_loglik
 from dmgpy.mixed.problem import Problem, pose
-from dmgpy.mixed.review import review
+from dmgpy.mixed.review import missed_modes, review
 from dmgpy.mixed.scores import hidden_draws
 from dmgpy.sampling.chains import Progress, Run, RunLength, run_chains
-from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level, summarize
+from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level, quantiles_of, summarize
 from dmgpy.sampling.workers import workers
 
 
@@ -55,7 +56,10 @@ def sample_posterior(
     progress: Callable[[Progress], None] | None = None,
 ) -> "Posterior":
     with workers(jobs, scheduler) as executor:
-        return Posterior(problem, run_chains(MixedSampler(problem), length, executor, seed, progress))
+        began, sampler = time.thread_time(), MixedSampler(problem)
+        set_up = time.thread_time() - began
+        run = run_chains(sampler, length, executor, seed, progress)
+    return Posterior(problem, replace(run, cpu_seconds=run.cpu_seconds + set_up, doubts=missed_modes(problem, run)))
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,7 @@ class Posterior:
             with np.errstate(invalid="ignore"):
                 summary["standardized"] = values.mean(axis=0)
                 summary["standardized_mcse"] = batch_error(np.array([own.mean(axis=0) for own in batches_of(values)]))
-                bounds = np.quantile(values.T, [(1 - level) / 2, (1 + level) / 2], axis=1)
+                bounds = quantiles_of(values, [(1 - level) / 2, (1 + level) / 2])
             summary["standardized_lower"], summary["standardized_upper"] = bounds
             self._summaries[level] = summary
         return self._summaries[level].copy()

@@ -9,9 +9,11 @@ import pandas as pd
 from dmgpy.errors import listing
 from dmgpy.mixed.engine.start import stand_ins
 from dmgpy.mixed.problem import Problem
+from dmgpy.sampling.chains import Run
 from dmgpy.syntax.graph import quote
 
 WEAK_MARKER = 0.2
+RIVAL_DEPTH = 5.0
 
 
 def review(problem: Problem, summary: pd.DataFrame, implied_covariance: np.ndarray) -> Iterator[str]:
@@ -20,6 +22,24 @@ def review(problem: Problem, summary: pd.DataFrame, implied_covariance: np.ndarr
     defined = [definition.name for definition in problem.specification.definitions]
     if undefined := [name for name in defined if not np.isfinite(summary.loc[name, "mean"])]:
         yield f"{listing(undefined)} is undefined in some draws, as the root or log of a negative number is."
+
+
+def missed_modes(problem: Problem, run: Run) -> list[str]:
+    """Chains can agree and yet all miss a mode. Name the highest that their starts found beyond the draws' range."""
+    parameters, draws = problem.specification.parameters, run.draws.reshape(-1, len(run.names))
+    modes = [mode for state in run.states for mode in state.modes if mode.depth < RIVAL_DEPTH]
+    if len(draws) < 1000 or not modes or np.nanmax(run.diagnostics.rhat, initial=0) > 1.1:
+        return []
+    low, high = draws.min(axis=0), draws.max(axis=0)
+    for point, depth in sorted(modes, key=lambda mode: mode.depth):
+        if apart := [
+            p.name for k, p in enumerate(parameters) if p.kind != "intercept" and not low[k] <= point[k] <= high[k]
+        ]:
+            return [
+                f"The posterior has several modes, and the chains missed one that is at most {depth + 0.5:.0f} nats below "
+                f"the highest. It differs in {listing(apart)}. Run more chains to see it, or change the prior."
+            ]
+    return []
 
 
 def _marker_warnings(problem: Problem, summary: pd.DataFrame) -> Iterator[str]:

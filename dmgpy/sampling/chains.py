@@ -17,7 +17,7 @@ MOST_STEPS = 250_000
 """The cap on each chain in a run of automatic length, for every 1,000 effective draws asked for."""
 MOST_VALUES = 500_000_000
 """The most numbers that a run may keep: 4 GB."""
-FIRST_ROUND_VALUES = 500_000
+FIRST_ROUND_VALUES = 1_500_000
 TASK_SECONDS = 0.25
 
 
@@ -97,6 +97,8 @@ class Run:
     seed: int
     steps: int
     cpu_seconds: float
+    doubts: Sequence[str] = ()
+    """Evidence against convergence that the draws do not hold."""
 
     @property
     def draws(self) -> np.ndarray:
@@ -111,7 +113,7 @@ class Run:
         """Which quantities fall short of convergence, worst first."""
         rhat, ess, varies = self.diagnostics.rhat, self.diagnostics.ess_bulk, self.diagnostics.varies
         target = self.length.ess if self.length.n_samples is None else 100 * self.length.n_chains
-        messages = []
+        messages = list(self.doubts)
         if apart := [f"{self.names[k]} ({rhat[k]:.3f})" for k in np.argsort(-rhat) if rhat[k] >= RHAT_LIMIT]:
             advice = "The posterior may have several modes" if np.nanmax(rhat) > 1.1 else "Run longer"
             messages.append(f"The chains disagree (R-hat of {RHAT_LIMIT} or more) on {listing(apart)}. {advice}.")
@@ -150,7 +152,7 @@ def run_chains(
     except KeyboardInterrupt:
         raise Interrupted(sampler.names, [driver.kept(chain) for chain in range(length.n_chains)]) from None
     states, steps = [chain.state for chain in driver.chains], driver.chains[0].steps
-    cpu_seconds = sum(chain.cpu_seconds for chain in driver.chains)
+    cpu_seconds = driver.cpu_seconds + sum(chain.cpu_seconds for chain in driver.chains)
     return Run(sampler.names, diagnostics, states, length, seed, steps, cpu_seconds)
 
 
@@ -192,6 +194,7 @@ class _Driver:
     report: Callable[[Progress], None]
     rhat: float = math.nan
     ess: float = math.nan
+    cpu_seconds: float = 0.0
     chains: list[_Chain] = field(init=False)
     blocks: list[list[np.ndarray]] = field(init=False)
 
@@ -251,7 +254,7 @@ class _Driver:
 
     def _extend(self, n_draws: int, step: int, total: int, keep: bool = True) -> None:
         """Add `n_draws` draws to every chain."""
-        left = [n_draws] * len(self.chains)
+        began, left = time.thread_time(), [n_draws] * len(self.chains)
         running: dict[Future, int] = {}
 
         def submit(number: int) -> None:
@@ -272,3 +275,4 @@ class _Driver:
                 submit(number)
                 stage = "sampling" if done else "warming up"
                 self.report(Progress(stage, done, total * len(self.chains), self.rhat, self.ess, number, draws))
+        self.cpu_seconds += time.thread_time() - began

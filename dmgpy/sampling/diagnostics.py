@@ -1,61 +1,101 @@
 """Summaries of draws with their Monte Carlo errors. Draws have the shape (chain, draw, quantity) throughout."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from dmgpy.errors import InputError
 
-LEAST_DRAWS = 4
+LEAST_DRAWS = 8
 
 
 class Diagnostics:
     """Rank-normalised split R-hat, effective sample sizes (Vehtari and others, 2021) and standard errors.
 
-    Each is computed on first use. It is NaN for a constant, with under four draws, and for R-hat with one chain.
+    Each is computed on first use. It is NaN for a constant, with under eight draws, and for R-hat with one chain.
+    The statistics are ArviZ's; ranking, which it would repeat for each and which takes most of its time, is done here.
     """
 
     def __init__(self, draws: np.ndarray) -> None:
         self.draws = draws
-        self.varies = np.ptp(draws, axis=(0, 1)) > 0
-        self.sd = np.where(self.varies, draws.std(axis=(0, 1)), 0.0)
+        with np.errstate(invalid="ignore"):
+            spread = np.ptp(draws, axis=(0, 1))
+            self.varies = (spread > 0) & (spread < np.inf)
+            self.sd = np.where(spread == 0, 0.0, draws.std(axis=(0, 1)))
 
     @cached_property
     def rhat(self) -> np.ndarray:
-        return self._each("rhat") if len(self.draws) > 1 else np.full(len(self.sd), np.nan)
+        return self._ranked[0] if len(self.draws) > 1 else np.full(len(self.sd), np.nan)
 
     @cached_property
     def ess_bulk(self) -> np.ndarray:
-        return self._each("ess", method="bulk")
+        return self._ranked[1]
 
     @cached_property
     def ess_tail(self) -> np.ndarray:
-        return self._each("ess", method="tail", prob=(0.05, 0.95))
+        def least(column: np.ndarray) -> float:
+            ordered = np.sort(column, axis=None)
+            return min(_ess(_split(column <= ordered[int(share * (column.size - 1))])) for share in (0.05, 0.95))
+
+        return self._each(least)[0]
 
     @cached_property
     def mcse(self) -> np.ndarray:
         """The Monte Carlo standard error of each mean."""
-        return np.where(self.varies, self.sd * self._each("mcse", method="mean"), 0.0)
+        return np.where(self.sd == 0, 0.0, self.sd * self._each(lambda column: _ess(_split(column)) ** -0.5)[0])
 
     @cached_property
     def mcse_sd(self) -> np.ndarray:
-        """The Monte Carlo standard error of each standard deviation."""
-        return np.where(self.varies, self.sd * self._each("mcse", method="sd"), 0.0)
+        """That of each standard deviation, from the squares' own autocorrelation, which antithetic draws raise."""
+        errors = self._each(lambda column: np.std(column**2) / 2 * _ess(_split(column**2)) ** -0.5)[0]
+        return np.where(self.sd == 0, 0.0, self.sd * errors)
 
-    def _each(self, name: str, **options: object) -> np.ndarray:
-        from arviz_stats.base import array_stats  # slow to import
+    @cached_property
+    def _ranked(self) -> np.ndarray:
+        size = 2 * len(self.draws) * (self.draws.shape[1] // 2)
+        scores = ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))  # of the ranks 1, 1.5, 2, ...
 
-        statistic: Callable = getattr(array_stats, name)
-        values = np.full(len(self.sd), np.nan)
+        def both(column: np.ndarray) -> tuple[float, float]:
+            halves = _split(column)
+            bulk, folded = (scores[_doubled_ranks(own)] for own in (halves, np.abs(halves - np.median(halves))))
+            return max(_arviz().rhat(own, method="identity") for own in (bulk, folded)), _ess(bulk)
+
+        return self._each(both, 2)
+
+    def _each(self, statistic: Callable[[np.ndarray], object], n_results: int = 1) -> np.ndarray:
+        """A statistic of each quantity, in standard units: ArviZ takes a range under 1e-15 for a constant."""
+        values = np.full((len(self.sd), n_results), np.nan)
         if self.draws.shape[1] >= LEAST_DRAWS:
             with np.errstate(divide="ignore", invalid="ignore"):
                 for k in np.flatnonzero(self.varies):
-                    column = self.draws[:, :, k]
-                    # In standard units: ArviZ takes a range under 1e-15 for a constant.
-                    values[k] = statistic((column - column[0, 0]) / self.sd[k], **options)
-        return values
+                    column = np.ascontiguousarray(self.draws[:, :, k])
+                    values[k] = statistic((column - column.mean()) / self.sd[k])
+        return values.T
+
+
+@cache
+def _arviz() -> Any:
+    return import_module("arviz_stats.base").array_stats  # slow to import
+
+
+def _ess(chains: np.ndarray) -> float:
+    return _arviz().ess(chains, method="identity")
+
+
+def _split(chains: np.ndarray) -> np.ndarray:
+    half = chains.shape[1] // 2
+    return np.vstack([chains[:, :half], chains[:, -half:]])
+
+
+def _doubled_ranks(values: np.ndarray) -> np.ndarray:
+    """Twice each value's rank from 0, where ties share their mean rank."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (2 * np.cumsum(counts) - counts - 1)[which].reshape(values.shape)
 
 
 def batches_of(draws: np.ndarray) -> list[np.ndarray]:
@@ -68,6 +108,14 @@ def batch_error(means: np.ndarray) -> np.ndarray:
     return means.std(axis=0, ddof=1) / np.sqrt(len(means)) if len(means) > 1 else np.full(means.shape[1:], np.nan)
 
 
+def quantiles_of(pooled: np.ndarray, probabilities: Sequence[float]) -> np.ndarray:
+    """Each column's quantiles. Sorting first is several times quicker than numpy's own selection."""
+    parts = np.array_split(pooled, pooled.size // 1_000_000 + 1, axis=1)
+    return np.hstack(
+        [np.quantile(np.sort(part.T.copy(), axis=1), probabilities, axis=1) for part in parts if part.size]
+    )
+
+
 def check_level(level: float) -> None:
     if not 0 < level < 1:
         raise InputError(f"the intervals' level is {level:g}", "Give a number between 0 and 1, such as 0.95")
@@ -78,9 +126,10 @@ def summarize(diagnostics: Diagnostics, names: Sequence[str], level: float = 0.9
     check_level(level)
     pooled = diagnostics.draws.reshape(-1, len(names))
     probabilities = {"q05": 0.05, "median": 0.5, "q95": 0.95, "lower": (1 - level) / 2, "upper": (1 + level) / 2}
-    quantiles = np.quantile(pooled.T, list(probabilities.values()), axis=1)
+    with np.errstate(invalid="ignore"):
+        mean, quantiles = pooled.mean(axis=0), quantiles_of(pooled, list(probabilities.values()))
     columns = {
-        "mean": np.where(diagnostics.varies, pooled.mean(axis=0), pooled[0]),
+        "mean": np.where(diagnostics.sd == 0, pooled[0], mean),
         "mcse": diagnostics.mcse,
         "sd": diagnostics.sd,
         **dict(zip(probabilities, quantiles, strict=True)),

@@ -8,6 +8,7 @@ import numpy as np
 from dmgpy.graphs.classes import elimination_order
 from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.gaussian import Arrows
+from dmgpy.mixed.kernels.rows import LANES
 from dmgpy.mixed.specification import Parameter, Specification
 
 
@@ -27,6 +28,8 @@ class Layout:
         self.districts = [_fill_reducing_order(graph.bidirected, vertices) for vertices in graph.districts()]
         self.order = [name for district in self.districts for name in district]
         self.row = row = {name: k for k, name in enumerate(self.order)}
+        self.triangle_widths = indices([k // LANES * LANES + LANES for own in self.districts for k in range(len(own))])
+        """How far each row reaches, padded, in a matrix that holds a lower triangle for each district."""
         self.observed = indices([row[name] for name in specification.observed])
 
         coefficients = specification.of_kind("coefficient")

@@ -2,17 +2,19 @@
 
 import math
 from dataclasses import dataclass, field
+from importlib import import_module
 
 import numpy as np
 
-from dmgpy.errors import InputError
 from dmgpy.mixed.engine import start
 from dmgpy.mixed.engine.completion import Completion
 from dmgpy.mixed.engine.readout import Readout
+from dmgpy.mixed.engine.reversal import reversals, try_reversal
+from dmgpy.mixed.engine.straighten import straighten, straightened
 from dmgpy.mixed.engine.target import Target
 from dmgpy.mixed.engine.warmup import LEAST_DURATION, MOST_DENSE, Metric, next_duration, slowest_correlation
 from dmgpy.mixed.kernels import hamiltonian
-from dmgpy.mixed.kernels.density import Work
+from dmgpy.mixed.kernels.density import COVARIANCE, Work
 from dmgpy.mixed.kernels.hamiltonian import ACCEPTED, DURATION, GAIN, POINT, PULL, STEP_SIZE, Flow
 from dmgpy.mixed.kernels.imputation import Table, reduce_table
 from dmgpy.mixed.kernels.rows import padded
@@ -20,7 +22,7 @@ from dmgpy.mixed.kernels.sweep import sweep
 from dmgpy.mixed.problem import Problem
 
 FIRST_WINDOW, LAST_WINDOW = 100, 3200
-NEGLIGIBLE = 12.0
+NEGLIGIBLE = 8.0
 """A mode this many nats below another is not worth starting a chain at."""
 
 
@@ -35,11 +37,15 @@ class State:
     window: int = FIRST_WINDOW
     last: bool = False
     traces: list[np.ndarray] = field(default_factory=list)
+    modes: list[start.Mode] = field(default_factory=list)
+    """All that the search for a start found, if several, with draws for their points."""
+    reversals: list[np.ndarray] = field(default_factory=list)
 
 
 class MixedSampler:
     def __init__(self, problem: Problem) -> None:
-        self.target = Target(problem)
+        self._plain = Target(problem)
+        self.target = straightened(self._plain)
         self.names = list(problem.columns)
         self._readout = Readout(problem, self.target)
         self._completion = None if problem.sample.is_complete else Completion(self.target)
@@ -54,6 +60,7 @@ class MixedSampler:
 
     def compile(self) -> None:
         if not self._compiled:
+            import_module("scipy.optimize")
             state = self.state_at(self._rough)
             self.target.evaluate(state.work, np.zeros((0, self.target.size)))
             self._sweep(state, np.random.default_rng(0), 0)
@@ -73,28 +80,23 @@ class MixedSampler:
         return State(work, table or None, metric.install(flow), metric)
 
     def start(self, rng: np.random.Generator) -> State:
-        """Climb from a widely scattered point, so that chains find different modes where there are several; but if one
-        near the rough estimate is far higher, take that. The chain starts overdispersed about the mode."""
+        """Overdispersed about a mode: the first found that is not negligible, so that chains differ where modes do."""
         target, state = self.target, self.state_at(self._rough)
-        rough, work = state.metric.centre, state.work
-        (far, far_height), (near, near_height) = (
-            start.climb(target, work, start.scatter(target, work, rough, spread, rng)) for spread in (1.5, 0.2)
-        )
-        if max(far_height, near_height) == -math.inf:
-            cause = (
-                "no error covariance matrix with the fixed variances and covariances was found to be positive definite"
-            )
-            raise InputError(cause, "Make the fixed covariances smaller, or free them")
-        mode = far if far_height > near_height - NEGLIGIBLE else near
+        work = state.work
+        modes = start.find_modes(self._plain, work, state.metric.centre, rng)
+        mode = straighten(target, next(mode for mode in modes if mode.depth < NEGLIGIBLE).point)
+        if len(modes) > 1:
+            state.modes = [mode._replace(point=self._draw_at(work, mode.point)) for mode in modes]
+        knee = target.terms.coordinates.knee
         if 1 < target.size <= MOST_DENSE:
             state.metric = Metric.from_curvature(mode, start.curvature(target, work, mode))
         else:
-            state.metric = Metric(mode, state.metric.root)
+            state.metric = Metric(mode, state.metric.root / np.where(knee > 0, knee, 1))
         state.flow = state.metric.install(state.flow)
 
         points = mode + state.metric.apply(rng.standard_normal((4, target.size)) * [[1.2], [1], [0.5], [0]])
         (values, whole), (_, partial) = target.evaluate(work, points), target.evaluate(work, points, pull=False)
-        usable = values > values[-1] - 2 * target.size - NEGLIGIBLE
+        usable = values > values[-1] - 2 * target.size - 12
         state.flow.state[POINT, : target.size] = points[usable][0]
         pull = np.linalg.norm(state.metric.whiten_gradient((whole - partial)[usable]), axis=1).max()
         state.flow.numbers[PULL] = not pull < 0.03
@@ -110,12 +112,13 @@ class MixedSampler:
         self._sweep(state, rng, steps, trace=state.traces[-1])
         if done + steps < state.window:
             return False
-        if state.last:
-            numbers[GAIN], state.traces = 0.0, []
-            return True
-
         trace, acceptance = np.concatenate(state.traces)[:, :size], numbers[ACCEPTED] / state.window
         positions, gradients = trace[::2], trace[1::2] - trace[::2]
+        if state.last:
+            typical = state.metric.centre + state.metric.apply(positions[:: state.window // 4])
+            numbers[GAIN], state.traces, state.reversals = 0.0, [], reversals(self.target, state.work, typical)
+            return True
+
         correlation = slowest_correlation(state.metric.apply(positions))
         # Completing the data slows a chain in a way that no longer path would mend.
         numbers[DURATION] = next_duration(numbers[DURATION], correlation, acceptance, 3 if state.table else 30)
@@ -128,7 +131,20 @@ class MixedSampler:
         return False
 
     def advance(self, state: State, rng: np.random.Generator, n_draws: int, step: int) -> np.ndarray:
-        return self._readout(self._sweep(state, rng, n_draws, step))
+        if not state.reversals:
+            return self._readout(self._sweep(state, rng, n_draws, step))
+        records = np.empty((n_draws, self._readout.width))
+        for number in range(n_draws * step):
+            try_reversal(self.target, state.work, state.flow, state.reversals, rng)
+            records[number // step] = self._sweep(state, rng, 1)
+        return self._readout(records)
+
+    def _draw_at(self, work: Work, point: np.ndarray) -> np.ndarray:
+        """A plain point as a draw, whose intercepts and thresholds mean nothing."""
+        self._plain.evaluate(work, point[None])
+        record, layout = np.zeros(self._readout.width), self.target.layout
+        record[: layout.n_slots] = np.append(work.slots[: layout.first_entry], work.entries[COVARIANCE])
+        return self._readout(record[None])[0]
 
     def _sweep(
         self, state: State, rng: np.random.Generator, n_draws: int, step: int = 1, trace: np.ndarray | None = None

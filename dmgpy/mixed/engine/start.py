@@ -1,9 +1,11 @@
 """Starting points: a rough estimate from the correlations, scattered at random, and then a climb to a mode."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from dmgpy.errors import InputError
 from dmgpy.mixed.engine.target import Target
 from dmgpy.mixed.kernels.density import Work
 from dmgpy.mixed.priors import children_first
@@ -11,6 +13,13 @@ from dmgpy.mixed.sample import Sample
 from dmgpy.mixed.specification import Specification
 
 _RIDGE = 0.1
+
+
+class Mode(NamedTuple):
+    """`depth` is how many nats it lies below the highest that was found with it."""
+
+    point: np.ndarray
+    depth: float
 
 
 def stand_ins(specification: Specification, sample: Sample) -> np.ndarray:
@@ -88,11 +97,28 @@ def climb(target: Target, work: Work, point: np.ndarray, tolerance: float = 0.02
         return 10.0 + abs(start) / n, np.zeros(len(x))  # a wall, from which the line search backs away
 
     (start,), _ = target.evaluate(work, point[None])
-    while target.size and start > height + 1:  # a restart frees a search that a wall or a change of scale has stalled
+    steep = target.size > 0
+    while steep and start > height + 1:  # a restart frees a search that a wall or a change of scale has stalled
         options = {"ftol": tolerance / n, "gtol": 0.0, "maxiter": 2000}
         found = minimize(objective, point, jac=True, method="L-BFGS-B", options=options)
         point, height, start = found.x, start, start - n * found.fun
+        steep = n * (found.jac @ found.jac) > 2
     return point, start
+
+
+def find_modes(target: Target, work: Work, rough: np.ndarray, rng: np.random.Generator) -> list[Mode]:
+    """Climb from a widely scattered point and from one near `rough`; if they end apart, from several more."""
+    found: list[tuple[np.ndarray, float]] = []
+    for attempt, spread in enumerate([1.5, 0.2, *[1.5, 0.7] * 4]):
+        if attempt == 2 and len(found) == 1:
+            break
+        point, height = climb(target, work, scatter(target, work, rough, spread, rng))
+        if height > -math.inf and all(np.abs(point - other).max(initial=0) > 1 for other, _ in found):
+            found.append((point, height))
+    if not found:
+        cause = "no error covariance matrix with the fixed variances and covariances was found to be positive definite"
+        raise InputError(cause, "Make the fixed covariances smaller, or free them")
+    return [Mode(point, max(height for _, height in found) - height) for point, height in found]
 
 
 def curvature(target: Target, work: Work, point: np.ndarray) -> np.ndarray:

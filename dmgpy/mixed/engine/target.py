@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import scipy.linalg
 
 from dmgpy.mixed.engine.layout import Layout, indices
-from dmgpy.mixed.kernels.density import Coordinates, Errors, Means, Terms, Work
+from dmgpy.mixed.kernels.coordinates import Coordinates
+from dmgpy.mixed.kernels.density import Errors, Means, Terms, Work
 from dmgpy.mixed.kernels.gaussian import new_block
 from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.sweep import evaluate
@@ -68,6 +68,8 @@ class Target:
         root, observed = self._scatter_root, layout.observed
         scatter, average = new_block(m, q, root.shape[1]), new_block(m, q, 1)
         scatter.z[observed, : root.shape[1]] = root
+        if self._is_triangular:
+            np.minimum(scatter.widths, layout.triangle_widths, out=scatter.widths)
         average.z[observed, 0] = (self.sample.mean - self.centre[observed]) / self.scale[observed]
         n_slots, n_looped = layout.n_slots + 2 * n_ordinal, layout.looped.max() + 1
         return Work(
@@ -75,7 +77,7 @@ class Target:
             average,
             shape=padded(n_ordinal, root.shape[1] + q),
             cuts=np.array([[len(levels) - 1.0, 0, 0] for levels in self.sample.levels.values()]).reshape(-1, 3),
-            transformed=np.zeros((2, self.size + 1)),
+            transformed=np.zeros((3, self.size + 1)),
             slots=np.zeros(n_slots),
             slopes=np.zeros(n_slots),
             factor=np.zeros(n_entries),
@@ -92,17 +94,30 @@ class Target:
         evaluate(self.terms, work, np.ascontiguousarray(points), values, gradients, pull)
         return values, gradients
 
+    @property
+    def _is_triangular(self) -> bool:
+        """With no arrow, only the scatter within districts counts, and each can have a triangular root of its own."""
+        return self.sample.is_complete and not len(self.layout.arrows.child) + len(self.layout.arrows.latent)
+
     @cached_property
     def _scatter_root(self) -> np.ndarray:
-        """R with R R' the centred scatter; with few rows, the centred rows themselves."""
-        sample, observed = self.sample, self.layout.observed
-        if sample.is_complete and sample.values is not None and sample.n <= len(observed):
-            return ((sample.values - sample.mean) / self.scale[observed]).T
+        """R with R R' the centred scatter, and a row for each observed variable."""
+        sample, layout, observed = self.sample, self.layout, self.layout.observed
         if not sample.is_complete:
             return np.zeros((len(observed), len(observed)))  # each chain completes the data in its own way
-        eigenvalues, vectors = scipy.linalg.eigh(sample.correlation)
-        spread = math.sqrt(sample.n - 1) * sample.sd / self.scale[observed]
-        return spread[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
+        if sample.values is not None and sample.n <= len(observed):
+            root = ((sample.values - sample.mean) / self.scale[observed]).T
+        else:
+            eigenvalues, vectors = np.linalg.eigh(sample.correlation)
+            spread = math.sqrt(sample.n - 1) * sample.sd / self.scale[observed]
+            root = spread[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
+        if not self._is_triangular:
+            return root
+        triangles = np.zeros((len(root), min(root.shape[1], max(map(len, layout.districts)))))
+        for names in layout.districts:
+            rows = [self.specification.graph.index[name] for name in names]
+            triangles[rows, : len(rows)] = np.linalg.qr(root[rows].T, mode="r").T
+        return triangles
 
     def _unit(self, parameter: Parameter) -> float:
         """What a parameter in standard units is multiplied by, to be in the data's."""
@@ -157,7 +172,8 @@ class Target:
         first_sinh, first_positive = n_ordinal + np.searchsorted([self._transform(g[0]) for g in self.groups], [1, 2])
         given = given[layout.first_entry : layout.n_slots]
         bounds = int(first_sinh), int(first_positive)
-        return Coordinates(coordinate, base, weight, given, mean, precision, *bounds, float(not self.maximize))
+        plain = indices([size] * size), indices([size] * size), np.zeros(size)
+        return Coordinates(coordinate, base, weight, given, mean, precision, *plain, *bounds, float(not self.maximize))
 
     def _errors(self) -> Errors:
         """The likelihood's |V|^(-(n - 1)/2), the prior of V, and `factorize`'s Jacobian prod C_ii^(deg + 2) / V_ii.
@@ -168,10 +184,10 @@ class Target:
         specification, layout = self.specification, self.layout
         m = len(layout.order)
         pivot_power, variance_power, power, rate = np.full(m, 1.0 - self.sample.n), *np.zeros((3, m))
-        first, last = indices(np.zeros((2, m)))
+        first, last, widths = *indices(np.zeros((2, m))), layout.triangle_widths
         root = padded(m, max(map(len, layout.districts)))
         if self.maximize == "likelihood":
-            return Errors(pivot_power, variance_power, power, rate, root, first, last)
+            return Errors(pivot_power, variance_power, power, rate, root, widths, first, last)
         leaders = {group[0] for group in self.groups}
         for district, names in zip(self.prior.districts, layout.districts, strict=True):
             rows = slice(layout.row[names[0]], layout.row[names[-1]] + 1)
@@ -193,7 +209,7 @@ class Target:
                     power[i], u[k, k] = nu / 2, math.nan
                     variance_power[i] += 1
             root[rows, : len(names)] = np.linalg.cholesky(np.nan_to_num(u, nan=1.0))
-        return Errors(pivot_power, variance_power, power, rate, root, first, last)
+        return Errors(pivot_power, variance_power, power, rate, root, widths, first, last)
 
     def _means(self) -> Means:
         layout = self.layout
@@ -203,4 +219,10 @@ class Target:
                 self.prior.gaussians[parameter].variance / self.unit[parameter] ** 2
             )
         uncentred = np.array([name in self.uncentred for name in layout.order], dtype=float)
-        return Means(variance, uncentred, self.centre / self.scale, np.zeros(len(layout.pattern.column), dtype=bool))
+        return Means(
+            variance,
+            uncentred,
+            self.centre / self.scale,
+            np.zeros(len(layout.pattern.column), dtype=bool),
+            bool(variance.any()),
+        )

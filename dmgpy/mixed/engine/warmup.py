@@ -11,7 +11,7 @@ from dmgpy.mixed.kernels.rows import padded
 
 MOST_DENSE = 1000
 """Past this many coordinates the metric is diagonal."""
-LEAST_DURATION = 2.2
+LEAST_DURATION = 2.1
 """Past a quarter turn, so that successive draws of a Gaussian are a little anticorrelated."""
 
 
@@ -77,6 +77,9 @@ def slowest_correlation(points: np.ndarray) -> float:
 
 
 def next_duration(duration: float, correlation: float, acceptance: float, most: float) -> float:
-    """A duration that turns the slowest coordinate by about a quarter: its correlation is the cosine of its turn."""
+    """A longer duration, if the slowest coordinate turns by under a quarter: its correlation is its turn's cosine.
+
+    Only halfway there, on a log scale: what is slow through a long tail or a second mode gains less than a Gaussian.
+    """
     turn = math.acos(np.clip(1 - (1 - correlation) / max(acceptance, 0.5), -1, 0.9))
-    return float(np.clip(duration * min(1.5 / turn, 2), LEAST_DURATION, most))
+    return float(np.clip(math.sqrt(LEAST_DURATION * duration * min(1.7 / turn, 2.5)), LEAST_DURATION, most))

@@ -14,32 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
+from dmgpy.mixed.kernels.coordinates import Coordinates, add_slopes, set_slots
 from dmgpy.mixed.kernels.factor import Pattern, factorize, factorize_adjoint, multiply, multiply_adjoint
 from dmgpy.mixed.kernels.gaussian import Arrows, Block, solve_latents, sum_of_squares, weigh, whiten
 from dmgpy.mixed.kernels.rows import dot_rows, set_row
 
 THRESHOLD_VARIANCE = 25.0
-
-
-class Coordinates(NamedTuple):
-    """How a point x sets the model's slots: slot = base + weight * t[coordinate].
-
-    t is x up to `first_sinh`, then sinh(x) up to `first_positive`, then exp(x). The slots are the coefficients, the
-    intercepts' prior means, the inputs of `factorize`, and a location and a scale for each ordinal variable.
-    x has the Gaussian prior (`mean`, `precision`), and `jacobian` is 1 to sample and 0 to maximise.
-    """
-
-    coordinate: np.ndarray
-    base: np.ndarray
-    weight: np.ndarray
-    given: np.ndarray
-    mean: np.ndarray
-    precision: np.ndarray
-    first_sinh: int
-    first_positive: int
-    jacobian: float
 
 
 class Errors(NamedTuple):
@@ -56,17 +38,22 @@ class Errors(NamedTuple):
     power: np.ndarray
     rate: np.ndarray
     root: np.ndarray
+    widths: np.ndarray
     first: np.ndarray
     last: np.ndarray
 
 
 class Means(NamedTuple):
-    """The intercepts' prior variances; 1 where one is in the data's units and 0 where centred; and the centres."""
+    """The intercepts' prior variances; 1 where one is in the data's units and 0 where centred; and the centres.
+
+    Unless `any_free`, the variances are all zero, and the mean's covariance has the factor C / sqrt(n).
+    """
 
     variance: np.ndarray
     uncentred: np.ndarray
     centre: np.ndarray
     none_given: np.ndarray
+    any_free: bool
 
 
 class Terms(NamedTuple):
@@ -109,7 +96,7 @@ COVARIANCE, MEAN_COVARIANCE, MEAN_FACTOR, MEAN_SLOPE = range(4)
 ROW, D_ROW, OFFSET = range(3)
 
 
-@bare_kernel
+@inner_kernel
 def log_density(terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, value: bool, pull: bool) -> float:
     """The log density at x, up to a constant, with its gradient in `gradient`; minus infinity outside the support.
 
@@ -120,7 +107,9 @@ def log_density(terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, v
     slots, slopes, factor, vectors = work.slots, work.slopes, work.factor, work.vectors
     first_entry = len(arrows.child) + len(terms.looped)
     inputs, slope = slots[first_entry:], slopes[first_entry:]
-    total = _set_slots(coordinates, x, work.transformed, slots, slopes, gradient, value)
+    total = set_slots(coordinates, x, work.transformed, slots, gradient, value)
+    for s in range(len(slopes)):
+        slopes[s] = 0.0
     if not factorize(pattern, inputs, coordinates.given, factor, vectors[ROW]):
         return -math.inf
 
@@ -129,7 +118,7 @@ def log_density(terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, v
         work.average.z[terms.ordinal[k], 0] = slots[first_ordinal + 2 * k]
         set_row(scatter.z, terms.ordinal[k], slots[first_ordinal + 2 * k + 1], work.shape, k)
     total += solve_latents(arrows, pattern, slots, factor, vectors[OFFSET][:0], terms.n - 1.0, scatter)
-    weigh(pattern, factor, scatter.white, scatter.weighted, slope)
+    weigh(pattern, factor, scatter.white, scatter.weighted, scatter.widths, slope)
     for e in range(len(arrows.child)):
         slopes[e] = dot_rows(scatter.weighted, arrows.child[e], scatter.z, arrows.parent[e])
     if value:
@@ -148,46 +137,11 @@ def log_density(terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, v
         if power != 0.0:
             slope[last] += power / inputs[last]
             total += power * math.log(inputs[last]) if value else 0.0
-    for s in range(len(slots)):
-        if coordinates.weight[s] != 0.0:
-            k = coordinates.coordinate[s]
-            gradient[k] += coordinates.weight[s] * slopes[s] * work.transformed[1, k]
+    add_slopes(coordinates, work.transformed, slopes, gradient)
     return total if total < math.inf else -math.inf
 
 
-@bare_kernel
-def _set_slots(
-    coordinates: Coordinates,
-    x: np.ndarray,
-    transformed: np.ndarray,
-    slots: np.ndarray,
-    slopes: np.ndarray,
-    gradient: np.ndarray,
-    value: bool,
-) -> float:
-    """Set t, dt/dx and the slots. Start the density and its gradient with the Gaussian prior and log|dt/dx|."""
-    total = 0.0
-    for k in range(len(coordinates.mean)):
-        if k < coordinates.first_sinh:
-            transformed[0, k], transformed[1, k] = x[k], 1.0
-            gradient[k] = (coordinates.mean[k] - x[k]) * coordinates.precision[k]
-            total += 0.5 * gradient[k] * (x[k] - coordinates.mean[k])
-            continue
-        grown = math.exp(x[k])
-        if k < coordinates.first_positive:
-            sinh, cosh = 0.5 * (grown - 1.0 / grown), 0.5 * (grown + 1.0 / grown)
-            transformed[0, k], transformed[1, k], gradient[k] = sinh, cosh, coordinates.jacobian * sinh / cosh
-            total += coordinates.jacobian * math.log(cosh) if value else 0.0
-        else:
-            transformed[0, k], transformed[1, k], gradient[k] = grown, grown, coordinates.jacobian
-            total += coordinates.jacobian * x[k]
-    for s in range(len(slots)):
-        slots[s] = coordinates.base[s] + coordinates.weight[s] * transformed[0, coordinates.coordinate[s]]
-        slopes[s] = 0.0
-    return total
-
-
-@bare_kernel
+@inner_kernel
 def _mean_term(arrows: Arrows, pattern: Pattern, means: Means, n: float, work: Work, pull: bool) -> float:
     """The log density of the data's mean. An uncentred intercept mu is mu - A centre on the centred data."""
     parent, child, _ = arrows
@@ -196,33 +150,38 @@ def _mean_term(arrows: Arrows, pattern: Pattern, means: Means, n: float, work: W
     covariance, factor, slope = entries[MEAN_COVARIANCE], entries[MEAN_FACTOR], entries[MEAN_SLOPE]
     multiply(pattern, work.factor, entries[COVARIANCE], row)
     for e in range(len(factor)):
-        covariance[e], slope[e] = entries[COVARIANCE, e] / n, 0.0
+        covariance[e], slope[e], factor[e] = entries[COVARIANCE, e] / n, 0.0, work.factor[e] / math.sqrt(n)
     for i in range(len(offset)):
         covariance[pattern.start[i + 1] - 1] += means.variance[i]
         offset[i] = slots[len(child) + i] - means.uncentred[i] * means.centre[i]
     for e in range(len(child)):
         offset[child[e]] += means.uncentred[child[e]] * slots[e] * means.centre[parent[e]]
-    if not factorize(pattern, covariance, means.none_given, factor, row):
+    if means.any_free and not factorize(pattern, covariance, means.none_given, factor, row):
         return -math.inf
     total = solve_latents(arrows, pattern, slots, factor, offset, 1.0, block) - 0.5 * sum_of_squares(block.white)
     for i in range(len(offset)):
         total -= math.log(factor[pattern.start[i + 1] - 1])
     if pull:
-        weigh(pattern, factor, block.white, block.weighted, slope)
+        weigh(pattern, factor, block.white, block.weighted, block.widths, slope)
         for i in range(len(offset)):
             slope[pattern.start[i + 1] - 1] -= 1.0 / factor[pattern.start[i + 1] - 1]
             slopes[len(child) + i] = block.weighted[i, 0]
         for e in range(len(child)):
             slopes[e] += dot_rows(block.weighted, child[e], block.z, parent[e])
             slopes[e] += means.uncentred[child[e]] * block.weighted[child[e], 0] * means.centre[parent[e]]
-        factorize_adjoint(pattern, covariance, means.none_given, factor, slope, row, d_row)
-        for e in range(len(slope)):
-            slope[e] /= n
-        multiply_adjoint(pattern, work.factor, slope, slopes[len(child) + len(offset) :], row, d_row)
+        d_factor = slopes[len(child) + len(offset) :]
+        if means.any_free:
+            factorize_adjoint(pattern, covariance, means.none_given, factor, slope, row, d_row)
+            for e in range(len(slope)):
+                slope[e] /= n
+            multiply_adjoint(pattern, work.factor, slope, d_factor, row, d_row)
+        else:
+            for e in range(len(slope)):
+                d_factor[e] += slope[e] / math.sqrt(n)
     return total
 
 
-@bare_kernel
+@inner_kernel
 def _error_term(
     pattern: Pattern,
     errors: Errors,
@@ -237,8 +196,8 @@ def _error_term(
     A term -power log(Omega_ii / 2 + rate) has the gradient of -u Omega_ii / 2 at u = power / (Omega_ii / 2 + rate).
     """
     for i in range(len(white)):
-        set_row(white, i, 1.0, errors.root, i)
-    whiten(pattern, factor, white)
+        set_row(white[:, : errors.widths[i]], i, 1.0, errors.root, i)
+    whiten(pattern, factor, white, errors.widths)
     total = 0.0
     for j in range(len(white)):
         last = pattern.start[j + 1] - 1
@@ -252,11 +211,11 @@ def _error_term(
             for i in range(j, errors.last[j]):
                 white[i, own] *= root_u
             total += errors.power[j] * (1.0 - errors.rate[j] / half - math.log(half)) if value else 0.0
-    weigh(pattern, factor, white, weighted, slope)
+    weigh(pattern, factor, white, weighted, errors.widths, slope)
     return total - 0.5 * sum_of_squares(white) if value else 0.0
 
 
-@bare_kernel
+@inner_kernel
 def _ordinal_term(arrows: Arrows, ordinal: np.ndarray, n: float, work: Work, pull: bool) -> float:
     """The thresholds' prior, the Jacobian scale^(n - 2 + thresholds), and the gradient in locations and scales."""
     slots, slopes, scatter, average = work.slots, work.slopes, work.scatter, work.average
@@ -278,7 +237,7 @@ def _ordinal_term(arrows: Arrows, ordinal: np.ndarray, n: float, work: Work, pul
     return total
 
 
-@bare_kernel
+@inner_kernel
 def _loop_term(
     arrows: Arrows,
     looped: np.ndarray,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import inner_kernel
 from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.rows import add_row, dot_rows, padded, set_row
 
@@ -26,7 +26,8 @@ class Block(NamedTuple):
     """`n_columns` data vectors, as columns, and then a column for each latent; with room to work on them.
 
     With m variables, `z` has the data in the observed variables' rows. Row m + k is the unit vector of latent k's
-    column, and the last row is that of column 0. `inner` has a row for each latent.
+    column, and the last row is that of column 0. `inner` has a row for each latent. Rows are worked on as far
+    as their `widths`, which fall short where the data is triangular and no arrow mixes the rows.
     """
 
     n_columns: int
@@ -34,43 +35,48 @@ class Block(NamedTuple):
     white: np.ndarray
     weighted: np.ndarray
     inner: np.ndarray
+    widths: np.ndarray
 
 
 def new_block(n_variables: int, n_latents: int, n_columns: int) -> Block:
     heights = n_variables + n_latents + 1, n_variables, n_variables, n_latents
-    block = Block(n_columns, *(padded(height, n_columns + n_latents) for height in heights))
+    z, white, weighted, inner = (padded(height, n_columns + n_latents) for height in heights)
+    block = Block(n_columns, z, white, weighted, inner, np.full(n_variables, z.shape[1], dtype=np.uint32))
     block.z[n_variables:-1, n_columns : n_columns + n_latents] = np.eye(n_latents)
     block.z[-1, 0] = 1.0
     return block
 
 
-@bare_kernel
-def whiten(pattern: Pattern, factor: np.ndarray, white: np.ndarray) -> None:
+@inner_kernel
+def whiten(pattern: Pattern, factor: np.ndarray, white: np.ndarray, widths: np.ndarray) -> None:
     """Overwrite E with W = C^-1 E."""
     start, column = pattern
     for i in range(len(start) - 1):
-        last = start[i + 1] - 1
+        last, part = start[i + 1] - 1, white[:, : widths[i]]
         for e in range(start[i], last):
-            add_row(white, i, -factor[e], white, column[e])
-        set_row(white, i, 1.0 / factor[last], white, i)
+            add_row(part, i, -factor[e], white, column[e])
+        set_row(part, i, 1.0 / factor[last], white, i)
 
 
-@bare_kernel
-def weigh(pattern: Pattern, factor: np.ndarray, white: np.ndarray, weighted: np.ndarray, slope: np.ndarray) -> None:
+@inner_kernel
+def weigh(
+    pattern: Pattern, factor: np.ndarray, white: np.ndarray, weighted: np.ndarray, widths: np.ndarray, slope: np.ndarray
+) -> None:
     """Fill `weighted` with G = C'^-1 W = V^-1 E, and add to `slope` the gradient of -|W|^2 / 2 in C, which is G W'."""
     start, column = pattern
     for i in range(len(start) - 1):
-        set_row(weighted, i, 1.0, white, i)
+        set_row(weighted[:, : widths[i]], i, 1.0, white, i)
     for i in range(len(start) - 2, -1, -1):
-        last = start[i + 1] - 1
-        set_row(weighted, i, 1.0 / factor[last], weighted, i)
-        slope[last] += dot_rows(weighted, i, white, i)
+        last, part = start[i + 1] - 1, weighted[:, : widths[i]]
+        set_row(part, i, 1.0 / factor[last], weighted, i)
+        slope[last] += dot_rows(part, i, white, i)
         for e in range(start[i], last):
-            slope[e] += dot_rows(weighted, i, white, column[e])
-            add_row(weighted, column[e], -factor[e], weighted, i)
+            part = weighted[:, : widths[column[e]]]
+            slope[e] += dot_rows(part, i, white, column[e])
+            add_row(part, column[e], -factor[e], weighted, i)
 
 
-@bare_kernel
+@inner_kernel
 def solve_latents(
     arrows: Arrows,
     pattern: Pattern,
@@ -89,19 +95,19 @@ def solve_latents(
     Returns count (q - log|K|) / 2. Less |W|^2 / 2 and count log|C / det(I - B)|, that is the log-likelihood.
     """
     parent, child, latent = arrows
-    first, z, white, _, inner = block
+    first, z, white, _, inner, widths = block
     m, q = len(white), len(latent)
     for k in range(q):
         set_row(z, latent[k], 1.0, z, m + k)
     log_root = 0.0
     for solved in range(2):
         for i in range(m):
-            set_row(white, i, 1.0, z, i)
+            set_row(white[:, : widths[i]], i, 1.0, z, i)
         for i in range(len(offset)):
             add_row(white, i, -offset[i], z, m + q)
         for e in range(len(child)):
             add_row(white, child[e], -coefficients[e], z, parent[e])
-        whiten(pattern, factor, white)
+        whiten(pattern, factor, white, widths)
         if solved or q == 0:
             break
         for k in range(q):  # row k of H'W, then of its product with K's inverse root, by elimination
@@ -125,7 +131,7 @@ def solve_latents(
     return count * (0.5 * q - log_root)
 
 
-@bare_kernel
+@inner_kernel
 def sum_of_squares(white: np.ndarray) -> float:
     total = 0.0
     for i in range(len(white)):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import inner_kernel
 from dmgpy.mixed.kernels.density import Terms, Work, log_density
 from dmgpy.mixed.kernels.rows import add_row, dot_rows, set_row
 
@@ -33,7 +33,7 @@ class Flow(NamedTuple):
     numbers: np.ndarray
 
 
-@bare_kernel
+@inner_kernel
 def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -> None:
     """One step of the chain, after which `work` holds the values at its point.
 
@@ -98,7 +98,7 @@ def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -
         step = 1
 
 
-@bare_kernel
+@inner_kernel
 def _unwhiten(root: np.ndarray, state: np.ndarray, size: int) -> None:
     set_row(state, NEW_POINT, 1.0, state, CENTRE)
     for k in range(size):
@@ -108,7 +108,7 @@ def _unwhiten(root: np.ndarray, state: np.ndarray, size: int) -> None:
             add_row(state, NEW_POINT, state[NEW_POSITION, k], root, k)
 
 
-@bare_kernel
+@inner_kernel
 def _multiply(matrix: np.ndarray, state: np.ndarray, source: int, result: int, size: int) -> None:
     for k in range(size):
         state[result, k] = matrix[0, k] * state[source, k] if len(matrix) == 1 else dot_rows(matrix, k, state, source)

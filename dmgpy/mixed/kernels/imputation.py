@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import bare_kernel, inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
 from dmgpy.mixed.kernels.density import Terms, Work
 from dmgpy.mixed.kernels.gaussian import Block, solve_latents
@@ -50,7 +50,7 @@ class Table(NamedTuple):
     scatter: np.ndarray
 
 
-@bare_kernel
+@inner_kernel
 def impute(terms: Terms, work: Work, table: Table, intercepts: np.ndarray, rng: np.random.Generator) -> None:
     """Redraw the table's unknown cells. A row y then has the density exp(-y' precision y / 2)."""
     white, precision = table.unit.white, table.precision
@@ -65,7 +65,7 @@ def impute(terms: Terms, work: Work, table: Table, intercepts: np.ndarray, rng: 
         update_ordinal(table.ordinal, k, table.values, precision, rng)
 
 
-@bare_kernel
+@inner_kernel
 def _fill_gaps(gaps: Gaps, values: np.ndarray, precision: np.ndarray, rng: np.random.Generator) -> None:
     """A row's missing cells h have the precision P[h, h] = G G', so they move by G'^-1 (xi - G^-1 P[h, :] y)."""
     chol, vector = gaps.chol, gaps.vector

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import inner_kernel
 from dmgpy.mixed.kernels.density import D_ROW, MEAN_FACTOR, MEAN_SLOPE, OFFSET, Terms, Work
 from dmgpy.mixed.kernels.gaussian import solve_latents, weigh
 
 
-@bare_kernel
+@inner_kernel
 def draw_intercepts(terms: Terms, work: Work, rng: np.random.Generator, intercepts: np.ndarray) -> None:
     """Draw the intercepts of the centred variables, at the point whose density `work` was last used to evaluate.
 
@@ -25,7 +25,7 @@ def draw_intercepts(terms: Terms, work: Work, rng: np.random.Generator, intercep
         for e in range(start[i], start[i + 1]):
             offset[i] += factor[e] * xi[column[e]] / root_n
     solve_latents(arrows, terms.pattern, work.slots, work.entries[MEAN_FACTOR], offset, 1.0, block)
-    weigh(terms.pattern, work.entries[MEAN_FACTOR], block.white, block.weighted, work.entries[MEAN_SLOPE])
+    weigh(terms.pattern, work.entries[MEAN_FACTOR], block.white, block.weighted, block.widths, work.entries[MEAN_SLOPE])
     for i in range(len(offset)):
         for e in range(start[i], start[i + 1]):
             xi[column[e]] += factor[e] * block.weighted[i, 0] / root_n

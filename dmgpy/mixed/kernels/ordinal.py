@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import bare_kernel, inner_kernel
 from dmgpy.mixed.kernels.density import THRESHOLD_VARIANCE
 from dmgpy.mixed.kernels.rows import dot_rows
 
@@ -29,7 +29,7 @@ class Ordinal(NamedTuple):
 LOW, HIGH, COUNT, SHARE, SQUARE, RESIDUAL, PRODUCT, SHIFT = range(8)
 
 
-@bare_kernel
+@inner_kernel
 def rescale(ordinal: Ordinal, values: np.ndarray, point: np.ndarray) -> None:
     """Carry the underlying values and the thresholds to the locations and scales of `point`."""
     for k in range(len(ordinal.column)):
@@ -43,7 +43,7 @@ def rescale(ordinal: Ordinal, values: np.ndarray, point: np.ndarray) -> None:
             ordinal.thresholds[t] = shift + ratio * ordinal.thresholds[t]
 
 
-@bare_kernel
+@inner_kernel
 def update_ordinal(
     ordinal: Ordinal, k: int, values: np.ndarray, precision: np.ndarray, rng: np.random.Generator
 ) -> None:
@@ -98,7 +98,7 @@ def update_ordinal(
         thresholds[t] += sums[SHIFT, t]
 
 
-@bare_kernel
+@inner_kernel
 def _log_density_of_shift(sums: np.ndarray, t: int, top: int, variance: float) -> float:
     """The terms that involve threshold t: its prior, and its two levels' likelihoods and Jacobians."""
     total = -0.5 * (sums[HIGH, t] + sums[SHIFT, t]) ** 2 / THRESHOLD_VARIANCE

@@ -4,7 +4,8 @@ The density is a few hundred such operations on rows of ten to fifty numbers, wh
 LLVM vectorises by itself: its set-up would take most of the time. Rows are padded, so no loop has a remainder.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba.extending
@@ -28,13 +29,15 @@ def padded(n_rows: int, n_columns: int) -> np.ndarray:
 
 
 def _row_operation(result: types.Type, emit: Callable[..., Any], scaled: bool) -> Callable[..., tuple]:
-    """The typing and code of an operation on row i of y and row j of x, both of one width."""
+    """The typing and code of an operation on row i of y and row j of x, over the width of y."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         def row(position: int) -> tuple[ir.Value, ir.Value]:
             array = context.make_array(signature.args[position])(context, builder, arguments[position])
-            width = builder.extract_value(array.shape, 1)
-            first = builder.gep(array.data, [builder.mul(arguments[position + 1], width)])
+            width, stride = builder.extract_value(array.shape, 1), builder.extract_value(array.strides, 0)
+            first = builder.gep(
+                array.data, [builder.mul(arguments[position + 1], builder.ashr(stride, stride.type(3)))]
+            )
             return builder.bitcast(first, _VECTOR.as_pointer()), builder.udiv(width, width.type(LANES))
 
         (y, n_vectors), (x, _) = row(0), row(3 if scaled else 2)
@@ -52,26 +55,45 @@ def _broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
     return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
+@contextmanager
+def _loop(builder: ir.IRBuilder, count: ir.Value) -> Iterator[ir.Value]:
+    """for k in range(count), with count at least 1. It is not to be unrolled, as it seldom runs more than twice."""
+    before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    k = builder.phi(count.type)
+    yield k
+    following = builder.add(k, count.type(1))
+    k.add_incoming(count.type(0), before)
+    k.add_incoming(following, body)
+    hints = builder.module.add_metadata(
+        [builder.module.add_metadata(["llvm.loop.unroll.disable"]), body.name + builder.function.name]
+    )
+    hints.operands = (hints, hints.operands[0])  # LLVM wants a loop's hints to begin with themselves
+    builder.cbranch(builder.icmp_unsigned("<", following, count), body, after).set_metadata("llvm.loop", hints)
+    builder.position_at_end(after)
+
+
 def _load(builder: ir.IRBuilder, row: ir.Value, index: ir.Value) -> ir.Value:
     return builder.load(builder.gep(row, [index]), align=8)
 
 
 def _emit_set(builder: ir.IRBuilder, y: ir.Value, x: ir.Value, n_vectors: ir.Value, a: ir.Value) -> None:
-    with cgutils.for_range(builder, n_vectors) as loop:
-        builder.store(builder.fmul(a, _load(builder, x, loop.index)), builder.gep(y, [loop.index]), align=8)
+    with _loop(builder, n_vectors) as k:
+        builder.store(builder.fmul(a, _load(builder, x, k)), builder.gep(y, [k]), align=8)
 
 
 def _emit_add(builder: ir.IRBuilder, y: ir.Value, x: ir.Value, n_vectors: ir.Value, a: ir.Value) -> None:
-    with cgutils.for_range(builder, n_vectors) as loop:
-        product = builder.fmul(a, _load(builder, x, loop.index), flags=_FLAGS)
-        total = builder.fadd(_load(builder, y, loop.index), product, flags=_FLAGS)
-        builder.store(total, builder.gep(y, [loop.index]), align=8)
+    with _loop(builder, n_vectors) as k:
+        product = builder.fmul(a, _load(builder, x, k), flags=_FLAGS)
+        total = builder.fadd(_load(builder, y, k), product, flags=_FLAGS)
+        builder.store(total, builder.gep(y, [k]), align=8)
 
 
 def _emit_dot(builder: ir.IRBuilder, y: ir.Value, x: ir.Value, n_vectors: ir.Value, _: None) -> ir.Value:
     total = cgutils.alloca_once_value(builder, _VECTOR(None))
-    with cgutils.for_range(builder, n_vectors) as loop:
-        product = builder.fmul(_load(builder, y, loop.index), _load(builder, x, loop.index), flags=_FLAGS)
+    with _loop(builder, n_vectors) as k:
+        product = builder.fmul(_load(builder, y, k), _load(builder, x, k), flags=_FLAGS)
         builder.store(builder.fadd(builder.load(total), product, flags=_FLAGS), total)
     signature = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), _VECTOR])
     add_lanes = cgutils.get_or_insert_function(builder.module, signature, f"llvm.vector.reduce.fadd.v{LANES}f64")

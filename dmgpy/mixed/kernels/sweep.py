@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import outer_kernel
+from dmgpy.mixed.kernels.coordinates import hold_values
 from dmgpy.mixed.kernels.density import COVARIANCE, Terms, Work, log_density
 from dmgpy.mixed.kernels.hamiltonian import FORCE, LOG_DENSITY, POINT, POSITION, Flow, transition
 from dmgpy.mixed.kernels.imputation import Table, impute, reduce_table
@@ -11,7 +12,7 @@ from dmgpy.mixed.kernels.ordinal import rescale
 from dmgpy.mixed.kernels.rows import set_row
 
 
-@bare_kernel
+@outer_kernel
 def sweep(
     terms: Terms,
     work: Work,
@@ -33,8 +34,7 @@ def sweep(
         record, kept = records[row], (number + 1) % step == 0
         intercepts = record[n_edges : n_edges + n_variables]
         transition(terms, work, flow, rng)
-        if table is not None or kept:
-            draw_intercepts(terms, work, rng, intercepts)
+        draw_intercepts(terms, work, rng, intercepts)
         if kept:
             for e in range(n_edges):
                 record[e] = work.slots[e]
@@ -50,10 +50,11 @@ def sweep(
                 record[len(record) - len(thresholds) + t] = thresholds[t]
             impute(terms, work, table, intercepts, rng)
             reduce_table(table, work, point)
+            hold_values(terms.coordinates, work.transformed, point)
             flow.numbers[LOG_DENSITY] = np.nan
 
 
-@bare_kernel
+@outer_kernel
 def evaluate(
     terms: Terms, work: Work, points: np.ndarray, values: np.ndarray, gradients: np.ndarray, pull: bool
 ) -> None:

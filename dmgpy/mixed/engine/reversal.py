@@ -1,0 +1,43 @@
+"""A move between the two modes of a latent whose marker is too weak to fix its sign.
+
+Reversing the latent negates every coordinate with one end in it, and changes only the marker's fit. The metric is
+reversed with it, so the chain is tuned to either mode. The map is its own inverse and keeps volume.
+"""
+
+import math
+
+import numpy as np
+
+from dmgpy.mixed.engine.target import Target
+from dmgpy.mixed.kernels.density import Work
+from dmgpy.mixed.kernels.hamiltonian import CENTRE, LOG_DENSITY, POINT, Flow
+
+WITHIN_REACH = 12.0
+"""In nats. A reversal that loses more at each of a few typical points is not tried."""
+
+
+def reversals(target: Target, work: Work, points: np.ndarray) -> list[np.ndarray]:
+    """The signs that reverse each latent worth trying, judged at `points` of the posterior."""
+    specification, found = target.specification, []
+    heights = target.evaluate(work, points)[0]
+    for name in specification.markers:
+        signs = np.ones(target.size)
+        ends = [(first.source == name) != (first.target == name) for first, *_ in target.groups]
+        signs[len(specification.ordinal) + np.flatnonzero(ends)] = -1
+        turned = any(loading.value is None for loading in specification.loadings(name))
+        if turned and (target.evaluate(work, points * signs)[0] > heights - WITHIN_REACH).any():
+            found.append(signs)
+    return found
+
+
+def try_reversal(
+    target: Target, work: Work, flow: Flow, candidates: list[np.ndarray], rng: np.random.Generator
+) -> None:
+    signs = candidates[rng.integers(len(candidates))]
+    point = flow.state[POINT, : target.size]
+    (here, there), _ = target.evaluate(work, np.array([point, point * signs]))
+    # Barker's rule: with even modes, Metropolis's would swing between them in lockstep, which thinning could hide.
+    if there - here > rng.logistic():
+        for rows in (flow.root, flow.inverse, flow.state[POINT : POINT + 1], flow.state[CENTRE : CENTRE + 1]):
+            rows[:, : target.size] *= signs
+        flow.numbers[LOG_DENSITY] = math.nan

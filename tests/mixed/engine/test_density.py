@@ -1,0 +1,95 @@
+"""The compiled density against its dense twin, and its gradient against differences."""
+
+import numpy as np
+import pytest
+
+from dmgpy import Model
+from dmgpy.mixed.engine import start
+from dmgpy.mixed.engine.sampler import MixedSampler
+from dmgpy.mixed.engine.straighten import straightened
+from dmgpy.mixed.engine.target import Target
+from dmgpy.mixed.kernels.density import COVARIANCE
+from dmgpy.mixed.problem import pose
+from tests.mixed import twins
+
+FACTORS = "F -> a\nF -> b\nF -> c\nG -> d\nG -> e\nG -> f\n"
+SQUARE = "a <-> b\nb <-> d\nd <-> e\ne <-> a\n"
+MODELS = {
+    "regression": ("a -> c\nb -> c\nc -> d\na <-> b", ""),
+    "latents and a 4-cycle": (FACTORS + SQUARE + "F -> G", ""),
+    "a latent joined to a column": (FACTORS + "F <-> G\nG <-> a", "_INT -> F 1 2\nc <-> c 3"),
+    "stated": (FACTORS + SQUARE + "F -> G", "df 3\na <-> d 0.3\na <-> a 2\nF -> a 2 1 true\n_INT -> b 1 1 true"),
+    "per district": (FACTORS + "F <-> G", "df 0.5 per-district\nF -> b 1 3\nF <-> F 2 true"),
+    "a 6-cycle": ("a <-> b\nb <-> c\nc <-> d\nd <-> e\ne <-> f\nf <-> a", ""),
+    "known means": ("a -> b\nb <-> c", "_INT -> a 1 1 true\n_INT -> b 0 1 true\n_INT -> c -2 1 true"),
+    "feedback": ("cyclic\na -> c\nb -> d\nc -> d\nd -> e\ne -> c\nc <-> d", ""),
+    "labels": (FACTORS + "F -> b = l\nG -> e = l\na <-> a = v\nd <-> d = v\n_INT -> b = m\n_INT -> e = m\na <-> c", ""),
+    "tied covariances": (SQUARE + "a <-> b = s\nd <-> e = s\nb <-> d = 0.2\nb <-> b = 3", ""),
+    "fixed variances": (FACTORS + "F <-> G\nF <-> F = 1\nG <-> G = 2", ""),
+    "growth": (
+        "\n".join(f"I -> {y} = 1\nS -> {y} = {t}\n_INT -> {y} = 0" for t, y in enumerate("abcd"))
+        + "\n_INT -> I\n_INT -> S\nI <-> S",
+        "",
+    ),
+}
+
+
+def natural(target, work, point):
+    """The parameters at a point, in the data's units."""
+    target.evaluate(work, point[None])
+    slots = np.concatenate([work.slots[: target.layout.first_entry], work.entries[COVARIANCE]])
+    return np.array([slots[target.layout.slot[p]] * target.unit[p] for p in target.specification.parameters])
+
+
+def differences(function, point):
+    steps = 1e-6 * np.eye(len(point))
+    return np.array([(function(point + step) - function(point - step)) / 2e-6 for step in steps])
+
+
+def points(target, work, count):
+    rng = np.random.default_rng(1)
+    return [start.scatter(target, work, start.rough_estimate(target), 1.0, rng) for _ in range(count)]
+
+
+@pytest.mark.parametrize(("n", "coordinates"), [(4, lambda target: target), (15, straightened)])
+@pytest.mark.parametrize("name", MODELS)
+def test_density_equals_its_twin_but_for_a_constant(name, n, coordinates):
+    problem = pose(Model(*MODELS[name]), twins.noise("abcdef", n))
+    target = coordinates(Target(problem))
+    work, free = target.new_work(), [problem.specification.parameters.index(group[0]) for group in target.groups]
+    gaps = []
+    for point in points(target, work, 3):
+        jacobian = differences(lambda x: natural(target, work, x)[free], point)
+        twin = twins.log_posterior(problem, natural(target, work, point)) + np.linalg.slogdet(jacobian)[1]
+        gaps.append(target.evaluate(work, point[None])[0][0] - twin)
+    assert np.ptp(gaps) < 1e-6
+
+
+@pytest.mark.parametrize("maximize", [None, "posterior", "likelihood"])
+@pytest.mark.parametrize("name", MODELS)
+def test_gradient_equals_differences(name, maximize):
+    target = Target(pose(Model(*MODELS[name]), twins.noise("abcdef", 15)), maximize)
+    target = target if maximize else straightened(target)
+    work = target.new_work()
+    (point,) = points(target, work, 1)
+    expected = differences(lambda x: target.evaluate(work, x[None])[0][0], point)
+    np.testing.assert_allclose(target.evaluate(work, point[None])[1][0], expected, rtol=1e-5, atol=1e-5)
+
+
+def test_gradient_in_ordinal_locations_and_scales():
+    frame = twins.noise("abcdef", 30)
+    frame[["b", "c"]] = (frame[["b", "c"]] > frame[["b", "c"]].mean()) * 1 + (frame[["b", "c"]] > 1.5)
+    sampler = MixedSampler(pose(Model(FACTORS + "ordinal b c\nb -> c\nc -> f\nb <-> d"), frame))
+    target, state = sampler.target, sampler.state_at(start.rough_estimate(sampler.target))
+    point = state.metric.centre + 0.1
+    expected = differences(lambda x: target.evaluate(state.work, x[None])[0][0], point)
+    np.testing.assert_allclose(target.evaluate(state.work, point[None])[1][0], expected, rtol=1e-5, atol=1e-5)
+
+
+def test_a_point_out_of_range_leaves_no_trace():
+    target = Target(pose(Model(*MODELS["latents and a 4-cycle"]), twins.noise("abcdef", 15)))
+    work = target.new_work()
+    (point,) = points(target, work, 1)
+    values, gradients = target.evaluate(work, np.array([point, point * 1e3, point * np.nan, -point * 1e200, point]))
+    assert values[0] == values[-1] > values[1:-1].max()
+    assert (gradients[0] == gradients[-1]).all()
