@@ -13,8 +13,8 @@ from dmgpy.mixed.problem import Problem
 
 
 def log_prior(problem: Problem, values: np.ndarray, districts: Iterable[District]) -> np.ndarray:
-    """The log density of the coefficients, intercepts, thresholds and these districts' errors, up to a constant, against
-    a measure under which posterior means follow the data.
+    """The log density of the coefficients, intercepts, thresholds and these districts' errors, up to a constant,
+    against a measure under which posterior means follow the data.
 
     That measure is flat in the coefficients, and dV prod D_i^-deg_i in the errors, where D_i is the variance of i given
     the vertices of lower degree. On a complete graph it gives E[V] = scatter / (n - 4). Against dV itself, which

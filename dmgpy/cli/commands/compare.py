@@ -1,0 +1,176 @@
+"""`dmgpy compare`: models of the same data, side by side."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dmgpy.cli import options, screen
+from dmgpy.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from dmgpy.cli.candidates import Candidate
+    from dmgpy.mixed.evidence.comparison import Comparison
+    from dmgpy.mixed.posterior import Posterior
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(compare)
+
+
+def compare(
+    domains: Annotated[list[Path], typer.Argument(metavar="DOMAIN...", help="Paths without their extensions.")],
+    data: options.Data = None,
+    n: options.Rows = None,
+    graphs: Annotated[
+        list[Path] | None, typer.Option("--graph", metavar="FILE", help="A model of the one DOMAIN's data; repeat it.")
+    ] = None,
+    priors: options.Priors = None,
+    ignore: options.Ignore = None,
+    ordinal: options.Ordinal = None,
+    std_lv: options.StdLv = False,
+    ess: options.Ess = 1000,
+    seed: options.Seed = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+    verbose: options.Verbose = 0,
+) -> None:
+    """Compare models by Bayes factors and cross-validation.
+
+    Reads each model's finished run back, and samples those that have none. The models must have the same rows and
+    columns. Writes DOMAIN.compare.json, for the first DOMAIN.
+    """
+    from dmgpy.cli.candidates import find_candidate
+    from dmgpy.cli.estimates import facts
+    from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
+    from dmgpy.files.runs import ModelOptions
+    from dmgpy.mixed.evidence import comparison
+    from dmgpy.sampling.chains import RunLength, choose_seed
+
+    if graphs and len(domains) > 1:
+        raise InputError("--graph is given with several domains", "Give one domain and its graphs, or only domains")
+    RunLength(ess=ess)
+    given = ModelOptions(ignore, ordinal, std_lv)
+    candidates = [find_candidate(own, data, graph, priors, n, given) for own in domains for graph in graphs or [None]]
+    names = [str(own.files.prefix) for own in candidates]
+    names = [
+        str(own.files.graph_path) if names.count(name) > 1 else name
+        for own, name in zip(candidates, names, strict=True)
+    ]
+    comparison.align(names, [own.problem for own in candidates])
+    check_writable(prefix := out or candidates[0].files.stem)
+
+    seed = None if seed is None else choose_seed(seed)
+    posteriors = list(_posteriors(names, candidates, ess, seed, jobs, scheduler, quiet, verbose))
+    with screen.progress_bar(quiet) as show:
+        show("comparing", 0, 1)
+        result = comparison.compare(posteriors, names=names, seed=seed, jobs=jobs, scheduler=scheduler)
+    warnings = [f"{name}: {text}" for name, own in zip(names, candidates, strict=True) for text in own.problem.warnings]
+    specification, sample = candidates[0].problem.specification, candidates[0].problem.sample
+    models = [
+        {"domain": name, **row, "reasons": reasons, "prior": own.problem.prior.description, "seed": posterior.run.seed}
+        for name, row, reasons, own, posterior in zip(
+            names, result.table.to_dict("records"), result.reasons, candidates, posteriors, strict=True
+        )
+    ]
+    summary = {"command": "compare", "n": sample.n, "variables": specification.observed, "reference": result.reference}
+    summary |= {"models": models, "warnings": [*warnings, *result.warnings]}
+    write_json(path := with_suffix(prefix, ".compare.json"), summary)
+
+    described = list(dict.fromkeys(own.problem.prior.description for own in candidates))
+    each = "; ".join(f"{model['domain']}: {model['prior']}" for model in models)
+    lines = {"Rows": f"{sample.n:,}", "Columns": listing(specification.observed, 100)}
+    lines |= {"Skipped": listing(specification.skipped, 100), "Prior": each if len(described) > 1 else described[0]}
+    print(to_json(summary) if json else "\n\n".join([facts(lines), *_describe(result)]))
+    screen.warn([*warnings, *result.warnings])
+    if not quiet:
+        screen.note(f"Wrote {path}.")
+    if any(
+        own.posterior is None and posterior.run.warnings for own, posterior in zip(candidates, posteriors, strict=True)
+    ):
+        raise typer.Exit(3)
+
+
+def _posteriors(
+    names: Sequence[str],
+    candidates: Sequence["Candidate"],
+    ess: float,
+    seed: int | None,
+    jobs: int | None,
+    scheduler: str | None,
+    quiet: bool,
+    verbose: int,
+) -> Iterator["Posterior"]:
+    """Sample what has no run, and save it as `gibbs` would."""
+    from dmgpy.cli.interruption import keeping_partial
+    from dmgpy.files import runs
+    from dmgpy.files.output import check_writable
+    from dmgpy.mixed.posterior import sample_posterior
+    from dmgpy.sampling.chains import RunLength
+
+    taken = {own.files.prefix.resolve() for own in candidates if own.posterior}
+    for name, own in zip(names, candidates, strict=True):
+        if own.posterior:
+            yield own.posterior
+            continue
+        prefix = own.files.prefix
+        if saving := own.may_save and prefix.resolve() not in taken:
+            taken.add(prefix.resolve())
+            check_writable(prefix)
+        screen.note(f"Sampling {name}: {own.why}.")
+        with keeping_partial(prefix, own.problem.columns.values()), screen.chain_progress(quiet, verbose) as report:
+            posterior = sample_posterior(own.problem, RunLength(ess=ess), seed, jobs, scheduler, report)
+        if saving:
+            _, backup = runs.save_posterior(
+                own.files, own.inputs, own.options, posterior, runs.run_summary(posterior, 0.95)
+            )
+            if backup:
+                screen.note(f"The earlier log, which dmgpy did not write, is now {backup}.")
+        yield posterior
+
+
+def _describe(result: "Comparison") -> Iterator[str]:
+    rows = list(zip(result.table.index, result.table.to_dict("records"), strict=True))
+
+    def cell(row: dict, key: str, error: str, digits: int = 2) -> str:
+        if math.isnan(row[key]):
+            return "none"
+        return f"{row[key]:.{digits}f}" + f" ({row[error]:.{digits}f})" * (row[error] > 0)
+
+    if result.reference is not None:
+        factors = [f"log_bayes_factor{suffix}" for suffix in ("", "_weaker", "_stronger")]
+        header = ["", "log marginal likelihood", "log Bayes factor", "weaker prior", "stronger prior", "probability"]
+        lines = (
+            [
+                name,
+                cell(row, "log_marginal_likelihood", "standard_error", 3),
+                *(cell(row, key, f"{key}_mcse") for key in factors),
+                cell(row, "probability", "probability_mcse", 3),
+            ]
+            for name, row in rows
+        )
+        yield f"Evidence against {result.reference}, with Monte Carlo errors in brackets\n" + screen.table(
+            header, lines
+        )
+    if result.table["elpd_loo"].notna().any():
+        header = ["", "elpd LOO", "MC error", "difference", "parameters", "elpd WAIC", "MC error"]
+        lines = (
+            [
+                name,
+                cell(row, "elpd_loo", "elpd_loo_se"),
+                screen.figure(round(row["elpd_loo_mcse"], 2)),
+                cell(row, "elpd_diff", "elpd_diff_se"),
+                screen.figure(round(row["p_loo"], 1)),
+                cell(row, "elpd_waic", "elpd_waic_se"),
+                screen.figure(round(row["elpd_waic_mcse"], 2)),
+            ]
+            for name, row in rows
+        )
+        yield "Prediction of rows left out, with standard errors over rows in brackets\n" + screen.table(header, lines)
+    if result.notes:
+        yield "\n".join(result.notes)

@@ -1,0 +1,96 @@
+"""`dmgpy prior`: what a prior expects of the data, and how much of a finished run it decided."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dmgpy.cli import options, screen
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(prior)
+
+
+def prior(
+    domain: options.Domain,
+    draws: Annotated[int, typer.Option("--draws", metavar="N", help="Draws to take from the prior.")] = 4000,
+    data: options.Data = None,
+    n: options.Rows = None,
+    graph: options.Graph = None,
+    priors: options.Priors = None,
+    ignore: options.Ignore = None,
+    ordinal: options.Ordinal = None,
+    std_lv: options.StdLv = False,
+    level: options.Level = 0.95,
+    seed: options.Seed = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Check a prior against the data.
+
+    Draws from the prior, and writes the parameters to DOMAIN.prior.mcmc and a simulated row for each draw to
+    DOMAIN.prior.csv. After `dmgpy gibbs`, also shows how far the prior moved each estimate.
+    """
+    from dmgpy.cli.candidates import find_candidate
+    from dmgpy.cli.estimates import describe_problem, facts
+    from dmgpy.files.mcmc import write_mcmc
+    from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
+    from dmgpy.files.runs import ModelOptions
+    from dmgpy.mixed.evidence.sensitivity import conflict_warnings, sensitivity
+    from dmgpy.mixed.evidence.simulation import sample_prior
+    from dmgpy.sampling.diagnostics import check_level
+
+    check_level(level)
+    found = find_candidate(domain, data, graph, priors, n, ModelOptions(ignore, ordinal, std_lv))
+    problem, posterior = found.problem, found.posterior
+    check_writable(prefix := with_suffix(out or found.files.prefix, ".prior"))
+    with screen.progress_bar(quiet):
+        predictive = sample_prior(problem, draws, seed, jobs, scheduler)
+    write_mcmc(log := with_suffix(prefix, ".mcmc"), list(problem.columns.values()), [predictive.values])
+    write_csv(rows := with_suffix(prefix, ".csv"), predictive.rows)
+
+    expected, scaling = predictive.summary(level), posterior and sensitivity(posterior)
+    warnings = [*problem.warnings, *predictive.warnings]
+    if posterior:
+        warnings += [*conflict_warnings(problem, posterior.run.draws), *posterior.run.warnings]
+    if json:
+        summary = {"command": "prior", "prior": problem.prior.description, "seed": predictive.seed, "level": level}
+        summary["predictive"] = expected.reset_index().to_dict("records")
+        summary["sensitivity"] = None if scaling is None else scaling.to_dict("index")
+        print(to_json(summary | {"draws": draws, "warnings": warnings}))
+    else:
+        lines = describe_problem(problem) | {"Draws": f"{draws:,} from the prior, seed {predictive.seed}"}
+        parts = [facts(lines), _expected(expected, level) * (not expected.empty)]
+        print("\n\n".join(filter(None, [*parts, "" if scaling is None else _scaling(scaling)])))
+    screen.warn(warnings)
+    if not posterior:
+        screen.note(f"To see how far the prior moves each estimate, run `dmgpy gibbs` first: {found.why}.")
+    if not quiet:
+        screen.note(f"Wrote {log}, {rows}.")
+
+
+def _expected(table: "pd.DataFrame", level: float) -> str:
+    tail = 50 * (1 - level)
+    header = ["", "data", f"{tail:g}%", "median", f"{100 - tail:g}%", "share below the data", "MC error"]
+    rows = (
+        [f"{what} of {name}", *map(screen.figure, row[:4]), f"{row[4]:.3f}", f"{row[5]:.3f}"]
+        for (name, what), row in zip(table.index, table.to_numpy(), strict=True)
+    )
+    return "What the prior expects\n" + screen.table(header, rows)
+
+
+def _scaling(table: "pd.DataFrame") -> str:
+    figures = ["shift", "shift_mcse", "share", "share_mcse"]
+    rows = (
+        [str(name), *(screen.figure(row[key], row["sd"]) for key in ("mean", "sd"))]
+        + [*(f"{row[key]:.2f}" for key in figures), row["diagnosis"]]
+        for name, row in table.to_dict("index").items()
+    )
+    title = "Power scaling: the prior's shift of each mean, in standard deviations, and its share of the precision\n"
+    return title + screen.table(["", "mean", "sd", "shift", "MC error", "share", "MC error", ""], rows)
