@@ -23,7 +23,7 @@ LOG_2PI = math.log(2 * math.pi)
 
 
 @dataclass
-class _Factor:
+class Factor:
     """U = C C' on a class of `twins` and, before them, the vertices `below` it."""
 
     below: np.ndarray
@@ -37,10 +37,10 @@ class _Factor:
         return np.tril(np.linalg.inv(self.chol / norms[..., :, None])) / norms[..., None, :]
 
 
-def _factors(district: District, scale: np.ndarray) -> Iterator[_Factor]:
+def factors(district: District, scale: np.ndarray) -> Iterator[Factor]:
     for below, twins in district.twin_classes:
         both = np.concatenate([below, twins])
-        yield _Factor(below, twins, np.linalg.cholesky(block(scale, both, both)))
+        yield Factor(below, twins, np.linalg.cholesky(block(scale, both, both)))
 
 
 def _shape(alpha: np.ndarray, n_parents: np.ndarray) -> np.ndarray:
@@ -56,7 +56,7 @@ def _log_terms(alpha: np.ndarray, n_parents: np.ndarray, log_residual: np.ndarra
 def _log_regressions(district: District, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """log u_i and log|U_pa| for each vertex."""
     log_residual, log_det = np.empty((2, *scale.shape[:-1]))
-    for factor in _factors(district, scale):
+    for factor in factors(district, scale):
         logs = 2 * np.log(diagonal(factor.chol))
         log_residual[..., factor.twins] = logs[..., len(factor.below) :]
         log_det[..., factor.twins] = (np.cumsum(logs, axis=-1) - logs)[..., len(factor.below) :]
@@ -96,28 +96,28 @@ def mean(district: District, scale: np.ndarray, alpha: np.ndarray) -> np.ndarray
     Here r_i = tr(E[Sigma_pa] U_pa^-1).
     """
     matrix = np.zeros_like(scale)
-    for factor in _factors(district, scale):
+    for factor in factors(district, scale):
         size = len(factor.below)
         whitener = factor.whitener[..., :size, :size]
         first_trace = (whitener @ block(matrix, factor.below, factor.below) * whitener).sum(axis=(-2, -1))
         rates = 1 / (alpha - district.n_earlier - 4)[factor.twins]
         growth = np.cumprod(1 + rates) / (1 + rates)  # of 1 + r, from one twin to the next
-        _attach_scaled(matrix, factor, (1 + first_trace[..., None]) * growth * rates)
+        _attach(matrix, factor, (1 + first_trace[..., None]) * growth * rates)
     return matrix
 
 
 def mode(district: District, scale: np.ndarray, divisors: np.ndarray) -> np.ndarray:
     """The matrix with the regressions b_i and variances u_i / divisor_i: a mode, or maximum likelihood."""
     matrix = np.zeros_like(scale)
-    for factor in _factors(district, scale):
-        _attach_scaled(matrix, factor, 1 / divisors[factor.twins])
+    for factor in factors(district, scale):
+        _attach(matrix, factor, 1 / divisors[factor.twins])
     return matrix
 
 
 def mean_precision(district: District, scale: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     """E[Sigma^-1] = sum (2 a_i / u_i) t_i t_i' + U_pa^-1, with t_i = (-b_i, 1) and each term padded with zeros."""
     matrix = np.zeros_like(scale)
-    for factor in _factors(district, scale):
+    for factor in factors(district, scale):
         count, both = len(factor.twins), np.concatenate([factor.below, factor.twins])
         own = 2 * _shape(alpha, district.n_earlier)[factor.twins] + np.arange(count)[::-1]
         weights = np.concatenate([np.full(len(factor.below), count), own])
@@ -135,7 +135,7 @@ def log_regression_transform(
     """
     parents = np.flatnonzero(district.adjacent[vertex, :vertex])
     both = np.append(parents, vertex)
-    factor = _Factor(parents, both[-1:], np.linalg.cholesky(block(scale, both, both)))
+    factor = Factor(parents, both[-1:], np.linalg.cholesky(block(scale, both, both)))
     whitened = factor.whitener[:-1, :-1] @ weights[parents]
     linear, tilt = -whitened @ factor.chol[-1, :-1], rate - whitened @ whitened / 2
     if tilt <= 0:
@@ -156,35 +156,11 @@ def _log_bessel(order: float, x: float) -> float:
     return total
 
 
-def draw(district: District, scale: np.ndarray, normals: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    """Independent draws of Sigma's free entries, by Bartlett's decomposition within each class of twins.
-
-    Each takes a row of standard normals, one an edge, and a row of chi-squares on 2 a_i degrees of freedom.
-    """
-    draws, used = np.zeros((len(squares), *scale.shape)), 0
-    for factor in _factors(district, scale):
-        size, count = len(factor.below), len(factor.twins)
-        rows, columns = np.tril_indices(count, size - 1, size + count)
-        bartlett = np.zeros((len(draws), count, size + count))
-        bartlett[:, rows, columns] = normals[:, used : used + len(rows)]
-        bartlett[:, range(count), range(size, size + count)] = np.sqrt(squares[:, factor.twins])
-        used += len(rows)
-        root = factor.chol[size:, size:] @ np.linalg.inv(bartlett[..., size:])
-        _attach(draws, factor, -root @ (bartlett @ factor.whitener[:, :size]), root)
-    rows, columns = district.entries
-    return draws[:, rows, columns]
-
-
-def _attach_scaled(matrix: np.ndarray, factor: _Factor, ratios: np.ndarray) -> None:
-    """Fill in a class, whose members have U's own regressions with variances `ratios * u_i`."""
-    size = len(factor.below)
-    root = factor.chol[..., size:, size:]
-    _attach(matrix, factor, -root @ factor.whitener[..., size:, :size], root * np.sqrt(ratios)[..., None, :])
-
-
-def _attach(matrix: np.ndarray, factor: _Factor, slopes: np.ndarray, root: np.ndarray) -> None:
-    """Fill in the covariances of twins = slopes @ below + root @ noise."""
-    below, twins = factor.below, factor.twins
+def _attach(matrix: np.ndarray, factor: Factor, ratios: np.ndarray) -> None:
+    """Fill in a class, whose members have U's own regressions with the variances `ratios * u_i`."""
+    below, twins, size = factor.below, factor.twins, len(factor.below)
+    own = factor.chol[..., size:, size:]
+    slopes, root = -own @ factor.whitener[..., size:, :size], own * np.sqrt(ratios)[..., None, :]
     across = slopes @ block(matrix, below, below)
     matrix[..., twins[:, None], below] = across
     matrix[..., below[:, None], twins] = across.mT

@@ -51,10 +51,12 @@ class CovarianceFit:
 
     @property
     def p_value(self) -> float | None:
-        """Of the deviance, by its chi-square law in large samples."""
+        """Of the deviance, by its chi-square law. None once that law's bias, about df m / 3n, is half its spread."""
         from scipy.special import chdtrc
 
-        return float(chdtrc(self.df, self.deviance)) if self.df and self.deviance is not None else None
+        if not self.df or self.deviance is None or len(self.graph) * self.df**0.5 > 2 * self.n:
+            return None
+        return float(chdtrc(self.df, self.deviance))
 
     def to_dict(self) -> dict[str, Any]:
         """What `dmgpy covariance fit --json` prints, but for the inputs' hashes."""

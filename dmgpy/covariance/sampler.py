@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, join
 from dmgpy.covariance.matrices import standardized
 
@@ -55,14 +54,16 @@ class DistrictSampler:
     def advance(self, state: DistrictState, n_draws: int, step: int = 1) -> np.ndarray:
         """Every `step`-th draw of the free entries. Exact draws are independent, and so are never thinned."""
         size, n_edges = len(self.district), len(self.units) - len(self.district)
-        n_steps, batch = (n_draws, size**2) if self.exact else (n_draws * step, len(self.units))
-        batch, blocks = max(16, BATCH_NUMBERS // batch), [np.empty((0, len(self.units)))]
+        n_steps, batch = n_draws * (1 if self.exact else step), max(16, BATCH_NUMBERS // len(self.units))
+        blocks = [np.empty((0, len(self.units)))]
         for done in range(0, n_steps, batch):
             count = min(batch, n_steps - done)
             normals = state.normal_stream.standard_normal((count, n_edges))
             squares = state.square_stream.chisquare(self.degrees, (count, size))
             if self.exact:
-                blocks.append(homogeneous.draw(self.district, self.scale, normals, squares))
+                from dmgpy.covariance.exact import draw  # loads numba
+
+                blocks.append(draw(self.district, self.scale, normals, squares))
             else:
                 kept = np.arange(done + 1, done + count + 1) % step == 0
                 blocks.append(self.sweeps.run(self.scale, state.factor, normals, squares, kept))
@@ -107,9 +108,10 @@ class WishartSampler:
         self.swept = [number for number, sampler in enumerate(districts) if not sampler.exact]
 
     def compile(self) -> None:
-        for number in self.swept[:1]:
-            sampler = self.districts[number]
-            sampler.sweeps.run(sampler.scale, np.empty(0), np.empty((0, 0)), np.empty((0, 0)), np.empty(0, dtype=bool))
+        point = District([0], np.zeros(1, dtype=int), np.zeros((1, 1), dtype=bool))
+        for exact in {sampler.exact for sampler in self.districts}:
+            sampler = DistrictSampler(point, np.eye(1), np.full(1, 5.0), gibbs=not exact)
+            sampler.advance(sampler.start(np.random.default_rng(0)), 1)
 
     def start(self, rng: np.random.Generator) -> _State:
         return _State([sampler.start(rng) for sampler in self.districts])

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from dmgpy.covariance import fit, fitting
 from dmgpy.data import CovarianceData
@@ -94,6 +95,11 @@ def test_a_large_exact_fit_draws_only_when_asked(monkeypatch):
     monkeypatch.setattr(fitting, "MOST_DRAWN", 5)
     assert "no draws" in fit(STAR, table()).warnings[0]
     assert len(fit(STAR, table(), n_samples=10).draws) == 10
+
+
+def test_the_chi_square_test_needs_enough_rows():
+    few, many = (fit(PATH, table(n), estimator="ml") for n in (6, 40))
+    assert few.p_value is None and many.p_value == pytest.approx(stats.chi2(7).sf(many.deviance))
 
 
 def test_maximum_likelihood_meets_ggm_and_lavaan():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dmgpy.covariance import CovarianceWishart
+from dmgpy.covariance import CovarianceWishart, exact
 from dmgpy.covariance.districts import split
 from dmgpy.covariance.estimators import sampled_average
 from dmgpy.covariance.recipes import Recipe
@@ -69,13 +69,26 @@ def test_gibbs_meets_quadrature(case):
     assert worst(z_of_means(steins, free(law.graph, case["stein_estimate_in_PG"]))) < Z_LIMIT
 
 
+def test_exact_draws_equal_their_slow_twin():
+    district, rng = split(NESTED)[0], np.random.default_rng(1)
+    scale, whitener = random_scale(len(district), 1), np.zeros((len(district),) * 2)
+    normals, squares = rng.standard_normal((1, district.n_later.sum())), rng.chisquare(9, (1, len(district)))
+    noise = iter(normals[0])
+    for vertex in np.concatenate([twins for _, twins in district.twin_classes]):
+        family = np.flatnonzero(district.closed[vertex, : vertex + 1])
+        bartlett = [*(next(noise) for _ in family[1:]), np.sqrt(squares[0, vertex])]
+        whitener[vertex, family] = bartlett @ np.linalg.inv(np.linalg.cholesky(scale[np.ix_(family, family)]))
+    found = district.matrix(exact.draw(district, scale, normals, squares)[0])
+    assert_allclose(found, np.linalg.inv(whitener.T @ whitener), atol=1e-12)
+
+
 def test_exact_draws_gibbs_draws_and_closed_forms_agree():
     law = CovarianceWishart(NESTED, random_scale(9, 1), 18 + np.arange(9))
-    exact, swept = law.sample(20_000, seed=1), law.sample(20_000, seed=2, gibbs=True)
-    assert worst(z_of_means(free(NESTED, exact), free(NESTED, law.mean()))) < Z_LIMIT
-    assert worst(z_of_means(free(NESTED, np.linalg.inv(exact)), free(NESTED, law.mean_precision()))) < Z_LIMIT
-    assert worst(z_between(free(NESTED, exact), free(NESTED, swept))) < Z_LIMIT
-    assert np.count_nonzero(exact[0]) == np.count_nonzero(swept[0]) == 9 + 2 * len(NESTED.edges)
+    direct, swept = law.sample(20_000, seed=1), law.sample(20_000, seed=2, gibbs=True)
+    assert worst(z_of_means(free(NESTED, direct), free(NESTED, law.mean()))) < Z_LIMIT
+    assert worst(z_of_means(free(NESTED, np.linalg.inv(direct)), free(NESTED, law.mean_precision()))) < Z_LIMIT
+    assert worst(z_between(free(NESTED, direct), free(NESTED, swept))) < Z_LIMIT
+    assert np.count_nonzero(direct[0]) == np.count_nonzero(swept[0]) == 9 + 2 * len(NESTED.edges)
 
 
 @pytest.mark.parametrize("name", ["sparse", "dense_plus_chord"])

@@ -162,9 +162,8 @@ def _fit_text(result: "CovarianceFit") -> str:
         error = f" +- {evidence.standard_error:.2g}" * bool(evidence.standard_error)
         lines.append(f"Log marginal likelihood: {evidence.value:.3f}{error} ({evidence.method}).")
     if result.df and result.deviance is not None:
-        lines.append(
-            f"Deviance at maximum likelihood: {result.deviance:.2f} on {result.df} df, p = {result.p_value:.2g}."
-        )
+        test = "too few rows for a chi-square test" if result.p_value is None else f"p = {result.p_value:.2g}"
+        lines.append(f"Deviance at maximum likelihood: {result.deviance:.2f} on {result.df:,} df, {test}.")
     return "\n".join(lines).rstrip()
 
 
