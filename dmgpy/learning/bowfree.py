@@ -12,7 +12,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import inner_kernel, outer_kernel
 from dmgpy.dense import cholesky, solve_upper
 from dmgpy.learning.constraints import BACKWARD, BOTH, FORWARD, MIRROR, NONE, Constraints
 from dmgpy.learning.memo import Memo, new_memo, recall, remember
@@ -85,7 +85,7 @@ class BowFreeGraphs:
         return graph
 
 
-@bare_kernel
+@outer_kernel
 def _walk(
     best_marks: np.ndarray,
     plan: Plan,
@@ -135,31 +135,31 @@ def _walk(
     return best
 
 
-@bare_kernel
+@inner_kernel
 def _cost(state: int, penalty: float) -> float:
     return 0.0 if state == NONE else penalty + SPOUSE_COST * (state == BOTH)
 
 
-@bare_kernel
+@inner_kernel
 def _set(marks: np.ndarray, i: int, j: int, state: int) -> None:
     marks[i, j], marks[j, i] = state, MIRROR[state]
 
 
-@bare_kernel
+@inner_kernel
 def _copy(marks: np.ndarray, source: np.ndarray) -> None:
     for i in range(len(marks)):
         for j in range(len(marks)):
             marks[i, j] = source[i, j]
 
 
-@bare_kernel
+@inner_kernel
 def _note(rivals: np.ndarray, marks: np.ndarray, score: float) -> None:
     for i in range(len(marks)):
         for j in range(i + 1):
             rivals[i, j, marks[i, j]] = max(rivals[i, j, marks[i, j]], score)
 
 
-@bare_kernel
+@inner_kernel
 def _reaches(start: int, goal: int, before: np.ndarray, work: Work) -> bool:
     """Whether directed edges and the tiers' order lead from start to goal, other than by an edge between the two."""
     marks, queue, seen = work.marks, work.members, work.seen
@@ -175,7 +175,7 @@ def _reaches(start: int, goal: int, before: np.ndarray, work: Work) -> bool:
     return seen[goal]
 
 
-@bare_kernel
+@inner_kernel
 def _district_fit(vertex: int, unless: int, sample: np.ndarray, n: float, work: Work) -> float:
     """The fit of a vertex's district, which is left in `members`; 0 if it holds the vertex `unless`."""
     marks, members, seen, words = work.marks, work.members, work.seen, work.memo.words
@@ -205,7 +205,7 @@ def _district_fit(vertex: int, unless: int, sample: np.ndarray, n: float, work: 
     return fit
 
 
-@bare_kernel
+@inner_kernel
 def _fit(members: np.ndarray, sample: np.ndarray, n: float, work: Work) -> float:
     """The maximum of -(n / 2) (log|V| + tr(V^-1 E) - k), for k members whose errors have the sample covariance E.
 
@@ -271,7 +271,7 @@ def _fit(members: np.ndarray, sample: np.ndarray, n: float, work: Work) -> float
     return fit
 
 
-@bare_kernel
+@inner_kernel
 def _set_variable(combination: np.ndarray, sample: np.ndarray, i: int) -> None:
     size = len(sample)
     for j in range(size):
@@ -279,7 +279,7 @@ def _set_variable(combination: np.ndarray, sample: np.ndarray, i: int) -> None:
     combination[i] = 1.0
 
 
-@bare_kernel
+@inner_kernel
 def _covariance(one: np.ndarray, other: np.ndarray) -> float:
     size, total = len(one) // 2, 0.0
     products = other[size:]
@@ -288,7 +288,7 @@ def _covariance(one: np.ndarray, other: np.ndarray) -> float:
     return total
 
 
-@bare_kernel
+@inner_kernel
 def _add_outer(matrix: np.ndarray, vector: np.ndarray, factor: float, size: int) -> None:
     for a in range(size):
         add_multiple(matrix[a, :size], factor * vector[a], vector)

@@ -41,7 +41,7 @@ class Constraints:
     @property
     def forbidden(self) -> np.ndarray:
         """True on the diagonal too."""
-        return ~self.allowed[:, :, FORWARD:].any(axis=2)
+        return self.allowed[:, :, FORWARD:].sum(axis=2) == 0
 
     def lines_on(self, pairs: Iterable[Iterable[int]]) -> list[Line]:
         """The lines that bear on these pairs."""

@@ -4,6 +4,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from dmgpy.compiled import outer_kernel
 from dmgpy.mixed.engine.completion import _compress
 from dmgpy.mixed.engine.layout import indices
 from dmgpy.mixed.kernels.imputation import Gaps, _fill_gaps
@@ -45,7 +46,13 @@ class CompletedRows:
         size = len(self._known)
         mean = self._mean + chol @ rng.standard_normal(size - 1) / np.sqrt(self._n)
         self._precision[1:, 1:size], self._precision[1:, 0] = inverse, -inverse @ mean
-        _fill_gaps(self._gaps, self._values, self._precision, rng)
+        _fill(self._gaps, self._values, self._precision, rng)
         products = self._known + (self._values.T @ self._values)[:size, :size]
         self._mean = products[0, 1:] / self._n
         return products[1:, 1:] - self._n * np.outer(self._mean, self._mean)
+
+
+@outer_kernel
+def _fill(gaps: Gaps, values: np.ndarray, precision: np.ndarray, rng: np.random.Generator) -> None:
+    """The way in from Python, since only a kernel may call `_fill_gaps`."""
+    _fill_gaps(gaps, values, precision, rng)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import inner_kernel, outer_kernel
 from dmgpy.covariance.homogeneous import vertex_score
 from dmgpy.dense import cholesky
 from dmgpy.learning.constraints import BOTH, NONE, Constraints, conflict
@@ -128,7 +128,7 @@ class HomogeneousGraphs:
         return parents
 
 
-@bare_kernel
+@inner_kernel
 def _log_dets(terms: Terms, count: int, work: Work) -> tuple[float, float]:
     """log|A| on the first `count` members, and on all of those but the last."""
     members, chol = work.members, work.chol
@@ -142,12 +142,12 @@ def _log_dets(terms: Terms, count: int, work: Work) -> tuple[float, float]:
     return below + 2.0 * math.log(chol[count - 1, count - 1]), below
 
 
-@bare_kernel
+@inner_kernel
 def _term(terms: Terms, k: int, whole: float, below: float) -> float:
     return terms.constants[k] - 0.5 * (terms.n + k + 3) * (whole - below) - 0.5 * below
 
 
-@bare_kernel
+@outer_kernel
 def _recurse(
     terms: Terms, forbidden: np.ndarray, required: np.ndarray, scores: np.ndarray, choices: np.ndarray, work: Work
 ) -> None:
@@ -177,7 +177,7 @@ def _recurse(
         forest[subset] = best
 
 
-@bare_kernel
+@outer_kernel
 def _walk(best_forest: np.ndarray, plan: Plan, rivals: np.ndarray, terms: Terms, work: Work) -> float:
     """The weights temper the whole score, since the marginal likelihood holds its own penalty."""
     forest, proposal = work.forests[0], work.forests[1]
@@ -199,25 +199,25 @@ def _walk(best_forest: np.ndarray, plan: Plan, rivals: np.ndarray, terms: Terms,
     return best
 
 
-@bare_kernel
+@inner_kernel
 def _copy(forest: np.ndarray, source: np.ndarray) -> None:
     for vertex in range(len(forest)):
         forest[vertex] = source[vertex]
 
 
-@bare_kernel
+@inner_kernel
 def _descends(forest: np.ndarray, vertex: int, ancestor: int) -> bool:
     while vertex != ROOT and vertex != ancestor:
         vertex = forest[vertex]
     return vertex == ancestor
 
 
-@bare_kernel
+@inner_kernel
 def _joined(forest: np.ndarray, i: int, j: int) -> bool:
     return _descends(forest, i, j) or _descends(forest, j, i)
 
 
-@bare_kernel
+@inner_kernel
 def _move(forest: np.ndarray, i: int, j: int, kind: int) -> bool:
     """Make the move, if there is one to make."""
     if kind == GRAFT:
@@ -242,7 +242,7 @@ def _move(forest: np.ndarray, i: int, j: int, kind: int) -> bool:
     return True
 
 
-@bare_kernel
+@inner_kernel
 def _score(forest: np.ndarray, terms: Terms, work: Work) -> float:
     """The sum of f; minus infinity if the forest goes against the knowledge."""
     for pair in range(len(terms.required)):
@@ -273,7 +273,7 @@ def _score(forest: np.ndarray, terms: Terms, work: Work) -> float:
     return total
 
 
-@bare_kernel
+@inner_kernel
 def _note(rivals: np.ndarray, forest: np.ndarray, proposal: np.ndarray, score: float) -> None:
     """Credit a proposal's score to the edges that it has, and to the absence of those that it drops."""
     for vertex in range(len(forest)):

@@ -72,7 +72,8 @@ def standardize(data: Data, ignore: str | Sequence[str] | None, most: int) -> St
         raise InputError(f"there are {n} rows", f"Learning a graph takes {LEAST_ROWS} or more", where)
     root = np.sqrt(matrix.diagonal())
     incomplete = rows if rows is not None and np.isnan(rows).any() else None
-    sample = Standardized(names, skipped, n, sd, matrix / root / root[:, None], incomplete)
+    correlation = np.ascontiguousarray(matrix / np.outer(root, root))
+    sample = Standardized(names, skipped, n, sd, correlation, incomplete)
     _check_collinearity(sample, where)
     return sample
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import inner_kernel
 
 
 class Memo(NamedTuple):
@@ -22,14 +22,14 @@ def new_memo(shape: tuple[int, ...], slots: int) -> Memo:
     return Memo(words, np.zeros(slots, np.int64), np.full(slots, np.nan))
 
 
-@bare_kernel
+@inner_kernel
 def recall(memo: Memo, key: int) -> float:
     """NaN if the key is not there."""
     slot = key & (len(memo.keys) - 1)
     return memo.values[slot] if memo.keys[slot] == key else math.nan
 
 
-@bare_kernel
+@inner_kernel
 def remember(memo: Memo, key: int, value: float) -> None:
     slot = key & (len(memo.keys) - 1)
     memo.keys[slot], memo.values[slot] = key, value

@@ -1,7 +1,7 @@
 """Local search with restarts, for any space of graphs that has moves on pairs of variables.
 
-A restart climbs, and then anneals one small set of related variables after another, keeping each result unless it
-is worse. Throughout, it notes for each pair and each of its states the best score met with the pair in that state.
+A restart anneals the whole graph, and then one small set of related variables after another, keeping each result
+unless it is worse. Throughout, it notes for each state of each pair the best score met with the pair in that state.
 """
 
 import math
@@ -18,7 +18,7 @@ TIE = 0.01
 """Scores closer than this are equal, as far as the fits can tell."""
 ALIKE = 3.0
 """Graphs within this of the best log score, a factor of 20, score alike."""
-FOCUS, FOCUS_MOVES = 6, 400
+FOCUS, FOCUS_MOVES, ROUNDS, MOST_CHALLENGES = 6, 400, 4, 2000
 
 
 class Plan(NamedTuple):
@@ -72,60 +72,97 @@ class Found:
 def search(
     space: Space, restarts: int, seed: int, executor: Executor, progress: Callable[[str, float, float], None]
 ) -> Found:
-    """The best of the restarts, after a last round from there, which also explores the graphs that score alike."""
+    """The best of the restarts, with its rivals.
+
+    If no two restarts come near the best score, the search cannot tell which is right. The best three then count as
+    equals, so that an edge on which they differ does not look sure.
+    """
     *seeds, last = np.random.SeedSequence(seed).spawn(restarts + 1)
-    futures = [executor.submit(restart, space, space.start(), own) for own in seeds]
+    futures = [executor.submit(restart, space, own) for own in seeds]
     for done, _ in enumerate(as_completed(futures), 1):
         progress(f"searching, restart {done} of {restarts}", done, restarts + 1)
-    results = [future.result() for future in futures]
-    best = executor.submit(restart, space, max(results, key=lambda found: found.score).graph, last).result()
-    rivals = np.max([found.rivals for found in [*results, best]], axis=0)
-    return Found(best.graph, best.score, rivals, sum(found.score > best.score - ALIKE for found in results))
+    results = sorted((future.result() for future in futures), key=lambda found: -found.score)
+    best = executor.submit(challenge, space, results[0].graph, last).result()
+    near = sum(found.score > best.score - ALIKE for found in results)
+    rivals = [found.rivals for found in [*results, best]]
+    rivals += [found.rivals + best.score - found.score for found in results[:3] if near < 2]
+    return Found(best.graph, best.score, np.max(rivals, axis=0), near)
 
 
-def restart(space: Space, graph: np.ndarray, seed: np.random.SeedSequence, rounds: int = 4) -> Found:
-    """Search from this graph, with `rounds` annealings around each variable."""
-    size, rng = len(graph), np.random.default_rng(seed)
-    graph, work, rivals = graph.copy(), space.workspace(), np.full((size, size, 4), -math.inf)
+def restart(space: Space, seed: np.random.SeedSequence) -> Found:
+    """Anneal the whole graph from the least that the knowledge allows, and then the parts around each variable."""
+    walker = _Walker(space, space.start(), seed)
+    size, moves = len(walker.graph), walker.all_moves
+    moves = moves[walker.rng.integers(len(moves), size=max(4 * len(moves), min(40_000, 300 * size**2)))]
+    walker.walk(moves, np.geomspace(walker.least_weight, 1, len(moves)), np.geomspace(2, 1, len(moves)))
+    walker.climb()
+    for centre in np.concatenate([walker.rng.permutation(size) for _ in range(ROUNDS)]):
+        walker.anneal([centre])
+    return walker.finish()
 
-    def walk(moves: np.ndarray, weights: Any = 1.0, heat: float = 0.0, floor: float = -math.inf) -> float:
-        bars = heat * np.log1p(-rng.random(len(moves))) - TIE / 10
-        return space.walk(graph, Plan(moves, weights * np.ones(len(moves)), bars, floor), rivals, work)
 
-    def climb() -> float:
-        score, moves = -math.inf, _moves(np.argwhere(~np.eye(size, dtype=bool)), space.n_kinds)
-        while (higher := walk(rng.permutation(moves))) > score + TIE:
+def challenge(space: Space, graph: np.ndarray, seed: np.random.SeedSequence) -> Found:
+    """Look for rivals: force each change on each edge in turn, and let its surroundings adapt to that."""
+    walker = _Walker(space, graph.copy(), seed)
+    edges = _moves(np.argwhere(space.marks(graph) > 0), space.n_kinds)
+    for forced in walker.rng.permutation(edges)[:MOST_CHALLENGES]:
+        walker.anneal(list(forced[:2]), forced)
+    return walker.finish()
+
+
+class _Walker:
+    """A graph that is replaced only by one as good or better, and the rivals met on the way."""
+
+    def __init__(self, space: Space, graph: np.ndarray, seed: np.random.SeedSequence) -> None:
+        self.space, self.graph, self.rng, self.work = space, graph, np.random.default_rng(seed), space.workspace()
+        self.rivals = np.full((len(graph), len(graph), 4), -math.inf)
+        self.all_moves = _moves(np.argwhere(~np.eye(len(graph), dtype=bool)), space.n_kinds)
+        self.least_weight = min(0.5, 20 / space.n)
+        """Annealing starts as if there were 20 rows, so that the strongest edges come in first."""
+
+    def walk(self, moves: np.ndarray, weights: Any = 1.0, heat: Any = 0.0, floor: float = -math.inf) -> float:
+        bars = heat * -self.rng.exponential(size=len(moves)) - TIE / 10
+        plan = Plan(np.ascontiguousarray(moves), weights * np.ones(len(moves)), bars, floor)
+        return self.space.walk(self.graph, plan, self.rivals, self.work)
+
+    def climb(self) -> float:
+        """Go on until no single move gains."""
+        score = -math.inf
+        while (higher := self.walk(self.rng.permutation(self.all_moves))) > score + TIE:
             score = higher
         return higher
 
-    # The fit counts for little at first, so the strongest edges come in first.
-    least = min(0.5, 20 / space.n)
-    everything = _moves(np.argwhere(~np.eye(size, dtype=bool)), space.n_kinds)
-    for weight in np.geomspace(least, 1, 4):
-        walk(rng.permutation(everything), weight)
-    climb()
-    for centre in np.concatenate([rng.permutation(size) for _ in range(max(rounds, 60 // size))]):
-        focus = _focus(space.closeness, space.marks(graph) > 0, centre, rng)
+    def anneal(self, centres: list[int], forced: np.ndarray | None = None) -> None:
+        """Rearrange a few variables around these, after a `forced` move on the centres, which then stays."""
+        rng, space = self.rng, self.space
+        focus = _focus(space.closeness, space.marks(self.graph) > 0, centres, rng)
         first = rng.integers(len(focus), size=FOCUS_MOVES)
         second = (first + rng.integers(1, len(focus), size=FOCUS_MOVES)) % len(focus)
         moves = np.column_stack([focus[first], focus[second], rng.integers(space.n_kinds, size=FOCUS_MOVES)])
-        walk(moves, np.geomspace(least ** rng.random(), 2, FOCUS_MOVES).clip(max=1), heat=1.0)
-    score = climb()
-    if len(moves := _moves(np.argwhere(space.marks(graph) > 0), space.n_kinds)):
-        for slack in (TIE, ALIKE):
-            walk(moves[rng.integers(len(moves), size=20 * len(moves))], heat=ALIKE, floor=score - slack)
-    score = climb()
-    return Found(graph, score, np.maximum(rivals, rivals.transpose(1, 0, 2)[:, :, MIRROR]))
+        if forced is not None:
+            moves = np.vstack([forced, moves[first + second > 1]])
+        weights, heat = np.geomspace(self.least_weight ** rng.random(), 2, len(moves)).clip(max=1), np.ones(len(moves))
+        heat[0] = 1.0 if forced is None else math.inf
+        self.walk(moves, weights, heat)
+
+    def finish(self) -> Found:
+        """Climb, and wander among the graphs that nearly tie with the top, and then those that score alike."""
+        score = self.climb()
+        if len(moves := _moves(np.argwhere(self.space.marks(self.graph) > 0), self.space.n_kinds)):
+            for slack in (ALIKE / 3, ALIKE):
+                self.walk(moves[self.rng.integers(len(moves), size=20 * len(moves))], heat=ALIKE, floor=score - slack)
+        score = self.climb()
+        return Found(self.graph, score, np.maximum(self.rivals, self.rivals.transpose(1, 0, 2)[:, :, MIRROR]))
 
 
 def _moves(pairs: np.ndarray, n_kinds: int) -> np.ndarray:
     return np.column_stack([np.repeat(pairs, n_kinds, axis=0), np.tile(np.arange(n_kinds), len(pairs))])
 
 
-def _focus(closeness: np.ndarray, joined: np.ndarray, centre: int, rng: np.random.Generator) -> np.ndarray:
-    """A few variables, grown at random from the centre along edges and strong relations."""
-    focus = [centre]
-    for _ in range(min(len(joined), rng.integers(3, FOCUS + 1)) - 1):
+def _focus(closeness: np.ndarray, joined: np.ndarray, centres: list[int], rng: np.random.Generator) -> np.ndarray:
+    """A few variables, grown at random from the centres along edges and strong relations."""
+    focus = list(centres)
+    for _ in range(min(len(joined), int(rng.integers(3, FOCUS + 1))) - len(focus)):
         pull = (joined[focus] + closeness[focus] ** 2).sum(axis=0) / rng.exponential(size=len(joined))
         pull[focus] = -1
         focus.append(int(pull.argmax()))

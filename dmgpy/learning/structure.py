@@ -10,13 +10,13 @@ import pandas as pd
 
 from dmgpy.data import Data, numeric_columns, numeric_values, place
 from dmgpy.errors import InputError, listing
-from dmgpy.learning.bidirected import BATCHES, GraphSampler, average, prior_probability
+from dmgpy.learning.bidirected import BATCHES, Averages, GraphSampler, average, prior_probability
 from dmgpy.learning.bowfree import SPOUSE_COST, BowFreeGraphs
 from dmgpy.learning.constraints import BOTH, FORWARD, NONE, Constraints, constrain
 from dmgpy.learning.homogeneous import MOST_EXACT, HomogeneousGraphs
 from dmgpy.learning.inputs import Standardized, standardize
 from dmgpy.learning.results import LearnedGraph
-from dmgpy.learning.search import ALIKE, Found, restart, search, support
+from dmgpy.learning.search import ALIKE, Found, challenge, search, support
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax.knowledge import Rule, Tier, parse_knowledge
@@ -80,7 +80,7 @@ def learn(
             space = _space(kind, data, sample, constraints, options["penalty"])
             if isinstance(space, HomogeneousGraphs) and len(sample.names) <= MOST_EXACT:
                 space.start()  # refuses knowledge that no forest fits
-                options["restarts"], found = None, restart(space, space.best(), np.random.SeedSequence(0))
+                options["restarts"], found = None, challenge(space, space.best(), np.random.SeedSequence(0))
             else:
                 found = search(space, options["restarts"], seed, executor, show)
             fields = _searched(kind, sample, constraints, options, found, space.marks(found.graph))
@@ -134,7 +134,9 @@ def choose_by_fdr(probability: np.ndarray, fdr: float) -> np.ndarray:
     return chosen
 
 
-def _sampled(sample: Standardized, constraints: Constraints, options: dict[str, Any], means: Any) -> dict[str, Any]:
+def _sampled(
+    sample: Standardized, constraints: Constraints, options: dict[str, Any], means: Averages
+) -> dict[str, Any]:
     columns = {"probability": means.probability, "mcse": means.probability_mcse, "chosen": means.probability > 0.5}
     pairs = np.triu(~constraints.forbidden)
     edges = _edge_table(sample.names, BIDIRECTED, pairs, **columns, required=constraints.required)
@@ -193,11 +195,11 @@ def _searched(
     ]
     edges = pd.concat(tables).sort_values(["adjacency", "probability"], ascending=False, kind="stable")
 
-    n, size, n_edges = sample.n, len(marks), np.count_nonzero(marks) // 2
-    fit, log_units = found.score + n_edges * options["penalty"], float(np.log(sample.sd).sum())
+    n, size, n_edges = sample.n, len(marks), int(np.count_nonzero(marks)) // 2
+    fit, log_units = float(found.score) + n_edges * options["penalty"], float(np.log(sample.sd).sum())
     details: dict[str, Any] = {"log_marginal_likelihood": fit - (n - 1) * log_units}
     if kind == "mixed":
-        fit += n_edges * math.log(n) / 2 + SPOUSE_COST * np.count_nonzero(marks == BOTH) / 2
+        fit += n_edges * math.log(n) / 2 + SPOUSE_COST * int((marks == BOTH).sum()) / 2
         loglik = fit - n * log_units - n * size / 2 * (math.log(2 * math.pi * (n - 1) / n) + 1)
         details = {"loglik": loglik, "bic": -2 * loglik + (n_edges + 2 * size) * math.log(n)}
     restarts, warnings = options["restarts"], []
@@ -205,7 +207,7 @@ def _searched(
     if restarts and found.restarts_at_best < 2:
         warnings.append(
             f"Of {restarts} restarts, {found.restarts_at_best} came near the best score, so a better graph may exist "
-            "and edges may look surer than they are. Give more --restarts."
+            "and the supports are rough: the best three restarts count as equals. Give more --restarts."
         )
     return {"edges": edges, "details": details, "warnings": warnings}
 

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmgpy.chain.gig import draw_gig
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import inner_kernel, outer_kernel
 from dmgpy.dense import cholesky
 
 SLAB = 0.4**2
@@ -57,7 +57,7 @@ def workspace(size: int) -> tuple[Tableau, np.ndarray, np.ndarray]:
     return tableau, np.zeros((size, size)), np.zeros((6, size))
 
 
-@bare_kernel
+@outer_kernel
 def run_sweeps(
     rng: np.random.Generator,
     n_sweeps: int,
@@ -145,13 +145,13 @@ def run_sweeps(
     return -1
 
 
-@bare_kernel
+@inner_kernel
 def add_multiple(row: np.ndarray, factor: float, other: np.ndarray) -> None:
     for j in range(len(row)):
         row[j] += factor * other[j]
 
 
-@bare_kernel
+@inner_kernel
 def _exchange(
     inverse: np.ndarray,
     crossed: np.ndarray,
@@ -178,7 +178,7 @@ def _exchange(
         inverse[j, vertex] = inverse[vertex, j] = crossed[j, vertex] = crossed[vertex, j] = 0.0
 
 
-@bare_kernel
+@inner_kernel
 def _draw_spouses(
     rng: np.random.Generator,
     space: Space,
@@ -223,7 +223,7 @@ def _draw_spouses(
     return n_edges
 
 
-@bare_kernel
+@inner_kernel
 def _odds_terms(tableau: Tableau, j: int, n_others: int, n_free: int) -> tuple[float, float]:
     """The odds against spouse j are a exp(-b), given `n_others` free edges elsewhere.
 
@@ -235,13 +235,13 @@ def _odds_terms(tableau: Tableau, j: int, n_others: int, n_free: int) -> tuple[f
     return math.sqrt(SLAB * precision) * (n_free - n_others) / (n_others + 1), 0.5 * tableau.linear[j] ** 2 / pivot
 
 
-@bare_kernel
+@inner_kernel
 def _odds_against(tableau: Tableau, j: int, n_others: int, n_free: int) -> float:
     root, exponent = _odds_terms(tableau, j, n_others, n_free)
     return root * math.exp(-min(exponent, 500.0))
 
 
-@bare_kernel
+@inner_kernel
 def _flip(tableau: Tableau, j: int, inverse: np.ndarray, crossed: np.ndarray, gamma: float) -> None:
     """Sweep j into the spouses, or out of them, in O(m d)."""
     rows, diagonal, linear, spouses, inside = tableau

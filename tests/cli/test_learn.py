@@ -1,0 +1,90 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dmgpy.files.domain import Domain
+from dmgpy.files.runs import ModelOptions, read_problem
+
+NAMES = ["my age", "<b>#1", "variables", "alone"]
+
+
+@pytest.fixture
+def study(cli):
+    rows = np.random.default_rng(0).standard_normal((200, 4))
+    rows[:, 1] += rows[:, 0] + rows[:, 2]
+    table = pd.DataFrame(rows, columns=NAMES)
+    table.assign(site="north").to_csv("study.train", index=False)
+    return table
+
+
+def model_for_gibbs():
+    problem = read_problem(Domain.find("study", graph="study.learn.graph"), ModelOptions())
+    return problem.specification.observed, set(problem.columns)
+
+
+@pytest.mark.parametrize("kind", ["bidirected", "homogeneous", "mixed"])
+def test_the_graph_is_one_that_gibbs_takes(cli, study, kind):
+    Path("study.graph").write_text("mine")
+    summary = cli("learn", "study", "--kind", kind, "--seed", 1, "--json").json
+    assert summary == json.loads(Path("study.learn.summary.json").read_text())
+    assert (summary["command"], summary["kind"], summary["skipped"]) == ("learn", kind, ["site"])
+    assert [{edge["source"], edge["target"]} - {"<b>#1"} for edge in summary["graph_edges"]] in (
+        [{"my age"}, {"variables"}],
+        [{"variables"}, {"my age"}],
+    )
+    assert summary["edges"].keys() == summary["edges_mcse"].keys() >= set(summary["graph"])
+    observed, parameters = model_for_gibbs()
+    assert observed == NAMES and parameters >= set(summary["graph"])
+    assert "&lt;b&gt;#1" in Path("study.learn.svg").read_text() and Path("study.graph").read_text() == "mine"
+    shown = cli("learn", "study", "--kind", kind, "--seed", 1)
+    assert all(name in shown.out for name in summary["graph"]) and "--graph study.learn.graph" in shown.err
+    assert not list(Path().glob("*.bak*"))
+
+
+def test_an_ignored_column_that_gibbs_would_refuse_stays_out(cli, study):
+    study.assign(wave=1).to_csv("study.train", index=False)
+    assert cli("learn", "study", "--ignore", "wave").status == 0
+    assert model_for_gibbs()[0] == NAMES
+
+
+def test_an_edited_graph_and_a_fits_summary_are_kept(cli, study):
+    cli("learn", "study")
+    Path("study.learn.graph").write_text("edited")
+    Path("study.learn.summary.json").write_text('{"command": "gibbs"}')
+    assert "study.learn.graph.bak" in cli("learn", "study", "-q").err
+    assert Path("study.learn.graph.bak").read_text() == "edited"
+    assert "gibbs" in Path("study.learn.summary.json.bak").read_text()
+
+
+def test_knowledge_is_found_and_applied_or_refused(cli, study):
+    study.cov().to_csv("study.cov")
+    Path("study.knowledge").write_text('require alone <-> "my age"\n')
+    summary = cli("learn", "study", "--n", 200, "--fdr", 0.001, "--json").json
+    assert len(summary["graph"]) == 3 and summary["edges"]["my age <-> alone"] == 1
+    assert {role: entry["file"] for role, entry in summary["inputs"].items()} == {
+        "data": "study.cov",
+        "knowledge": "study.knowledge",
+    }
+    before = Path("study.learn.graph").read_text()
+    Path("other").write_text("require alone <-> variables\nforbid variables -- alone\n")
+    outcome = cli("learn", "study", "--knowledge", "other")
+    assert outcome.status == 2 and "other, line 2" in outcome.err and "line 1 `require" in outcome.err
+    assert Path("study.learn.graph").read_text() == before
+
+
+def test_without_the_report_extra_there_is_a_graph_and_no_stale_picture(cli, study, monkeypatch):
+    Path("study.learn.svg").write_text("old")
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    outcome = cli("learn", "study")
+    assert outcome.status == 0 and ".[report]" in outcome.err
+    assert Path("study.learn.graph").exists() and not Path("study.learn.svg").exists()
+
+
+def test_a_run_that_meets_its_cap_exits_with_3(cli, study, monkeypatch):
+    monkeypatch.setattr("dmgpy.learning.bidirected.MOST_WORK", 1)
+    outcome = cli("learn", "study", "--error", 0.0001)
+    assert outcome.status == 3 and "Monte Carlo error" in outcome.err and Path("study.learn.graph").exists()
