@@ -53,7 +53,7 @@ def progress_bar(quiet: bool) -> Iterator[Callable[[str, float, float], None]]:
 
     console = Console(stderr=True)
     columns = (
-        progress.BarColumn(24),
+        progress.BarColumn(12),
         progress.TimeElapsedColumn(),
         progress.TextColumn("{task.description}", markup=False),
     )
@@ -65,14 +65,19 @@ def progress_bar(quiet: bool) -> Iterator[Callable[[str, float, float], None]]:
 
 @contextmanager
 def chain_progress(quiet: bool, verbose: int = 0) -> Iterator[Callable[["Progress"], None]]:
-    """A bar with the current R-hat. `-v` adds a line at each check, and `-vv` one for each draw."""
+    """A bar with the current R-hat. `-v` adds live traces and a line at each check; `-vv` prints every draw."""
+    from dmgpy.cli.traces import Traces
+
+    traces = Traces()
     with progress_bar(quiet) as show:
 
         def report(progress: "Progress") -> None:
             text = f"{progress.stage}, step {progress.done:,}"
             text += "" if math.isnan(progress.rhat) else f", R-hat {progress.rhat:.3f}"
             text += "" if math.isnan(progress.ess) else f", least ESS {progress.ess:,.0f}"
-            show(text, progress.done, progress.total)
+            if verbose and progress.latest is not None:
+                traces.add(progress.chain, progress.names, progress.latest)
+            show("\n".join([text, *traces.lines()]), progress.done, progress.total)
             if verbose and progress.latest is None:
                 note(text)
             if verbose > 1 and progress.latest is not None:

@@ -1,5 +1,6 @@
 """Warnings that need the posterior: markers that serve their latents badly, and independence that the data deny."""
 
+import math
 from collections.abc import Iterator
 
 import networkx as nx
@@ -13,7 +14,7 @@ from dmgpy.sampling.chains import Run
 from dmgpy.syntax.graph import quote
 
 WEAK_MARKER = 0.2
-RIVAL_DEPTH = 5.0
+RIVAL_DEPTH = 4.0
 
 
 def review(problem: Problem, summary: pd.DataFrame, implied_covariance: np.ndarray) -> Iterator[str]:
@@ -36,8 +37,8 @@ def missed_modes(problem: Problem, run: Run) -> list[str]:
             p.name for k, p in enumerate(parameters) if p.kind != "intercept" and not low[k] <= point[k] <= high[k]
         ]:
             return [
-                f"The posterior has several modes, and the chains missed one that is at most {depth + 0.5:.0f} nats below "
-                f"the highest. It differs in {listing(apart)}. Run more chains to see it, or change the prior."
+                f"The posterior has several modes, and the chains missed one with about {math.exp(-depth):.0%} of the "
+                f"greatest one's mass. It differs in {listing(apart)}. Run more chains to see it, or change the prior."
             ]
     return []
 

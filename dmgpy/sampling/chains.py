@@ -10,14 +10,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from dmgpy.errors import InputError, listing
-from dmgpy.sampling.diagnostics import Diagnostics
+from dmgpy.sampling.diagnostics import LEAST_DRAWS, Diagnostics
 
 RHAT_LIMIT = 1.01
 MOST_STEPS = 250_000
 """The cap on each chain in a run of automatic length, for every 1,000 effective draws asked for."""
 MOST_VALUES = 500_000_000
 """The most numbers that a run may keep: 4 GB."""
-FIRST_ROUND_VALUES = 1_500_000
+FIRST_ROUND_STEPS, FIRST_ROUND_VALUES = 2500, 1_500_000
 TASK_SECONDS = 0.25
 
 
@@ -84,6 +84,7 @@ class Progress:
     ess: float = math.nan
     chain: int = 0
     latest: np.ndarray | None = None
+    names: Sequence[str] = ()
 
 
 @dataclass
@@ -117,7 +118,9 @@ class Run:
         if apart := [f"{self.names[k]} ({rhat[k]:.3f})" for k in np.argsort(-rhat) if rhat[k] >= RHAT_LIMIT]:
             advice = "The posterior may have several modes" if np.nanmax(rhat) > 1.1 else "Run longer"
             messages.append(f"The chains disagree (R-hat of {RHAT_LIMIT} or more) on {listing(apart)}. {advice}.")
-        if few := [f"{self.names[k]} ({ess[k]:.0f})" for k in np.argsort(ess) if varies[k] and not ess[k] > target]:
+        if self.draws.shape[1] < LEAST_DRAWS:
+            messages.append(f"With under {LEAST_DRAWS} draws in a chain, Monte Carlo errors cannot be estimated.")
+        elif few := [f"{self.names[k]} ({ess[k]:.0f})" for k in np.argsort(ess) if varies[k] and not ess[k] > target]:
             messages.append(f"There are under {target:g} effective draws of {listing(few)}.")
         return messages
 
@@ -143,12 +146,16 @@ def run_chains(
     executor: Executor,
     seed: int | None = None,
     progress: Callable[[Progress], None] | None = None,
+    cheap_steps: int = FIRST_ROUND_STEPS,
 ) -> Run:
-    """Run the chains on `executor`. The draws depend on the seed alone."""
+    """Run the chains on `executor`. The draws depend on the seed alone.
+
+    An automatic run takes more steps than it is likely to need, up to `cheap_steps`, before its first check.
+    """
     seed = choose_seed(seed)
     driver = _Driver(sampler, length, executor, seed, progress or (lambda _: None))
     try:
-        diagnostics = driver.run_to_convergence() if length.n_samples is None else driver.run_fixed(length.n_samples)
+        diagnostics = driver.run_fixed(length.n_samples) if length.n_samples else driver.run_to_convergence(cheap_steps)
     except KeyboardInterrupt:
         raise Interrupted(sampler.names, [driver.kept(chain) for chain in range(length.n_chains)]) from None
     states, steps = [chain.state for chain in driver.chains], driver.chains[0].steps
@@ -214,11 +221,11 @@ class _Driver:
         self._extend(n_draws - 1, step, n_samples)
         return self._diagnose()
 
-    def run_to_convergence(self) -> Diagnostics:
+    def run_to_convergence(self, cheap_steps: int) -> Diagnostics:
         """Run in rounds, each as long as the last one's diagnostics call for. Slow chains are thinned by halves."""
         n_chains, target = len(self.chains), self.length.ess
         cheap = FIRST_ROUND_VALUES / (n_chains * len(self.sampler.names))
-        goal = int(max(2 * target / n_chains, min(cheap, 2500), 500))
+        goal = int(max(2 * target / n_chains, min(cheap, cheap_steps, FIRST_ROUND_STEPS), 500))
         most_draws, most_steps = 4 * goal, MOST_STEPS * max(1, target / 1000)
         self._check_size(most_draws, "Ask for a smaller ESS")
         step = 1
@@ -273,6 +280,6 @@ class _Driver:
                         self.blocks[number].append(draws)
                 done = sum(chain.steps for chain in self.chains)
                 submit(number)
-                stage = "sampling" if done else "warming up"
-                self.report(Progress(stage, done, total * len(self.chains), self.rhat, self.ess, number, draws))
+                stage, whole = "sampling" if done else "warming up", total * len(self.chains)
+                self.report(Progress(stage, done, whole, self.rhat, self.ess, number, draws, self.sampler.names))
         self.cpu_seconds += time.thread_time() - began

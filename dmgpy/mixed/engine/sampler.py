@@ -22,8 +22,8 @@ from dmgpy.mixed.kernels.sweep import sweep
 from dmgpy.mixed.problem import Problem
 
 FIRST_WINDOW, LAST_WINDOW = 100, 3200
-NEGLIGIBLE = 8.0
-"""A mode this many nats below another is not worth starting a chain at."""
+NEGLIGIBLE = 6.0
+"""A mode with this many nats less mass than another is not worth starting a chain at."""
 
 
 @dataclass
@@ -54,6 +54,7 @@ class MixedSampler:
         # Steps in one stage of warm-up: few enough, by a count of the work in each, for Ctrl-C to answer.
         cells = self.target.layout.n_slots * len(problem.specification.observed) + self.target.size**2 // 10
         self._stage = max(1, 5_000_000 // (cells + (0 if self._completion is None else self._completion.cells)))
+        self.cheap_steps = 60 * self._stage
 
     def __getstate__(self) -> dict:
         return self.__dict__ | {"_compiled": False}

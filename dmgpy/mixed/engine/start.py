@@ -7,6 +7,7 @@ import numpy as np
 
 from dmgpy.errors import InputError
 from dmgpy.mixed.engine.target import Target
+from dmgpy.mixed.engine.warmup import MOST_DENSE, Metric
 from dmgpy.mixed.kernels.density import Work
 from dmgpy.mixed.priors import children_first
 from dmgpy.mixed.sample import Sample
@@ -16,7 +17,7 @@ _RIDGE = 0.1
 
 
 class Mode(NamedTuple):
-    """`depth` is how many nats it lies below the highest that was found with it."""
+    """`depth` is the log ratio of the greatest mass found with it to its own, by Laplace's approximation."""
 
     point: np.ndarray
     depth: float
@@ -118,7 +119,11 @@ def find_modes(target: Target, work: Work, rough: np.ndarray, rng: np.random.Gen
     if not found:
         cause = "no error covariance matrix with the fixed variances and covariances was found to be positive definite"
         raise InputError(cause, "Make the fixed covariances smaller, or free them")
-    return [Mode(point, max(height for _, height in found) - height) for point, height in found]
+    masses = np.array([height for _, height in found])
+    if len(found) > 1 and 1 < target.size <= MOST_DENSE:
+        roots = [Metric.from_curvature(point, curvature(target, work, point)).root for point, _ in found]
+        masses += np.linalg.slogdet(roots)[1]
+    return [Mode(point, masses.max() - mass) for (point, _), mass in zip(found, masses, strict=True)]
 
 
 def curvature(target: Target, work: Work, point: np.ndarray) -> np.ndarray:
