@@ -73,7 +73,7 @@ class Density:
     def start(self) -> np.ndarray:
         """A rough estimate. Intercepts that are not centred may lie far from their prior means, so they are solved."""
         point = start.rough_estimate(self._explicit)[self._back]
-        own = np.flatnonzero([group[0].kind == "intercept" for group in self.groups])
+        own = np.flatnonzero(self.are("intercept"))
         if self.target.uncentred and len(own):
             steps = np.zeros((len(own) + 1, len(point)))
             steps[np.arange(len(own)), own] = 1.0
@@ -106,6 +106,11 @@ class Density:
         """For each coordinate, 0 if it stands as it is, 1 for an inverse sinh and 2 for a log."""
         coordinates = self._explicit.terms.coordinates
         return np.searchsorted([coordinates.first_sinh, coordinates.first_positive], self._back, side="right")
+
+    def are(self, kind: str) -> np.ndarray:
+        """Which coordinates stand for parameters of this kind."""
+        kinds = [group[0].kind for group in self.groups]
+        return np.array([own == kind for own in kinds] + [False] * (self.size - len(kinds)), dtype=bool)
 
     def records(self, points: np.ndarray) -> np.ndarray:
         """A record for each point. It is NaN where V is not positive definite."""

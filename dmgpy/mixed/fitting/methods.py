@@ -84,9 +84,9 @@ def _maximum(problem: Problem, method: Method) -> Fit:
     density = _density(Target(_centred(problem), "likelihood") if is_ml else Target(problem, "posterior"))
     density.equations = problem.equations
     summit = maximize(density, TOLERANCE)
-    _check_bounded(density, summit, is_ml)
     record = density.records(summit.point[None])[0]
     geometry, p = Geometry(density, record), len(specification.observed)
+    _check_bounded(geometry, summit, is_ml)
     is_expected = is_ml and density.is_complete
     spread = expected_spread(geometry) if is_expected else observed_spread(geometry, summit)
     identification = identify(specification, sample, is_expected and spread.is_plain and not spread.boundary)
@@ -94,13 +94,8 @@ def _maximum(problem: Problem, method: Method) -> Fit:
     axes, flat, is_level = spread.split(record, nullity)
     converged = summit.converged and is_level
 
-    # The delta method, by central differences
-    steps = STEP * np.vstack([axes, flat / 100])
-    values = Readout(problem, density.target)(np.vstack([record, record + steps, record - steps]))
-    with np.errstate(invalid="ignore", over="ignore"):
-        slopes = (values[1 : len(steps) + 1] - values[len(steps) + 1 :]) / (2 * STEP)
-        se = np.sqrt((slopes[: len(axes)] ** 2).sum(axis=0))
-    alike = values[np.r_[0, len(axes) + 1 : len(steps) + 1]]
+    values, slopes = _linearize(problem, density, record, np.vstack([axes, flat / 100]))
+    se, alike = np.sqrt((slopes[: len(axes)] ** 2).sum(axis=0)), values[np.r_[0, len(axes) + 1 : len(values)]]
     result = _result(problem, identification, method, alike, se, converged)
     if len(flat) > nullity:
         _mark_flat(result, np.abs(100 * slopes[len(axes) :]).max(axis=0) > 1e-2 * se + 1e-9 * np.abs(values[0]))
@@ -122,8 +117,30 @@ def _maximum(problem: Problem, method: Method) -> Fit:
     return result
 
 
-def _check_bounded(density: Density, summit: Summit, is_ml: bool) -> None:
-    if rising := [density.groups[k][0].name for k in summit.rising]:
+def _linearize(
+    problem: Problem, density: Density, record: np.ndarray, moves: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For the delta method: the values at `record` and a `STEP` along each move, and their slopes along the moves.
+
+    The parameters are nearly linear in a record. A definition may not be, so it is differenced over a shorter step.
+    """
+    count, first = len(moves), len(problem.specification.parameters)
+    values = Readout(problem, density.target)(record + STEP * np.vstack([0 * record, moves, -moves]))
+    with np.errstate(invalid="ignore", over="ignore"):
+        slopes = (values[1 : count + 1] - values[count + 1 :]) / (2 * STEP)
+        if problem.specification.definitions:
+            up, down = (problem.with_definitions(values[0, :first] + own * slopes[:, :first]) for own in (5e-4, -5e-4))
+            slopes[:, first:] = (up - down)[:, first:] / 1e-3
+    return values[: count + 1], slopes
+
+
+def _check_bounded(geometry: Geometry, summit: Summit, is_ml: bool) -> None:
+    """Refuse a density that still rises at a bound, or whose search is lost in following rows too few to span Sigma."""
+    density, sample = geometry.density, geometry.density.target.sample
+    rising = [density.groups[k][0].name for k in summit.rising]
+    if is_ml and sample.n <= len(sample.mean) and not rising and np.abs(geometry.whitener).max() > 300:
+        rising = geometry.boundary(np.linalg.eigh(geometry.errors)[1][:, :1])
+    if rising:
         what = "likelihood" if is_ml else "posterior density"
         cause = f"the {what} has no maximum: it grows without limit as V turns singular at {listing(rising)}"
         raise InputError(cause, "Remove edges or add rows, or use --method variational or `dmgpy gibbs`")
@@ -136,7 +153,8 @@ def _mark_flat(result: Fit, drifts: np.ndarray) -> None:
         result.unidentified += names
         result.notes.append(
             f"These data do not determine {listing(names)}: the fit is as good at other values. "
-            "A loading or a correlation that the model relies on may be near zero, or columns nearly collinear."
+            "A loading or a correlation that the model relies on may be near zero (for a marker's, try --std-lv), or "
+            "columns nearly collinear."
         )
 
 

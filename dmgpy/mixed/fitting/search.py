@@ -9,9 +9,10 @@ from scipy.linalg import lapack
 from dmgpy.errors import InputError
 from dmgpy.mixed.fitting.density import Density
 
-MOST_STEPS = 400
+MOST_STEPS = 300
 RESTARTS = 4
 _LONGEST_STEP = 2.0
+_FAR = 20.0
 _BARRIERS = (0.5, 0.05, 5e-3, 5e-4, 5e-5)
 
 
@@ -34,14 +35,29 @@ class Summit:
 def maximize(density: Density, tolerance: float) -> Summit:
     """Climb from the rough estimate, until about `tolerance` is left to gain.
 
-    A search that fails, or ends on the boundary, is repeated from scattered points, which are the same in every run.
+    A search that fails, or ends far out or on the boundary, is repeated from scattered points: the same in every run.
     """
     rough = density.start()
     best = _climb(density, rough, tolerance)
-    if not best.converged or best.held.any():
-        rng = np.random.default_rng(0)
-        for _ in range(RESTARTS if density.effort * density.size < 1e5 or best.value == -math.inf else 0):
-            other = _climb(density, density.scatter(rough, 1.0, rng), tolerance)
+    is_coefficient = density.are("coefficient")
+
+    def has_strayed(summit: Summit) -> bool:
+        is_steep = (summit.gradient**2 > 1e6 * tolerance * density.target.sample.n).any()
+        return not summit.converged or is_steep or np.abs(summit.point[is_coefficient]).max(initial=0) > _FAR
+
+    is_cheap = density.effort * density.size < 1e5 or best.value == -math.inf
+    if is_cheap and (has_strayed(best) or best.held.any()):
+        rng, index = np.random.default_rng(0), density.target.specification.graph.index
+        sources = [index[group[0].source] for group in density.groups if group[0].kind == "coefficient"]
+        for attempt in range(3 * RESTARTS):
+            if attempt >= RESTARTS and not has_strayed(best):
+                break
+            # A maximum may lie beyond infinity: past a marker's loading of 0, or a cycle's gain of 1.
+            signs, turned = rng.choice([1, -1], len(index) + len(sources)), rough.copy()
+            turned[is_coefficient] *= signs[sources] if attempt % 2 else signs[len(index) :] if attempt else 1
+            if beyond := attempt in (2, 4) and has_strayed(best):
+                turned[is_coefficient] = (attempt / 2 + 0.5) * best.point[is_coefficient].clip(-3, 3)
+            other = _climb(density, density.scatter(turned, 0.1 if beyond else 1 + attempt / 3, rng), tolerance)
             margin = -1e-6 if other.converged > best.converged else 1e-6
             if (not other.rising.size, other.value) > (not best.rising.size, best.value + margin):
                 best = other
@@ -67,8 +83,7 @@ def _climb(density: Density, point: np.ndarray, tolerance: float) -> Summit:
 def ascend(density: Density, point: np.ndarray, tolerance: float) -> Summit:
     """One search, within `bounds`."""
     lower, upper = bounds(density)
-    point, capped = point.clip(lower, upper), np.ones(density.size)
-    capped[: len(density.groups)] = [group[0].kind != "intercept" for group in density.groups]
+    point, capped = point.clip(lower, upper), ~density.are("intercept")
     patience, age = 2 + density.size // 30, math.inf
     was_held = held = np.zeros(density.size, dtype=bool)
     (value,), (gradient,) = density.evaluate(point[None])

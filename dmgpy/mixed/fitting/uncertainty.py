@@ -112,6 +112,14 @@ class Geometry:
                     found[-1][rows] = vector / sd[rows]
         return np.array(found).reshape(-1, len(sd)).T
 
+    def along_boundary(self, singular: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """The combinations of some moves of the record, one a row, that keep z' dV z = 0."""
+        errors = self.density.equations.errors
+        products = singular[errors.sources, :, None] * singular[errors.targets, None, :]
+        products = (products + products.swapaxes(1, 2)).reshape(len(products), -1)
+        changes = moves[:, self.density.slots[errors.columns]] * np.where(errors.sources == errors.targets, 1, 2)
+        return scipy.linalg.null_space((changes @ products).T, rcond=1e-9).T
+
     def boundary(self, singular: np.ndarray) -> list[str]:
         """The variances that are zero, and the covariances among errors that are collinear."""
         specification, names = self.density.target.specification, []
@@ -139,14 +147,8 @@ def expected_spread(geometry: Geometry) -> Spread:
     if target.uncentred:
         children = target.layout.first_intercept + target.layout.arrows.child
         np.add.at(moves.T, children, (moves[:, : len(edges.columns)] * density.levers).T)
-    if singular.size:  # stay on the boundary: z' dV z = 0
-        errors = density.equations.errors
-        products = singular[errors.sources, :, None] * singular[errors.targets, None, :]
-        products = (products + products.swapaxes(1, 2)) * np.where(errors.sources == errors.targets, 1, 2)[
-            :, None, None
-        ]
-        constraints = moves[:, density.slots[errors.columns]] @ products.reshape(len(products), -1)
-        moves = scipy.linalg.null_space(constraints.T, rcond=1e-9).T @ moves
+    if singular.size:
+        moves = geometry.along_boundary(singular, moves) @ moves
     own, (u, v, w) = math.sqrt(target.sample.n) * moves[:, density.slots], geometry.tangents()
     (mean, covariance), whitener = density.sample_moments(), geometry.whitener
     gap = whitener @ (mean - geometry.mean[: len(mean)]) * (target.sample.values is not None)
@@ -167,13 +169,16 @@ def observed_spread(geometry: Geometry, summit: Summit) -> Spread:
     """From the density's own curvature, by central differences of its gradient: along the coordinates and, if that
     leaves it in doubt, again along the axes found."""
     density, point, singular = geometry.density, summit.point, geometry.singular_directions()
-    if singular.size and density.target.direct:  # step back from the wall
-        is_covariance = np.array([group[0].kind == "covariance" for group in density.groups])
-        point = point * (1 - 1e-3 * is_covariance) + 1e-3 * (density.transforms == 2)
+    longest = 1e-3 * (1 + np.abs(point))
+    if at_wall := singular.size and density.target.direct:  # step back from it
+        longest /= 10
+        point = point * (1 - 1e-3 * density.are("covariance")) + 1e-3 * density.are("variance")
     density.evaluate(point[None])
     rough = np.abs(density.rough_curvature(point).diagonal())
     free = ~summit.held & ((rough > 1e-4) | (density.transforms == 0))
-    steps = np.diag(np.minimum(1e-3 / np.sqrt(rough.clip(1e-30)), 1e-4 * (1 + np.abs(point))))[free]
+    steps = np.diag(np.minimum(STEP / np.sqrt(rough.clip(1e-30)), longest))[free]
+    if at_wall:
+        steps = geometry.along_boundary(singular, density.records(point + steps) - density.records(point[None])) @ steps
     for attempt in range(3):
         points = np.vstack([point + steps, point - steps])
         gradients, records = density.evaluate(points)[1], density.records(points)
@@ -183,6 +188,6 @@ def observed_spread(geometry: Geometry, summit: Summit) -> Spread:
         if condition < 1e3 or (attempt and condition < math.inf):
             break
         eigenvalues, vectors = np.linalg.eigh(hessian)
-        steps = vectors.T @ steps * (1e-3 / np.sqrt(np.abs(eigenvalues) + 1e-12))[:, None]
-        steps /= np.maximum(1, np.abs(steps / (1e-4 * (1 + np.abs(point)))).max(axis=1))[:, None]
+        steps = vectors.T @ steps * (STEP / np.sqrt(np.abs(eigenvalues) + 1e-12))[:, None]
+        steps /= np.maximum(1, np.abs(steps / longest).max(axis=1))[:, None]
     return Spread(axes, not attempt, geometry.boundary(singular))

@@ -1,0 +1,52 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from dmgpy.mixed.fitting import search
+
+
+def test_maximum_likelihood(cli):
+    cli("example", "democracy")
+    found = cli("fit", "democracy", "--method", "ml", "--json").json
+    assert [found["loglik"], found["chisq"], found["df"]] == pytest.approx([-1547.79094, 38.12522, 35], abs=1e-5)
+    own = found["parameters"]["ind60 -> x2"]
+    assert [own["estimate"], own["se"]] == pytest.approx([2.180368, 0.138509], abs=1e-5)
+    assert found["warnings"] == [] and json.loads(Path("democracy.fit.json").read_text()) == found
+    assert "chi-square 38.125 on 35" in cli("fit", "democracy").out
+
+
+def test_lavaan_syntax_on_a_covariance_matrix(cli):
+    cli("example", "aspirations")
+    found = cli("fit", "aspirations", "--n", 329, "--json", "--out", "other").json
+    assert found["chisq"] == pytest.approx(26.77861, abs=1e-5) and Path("other.fit.json").exists()
+    assert "Intercepts" not in cli("fit", "aspirations", "--n", 329, "--method", "map", "-v").out
+
+
+def test_ordinal_items(cli):
+    cli("example", "abilities-ordinal")
+    refused = cli("fit", "abilities-ordinal")
+    assert refused.status == 2 and "--method variational" in refused.err and not list(Path().glob("*.json"))
+    done = cli("fit", "abilities-ordinal", "--method", "variational", "--seed", 1)
+    assert done.status == 0 and "Pareto k-hat" in done.out and "x1 | t1" in done.out and "MC error" in done.out
+    assert json.loads(Path("abilities-ordinal.fit.json").read_text())["trust"]["verdict"] == "rough"
+
+
+def test_the_table_marks_what_has_no_estimate(cli):
+    cli("example", "abilities")
+    Path("two.graph").write_text("F -> x1\nF -> x2 = k\nG -> x4 = 1\nG -> x7\nG -> x5 = q\nbad := log(-q)")
+    done = cli("fit", "abilities", "--graph", "two.graph")
+    lines = {line[:12].strip(): line[12:].split() for line in done.out.splitlines()}
+    assert [lines["F -> x2"], lines["bad"], lines["x4 <-> x4"][:2]] == [
+        ["unidentified"],
+        ["undefined"],
+        ["0", "boundary"],
+    ]
+    assert "nan" not in done.out and "boundary at x4 <-> x4" in done.err
+
+
+def test_a_search_that_fails_exits_with_3(cli, monkeypatch):
+    cli("example", "abilities")
+    monkeypatch.setattr(search, "MOST_STEPS", 1)
+    done = cli("fit", "abilities")
+    assert done.status == 3 and "NOT CONVERGED" in done.out and "did not converge" in done.err
