@@ -29,7 +29,7 @@ def path_diagram(
     No label overlaps another or a variable. The drawing grows to make room; a label that still has none is left to
     its edge's tooltip, and a line under the drawing says so.
     """
-    edges = [(*edge, False) for edge in graph.directed.edges] + [(*edge, True) for edge in graph.bidirected.edges]
+    edges = [(a, b, False) for a, b in graph.directed.edges] + [(a, b, True) for a, b in graph.bidirected.edges]
     if len(graph.vertices) > MOST_VERTICES or len(edges) > MOST_EDGES:
         cause = f"a graph of {len(graph.vertices):,} variables and {len(edges):,} edges is too large to draw"
         raise InputError(cause, f"Draw a part with at most {MOST_VERTICES} variables and {MOST_EDGES:,} edges")

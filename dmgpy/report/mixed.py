@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dmgpy.errors import InputError, listing
+from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.analysis import assess, effects
 from dmgpy.mixed.evidence.sensitivity import sensitivity
 from dmgpy.mixed.kernels.density import THRESHOLD_VARIANCE
@@ -25,7 +26,7 @@ from dmgpy.report.tables import (
     number,
 )
 
-MOST_MAPPED, MOST_EFFECTS, MOST_SENSITIVE = 70, 60, 10
+MOST_MAPPED, MOST_EFFECTS, MOST_SENSITIVE, MOST_AMONG_COVARIATES = 70, 60, 10, 3
 _HEADINGS = {
     "coefficient": "Coefficients",
     "covariance": "Error covariances",
@@ -95,6 +96,11 @@ def _diagram(problem: Problem, summary: Summary, hidden: set[str], raw: bool) ->
     caption += " A two-headed arrow has the errors' correlation." * bool(graph.bidirected.edges and not raw)
     caption += f" An edge is dashed where its {100 * summary['level']:g}% interval holds 0." * bool(dashed)
     caption += " The data cannot determine one marked ?." * bool(hidden.intersection(edges))
+    covariates = {name for name in specification.observed if graph.children(name) and not graph.parents(name)}
+    drawn = [edge for edge in graph.bidirected.edges if not covariates.issuperset(edge)]
+    if len(graph.bidirected.edges) - len(drawn) > MOST_AMONG_COVARIATES:
+        graph = MixedGraph(graph.vertices, graph.directed.edges, drawn)
+        caption += " The covariances among the covariates are not drawn."
     return chapter.diagram(graph, caption, labels, dashed, specification.latent)
 
 

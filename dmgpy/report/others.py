@@ -1,6 +1,7 @@
 """The chapters on a covariance graph, a chain graph and a learned graph, each made from its run's summary."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def covariance_chapter(summary: Summary, draws: np.ndarray | None, source: Sourc
         rows = [[name, number(prior["scale"][name]), number(prior["alpha"][name])] for name in summary["order"]]
         note = f"{settings['prior']}, with c = {settings['c']:.4g} and tau = {settings['tau']:.4g}."
         priors = [Table("Scales and shapes, in the order of elimination", ["", "U", "alpha"], rows[:MOST_ROWS], note)]
-    sections = {
+    sections: dict[str, Sequence[Block]] = {
         "Graph": [chapter.diagram(MixedGraph(summary["variables"], [], ends), caption, labels, dashed)],
         "Estimates": [
             estimates_table("Variances and covariances", parameters, level),

@@ -49,7 +49,7 @@ def route(arrows: Sequence[Arrow], nodes: Mapping[str, Node]) -> None:
         for controls in _candidates(start, end, arrow.two_headed, inside, centres.mean()):
             points = _bezier(controls, _T)
             cost = _within(points, centres[others], halves[others]).any(axis=0).sum()
-            cost += sum(abs(points[len(_T) // 2] - middle) < 14 for middle in taken)
+            cost += sum(abs(points[len(_T) // 2] - middle) < 18 for middle in taken)
             if cost < least:
                 arrow.controls, least = controls, cost
             if not cost:
@@ -108,9 +108,9 @@ def _candidates(
     chord, centre = last - first, (first + last) / 2
     toward = centre - middle if inside is None else inside.real - centre.real
     sign = 1 if (toward * (1j * chord).conjugate()).real >= 0 else -1
-    bends = [own * bend for bend in _BENDS[two_headed:] for own in (sign, -sign)]
-    if inside is not None and not chord.real:
-        bends = bends[::2]
+    in_a_column = inside is not None and not chord.real
+    signs = [sign] if in_a_column and (two_headed or start.is_latent) else [sign, -sign]
+    bends = [own * bend for bend in _BENDS[two_headed * (1 + in_a_column) :] for own in signs]
     for bend in bends if two_headed else [0, *bends]:
         yield first + chord * np.array([0, 0.25 + 1j * bend, 0.75 + 1j * bend, 1])
 

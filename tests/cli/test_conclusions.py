@@ -43,6 +43,10 @@ def test_each_command_prints_and_writes(cli, frame):
     frame.iloc[::-1, ::-1].to_csv("new.csv", index=False, sep=";", decimal=",")
     rows = cli("predict", "d", "new.csv", "--json", "--out", "other").json["rows"]
     assert [row["F"] for row in rows[::-1]] == pytest.approx(training["F"].tolist())
+    Path("gap.csv").write_text("x,a1\n1,2\nNA,NA\n3,4\n")
+    gap = cli("predict", "d", "gap.csv", "--json").json
+    assert [row["line"] for row in gap["rows"]] == [2, 4]
+    assert "match rows by the column `line`" in gap["warnings"][-1]
     assert "replace their own input" in cli("predict", "d", "d.predict.csv").err
 
     files = cli("report", "d", "--svg", "--json").json["files"]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from dmgpy.mixed.analysis import Prediction
 
 ROWS_SHOWN, VARIABLES_SHOWN = 6, 4
+MOST_JSON_CELLS = 1_000_000
 
 
 def register(app: typer.Typer) -> None:
@@ -55,12 +56,16 @@ def predict(
     kept = select_columns(frame, expand_columns(keep, frame.columns))
     result = analysis.predict(posterior, frame, level=level)
     result.warnings += warnings
-    numbers = pd.Series(range(1, len(frame) + 1), frame.index, name="row")
+    numbers = pd.DataFrame({"row": range(1, len(frame) + 1), "line": frame.index}, frame.index)
+    if frame.index[-1] - frame.index[0] >= len(frame):
+        result.warnings.append(f"Some lines of {source} hold no row of data: match rows by the column `line`.")
     table = pd.concat([numbers, *(own for own in kept if own.name not in result.filled), result.table], axis=1)
     write_csv(path, table)
     if json:
         summary = {key: getattr(result, key) for key in ("level", "draws", "latent", "filled", "warnings")}
-        print(to_json({"command": "predict", "file": path, "rows": table.to_dict("records"), **summary}))
+        rows = table.to_dict("records") if table.size <= MOST_JSON_CELLS else None
+        result.warnings += [f"The rows are too many for JSON, and are only in {path}."] * (rows is None)
+        print(to_json({"command": "predict", "file": path, "rows": rows, **summary}))
     else:
         print(_render(result))
     screen.warn(result.warnings)

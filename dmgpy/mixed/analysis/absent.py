@@ -66,7 +66,7 @@ class ScoreTests:
         self._find_free_tangents(free_scales)
 
         self._patterns = [(1.0, self._precision)] if free_scales else list(self._pattern_precisions())
-        information = self._tie(self._information(*self._free_ends, self._w)[1].T * self._units)
+        information = self._tie(self._information(self._free_ends, self._w)[1].T * self._units)
         size = np.sqrt(information.diagonal()).clip(1e-150)
         eigenvalues, vectors = np.linalg.eigh(information / size / size[:, None])
         kept = eigenvalues > 1e-10
@@ -92,7 +92,7 @@ class ScoreTests:
         for first in range(0, len(self.names), step):
             own = slice(first, first + step)
             slopes = self._mean_slopes(*self._ends[:, own])
-            whole, crossed = self._information(*self._ends[:, own], slopes)
+            whole, crossed = self._information(self._ends[:, own], slopes)
             crossed = crossed @ self._whitener
             scores[:, own] += pull @ slopes - white @ crossed.T
             left = whole - (crossed**2).sum(axis=1)
@@ -135,9 +135,9 @@ class ScoreTests:
         size, p = len(self.sd), len(self.correlation)
         return self._rest @ self._basis[:, a] * np.concatenate([np.zeros(size), self._means, np.zeros(p), [1]])[b]
 
-    def _information(self, a: np.ndarray, b: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _information(self, ends: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For some parameters k, I_kk and I_kf."""
-        pulled = sum(share * precision for share, precision in self._patterns) @ w
+        (a, b), pulled = ends, sum(share * precision for share, precision in self._patterns) @ w
         whole, crossed = (pulled * w).sum(axis=0), pulled.T @ self._w
         for share, precision in self._patterns:
             gram = np.sqrt(share) * self._basis.T @ precision @ self._basis

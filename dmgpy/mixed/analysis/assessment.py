@@ -148,6 +148,8 @@ def _assess_continuous(posterior: Posterior, result: Assessment) -> None:
     _add_residuals(result, correlations(saturated.covariance)[upper] - np.concatenate(implied), shown)
 
     observed = 2 * (saturated.loglik - np.concatenate(logliks))
+    if problem.sample.values is None:  # what free means would add, so that the figures are those of the rows
+        observed += posterior.rng(5).chisquare(likelihood.p, len(observed))
     try:
         replicated = deviance.replicate_deviances(likelihood, truth, posterior.rng(4))
         exceeds = 1 - np.searchsorted(np.sort(replicated), observed) / len(replicated)
@@ -199,7 +201,7 @@ def _add_rmsea_and_cfi(
 
 def _assess_ordinal(posterior: Posterior, result: Assessment) -> None:
     problem, p = posterior.problem, len(result.observed)
-    why = "it rests on the likelihood of the saturated model, which has no closed form for ordinal data"
+    why = "the saturated model's likelihood has no closed form for ordinal data"
     result.undefined |= dict.fromkeys(["rmsea", "cfi"], why)
     if p < 2:
         result.undefined |= dict.fromkeys(["ppp", "srmr"], "the model has no pair of columns")

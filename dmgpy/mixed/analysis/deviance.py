@@ -55,7 +55,7 @@ class Likelihood:
         """At each of some moments: the log-likelihood, less its constant, and the mean of the residuals y - mean and
         of their products, with the gaps filled in expectation."""
         scatters, entropy = self._known[None], np.zeros(len(means))
-        if self._patterns and len(self._patterns.count):
+        if self._patterns and len(self._patterns.rows):
             scatters = np.empty((len(means), self.p + 1, self.p + 1))
             for k, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
                 entropy[k] = expected_scatter(*self._patterns, mean.copy(), covariance.copy(), scatters[k])
@@ -87,11 +87,14 @@ class Likelihood:
 
 
 def standard_moments(problem: Problem, draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The observed variables' implied means and covariances, for a few draws at a time."""
+    """The observed variables' implied means and covariances, for a few draws at a time.
+
+    A covariance matrix has no means to miss, so they are then 0.
+    """
     equations, sample, p = problem.equations, problem.sample, problem.equations.n_observed
     for batch in equations.batches(draws):
         covariances = equations.covariance(batch)[:, :p, :p] / sample.sd / sample.sd[:, None]
-        yield (equations.mean(batch)[:, :p] - sample.mean) / sample.sd, covariances
+        yield (equations.mean(batch)[:, :p] - sample.mean) / sample.sd * (sample.values is not None), covariances
 
 
 def replicate_deviances(likelihood: Likelihood, truth: tuple, rng: np.random.Generator) -> np.ndarray:
@@ -131,7 +134,7 @@ def baseline(problem: Problem, likelihood: Likelihood, saturated: Maximum) -> tu
     graph, observed = problem.specification.graph, problem.specification.observed
     covariates = {name for name in observed if graph.directed.succ[name] and not graph.directed.pred[name]}
     blocks = [*nx.connected_components(graph.bidirected.subgraph(covariates)), *({n} for n in {*observed} - covariates)]
-    parts = (likelihood.part(columns) for columns in sorted(sorted(map(graph.index.get, block)) for block in blocks))
+    parts = (likelihood.part(columns) for columns in sorted(sorted(graph.index[n] for n in block) for block in blocks))
     loglik, moments = np.sum([(part.maximize().loglik, count_moments(part)) for part in parts], axis=0)
     return 2 * (saturated.loglik - loglik), count_moments(likelihood) - round(moments)
 

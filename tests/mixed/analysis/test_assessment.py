@@ -138,6 +138,17 @@ def test_neither_units_nor_a_covariance_matrix_change_the_fit():
         assert statistics.tolist() == pytest.approx(plain.absent_edges["statistic"].tolist(), rel=0.05, abs=0.1)
 
 
+def test_a_covariance_matrix_has_no_means_to_fit():
+    frame = cases.table("growth", 300, misfit=0)
+    posterior = gibbs(cases.model("growth"), CovarianceData(frame.cov(), 300), 2000, seed=1, jobs=1)
+    result, implied = assess(posterior), posterior.problem.equations.covariance(posterior.values)[:, :4, :4]
+    ratios = np.linalg.eigvals(np.linalg.solve(implied, frame.cov(ddof=0).to_numpy())).real
+    rng, excess = np.random.default_rng(0), 300 * (ratios - 1 - np.log(ratios)).sum(axis=1) - 14
+    expected = np.sqrt((excess + rng.chisquare(4, (50, 2000))).clip(0) / (300 * 6)).mean()
+    assert result.df == 6
+    assert abs(result.indices.loc["rmsea", "mean"] - expected) < Z_LIMIT * result.indices.loc["rmsea", "mcse"]
+
+
 def test_what_is_undefined_says_why():
     frame = cases.table("mediation", 200)
     saturated = assess(run("x -> a1\nx -> a2\na1 -> a2", frame))

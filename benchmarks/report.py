@@ -1,0 +1,135 @@
+"""From a finished run to conclusions: `assess`, `effects`, `predict`, `report` and `compare`, beside `gibbs`."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import dmgpy
+from benchmarks.covariance import markdown, seconds
+from dmgpy.files.runs import load_posterior
+from dmgpy.mixed.analysis import assess, effects, predict
+from dmgpy.report.page import make_report
+
+ROOT = Path(__file__).parents[1]
+COMMANDS = ["assess", "effects", "predict", "report", "compare"]
+DOMAINS = {
+    "examples/democracy": [],
+    "examples/abilities": [],
+    "examples/abilities-missing": [],
+    "examples/abilities-ordinal": [],
+    "examples/aspirations": ["--n", "329"],
+    "benchmarks/domains/factors": [],
+}
+LAVAAN = """
+suppressMessages(library(lavaan))
+fit <- suppressWarnings(sem(readLines("peer.lav"), read.csv("peer.csv"), missing = "MISSING", ordered = ORDERED))
+time <- function(work) min(replicate(2, sum(system.time(suppressWarnings(work()))[1:2])))
+cat(time(function() list(fitMeasures(fit), resid(fit, "cor"), inspect(fit, "r2"), modindices(fit))),
+    time(function() lavPredict(fit, se = if (ORDERED) "none" else "standard")))
+"""
+# A process's peak memory starts at its parent's, so a small process stands between this one and the command.
+MEASURE = """
+import resource, subprocess, sys
+status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).returncode
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
+
+
+def measure(*arguments: object) -> tuple[float, float] | None:
+    """A command's CPU seconds and peak megabytes, or None if it refuses the model."""
+    command = [sys.executable, "-c", MEASURE, sys.executable, "-m", "dmgpy", *map(str, arguments)]
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    status, cpu, peak = subprocess.run(command, env=environment, capture_output=True, check=True).stdout.split()
+    assert int(status) in (0, 2), arguments
+    return None if int(status) else (float(cpu), float(peak))
+
+
+def least_seconds(*arguments: object) -> float | None:
+    runs = [measure(*arguments) for _ in range(2)]
+    return min(run[0] for run in runs if run) if runs[0] else None
+
+
+def commands_table(folder: Path) -> str:
+    rows = []
+    for path, options in DOMAINS.items():
+        domain = folder / Path(path).name
+        for file in ROOT.glob(f"{path}.*"):
+            shutil.copy(file, folder)
+        whole = least_seconds("gibbs", domain, "--seed", 1, *options)
+        assert whole is not None
+        times = [least_seconds(command, domain, *options * (command == "compare")) for command in COMMANDS]
+        cells = ["refused" if own is None else f"{own:.2f}" for own in times]
+        rows.append([domain.name, f"{whole:.2f}", *cells, f"{sum(filter(None, times)) / whole:.1f}"])
+    return markdown(["model", "gibbs", *COMMANDS, "all five / gibbs"], rows)
+
+
+def python_table(folder: Path) -> str:
+    from threadpoolctl import threadpool_limits
+
+    rows = []
+    for name in ("democracy", "abilities-missing", "abilities-ordinal", "factors"):
+        posterior = load_posterior(folder / name)
+        with threadpool_limits(1):
+            works = assess, effects, predict, lambda own: make_report(own).html
+            times = [seconds(lambda work=work, own=posterior: work(own), 2) for work in works]  # type: ignore[misc]
+        rows.append([name, *(f"{own:.3f}" for own in [*times, *_lavaan(folder, posterior)])])
+    header = ["model", "assess", "effects", "predict", "make_report", "lavaan's fit figures", "lavPredict"]
+    return markdown(header, rows)
+
+
+def _lavaan(folder: Path, posterior: dmgpy.Posterior) -> list[float]:
+    specification, sample = posterior.problem.specification, posterior.problem.sample
+    lines = [f"{a} ~~ {b}" for a, b in specification.graph.bidirected.edges]
+    for a, b in specification.graph.directed.edges:
+        lines.append(f"{a} =~ {b}" if b in specification.observed else f"{b} ~ {a}")
+    (folder / "peer.lav").write_text("\n".join([*lines, ""]))
+    pd.DataFrame(sample.values, columns=specification.observed).to_csv(folder / "peer.csv", index=False)
+    script = LAVAAN.replace("MISSING", "ml" if sample.n_missing else "listwise")
+    script = script.replace("ORDERED", str(bool(sample.levels)).upper())
+    done = subprocess.run(["Rscript", "-"], input=script, cwd=folder, capture_output=True, text=True, check=True)
+    return list(map(float, done.stdout.split()))
+
+
+def large_table(folder: Path) -> str:
+    rng, n, rows = np.random.default_rng(0), 100_000, []
+    for label, factors in [("50 columns", 10), ("50 columns, 5% missing", 10), ("15 five-level columns", 3)]:
+        latents = rng.standard_normal((n, factors)) @ np.triu(0.5 ** np.abs(np.subtract.outer(*[range(factors)] * 2)))
+        values = latents.repeat(5, axis=1) + rng.standard_normal((n, 5 * factors))
+        lines = [f"f{k // 5} -> y{k}" for k in range(5 * factors)] + [f"f{k} -> f{k + 1}" for k in range(factors - 1)]
+        if "missing" in label:
+            values[rng.random(values.shape) < 0.05] = np.nan
+        if "level" in label:
+            values, lines = np.searchsorted([-1.5, -0.5, 0.5, 1.5], values), [*lines, "ordinal y0:y14"]
+        pd.DataFrame(values).add_prefix("y").to_csv(folder / "large.train", index=False, float_format="%.4f")
+        (folder / "large.graph").write_text("\n".join(lines))
+        runs = [measure("gibbs", folder / "large", 200, "--seed", 1)]
+        runs += [measure(command, folder / "large") for command in COMMANDS[:4]]
+        rows.append([label, *(f"{run[0]:.1f} s, {run[1]:.0f} MB" if run else "refused" for run in runs)])
+    return markdown(["100,000 rows", "gibbs, 200 steps", *COMMANDS[:4]], rows)
+
+
+def tables() -> str:
+    with tempfile.TemporaryDirectory() as name:
+        parts = [
+            "## Fit, effects, predictions and the report",
+            "CPU seconds of whole commands, imports included: the least of two runs, with one BLAS thread. A "
+            "covariance matrix has no rows to predict.",
+            commands_table(Path(name)),
+            "The same from Python, after imports. lavaan 0.6.14 works at one estimate, already fitted, where dmgpy "
+            "works over the draws. Its fit figures are `fitMeasures`, `resid`, R-squared and `modindices`.",
+            python_table(Path(name)),
+            "CPU time and peak memory of whole commands on a chain of factors with five indicators each.",
+            large_table(Path(name)),
+        ]
+    return "\n\n".join(parts)
+
+
+if __name__ == "__main__":
+    print(tables())
