@@ -77,10 +77,10 @@ def identify(specification: Specification, sample: "Sample | None" = None, full_
         values |= dict.fromkeys(group, next(draws) if group[0].value is None else residue(float(group[0].value)))
     null = null_space(_jacobian(specification, values, groups, together, has_means, rng))
 
-    loose = null.any(axis=1)
+    loose = np.count_nonzero(null, axis=1) > 0
     found = {parameter for group, is_loose in zip(groups, loose, strict=False) if is_loose for parameter in group}
     names = _in_order(specification, found, has_means)
-    lost = loose[len(groups) :].reshape(2, -1).any(axis=0)
+    lost = np.logical_or(*loose[len(groups) :].reshape(2, -1))
     names += [f"{name} | t" for name, is_loose in zip(specification.ordinal, lost, strict=True) if is_loose]
     if specification.definitions:  # one may be determined though its parts are not: follow a random null vector
         along = product(null, rng.integers(1, PRIME, (null.shape[1], 1)))[:, 0].tolist()

@@ -30,7 +30,7 @@ class Patterns(NamedTuple):
     first_row: np.ndarray
     column: np.ndarray
     first_column: np.ndarray
-    count: np.ndarray
+    count: np.ndarray  # type: ignore[assignment]
     known: np.ndarray
 
 

@@ -41,7 +41,7 @@ class ProbitDensity(ObservedDensity):
         table = self.table.copy()
         table[:, self._columns] = codes + [0, *accumulate(count + 2 for count in counts[:-1])]
         self._cells = _cells(table, self._columns)
-        self._sites, self._latest = np.zeros((2, len(self._cells.count), table.shape[1], 2, LANES))
+        self._sites, self._latest = np.zeros((2, len(self._cells.counts), table.shape[1], 2, LANES))
 
         # The error of a variable with no child or spouse is its own noise. All the others are shared.
         graph, slot = specification.graph, self.target.layout.slot
@@ -105,7 +105,7 @@ class ProbitDensity(ObservedDensity):
         return scipy.linalg.block_diag(*blocks)
 
     @property
-    def transforms(self) -> np.ndarray:  # type: ignore[override]
+    def transforms(self) -> np.ndarray:
         return np.append(super().transforms, np.zeros(len(self._places), dtype=int))[: self.size]
 
 

@@ -26,14 +26,14 @@ class Cells(NamedTuple):
 
     values: np.ndarray
     lower: np.ndarray
-    count: np.ndarray
+    counts: np.ndarray
 
 
 @kernel
 def propagate(
     values: np.ndarray,
     lower: np.ndarray,
-    count: np.ndarray,
+    counts: np.ndarray,
     cuts: np.ndarray,
     mean: np.ndarray,
     loadings: np.ndarray,
@@ -51,8 +51,8 @@ def propagate(
     state, view, change = np.empty((r + 1, r, LANES)), np.empty((r + 2, LANES)), np.empty((2, LANES))
     pulls, left, right = np.zeros((p, 2, LANES)), np.zeros((p + 1, r + 1, LANES)), np.zeros((p + 1, r + 1, LANES))
     growth, total = np.empty(LANES), 0.0
-    for block in range(len(count)):
-        own, weight, scales = sites[block], count[block], 0.0
+    for block in range(len(counts)):
+        own, weight, scales = sites[block], counts[block], 0.0
         for b in range(LANES):
             growth[b] = 1.0
         for i in range(r + 1):

@@ -178,8 +178,15 @@ def observed_spread(geometry: Geometry, summit: Summit) -> Spread:
     free = ~summit.held & ((rough > 1e-4) | (density.transforms == 0))
     steps = np.diag(np.minimum(STEP / np.sqrt(rough.clip(1e-30)), longest))[free]
     if at_wall:
-        steps = geometry.along_boundary(singular, density.records(point + steps) - density.records(point[None])) @ steps
+        steps = _inside(density, point, steps)
+        steps = (
+            geometry.along_boundary(
+                singular, np.nan_to_num(density.records(point + steps) - density.records(point[None]))
+            )
+            @ steps
+        )
     for attempt in range(3):
+        steps = _inside(density, point, steps)
         points = np.vstack([point + steps, point - steps])
         gradients, records = density.evaluate(points)[1], density.records(points)
         hessian = (gradients[len(steps) :] - gradients[: len(steps)]) @ steps.T / 2
@@ -191,3 +198,13 @@ def observed_spread(geometry: Geometry, summit: Summit) -> Spread:
         steps = vectors.T @ steps * (STEP / np.sqrt(np.abs(eigenvalues) + 1e-12))[:, None]
         steps /= np.maximum(1, np.abs(steps / longest).max(axis=1))[:, None]
     return Spread(axes, not attempt, geometry.boundary(singular))
+
+
+def _inside(density: Density, point: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The steps, each shortened until it stays well short of any wall."""
+    for _ in range(10 * bool(density.target.direct)):
+        outside = np.isnan(density.records(point + 10 * steps) + density.records(point - 10 * steps)).any(axis=1)
+        if not outside.any():
+            break
+        steps = steps / np.where(outside, 10, 1)[:, None]
+    return steps
