@@ -1,4 +1,5 @@
-"""The normalising constant of a density from its draws, by bridge sampling (Meng and Wong, 1996)."""
+"""A density's normalising constant: from its draws by bridge sampling (Meng and Wong, 1996) or, where it is near
+normal, with none by importance sampling."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +7,7 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 import numpy as np
-from scipy.special import expit, gammaln, log_expit, logsumexp
+from scipy.special import expit, gammaln, log_expit, logsumexp, softmax
 
 from dmgpy.sampling.diagnostics import batch_error, batches_of
 
@@ -18,6 +19,7 @@ MOST_DIMENSIONS = 3000
 MOST_ERROR = 0.25
 """Past this the two samples barely overlap, and the standard error no longer measures the error."""
 _BLOCKS = 24
+_ROUNDS, _MOST_BATCHES, _LEAST_EFFICIENCY = 12, 100, 0.03
 _DEGREES = (3.0, 5.0, 10.0, 20.0, 50.0, 200.0, 2000.0)
 
 
@@ -59,7 +61,9 @@ class StudentT:
         ridge = np.eye(size) * (1e-8 if len(points) > 2 * size else size)
         chol = np.linalg.cholesky(spread.T @ spread + ridge)
         ratios, turn = np.linalg.eigh(chol.T @ (slopes.T @ slopes + ridge) @ chol)
-        root = (chol @ turn / ratios.clip(len(points) ** 2 / 4) ** 0.25).T * sd
+        # The ratios are at least count^2 but for sampling error, unless the density ends at a wall.
+        least = max(len(points) * max(1 - math.sqrt(size / len(points)), 0) ** 2 / 2, 1) ** 2
+        root = (chol @ turn / ratios.clip(least) ** 0.25).T * sd
         centre = points.mean(axis=0) + gradients.mean(axis=0) @ root.T @ root
         squares = cls(centre, root, math.inf)._squares(points)
         stretch = math.exp(np.log(squares / size).mean() + 1 / size)
@@ -110,6 +114,54 @@ def log_integral(log_density: LogDensity, draws: np.ndarray, rng: np.random.Gene
     if not estimate.standard_error < MOST_ERROR:
         raise Unavailable(f"the draws are too far from normal for bridge sampling with {count:,} of them")
     return estimate
+
+
+def log_integral_near(
+    log_density: Callable[[np.ndarray], np.ndarray],
+    proposal: StudentT,
+    n_samples: int | None,
+    target_error: float,
+    rng: np.random.Generator,
+) -> Estimate:
+    """The log of the integral of a density with one mode and exponential tails, so that a Student t bounds it.
+
+    The `proposal` moves to the weighted moments of its own draws, with the weights tempered
+    until a fifth of them count. It then gives at least `n_samples` draws or, without that, meets the `target_error`.
+    """
+    size = len(proposal.centre)
+    count = max(4000, 40 * size)
+
+    def weigh() -> tuple[np.ndarray, np.ndarray]:
+        points = proposal.draw(count, rng)
+        return points, log_density(points) - proposal.log_density(points)
+
+    for _ in range(_ROUNDS):
+        points, logs = weigh()
+        inside = np.isfinite(logs)
+        if inside.sum() < 2 * size + 10:
+            raise Unavailable("the density is zero nearly everywhere")
+        if _efficiency(logs) > 0.5:
+            break
+        points, logs = points[inside], logs[inside]
+        weights = softmax(logs * next((t for t in 0.7 ** np.arange(40) if _efficiency(t * logs) > 0.2), 0.0))
+        spread = (points - weights @ points) * np.sqrt(weights)[:, None]
+        root = np.asarray(np.linalg.qr(spread, mode="r")) * math.sqrt(1 - 1 / proposal.degrees)
+        proposal = StudentT(weights @ points, root, proposal.degrees)
+
+    logs, goal = np.empty(0), max(n_samples or 0, 2 * count)
+    while len(logs) < goal:
+        logs = np.concatenate([logs, *(weigh()[1] for _ in range(math.ceil((goal - len(logs)) / count)))])
+        if not (efficiency := _efficiency(logs)) > _LEAST_EFFICIENCY:
+            raise Unavailable("the importance weights are too uneven")
+        if n_samples is None and (1 / efficiency - 1) / len(logs) > target_error**2:
+            goal = min(math.ceil(1.1 * (1 / efficiency - 1) / target_error**2), _MOST_BATCHES * count)
+    return Estimate(float(logsumexp(logs)) - math.log(len(logs)), math.sqrt((1 / efficiency - 1) / len(logs)))
+
+
+def _efficiency(logs: np.ndarray) -> float:
+    """The effective share of a sample with these log weights."""
+    weights = np.exp(logs - logs.max())
+    return float(weights.mean() ** 2 / np.mean(weights**2))
 
 
 def check_size(size: int) -> None:

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from dmgpy.sampling.bridge import Unavailable, log_integral
+from dmgpy.sampling.bridge import StudentT, Unavailable, log_integral, log_integral_near
 
 
 def gaussian(points):
@@ -56,3 +56,11 @@ def test_samples_that_do_not_overlap_are_refused():
     rng = np.random.default_rng(4)
     with pytest.raises(Unavailable, match="too far from normal"):
         log_integral(log_gammas, np.log(rng.gamma(2, size=(900, 250))), rng)
+
+
+def test_importance_sampling_finds_its_way_and_is_calibrated():
+    rng, far = np.random.default_rng(5), StudentT(np.full(4, -3.0), 3 * np.eye(4), 5.0)
+    found = [log_integral_near(lambda x: log_gammas(x)[0], far, None, 0.02, rng) for _ in range(60)]
+    z = np.array([own.value / own.standard_error for own in found])
+    assert abs(z.mean()) < 0.5
+    assert 0.7 < z.std() < 1.3

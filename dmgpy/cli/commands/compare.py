@@ -56,7 +56,8 @@ def compare(
         raise InputError("--graph is given with several domains", "Give one domain and its graphs, or only domains")
     RunLength(ess=ess)
     given = ModelOptions(ignore, ordinal, std_lv)
-    candidates = [find_candidate(own, data, graph, priors, n, given) for own in domains for graph in graphs or [None]]
+    choices: list[Path | None] = [*graphs] if graphs else [None]
+    candidates = [find_candidate(own, data, graph, priors, n, given) for own in domains for graph in choices]
     names = [str(own.files.prefix) for own in candidates]
     names = [
         str(own.files.graph_path) if names.count(name) > 1 else name
@@ -137,10 +138,10 @@ def _posteriors(
 def _describe(result: "Comparison") -> Iterator[str]:
     rows = list(zip(result.table.index, result.table.to_dict("records"), strict=True))
 
-    def cell(row: dict, key: str, error: str, digits: int = 2) -> str:
+    def cell(row: dict, key: str, error: str | None = None, digits: int = 2) -> str:
         if math.isnan(row[key]):
             return "none"
-        return f"{row[key]:.{digits}f}" + f" ({row[error]:.{digits}f})" * (row[error] > 0)
+        return f"{row[key]:.{digits}f}" + (f" ({row[error]:.{digits}f})" if error and row[error] > 0 else "")
 
     if result.reference is not None:
         factors = [f"log_bayes_factor{suffix}" for suffix in ("", "_weaker", "_stronger")]
@@ -154,7 +155,7 @@ def _describe(result: "Comparison") -> Iterator[str]:
             ]
             for name, row in rows
         )
-        yield f"Evidence against {result.reference}, with Monte Carlo errors in brackets\n" + screen.table(
+        yield f"Evidence, relative to {result.reference}, with Monte Carlo errors in brackets\n" + screen.table(
             header, lines
         )
     if result.table["elpd_loo"].notna().any():
@@ -163,11 +164,11 @@ def _describe(result: "Comparison") -> Iterator[str]:
             [
                 name,
                 cell(row, "elpd_loo", "elpd_loo_se"),
-                screen.figure(round(row["elpd_loo_mcse"], 2)),
+                cell(row, "elpd_loo_mcse"),
                 cell(row, "elpd_diff", "elpd_diff_se"),
-                screen.figure(round(row["p_loo"], 1)),
+                cell(row, "p_loo", digits=1),
                 cell(row, "elpd_waic", "elpd_waic_se"),
-                screen.figure(round(row["elpd_waic_mcse"], 2)),
+                cell(row, "elpd_waic_mcse"),
             ]
             for name, row in rows
         )

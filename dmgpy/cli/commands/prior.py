@@ -55,7 +55,7 @@ def prior(
     write_mcmc(log := with_suffix(prefix, ".mcmc"), list(problem.columns.values()), [predictive.values])
     write_csv(rows := with_suffix(prefix, ".csv"), predictive.rows)
 
-    expected, scaling = predictive.summary(level), posterior and sensitivity(posterior)
+    expected, scaling = predictive.summary(level), sensitivity(posterior) if posterior else None
     warnings = [*problem.warnings, *predictive.warnings]
     if posterior:
         warnings += [*conflict_warnings(problem, posterior.run.draws), *posterior.run.warnings]

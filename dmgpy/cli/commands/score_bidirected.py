@@ -59,7 +59,7 @@ def score_bidirected(
         "Columns": listing(score.variables, 100),
         "Skipped": listing(score.skipped, 100),
         "Prior": score.prior,
-        "Method": score.method + f", seed {score.seed}" * (score.method == bidirected.BRIDGE),
+        "Method": score.method + f", seed {score.seed}" * (score.method in bidirected.SAMPLED),
     }
     parts = [facts(lines)]
     if len(score.districts) > 1 and (verbose or len(score.districts) <= MOST_LINES):

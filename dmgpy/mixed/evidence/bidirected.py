@@ -1,28 +1,32 @@
 """The marginal likelihood of a bi-directed graph on centred data, as a product over its districts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import gammaln, logsumexp
 
+from dmgpy.covariance import homogeneous
+from dmgpy.covariance.districts import split
 from dmgpy.covariance.normalizer import Effort, log_normalizer
-from dmgpy.data import Data, numeric_values
+from dmgpy.data import CovarianceData, Data, numeric_values
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.classes import hasse_order
 from dmgpy.mixed.evidence.density import LOG_2PI
 from dmgpy.mixed.evidence.errors import Part, parts_of
 from dmgpy.mixed.evidence.modes import log_volume
 from dmgpy.mixed.evidence.prior import standard_scale
+from dmgpy.mixed.implied import BATCH_CELLS
 from dmgpy.mixed.model import GraphLike, Model
 from dmgpy.mixed.problem import Problem, pose
-from dmgpy.sampling.bridge import Estimate, Unavailable
+from dmgpy.sampling.bridge import Estimate, StudentT, Unavailable, log_integral_near
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax import statements as syntax
 
-CLOSED_FORM, QUADRATURE, BRIDGE = "closed form", "quadrature", "bridge sampling"
+EXACT = CLOSED_FORM, QUADRATURE = "closed form", "quadrature"
+SAMPLED = IMPORTANCE, BRIDGE = "importance sampling", "bridge sampling"
 TARGET_ERROR = 0.02
 MOST_SAMPLES = 2_000_000
 
@@ -39,7 +43,7 @@ class DistrictScore:
 
 @dataclass(frozen=True)
 class Score:
-    """`method` is the least exact of the districts': closed form, quadrature or bridge sampling."""
+    """`method` is the least exact of the districts': closed form, quadrature, importance or bridge sampling."""
 
     log_marginal_likelihood: float
     standard_error: float
@@ -78,10 +82,12 @@ def score_bidirected(
     seed, problem = choose_seed(seed), _pose(model if isinstance(model, Model) else Model(model), data, ignore)
     parts = parts_of(problem)
     methods = [BRIDGE if monte_carlo else _method(part) for part in parts]
-    effort = Effort(n_samples, TARGET_ERROR / math.sqrt(2 * max(methods.count(BRIDGE), 1)), monte_carlo)
+    effort = Effort(
+        n_samples, TARGET_ERROR / math.sqrt(2 * max(sum(method in SAMPLED for method in methods), 1)), monte_carlo
+    )
     tasks = list(zip(parts, methods, np.random.default_rng(seed).spawn(len(parts)), strict=True))
     with workers(jobs, scheduler) as executor:
-        sampled = {k: executor.submit(_score, *task, effort) for k, task in enumerate(tasks) if methods[k] == BRIDGE}
+        sampled = {k: executor.submit(_score, *task, effort) for k, task in enumerate(tasks) if methods[k] in SAMPLED}
         districts = [sampled[k].result() if k in sampled else _score(*task, effort) for k, task in enumerate(tasks)]
 
     total = sum((Estimate(own.log_marginal_likelihood, own.standard_error) for own in districts), Estimate(0.0))
@@ -94,7 +100,7 @@ def score_bidirected(
     return Score(
         total.value,
         total.standard_error,
-        max(methods, key=[CLOSED_FORM, QUADRATURE, BRIDGE].index),
+        max((own.method for own in districts), key=[*EXACT, *SAMPLED].index),
         districts,
         problem.sample.n,
         specification.observed,
@@ -124,18 +130,20 @@ def _pose(model: Model, data: Data, ignore: str | Sequence[str] | None) -> Probl
     if specification.ordinal:
         cause = f"{listing(specification.ordinal)} is ordinal, and only continuous columns are scored"
         raise InputError(cause, "Treat it as continuous, or leave it out")
-    if problem.sample.n_missing:
+    if problem.sample.n_missing and not isinstance(data, CovarianceData):
         try:
-            numeric_values(data, specification.observed)  # type: ignore[arg-type]
+            numeric_values(data, specification.observed)
         except InputError as error:
             raise InputError(error.cause, f"Remove the incomplete rows, {remedy}", error.place) from None
     return problem
 
 
 def _method(part: Part) -> str:
-    if part.is_plain and np.isfinite(part.districts[0].u).all() and hasse_order(part.graph):
+    if not part.is_plain or not hasse_order(part.graph):
+        return BRIDGE
+    if np.isfinite(part.districts[0].u).all():
         return CLOSED_FORM
-    return QUADRATURE if part.is_plain and len(part.vertices) == 1 else BRIDGE
+    return QUADRATURE if len(part.vertices) == 1 else IMPORTANCE
 
 
 def _score(part: Part, method: str, rng: np.random.Generator, effort: Effort) -> DistrictScore:
@@ -156,11 +164,58 @@ def _score(part: Part, method: str, rng: np.random.Generator, effort: Effort) ->
             before = part.log_prior_constant(effort, rng)
             spare = math.sqrt(max(2 - (before.standard_error / effort.target_error) ** 2, 1))
             effort = replace(effort, target_error=spare * effort.target_error)
-            found = log_volume(part.alone(n, correlation, sd), effort, rng) - before
+            volume = _log_over_scales(part, n, scatter, effort, rng) if method == IMPORTANCE else None
+            if volume:
+                found = volume - units - before
+            else:
+                found, method = log_volume(part.alone(n, correlation, sd), effort, rng) - before, BRIDGE
     except Unavailable as reason:
         cause = f"the district of {listing(vertices)} cannot be scored: {reason}"
         raise InputError(cause, "Use a sparser graph, or a homogeneous one under a `df` prior") from None
     return DistrictScore(vertices, found.value, found.standard_error, method)
+
+
+def _log_over_scales(
+    part: Part, n: int, scatter: np.ndarray, effort: Effort, rng: np.random.Generator
+) -> Estimate | None:
+    """On a homogeneous district V integrates out, which leaves an integral over the learnt u_i, or None if it fails:
+
+        I_G(a + n, U + scatter) prod u_i^(nu_i / 2) exp(-u_i / nu_i) / Gamma(nu_i / 2 + 1).
+
+    In log u its gradient is nu / 2 + 1 - u (E[Omega_ii] / 2 + 1 / nu), which gives the mode and the curvature.
+    """
+    (prior,), (district,) = part.districts, split(part.graph)
+    given = district.block(standard_scale(part.problem, prior))
+    learnt, alpha = np.flatnonzero(np.isnan(given.diagonal())), prior.a + n - 2.0 * district.n_later
+    base, nu = np.nan_to_num(given) + district.block(scatter), prior.a - 2 - district.adjacent.sum(axis=1)[learnt]
+    shape = nu / 2 + 1
+
+    def each(function: Callable, points: np.ndarray) -> np.ndarray:
+        found = []
+        for batch in np.array_split(points, min(len(points), 1 + len(points) * base.size // BATCH_CELLS)):
+            scales = np.repeat(base[None], len(batch), axis=0)
+            scales[:, learnt, learnt] += np.exp(batch)
+            found.append(function(scales))
+        return np.concatenate(found)
+
+    def rates(points: np.ndarray) -> np.ndarray:
+        return each(lambda u: homogeneous.mean_precision(district, u, alpha)[:, learnt, learnt], points) / 2 + 1 / nu
+
+    def log_density(points: np.ndarray) -> np.ndarray:
+        constants = each(lambda u: homogeneous.log_normalizer(district, u, alpha), points)
+        return constants + points @ shape - np.exp(points) @ (1 / nu) - gammaln(shape).sum()
+
+    try:
+        mode = np.log(nu)[None]
+        for _ in range(100):
+            mode = np.log(shape / rates(mode))
+        near = mode + 1e-4 * np.eye(len(nu) + 1, len(nu), -1)
+        pulls = np.exp(near) * rates(near)
+        root = np.linalg.inv(np.linalg.cholesky((pulls[1:] - pulls[0]) / 1e-4))
+        proposal = StudentT(mode[0], root, 5.0 + 2 * len(nu))
+        return log_integral_near(log_density, proposal, effort.n_samples, effort.target_error, rng)
+    except (Unavailable, np.linalg.LinAlgError):
+        return None
 
 
 def _log_isolated(n: int, scatter: float) -> float:

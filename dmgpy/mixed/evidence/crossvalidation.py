@@ -130,7 +130,5 @@ def _blocks(posterior: Posterior, draws: np.ndarray, rows: np.ndarray) -> Iterat
 
 def _warnings(numbers: np.ndarray, unreliable: np.ndarray) -> Iterator[str]:
     if unreliable.any():
-        yield (
-            f"LOO and WAIC are unreliable for the data's rows {listing(numbers[unreliable])} (Pareto k over "
-            f"{MOST_PARETO_K}): each moves the posterior a long way. Check them for slips."
-        )
+        rows = f"row{'s' * int(unreliable.sum() > 1)} {listing(numbers[unreliable])}"
+        yield f"LOO and WAIC are unreliable for {rows} (Pareto k over {MOST_PARETO_K}), which the posterior leans on."

@@ -1,6 +1,7 @@
 """Integrals over the error covariance V alone: the prior's normaliser, and a bi-directed graph's likelihood."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import networkx as nx
@@ -8,13 +9,15 @@ import numpy as np
 
 from dmgpy.covariance.normalizer import Effort, log_normalizer
 from dmgpy.graphs.mixed import MixedGraph
-from dmgpy.mixed.evidence.modes import FLAT, log_volume
+from dmgpy.mixed.engine import start
+from dmgpy.mixed.evidence.density import Joint
+from dmgpy.mixed.evidence.modes import FLAT, log_flat_row, log_volume
 from dmgpy.mixed.evidence.prior import spouse_counts, standard_scale
 from dmgpy.mixed.priors import District, Gaussian, Prior
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.sample import Sample
 from dmgpy.mixed.specification import Parameter
-from dmgpy.sampling.bridge import Estimate
+from dmgpy.sampling.bridge import Estimate, StudentT, Unavailable, log_integral_near
 from dmgpy.syntax.statements import DIRECTED, INTERCEPT
 
 
@@ -79,7 +82,7 @@ class Part:
         of those, or over Gamma(nu/2) where V_ii is fixed or tied to an earlier one.
         """
         if self.restricted:
-            return log_volume(self.prior_alone(), effort, rng)
+            return _log_restricted(self.prior_alone(), effort, rng)
         total, graph, leaders = Estimate(0.0), self.graph, _leaders(self.parameters)
         target_error = effort.target_error / math.sqrt(len(self.districts))
         for district in self.districts:
@@ -100,6 +103,43 @@ class Part:
             )
             total += Estimate(found.value, found.standard_error)
         return total
+
+
+def _log_restricted(problem: Problem, effort: Effort, rng: np.random.Generator) -> Estimate:
+    """By importance sampling where that works, and else by a chain.
+
+    Beside a fixed or tied covariance, the `Target` takes covariances as they are: a funnel, since their range grows
+    with the variances. Here each is tanh(y) times the least of its pairs' bounds sqrt(V_ii V_jj).
+    """
+    joint = Joint(problem)
+    target, groups = joint.target, joint.target.groups
+    direct = [k for k, own in enumerate(groups) if own[0].kind == "covariance" and own[0].source in target.direct]
+    coordinate = {parameter: k for k, own in enumerate(groups) for parameter in own}
+
+    def log_variance(points: np.ndarray, name: str) -> np.ndarray:
+        variance = problem.specification.variance(name)
+        if variance.value:
+            return np.full(len(points), math.log(variance.value))
+        return points[:, coordinate[variance]] + math.log(target.unit[groups[coordinate[variance]][0]])
+
+    def log_density(points: np.ndarray) -> np.ndarray:
+        points, total = points.clip(-100, 100), np.zeros(len(points))
+        for k in direct:
+            bounds = [log_variance(points, p.source) + log_variance(points, p.target) for p in groups[k]]
+            log_bound = np.min(bounds, axis=0) / 2 - math.log(target.unit[groups[k][0]])
+            total += log_bound - 2 * np.log(np.cosh(points[:, k]))
+            points[:, k] = np.exp(log_bound) * np.tanh(points[:, k])
+        return total + joint(points)[0]
+
+    if groups:
+        centre = start.scatter(target, target.new_work(), np.zeros(len(groups)), 0.0, rng)
+        root = np.diag([1.0 if own[0].kind == "variance" else len(groups) ** -0.5 for own in groups])
+        with suppress(Unavailable):
+            found = log_integral_near(
+                log_density, StudentT(centre, root, 4.0), effort.n_samples, effort.target_error / 2, rng
+            )
+            return found + log_flat_row(problem)
+    return log_volume(problem, effort, rng)
 
 
 def parts_of(problem: Problem) -> list[Part]:

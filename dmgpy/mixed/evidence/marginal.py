@@ -79,6 +79,8 @@ class Evidence:
     def _integral(self) -> Estimate:
         if self.posterior.problem.thresholds:
             raise Unavailable("the likelihood of ordinal columns has no closed form")
+        if self.posterior.run.doubts:
+            raise Unavailable("the chains missed a mode of the posterior")
         check_size(Target(self.posterior.problem).size)
         check_agreement(self.posterior)
         return log_integral(self._joint, self._points, self.rng)

@@ -16,13 +16,15 @@ from dmgpy.mixed.engine import start
 from dmgpy.mixed.engine.sampler import MixedSampler, State
 from dmgpy.mixed.engine.warmup import MOST_DENSE, Metric
 from dmgpy.mixed.evidence.density import LOG_2PI, Joint
-from dmgpy.mixed.kernels.hamiltonian import POINT
+from dmgpy.mixed.kernels.hamiltonian import GRADIENTS, POINT
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.bridge import LEAST_DRAWS, Estimate, Unavailable, check_size, log_integral
 
 FLAT = 1e30
 """The prior variance, in standard units, of an intercept that takes up one row and tells nothing of V."""
 FIRST_DRAWS, MOST_DRAWS, MOST_VALUES = 4000, 400_000, 15_000_000
+MOST_WORK = 2e7
+"""For one integral, in about microseconds, but counted: the same seed must make the same choices."""
 FEW_STARTS, MOST_STARTS = 12, 100
 NEGLIGIBLE = 15.0
 """A mode this many nats below the highest is left out."""
@@ -31,30 +33,39 @@ NEGLIGIBLE = 15.0
 def log_volume(problem: Problem, effort: Effort, rng: np.random.Generator) -> Estimate:
     """The log of the integral of likelihood times V's unnormalised prior, for a problem from `Part.alone`."""
     joint = Joint(problem)
-    size, specification = joint.target.size, problem.specification
+    size, flat_row = joint.target.size, log_flat_row(problem)
     check_size(size)
-    scales = np.array([problem.prior.scales[name] for name in specification.observed])
-    flat_row = Estimate(float(np.sum(LOG_2PI + np.log(FLAT * problem.sample.n * scales**2)) / 2))
     if size == 0:
         return log_integral(joint, np.zeros((0, 0)), rng) + flat_row
     sampler = MixedSampler(problem)
     modes = _find_modes(joint, rng)
-    chains = [_warm_chain(sampler, mode, rng) for mode in modes for _ in range(2)]
-    least, most = max(2 * LEAST_DRAWS, 12 * size), min(MOST_DRAWS, MOST_VALUES // size)
-    count = max(effort.n_samples or FIRST_DRAWS, least)
+    chains = [_warm_chain(sampler, mode, rng) for mode in modes * (1 + (len(modes) < 4))]
+    each = 1 + joint.target.layout.n_slots * len(joint.target.scale) / 400
+
+    def work() -> float:
+        return each * sum(state.flow.numbers[GRADIENTS] for state in chains)
+
+    count = max(effort.n_samples or FIRST_DRAWS, 2 * LEAST_DRAWS, 12 * size) * len(modes)
     while True:
-        points = np.concatenate([joint.points(sampler.advance(state, rng, count // 2, 1)) for state in chains])
-        last = effort.n_samples is not None or count >= most
+        before = work()
+        points = np.concatenate([joint.points(sampler.advance(own, rng, count // len(chains), 1)) for own in chains])
+        most = int(min(MOST_DRAWS, MOST_VALUES / size, count * (MOST_WORK - work()) / (work() - before + 1)))
         try:
             estimate = _over_cells(joint, modes, points, rng)
         except Unavailable:
-            if count >= most:
+            if most < 1.5 * count:
                 raise
             count = min(4 * count, most)
             continue
-        if last or estimate.standard_error < effort.target_error:
+        if effort.n_samples is not None or most < 1.5 * count or estimate.standard_error < effort.target_error:
             return estimate + flat_row
         count = min(int(count * 1.4 * (estimate.standard_error / effort.target_error) ** 2), most)
+
+
+def log_flat_row(problem: Problem) -> Estimate:
+    """What the row that goes to the flat intercepts takes from a `Joint`."""
+    scales = np.array([problem.prior.scales[name] for name in problem.specification.observed])
+    return Estimate(float(np.sum(LOG_2PI + np.log(FLAT * problem.sample.n * scales**2)) / 2))
 
 
 def _find_modes(joint: Joint, rng: np.random.Generator) -> list[Metric]:
@@ -65,10 +76,12 @@ def _find_modes(joint: Joint, rng: np.random.Generator) -> list[Metric]:
     free = np.array([own[0].kind == "covariance" and own[0].source not in target.direct for own in target.groups])
     one_mode = target.sample.n == 1 or len(target.groups) == math.comb(len(target.scale) + 1, 2)  # prior, or saturated
     modes: list[Metric] = []
-    heights, visits, newest = [], [], 0
+    heights, visits, newest = list[float](), list[int](), 0
     for attempt in range(1 if one_mode else MOST_STARTS):
         noise = free * rng.standard_normal(target.size) * (0, 0.5, 1, 2)[attempt and 1 + attempt % 3]
-        point, height = start.climb(target, work, start.scatter(target, work, rough + noise, 0.2, rng))
+        point, _ = start.climb(target, work, start.scatter(target, work, rough + noise, 0.2, rng))
+        point, _ = start.climb(target, work, point, 1e-6)  # or points along a curved ridge pass for modes
+        height = target.evaluate(work, point[None])[0][0]  # the climb's own loses its digits to a very low start
         if height > max(heights, default=-math.inf) - NEGLIGIBLE:
             if near := [k for k, mode in enumerate(modes) if _squares(mode, point[None])[0] < 16]:
                 visits[near[0]] += 1

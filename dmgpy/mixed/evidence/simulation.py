@@ -136,7 +136,8 @@ def sample_prior(
 ) -> PriorPredictive:
     """Draws are exact and independent, but for errors that are joined or tied: those come from thinned chains."""
     specification, prior, seed = problem.specification, problem.prior, choose_seed(seed)
-    if not 1 <= n_draws <= (most := MOST_VALUES // len(problem.columns)):
+    most = MOST_VALUES // len(problem.columns)
+    if not 1 <= n_draws <= most:
         raise InputError(f"the number of draws is {n_draws}", f"Give from 1 to {most:,}")
     rng, column = np.random.default_rng(seed), {parameter: k for k, parameter in enumerate(specification.parameters)}
     values, warnings = np.zeros((n_draws, threshold_columns(problem).stop)), []
