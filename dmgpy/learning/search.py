@@ -94,7 +94,8 @@ def restart(space: Space, seed: np.random.SeedSequence) -> Found:
     walker = _Walker(space, space.start(), seed)
     size, moves = len(walker.graph), walker.all_moves
     moves = moves[walker.rng.integers(len(moves), size=max(4 * len(moves), min(40_000, 300 * size**2)))]
-    walker.walk(moves, np.geomspace(walker.least_weight, 1, len(moves)), np.geomspace(2, 1, len(moves)))
+    heat = np.geomspace(2, 1, len(moves)) * min(1, 12 / size)  # much heat fills a large graph with idle edges
+    walker.walk(moves, np.geomspace(walker.least_weight, 1, len(moves)), heat)
     walker.climb()
     for centre in np.concatenate([walker.rng.permutation(size) for _ in range(ROUNDS)]):
         walker.anneal([centre])

@@ -4,6 +4,8 @@ With E of N free pairs joined, the target on positive definite V that is zero of
 
     |V|^(-n/2) exp(-tr(V^-1 S) / 2) * prod exp(-V_ii / 2) * prod over edges N(V_ij; 0, SLAB) * E! (N - E)!
 
+times EMPTY if E = 0.
+
 Take vertex i out: W inverts the rest of V, M = W S W and h = W S[:, i]. Write beta = V[spouses, i] and
 gamma = V_ii - beta' W beta. Given gamma, beta is Gaussian with precision Q = M / gamma + W + I / SLAB and linear term
 h / gamma, so it integrates out and each spouse can be drawn in or out. Given beta, gamma is generalised inverse
@@ -24,6 +26,8 @@ from dmgpy.compiled import inner_kernel, outer_kernel
 from dmgpy.dense import cholesky
 
 SLAB = 0.4**2
+EMPTY = 5.0
+"""The empty graph's extra weight. Without it, one table of independent columns in eight gets an edge."""
 GROUP_TRIES = 3
 
 
@@ -228,11 +232,12 @@ def _odds_terms(tableau: Tableau, j: int, n_others: int, n_free: int) -> tuple[f
     """The odds against spouse j are a exp(-b), given `n_others` free edges elsewhere.
 
     With q and z its entries of Q and the linear term once the other spouses are swept out,
-    a = sqrt(SLAB q) (N - n_others) / (n_others + 1) and b = z^2 / (2 q).
+    a = sqrt(SLAB q) (N - n_others) / (n_others + 1), times EMPTY if there is no other, and b = z^2 / (2 q).
     """
     pivot = abs(tableau.diagonal[j])
     precision = 1.0 / pivot if tableau.inside[j] else pivot
-    return math.sqrt(SLAB * precision) * (n_free - n_others) / (n_others + 1), 0.5 * tableau.linear[j] ** 2 / pivot
+    prior = (n_free - n_others) / (n_others + 1) if n_others else EMPTY * n_free
+    return math.sqrt(SLAB * precision) * prior, 0.5 * tableau.linear[j] ** 2 / pivot
 
 
 @inner_kernel

@@ -12,6 +12,11 @@ from dmgpy.chain.gig import draw_gig
 SLAB = 0.16
 
 
+def graph_weight(n_edges, n_pairs):
+    """A graph's prior factor: each count of edges is as likely as another, but none five times as likely."""
+    return (1 if n_edges else 5) / math.comb(n_pairs, n_edges)
+
+
 def frame(rows):
     return pd.DataFrame(rows, columns=[f"x{k}" for k in range(rows.shape[1])])
 
@@ -22,7 +27,7 @@ def draw_rows(rng, covariance, n):
 
 def sweep(rng, joined, matrix, scatter, n):
     """One Gibbs sweep in place, straight from the formulas. Spouses are kept in the order that the kernel has."""
-    size = len(matrix)
+    size, n_pairs = len(matrix), math.comb(len(matrix), 2)
     for i in range(size):
         rest = np.arange(size) != i
         inverse = np.zeros((size, size))
@@ -34,7 +39,7 @@ def sweep(rng, joined, matrix, scatter, n):
         for j in np.flatnonzero(rest):
             others, elsewhere = [k for k in spouses if k != j], joined.sum() // 2 - joined[i, j]
             gain = _evidence(precision, linear / gamma, [*others, j]) - _evidence(precision, linear / gamma, others)
-            log_odds = gain + math.log((elsewhere + 1) / (math.comb(size, 2) - elsewhere))
+            log_odds = gain + _log_prior_odds(elsewhere, n_pairs)
             joined[i, j] = joined[j, i] = rng.random() < 1 / (1 + math.exp(-log_odds))
             if joined[i, j] and j not in spouses:
                 spouses.append(j)
@@ -48,6 +53,10 @@ def sweep(rng, joined, matrix, scatter, n):
         gamma = draw_gig(rng, 1 - n / 2, 1.0, scatter[i, i] - 2 * linear @ beta + beta @ crossed @ beta)
         matrix[i] = matrix[:, i] = beta
         matrix[i, i] = gamma + beta @ inverse @ beta
+
+
+def _log_prior_odds(elsewhere, n_pairs):
+    return math.log((elsewhere + 1) / (n_pairs - elsewhere) / (1 if elsewhere else 5))
 
 
 def _evidence(precision, linear, spouses):

@@ -1,4 +1,3 @@
-import math
 
 import numpy as np
 import pandas as pd
@@ -55,7 +54,7 @@ def enumerate_graphs(size, likelihood, count):
     n_pairs, masses = size * (size - 1) // 2, []
     for joined in plain.all_graphs(size):
         values = weights * likelihood(draws * (joined | np.eye(size, dtype=bool))[:, :, None])
-        masses.append(values.reshape(20, -1).mean(axis=1) / math.comb(n_pairs, joined.sum() // 2))
+        masses.append(values.reshape(20, -1).mean(axis=1) * plain.graph_weight(joined.sum() // 2, n_pairs))
     masses = np.array(masses).T
     shares = masses.mean(axis=0) / masses.mean(axis=0).sum()
     return shares + (masses - shares * masses.sum(axis=1, keepdims=True)) / masses.mean(axis=0).sum()
@@ -108,7 +107,7 @@ def test_edge_probabilities_match_the_enumeration(four, knowledge):
     bits = np.arange(64)[:, None] >> np.arange(6) & 1
     exact = four[1]
     if knowledge:  # the prior then weighs the counts of the four free pairs
-        weights = [math.comb(6, k) / plain.math.comb(4, max(k - 1, 0) % 5) for k in bits.sum(axis=1)]
+        weights = [plain.graph_weight(np.clip(k - 1, 0, 4), 4) / plain.graph_weight(k, 6) for k in bits.sum(axis=1)]
         exact = exact * weights * (bits[:, 2] > bits[:, 3])
     exact = exact @ bits / exact.sum(axis=1, keepdims=True)
     edges = learn(FOUR, knowledge=knowledge, seed=1, jobs=1).edges
@@ -165,7 +164,8 @@ def test_the_kernel_takes_the_plain_sweeps_path(n):
 def prior_draws():
     """Matrices on five variables from the prior, by rejection."""
     rng = np.random.default_rng(3)
-    upper = np.triu(rng.random((8000, 5, 5)) < rng.random((8000, 1, 1)), 1)
+    shares = rng.random((8000, 1, 1)) * (rng.random((8000, 1, 1)) < 11 / 15)  # 11 counts, and 4 more parts for none
+    upper = np.triu(rng.random((8000, 5, 5)) < shares, 1)
     matrices = plain.unconstrained_prior(rng, 5, 8000) * (upper | upper.mT | np.eye(5, dtype=bool))
     return matrices[np.linalg.eigvalsh(matrices)[:, 0] > 0]
 
@@ -192,11 +192,11 @@ def test_the_prior_probability_is_the_real_one(prior_draws):
 
 
 def test_independent_columns_nearly_always_give_no_edge():
-    tables = [plain.frame(rng.standard_normal((100, 10))) for rng in np.random.default_rng(5).spawn(60)]
+    tables = [plain.frame(rng.standard_normal((100, 10))) for rng in np.random.default_rng(5).spawn(200)]
     rng, found = np.random.default_rng(6), 0
     for sampler in (sampler_of(standardize(own, None, 10)) for own in tables):
         found += (np.tril(sampler.sweep(sampler.start(rng), rng, 200), -1) > 0.5).any()
-    assert found <= 6
+    assert found <= 12
 
 
 def test_units_workers_and_a_covariance_matrix_change_nothing():

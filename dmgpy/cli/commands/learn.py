@@ -57,6 +57,7 @@ def learn(
     out: options.Out = None,
     json: options.Json = False,
     quiet: options.Quiet = False,
+    verbose: options.Verbose = 0,
 ) -> None:
     """Learn a graph from data, and say how sure each edge is.
 
@@ -105,7 +106,7 @@ def learn(
     summary |= {"options": result.options | {"n": n}, "inputs": inputs}
     written = _save(prefix, result, summary)
 
-    print(to_json(summary) if json else _text(result))
+    print(to_json(summary) if json else _text(result, verbose > 0))
     screen.warn(result.warnings)
     if not quiet:
         given = {"--data": data, "--n": n, "--ignore": ignore, "--graph": written[0]}
@@ -174,7 +175,7 @@ def _picture(result: "LearnedGraph") -> str:
     return str(path_diagram(result.graph, labels=labels, dashed=dashed))
 
 
-def _text(result: "LearnedGraph") -> str:
+def _text(result: "LearnedGraph", in_full: bool) -> str:
     details, chosen = result.details, result.chosen
     missing = f" Missing cells: {details['missing_cells']:,}." if details.get("missing_cells") else ""
     lines = [
@@ -184,13 +185,13 @@ def _text(result: "LearnedGraph") -> str:
         "",
         f"Chosen edges: {len(chosen):,}.",
     ]
-    lines += [_table(chosen, MOST_ROWS_SHOWN, True)] if len(chosen) else []
+    lines += [_table(chosen, len(chosen) if in_full else MOST_ROWS_SHOWN, True)] if len(chosen) else []
     others = result.edges[~result.edges["chosen"]]
     if result.kind != "bidirected":  # the likeliest edge of each pair that the graph leaves unjoined
-        pairs = result.edges[["source", "target"]].agg(frozenset, axis=1, result_type="reduce")
+        pairs = result.edges["source"].combine(result.edges["target"], lambda *ends: frozenset(ends))
         others = result.edges[~pairs.isin(pairs[chosen.index]) & ~pairs.duplicated()]
     if len(others := others[others.get("adjacency", others["probability"]) >= RUNNER_UP]):
-        lines += ["", "Not chosen, but plausible:", _table(others, MOST_RUNNERS_UP, False)]
+        lines += ["", "Not chosen, but plausible:", _table(others, len(others) if in_full else MOST_RUNNERS_UP, False)]
     if result.kind == "bidirected":
         expected = f"{details['expected_false_edges']:.1f} false and {details['expected_missed_edges']:.1f} missed"
         lines += ["", f"Expected errors in the chosen graph: {expected}."]
@@ -229,4 +230,4 @@ def _table(edges: "pd.DataFrame", most: int, chosen: bool) -> str:
 
     rows = [[str(name), *cells(edge)[: len(header)]] for name, edge in edges.head(most).to_dict("index").items()]
     hidden = len(edges) - len(rows)
-    return screen.table(["edge", *header], rows) + f"\n... and {hidden:,} more, which the JSON holds." * bool(hidden)
+    return screen.table(["edge", *header], rows) + f"\n... and {hidden:,} more, which -v shows." * bool(hidden)

@@ -1,0 +1,328 @@
+"""Structure learning on random graphs, beside Fisher's z, greedy BIC and causal-learn; and the sweep's speed.
+
+    python -m benchmarks.learn [sachs.csv]
+
+It needs causal-learn. With the path of Sachs and others' (2005) table, beside which `sachs_edges.csv` lists their
+network as `from,to`, it also runs on that.
+"""
+
+import contextlib
+import io
+import itertools
+import math
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from scipy import stats
+from threadpoolctl import threadpool_limits
+
+from dmgpy.covariance import maximum_likelihood
+from dmgpy.learning import learn
+from dmgpy.learning.bidirected import GraphSampler
+from dmgpy.learning.constraints import constrain
+from dmgpy.learning.inputs import standardize
+from tests.learning import plain
+
+SEED = 2718
+COVARIANCE_CASES = [
+    (10, 0.2, 60, 40),
+    (30, 0.08, 120, 40),
+    (30, 0.08, 1000, 15),
+    (30, 0.3, 300, 8),
+    (60, 0.04, 40, 8),
+    (100, 0.02, 200, 5),
+    (200, 0.01, 150, 3),
+]
+"""Variables, the share of pairs joined, rows and data sets."""
+MIXED_CASES = [(10, 200, 20), (10, 2000, 20), (20, 500, 10), (40, 1000, 4)]
+
+
+def _markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows])
+
+
+def _timed(task: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
+    began = time.process_time()
+    return task(*arguments, **options), time.process_time() - began
+
+
+def _mean(values: Iterable[float], digits: int = 2) -> str:
+    own = np.array(list(values))
+    error = f" ± {own.std(ddof=1) / math.sqrt(len(own)):.{digits}f}" if len(own) > 1 else ""
+    return f"{own.mean():.{digits}f}{error}"
+
+
+def _ahead(peers: Sequence[str], **figures: np.ndarray) -> str:
+    """Where a peer's mean beats ours. Each figure has a row a method, ours first, and lower is better."""
+    wins = [
+        f"{peer} ({name})"
+        for name, rows in figures.items()
+        for peer, own in zip(peers, rows[1:], strict=True)
+        if own.mean() < rows[0].mean()
+    ]
+    return ", ".join(wins) or "none"
+
+
+def _f1(found: np.ndarray, truth: np.ndarray) -> float:
+    return 2 * (found & truth).sum() / max(found.sum() + truth.sum(), 1)
+
+
+def random_covariance(rng: np.random.Generator, size: int, share: float) -> np.ndarray:
+    """Edges of size 0.3 to 0.6 and either sign, on a diagonal raised until the least eigenvalue is 0.2."""
+    pairs = rng.choice(math.comb(size, 2), round(share * math.comb(size, 2)), replace=False)
+    edges = np.zeros((size, size))
+    edges[tuple(np.array(np.triu_indices(size, 1))[:, pairs])] = rng.uniform(0.3, 0.6, len(pairs))
+    edges *= rng.choice([-1, 1], edges.shape)
+    edges += edges.T
+    return edges + max(1, 0.2 - np.linalg.eigvalsh(edges)[0]) * np.eye(size)
+
+
+def _fisher(sample: np.ndarray, n: int) -> np.ndarray:
+    upper, sd = np.triu_indices(len(sample), 1), np.sqrt(sample.diagonal())
+    z = np.arctanh((sample / np.outer(sd, sd))[upper]) * math.sqrt(n - 3)
+    joined = np.zeros(sample.shape, bool)
+    joined[upper] = stats.false_discovery_control(2 * stats.norm.sf(np.abs(z))) <= 0.05
+    return joined | joined.T
+
+
+def _fit(joined: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Maximum likelihood. A ridge of 0.1% makes it exist where a district has more variables than there are rows."""
+    ridged = sample + 1e-3 * np.diag(sample.diagonal())
+    return maximum_likelihood(nx.from_numpy_array(joined), ridged, restarts=0).covariance
+
+
+def _greedy_bic(sample: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Stepwise BIC, and its fit: at each vertex take the best change of spouse with the rest held, until none gains."""
+    size = len(sample)
+    joined, matrix = np.zeros((size, size), bool), np.diag(sample.diagonal())
+    for _ in range(30):
+        before, precision = joined.copy(), np.linalg.inv(matrix)
+        for i in range(size):
+            inverse = precision - np.outer(precision[i], precision[i]) / precision[i, i]
+            product, spouses = inverse @ sample, np.flatnonzero(joined[i])
+            for changing in (True, False):
+                gram = product[spouses] @ inverse
+                spread = np.linalg.inv(gram[:, spouses])
+                beta = spread @ product[spouses, i]
+                residual = sample[i, i] - beta @ product[spouses, i]
+                if changing:
+                    with np.errstate(divide="ignore", invalid="ignore"):
+                        room = (product * inverse).sum(axis=1) - (gram * (spread @ gram)).sum(axis=0)
+                        gains = -n * np.log1p(-((product[:, i] - beta @ gram) ** 2) / room / residual) - math.log(n)
+                    gains[spouses] = math.log(n) - n * np.log1p(beta**2 / spread.diagonal() / residual)
+                    gains[i], j = 0, None
+                    if np.nanmax(gains) > 0 and (joined[i, j := np.nanargmax(gains)] or len(spouses) < n / 4):
+                        joined[i, j] = joined[j, i] = not joined[i, j]
+                    spouses = np.flatnonzero(joined[i])
+            row = -beta @ inverse[spouses]
+            matrix[i] = matrix[:, i] = 0
+            matrix[i, spouses] = matrix[spouses, i] = beta
+            matrix[i, i], row[i] = residual - beta @ row[spouses], 1
+            precision = inverse + np.outer(row, row) / residual
+        if (joined == before).all():
+            break
+    return joined, matrix
+
+
+def _covariance_graphs() -> str:
+    rows, claims = [], []
+    for size, share, n, count in COVARIANCE_CASES:
+        runs = []
+        for rng in np.random.default_rng([SEED, size, n]).spawn(count):
+            truth = random_covariance(rng, size, share)
+            data, edges = plain.draw_rows(rng, truth, n), (truth != 0) & ~np.eye(size, dtype=bool)
+            sample, new = np.cov(data.T, ddof=0), truth + np.outer(data.mean(axis=0), data.mean(axis=0))
+            result, seconds = _timed(learn, plain.frame(data), seed=1, jobs=1)
+            fisher, (greedy, greedy_fit) = _fisher(sample, n), _greedy_bic(sample, n)
+            f1 = [_f1(found, edges) for found in (plain.marks_of(result) > 0, fisher, greedy)]
+            fits = result.covariance.to_numpy(), _fit(fisher, sample), greedy_fit
+            losses = [plain.mean_loglik(truth, new) - plain.mean_loglik(fit, new) for fit in fits]
+            runs.append([*f1, f1[0] - f1[1], *losses, seconds, result.converged])
+            ends = [result.edges[end].map(result.graph.index) for end in ("source", "target")]
+            claims.append(np.column_stack([result.edges["probability"], edges[ends[0], ends[1]]]))
+        columns = np.array(runs, float).T
+        rows.append([size, n, count, *map(_mean, columns[:7]), f"{columns[7].mean():.1f}", int(columns[8].sum())])
+        rows[-1].append(_ahead(["Fisher", "greedy BIC"], F1=-columns[:3], loss=columns[4:7]))
+    header = ["variables", "rows", "data sets", "F1: dmgpy", "Fisher", "greedy BIC", "F1 gain on Fisher"]
+    header += ["loss: dmgpy", "Fisher", "greedy BIC", "CPU s", "converged", "peers ahead"]
+    claimed, true = np.concatenate(claims).T
+    edges = [0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1.001]
+    bins = [
+        (f"{low:g} to {min(high, 1):g}", (low <= claimed) & (claimed < high)) for low, high in itertools.pairwise(edges)
+    ]
+    calibration = [[name, own.sum(), f"{claimed[own].mean():.3f}", _mean(true[own], 3)] for name, own in bins]
+    return (
+        _markdown(header, rows)
+        + "\n\nCalibration over all those data sets, whose graphs do not come from the prior:\n\n"
+        + _markdown(["probability", "pairs", "mean probability", "share that are edges"], calibration)
+    )
+
+
+def _null() -> str:
+    rows = []
+    for size, n, count in [(4, 100, 100), (10, 100, 100), (30, 20, 60)]:
+        tables = [plain.frame(rng.standard_normal((n, size))) for rng in np.random.default_rng([SEED, n]).spawn(count)]
+        empty = sum(learn(table, sweeps=200, seed=1, jobs=1).chosen.empty for table in tables)
+        rows.append([size, n, count, empty, sum(not _fisher(np.cov(table.T), n).any() for table in tables)])
+    return _markdown(["variables", "rows", "data sets", "empty: dmgpy", "Fisher"], rows)
+
+
+def random_mixed(rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Marks and covariance: 1.2 edges a variable, 30% of them bi-directed, with parameters of size 0.3 to 0.8."""
+    pairs = np.array(np.triu_indices(size, 1))[:, rng.choice(math.comb(size, 2), round(1.2 * size), replace=False)]
+    marks, order = np.zeros((size, size), np.int8), rng.permutation(size)
+    marks[tuple(pairs)] = rng.choice([1, 3], pairs.shape[1], p=[0.7, 0.3])
+    values = rng.uniform(0.3, 0.8, marks.shape) * rng.choice([-1, 1], marks.shape)
+    errors = values * (marks == 3) + (values * (marks == 3)).T
+    errors += max(1, 0.2 - np.linalg.eigvalsh(errors)[0]) * np.eye(size)
+    total = np.linalg.inv(np.eye(size) - (values * (marks == 1)).T)
+    marks += np.array([0, 2, 1, 3], np.int8)[marks].T
+    return marks[np.ix_(order, order)], (total @ errors @ total.T)[np.ix_(order, order)]
+
+
+def _peers(data: np.ndarray) -> list[tuple[np.ndarray, float]]:
+    """FCI's and GES's graphs as marks, with their CPU seconds."""
+    from causallearn.search.ConstraintBased.FCI import fci
+    from causallearn.search.ScoreBased.GES import ges
+    from causallearn.utils.PDAG2DAG import pdag2dag
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        (pag, _), fci_seconds = _timed(fci, data, "fisherz", 0.01, show_progress=False)
+        found, ges_seconds = _timed(ges, data)
+    dag = pdag2dag(found["G"]).graph == -1
+    return [(_member(pag.graph), fci_seconds), (dag + 2 * dag.T, ges_seconds)]
+
+
+def _member(pag: np.ndarray) -> np.ndarray:
+    """A graph to fit for FCI's class (Zhang, 2008): o-> becomes ->, and o-o is directed with no new collider where
+    that can be. `pag[i, j]` is the mark at i: 1 for a head. An edge that would close a cycle becomes <->."""
+    heads, marks = pag == 1, np.zeros(pag.shape, np.int8)
+    circles, rank = (pag != 0) & ~heads & ~heads.T, np.full(len(pag), len(pag))
+    for place in range(len(pag)):  # maximum cardinality search
+        rank[np.where(rank < place, -1, circles[:, rank < place].sum(axis=1)).argmax()] = place
+    marks[heads & heads.T], directed = 3, nx.empty_graph(len(pag), nx.DiGraph)
+    for i, j in np.argwhere((heads.T & ~heads) | (circles & (rank[:, None] < rank))):
+        marks[i, j], marks[j, i] = (3, 3) if nx.has_path(directed, j, i) else (1, 2)
+        directed.add_edges_from([(i, j)] if marks[i, j] == 1 else [])
+    return marks
+
+
+def _all_three(data: np.ndarray) -> tuple[Any, list[tuple[np.ndarray, float]]]:
+    result, seconds = _timed(learn, plain.frame(data), "mixed", seed=1, jobs=1)
+    return result, [(plain.marks_of(result), seconds), *_peers(data)]
+
+
+def _mixed_graphs() -> str:
+    rows = []
+    for size, n, count in MIXED_CASES:
+        runs, held, right = [], 0, 0
+        for rng in np.random.default_rng([SEED, size, n]).spawn(count):
+            marks, truth = random_mixed(rng, size)
+            data = plain.draw_rows(rng, truth, n)
+            sample, new = np.cov(data.T, ddof=0), truth + np.outer(data.mean(axis=0), data.mean(axis=0))
+            result, found = _all_three(data)
+            fits = [plain.mean_loglik(plain.fit_mixed(own, sample), new) for own, _ in found]
+            f1, losses = [_f1(own > 0, marks > 0) for own, _ in found], plain.mean_loglik(truth, new) - np.array(fits)
+            runs.append([*f1, *losses, *(seconds for _, seconds in found)])
+            for edge in result.chosen[result.chosen["alike"].map(len) == 0].itertuples():
+                pair = result.graph.index[edge.source], result.graph.index[edge.target]
+                held, right = held + 1, right + (marks[pair] == found[0][0][pair])
+        columns = np.array(runs).T
+        figures = [*map(_mean, columns[:3]), *(_mean(own, 3) for own in columns[3:6])]
+        rows.append([size, n, count, *figures, *(f"{own.mean():.2f}" for own in columns[6:]), f"{right} of {held}"])
+        rows[-1].append(_ahead(["FCI", "GES"], F1=-columns[:3], loss=columns[3:6], time=columns[6:]))
+    header = ["variables", "rows", "data sets", "F1: dmgpy", "FCI", "GES", "loss: dmgpy", "FCI", "GES"]
+    return _markdown([*header, "CPU s: dmgpy", "FCI", "GES", "edges that hold and are right", "peers ahead"], rows)
+
+
+def _sachs(path: Path) -> str:
+    table, network = pd.read_csv(path), pd.read_csv(path.with_name("sachs_edges.csv"))
+    values, rows = np.log(table.select_dtypes("number")), []
+    truth = nx.to_numpy_array(nx.Graph(network.to_numpy().tolist()), list(values.columns)) > 0
+    first = table["condition"] == table["condition"].iloc[0]
+    for name, part in {"the first condition": values[first], "all conditions": values}.items():
+        train, test = np.array_split(np.random.default_rng(SEED).permutation(part.to_numpy()), 2)
+        centred = test - train.mean(axis=0)
+        sample, new = np.cov(train.T, ddof=0), centred.T @ centred / len(test)
+        for method, (marks, seconds) in zip(["dmgpy", "FCI", "GES"], _all_three(train)[1], strict=True):
+            counts = [(marks > 0).sum() // 2, ((marks > 0) & truth).sum() // 2, f"{_f1(marks > 0, truth):.2f}"]
+            fit = plain.mean_loglik(plain.fit_mixed(marks, sample), new)
+            rows.append([f"{name} ({len(train):,} rows)", method, *counts, f"{fit:.3f}", f"{seconds:.1f}"])
+    return (
+        f"### Sachs and others (2005)\n\nLogarithms of 11 protein levels, split in half at random, against the "
+        f"{truth.sum() // 2} adjacencies of the accepted network.\n\n"
+        + _markdown(["data", "method", "edges", "in the network", "F1", "held-out log-likelihood a row", "CPU s"], rows)
+    )
+
+
+def _speed() -> str:
+    rows, times, sizes = [], [], [30, 50, 100, 200]
+    for size in sizes:
+        rng = np.random.default_rng([SEED, size])
+        table = plain.frame(plain.draw_rows(rng, random_covariance(rng, size, 2.3 / (size - 1)), 4 * size))
+        sample = standardize(table, None, size)
+        sampler = GraphSampler.of(sample, constrain([], sample.names, [], False))
+        state, count = sampler.start(rng), max(50, 10**8 // size**3)
+        sampler.sweep(state, rng, 30)
+        times.append(_timed(sampler.sweep, state, rng, count)[1] / count)
+        slow = min(
+            _timed(plain.sweep, rng, state.joined, state.matrix, sample.scatter, sample.n - 1)[1]
+            for _ in range(3 if size < 100 else 1)
+        )
+        rows.append([size, f"{1e3 * times[-1]:.3g}", f"{1e3 * slow:.0f}", f"{slow / times[-1]:.0f}"])
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(Path(folder, "wide.csv"), index=False)
+        script = (
+            "import atexit, resource, sys; from dmgpy.cli import main;"
+            "atexit.register(lambda: print(*(resource.getrusage(0)[k] for k in range(3)))); main(sys.argv[1:])"
+        )
+        arguments = [sys.executable, "-c", script, "learn", "wide", "--seed=1"]
+        output = subprocess.run(arguments, cwd=folder, capture_output=True, text=True, check=True).stdout
+    user, system, peak = map(float, output.split()[-3:])
+    return (
+        _markdown(["variables", "dmgpy (ms)", "plain NumPy (ms)", "times faster"], rows)
+        + f"\n\nThe time grows as m^{np.polyfit(np.log(sizes), np.log(times), 1)[0]:.1f} overall, and as "
+        f"m^{math.log2(times[-1] / times[-2]):.1f} from 100 to 200. The whole command on those 200 variables "
+        f"takes {user + system:.0f} CPU-seconds and {peak / (1e6 if sys.platform == 'darwin' else 1e3):.0f} MB."
+    )
+
+
+def tables(sachs: Path | None = None) -> str:
+    warm = plain.frame(np.random.default_rng(0).standard_normal((20, 3)))
+    learn(warm, sweeps=20), learn(warm, "mixed", restarts=1)
+    with threadpool_limits(1):
+        parts = [
+            "## Structure learning",
+            "`python -m benchmarks.learn`, with default settings on one core. F1 is that of the adjacencies. The loss "
+            "is the expected log-likelihood of a new row under the true covariance less that under the estimate, so "
+            "lower is better. Figures are means over data sets, ± their standard errors.",
+            "### Covariance graphs",
+            "The peers are Fisher's z with Benjamini-Hochberg at 0.05, refitted by maximum likelihood, and stepwise "
+            "BIC with conditional fitting. dmgpy gives the median graph and the model-averaged covariance. "
+            "Stepwise BIC overfits to a nearly singular matrix when there are fewer rows than variables.",
+            _covariance_graphs(),
+            "On independent columns:",
+            _null(),
+            "### One sweep",
+            "Sparse graphs, with 2.3 spouses a variable. The plain version solves each conditional afresh.",
+            _speed(),
+            "### Mixed graphs",
+            "The peers are causal-learn's FCI (Fisher's z at 0.01) and GES (BIC). Every graph is refitted by maximum "
+            "likelihood; for a peer, that is one member of the class that it returns. FCI aims at the ancestral graph, "
+            "which can have more adjacencies than the true one.",
+            _mixed_graphs(),
+            *([_sachs(sachs)] if sachs else []),
+        ]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    print(tables(*map(Path, sys.argv[1:2])), end="")
