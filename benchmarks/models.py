@@ -64,6 +64,13 @@ def factor_chain(n_factors: int, n: int) -> Case:
     return simulate(loadings(n_factors, 5) | {(f"F{f}", f"F{f + 1}"): 0.5 for f in range(n_factors - 1)}, {}, n)
 
 
+def sparse_paths(p: int, n: int) -> Case:
+    """No latents: each variable has up to two parents, and one in five shares an error with the next."""
+    rng = np.random.default_rng(0)
+    paths = {(f"y{j}", f"y{i}"): 0.4 for i in range(3, p) for j in rng.integers(i - 1, size=2)}
+    return simulate(paths, {(f"y{i}", f"y{i + 1}"): 0.3 for i in range(0, p - 1, 5)}, n)
+
+
 UNTUNED: dict[str, Callable[[], Case]] = {
     "growth curve": growth,
     "second-order factor": second_order,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import networkx as nx
 import numpy as np
 
+from dmgpy.compiled import bare_kernel
 from dmgpy.mixed.specification import Specification
 
 BATCH_CELLS = 1_000_000
@@ -34,11 +35,11 @@ class Equations:
 
         self.coefficients, self.intercepts = positions("coefficient"), positions("intercept")
         self.errors = positions("variance", "covariance")
-        self._in_order: list[tuple[int, int, int]] | None = None
+        self._in_order: np.ndarray | None = None
         if nx.is_directed_acyclic_graph(graph.directed):
             rank = {graph.index[name]: k for k, name in enumerate(nx.topological_sort(graph.directed))}
             edges = zip(self.coefficients.columns, self.coefficients.sources, self.coefficients.targets, strict=True)
-            self._in_order = sorted(edges, key=lambda edge: rank[edge[2]])
+            self._in_order = np.array(sorted(edges, key=lambda edge: rank[edge[2]]), dtype=int).reshape(-1, 3)
 
     def batches(self, values: np.ndarray, cells: int = 0) -> Iterator[np.ndarray]:
         """The draws, a few at a time, so that a matrix for each (or else so many `cells`) takes little memory."""
@@ -58,7 +59,18 @@ class Equations:
 
     def covariance(self, values: np.ndarray) -> np.ndarray:
         """F V F', with the shape (draw, variable, variable)."""
-        errors, matrix = self.errors, np.zeros((self.size, self.size, len(values)))
+        errors, shape = self.errors, (len(values), self.size, self.size)
+        if self._in_order is not None:
+            result, entries = np.empty(shape), np.column_stack([errors.columns, errors.sources, errors.targets])
+            _covariances(
+                np.ascontiguousarray(values, dtype=float),
+                self._in_order,
+                entries,
+                result,
+                *np.empty((2, self.size, 32)),
+            )
+            return result
+        matrix = np.zeros(shape[::-1])
         matrix[errors.sources, errors.targets] = matrix[errors.targets, errors.sources] = values[:, errors.columns].T
         return np.moveaxis(self._solve(values, self._solve(values, matrix).swapaxes(0, 1)), 2, 0)
 
@@ -69,7 +81,7 @@ class Equations:
             a[:, self.coefficients.targets, self.coefficients.sources] = -values[:, self.coefficients.columns]
             return np.moveaxis(np.linalg.solve(a, np.moveaxis(matrix, 2, 0)), 0, 2)
         coefficients = np.ascontiguousarray(values.T)
-        for column, source, target in self._in_order:
+        for column, source, target in self._in_order.tolist():
             matrix[target] += coefficients[column] * matrix[source]
         return matrix
 
@@ -85,3 +97,35 @@ class Equations:
         standardized[:, errors.columns[own]] /= sd[:, errors.targets[own]] ** 2
         standardized[:, errors.columns[~own]] /= error_sd[:, errors.sources[~own]] * error_sd[:, errors.targets[~own]]
         return standardized
+
+
+@bare_kernel
+def _covariances(
+    values: np.ndarray, edges: np.ndarray, entries: np.ndarray, result: np.ndarray, back: np.ndarray, forth: np.ndarray
+) -> None:
+    """F (V F') for each draw, a strip of columns at a time, which stays in the cache. `edges`, in topological order,
+    and `entries` have the rows (column of a draw, source, target)."""
+    size, width = back.shape
+    for draw in range(len(values)):
+        for first in range(0, size, width):
+            own = min(width, size - first)
+            for i in range(size):
+                for k in range(own):
+                    back[i, k], forth[i, k] = i == first + k, 0.0
+            for e in range(len(edges) - 1, -1, -1):
+                _add(back[edges[e, 1]], values[draw, edges[e, 0]], back[edges[e, 2]], own)
+            for e in range(len(entries)):
+                value, i, j = values[draw, entries[e, 0]], entries[e, 1], entries[e, 2]
+                _add(forth[i], value, back[j], own)
+                _add(forth[j], value, back[i], own * (i != j))
+            for e in range(len(edges)):
+                _add(forth[edges[e, 2]], values[draw, edges[e, 0]], forth[edges[e, 1]], own)
+            for i in range(size):
+                for k in range(own):
+                    result[draw, i, first + k] = forth[i, k]
+
+
+@bare_kernel
+def _add(y: np.ndarray, a: float, x: np.ndarray, size: int) -> None:
+    for k in range(size):
+        y[k] += a * x[k]

@@ -184,6 +184,7 @@ class Posterior:
             for part in equations.batches(batch):
                 covariance = equations.covariance(part)
                 variances.append(np.diagonal(covariance, axis1=1, axis2=2).copy())
-                mean += covariance[:, :p, :p].sum(axis=0) / len(batch)
+                mean += covariance[0, :p, :p] if len(part) == 1 else covariance[:, :p, :p].sum(axis=0)
+            mean /= len(batch)
         pooled = np.average(means, axis=0, weights=[len(batch) for batch in batches])
         return _Implied(np.sqrt(np.concatenate(variances)), (pooled + pooled.T) / 2, batch_error(means))

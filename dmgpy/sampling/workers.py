@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from dmgpy.errors import InputError, import_extra
 
-CONNECT_SECONDS = 5
+CONNECT_SECONDS, WORKER_SECONDS = 5, 30
 
 
 @contextmanager
@@ -58,4 +58,8 @@ def _cluster(address: str) -> Iterator[Executor]:
         remedy = "Start one with `dask scheduler`, and give the address that it prints"
         raise InputError(f"no Dask scheduler answers at {address}", remedy) from error
     with client:
+        try:
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except TimeoutError as error:
+            raise InputError(f"the scheduler at {address} has no worker", f"Run `dask worker {address}`") from error
         yield client.get_executor(pure=False)

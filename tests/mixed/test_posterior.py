@@ -68,6 +68,14 @@ def test_implied_covariance_and_standardized_values_equal_their_twins():
     np.testing.assert_array_equal(draws["loop"], draws["FGenAsp -> RGenAsp"] * draws["RGenAsp -> FGenAsp"])
 
 
+def test_the_compiled_covariance_equals_its_twin_past_one_strip():
+    graph = "".join(f"y{k // 2} -> y{k}\ny{k - 1} <-> y{k}\n" for k in range(39, 0, -1))
+    problem = pose(graph, twins.noise([f"y{k}" for k in range(40)], 50))
+    values = np.random.default_rng(0).normal(size=(2, len(problem.columns)))
+    expected = [twins.moments(problem.specification, draw)[1] for draw in values]
+    np.testing.assert_allclose(problem.equations.covariance(values), expected, atol=1e-9)
+
+
 def test_a_latent_with_covariates_keeps_the_intercept_zero_and_the_means_right():
     posterior = gibbs(VISUAL + "ageyr -> visual\nschool -> visual\nageyr <-> school", TESTS, seed=1)
     assert (posterior.draws["_INT -> visual"] == 0).all()

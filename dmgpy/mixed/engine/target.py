@@ -1,12 +1,12 @@
 """A model's posterior as a function of unconstrained coordinates: the arrays behind `kernels.density`."""
 
 import math
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from dmgpy.mixed.engine.layout import Layout, indices
+from dmgpy.mixed.engine.scatter import Scatter
 from dmgpy.mixed.kernels.coordinates import Coordinates
 from dmgpy.mixed.kernels.density import Errors, Means, Terms, Work
 from dmgpy.mixed.kernels.gaussian import new_block
@@ -48,10 +48,12 @@ class Target:
         moved = [group for group in free if maximize or len(group) > 1 or group[0].kind != "intercept"]
         self.groups = sorted(moved, key=lambda group: self._transform(group[0]))
 
+        self._scatter = Scatter(layout, sample, self.scale)
         ordinal = indices([layout.row[name] for name in specification.ordinal])
         self.terms = Terms(
             float(sample.n),
             layout.arrows,
+            self._scatter.arrows,
             layout.pattern,
             self._coordinates(),
             self._errors(),
@@ -65,17 +67,13 @@ class Target:
         """Buffers for one chain, which hold the sample's moments."""
         layout, n_ordinal = self.layout, len(self.terms.ordinal)
         m, q, n_entries = len(layout.order), len(layout.arrows.latent), len(layout.pattern.column)
-        root, observed = self._scatter_root, layout.observed
-        scatter, average = new_block(m, q, root.shape[1]), new_block(m, q, 1)
-        scatter.z[observed, : root.shape[1]] = root
-        if self._is_triangular:
-            np.minimum(scatter.widths, layout.triangle_widths, out=scatter.widths)
+        scatter, average, observed = self._scatter.new_block(), new_block(m, q, 1), layout.observed
         average.z[observed, 0] = (self.sample.mean - self.centre[observed]) / self.scale[observed]
         n_slots, n_looped = layout.n_slots + 2 * n_ordinal, layout.looped.max() + 1
         return Work(
             scatter,
             average,
-            shape=padded(n_ordinal, root.shape[1] + q),
+            shape=padded(n_ordinal, scatter.z.shape[1]),
             cuts=np.array([[len(levels) - 1.0, 0, 0] for levels in self.sample.levels.values()]).reshape(-1, 3),
             transformed=np.zeros((3, self.size + 1)),
             slots=np.zeros(n_slots),
@@ -93,31 +91,6 @@ class Target:
         values, gradients = np.empty(len(points)), np.zeros((len(points), self.size))
         evaluate(self.terms, work, np.ascontiguousarray(points), values, gradients, pull)
         return values, gradients
-
-    @property
-    def _is_triangular(self) -> bool:
-        """With no arrow, only the scatter within districts counts, and each can have a triangular root of its own."""
-        return self.sample.is_complete and not len(self.layout.arrows.child) + len(self.layout.arrows.latent)
-
-    @cached_property
-    def _scatter_root(self) -> np.ndarray:
-        """R with R R' the centred scatter, and a row for each observed variable."""
-        sample, layout, observed = self.sample, self.layout, self.layout.observed
-        if not sample.is_complete:
-            return np.zeros((len(observed), len(observed)))  # each chain completes the data in its own way
-        if sample.values is not None and sample.n <= len(observed):
-            root = ((sample.values - sample.mean) / self.scale[observed]).T
-        else:
-            eigenvalues, vectors = np.linalg.eigh(sample.correlation)
-            spread = math.sqrt(sample.n - 1) * sample.sd / self.scale[observed]
-            root = spread[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
-        if not self._is_triangular:
-            return root
-        triangles = np.zeros((len(root), min(root.shape[1], max(map(len, layout.districts)))))
-        for names in layout.districts:
-            rows = [self.specification.graph.index[name] for name in names]
-            triangles[rows, : len(rows)] = np.linalg.qr(root[rows].T, mode="r").T
-        return triangles
 
     def _unit(self, parameter: Parameter) -> float:
         """What a parameter in standard units is multiplied by, to be in the data's."""

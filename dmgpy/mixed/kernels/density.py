@@ -61,6 +61,7 @@ class Terms(NamedTuple):
 
     n: float
     arrows: Arrows
+    scatter_arrows: Arrows
     pattern: Pattern
     coordinates: Coordinates
     errors: Errors
@@ -117,10 +118,11 @@ def log_density(terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, v
     for k in range(len(terms.ordinal)):
         work.average.z[terms.ordinal[k], 0] = slots[first_ordinal + 2 * k]
         set_row(scatter.z, terms.ordinal[k], slots[first_ordinal + 2 * k + 1], work.shape, k)
-    total += solve_latents(arrows, pattern, slots, factor, vectors[OFFSET][:0], terms.n - 1.0, scatter)
+    total += solve_latents(terms.scatter_arrows, pattern, slots, factor, vectors[OFFSET][:0], terms.n - 1.0, scatter)
     weigh(pattern, factor, scatter.white, scatter.weighted, scatter.widths, slope)
     for e in range(len(arrows.child)):
-        slopes[e] = dot_rows(scatter.weighted, arrows.child[e], scatter.z, arrows.parent[e])
+        i, j = arrows.child[e], terms.scatter_arrows.parent[e]
+        slopes[e] = dot_rows(scatter.weighted[:, : scatter.widths[i]], i, scatter.z, j)
     if value:
         total -= 0.5 * sum_of_squares(scatter.white)
     if value or pull:

@@ -26,8 +26,8 @@ class Block(NamedTuple):
     """`n_columns` data vectors, as columns, and then a column for each latent; with room to work on them.
 
     With m variables, `z` has the data in the observed variables' rows. Row m + k is the unit vector of latent k's
-    column, and the last row is that of column 0. `inner` has a row for each latent. Rows are worked on as far
-    as their `widths`, which fall short where the data is triangular and no arrow mixes the rows.
+    column, the next is that of column 0, and any more are copies of parents. `inner` has a row for each latent. Rows
+    are worked on as far as their `widths`, which fall short where the data is triangular.
     """
 
     n_columns: int
@@ -38,12 +38,12 @@ class Block(NamedTuple):
     widths: np.ndarray
 
 
-def new_block(n_variables: int, n_latents: int, n_columns: int) -> Block:
-    heights = n_variables + n_latents + 1, n_variables, n_variables, n_latents
+def new_block(n_variables: int, n_latents: int, n_columns: int, n_copies: int = 0) -> Block:
+    heights = n_variables + n_latents + 1 + n_copies, n_variables, n_variables, n_latents
     z, white, weighted, inner = (padded(height, n_columns + n_latents) for height in heights)
     block = Block(n_columns, z, white, weighted, inner, np.full(n_variables, z.shape[1], dtype=np.uint32))
-    block.z[n_variables:-1, n_columns : n_columns + n_latents] = np.eye(n_latents)
-    block.z[-1, 0] = 1.0
+    z[n_variables : n_variables + n_latents, n_columns : n_columns + n_latents] = np.eye(n_latents)
+    z[n_variables + n_latents, 0] = 1.0
     return block
 
 
@@ -106,7 +106,7 @@ def solve_latents(
         for i in range(len(offset)):
             add_row(white, i, -offset[i], z, m + q)
         for e in range(len(child)):
-            add_row(white, child[e], -coefficients[e], z, parent[e])
+            add_row(white[:, : widths[child[e]]], child[e], -coefficients[e], z, parent[e])
         whiten(pattern, factor, white, widths)
         if solved or q == 0:
             break

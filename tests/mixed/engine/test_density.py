@@ -21,6 +21,7 @@ MODELS = {
     "stated": (FACTORS + SQUARE + "F -> G", "df 3\na <-> d 0.3\na <-> a 2\nF -> a 2 1 true\n_INT -> b 1 1 true"),
     "per district": (FACTORS + "F <-> G", "df 0.5 per-district\nF -> b 1 3\nF <-> F 2 true"),
     "a 6-cycle": ("a <-> b\nb <-> c\nc <-> d\nd <-> e\ne <-> f\nf <-> a", ""),
+    "bows in a wide district": ("correlated a b c d\na -> b\ne -> a\nf -> c\ne -> f", "df 2"),
     "known means": ("a -> b\nb <-> c", "_INT -> a 1 1 true\n_INT -> b 0 1 true\n_INT -> c -2 1 true"),
     "feedback": ("cyclic\na -> c\nb -> d\nc -> d\nd -> e\ne -> c\nc <-> d", ""),
     "labels": (FACTORS + "F -> b = l\nG -> e = l\na <-> a = v\nd <-> d = v\n_INT -> b = m\n_INT -> e = m\na <-> c", ""),

@@ -1,0 +1,31 @@
+"""Timing whole processes."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    out: str
+
+
+def python(*arguments: object, folder: Path, **environment: str) -> Cost:
+    """Run Python in `folder`. Its memory is read from GNU time, as a child's own figure starts at its parent's."""
+    command = ["/usr/bin/time", "-f", "%U %S %M", sys.executable, *map(str, arguments)]
+    began = time.perf_counter()
+    done = subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    user, system, kilobytes = map(float, done.stderr.split()[-3:])
+    return Cost(time.perf_counter() - began, user + system, kilobytes / 1024, done.stdout)
+
+
+def dmgpy(line: str, folder: Path, **environment: str) -> Cost:
+    return python("-m", "dmgpy", *line.split(), folder=folder, **environment)

@@ -1,0 +1,99 @@
+"""Effective draws per CPU-second of `gibbs`, beside Stan, MCMCpack and JAGS."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+import dmgpy
+from benchmarks import models
+from benchmarks.markdown import table
+from dmgpy.files.domain import Domain
+from dmgpy.sampling.diagnostics import Diagnostics
+
+HERE = Path(__file__).parent
+SEEDS = (1, 2, 3)
+
+
+def ours(model: dmgpy.Model | str, data: pd.DataFrame, seed: int) -> list[float]:
+    """Least bulk and tail ESS per CPU-second of a default run."""
+    posterior = dmgpy.gibbs(model, data, seed=seed)
+    assert posterior.converged
+    diagnostics = posterior.run.diagnostics
+    return [np.nanmin(ess) / posterior.sampling_cpu_seconds for ess in (diagnostics.ess_bulk, diagnostics.ess_tail)]
+
+
+def stan(domain: str, *options: object) -> dict:
+    command = [sys.executable, HERE / "peers/stan.py", domain, *map(str, options)]
+    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout.splitlines()[-1])
+
+
+def beside_stan(name: str) -> list[str]:
+    domain = Domain.find(HERE / "domains" / name.replace("missing", "abilities"))
+    gappy = dmgpy.read_table(HERE.parent / "examples/abilities-missing.train")
+    model, data = dmgpy.Model(domain.read_statements()), gappy if name == "missing" else domain.read_data()
+    rates = []
+    for seed in SEEDS:
+        peer = stan(name, "--seed", seed)
+        rates.append(
+            [*ours(model, data, seed), peer["ess_per_cpu_second"], peer["least_tail_ess"] / peer["cpu_seconds"]]
+        )
+    bulk, tail, stan_bulk, stan_tail = np.median(rates, axis=0)
+    ratios = [own[0] / own[2] for own in rates]
+    ratio = f"**{bulk / stan_bulk:.1f}** ({min(ratios):.1f} to {max(ratios):.1f})"
+    return [name, *_counts([bulk, stan_bulk]), ratio, *_counts([tail, stan_tail]), f"{tail / stan_tail:.1f}"]
+
+
+def r_peer(peer: str, items: pd.DataFrame, steps: int, tune: float = 0) -> float:
+    with TemporaryDirectory() as folder:
+        items.to_csv(f"{folder}/items.csv", index=False)
+        command = ["Rscript", HERE / "peers/ordinal.R", peer, f"{folder}/items.csv", f"{folder}/draws.csv", steps, tune]
+        seconds = float(subprocess.run(list(map(str, command)), check=True, capture_output=True).stdout.split()[-1])
+        return np.nanmin(Diagnostics(pd.read_csv(f"{folder}/draws.csv").to_numpy()[None]).ess_bulk) / seconds
+
+
+def beside_r(n: int, p: int, levels: int) -> list[str]:
+    graph, values = models.simulate(models.loadings(1, p), {}, n)
+    items = values.apply(lambda column: pd.qcut(column, levels, labels=False) + 1)
+    model = dmgpy.Model(graph, ordinal=list(items), std_lv=True)
+    own = np.median([ours(model, items, seed)[0] for seed in SEEDS])
+    tunes = [1.0] if levels == 2 else [0.5 / n**0.5, 1 / n**0.5, 2 / n**0.5]
+    peers = max(r_peer("mcmcpack", items, 10_000, tune) for tune in tunes), r_peer("jags", items, 2000)
+    return [f"{p} items of {levels} levels, {n:,} rows", *_counts([own, *peers]), f"**{own / max(peers):.1f}**"]
+
+
+def _counts(values: Iterable[float]) -> list[str]:
+    return [f"{float(f'{value:.3g}'):,g}" for value in values]
+
+
+def tables() -> str:
+    header = ["domain", "bulk: dmgpy", "Stan", "ratio (by seed)", "tail: dmgpy", "Stan", "ratio"]
+    domains = table(header, map(beside_stan, ["democracy", "abilities", "factors", "cycle", "missing"]))
+    cases = {name: case() for name, case in models.UNTUNED.items()}
+    rates = {name: np.median([ours(*case, seed) for seed in SEEDS], axis=0) for name, case in cases.items()}
+    untuned = table(["model", "bulk", "tail"], ([name, *_counts(own)] for name, own in rates.items()))
+    sizes = [(1000, 6, 2), (300, 9, 4), (1000, 10, 6)]
+    ordinal = table(["one factor", "dmgpy", "MCMCpack", "JAGS", "ratio to the faster"], (beside_r(*s) for s in sizes))
+    return f"""## Sampling
+
+The least effective sample size of any parameter, per CPU-second, as the median of 3 seeds. dmgpy makes its default run
+of four chains, with set-up and warm-up counted. Stan runs the hand-tuned programs in `benchmarks/peers/`, with latents
+integrated out, for 1,000 warm-up steps and 10,000 draws. Neither counts compiling. `missing` is the abilities model
+with a fifth of its cells missing, where Stan groups the rows by pattern.
+
+{domains}
+
+Simulated models that the sampler was not tuned to, under the default prior:
+
+{untuned}
+
+Ordinal items, by bulk ESS. MCMCpack's `MCMCordfactanal` gets the best of three proposal widths and 10,000 draws; JAGS
+has its `glm` module and 2,000 draws. Each has one seed.
+
+{ordinal}
+"""

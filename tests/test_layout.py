@@ -1,0 +1,65 @@
+"""The architecture of docs/architecture.md holds."""
+
+import ast
+import tomllib
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+LAYERS = [
+    "cli",
+    "report",
+    "files",
+    "learning",
+    "mixed",
+    "chain",
+    "covariance",
+    "sampling",
+    "graphs",
+    "syntax",
+    "categories",
+    "data",
+    "variates",
+    "dense",
+    "compiled",
+    "errors",
+]
+
+
+def module_name(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {module_name(path): ast.parse(path.read_text("utf-8")) for path in ROOT.glob("dmgpy/**/*.py")}
+
+
+def imports(tree):
+    """The package's own modules that a module imports, at its top or later."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module in MODULES:
+            yield from (own if (own := f"{node.module}.{name.name}") in MODULES else node.module for name in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (name.name for name in node.names if name.name in MODULES)
+
+
+def test_imports_point_down_the_layers():
+    def depth(module):
+        return -1 if module in ("dmgpy", "dmgpy.__main__") else LAYERS.index(module.split(".")[1])
+
+    assert [(name, own) for name, tree in MODULES.items() for own in imports(tree) if depth(own) < depth(name)] == []
+
+
+def test_imports_have_no_cycle():
+    graph = {name: set(imports(tree)) - {name} for name, tree in MODULES.items()}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_only_the_command_line_prints():
+    printing = {name for name, tree in MODULES.items() for node in ast.walk(tree) if getattr(node, "id", "") == "print"}
+    assert {name.split(".")[1] for name in printing} == {"cli"}
+
+
+def test_the_wheel_lists_every_package():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {module_name(path) for path in ROOT.glob("dmgpy/**/__init__.py")}
+    assert set(listed) == found | {"dmgpy.examples", "dmgpy.grammars"}
