@@ -62,7 +62,8 @@ def peer_score(graph: nx.Graph, frame: pd.DataFrame, seed: int) -> tuple[float, 
     """Under `df 3`. The peer is given dmgpy's constant for the prior."""
     (n, m), a = frame.shape, 3 + 2 * frame.shape[1]
     value, error = by_rows(graph, a + n, np.eye(m) + (n - 1) * frame.cov().to_numpy(), np.random.default_rng(seed))
-    return value - log_normalizer(graph, a, seed=seed).value - n * m / 2 * math.log(2 * math.pi), error
+    before = log_normalizer(graph, a, seed=seed)
+    return value - before.value - n * m / 2 * math.log(2 * math.pi), math.hypot(error, before.standard_error)
 
 
 def calibration_table() -> str:
@@ -143,6 +144,7 @@ def commands_table(folder: Path) -> str:
     for name in ("democracy", "democracy-stated", "abilities", "abilities-missing", "rows-100000"):
         for path in (ROOT / "examples").glob(f"{name}.*"):
             shutil.copy(path, folder)
+        measure("compare", folder / name)  # compiles what this model needs
         runs = [measure(command, folder / name, "--seed", 1) for command in ("gibbs", "compare", "prior")]
         rows.append([name, *(f"{cpu:.1f} s, {peak:.0f} MB" for cpu, peak in runs)])
     return table(["domain", "`gibbs`", "`compare`", "`prior`"], rows)
@@ -155,7 +157,7 @@ def tables() -> str:
             "## Model evidence",
             f"CPU seconds, after compiling. `score-bidirected` over {SEEDS} seeds: the spread of the scores should "
             f"match their reported error. The peer is dmgBayes's method, importance sampling by rows, in numpy with "
-            f"{PEER_DRAWS:,} draws.",
+            f"{PEER_DRAWS:,} draws and in the columns' order; a star with its hub last would suit it exactly.",
             calibration_table(),
             "Larger graphs, on correlated columns.",
             size_table(),

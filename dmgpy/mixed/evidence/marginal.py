@@ -98,7 +98,11 @@ class Evidence:
             return None
         weights = np.exp(logs - logs.max())
         error = batch_error(np.array([batch.mean() for batch in batches_of(weights)])) / weights.mean()
-        return Estimate(logs.max() + math.log(weights.mean()), float(error)) if error < MOST_REWEIGHTING_ERROR else None
+        return (
+            Estimate(float(logs.max()) + math.log(weights.mean()), float(error))
+            if error < MOST_REWEIGHTING_ERROR
+            else None
+        )
 
 
 def log_prior_constant(problem: Problem, rng: np.random.Generator) -> Estimate:
