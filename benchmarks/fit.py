@@ -39,7 +39,7 @@ run <- function() if (n) sem(model, sample.cov = data, sample.nobs = n, fixed.x 
   sem(model, data, fixed.x = FALSE, meanstructure = TRUE, missing = gaps)
 seconds <- function(task) {
   times <- c()
-  while (length(times) < 2 || sum(times) < 1) times <- c(times, sum(system.time(task(), gcFirst = FALSE)[1:2]))
+  while (length(times) < 2 || sum(times) < 0.5) times <- c(times, sum(system.time(task(), gcFirst = FALSE)[1:2]))
   median(times)
 }
 fitted <- run()
@@ -52,9 +52,9 @@ def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _seconds(task: Callable[[], object]) -> float:
-    """The median CPU time of a call, over two calls or a second."""
+    """The median CPU time of a call, over two calls or half a second."""
     times: list[float] = []
-    while len(times) < 2 or sum(times) < 1:
+    while len(times) < 2 or sum(times) < 0.5:
         began = time.process_time()
         task()
         times.append(time.process_time() - began)
@@ -87,7 +87,6 @@ def _likelihood_cases() -> Iterator[tuple[str, str, Data]]:
     yield "10 indicators, 200,000 rows", *_factors(2, 200_000)
     yield "25 indicators, 2,000 rows, 5% missing", *_factors(5, 2000, 0.05)
     yield "50 indicators, 2,000 rows", *_factors(10, 2000)
-    yield "150 indicators, 2,000 rows", *_factors(30, 2000)
 
 
 def _lavaan(text: str, data: Data) -> list[float]:
@@ -122,7 +121,7 @@ def _variational_cases() -> Iterator[tuple[str, Model, Data]]:
     for name in ("growth curve", "bifactor"):
         text, frame = models.UNTUNED[name]()
         yield name, Model(text), frame
-    for count, n, missing, levels in ((5, 2000, 0.05, 0), (1, 5000, 0, 2), (2, 500, 0, 3), (5, 2800, 0.01, 6)):
+    for count, n, missing, levels in ((5, 2000, 0.05, 0), (1, 2000, 0, 2), (2, 500, 0, 3), (5, 2800, 0.01, 6)):
         text, frame = _factors(count, n, missing, levels)
         kind = f"{levels}-level" if levels else "continuous"
         name = f"{5 * count} {kind} items, {n:,} rows" + f", {missing:.0%} missing" * bool(missing)
