@@ -125,7 +125,8 @@ def _r_squared(posterior: Posterior, level: float) -> pd.DataFrame:
 
 def _assess_continuous(posterior: Posterior, result: Assessment) -> None:
     problem, likelihood = posterior.problem, deviance.Likelihood.of(posterior.problem)
-    draws, upper = spread_draws(posterior.values, likelihood.work), np.triu_indices(likelihood.p, 1)
+    upper = np.triu_indices(likelihood.p, 1)
+    draws = spread_draws(posterior.values, likelihood.work + 10 * len(upper[0]))  # each pair's draws are kept
     logliks, implied = [], []
     for means, covariances in deviance.standard_moments(problem, draws):
         logliks.append(likelihood.expect(means, covariances)[0])
