@@ -12,7 +12,7 @@ MOST_LEVELS = 100
 
 
 def level_name(level: object) -> str:
-    return f"{level:.15g}" if isinstance(level, float) else str(level)
+    return f"{level + 0.0:.15g}" if isinstance(level, float) else str(level)
 
 
 def level_codes(frame: pd.DataFrame, name: str, levels: Sequence) -> np.ndarray:

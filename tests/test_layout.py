@@ -5,6 +5,8 @@ import tomllib
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import dmgpy
+
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     "cli",
@@ -19,7 +21,6 @@ LAYERS = [
     "syntax",
     "categories",
     "data",
-    "variates",
     "dense",
     "compiled",
     "errors",
@@ -50,13 +51,18 @@ def test_imports_point_down_the_layers():
 
 
 def test_imports_have_no_cycle():
-    graph = {name: set(imports(tree)) - {name} for name, tree in MODULES.items()}
+    graph = {name: set(imports(tree)) - {name, "dmgpy"} for name, tree in MODULES.items()}
     assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
 
 
 def test_only_the_command_line_prints():
     printing = {name for name, tree in MODULES.items() for node in ast.walk(tree) if getattr(node, "id", "") == "print"}
     assert {name.split(".")[1] for name in printing} == {"cli"}
+
+
+def test_every_public_name_is_there_and_in_the_manual():
+    manual = (ROOT / "docs/python.md").read_text("utf-8")
+    assert [name for name in dmgpy.__all__ if not getattr(dmgpy, name).__doc__ or f"`{name}" not in manual] == []
 
 
 def test_the_wheel_lists_every_package():

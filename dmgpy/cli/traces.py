@@ -20,7 +20,7 @@ class Traces:
         if not self._names:
             moving = np.flatnonzero(np.ptp(draws, axis=0) > 0)
             self._columns = moving[:: len(moving) // QUANTITIES + 1]
-            self._names = [names[k] for k in self._columns]
+            self._names = [names[k] for k in self._columns.tolist()]
         if self._names and chain < CHAINS:
             spaced = draws[:: len(draws) // 3 + 1, self._columns]
             self._recent[chain] = np.concatenate([self._recent.get(chain, spaced[:0]), spaced])[-WIDTH:]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dmgpy.errors import InputError, Place, listing
-from dmgpy.files.domain import Domain
+from dmgpy.files.domain import Domain, domain_stem
 from dmgpy.files.mcmc import read_mcmc, read_summary, save_run, streaming_mcmc
 from dmgpy.files.output import file_hash, matrix_json, with_suffix
 from dmgpy.mixed.model import Model
@@ -81,8 +81,9 @@ def save_posterior(
     return save_run(domain.prefix, list(posterior.problem.columns.values()), list(posterior.run.draws), summary)
 
 
-def load_posterior(prefix: Path) -> Posterior:
+def load_posterior(path: str | Path) -> Posterior:
     """A finished run, from its log and the inputs that it names, which must not have changed."""
+    prefix = domain_stem(path)
     summary, where = read_summary(prefix), Place(str(with_suffix(prefix, ".summary.json")))
     if summary.get("command") != "gibbs":
         raise InputError("this is not the summary of a `gibbs` run", "Run `dmgpy gibbs`", where)

@@ -26,16 +26,18 @@ def review(problem: Problem, summary: pd.DataFrame, implied_covariance: np.ndarr
 
 
 def missed_modes(problem: Problem, run: Run) -> list[str]:
-    """Chains can agree and yet all miss a mode. Name the highest that their starts found beyond the draws' range."""
+    """Chains can agree and yet all miss a mode. Name the greatest that their starts found beyond the draws' range.
+
+    A parameter counts only if the chain's own mode is within that range, as modes of roughly completed data may not be.
+    """
     parameters, draws = problem.specification.parameters, run.draws.reshape(-1, len(run.names))
-    modes = [mode for state in run.states for mode in state.modes if mode.depth < RIVAL_DEPTH]
-    if len(draws) < 1000 or not modes or np.nanmax(run.diagnostics.rhat, initial=0) > 1.1:
+    rivals = [(mode, state.modes[0]) for state in run.states for mode in state.modes[1:] if mode.depth < RIVAL_DEPTH]
+    if len(draws) < 1000 or not rivals or np.nanmax(run.diagnostics.rhat, initial=0) > 1.1:
         return []
     low, high = draws.min(axis=0), draws.max(axis=0)
-    for point, depth in sorted(modes, key=lambda mode: mode.depth):
-        if apart := [
-            p.name for k, p in enumerate(parameters) if p.kind != "intercept" and not low[k] <= point[k] <= high[k]
-        ]:
+    for (point, depth), (own, _) in sorted(rivals, key=lambda pair: pair[0].depth):
+        beyond = ((point < low) | (point > high)) & (low <= own) & (own <= high)
+        if apart := [p.name for k, p in enumerate(parameters) if beyond[k] and p.kind != "intercept"]:
             return [
                 f"The posterior has several modes, and the chains missed one with about {math.exp(-depth):.0%} of the "
                 f"greatest one's mass. It differs in {listing(apart)}. Run more chains to see it, or change the prior."

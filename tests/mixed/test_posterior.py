@@ -132,6 +132,13 @@ def test_several_modes_are_reported_with_their_parameters(chains, words):
     assert said(posterior, words, "<->", "several modes")
 
 
+def test_binary_items_raise_no_false_alarm_of_modes():
+    rng = np.random.default_rng(0)
+    items = pd.DataFrame(rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 5)) > 0, columns=list("abcde")) * 1
+    posterior = gibbs("".join(f"G -> {name}\n" for name in items) + "ordinal a:e", items, 250, chains=4, seed=1)
+    assert not said(posterior, "missed one")
+
+
 def test_a_reversed_marker_is_named():
     assert said(gibbs(VISUAL, TESTS.assign(x1=-TESTS.x1), 500, seed=1), "marker of visual, x1, opposes")
     assert not example_posterior("abilities").warnings

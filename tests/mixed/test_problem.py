@@ -110,6 +110,10 @@ def test_ordinal_levels_and_empty_ones():
     assert problem.columns["b | t3"] == "3.T.2"
 
 
+def test_a_negative_zero_is_the_level_zero():
+    assert pose("a -> b\nordinal b", NUMBERS.assign(b=[-0.0, 0.0, 1.0] * 10)).sample.levels == {"b": ["0", "1"]}
+
+
 def test_undeclared_items_empty_rows_and_pairs_never_seen_together():
     frame = pd.DataFrame(
         {"a": [1, 2, 3, np.nan] * 8, "b": [np.nan] * 31 + [0.5], "c": NUMBERS.c[:32].reindex(range(32))}

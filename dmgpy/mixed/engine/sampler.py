@@ -38,7 +38,7 @@ class State:
     last: bool = False
     traces: list[np.ndarray] = field(default_factory=list)
     modes: list[start.Mode] = field(default_factory=list)
-    """All that the search for a start found, if several, with draws for their points."""
+    """All that the search for a start found, if several, with draws for their points. It began at the first."""
     reversals: list[np.ndarray] = field(default_factory=list)
 
 
@@ -85,7 +85,8 @@ class MixedSampler:
         target, state = self.target, self.state_at(self._rough)
         work = state.work
         modes = start.find_modes(self._plain, work, state.metric.centre, rng)
-        mode = straighten(target, next(mode for mode in modes if mode.depth < NEGLIGIBLE).point)
+        modes.sort(key=lambda mode: not mode.depth < NEGLIGIBLE)
+        mode = straighten(target, modes[0].point)
         if len(modes) > 1:
             state.modes = [mode._replace(point=self._draw_at(work, mode.point)) for mode in modes]
         knee = target.terms.coordinates.knee

@@ -48,7 +48,7 @@ class Scatter:
         widest = max(len(copies) + len(own) for copies, own in zip(self._copies, members, strict=True))
         block = new_block(len(root), 0, min(widest, root.shape[1]), self._n_copies)
         for copies, own in zip(self._copies, members, strict=True):
-            triangle = np.linalg.qr(root[[*copies, *own]].T, mode="r").T
+            triangle = np.transpose(np.linalg.qr(root[[*copies, *own]].T, mode="r"))
             block.z[[*copies.values(), *own], : triangle.shape[1]] = triangle
             block.widths[own] = np.minimum(
                 (len(copies) + np.arange(len(own))) // LANES * LANES + LANES, block.z.shape[1]

@@ -102,7 +102,7 @@ def climb(target: Target, work: Work, point: np.ndarray, tolerance: float = 0.02
     while steep and start > height + 1:  # a restart frees a search that a wall or a change of scale has stalled
         options = {"ftol": tolerance / n, "gtol": 0.0, "maxiter": 2000}
         found = minimize(objective, point, jac=True, method="L-BFGS-B", options=options)
-        point, height, start = found.x, start, start - n * found.fun
+        point, height, start = found.x, start, target.evaluate(work, found.x[None])[0][0]
         steep = n * (found.jac @ found.jac) > 2
     return point, start
 
