@@ -21,10 +21,10 @@ from benchmarks.models import loadings, simulate
 from benchmarks.report import measure
 from dmgpy.covariance.normalizer import log_normalizer
 from dmgpy.files.domain import Domain
+from dmgpy.mixed.conflict import conflict_warnings
 from dmgpy.mixed.evidence.bidirected import score_bidirected
 from dmgpy.mixed.evidence.crossvalidation import cross_validate
 from dmgpy.mixed.evidence.marginal import marginal_likelihood
-from dmgpy.mixed.evidence.sensitivity import conflict_warnings
 from dmgpy.mixed.predictive import log_densities
 
 ROOT = Path(__file__).parents[1]

@@ -10,7 +10,7 @@ import pandas as pd
 from dmgpy.data import Data, expand_columns
 from dmgpy.errors import InputError
 from dmgpy.graphs import classes
-from dmgpy.mixed.identification import MOST_PARAMETERS, identified, identify
+from dmgpy.mixed.identification import identify
 from dmgpy.mixed.model import GraphLike, Model
 from dmgpy.mixed.priors import COEFFICIENT_VARIANCE, INTERCEPT_VARIANCE, District, choose_prior
 from dmgpy.mixed.problem import Problem, pose
@@ -130,15 +130,13 @@ def check(model: Model | GraphLike, data: Data | None = None, *, ignore: str | S
             specification = problem.specification
         except InputError as error:
             warnings.append(f"The model cannot be fitted to these data: {error}")
-    found, has_rows = identify(specification, problem.sample if problem else None), problem is not None
-    problem = identified(problem or _without_rows(model, specification), found)
+    has_rows, problem = problem is not None, problem or _without_rows(model, specification)
+    found = problem.identification
 
     graph = specification.graph
     cycle = graph.directed_cycle()
     if cycle and not any(isinstance(line, syntax.Cyclic) for line in model.statements):
         warnings.append("To fit a graph with a directed cycle, add the line `cyclic`.")
-    if found.rank is None:
-        warnings.append(f"Identification is not checked past {MOST_PARAMETERS:,} free parameters.")
     return Check(
         model,
         specification,
@@ -161,7 +159,8 @@ def _without_rows(model: Model, specification: Specification) -> Problem:
     """The problem on standardised columns, which checks the priors' lines too."""
     p = len(specification.observed)
     sample = Sample(0, None, np.arange(0), {}, np.zeros(p), np.ones(p), np.eye(p), [])
-    return Problem(specification, sample, choose_prior(specification, sample, model.scales, model.centres))
+    prior = choose_prior(specification, sample, model.scales, model.centres)
+    return Problem(specification, sample, prior, identify(specification))
 
 
 def _priors(problem: Problem, has_rows: bool) -> Iterator[tuple[str, str]]:

@@ -6,19 +6,15 @@ fixed value or choice of units can pass for a null vector. An unlucky draw misle
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 
 from dmgpy.errors import InputError
 from dmgpy.mixed.modular import PRIME, echelon, inverse, null_space, product, reduced, residue
+from dmgpy.mixed.sample import Sample
 from dmgpy.mixed.specification import Parameter, Specification
 from dmgpy.syntax.statements import Expression, Operation
-
-if TYPE_CHECKING:
-    from dmgpy.mixed.problem import Problem
-    from dmgpy.mixed.sample import Sample
 
 MOST_PARAMETERS = 4000
 """Past this many free parameters, a model that the bow-free rule does not settle is left unchecked."""
@@ -40,19 +36,7 @@ class Identification:
     """The number of independent directions in which the parameters can move unseen."""
 
 
-def unidentified(specification: Specification, sample: "Sample | None" = None) -> list[str]:
-    return identify(specification, sample).names
-
-
-def identified(problem: "Problem", found: Identification) -> "Problem":
-    """The problem with its `unidentified`, and so its warnings, taken from what is already found."""
-    problem = replace(problem)
-    names = [own for name in found.names for own in problem.thresholds.get(name.removesuffix(" | t"), [name])]
-    vars(problem)["unidentified"] = names
-    return problem
-
-
-def identify(specification: Specification, sample: "Sample | None" = None, full_rank: bool = False) -> Identification:
+def identify(specification: Specification, sample: Sample | None = None, full_rank: bool = False) -> Identification:
     """Without a `sample`, the data are taken to be complete rows.
 
     A covariance matrix determines no intercept, but only those that the model names are then listed. `full_rank` says

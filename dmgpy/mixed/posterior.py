@@ -11,6 +11,7 @@ import pandas as pd
 
 from dmgpy.data import Data
 from dmgpy.errors import import_extra
+from dmgpy.mixed.conflict import conflict_warnings
 from dmgpy.mixed.engine.sampler import MixedSampler
 from dmgpy.mixed.model import GraphLike, Model
 from dmgpy.mixed.predictive import PredictiveLoglik, predictive_loglik
@@ -91,7 +92,8 @@ class Posterior:
     @cached_property
     def warnings(self) -> list[str]:
         summary = next(iter(self._summaries.values())) if self._summaries else self.summary()
-        return [*self.problem.warnings, *review(self.problem, summary, self._implied.covariance), *self.run.warnings]
+        doubts = review(self.problem, summary, self._implied.covariance)
+        return [*self.problem.warnings, *doubts, *conflict_warnings(self.problem, self.run.draws), *self.run.warnings]
 
     @property
     def values(self) -> np.ndarray:

@@ -11,7 +11,7 @@ import pandas as pd
 from dmgpy.data import Data, collinear_columns, place
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.definitions import evaluate
-from dmgpy.mixed.identification import unidentified
+from dmgpy.mixed.identification import MOST_PARAMETERS, Identification, identify
 from dmgpy.mixed.implied import Equations
 from dmgpy.mixed.model import GraphLike, Model
 from dmgpy.mixed.priors import Prior, choose_prior
@@ -26,6 +26,8 @@ class Problem:
     specification: Specification
     sample: Sample
     prior: Prior
+    known: Identification | None = None
+    """The `identification`, where a caller has it already."""
 
     @cached_property
     def thresholds(self) -> dict[str, list[str]]:
@@ -69,9 +71,13 @@ class Problem:
         return np.column_stack([values, *(np.broadcast_to(column, len(values)) for column in defined)])
 
     @cached_property
+    def identification(self) -> Identification:
+        return self.known or identify(self.specification, self.sample)
+
+    @cached_property
     def unidentified(self) -> list[str]:
-        """The quantities that no amount of data would determine."""
-        names = unidentified(self.specification)
+        """The quantities that no amount of such data would determine."""
+        names = self.identification.names
         return [own for name in names for own in self.thresholds.get(name.removesuffix(" | t"), [name])]
 
     @cached_property
@@ -81,6 +87,11 @@ class Problem:
             warnings.append(
                 f"The data cannot determine {listing(self.unidentified)}: the model is not identified. "
                 "Fix a parameter, remove an edge or add an indicator."
+            )
+        if self.identification.rank is None:
+            warnings.append(
+                f"Identification is not checked past {MOST_PARAMETERS:,} free parameters, so the prior alone may "
+                "decide some estimates."
             )
         return warnings
 
@@ -113,6 +124,10 @@ def pose(model: Model | GraphLike, data: Data, ignore: str | Sequence[str] | Non
     model = model if isinstance(model, Model) else Model(model)
     specification = specify(model, data, ignore)
     sample = reduce_data(specification, data)
+    for intercept in specification.of_kind("intercept") if sample.values is None else ():
+        if intercept.value:
+            cause = f"{intercept.name} is fixed at {intercept.value:g}, but a covariance matrix has no means"
+            raise InputError(cause, "Give the table of rows, or remove this line", intercept.place)
     for names in _joined_columns(specification, sample):
         if culprits := _collinear(specification, sample, names):
             cause = f"the joined columns {listing(culprits)} are exactly collinear, so an error variance would be zero"

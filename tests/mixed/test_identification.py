@@ -6,16 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dmgpy import CovarianceData, InputError, Model
+from dmgpy import CovarianceData, InputError, Model, gibbs
 from dmgpy.mixed import modular
-from dmgpy.mixed.identification import identify, unidentified
+from dmgpy.mixed.identification import identify
 from dmgpy.mixed.implied import Equations
 from dmgpy.mixed.problem import pose
 from dmgpy.mixed.specification import specify
 
 
 def lost(text, priors=""):
-    return set(unidentified(specify(Model(text.replace(";", "\n"), priors), None)))
+    return set(identify(specify(Model(text.replace(";", "\n"), priors), None)).names)
 
 
 def factor(name, items):
@@ -132,7 +132,7 @@ def test_a_pair_never_observed_together(text, names, df):
 def test_a_covariance_matrix_has_no_means():
     def found(text, data):
         problem = pose(text.replace(";", "\n"), data)
-        return set(unidentified(problem.specification, problem.sample))
+        return set(problem.unidentified)
 
     frame = rows("abc")
     matrix = CovarianceData(frame.cov(), 40)
@@ -186,3 +186,21 @@ def test_null_space_of_a_large_matrix():
     assert (matrix == left @ right % modular.PRIME).all()
     null = modular.null_space(matrix)
     assert null.shape == (110, 10) and not (matrix @ null % modular.PRIME).any()
+
+
+def test_gibbs_names_what_its_own_rows_cannot_determine():
+    frame = pd.DataFrame(np.random.default_rng(0).standard_normal((40, 2)), columns=["a", "b"])
+    posterior = gibbs("a <-> b", frame.mask(np.arange(40)[:, None] % 2 == [0, 1]), 20, seed=1, jobs=1)
+    assert any("cannot determine a <-> b" in warning for warning in posterior.warnings)
+
+
+def test_gibbs_says_when_a_model_is_too_large_to_check(monkeypatch):
+    monkeypatch.setattr("dmgpy.mixed.identification.MOST_PARAMETERS", 3)
+    frame = pd.DataFrame(np.random.default_rng(0).standard_normal((40, 2)), columns=["a", "b"])
+    assert "not checked" in gibbs("F -> a\nF -> b", frame, 20, seed=1, jobs=1).warnings[0]
+
+
+def test_a_covariance_matrix_cannot_hold_an_intercept_off_zero():
+    matrix = CovarianceData(pd.DataFrame(np.eye(2), ["a", "b"], ["a", "b"]), 200)
+    with pytest.raises(InputError, match="_INT -> b is fixed at 2, but a covariance matrix has no means"):
+        pose("a -> b\n_INT -> b = 2", matrix)

@@ -42,7 +42,8 @@ def prior(
     from dmgpy.files.mcmc import write_mcmc
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
     from dmgpy.files.runs import ModelOptions
-    from dmgpy.mixed.evidence.sensitivity import conflict_warnings, sensitivity
+    from dmgpy.mixed.conflict import conflict_warnings
+    from dmgpy.mixed.evidence.sensitivity import sensitivity
     from dmgpy.mixed.evidence.simulation import sample_prior
     from dmgpy.sampling.diagnostics import check_level
 

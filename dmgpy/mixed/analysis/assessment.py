@@ -11,7 +11,6 @@ from dmgpy.mixed.analysis import deviance
 from dmgpy.mixed.analysis.absent import COLUMNS, ScoreTests, central_point
 from dmgpy.mixed.analysis.pairwise import check_pairs
 from dmgpy.mixed.analysis.summaries import Tabular, correlations, describe, mean_error, spread_draws
-from dmgpy.mixed.identification import identify
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level
@@ -230,7 +229,7 @@ def _assess_ordinal(posterior: Posterior, result: Assessment) -> None:
 
 
 def _degrees_of_freedom(problem: Problem) -> int:
-    found = identify(problem.specification, problem.sample)
+    found = problem.identification
     return found.moments - (len(problem.specification.free_groups()) if found.rank is None else found.rank)
 
 

@@ -4,8 +4,8 @@ bidirected        `score_bidirected`
 marginal          `marginal_likelihood`
 crossvalidation   `cross_validate`
 comparison        `compare`
-sensitivity       `sensitivity`, `conflict_warnings`
+sensitivity       `sensitivity`
 simulation        `prior_predictive`
 
-This file imports none of them, as `mixed.posterior` uses `sensitivity` and the others use `mixed.posterior`.
+This file imports none of them, so that a command loads only what it uses.
 """

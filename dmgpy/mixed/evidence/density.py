@@ -6,7 +6,7 @@ import numpy as np
 
 from dmgpy.mixed.engine.signs import mirrors
 from dmgpy.mixed.engine.target import Target
-from dmgpy.mixed.evidence.prior import error_block
+from dmgpy.mixed.prior_density import error_block
 from dmgpy.mixed.problem import Problem
 
 LOG_2PI = math.log(2 * math.pi)

@@ -12,7 +12,7 @@ from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.engine import start
 from dmgpy.mixed.evidence.density import Joint
 from dmgpy.mixed.evidence.modes import FLAT, log_flat_row, log_volume
-from dmgpy.mixed.evidence.prior import spouse_counts, standard_scale
+from dmgpy.mixed.prior_density import spouse_counts, standard_scale
 from dmgpy.mixed.priors import District, Gaussian, Prior
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.sample import Sample

@@ -1,6 +1,7 @@
 """The marginal likelihood of any continuous mixed graph model, from its posterior's draws."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +11,9 @@ from dmgpy.errors import InputError
 from dmgpy.mixed.engine.target import Target
 from dmgpy.mixed.evidence.density import Joint
 from dmgpy.mixed.evidence.errors import parts_of
-from dmgpy.mixed.evidence.prior import with_strength
 from dmgpy.mixed.posterior import Posterior, sample_posterior
+from dmgpy.mixed.prior_density import spouse_counts
+from dmgpy.mixed.priors import District
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.bridge import Estimate, Unavailable, check_size, log_integral
 from dmgpy.sampling.chains import RunLength
@@ -103,6 +105,25 @@ class Evidence:
             if error < MOST_REWEIGHTING_ERROR
             else None
         )
+
+
+def with_strength(problem: Problem, strength: float) -> Problem:
+    """The problem under a prior with the same centre and `strength` times the information.
+
+    Each Gaussian's precision is multiplied by it, and so is each district's excess of a over 2 max(deg) + 2, which
+    keeps the prior proper on any graph. U_ii changes in step with nu_i = a - 2 - deg_i.
+    """
+    prior, districts = problem.prior, []
+    gaussians = {
+        parameter: replace(own, variance=own.variance / strength) for parameter, own in prior.gaussians.items()
+    }
+    for district in prior.districts:
+        degrees = spouse_counts(problem, district)
+        least = 2 * degrees.max() + 2
+        a = least + strength * (district.a - least)
+        growth = np.sqrt((a - 2 - degrees) / (district.a - 2 - degrees))
+        districts.append(District(district.vertices, float(a), district.u * growth * growth[:, None]))
+    return replace(problem, prior=replace(prior, gaussians=gaussians, districts=districts))
 
 
 def log_prior_constant(problem: Problem, rng: np.random.Generator) -> Estimate:

@@ -19,7 +19,7 @@ from dmgpy.mixed.fitting.result import Fit, Method
 from dmgpy.mixed.fitting.search import Summit, maximize
 from dmgpy.mixed.fitting.uncertainty import STEP, Geometry, expected_spread, observed_spread
 from dmgpy.mixed.fitting.variational import approximate
-from dmgpy.mixed.identification import MOST_PARAMETERS, Identification, identified, identify
+from dmgpy.mixed.identification import MOST_PARAMETERS, identify
 from dmgpy.mixed.model import GraphLike, Model
 from dmgpy.mixed.priors import Gaussian
 from dmgpy.mixed.problem import Problem, pose
@@ -62,10 +62,6 @@ def _check(problem: Problem, method: str) -> None:
     if (count := len(specification.free_groups())) > MOST_PARAMETERS:
         cause = f"the model has {count:,} free parameters, and `fit` takes {MOST_PARAMETERS:,} at most"
         raise InputError(cause, "Use `dmgpy gibbs` or, for a bi-directed graph, `dmgpy covariance fit`")
-    for intercept in specification.of_kind("intercept") if problem.sample.values is None else ():
-        if intercept.value:
-            cause = f"{intercept.name} is fixed at {intercept.value:g}, but a covariance matrix has no means"
-            raise InputError(cause, "Give the table of rows, or remove this line", intercept.place)
 
 
 def _density(target: Target) -> Density:
@@ -89,14 +85,15 @@ def _maximum(problem: Problem, method: Method) -> Fit:
     _check_bounded(geometry, summit, is_ml)
     is_expected = is_ml and density.is_complete
     spread = expected_spread(geometry) if is_expected else observed_spread(geometry, summit)
-    identification = identify(specification, sample, is_expected and spread.is_plain and not spread.boundary)
-    nullity = identification.nullity if is_ml and not spread.boundary else 0
+    full_rank = is_expected and spread.is_plain and not spread.boundary
+    problem = replace(problem, known=identify(specification, sample, full_rank))
+    nullity = problem.identification.nullity if is_ml and not spread.boundary else 0
     axes, flat, is_level = spread.split(record, nullity)
     converged = summit.converged and is_level
 
     values, slopes = _linearize(problem, density, record, np.vstack([axes, flat / 100]))
     se, alike = np.sqrt((slopes[: len(axes)] ** 2).sum(axis=0)), values[np.r_[0, len(axes) + 1 : len(values)]]
-    result = _result(problem, identification, method, alike, se, converged)
+    result = _result(problem, method, alike, se, converged)
     if len(flat) > nullity:
         _mark_flat(result, np.abs(100 * slopes[len(axes) :]).max(axis=0) > 1e-2 * se + 1e-9 * np.abs(values[0]))
     _mark_boundary(result, spread.boundary)
@@ -188,7 +185,7 @@ def _variational(problem: Problem, seed: int) -> Fit:
     with np.errstate(invalid="ignore", over="ignore"):
         centred = draws - draws[0]
         mean, sd = draws[:1] + centred.mean(axis=0), centred.std(axis=0)
-    result = _result(problem, identify(problem.specification, problem.sample), "variational", mean, sd, found.converged)
+    result = _result(problem, "variational", mean, sd, found.converged)
     result.draws, result.trust, result.seed = draws, found.trust, seed
     result.mcse = result.se * math.sqrt(found.noise**2 + 1 / len(draws))
     if not problem.specification.ordinal:
@@ -204,11 +201,9 @@ def _variational(problem: Problem, seed: int) -> Fit:
     return result
 
 
-def _result(
-    problem: Problem, found: Identification, method: Method, values: np.ndarray, se: np.ndarray, converged: bool
-) -> Fit:
+def _result(problem: Problem, method: Method, values: np.ndarray, se: np.ndarray, converged: bool) -> Fit:
     """What the methods share. Unidentified quantities are hidden, unless dmgBayes's prior was asked to decide them."""
-    problem = identified(problem, found)
+    found = problem.identification
     specification, estimate, rank = problem.specification, values[0].copy(), found.rank or 0
     hidden = set(problem.unidentified if method == "ml" or not specification.degrees else ())
     if problem.sample.values is None:

@@ -14,9 +14,8 @@ from dmgpy.covariance.normalizer import Effort
 from dmgpy.mixed.evidence import density, marginal
 from dmgpy.mixed.evidence.bidirected import score_bidirected
 from dmgpy.mixed.evidence.errors import parts_of
-from dmgpy.mixed.evidence.marginal import marginal_likelihood
+from dmgpy.mixed.evidence.marginal import marginal_likelihood, with_strength
 from dmgpy.mixed.evidence.modes import log_volume
-from dmgpy.mixed.evidence.prior import with_strength
 from dmgpy.mixed.evidence.simulation import sample_prior
 from dmgpy.mixed.predictive import log_densities
 from dmgpy.mixed.problem import pose

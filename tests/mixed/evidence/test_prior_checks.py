@@ -1,6 +1,4 @@
 import math
-import subprocess
-import sys
 
 import networkx as nx
 import numpy as np
@@ -9,9 +7,10 @@ import pytest
 from scipy import stats
 
 from dmgpy import InputError, Model, gibbs
-from dmgpy.mixed.evidence.prior import origins
-from dmgpy.mixed.evidence.sensitivity import conflict_warnings, sensitivity
+from dmgpy.mixed.conflict import conflict_warnings
+from dmgpy.mixed.evidence.sensitivity import sensitivity
 from dmgpy.mixed.evidence.simulation import prior_predictive
+from dmgpy.mixed.prior_density import origins
 from tests.harness import Z_LIMIT, worst, z_between, z_of_means
 from tests.mixed.cases import ROOT, example_posterior, load
 
@@ -48,7 +47,8 @@ def test_the_shift_of_a_variance_is_the_derivative_of_its_conjugate_mean():
 def test_df_1_conflicts_with_the_democracy_data():
     priors = "df 1\nind60 -> x1 1 1 true\ndem60 -> y1 1 1 true\ndem65 -> y5 1 1 true"
     model = Model((ROOT / "examples/democracy.graph").read_text(), priors)
-    (warning,) = conflicts(gibbs(model, load("examples/democracy")[1], 3000, seed=1))
+    warnings = gibbs(model, load("examples/democracy")[1], 3000, seed=1).warnings
+    (warning,) = [own for own in warnings if own.startswith("The prior and the data conflict")]
     assert "dem60 <-> dem60" in warning
 
 
@@ -77,11 +77,6 @@ def test_a_run_too_short_to_judge_is_silent():
     posterior = gibbs(Model("x1 -> x2", "df 500"), TESTS, 1, seed=1)
     assert conflicts(posterior) == []
     assert sensitivity(posterior).empty
-
-
-def test_the_warning_can_be_imported_before_the_posterior():
-    code = "import sys, dmgpy.mixed.evidence.sensitivity; sys.exit('dmgpy.mixed.posterior' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_centring_undoes_a_shift_of_the_data():

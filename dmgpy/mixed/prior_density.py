@@ -1,7 +1,6 @@
-"""The prior as a function of a log's draws: its density, and its weaker and stronger versions."""
+"""The prior as a function of a log's draws: its density, and the coordinates that it is stated in."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
@@ -108,22 +107,3 @@ def origins(problem: Problem, values: np.ndarray) -> np.ndarray:
     owners = [specification.graph.index[name] for name, own in problem.thresholds.items() for _ in own]
     found[:, threshold_columns(problem)] = centres[:, owners]
     return found
-
-
-def with_strength(problem: Problem, strength: float) -> Problem:
-    """The problem under a prior with the same centre and `strength` times the information.
-
-    Each Gaussian's precision is multiplied by it, and so is each district's excess of a over 2 max(deg) + 2, which
-    keeps the prior proper on any graph. U_ii changes in step with nu_i = a - 2 - deg_i.
-    """
-    prior, districts = problem.prior, []
-    gaussians = {
-        parameter: replace(own, variance=own.variance / strength) for parameter, own in prior.gaussians.items()
-    }
-    for district in prior.districts:
-        degrees = spouse_counts(problem, district)
-        least = 2 * degrees.max() + 2
-        a = least + strength * (district.a - least)
-        growth = np.sqrt((a - 2 - degrees) / (district.a - 2 - degrees))
-        districts.append(District(district.vertices, float(a), district.u * growth * growth[:, None]))
-    return replace(problem, prior=replace(prior, gaussians=gaussians, districts=districts))
