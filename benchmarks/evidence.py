@@ -15,10 +15,10 @@ from scipy.special import logsumexp
 from threadpoolctl import threadpool_limits
 
 import dmgpy
+from benchmarks import processes
 from benchmarks.covariance import seconds
 from benchmarks.markdown import table
 from benchmarks.models import loadings, simulate
-from benchmarks.report import measure
 from dmgpy.covariance.normalizer import log_normalizer
 from dmgpy.files.domain import Domain
 from dmgpy.mixed.conflict import conflict_warnings
@@ -144,9 +144,9 @@ def commands_table(folder: Path) -> str:
     for name in ("democracy", "democracy-stated", "abilities", "abilities-missing", "rows-100000"):
         for path in (ROOT / "examples").glob(f"{name}.*"):
             shutil.copy(path, folder)
-        measure("compare", folder / name)  # compiles what this model needs
-        runs = [measure(command, folder / name, "--seed", 1) for command in ("gibbs", "compare", "prior")]
-        rows.append([name, *(f"{cpu:.1f} s, {peak:.0f} MB" for cpu, peak in runs)])
+        processes.dmgpy(f"compare {name}", folder)  # compiles what this model needs
+        runs = [processes.dmgpy(f"{command} {name} --seed 1", folder) for command in ("gibbs", "compare", "prior")]
+        rows.append([name, *(f"{run.cpu_seconds:.1f} s, {run.megabytes:.0f} MB" for run in runs)])
     return table(["domain", "`gibbs`", "`compare`", "`prior`"], rows)
 
 

@@ -3,7 +3,7 @@
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks import models
+from benchmarks.markdown import table
 from dmgpy import CovarianceData, Model, gibbs
 from dmgpy.data import Data
 from dmgpy.files.domain import Domain
@@ -45,10 +46,6 @@ seconds <- function(task) {
 fitted <- run()
 cat(seconds(run), seconds(function() parameterEstimates(run(), standardized = TRUE)), fitted@test[[1]]$stat)
 """
-
-
-def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows])
 
 
 def _seconds(task: Callable[[], object]) -> float:
@@ -170,13 +167,13 @@ def tables() -> str:
             "`python -m benchmarks.fit`. Maximum likelihood beside lavaan's `sem`, in median CPU time on a core, from "
             "the model's text and a table in memory to estimates, standard errors and the test. The second three "
             "columns add the table of standardised estimates (for lavaan, `parameterEstimates`) and dmgpy's warnings.",
-            _markdown(["Model", *timed, *(f"with table: {own}" for own in timed), "chi-squares"], likelihood),
+            table(["Model", *timed, *(f"with table: {own}" for own in timed), "chi-squares"], likelihood),
             "The variational fit beside `gibbs` run to convergence, one seed each. The shift is the largest difference "
             "of means, in posterior standard deviations. Widths are of 95% intervals, over `gibbs`'s: the least "
             "and the median. Both carry a Monte Carlo error of about 0.04 a parameter.",
-            _markdown(["Model", "fit, s", "gibbs, s", "verdict", "bend", "k-hat", "shift", "widths"], variational),
+            table(["Model", "fit, s", "gibbs, s", "verdict", "bend", "k-hat", "shift", "widths"], variational),
             "`check` on a chain of factors, with three parameters for each indicator. Most of it is identification.",
-            _markdown(["Indicators", "ms"], checks),
+            table(["Indicators", "ms"], checks),
         ]
     )
 

@@ -1,9 +1,7 @@
 """From a finished run to conclusions: `assess`, `effects`, `predict`, `report` and `compare`, beside `gibbs`."""
 
-import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 import dmgpy
-from benchmarks.covariance import markdown, seconds
+from benchmarks import processes
+from benchmarks.covariance import seconds
+from benchmarks.markdown import table
 from dmgpy.files.runs import load_posterior
 from dmgpy.mixed.analysis import assess, effects, predict
 from dmgpy.report.page import make_report
@@ -33,41 +33,39 @@ time <- function(work) min(replicate(2, sum(system.time(suppressWarnings(work())
 cat(time(function() list(fitMeasures(fit), resid(fit, "cor"), inspect(fit, "r2"), modindices(fit))),
     time(function() lavPredict(fit, se = if (ORDERED) "none" else "standard")))
 """
-# A process's peak memory starts at its parent's, so a small process stands between this one and the command.
-MEASURE = """
-import resource, subprocess, sys
-status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).returncode
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+EVERYTHING = """
+import sys
+from pathlib import Path
+from dmgpy.files.runs import load_posterior
+from dmgpy.mixed.analysis import assess, effects, predict
+from dmgpy.mixed.evidence.comparison import compare
+from dmgpy.report.page import make_report
+posterior = load_posterior(Path(sys.argv[1]))
+assess(posterior), effects(posterior), compare([posterior], jobs=1), make_report(posterior).html
+posterior.problem.sample.values is None or predict(posterior)
 """
 
 
-def measure(*arguments: object) -> tuple[float, float] | None:
-    """A command's CPU seconds and peak megabytes, or None if it refuses the model."""
-    command = [sys.executable, "-c", MEASURE, sys.executable, "-m", "dmgpy", *map(str, arguments)]
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    status, cpu, peak = subprocess.run(command, env=environment, capture_output=True, check=True).stdout.split()
-    assert int(status) in (0, 2), arguments
-    return None if int(status) else (float(cpu), float(peak))
-
-
-def least_seconds(*arguments: object) -> float | None:
-    runs = [measure(*arguments) for _ in range(2)]
-    return min(run[0] for run in runs if run) if runs[0] else None
+def least_seconds(*arguments: object, folder: Path) -> float:
+    return min(processes.python(*arguments, folder=folder, OPENBLAS_NUM_THREADS="1").cpu_seconds for _ in range(2))
 
 
 def commands_table(folder: Path) -> str:
     rows = []
     for path, options in DOMAINS.items():
-        domain = folder / Path(path).name
+        name = Path(path).name
         for file in ROOT.glob(f"{path}.*"):
             shutil.copy(file, folder)
-        whole = least_seconds("gibbs", domain, "--seed", 1, *options)
-        assert whole is not None
-        times = [least_seconds(command, domain, *options * (command == "compare")) for command in COMMANDS]
-        cells = ["refused" if own is None else f"{own:.2f}" for own in times]
-        rows.append([domain.name, f"{whole:.2f}", *cells, f"{sum(filter(None, times)) / whole:.1f}"])
-    return markdown(["model", "gibbs", *COMMANDS, "all five / gibbs"], rows)
+        whole = least_seconds("-m", "dmgpy", "gibbs", name, "--seed", 1, *options, folder=folder)
+        times = {
+            command: least_seconds("-m", "dmgpy", command, name, folder=folder)
+            for command in COMMANDS
+            if not (command == "predict" and "--n" in options)
+        }
+        totals = sum(times.values()), least_seconds("-c", EVERYTHING, name, folder=folder), times["report"]
+        cells = [f"{times[command]:.2f}" if command in times else "-" for command in COMMANDS]
+        rows.append([name, f"{whole:.2f}", *cells, *(f"{total / whole:.1f}" for total in totals)])
+    return table(["model", "gibbs", *COMMANDS, "five commands", "one process", "`report` alone"], rows)
 
 
 def python_table(folder: Path) -> str:
@@ -81,7 +79,7 @@ def python_table(folder: Path) -> str:
             times = [seconds(lambda work=work, own=posterior: work(own), 2) for work in works]  # type: ignore[misc]
         rows.append([name, *(f"{own:.3f}" for own in [*times, *_lavaan(folder, posterior)])])
     header = ["model", "assess", "effects", "predict", "make_report", "lavaan's fit figures", "lavPredict"]
-    return markdown(header, rows)
+    return table(header, rows)
 
 
 def _lavaan(folder: Path, posterior: dmgpy.Posterior) -> list[float]:
@@ -109,10 +107,10 @@ def large_table(folder: Path) -> str:
             values, lines = np.searchsorted([-1.5, -0.5, 0.5, 1.5], values), [*lines, "ordinal y0:y14"]
         pd.DataFrame(values).add_prefix("y").to_csv(folder / "large.train", index=False, float_format="%.4f")
         (folder / "large.graph").write_text("\n".join(lines))
-        runs = [measure("gibbs", folder / "large", 200, "--seed", 1)]
-        runs += [measure(command, folder / "large") for command in COMMANDS[:4]]
-        rows.append([label, *(f"{run[0]:.1f} s, {run[1]:.0f} MB" if run else "refused" for run in runs)])
-    return markdown(["100,000 rows", "gibbs, 200 steps", *COMMANDS[:4]], rows)
+        lines = ["gibbs large 200 --seed 1", *(f"{command} large" for command in COMMANDS[:4])]
+        runs = [processes.dmgpy(line, folder) for line in lines]
+        rows.append([label, *(f"{run.cpu_seconds:.1f} s, {run.megabytes:.0f} MB" for run in runs)])
+    return table(["100,000 rows", "gibbs, 200 steps", *COMMANDS[:4]], rows)
 
 
 def tables() -> str:
@@ -120,7 +118,10 @@ def tables() -> str:
         parts = [
             "## Fit, effects, predictions and the report",
             "CPU seconds of whole commands, imports included: the least of two runs, with one BLAS thread. A "
-            "covariance matrix has no rows to predict.",
+            "covariance matrix has no rows to predict. The last three columns are multiples of `gibbs`, where the aim "
+            "is 3 at most: the five commands, each with its own start; the same five results from one Python process, "
+            "which writes no file; and `report`, whose page has the fit, indirect effects, sensitivity, marginal "
+            "likelihood and LOO, but no predictions and no weaker or stronger prior.",
             commands_table(Path(name)),
             "The same from Python, after imports. lavaan 0.6.14 works at one estimate, already fitted, where dmgpy "
             "works over the draws. Its fit figures are `fitMeasures`, `resid`, R-squared and `modindices`.",

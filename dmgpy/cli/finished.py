@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from dmgpy.cli import screen
+from dmgpy.report.tables import Table
 
 if TYPE_CHECKING:
     from dmgpy.mixed.posterior import Posterior
-    from dmgpy.report.tables import Table
 
 Graph = Annotated[Path | None, Option("--graph", metavar="FILE", help="The run that was given this --graph.")]
 
@@ -34,8 +34,8 @@ def read_run(prefix: Path, out: Path | None) -> tuple["Posterior", list[str]]:
     return posterior, ["The run did not converge, so these figures may be wrong."] * unconverged
 
 
-def render(tables: Iterable["Table"]) -> str:
-    def text(table: "Table") -> str:
+def render(tables: Iterable[Table]) -> str:
+    def text(table: Table) -> str:
         words = [list(row[: table.n_labels]) for row in [table.header, *table.rows]]
         width = max(len(own[0]) for own in words)
         header, *rows = (

@@ -6,8 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from dmgpy.report.tables import number
+
 if TYPE_CHECKING:
     from dmgpy.sampling.chains import Progress
+
+figure = number
 
 
 def note(message: str) -> None:
@@ -17,18 +21,6 @@ def note(message: str) -> None:
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         note(f"warning: {warning}")
-
-
-def figure(value: float | None, error: float | None = None) -> str:
-    """A number to four digits or, beside an `error` such as a standard deviation, to three digits of that error."""
-    if value is None or math.isnan(value):
-        return ""
-    if not error or not math.isfinite(error) or not math.isfinite(value):
-        return f"{value:.4g}" if error is None else f"{value:.10g}"
-    last = math.floor(math.log10(error)) - 2
-    if -8 <= last <= 4:
-        return f"{value:.{max(0, -last)}f}"
-    return f"{value:.{max(0, math.floor(math.log10(abs(value) or error)) - last)}e}"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

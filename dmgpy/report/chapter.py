@@ -15,7 +15,7 @@ from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report.diagram import MOST_EDGES, MOST_VERTICES, path_diagram
 from dmgpy.report.plots import interval_plot, trace_plot
 from dmgpy.report.svg import Svg
-from dmgpy.report.tables import Table, first_rows, fixed
+from dmgpy.report.tables import VERDICTS, Table, first_rows, fixed
 from dmgpy.syntax.statements import INTERCEPT
 
 MOST_INTERVALS, MOST_TRACES = 100, 12
@@ -108,9 +108,8 @@ def traces(parameters: Mapping[str, Summary], draws: np.ndarray | None) -> list[
 def run_facts(summary: Summary, draws: np.ndarray | None) -> str:
     if draws is None:
         return ""
-    verdict = {True: "converged", False: "NOT CONVERGED", None: "one chain cannot show convergence"}
     chains = f"{len(draws)} chain{'s' * (len(draws) > 1)} of {draws.shape[1]:,} draws"
-    return f"{chains}, seed {summary['seed']}: {verdict[summary['converged']]}"
+    return f"{chains}, seed {summary['seed']}: {VERDICTS[summary['converged']]}"
 
 
 def column_facts(summary: Summary, key: str = "variables") -> dict[str, str]:

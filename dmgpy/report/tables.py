@@ -1,16 +1,12 @@
-"""Results as tables of text, which the terminal and the page both show."""
+"""Figures and tables as text, which the terminal and the page both show. It loads no numeric library."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-import pandas as pd
-
-if TYPE_CHECKING:
-    from dmgpy.mixed.analysis import Assessment, Effects
+from typing import Any
 
 MOST_ROWS = 500
+VERDICTS = {True: "converged", False: "NOT CONVERGED", None: "one chain cannot show convergence"}
 
 
 @dataclass(frozen=True)
@@ -25,11 +21,14 @@ class Table:
 
 
 def number(value: float | None, error: float | None = None) -> str:
-    """To three significant digits or, beside a standard deviation, to three of that one's."""
-    if value is None or not math.isfinite(value):
+    """To four significant digits or, beside an `error` such as a standard deviation, to three of that one's.
+
+    With an error of 0 the value is exact, and is given in full.
+    """
+    if value is None or math.isnan(value):
         return ""
-    if not error or not math.isfinite(error):
-        return f"{value:.{max(3, min(10, len(f'{abs(value):.0f}')))}g}"
+    if not error or not math.isfinite(error) or math.isinf(value):
+        return f"{value:z.10g}" if error == 0 else f"{value:z.{'0f' if 1000 <= abs(value) < 1e10 else '4g'}}"
     decimals = 2 - math.floor(math.log10(error))
     if -4 <= decimals <= 8:
         return fixed(value, max(decimals, 0))
@@ -68,87 +67,8 @@ def estimates_table(title: str, parameters: Mapping[str, Mapping[str, Any]], lev
         formats = {"mcse": error_text, "ess_bulk": lambda value: fixed(value, 0)}
         if key in formats:
             return formats[key](row.get(key))
-        return f"{row[key]:.10g}" if row.get("sd") == 0 else number(row.get(key), row.get("sd", row.get("se")))
+        return number(row.get(key), row.get("sd", row.get("se")))
 
     cells = [[name, *(cell(row, key) for key in keys)] for name, row in rows]
     more = first_rows(len(parameters), MOST_ROWS, "the run's JSON has them all")
     return Table(title, ["", *map(titles.__getitem__, keys)], cells, f"{note} {more}".strip())
-
-
-def fit_tables(result: "Assessment") -> Iterator[Table]:
-    from dmgpy.mixed.analysis.assessment import INDICES, MOST_SHOWN
-
-    header = ["", "mean", "MC error", *bounds_header(result.level)]
-    rows = [
-        [INDICES[name], "undefined", "", "", ""] if name in result.undefined else [INDICES[name], *cells]
-        for name, *cells in _unit_free_rows(result.indices)
-    ]
-    reasons: dict[str, list[str]] = {}
-    for name, reason in result.undefined.items():
-        reasons.setdefault(reason, []).append(INDICES[name])
-    notes = [f"{', '.join(names)}: undefined, as {reason}." for reason, names in reasons.items()]
-    notes += ["A p-value near 0.5 is good fit, and one under 0.05 is misfit."] * ("ppp" not in result.undefined)
-    freedom = f", with {result.df:,} degree{'s' * (result.df != 1)} of freedom"
-    yield Table(f"Fit{freedom}", header, rows, " ".join(notes))
-    if len(result.r_squared):
-        yield Table("R-squared", header, _unit_free_rows(result.r_squared))
-    if len(result.residuals):
-        note = "The data's correlation less the implied one. The interval takes the former as exact, so it is no test."
-        yield Table("Largest residual correlations", header, _unit_free_rows(result.residuals.head(MOST_SHOWN)), note)
-    if len(result.pairs):
-        rows = [
-            [_label(pair), fixed(row.ppp), error_text(row.mcse), fixed(row.discrepancy, 1), fixed(row.replicated, 1)]
-            for pair, row in result.pairs.head(MOST_SHOWN).iterrows()
-        ]
-        yield Table("Pairs that fit worst", ["", "p-value", "MC error", "discrepancy", "in replicates"], rows)
-    yield _absent_edges(result)
-
-
-def _absent_edges(result: "Assessment") -> Table:
-    edges, tried = result.wanted_edges, len(result.absent_edges)
-    has_errors = bool(edges["mcse"].notna().any())
-    header = ["", "score test", *["MC error"] * has_errors, "p", "adjusted p", "expected change", "standardised"]
-    rows = [
-        [
-            str(name),
-            fixed(row.statistic, 1),
-            *[error_text(row.mcse)] * has_errors,
-            *(f"{p:.2g}" if p > 1e-16 else "<1e-16" for p in (row.p_value, row.p_adjusted)),
-            number(row.expected),
-            fixed(row.standardized),
-        ]
-        for name, row in edges.iterrows()
-    ]
-    note = f"The adjusted p allows for the {tried:,} edges tried. Each is tested alone: add or free one, and fit again."
-    if not rows:
-        note = (
-            f"None of the {tried:,} has a p-value under 0.05." if tried else "The data could determine no more edges."
-        )
-    return Table("Absent edges that the data most ask for", header, rows, note)
-
-
-def effects_table(result: "Effects", most: int, where: str, indirect_only: bool = False) -> Table:
-    table, bounds = result.brief(), bounds_header(result.level)
-    if indirect_only:
-        pairs = table.index.droplevel("effect")
-        table = table[pairs.isin(pairs[table.index.get_level_values("effect") == "indirect"])]
-    rows, last = [], None
-    for (source, target, effect), row in table.head(most).to_dict("index").items():
-        cells = [number(row[key], row["sd"]) for key in ("mean", "sd", "lower", "upper")]
-        cells = [cells[0], error_text(row["mcse"]), *(cells[1:] if row["sd"] else ["fixed", "", ""])]
-        cells += [fixed(row[f"standardized{end}"]) for end in ("", "_lower", "_upper")]
-        rows.append([f"{source} on {target}" * (last != (source, target)), effect, *cells])
-        last = source, target
-    header = ["", "", "mean", "MC error", "sd", *bounds, "standardised", *bounds]
-    return Table("Effects", header, rows, first_rows(len(table), most, where), n_labels=2)
-
-
-def _label(key: object) -> str:
-    return ", ".join(key) if isinstance(key, tuple) else str(key)
-
-
-def _unit_free_rows(table: pd.DataFrame) -> list[list[str]]:
-    return [
-        [_label(key), fixed(row["mean"]), error_text(row["mcse"]), fixed(row["lower"]), fixed(row["upper"])]
-        for key, row in table.to_dict("index").items()
-    ]

@@ -111,3 +111,15 @@ def test_one_page_covers_all_of_a_domains_runs(cli):
     assert sum("d.graph changed" in warning for warning in left["warnings"]) == 3
     Path("d.chain.mode.json").write_text("[]")
     assert "damaged" in cli("report", "d", "--only", "chain").err
+
+
+def test_the_page_has_the_evidence_that_compare_gives(cli, frame, monkeypatch):
+    assert cli("gibbs", "d", 1500, "--seed", 1, "--jobs", 1).status == 0
+    (model,) = cli("compare", "d", "--json", "--jobs", 1).json["models"]
+    assert cli("report", "d").status == 0
+    page = Path("d.html").read_text()
+    assert f">{model['log_marginal_likelihood']:.3f}<" in page
+    assert f">{model['elpd_loo']:.2f}<" in page
+    monkeypatch.setattr("dmgpy.report.evidence.MOST_PARAMETERS", 3)
+    assert cli("report", "d").status == 0
+    assert "gives the marginal likelihood" in Path("d.html").read_text()

@@ -23,7 +23,7 @@ def assess(
     """
     from dmgpy.files.output import to_json, with_suffix, write_json
     from dmgpy.mixed import analysis
-    from dmgpy.report.tables import fit_tables
+    from dmgpy.report.conclusions import fit_tables
 
     prefix = finished.find_prefix(domain, graph)
     posterior, warnings = finished.read_run(prefix, out)

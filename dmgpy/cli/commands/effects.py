@@ -30,7 +30,7 @@ def effects(
     """
     from dmgpy.files.output import to_json, with_suffix, write_csv
     from dmgpy.mixed import analysis
-    from dmgpy.report.tables import effects_table
+    from dmgpy.report.conclusions import effects_table
 
     prefix = finished.find_prefix(domain, graph)
     posterior, warnings = finished.read_run(prefix, out)

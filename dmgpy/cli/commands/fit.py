@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dmgpy.cli import options, screen
+from dmgpy.report.tables import bounds_header, error_text, fixed, number
 
 if TYPE_CHECKING:
     from dmgpy.mixed.fitting import Fit
@@ -86,37 +87,36 @@ def _summary(result: "Fit", level: float) -> dict[str, Any]:
 
 
 def _describe(result: "Fit", summary: Mapping[str, Any], in_full: bool) -> str:
-    from dmgpy.cli.estimates import describe_problem, facts
+    from dmgpy.cli.estimates import facts, ragged_table
+    from dmgpy.report.description import describe_problem
 
     lines = describe_problem(result.problem) | result.facts()
     if result.method == "ml":
         del lines["Prior"]
-    tail = 50 * (1 - summary["level"])
-    header = ["", "estimate", "se" if result.method == "ml" else "sd", f"{tail:g}%", f"{100 - tail:g}%", "standardised"]
+    header = ["", "estimate", "se" if result.method == "ml" else "sd", *bounds_header(summary["level"]), "standardised"]
     header += ["MC error"] * (result.mcse is not None)
-    rows = ([*row, *[""] * len(header)][: len(header)] for row in _rows(result, summary["parameters"]))
-    parts = [facts(lines), screen.table(header, rows)]
+    parts = [facts(lines), ragged_table(header, _rows(result, summary["parameters"]))]
     if in_full:
         matrix = summary["implied_covariance"]
-        cells = ([name, *map(screen.figure, row.values())] for name, row in matrix.items())
+        cells = ([name, *map(number, row.values())] for name, row in matrix.items())
         parts.append("Implied covariance\n" + screen.table(["", *matrix], cells))
     return "\n\n".join(parts)
 
 
 def _rows(result: "Fit", parameters: Mapping[str, Mapping[str, float]]) -> Iterator[list[str]]:
-    from dmgpy.cli.estimates import sections
+    from dmgpy.report.description import sections
 
-    fixed = {own.name for own in result.problem.specification.parameters if own.value is not None}
+    given = {own.name for own in result.problem.specification.parameters if own.value is not None}
     unidentified = set(result.unidentified)
     for heading, names in sections(result.problem).items():
         yield [heading]
         for name in names:
-            own, standardized = parameters[name], f"{parameters[name]['standardized']:.3f}".replace("nan", "")
+            own, standardized = parameters[name], fixed(parameters[name]["standardized"])
             if not math.isfinite(own["estimate"]):
                 cells = ["unidentified" if name in unidentified else "undefined"]
-            elif name in fixed or name in result.boundary:
-                cells = [f"{own['estimate']:.6g}", "fixed" if name in fixed else "boundary", "", "", standardized]
+            elif name in given or name in result.boundary:
+                cells = [f"{own['estimate']:.6g}", "fixed" if name in given else "boundary", "", "", standardized]
             else:
-                cells = [screen.figure(own[key], own["se"]) for key in ("estimate", "se", "lower", "upper")]
-                cells += [standardized, f"{own.get('mcse', 0):.2g}"]
+                cells = [number(own[key], own["se"]) for key in ("estimate", "se", "lower", "upper")]
+                cells += [standardized, error_text(own.get("mcse"))]
             yield [f"  {name}", *cells]

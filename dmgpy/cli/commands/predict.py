@@ -7,6 +7,7 @@ import typer
 
 from dmgpy.cli import finished, options, screen
 from dmgpy.errors import InputError, Place, listing
+from dmgpy.report.tables import number
 
 if TYPE_CHECKING:
     from dmgpy.mixed.analysis import Prediction
@@ -74,8 +75,6 @@ def predict(
 
 
 def _render(result: "Prediction") -> str:
-    from dmgpy.report.tables import number
-
     def cell(centre: float | str, spread: float, lower: float | str, upper: float | str) -> str:
         words = [own if isinstance(own, str) else number(own, 10 * spread) for own in (centre, lower, upper)]
         return "{} [{}, {}]".format(*words) if words[1] else words[0]

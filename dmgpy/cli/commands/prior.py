@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dmgpy.cli import options, screen
+from dmgpy.report.tables import bounds_header, fixed, number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,13 +39,14 @@ def prior(
     DOMAIN.prior.csv. After `dmgpy gibbs`, also shows how far the prior moved each estimate.
     """
     from dmgpy.cli.candidates import find_candidate
-    from dmgpy.cli.estimates import describe_problem, facts
+    from dmgpy.cli.estimates import facts
     from dmgpy.files.mcmc import write_mcmc
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
     from dmgpy.files.runs import ModelOptions
     from dmgpy.mixed.conflict import conflict_warnings
     from dmgpy.mixed.evidence.sensitivity import sensitivity
     from dmgpy.mixed.evidence.simulation import sample_prior
+    from dmgpy.report.description import describe_problem
     from dmgpy.sampling.diagnostics import check_level
 
     check_level(level)
@@ -77,10 +79,10 @@ def prior(
 
 
 def _expected(table: "pd.DataFrame", level: float) -> str:
-    tail = 50 * (1 - level)
-    header = ["", "data", f"{tail:g}%", "median", f"{100 - tail:g}%", "share below the data", "MC error"]
+    lower, upper = bounds_header(level)
+    header = ["", "data", lower, "median", upper, "share below the data", "MC error"]
     rows = (
-        [f"{what} of {name}", *map(screen.figure, row[:4]), f"{row[4]:.3f}", f"{row[5]:.3f}"]
+        [f"{what} of {name}", *map(number, row[:4]), *map(fixed, row[4:6])]
         for (name, what), row in zip(table.index, table.to_numpy(), strict=True)
     )
     return "What the prior expects\n" + screen.table(header, rows)
@@ -89,8 +91,8 @@ def _expected(table: "pd.DataFrame", level: float) -> str:
 def _scaling(table: "pd.DataFrame") -> str:
     figures = ["shift", "shift_mcse", "share", "share_mcse"]
     rows = (
-        [str(name), *(screen.figure(row[key], row["sd"]) for key in ("mean", "sd"))]
-        + [*(f"{row[key]:.2f}" for key in figures), row["diagnosis"]]
+        [str(name), *(number(row[key], row["sd"]) for key in ("mean", "sd"))]
+        + [*(fixed(row[key], 2) for key in figures), row["diagnosis"]]
         for name, row in table.to_dict("index").items()
     )
     title = "Power scaling: the prior's shift of each mean, in standard deviations, and its share of the precision\n"

@@ -22,7 +22,7 @@ def report(
     json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Write DOMAIN.html: diagram, estimates, plots, fit, priors and how to repeat the run.
+    """Write DOMAIN.html: diagram, estimates, plots, fit, evidence, priors and how to repeat the run.
 
     Reads the finished runs of `gibbs`, `covariance fit`, `chain fit` and `learn`; the intervals have the run's level.
     """

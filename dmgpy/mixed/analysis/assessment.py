@@ -11,6 +11,7 @@ from dmgpy.mixed.analysis import deviance
 from dmgpy.mixed.analysis.absent import COLUMNS, ScoreTests, central_point
 from dmgpy.mixed.analysis.pairwise import check_pairs
 from dmgpy.mixed.analysis.summaries import Tabular, correlations, describe, mean_error, spread_draws
+from dmgpy.mixed.fitting.saturated import Maximum
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level
@@ -167,7 +168,7 @@ def _add_rmsea_and_cfi(
     result: Assessment,
     problem: Problem,
     likelihood: deviance.Likelihood,
-    saturated: deviance.Maximum,
+    saturated: Maximum,
     observed: np.ndarray,
     floor: float,
 ) -> None:

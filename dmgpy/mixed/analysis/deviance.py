@@ -4,28 +4,17 @@ Variables are in the sample's standard units. A scatter is that of a 1 and then 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
 
 from dmgpy.mixed.fitting.missing import expected_scatter, find_patterns
+from dmgpy.mixed.fitting.saturated import Maximum, is_singular, saturated_maximum
 from dmgpy.mixed.problem import Problem
-
-_MOST_ITERATIONS = 3000
 
 
 class Undefined(Exception):
     """Why a figure cannot be had."""
-
-
-@dataclass(frozen=True)
-class Maximum:
-    """The saturated model at its maximum."""
-
-    loglik: float
-    mean: np.ndarray
-    covariance: np.ndarray
 
 
 class Likelihood:
@@ -66,16 +55,14 @@ class Likelihood:
         return entropy - self.n / 2 * (np.linalg.slogdet(covariances)[1] + distance), shift, products
 
     def maximize(self, start: tuple[np.ndarray, np.ndarray] | None = None, tolerance: float = 1e-5) -> Maximum:
-        """By expectation and maximisation (Dempster, Laird and Rubin, 1977), which needs one step without gaps."""
-        mean, covariance = start or (np.zeros(self.p), np.eye(self.p))
-        last = -np.inf
-        for _ in range(_MOST_ITERATIONS):
-            (loglik,), (shift,), (products,) = self.expect(mean[None], covariance[None])
-            if loglik - last < tolerance:
-                return Maximum(loglik, mean, covariance)
-            last, mean, covariance = loglik, mean + shift, products - _outer(shift)
-            if not (np.isfinite(covariance).all() and np.linalg.eigvalsh(covariance)[0] > 1e-10):
-                break
+        """In closed form, or with gaps by EM from `start`."""
+        if self._patterns and len(self._patterns.rows):
+            if top := saturated_maximum(self._patterns, *(start or (np.zeros(self.p), np.eye(self.p))), tolerance):
+                return top
+        else:
+            mean = self._known[0, 1:] / self.n
+            if not is_singular(covariance := self._known[1:, 1:] / self.n - _outer(mean)):
+                return Maximum(self.expect(mean[None], covariance[None])[0][0], mean, covariance)
         raise Undefined("the saturated model has no maximum: there are too few rows, or some columns are collinear")
 
     def pair_counts(self) -> np.ndarray:

@@ -62,6 +62,7 @@ class ObservedDensity(Density):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         assert not target.specification.ordinal
+        assert not target.sample.is_complete  # or its scatter may be split by district, which `complete` cannot fill
         observed = target.layout.observed
         self.table = (target.sample.rows("a likelihood by rows") - target.centre[observed]) / target.scale[observed]
         self.patterns = find_patterns(self.table)

@@ -54,8 +54,11 @@ def test_gradient_is_that_of_the_value(graph, maximize):
 
 @pytest.mark.parametrize("kind", [Density, ObservedDensity])
 @pytest.mark.parametrize("graph", GRAPHS.values(), ids=GRAPHS)
-def test_integrating_the_intercepts_gives_the_target(graph, kind):
-    density = kind(target := Target(pose(graph, table(40, 0))))
+def test_integrating_the_intercepts_gives_the_target(graph, kind, monkeypatch):
+    target = Target(problem := pose(graph, table(40, 0)))
+    with monkeypatch.context() as patch:  # the density of rows with gaps, on rows that have none
+        patch.setattr(type(problem.sample), "is_complete", kind.is_complete)
+        density = kind(Target(problem))
     point, k = near_start(density, 1), len(target.collapsed)
     values, gradients = density.evaluate(point + np.eye(k + 1, density.size, target.size))
     slope, curvature = gradients[-1, -k:], gradients[-1, -k:] - gradients[:-1, -k:]

@@ -1,0 +1,93 @@
+"""What a page says of a mixed graph model's evidence, and of its prior."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dmgpy.errors import InputError, listing
+from dmgpy.mixed.evidence.crossvalidation import cross_validate
+from dmgpy.mixed.evidence.marginal import marginal_likelihood
+from dmgpy.mixed.evidence.sensitivity import sensitivity
+from dmgpy.mixed.kernels.density import THRESHOLD_VARIANCE
+from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.problem import Problem
+from dmgpy.report.tables import MOST_ROWS, Table, error_text, first_rows, fixed, number
+
+MOST_SENSITIVE = 10
+MOST_PARAMETERS, MOST_MISSING, MOST_CELLS = 500, 10_000, 500_000
+"""Past these, the evidence would take far longer than the rest of the page, and is left to `compare`."""
+
+
+def evidence_table(posterior: Posterior, warnings: list[str]) -> Table:
+    """The marginal likelihood, LOO and WAIC, or why each is absent. Their doubts are added to `warnings`."""
+    sample, rows, notes = posterior.problem.sample, [], []
+    is_large = len(posterior.problem.specification.free_groups()) > MOST_PARAMETERS or sample.n_missing > MOST_MISSING
+    try:
+        if is_large:
+            notes.append("For a model or data this large, `dmgpy compare` gives the marginal likelihood.")
+        else:
+            found = marginal_likelihood(posterior)
+            rows.append(["Log marginal likelihood", fixed(found.value), error_text(found.standard_error), "", ""])
+    except InputError as error:
+        notes.append(f"Not shown, as {error.cause}.")
+    try:
+        if sample.values is not None and (is_large or sample.values.size > MOST_CELLS):
+            notes.append("For a model or data this large, `dmgpy compare` gives LOO and WAIC.")
+        else:
+            scores = cross_validate(posterior)
+            warnings += scores.warnings
+            rows += [
+                [name, fixed(own.total, 2), error_text(own.mcse), fixed(own.se, 2), fixed(own.parameters, 1)]
+                for name, own in {"elpd LOO": scores.loo, "elpd WAIC": scores.waic}.items()
+            ]
+    except InputError as error:
+        notes.append(f"Not shown, as {error.cause}.")
+    notes += ["Higher is better, among models of the same rows and columns."] * bool(rows)
+    header = ["", "value", "MC error", "standard error over rows", "effective parameters"]
+    return Table("Marginal likelihood and cross-validation", header, rows, " ".join(notes))
+
+
+def sensitivity_tables(posterior: Posterior) -> Iterator[Table]:
+    if len(posterior.values) < 32 or (table := sensitivity(posterior)).empty:
+        return
+    order = np.lexsort([-table["shift"].abs(), table["diagnosis"] == ""])
+    shown = table.iloc[order[: min(MOST_ROWS, max(MOST_SENSITIVE, (table["diagnosis"] != "").sum()))]]
+    rows = [
+        [
+            name,
+            row["diagnosis"],
+            *(f for key in ("shift", "share") for f in (fixed(row[key], 2), error_text(row[f"{key}_mcse"]))),
+        ]
+        for name, row in shown.to_dict("index").items()
+    ]
+    note = (
+        "By power scaling. The shift is how far the prior moves the mean, in posterior standard deviations; the share "
+        "is the prior's part of the posterior precision."
+    )
+    yield Table("Where the prior matters most", ["", "", "shift", "MC error", "share", "MC error"], rows, note, 2)
+
+
+def prior_tables(problem: Problem) -> Iterator[Table]:
+    """Parameters with the same prior share a row."""
+    prior, gaussians = problem.prior, dict[tuple[str, ...], list[str]]()
+    for parameter, own in prior.gaussians.items():
+        if parameter.kind != "intercept" or problem.sample.values is not None:
+            figures = "of the centred variables" * own.centred, f"{own.mean:.6g}", number(own.variance**0.5)
+            gaussians.setdefault(figures, []).append(parameter.name)
+    if problem.thresholds:
+        gaussians["in order", "0", number(THRESHOLD_VARIANCE**0.5)] = ["thresholds"]
+    rows = [[listing(names, 200), *figures] for figures, names in gaussians.items()]
+    more = first_rows(len(rows), MOST_ROWS, "dmgpy check prints them all")
+    yield Table("Gaussian priors", ["", "", "mean", "sd"], rows[:MOST_ROWS], more, n_labels=2)
+    rows = [
+        [name, str(k), f"{district.a:g}", *(["", number(prior.scales[name])] if np.isnan(u) else [f"{u:.6g}", ""])]
+        for k, district in enumerate(prior.districts, 1)
+        for name, u in zip(district.vertices, district.u.diagonal(), strict=True)
+    ]
+    note = (
+        "On each district, V has a density in proportion to |V|^(-a/2) exp(-tr(V^-1 U) / 2). An entry of U that is not "
+        "given has an exponential prior, whose mean is (a - 2 - the number of spouses) times the scale squared."
+    )
+    yield Table(
+        "Priors of the error variances and covariances", ["", "district", "a", "U", "scale"], rows[:MOST_ROWS], note
+    )
