@@ -39,7 +39,7 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for module in pkgutil.iter_modules(commands.__path__):
+    for module in sorted(pkgutil.iter_modules(commands.__path__), key=lambda module: module.name != "gibbs"):
         import_module(f"{commands.__name__}.{module.name}").register(app)
     return app
 

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from dmgpy.errors import InputError, listing
-from dmgpy.sampling.diagnostics import LEAST_DRAWS, Diagnostics
+from dmgpy.sampling.diagnostics import LEAST_DRAWS, Diagnostics, rough_rhat
 
 RHAT_LIMIT = 1.01
 MOST_STEPS = 250_000
@@ -263,6 +263,7 @@ class _Driver:
         """Add `n_draws` draws to every chain."""
         began, left = time.thread_time(), [n_draws] * len(self.chains)
         running: dict[Future, int] = {}
+        due = time.monotonic() + 2 * TASK_SECONDS
 
         def submit(number: int) -> None:
             if left[number] > 0:
@@ -280,6 +281,9 @@ class _Driver:
                         self.blocks[number].append(draws)
                 done = sum(chain.steps for chain in self.chains)
                 submit(number)
+                if time.monotonic() > due:
+                    now, self.rhat = time.monotonic(), rough_rhat([self.kept(k) for k in range(len(self.chains))])
+                    due = now + max(2 * TASK_SECONDS, 50 * (time.monotonic() - now))
                 stage, whole = "sampling" if done else "warming up", total * len(self.chains)
                 self.report(Progress(stage, done, whole, self.rhat, self.ess, number, draws, self.sampler.names))
         self.cpu_seconds += time.thread_time() - began

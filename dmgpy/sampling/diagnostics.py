@@ -47,13 +47,16 @@ class Diagnostics:
     @cached_property
     def mcse(self) -> np.ndarray:
         """The Monte Carlo standard error of each mean."""
-        return np.where(self.sd == 0, 0.0, self.sd * self._each(lambda column: _ess(_split(column)) ** -0.5)[0])
+        return self._error(lambda column: _ess(_split(column)) ** -0.5)
 
     @cached_property
     def mcse_sd(self) -> np.ndarray:
         """That of each standard deviation, from the squares' own autocorrelation, which antithetic draws raise."""
-        errors = self._each(lambda column: np.std(column**2) / 2 * _ess(_split(column**2)) ** -0.5)[0]
-        return np.where(self.sd == 0, 0.0, self.sd * errors)
+        return self._error(lambda column: np.std(column**2) / 2 * _ess(_split(column**2)) ** -0.5)
+
+    def _error(self, in_sds: Callable[[np.ndarray], float]) -> np.ndarray:
+        constant = (self.sd == 0) & (self.draws.shape[0] * self.draws.shape[1] > 1)
+        return np.where(constant, 0.0, self.sd * self._each(in_sds)[0])
 
     @cached_property
     def _ranked(self) -> np.ndarray:
@@ -96,6 +99,16 @@ def _doubled_ranks(values: np.ndarray) -> np.ndarray:
     """Twice each value's rank from 0, where ties share their mean rank."""
     _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (2 * np.cumsum(counts) - counts - 1)[which].reshape(values.shape)
+
+
+def rough_rhat(chains: Sequence[np.ndarray]) -> float:
+    """The greatest plain R-hat of chains of unequal lengths: quick enough to show while they run."""
+    if len(chains := [chain for chain in chains if len(chain) >= LEAST_DRAWS]) < 2:
+        return np.nan
+    with np.errstate(all="ignore"):
+        between = np.var([(chain - chains[0][0]).mean(axis=0) for chain in chains], axis=0, ddof=1)
+        ratios = between / np.mean([(chain - chains[0][0]).var(axis=0) for chain in chains], axis=0)
+    return float(np.sqrt(1 + ratios[np.isfinite(ratios)].max(initial=0)))
 
 
 def batches_of(draws: np.ndarray) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from dmgpy.errors import InputError
 from dmgpy.sampling import chains
 from dmgpy.sampling.chains import Interrupted, RunLength, run_chains
-from dmgpy.sampling.diagnostics import Diagnostics
+from dmgpy.sampling.diagnostics import Diagnostics, rough_rhat
 
 
 @dataclass
@@ -89,6 +89,16 @@ def test_diagnostics_equal_arviz_own_at_any_scale():
     np.testing.assert_allclose(ours.ess_bulk, array_stats.ess(theirs, method="bulk"))
     np.testing.assert_allclose(ours.ess_tail, array_stats.ess(theirs, method="tail", prob=(0.05, 0.95)))
     np.testing.assert_allclose(ours.mcse / [1e-20, 1e20], array_stats.mcse(theirs), rtol=1e-3)
+
+
+def test_one_draw_has_no_error_estimate():
+    assert np.isnan(Diagnostics(np.ones((1, 1, 1))).mcse[0])
+
+
+def test_the_running_rhat_is_near_the_final_one():
+    draws = np.random.default_rng(0).normal(size=(4, 2000, 1)) + np.array([0, 0, 0, 0.5])[:, None, None]
+    with_constant = [np.column_stack([chain, np.full(2000, 0.1)]) for chain in draws]
+    assert rough_rhat(with_constant) == pytest.approx(Diagnostics(draws).rhat[0], abs=0.01)
 
 
 def test_the_error_of_an_sd_matches_its_spread_when_draws_are_antithetic():

@@ -14,9 +14,11 @@ def register(app: typer.Typer) -> None:
 
 def gibbs(
     domain: options.Domain,
-    n_samples: Annotated[int | None, typer.Argument(help="Steps in all, for a run of fixed length.")] = None,
-    burn_in: Annotated[int, typer.Argument(help="Steps to discard first.")] = 0,
-    step: Annotated[int, typer.Argument(help="Keep every STEP-th.")] = 1,
+    n_samples: Annotated[
+        int | None, typer.Argument(metavar="N_SAMPLES", help="Steps in all, for a run of fixed length.")
+    ] = None,
+    burn_in: Annotated[int, typer.Argument(metavar="BURN_IN", help="Steps to discard first.")] = 0,
+    step: Annotated[int, typer.Argument(metavar="STEP", help="Keep every STEP-th.")] = 1,
     data: options.Data = None,
     n: options.Rows = None,
     graph: options.Graph = None,
