@@ -1,5 +1,6 @@
 """A mixed graph model and its posterior, as text."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from textwrap import fill
 from typing import Any
@@ -35,7 +36,8 @@ def describe_run(posterior: Posterior, summary: Mapping[str, Any], in_full: bool
         values = covariance.to_numpy()
         worst = (errors / (values.diagonal()[:, None] * values.diagonal()) ** 0.5).max()
         rows = ([name, *map(number, row)] for name, row in zip(covariance.index, values, strict=True))
-        title = f"Implied covariance: posterior mean, with Monte Carlo errors of at most {worst:.1g} as correlations"
+        title = "Implied covariance: posterior mean"
+        title += f", with Monte Carlo errors of at most {worst:.1g} as correlations" * math.isfinite(worst)
         parts.append(title + "\n" + table(["", *covariance.columns], rows))
     else:
         parts.append("The implied covariance is in the summary file; -v prints it.")
@@ -49,6 +51,8 @@ def _rows(problem: Problem, parameters: Mapping[str, Mapping[str, float]]) -> It
     def cells(name: str, own: Mapping[str, float]) -> list[str]:
         if name in hidden:
             return ["unidentified"]
+        if not math.isfinite(own["mean"]):
+            return ["undefined"]
         if name in given:
             return [f"{own['mean']:g}", "", "fixed", "", "", fixed(own["standardized"])]
         mean, *spread = (number(own[key], own["sd"]) for key in ("mean", "sd", "lower", "upper"))

@@ -13,6 +13,7 @@ from dmgpy.report.tables import Table
 if TYPE_CHECKING:
     from dmgpy.mixed.posterior import Posterior
 
+FEW_DRAWS = 100
 Graph = Annotated[Path | None, Option("--graph", metavar="FILE", help="The run that was given this --graph.")]
 
 
@@ -23,15 +24,19 @@ def find_prefix(domain: Path, graph: Path | None) -> Path:
 
 
 def read_run(prefix: Path, out: Path | None) -> tuple["Posterior", list[str]]:
-    """A finished `gibbs` run, and the warning that it is due if it did not converge."""
+    """A finished `gibbs` run, and the warning that it is due if it did not converge or is too short."""
     from dmgpy.files.mcmc import read_summary
     from dmgpy.files.output import check_writable
     from dmgpy.files.runs import load_posterior
 
     posterior = load_posterior(prefix)
     check_writable(out or prefix)
-    unconverged = read_summary(prefix)["converged"] is False
-    return posterior, ["The run did not converge, so these figures may be wrong."] * unconverged
+    summary = read_summary(prefix)
+    if summary["converged"] is False:
+        return posterior, ["The run did not converge, so these figures may be wrong."]
+    least = min((own["ess_bulk"] for own in summary["parameters"].values() if own["ess_bulk"]), default=FEW_DRAWS)
+    short = f"The run has only {least:.0f} effective draws of some parameter, so these figures may be wrong."
+    return posterior, [short] * (least < FEW_DRAWS)
 
 
 def render(tables: Iterable[Table]) -> str:

@@ -45,8 +45,7 @@ def identify(specification: Specification, sample: Sample | None = None, full_ra
     p, n_ordinal = len(specification.observed), len(specification.ordinal)
     has_means, together = sample is None or sample.values is not None, np.ones((p, p), dtype=bool)
     if sample is not None and sample.values is not None and sample.n_missing:
-        seen = (~np.isnan(sample.values)).astype(np.float32)
-        together = seen.T @ seen > 0
+        together = pair_counts(sample.values) > 0
     moments = (int(together.sum()) + p) // 2 + p * has_means - 2 * n_ordinal
     groups = [group for group in specification.free_groups() if has_means or group[0].kind != "intercept"]
     if (full_rank or together.all() and _is_bow_free(specification)) and (has_means or not specification.definitions):
@@ -76,6 +75,12 @@ def identify(specification: Specification, sample: Sample | None = None, full_ra
         }
         names += _moved_definitions(specification, labelled, rng)
     return Identification(names, moments, len(null) - null.shape[1] - 2 * n_ordinal, null.shape[1])
+
+
+def pair_counts(values: np.ndarray) -> np.ndarray:
+    """How many rows have both columns of each pair."""
+    seen = (~np.isnan(values)).astype(np.float32)
+    return seen.T @ seen
 
 
 def _in_order(specification: Specification, found: set[Parameter], has_means: bool) -> list[str]:

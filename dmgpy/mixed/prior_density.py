@@ -81,7 +81,7 @@ def error_block(problem: Problem, vertices: list[str], values: np.ndarray) -> np
 
 def threshold_columns(problem: Problem) -> slice:
     first = len(problem.specification.parameters)
-    return slice(first, first + sum(map(len, problem.thresholds.values())))
+    return slice(first, first + len(problem.threshold_owners))
 
 
 def origins(problem: Problem, values: np.ndarray) -> np.ndarray:
@@ -104,6 +104,5 @@ def origins(problem: Problem, values: np.ndarray) -> np.ndarray:
         offsets[:, target] -= values[:, column] * centres[:, source]
     found = np.zeros_like(values)
     found[:, intercepts.columns] = offsets[:, intercepts.targets]
-    owners = [specification.graph.index[name] for name, own in problem.thresholds.items() for _ in own]
-    found[:, threshold_columns(problem)] = centres[:, owners]
+    found[:, threshold_columns(problem)] = centres[:, problem.threshold_owners]
     return found

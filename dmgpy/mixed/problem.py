@@ -11,7 +11,7 @@ import pandas as pd
 from dmgpy.data import Data, collinear_columns, place
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.definitions import evaluate
-from dmgpy.mixed.identification import MOST_PARAMETERS, Identification, identify
+from dmgpy.mixed.identification import MOST_PARAMETERS, Identification, identify, pair_counts
 from dmgpy.mixed.implied import Equations
 from dmgpy.mixed.model import GraphLike, Model
 from dmgpy.mixed.priors import Prior, choose_prior
@@ -33,6 +33,11 @@ class Problem:
     def thresholds(self) -> dict[str, list[str]]:
         """The names of each ordinal variable's thresholds."""
         return {name: [f"{name} | t{k}" for k in range(1, len(own))] for name, own in self.sample.levels.items()}
+
+    @cached_property
+    def threshold_owners(self) -> list[int]:
+        """The position of each threshold's variable."""
+        return [self.specification.graph.index[name] for name, own in self.thresholds.items() for _ in own]
 
     @cached_property
     def columns(self) -> dict[str, str]:
@@ -69,6 +74,13 @@ class Problem:
         labelled = {p.label: values[:, k] for k, p in enumerate(specification.parameters) if p.label}
         defined = evaluate(specification.definitions, labelled).values()
         return np.column_stack([values, *(np.broadcast_to(column, len(values)) for column in defined)])
+
+    def standardize(self, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        """Draws with every variable scaled to unit variance, given each draw's standard deviations."""
+        first = len(self.specification.parameters)
+        scaled = self.equations.standardize(values[:, : first + len(self.threshold_owners)], sd)
+        scaled[:, first:] /= sd[:, self.threshold_owners]
+        return self.with_definitions(scaled)
 
     @cached_property
     def identification(self) -> Identification:
@@ -110,8 +122,7 @@ class Problem:
                 f"{listing(coarse)}. If they are ordered categories, list them on an `ordinal` line or with --ordinal."
             )
         if self.sample.n_missing:
-            seen = (~np.isnan(values)).astype(np.float32)
-            together = seen.T @ seen
+            together = pair_counts(values)
             joined = [
                 p for p in specification.of_kind("coefficient", "covariance") if not latent & {p.source, p.target}
             ]

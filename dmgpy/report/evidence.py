@@ -48,7 +48,7 @@ def evidence_table(posterior: Posterior, warnings: list[str]) -> Table:
 
 
 def sensitivity_tables(posterior: Posterior) -> Iterator[Table]:
-    if len(posterior.values) < 32 or (table := sensitivity(posterior)).empty:
+    if (table := sensitivity(posterior)).empty:
         return
     order = np.lexsort([-table["shift"].abs(), table["diagnosis"] == ""])
     shown = table.iloc[order[: min(MOST_ROWS, max(MOST_SENSITIVE, (table["diagnosis"] != "").sum()))]]

@@ -31,11 +31,11 @@ def mixed_chapter(posterior: Posterior, summary: Summary, source: Source | None,
     warnings = list(summary["warnings"])
     numbers, length = chapter.length_arguments(summary["length"])
     options = {**summary.get("options", {}), **length, "level": level}
-    parts = {
+    parts: dict[str, list[Block]] = {
         "Path diagram": [_diagram(problem, summary, hidden, raw)],
-        "Fit": list(_fit(posterior, level, warnings)),
+        "Fit": _or_why(_fit(posterior, level, warnings)),
         "Estimates": [*_estimates(problem, summary, hidden), *chapter.intervals(bounds, "standardised", level)],
-        "Indirect effects": list(_effects(posterior, level, warnings)),
+        "Indirect effects": _or_why(_effects(posterior, level, warnings)),
         "Evidence": [evidence_table(posterior, warnings)],
         "Convergence": chapter.traces(parameters, posterior.run.draws),
         "Priors": [*sensitivity_tables(posterior), *prior_tables(problem)],
@@ -44,6 +44,13 @@ def mixed_chapter(posterior: Posterior, summary: Summary, source: Source | None,
     facts = describe_problem(problem) | {"Run": chapter.run_facts(summary, posterior.run.draws)}
     facts["Test"] = describe_test(summary["predictive_loglik"])
     return Chapter("gibbs", "Mixed graph model", facts, warnings, parts)
+
+
+def _or_why(blocks: Iterator[Block]) -> list[Block]:
+    try:
+        return list(blocks)
+    except InputError as error:
+        return [f"Not shown: {error}"]
 
 
 def _diagram(problem: Problem, summary: Summary, hidden: set[str], raw: bool) -> Block:
@@ -80,11 +87,7 @@ def _estimates(problem: Problem, summary: Summary, hidden: set[str]) -> Iterator
 
 
 def _fit(posterior: Posterior, level: float, warnings: list[str]) -> Iterator[Block]:
-    try:
-        result = assess(posterior, level=level)
-    except InputError as error:
-        yield f"Not shown: {error}"
-        return
+    result = assess(posterior, level=level)
     warnings += result.warnings
     yield from fit_tables(result)
     if len(result.residuals) > 1 and len(result.observed) <= MOST_MAPPED:

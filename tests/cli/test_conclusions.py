@@ -123,3 +123,24 @@ def test_the_page_has_the_evidence_that_compare_gives(cli, frame, monkeypatch):
     monkeypatch.setattr("dmgpy.report.evidence.MOST_PARAMETERS", 3)
     assert cli("report", "d").status == 0
     assert "gives the marginal likelihood" in Path("d.html").read_text()
+
+
+def test_a_few_draws_are_not_passed_off_as_certainty(cli, frame):
+    assert "nan" not in cli("gibbs", "d", 1, "--seed", 1, "--jobs", 1).out
+    for command in ("assess", "effects", "predict"):
+        assert "from 1 draw. Keep at least 20" in cli(command, "d").err
+    assert cli("report", "d").status == 0
+    assert "Not shown: effects cannot be estimated" in Path("d.html").read_text()
+
+    assert cli("gibbs", "d", 25, "--seed", 1, "--jobs", 1).status == 0
+    for command in ("assess", "effects", "predict"):
+        assert "effective draws" in cli(command, "d", "--json").json["warnings"][-1]
+    prior = cli("prior", "d", "--draws", 50, "--jobs", 1)
+    assert "Power scaling" not in prior.out
+    assert "at least 64 draws" in prior.err
+
+
+def test_a_definition_with_no_value_is_called_undefined(cli, frame):
+    Path("d.graph").write_text(GRAPH.replace("x -> F", "x -> F = p") + "big := 1 / (p - p)\nbad := log(0 - p^2)\n")
+    out = cli("gibbs", "d", 30, "--seed", 1, "--jobs", 1).out
+    assert re.search(r"big +undefined\n +bad +undefined", out)

@@ -43,7 +43,7 @@ def prior(
     from dmgpy.files.mcmc import write_mcmc
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
     from dmgpy.files.runs import ModelOptions
-    from dmgpy.mixed.conflict import conflict_warnings
+    from dmgpy.mixed.conflict import LEAST_DRAWS, conflict_warnings
     from dmgpy.mixed.evidence.sensitivity import sensitivity
     from dmgpy.mixed.evidence.simulation import sample_prior
     from dmgpy.report.description import describe_problem
@@ -70,10 +70,12 @@ def prior(
     else:
         lines = describe_problem(problem) | {"Draws": f"{draws:,} from the prior, seed {predictive.seed}"}
         parts = [facts(lines), _expected(expected, level) * (not expected.empty)]
-        print("\n\n".join(filter(None, [*parts, "" if scaling is None else _scaling(scaling)])))
+        print("\n\n".join(filter(None, [*parts, "" if scaling is None or scaling.empty else _scaling(scaling)])))
     screen.warn(warnings)
     if not posterior:
         screen.note(f"To see how far the prior moves each estimate, run `dmgpy gibbs` first: {found.why}.")
+    elif len(posterior.values) < LEAST_DRAWS:
+        screen.note(f"To see how far the prior moves each estimate, keep at least {LEAST_DRAWS} draws.")
     if not quiet:
         screen.note(f"Wrote {log}, {rows}.")
 

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dmgpy.errors import InputError
 from dmgpy.mixed.analysis import deviance
 from dmgpy.mixed.analysis.absent import COLUMNS, ScoreTests, central_point
 from dmgpy.mixed.analysis.pairwise import check_pairs
-from dmgpy.mixed.analysis.summaries import Tabular, correlations, describe, mean_error, spread_draws
+from dmgpy.mixed.analysis.summaries import Tabular, check_draws, correlations, describe, mean_error, spread_draws
 from dmgpy.mixed.fitting.saturated import Maximum
+from dmgpy.mixed.identification import pair_counts
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
+from dmgpy.sampling.bridge import Unavailable
 from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level
 
 INDICES = {
@@ -24,7 +25,7 @@ INDICES = {
     "srmr": "SRMR",
 }
 _ALWAYS = ["ppp", "rmsea", "cfi", "srmr"]
-FEWEST_DRAWS, MOST_SHOWN = 20, 10
+MOST_SHOWN = 10
 _FIGURES = ["mean", "mcse", "sd", "lower", "upper"]
 
 
@@ -98,8 +99,7 @@ def assess(posterior: Posterior, *, level: float = 0.95) -> Assessment:
     """Judge a model's fit from its draws. docs/reporting.md defines each figure."""
     check_level(level)
     problem = posterior.problem
-    if len(posterior.values) < FEWEST_DRAWS:
-        raise InputError(f"fit cannot be judged from {len(posterior.values)} draws", f"Keep at least {FEWEST_DRAWS}")
+    check_draws(posterior.values, "fit cannot be judged")
     result = Assessment(
         level, problem.specification.observed, _degrees_of_freedom(problem), _r_squared(posterior, level)
     )
@@ -140,7 +140,7 @@ def _assess_continuous(posterior: Posterior, result: Assessment) -> None:
     shown = likelihood.pair_counts()[upper] > 1
     try:
         saturated = likelihood.maximize(truth)
-    except deviance.Undefined as reason:
+    except Unavailable as reason:
         result.undefined |= dict.fromkeys(_ALWAYS, str(reason))
         if not problem.sample.n_missing:
             del result.undefined["srmr"]
@@ -157,7 +157,7 @@ def _assess_continuous(posterior: Posterior, result: Assessment) -> None:
         among_replicates = (np.searchsorted(np.sort(observed), replicated) / len(observed)).var() / len(replicated)
         error = max(np.hypot(mean_error(exceeds), among_replicates**0.5), 1 / len(replicated))
         result.indices.loc["ppp", ["mean", "mcse"]] = exceeds.mean(), error
-    except deviance.Undefined as reason:
+    except Unavailable as reason:
         result.undefined["ppp"] = str(reason)
 
     floor = 2 * (saturated.loglik - at_centre)
@@ -208,8 +208,7 @@ def _assess_ordinal(posterior: Posterior, result: Assessment) -> None:
         result.undefined |= dict.fromkeys(["ppp", "srmr"], "the model has no pair of columns")
         return
     check, upper = check_pairs(problem, posterior.values, posterior.rng(4)), np.triu_indices(p, 1)
-    seen = (~np.isnan(problem.sample.rows("fit"))).astype(np.float32)
-    shown, result.draws = (seen.T @ seen)[upper] > 1, len(check.observed)
+    shown, result.draws = pair_counts(problem.sample.rows("fit"))[upper] > 1, len(check.observed)
     totals = np.column_stack([own[:, shown].sum(axis=1) for own in (check.observed, check.replicated)])
     result.indices = result.indices.reindex(list(INDICES))
     for name, both in {"ppp": check.distances, "ppp_tables": totals}.items():

@@ -10,11 +10,9 @@ import numpy as np
 
 from dmgpy.mixed.fitting.missing import expected_scatter, find_patterns
 from dmgpy.mixed.fitting.saturated import Maximum, is_singular, saturated_maximum
+from dmgpy.mixed.identification import pair_counts
 from dmgpy.mixed.problem import Problem
-
-
-class Undefined(Exception):
-    """Why a figure cannot be had."""
+from dmgpy.sampling.bridge import Unavailable
 
 
 class Likelihood:
@@ -57,20 +55,18 @@ class Likelihood:
     def maximize(self, start: tuple[np.ndarray, np.ndarray] | None = None, tolerance: float = 1e-5) -> Maximum:
         """In closed form, or with gaps by EM from `start`."""
         if self._patterns and len(self._patterns.rows):
-            if top := saturated_maximum(self._patterns, *(start or (np.zeros(self.p), np.eye(self.p))), tolerance):
+            mean, covariance = start or (np.zeros(self.p), np.eye(self.p))
+            if top := saturated_maximum(self._patterns, mean, covariance, tolerance):
                 return top
         else:
             mean = self._known[0, 1:] / self.n
             if not is_singular(covariance := self._known[1:, 1:] / self.n - _outer(mean)):
                 return Maximum(self.expect(mean[None], covariance[None])[0][0], mean, covariance)
-        raise Undefined("the saturated model has no maximum: there are too few rows, or some columns are collinear")
+        raise Unavailable("the saturated model has no maximum: there are too few rows, or some columns are collinear")
 
     def pair_counts(self) -> np.ndarray:
         """How many rows have both variables of each pair."""
-        if self.table is None:
-            return np.full((self.p, self.p), self.n)
-        seen = (~np.isnan(self.table)).astype(np.float32)
-        return seen.T @ seen
+        return np.full((self.p, self.p), self.n) if self.table is None else pair_counts(self.table)
 
 
 def standard_moments(problem: Problem, draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -105,9 +101,9 @@ def replicate_deviances(likelihood: Likelihood, truth: tuple, rng: np.random.Gen
         try:
             top = replicate.maximize(truth, 5e-3).loglik
             deviances.append(2 * (top - replicate.expect(mean[None], covariance[None])[0][0]))
-        except Undefined:
+        except Unavailable:
             if attempt - len(deviances) >= size // 20:
-                raise Undefined("with so many gaps, the saturated model often has no maximum in new data") from None
+                raise Unavailable("with so many gaps, the saturated model often has no maximum in new data") from None
     return np.array(deviances)
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from dmgpy.data import expand_columns, suggestion
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.analysis.summaries import LEAST_DRAWS, Tabular, describe, spread_draws
+from dmgpy.mixed.analysis.summaries import LEAST_DRAWS, Tabular, check_draws, describe, spread_draws
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.diagnostics import check_level
@@ -65,6 +65,7 @@ def effects(
     1987). Given both `sources` and `targets`, an acyclic model's indirect effects are also split by path.
     """
     check_level(level)
+    check_draws(posterior.values, "effects cannot be estimated")
     problem, index = posterior.problem, posterior.problem.specification.graph.index
     arrows = _arrows(problem)
     starts, ends = _chosen(problem, sources), set(_chosen(problem, targets))

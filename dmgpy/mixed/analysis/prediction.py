@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from dmgpy.data import column_names, place, suggestion
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.analysis.summaries import Tabular, mean_error, spread_draws
+from dmgpy.mixed.analysis.summaries import Tabular, check_draws, mean_error, spread_draws
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.scores import SWEEPS, Conditionals, Rows
@@ -48,6 +48,7 @@ def predict(posterior: Posterior, frame: pd.DataFrame | None = None, *, level: f
     if problem.sample.values is None:
         cause = "the model was fitted to a covariance matrix, so it has no rows, and no means to place new ones by"
         raise InputError(cause, "Fit it to the table of rows")
+    check_draws(posterior.values, "predictions cannot be made")
     warnings: list[str] = []
     if frame is None:
         values, index = problem.sample.values, pd.Index(problem.sample.kept)

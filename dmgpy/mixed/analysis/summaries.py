@@ -5,9 +5,17 @@ from html import escape
 import numpy as np
 import pandas as pd
 
+from dmgpy.errors import InputError
 from dmgpy.sampling.diagnostics import batch_error, batches_of
 
-LEAST_DRAWS, MOST_DRAWS = 100, 2000
+FEWEST_DRAWS, LEAST_DRAWS, MOST_DRAWS = 20, 100, 2000
+
+
+def check_draws(values: np.ndarray, what: str) -> None:
+    """So few draws would pass an uncertain quantity off as known."""
+    if len(values) < FEWEST_DRAWS:
+        cause = f"{what} from {len(values)} draw{'s' * (len(values) != 1)}"
+        raise InputError(cause, f"Keep at least {FEWEST_DRAWS}")
 
 
 def spread_draws(values: np.ndarray, work: float) -> np.ndarray:

@@ -13,7 +13,7 @@ SENSITIVE_SHIFT, STRONG_SHARE = 0.3, 0.5
 def sensitivity(posterior: Posterior) -> pd.DataFrame:
     """A row for each quantity that varies: its `mean` and `sd`, its `shift` and `share` with their Monte Carlo errors
     (`shift_mcse`, `share_mcse`), and a `diagnosis`: "conflict", "strong prior", "sensitive" or empty. It must
-    hold by two of those errors, and a conflict by three."""
+    hold by two of those errors, and a conflict by three. A run too short to judge gives no rows."""
     problem = posterior.problem
     table = power_scaling(problem, posterior.values, problem.prior.districts, 2e9)
     diagnoses = {
@@ -21,5 +21,5 @@ def sensitivity(posterior: Posterior) -> pd.DataFrame:
         STRONG: table["share"] - 2 * table["share_mcse"] > STRONG_SHARE,
         SENSITIVE: table["shift"].abs() - 2 * table["shift_mcse"] > SENSITIVE_SHIFT,
     }
-    enough = len(posterior.values) >= LEAST_DRAWS
-    return table.assign(diagnosis=np.select([holds & enough for holds in diagnoses.values()], list(diagnoses), ""))
+    table["diagnosis"] = np.select(list(diagnoses.values()), list(diagnoses), "")
+    return table if len(posterior.values) >= LEAST_DRAWS else table.iloc[:0]

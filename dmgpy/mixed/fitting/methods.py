@@ -211,5 +211,5 @@ def _result(problem: Problem, method: Method, values: np.ndarray, se: np.ndarray
     if hidden:
         lost = np.array([name in hidden for name in problem.columns])
         estimate[lost] = se[lost] = math.nan
-    count, df = rank + sum(map(len, problem.thresholds.values())), found.moments - rank
+    count, df = rank + len(problem.threshold_owners), found.moments - rank
     return Fit(problem, method, values, estimate, se, bool(converged), count, df, list(problem.unidentified))

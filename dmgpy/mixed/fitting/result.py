@@ -63,13 +63,8 @@ class Fit:
 
     @cached_property
     def _standardized(self) -> np.ndarray:
-        problem, first = self.problem, len(self.problem.specification.parameters)
-        owners = [problem.specification.graph.index[name] for name, own in problem.thresholds.items() for _ in own]
         with np.errstate(all="ignore"):
-            sd = np.sqrt(np.diagonal(self._covariances, axis1=1, axis2=2))
-            values = problem.equations.standardize(self._values[:, : first + len(owners)], sd)
-            values[:, first:] /= sd[:, owners]
-        return problem.with_definitions(values)
+            return self.problem.standardize(self._values, np.sqrt(np.diagonal(self._covariances, axis1=1, axis2=2)))
 
     @cached_property
     def standardized(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The marginal likelihood against closed forms, and on tiny tables against the likelihood's mean over the prior."""
 
 import math
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -19,6 +20,7 @@ from dmgpy.mixed.evidence.modes import log_volume
 from dmgpy.mixed.evidence.simulation import sample_prior
 from dmgpy.mixed.predictive import log_densities
 from dmgpy.mixed.problem import pose
+from dmgpy.sampling.diagnostics import Diagnostics
 from tests.harness import Z_LIMIT
 from tests.mixed.cases import load
 
@@ -131,5 +133,6 @@ def test_it_says_why_it_cannot_be_had():
         marginal_likelihood(gibbs("x1 -> sex\nordinal sex", TESTS, 100, seed=1))
     posterior = run("x1 -> x2", "", TESTS, 300)
     posterior.run.draws[0] *= 2
+    posterior.run = replace(posterior.run, diagnostics=Diagnostics(posterior.run.draws))
     with pytest.raises(InputError, match="chains disagree"):
         marginal_likelihood(posterior)
