@@ -1,24 +1,22 @@
 """From a model's text and its data to a graph and a scatter matrix."""
 
-from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
-import networkx as nx
 import numpy as np
 
 from dmgpy.data import CovarianceData, Data, numeric_values
 from dmgpy.errors import InputError
+from dmgpy.graphs.given import GraphLike, as_statements
 from dmgpy.graphs.variables import ModelVariables, choose_variables
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
 
-GraphLike: TypeAlias = str | nx.Graph | Iterable[Statement]
 PRIORS = syntax.Degrees | syntax.CoefficientPrior | syntax.ScalePrior
 
 
 def covariance_graph(graph: GraphLike, data: Data, ignore: str | Sequence[str] | None = None) -> ModelVariables:
     """Match a graph of free bi-directed edges to the data's columns, and refuse any other model. Priors are unused."""
-    statements = _statements(graph)
+    statements = as_statements(graph)
     for line in statements:
         if cause := _beyond_covariance_graphs(line):
             raise InputError(cause, "Remove it, or use `dmgpy gibbs`, which takes any mixed graph model", line.place)
@@ -35,17 +33,6 @@ def centred_scatter(data: Data, names: list[str]) -> tuple[np.ndarray, int]:
     values = numeric_values(data, names)
     values -= values.mean(axis=0)
     return values.T @ values, len(values)
-
-
-def _statements(graph: GraphLike) -> list[Statement]:
-    if isinstance(graph, str):
-        from dmgpy.syntax.graph import parse_graph
-
-        return parse_graph(graph)
-    if isinstance(graph, nx.Graph):
-        edges = (Edge(str(a), DIRECTED if graph.is_directed() else BIDIRECTED, str(b)) for a, b in graph.edges())
-        return [syntax.Variables(tuple(map(str, graph))), *edges]
-    return list(graph)
 
 
 def _beyond_covariance_graphs(line: Statement) -> str | None:

@@ -1,13 +1,10 @@
 """Missing cells, drawn given the covariance matrix. The means have a flat prior."""
 
-from itertools import accumulate
-
 import numpy as np
 
 from dmgpy.compiled import outer_kernel
-from dmgpy.mixed.engine.completion import _compress
-from dmgpy.mixed.engine.layout import indices
-from dmgpy.mixed.kernels.imputation import Gaps, _fill_gaps
+from dmgpy.mixed.engine.completion import pack_gaps
+from dmgpy.mixed.kernels.imputation import Gaps, fill_gaps
 from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.sample import gap_patterns
 
@@ -18,26 +15,9 @@ class CompletedRows:
     def __init__(self, incomplete: np.ndarray) -> None:
         rows = np.column_stack([np.ones(len(incomplete)), incomplete])
         size = rows.shape[1]
-        complete = rows[~np.isnan(rows).any(axis=1)]
-        patterns = [(members, missing) for members, missing in gap_patterns(rows) if len(missing)]
-        blocks = [list(_compress(np.nan_to_num(rows[members]), missing)) for members, missing in patterns]
-        parts, freedom, lead = zip(*(part for own in blocks for part in own), strict=True)
-        lengths = [len(part) for part in parts]
-        self._gaps = Gaps(
-            indices([0, *accumulate(sum(len(part) for part, _, _ in own) for own in blocks)]),
-            indices([0, *accumulate(len(missing) for _, missing in patterns)]),
-            indices(np.concatenate([missing for _, missing in patterns])),
-            np.repeat(freedom, lengths).astype(float),
-            np.repeat(lead, lengths),
-            np.zeros((size, size)),
-            np.zeros(size),
-        )
-        self._known, self._values, self._precision = (
-            complete.T @ complete,
-            padded(sum(lengths), size),
-            padded(size, size),
-        )
-        self._values[:, :size] = np.concatenate(parts)
+        self._known, values, self._gaps = pack_gaps(rows, gap_patterns(rows))
+        self._values, self._precision = padded(len(values), size), padded(size, size)
+        self._values[:, :size] = values
         self._mean = np.zeros(size - 1)
         self._n = len(rows)
 
@@ -54,5 +34,5 @@ class CompletedRows:
 
 @outer_kernel
 def _fill(gaps: Gaps, values: np.ndarray, precision: np.ndarray, rng: np.random.Generator) -> None:
-    """The way in from Python, since only a kernel may call `_fill_gaps`."""
-    _fill_gaps(gaps, values, precision, rng)
+    """The way in from Python, since only a kernel may call `fill_gaps`."""
+    fill_gaps(gaps, values, precision, rng)

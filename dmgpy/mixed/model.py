@@ -1,20 +1,16 @@
 """A mixed graph model as its user wrote it, before it meets any data."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Self, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Self
 
-import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dmgpy.errors import InputError
-from dmgpy.graphs.mixed import MixedGraph
+from dmgpy.graphs.given import GraphLike, as_statements
 from dmgpy.syntax import statements as syntax
-from dmgpy.syntax.graph import parse_graph
 from dmgpy.syntax.priors import parse_priors
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
-
-GraphLike: TypeAlias = str | nx.Graph | MixedGraph | Iterable[Statement]
 
 
 class Model:
@@ -36,7 +32,7 @@ class Model:
         scales: Mapping[str, float] | None = None,
         centres: Mapping[str, float] | None = None,
     ) -> None:
-        self.statements: list[Statement] = [*_statements(graph), *(parse_priors(priors) if priors else ())]
+        self.statements: list[Statement] = [*as_statements(graph), *(parse_priors(priors) if priors else ())]
         self.ordinal = ordinal
         self.std_lv = std_lv
         self.scales, self.centres = dict(scales or {}), dict(centres or {})
@@ -111,18 +107,6 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<dmgpy.Model with {sum(isinstance(line, Edge) for line in self.statements)} edges>"
-
-
-def _statements(graph: GraphLike) -> Iterable[Statement]:
-    if isinstance(graph, str):
-        return parse_graph(graph)
-    if isinstance(graph, MixedGraph):
-        return [*_statements(graph.directed), *_statements(graph.bidirected)]
-    if isinstance(graph, nx.Graph):
-        arrow = DIRECTED if graph.is_directed() else BIDIRECTED
-        edges = [Edge(str(source), arrow, str(target)) for source, target in graph.edges()]
-        return [*edges, *(Edge(str(name), BIDIRECTED, str(name)) for name in nx.isolates(graph))]
-    return graph
 
 
 def _array(name: str, given: ArrayLike | None, default: np.ndarray, wanted: str) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The table that a chain completes when cells are missing or ordinal: the arrays behind `kernels.imputation`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 import numpy as np
@@ -31,20 +31,8 @@ class Completion:
             rows[own >= 0, column] = math.sqrt(2) * scores
             self._thresholds.append(math.sqrt(2) * thresholds)
 
-        self._known_scatter = np.zeros((rows.shape[1], rows.shape[1]))
         patterns = list(gap_patterns(rows))
-        blocks, self._missing = [], []
-        for members, missing in patterns:
-            block = np.nan_to_num(rows[members])
-            if len(missing) or sample.levels:
-                blocks.append(list(_compress(block, missing)) if not sample.levels else [(block, 0, 0)])
-                self._missing.append(missing)
-            else:
-                self._known_scatter = block.T @ block
-        self._first_row = indices([0, *accumulate(sum(len(part) for part, _, _ in own) for own in blocks)])
-        parts, freedom, lead = zip(*(part for own in blocks for part in own), strict=True)
-        self._values, lengths = np.concatenate(parts), [len(part) for part in parts]
-        self._freedom, self._lead = np.repeat(freedom, lengths).astype(float), np.repeat(lead, lengths)
+        self._known_scatter, self._values, self._gaps = pack_gaps(rows, patterns, keep_rows=bool(sample.levels))
         self._levels = np.ascontiguousarray(levels[:, np.concatenate([members for members, _ in patterns])])
         self.cells = self._values.size * 10
         """A measure of the work in one step."""
@@ -56,15 +44,7 @@ class Completion:
         unit.z[layout.observed, np.arange(1, size)] = 1.0
         values, known, precision, scatter = (padded(n, unit.z.shape[1]) for n in (len(self._values), size, size, size))
         values[:, :size], known[:, :size] = self._values, self._known_scatter
-        gaps = Gaps(
-            self._first_row,
-            indices([0, *accumulate(map(len, self._missing))]),
-            indices(np.concatenate(self._missing)),
-            self._freedom,
-            self._lead,
-            np.zeros((size, size)),
-            np.zeros(size),
-        )
+        gaps = self._gaps._replace(chol=np.zeros((size, size)), vector=np.zeros(size))  # each chain's own scratch
         ordinal = Ordinal(
             self._columns,
             self._levels,
@@ -75,6 +55,36 @@ class Completion:
             np.zeros((SHIFT + 1, max(map(len, self._thresholds)) + 1)),
         )
         return Table(values, known, layout.observed, gaps, ordinal, unit, precision, scatter)
+
+
+def pack_gaps(
+    rows: np.ndarray, patterns: Iterable[tuple[np.ndarray, np.ndarray]], keep_rows: bool = False
+) -> tuple[np.ndarray, np.ndarray, Gaps]:
+    """The scatter of the complete rows; the others, by pattern and compressed, with 0 in their gaps; and those gaps.
+
+    With `keep_rows` every row stays as it is, complete or not.
+    """
+    size = rows.shape[1]
+    known_scatter, blocks, columns = np.zeros((size, size)), [], []
+    for members, missing in patterns:
+        block = np.nan_to_num(rows[members])
+        if len(missing) or keep_rows:
+            blocks.append([(block, 0, 0)] if keep_rows else list(_compress(block, missing)))
+            columns.append(missing)
+        else:
+            known_scatter = block.T @ block
+    parts, freedom, lead = zip(*(part for own in blocks for part in own), strict=True)
+    lengths = [len(part) for part in parts]
+    gaps = Gaps(
+        indices([0, *accumulate(sum(len(part) for part, _, _ in own) for own in blocks)]),
+        indices([0, *accumulate(map(len, columns))]),
+        indices(np.concatenate(columns)),
+        np.repeat(freedom, lengths).astype(float),
+        np.repeat(lead, lengths),
+        np.zeros((size, size)),
+        np.zeros(size),
+    )
+    return known_scatter, np.concatenate(parts), gaps
 
 
 def _compress(block: np.ndarray, missing: np.ndarray) -> Iterator[tuple[np.ndarray, int, int]]:

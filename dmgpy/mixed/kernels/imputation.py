@@ -60,13 +60,13 @@ def impute(terms: Terms, work: Work, table: Table, intercepts: np.ndarray, rng: 
         for i in range(len(white)):
             if white[i, c] != 0.0:
                 add_row(precision, c, white[i, c], white, i)
-    _fill_gaps(table.gaps, table.values, precision, rng)
+    fill_gaps(table.gaps, table.values, precision, rng)
     for k in range(len(table.ordinal.column)):
         update_ordinal(table.ordinal, k, table.values, precision, rng)
 
 
 @inner_kernel
-def _fill_gaps(gaps: Gaps, values: np.ndarray, precision: np.ndarray, rng: np.random.Generator) -> None:
+def fill_gaps(gaps: Gaps, values: np.ndarray, precision: np.ndarray, rng: np.random.Generator) -> None:
     """A row's missing cells h have the precision P[h, h] = G G', so they move by G'^-1 (xi - G^-1 P[h, :] y)."""
     chol, vector = gaps.chol, gaps.vector
     for g in range(len(gaps.first_row) - 1):
