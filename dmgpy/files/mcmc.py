@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,12 +13,12 @@ import orjson
 import pandas as pd
 from filelock import FileLock
 
-from dmgpy.data import column_names, numeric_columns, numeric_values
-from dmgpy.errors import InputError, Place, listing
-from dmgpy.files.domain import Domain, domain_stem
-from dmgpy.files.output import creating, draft_of, file_hash, replacing, to_json, with_suffix, writing
+from dmgpy.data import column_names, numeric_values
+from dmgpy.errors import InputError, Place
+from dmgpy.files.dmgbayes import dmgbayes_names
+from dmgpy.files.domain import domain_stem
+from dmgpy.files.output import back_up, creating, draft_of, file_hash, replacing, to_json, with_suffix, writing
 from dmgpy.files.text import read_bytes
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge
 
 FORMAT_VERSION = 1
 
@@ -74,7 +73,7 @@ def streaming_mcmc(path: str | Path, columns: Sequence[str]) -> Iterator[Callabl
             with path.open("rb") as earlier:
                 first = earlier.readline(1000).decode(errors="replace").split()[:1]
             if not set(first) & {"chain", *columns[: 1 + (columns[0] == "chain")]}:
-                _back_up(path)
+                back_up(path)
 
 
 def save_partial(prefix: str | Path, columns: Sequence[str], chains: Sequence[np.ndarray]) -> Path:
@@ -100,16 +99,11 @@ def save_run(
             with creating(summary_draft) as file:
                 file.write(f"{to_json(written)}\n".encode())
             with writing(log), FileLock(log.with_name(f".{log.name}.lock")):
-                backup = _back_up(log) if log.is_file() and _summary_of_log(prefix) is None else None
+                backup = back_up(log) if log.is_file() and _summary_of_log(prefix) is None else None
                 log_draft.replace(log)
                 summary_draft.replace(summary_path)
                 with_suffix(log, ".partial").unlink(missing_ok=True)
     return written, backup
-
-
-def _back_up(log: Path) -> Path:
-    names = (with_suffix(log, f".bak{number if number > 1 else ''}") for number in count(1))
-    return log.rename(next(name for name in names if not name.exists()))
 
 
 def read_summary(prefix: str | Path) -> dict[str, Any]:
@@ -157,31 +151,4 @@ def read_mcmc(domain: str | Path) -> pd.DataFrame:
     lines = draws.set_axis(pd.RangeIndex(2, len(draws) + 2, name="line"))
     lines.attrs["source"] = str(log)
     numeric_values(lines, column_names(lines), constant=True)
-    return draws.rename(columns=_dmgbayes_names(prefix, [name for name in draws.columns if name != "chain"]))
-
-
-def _dmgbayes_names(prefix: Path, columns: list[str]) -> dict[str, str]:
-    """Number the domain's variables as dmgBayes did, and accept that only if the log's columns then fit the graph."""
-    where = Place(f"{prefix}.mcmc")
-    cause = "the log has no summary that was written with it"
-    remedy = "Run `dmgpy gibbs` again, or load the numbered columns with pandas.read_csv(path, sep=r'\\s+')"
-    domain = Domain.find(prefix)
-    if domain.data_path is None or domain.graph_path is None:
-        raise InputError(f"{cause}, and no data and graph beside it to name its columns", remedy, where)
-    edges = [statement for statement in domain.read_statements() if isinstance(statement, Edge)]
-    mentioned = [name for edge in edges for name in (edge.source, edge.target) if name != INTERCEPT]
-    variables = dict.fromkeys([*numeric_columns(domain.read_data()), *mentioned])
-    numbers = {name: number for number, name in enumerate(variables, 1)}
-    names = {f".D.{number}": f"{INTERCEPT} {DIRECTED} {name}" for name, number in numbers.items()}
-    intercepts = set(names.values())
-    for edge in [*edges, *(Edge(name, BIDIRECTED, name) for name in numbers)]:
-        if edge.arrow == BIDIRECTED:
-            first, second = sorted((edge.source, edge.target), key=numbers.__getitem__)
-            i, j = numbers[first], numbers[second]
-            names[f"{i}.B.{j}"] = names[f"{j}.B.{i}"] = f"{first} {BIDIRECTED} {second}"
-        elif edge.source != INTERCEPT:
-            names[f"{numbers[edge.source]}.D.{numbers[edge.target]}"] = f"{edge.source} {DIRECTED} {edge.target}"
-    strangers = [column for column in columns if column not in names]
-    if strangers := strangers or sorted(set(names.values()) - intercepts - {names[column] for column in columns}):
-        raise InputError(f"{cause}, and differs from {domain.graph_path} in {listing(strangers)}", remedy, where)
-    return names
+    return draws.rename(columns=dmgbayes_names(prefix, [name for name in draws.columns if name != "chain"]))

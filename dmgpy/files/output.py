@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -60,6 +61,12 @@ def replacing(path: str | Path) -> Iterator[BinaryIO]:
         with creating(draft) as file:
             yield file
         draft.replace(path)
+
+
+def back_up(path: Path) -> Path:
+    """Rename a file to the first free name of PATH.bak, PATH.bak2, ..."""
+    names = (with_suffix(path, f".bak{number if number > 1 else ''}") for number in count(1))
+    return path.rename(next(name for name in names if not name.exists()))
 
 
 def check_writable(prefix: str | Path) -> None:

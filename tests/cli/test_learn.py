@@ -30,7 +30,7 @@ def model_for_gibbs():
 def test_the_graph_is_one_that_gibbs_takes(cli, study, kind):
     Path("study.graph").write_text("mine")
     summary = cli("learn", "study", "--kind", kind, "--seed", 1, "--json").json
-    assert summary == json.loads(Path("study.learn.summary.json").read_text())
+    assert summary == json.loads(Path("study.learn.json").read_text())
     assert (summary["command"], summary["kind"], summary["skipped"]) == ("learn", kind, ["site"])
     assert [{edge["source"], edge["target"]} - {"<b>#1"} for edge in summary["graph_edges"]] in (
         [{"my age"}, {"variables"}],
@@ -57,7 +57,10 @@ def test_an_edited_graph_and_a_fits_summary_are_kept(cli, study):
     Path("study.learn.summary.json").write_text('{"command": "gibbs"}')
     assert "study.learn.graph.bak" in cli("learn", "study", "-q").err
     assert Path("study.learn.graph.bak").read_text() == "edited"
-    assert "gibbs" in Path("study.learn.summary.json.bak").read_text()
+    assert Path("study.learn.summary.json").read_text() == '{"command": "gibbs"}'
+    Path("study.learn.json").write_text("[1]")
+    assert "study.learn.json.bak" in cli("learn", "study", "-q").err
+    assert Path("study.learn.json.bak").read_text() == "[1]"
 
 
 def test_knowledge_is_found_and_applied_or_refused(cli, study):

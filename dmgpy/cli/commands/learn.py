@@ -1,7 +1,6 @@
 """`dmgpy learn`: which graph the data support, and how sure each edge is."""
 
 import shlex
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -62,27 +61,18 @@ def learn(
     """Learn a graph from data, and say how sure each edge is.
 
     Reads DOMAIN.train and, if present, DOMAIN.knowledge. Writes DOMAIN.learn.graph, which `dmgpy gibbs` runs,
-    DOMAIN.learn.svg and DOMAIN.learn.summary.json.
+    DOMAIN.learn.svg and DOMAIN.learn.json.
     """
-    from dataclasses import replace
-    from importlib import metadata
-
     from dmgpy import learning
     from dmgpy.files.domain import Domain
-    from dmgpy.files.mcmc import FORMAT_VERSION
+    from dmgpy.files.learned import learned_json, read_knowledge, save_learned
     from dmgpy.files.output import check_writable, to_json, with_suffix
-    from dmgpy.files.text import read_text
-    from dmgpy.syntax.knowledge import parse_knowledge
 
     if domain.suffix == ".knowledge" and domain.is_file():
         domain, knowledge = domain.with_suffix(""), knowledge or domain
     files = Domain.find(domain, data=data, n=n, out=out)
-    if knowledge is None and with_suffix(files.stem, ".knowledge").is_file():
-        knowledge = with_suffix(files.stem, ".knowledge")
-    lines = [] if knowledge is None else parse_knowledge(read_text(knowledge), str(knowledge))
     table, prefix = files.read_data(), with_suffix(files.prefix, ".learn")
-    hashed = replace(files, graph_path=knowledge, priors_path=None, test_path=None).inputs()
-    inputs = {"knowledge" if role == "graph" else role: entry for role, entry in hashed.items()}
+    lines, inputs = read_knowledge(files, knowledge)
     check_writable(prefix)
 
     with screen.progress_bar(quiet) as show:
@@ -102,9 +92,10 @@ def learn(
             scheduler=scheduler,
             progress=show,
         )
-    summary = {"format_version": FORMAT_VERSION, "version": metadata.version("dmgpy"), **result.to_dict()}
-    summary |= {"options": result.options | {"n": n}, "inputs": inputs}
-    written = _save(prefix, result, summary)
+    summary = learned_json(result, inputs, n)
+    written, backups = save_learned(prefix, result, summary, _picture(result))
+    for path, backup in backups.items():
+        screen.note(f"The earlier {path} is not as `learn` wrote it, and is now {backup}.")
 
     print(to_json(summary) if json else _text(result, verbose > 0))
     screen.warn(result.warnings)
@@ -119,50 +110,7 @@ def learn(
         raise typer.Exit(3)
 
 
-def _save(prefix: Path, result: "LearnedGraph", summary: dict) -> list[Path]:
-    """Write the graph, the summary and the picture. An edited graph, or the summary of a fit, is kept as a backup.
-
-    `gibbs --graph PREFIX.graph` writes its own PREFIX.summary.json, so PREFIX.json holds a copy that lasts.
-    """
-    import hashlib
-
-    from dmgpy.files.mcmc import _back_up
-    from dmgpy.files.output import file_hash, replacing, with_suffix, write_json, writing
-
-    graph, picture, report, copy = (with_suffix(prefix, end) for end in (".graph", ".svg", ".summary.json", ".json"))
-    text = result.text.encode()
-    summary["graph_sha256"] = hashlib.sha256(text).hexdigest()
-    edited = graph.is_file() and file_hash(graph) not in (_entry(copy, "graph_sha256"), summary["graph_sha256"])
-    foreign = [path for path in (report, copy) if path.is_file() and _entry(path, "command") != "learn"]
-    for path in [graph] * edited + foreign:
-        with writing(path):
-            screen.note(f"The earlier {path} is not as `learn` wrote it, and is now {_back_up(path)}.")
-    with replacing(graph) as file:
-        file.write(text)
-    write_json(copy, summary)
-    write_json(report, summary)
-    try:
-        drawing = _picture(result)
-    except InputError as error:
-        screen.note(f"No picture was drawn: {error}")
-        with writing(picture):
-            picture.unlink(missing_ok=True)  # it would show an earlier graph
-        return [graph, report, copy]
-    with replacing(picture) as file:
-        file.write(drawing.encode())
-    return [graph, picture, report, copy]
-
-
-def _entry(path: Path, key: str) -> object:
-    """An entry of a JSON file, or None."""
-    import orjson
-
-    with suppress(OSError, ValueError, TypeError, KeyError):
-        return orjson.loads(path.read_bytes())[key]
-    return None
-
-
-def _picture(result: "LearnedGraph") -> str:
+def _picture(result: "LearnedGraph") -> str | None:
     """An edge is dashed if it is in doubt, and its label has a question mark if its kind or direction is."""
     from dmgpy.report.diagram import path_diagram
 
@@ -172,7 +120,11 @@ def _picture(result: "LearnedGraph") -> str:
         sureness = edge.get("adjacency", edge["probability"])
         labels[str(name)] = f"{sureness:.2f}" + " ?" * open_kind
         dashed += [str(name)] * (open_kind or sureness < SURE)
-    return str(path_diagram(result.graph, labels=labels, dashed=dashed))
+    try:
+        return str(path_diagram(result.graph, labels=labels, dashed=dashed))
+    except InputError as error:
+        screen.note(f"No picture was drawn: {error}")
+        return None
 
 
 def _text(result: "LearnedGraph", in_full: bool) -> str:
