@@ -16,7 +16,7 @@ from dmgpy.covariance.estimators import (
     exact_average,
     sampled_average,
 )
-from dmgpy.covariance.inputs import GraphLike, centred_scatter, covariance_graph
+from dmgpy.covariance.inputs import centred_scatter, covariance_graph
 from dmgpy.covariance.matrices import is_positive_definite
 from dmgpy.covariance.maxima import maximum_likelihood, standard_errors
 from dmgpy.covariance.normalizer import LogConstant
@@ -26,6 +26,7 @@ from dmgpy.covariance.sampler import Entries
 from dmgpy.covariance.wishart import CovarianceWishart, decomposable_order, no_closed_form
 from dmgpy.data import Data, collinear_columns, expand_columns
 from dmgpy.errors import InputError, listing
+from dmgpy.graphs.given import GraphLike
 from dmgpy.graphs.variables import ModelVariables
 from dmgpy.sampling.chains import Progress, RunLength, choose_seed, run_chains
 from dmgpy.sampling.diagnostics import check_level, summarize
@@ -97,6 +98,7 @@ def fit(
     for part in posterior.parts():
         check_estimable(*part, estimator, "the posterior")
     warnings += chosen.warnings + ([] if recipe.scale == "diagonal" else _swamped(names, chosen.scale, scatter))
+    warnings += _collinear(districts, scatter, n)
     evidence = _evidence(prior, scatter, n - 1, seed) if marginal_likelihood or (exact and prior.is_proper) else None
     warnings += evidence.warnings if evidence else []
 
@@ -128,6 +130,11 @@ def fit(
     return result
 
 
+def log_columns(graph: GraphLike, data: Data, ignore: Names = None) -> list[str]:
+    """The header of a fit's log of draws."""
+    return Entries(split(covariance_graph(graph, data, ignore).graph.bidirected)).log_columns
+
+
 def _likeliest(variables: ModelVariables, scatter: np.ndarray, n: int, restarts: int | None) -> CovarianceFit:
     graph = variables.graph.bidirected
     districts = split(graph)
@@ -148,6 +155,16 @@ def _check_full_rank(districts: Sequence[District], scatter: np.ndarray, n: int,
             raise InputError(cause, f"Use {other}, or more rows than variables")
         if culprits := collinear_columns(district.block(scatter), district.names):
             raise InputError(f"{cause}: {listing(culprits)} are collinear", f"Drop one of them, or use {other}")
+
+
+def _collinear(districts: Sequence[District], scatter: np.ndarray, n: int) -> list[str]:
+    """A proper prior hides an exact relation, such as a copied column. With too few rows there always is one."""
+    singular = (one for one in districts if n > len(one) and not is_positive_definite(one.block(scatter)))
+    return [
+        f"{listing(culprits)} are collinear, and only the prior keeps them apart. Drop one of them."
+        for one in singular
+        if (culprits := collinear_columns(one.block(scatter), one.names))
+    ]
 
 
 def _swamped(names: list[str], scale: np.ndarray, scatter: np.ndarray) -> list[str]:

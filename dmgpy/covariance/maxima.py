@@ -16,6 +16,7 @@ from dmgpy.errors import InputError, listing
 TOLERANCE = 1e-10
 """On the change of any entry, in standard units, over one round."""
 ROUND, MOST_ROUNDS, MOST_WORK = 5, 4000, 2e11
+MOST_RESTARTS = 1000
 MOST_ERRORS = 3000
 """The most parameters that get standard errors, which take the inverse of a matrix of that size."""
 
@@ -38,8 +39,6 @@ def maximum_likelihood(
     It is exact on homogeneous districts. Elsewhere it is the best of climbs from the diagonal and from `restarts`
     random matrices: by default 20, and fewer in districts of over 58 variables.
     """
-    if restarts is not None and restarts < 0:
-        raise InputError(f"the number of restarts is {restarts}", "Give 0 or more")
     names = list(graph)
     sample, districts = as_symmetric(sample_covariance, names, "the sample covariance matrix"), split(graph)
     for district in districts:
@@ -72,6 +71,8 @@ def maximize(
     district: District, scale: np.ndarray, divisors: np.ndarray, restarts: int | None = None, seed: int = 0
 ) -> tuple[np.ndarray, list[str]]:
     """The best matrix found, and warnings. The divisors must be equal unless the order is an elimination order."""
+    if restarts is not None and not 0 <= restarts <= MOST_RESTARTS:
+        raise InputError(f"the number of restarts is {restarts}", f"Give from 0 to {MOST_RESTARTS:,}")
     if district.is_hasse:
         return homogeneous.mode(district, scale, divisors), []
     unit, units = standardized(scale / divisors.mean())

@@ -197,4 +197,4 @@ def _number(text: str, what: str) -> float | None:
             return value
     except ValueError:
         pass
-    raise InputError(f"the number in the {what} is {text}", f"Give a number that is 0 or more, or {EMPIRICAL}")
+    raise InputError(f"the number in the {what} is {text}", f"Give a number from 0 to 1e100, or {EMPIRICAL}")

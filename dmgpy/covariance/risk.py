@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from dmgpy.covariance import estimators
 from dmgpy.covariance.districts import District, join, split
-from dmgpy.covariance.inputs import GraphLike, covariance_graph
+from dmgpy.covariance.inputs import covariance_graph
 from dmgpy.covariance.matrices import as_symmetric, is_positive_definite
 from dmgpy.covariance.maxima import maximize
 from dmgpy.covariance.recipes import LADDER, Recipe
@@ -21,6 +21,7 @@ from dmgpy.covariance.wishart import decomposable_order, no_closed_form
 from dmgpy.data import CovarianceData, expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes
+from dmgpy.graphs.given import GraphLike
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.workers import workers
 
@@ -30,7 +31,7 @@ SLIDES_SIZES = (5, 7, 10, 20, 25, 30, 40)
 SLIDES_ALPHAS = ("alpha1:5", "alpha2:5", "alpha1:8", "alpha2:8", "alpha1:11", "alpha2:11")
 CELL_WORK, TASK_WORK = 5e8, 2e7
 """For one estimator and sample size, in about nanoseconds: by default in all, and in each task."""
-MOST_RUNS = 1_000_000
+MOST_RUNS, MOST_SWEEPS, MOST_ROWS = 1_000_000, 100_000, 10**12
 
 
 @dataclass
@@ -84,9 +85,10 @@ def simulate(
     truth, model, warnings = _truth(sigma, graph)
     size, districts = len(model), split(model)
     sizes = list(dict.fromkeys(sizes or [size // 2 + 3, size + 10, 2 * size + 20, 4 * size + 40]))
-    for name, count in [*(("a sample size", n) for n in sizes), ("the number of sweeps", sweeps)]:
-        if not (1 <= count <= 1e12 and count % 1 == 0):
-            raise InputError(f"{name} is {count}", "Give a whole number, 1 or more")
+    for name, counts, most in (("a sample size", sizes, MOST_ROWS), ("the number of sweeps", [sweeps], MOST_SWEEPS)):
+        for count in counts:
+            if not (1 <= count <= most and count % 1 == 0):
+                raise InputError(f"{name} is {count}", f"Give a whole number from 1 to {most:,}")
     if runs is not None and not 2 <= runs <= MOST_RUNS:
         raise InputError(f"the number of runs is {runs}", f"Give from 2 to {MOST_RUNS:,}")
     recipes = _recipes(model, scales, alphas, expand_columns(shrink, model), warnings)

@@ -70,9 +70,9 @@ def covariance_chapter(summary: Summary, draws: np.ndarray | None, source: Sourc
 
 
 def _repeating_covariance(summary: Summary, sampled: bool, source: Source | None) -> list[Block]:
-    settings, inputs = summary["options"], summary.get("inputs", {})
+    settings = summary["options"]
     numbers, options = chapter.length_arguments(settings)
-    options |= {key: settings.get(key) for key in ("estimator", "restarts", "shrink", "level")}
+    options |= {key: settings.get(key) for key in ("n", "estimator", "restarts", "shrink", "level")}
     options |= {"ignore": summary["skipped"] or None, "order": summary["order"]}
     if summary["prior"]:
         options |= {"draws": sampled, "no_draws": not sampled}
@@ -82,8 +82,6 @@ def _repeating_covariance(summary: Summary, sampled: bool, source: Source | None
             if settings["prior"] == "default"
             else dict(zip(("scale", "alpha"), settings["prior"].split(", "), strict=False))
         )
-    if inputs and inputs["data"]["file"].lower().endswith(".cov"):
-        options["n"] = summary["n"]
     return chapter.repeating("covariance fit", summary, source, options, numbers)
 
 

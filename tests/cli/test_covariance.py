@@ -94,3 +94,32 @@ def test_simulate(cli):
 def test_simulate_refuses(cli, arguments, cause):
     outcome = cli("covariance", "simulate", *arguments)
     assert outcome.status == 2 and cause in outcome.err
+
+
+def test_the_report_repeats_the_n_of_a_matrix_under_any_name(cli):
+    shutil.copy("yeast.cov", "matrix.csv")
+    summary = cli("covariance", "fit", "yeast", "--data", "matrix.csv", "--n", 134, "--estimator", "ml", "--json").json
+    assert summary["options"]["n"] == 134
+    assert cli("report", "yeast").status == 0
+    assert "--n 134" in Path("yeast.html").read_text("utf-8").replace("--n=", "--n ")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("fit yeast --n 134 --estimator ml --restarts 1000000000", "restarts is 1000000000. Give from 0 to 1,000"),
+        ("fit yeast --n 134 --estimator mode --restarts -1", "restarts is -1"),
+        ("simulate --sweeps 100000000000", "from 1 to 100,000"),
+    ],
+)
+def test_counts_past_their_limits_are_refused_at_once(cli, arguments, cause):
+    outcome = cli("covariance", *arguments.split())
+    assert outcome.status == 2 and cause in outcome.err
+
+
+def test_a_copied_column_is_named_though_the_posterior_is_proper(cli):
+    table = pd.DataFrame({"a": [1, 4, 2, 8, 5, 7], "b": [3, 1, 4, 1, 5, 9]})
+    table.assign(c=2 * table.a).to_csv("copy.train", index=False)
+    Path("copy.graph").write_text("a <-> b\na <-> c\n")
+    (warning,) = cli("covariance", "fit", "copy", "--no-draws", "--json").json["warnings"]
+    assert warning.startswith(("a, c are collinear", "c, a are collinear"))

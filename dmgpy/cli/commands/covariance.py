@@ -85,51 +85,46 @@ def fit(
 ) -> None:
     """Estimate a covariance matrix that is zero at the missing edges of a bi-directed graph."""
     from dmgpy import covariance
-    from dmgpy.covariance.districts import split
-    from dmgpy.covariance.inputs import covariance_graph
-    from dmgpy.covariance.sampler import Entries
+    from dmgpy.cli.interruption import keeping_partial
+    from dmgpy.covariance.fitting import log_columns
     from dmgpy.files.domain import Domain
-    from dmgpy.files.mcmc import FORMAT_VERSION, save_partial, save_run
+    from dmgpy.files.mcmc import FORMAT_VERSION, save_run
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
-    from dmgpy.sampling.chains import Interrupted
 
     domain = Domain.find(path, data=data_path, graph=graph, n=n, out=out)
     statements, data, inputs = domain.read_statements(), domain.read_data(), domain.inputs()
     prefix = with_suffix(domain.prefix, ".covariance")
     check_writable(prefix)
-    try:
-        with screen.chain_progress(quiet, verbose) as progress:
-            result = covariance.fit(
-                statements,
-                data,
-                scale=scale,
-                alpha=alpha,
-                shrink=shrink,
-                estimator=estimator,
-                order=order,
-                ignore=ignore,
-                draws=draws,
-                n_samples=n_samples,
-                burn_in=burn_in,
-                step=step,
-                chains=chains,
-                ess=ess,
-                level=level,
-                marginal_likelihood=marginal_likelihood,
-                restarts=restarts,
-                seed=seed,
-                jobs=jobs,
-                scheduler=scheduler,
-                progress=progress,
-            )
-    except Interrupted as stop:
-        columns = Entries(split(covariance_graph(statements, data, ignore).graph.bidirected)).log_columns
-        screen.note(f"Interrupted. The draws so far are in {save_partial(prefix, columns, stop.draws)}.")
-        raise typer.Exit(130) from None
+    columns = log_columns(statements, data, ignore)
+    with keeping_partial(prefix, columns), screen.chain_progress(quiet, verbose) as progress:
+        result = covariance.fit(
+            statements,
+            data,
+            scale=scale,
+            alpha=alpha,
+            shrink=shrink,
+            estimator=estimator,
+            order=order,
+            ignore=ignore,
+            draws=draws,
+            n_samples=n_samples,
+            burn_in=burn_in,
+            step=step,
+            chains=chains,
+            ess=ess,
+            level=level,
+            marginal_likelihood=marginal_likelihood,
+            restarts=restarts,
+            seed=seed,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=progress,
+        )
 
-    summary = result.to_dict() | {"inputs": inputs}
+    summary = result.to_dict() | {"options": result.options | {"n": n}, "inputs": inputs}
     if result.run:
-        summary, backup = save_run(prefix, list(result.parameters["column"]), list(result.run.draws), summary)
+        with keeping_partial(prefix, columns, draws_made := list(result.run.draws)):
+            summary, backup = save_run(prefix, columns, draws_made, summary)
         written = f"{prefix}.mcmc and {prefix}.summary.json" + f"; the earlier log is now {backup}" * bool(backup)
     else:  # under a name of its own, as the summary belongs to the draws beside it
         summary = {"format_version": FORMAT_VERSION, **summary}
