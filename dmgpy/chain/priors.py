@@ -1,5 +1,6 @@
 """A prior as users state it, and its translation into hyperparameters, with weak unit-free values for the rest."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
@@ -209,8 +210,9 @@ def _given_zeros(
 
 
 def _entries(zero: str, predictors: list[str], responses: list[str]) -> list[int]:
-    """The entries of vec B that "x -> y" names. A factor's name stands for all its levels."""
-    x, _, y = (part.strip() for part in zero.partition("->"))
+    """The entries of vec B that "x -> y" names, with or without quotes. A factor stands for all its levels."""
+    parts = (part.strip() for part in unicodedata.normalize("NFC", zero).partition("->"))
+    x, _, y = (part if part in predictors + responses else part.strip('"') for part in parts)
     rows = [row for row, name in enumerate(predictors) if name == x or name.startswith(f"{x}[")]
     if not rows or y not in responses:
         remedy = f"Write PREDICTOR -> RESPONSE, with a predictor from {listing(predictors)}"

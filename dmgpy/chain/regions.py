@@ -1,6 +1,7 @@
 """Where a design's runs may lie, as users state it, and the plain designs there that a search should beat."""
 
 import math
+import unicodedata
 from collections.abc import Mapping
 from itertools import product
 
@@ -17,6 +18,7 @@ Range = tuple[float, float]
 def ranges_of(coding: Coding, bounds: Range | None, ranges: Mapping[str, Range]) -> tuple[dict[str, Range], list[str]]:
     """Each numeric predictor's bounds, from `ranges`, else `bounds`, else the pilot's own range; and warnings."""
     numeric = [name for name in coding.columns if name not in coding.factors]
+    ranges = {unicodedata.normalize("NFC", name): limits for name, limits in ranges.items()}
     if strays := [name for name in ranges if name not in numeric]:
         raise InputError(f"{listing(strays)} is no numeric predictor", f"Give ranges for {listing(numeric)}")
     known = {**coding.ranges, **({} if bounds is None else dict.fromkeys(numeric, bounds)), **ranges}

@@ -1,3 +1,4 @@
+import multiprocessing
 from dataclasses import replace
 
 import numpy as np
@@ -63,3 +64,15 @@ def test_the_optimal_design_gains_and_a_wrong_guess_harms():
 def test_bad_settings(changes, message):
     with pytest.raises(InputError, match=message):
         simulate(replace(SMALL, **changes))
+
+
+def test_ctrl_c_leaves_no_process_behind(monkeypatch):
+    def interrupt(*_):
+        started.update(set(multiprocessing.active_children()) - earlier)
+        raise KeyboardInterrupt
+
+    earlier, started = set(multiprocessing.active_children()), set()
+    monkeypatch.setattr("dmgpy.chain.study._worth_processes", lambda _: True)
+    with pytest.raises(KeyboardInterrupt):
+        simulate(Settings(["ar1"], responses=4, repetitions=200), jobs=2, progress=interrupt)
+    assert started and not any(process.is_alive() for process in started)

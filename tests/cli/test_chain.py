@@ -153,3 +153,20 @@ def test_simulate_keeps_its_table_without_matplotlib(cli, monkeypatch):
     outcome = cli(*STUDY)
     assert outcome.status == 0 and "Stein loss" in outcome.out and "`report` extra" in outcome.err
     assert Path("chain.study.csv").exists()
+
+
+def test_options_take_names_with_quotes_or_with_accents_apart(cli):
+    pilot_data(7).rename(columns={"fibre": "caf\u00e9 dose"}).to_csv("pilot.train", index=False)
+    words = ("chain", "fit", "pilot", "--predictors", "cafe\u0301 dose", "--responses", "bact:rum")
+    summary = cli(*words, "--zero", '"cafe\u0301 dose" -> "bact"', "--mode-only", "--json").json
+    assert summary["map"]["direct_effects"]["caf\u00e9 dose"]["bact"] == 0
+    cli(*words)
+    design = ("chain", "design", "--from-fit", "pilot", "--runs", 4, "--starts", 1, "--repetitions", 0, "--range")
+    assert cli(*design, "cafe\u0301 dose=0:3").status == 0
+    assert pd.read_csv("pilot.design.csv")["caf\u00e9 dose"].max() == 3
+    assert "NAME=LOW:HIGH" in cli(*design, "0:3").err
+
+
+def test_a_prior_that_fixes_every_draw_shows_no_nan(cli, pilot):
+    outcome = cli(*FIT, "--psi", 1e100)
+    assert "draws, seed 1" in outcome.out and "nan" not in outcome.out

@@ -1,6 +1,7 @@
 """`dmgpy chain design`."""
 
 import math
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -90,11 +91,11 @@ def design(
 
 def _range(text: str) -> tuple[str, tuple[float, float]]:
     name, _, limits = text.rpartition("=")
-    try:
+    with suppress(ValueError):
         low, high = map(float, limits.split(":"))
-    except ValueError:
-        raise InputError(f"the range {text!r} cannot be read", "Write NAME=LOW:HIGH, such as dose=0:10") from None
-    return name.strip(), (low, high)
+        if name.strip():
+            return name.strip(), (low, high)
+    raise InputError(f"the range {text!r} cannot be read", "Write NAME=LOW:HIGH, such as dose=0:10")
 
 
 def _with_error(value: str, error: float, form: str) -> str:

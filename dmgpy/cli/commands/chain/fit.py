@@ -1,5 +1,6 @@
 """`dmgpy chain fit`."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -57,11 +58,11 @@ def fit(
     Writes the draws to DOMAIN.chain.mcmc and their summary to DOMAIN.chain.summary.json.
     """
     from dmgpy import chain
+    from dmgpy.cli.interruption import keeping_partial
     from dmgpy.files.chain import fit_json, hashes, read_prior, read_rows
     from dmgpy.files.domain import Domain
-    from dmgpy.files.mcmc import save_partial, save_run
+    from dmgpy.files.mcmc import save_run
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv, write_json
-    from dmgpy.sampling.chains import Interrupted
     from dmgpy.sampling.diagnostics import check_level
 
     check_level(level)
@@ -80,37 +81,35 @@ def fit(
     chosen: dict[str, Any] = {"intercept": intercept, "factors": factors, "log_ratio": log_ratio, "ess": ess}
     beliefs = read_prior(prior, given, zero, df)
     inputs = {"data": files.inputs()["data"], **hashes(given, prefix)}
-    try:
-        with screen.chain_progress(quiet, verbose) as progress:
-            result = chain.fit(
-                frame,
-                predictors,
-                responses,
-                beliefs,
-                **chosen,
-                pseudocount=pseudocount,
-                sample=not mode_only,
-                chains=chains,
-                seed=seed,
-                jobs=jobs,
-                scheduler=scheduler,
-                progress=progress,
-            )
-            table = None if mode_only else result.summary(level)
-    except Interrupted as stop:
-        screen.note(f"Interrupted. The draws so far are in {save_partial(prefix, stop.names, stop.draws)}.")
-        raise typer.Exit(130) from None
+    with keeping_partial(prefix), screen.chain_progress(quiet, verbose) as progress:
+        result = chain.fit(
+            frame,
+            predictors,
+            responses,
+            beliefs,
+            **chosen,
+            pseudocount=pseudocount,
+            sample=not mode_only,
+            chains=chains,
+            seed=seed,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=progress,
+        )
 
+    columns, draws = result.parameters.columns, [] if result.run is None else list(result.run.draws)
     recorded = given | chosen | {"zeros": zero, "df": df, "pseudocount": result.pseudocount, "level": level}
-    summary = fit_json(result, table) | {"options": recorded, "inputs": inputs}
-    if result.run is None:
-        written = [with_suffix(prefix, ".mode.json")]
-        write_json(written[0], summary)
-    else:
-        written = [with_suffix(prefix, ".mcmc"), with_suffix(prefix, ".summary.json")]
-        summary, backup = save_run(prefix, result.parameters.columns, list(result.run.draws), summary)
-        if backup:
-            screen.note(f"The earlier {written[0]} is kept as {backup}.")
+    with keeping_partial(prefix, columns, draws):
+        table = None if mode_only else result.summary(level)
+        summary = fit_json(result, table) | {"options": recorded, "inputs": inputs}
+        if result.run is None:
+            written = [with_suffix(prefix, ".mode.json")]
+            write_json(written[0], summary)
+        else:
+            written = [with_suffix(prefix, ".mcmc"), with_suffix(prefix, ".summary.json")]
+            summary, backup = save_run(prefix, columns, draws, summary)
+            if backup:
+                screen.note(f"The earlier {written[0]} is kept as {backup}.")
     if laplace:
         written.append(with_suffix(prefix, ".laplace.csv"))
         write_csv(written[-1], result.laplace_precision())
@@ -144,10 +143,10 @@ def _render(result: "Fit", table: "pd.DataFrame | None", level: float, reference
     if result.independent_draws:
         lines.append(f"{n_chains * n_draws:,} independent draws, seed {result.run.seed}.")
     else:
-        worst = (
-            f"largest R-hat {table['rhat'].max():.3f}, " * (n_chains > 1) + f"least ESS {table['ess_bulk'].min():,.0f}"
-        )
-        lines.append(f"{n_chains * n_draws:,} draws, seed {result.run.seed}; {worst}.")
+        checks = [("largest R-hat {:.3f}", table["rhat"].max())] * (n_chains > 1)
+        checks += [("least ESS {:,.0f}", table["ess_bulk"].min())]
+        worst = ", ".join(form.format(value) for form, value in checks if not math.isnan(value))
+        lines.append(f"{n_chains * n_draws:,} draws, seed {result.run.seed}; {worst or 'none differs from the rest'}.")
     letters = [letter for _, letter, _ in parameters.terms.values()]
     for letter, title in _SECTIONS.items():
         if len(part := table[[letter == other for other in letters]]):
