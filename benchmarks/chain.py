@@ -1,11 +1,9 @@
 """Chain graphs: speed against the paper's formulas, memory, the paper's study, and the worth of an optimal design."""
 
 import json
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +12,7 @@ import pandas as pd
 from scipy.linalg import solve_continuous_are
 from threadpoolctl import threadpool_limits
 
+from benchmarks import markdown, processes
 from dmgpy.chain import Settings, Study, simulate
 from dmgpy.chain.laplace import laplace
 from dmgpy.chain.matrices import unvech, vec
@@ -25,10 +24,6 @@ from dmgpy.chain.study import PRIORS, study_prior
 
 K, N = 50, 200
 REFERENCE = Path(__file__).parents[1] / "tests" / "chain" / "reference.json"
-
-
-def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows])
 
 
 def _seconds(task: Callable[[], object]) -> float:
@@ -84,19 +79,7 @@ def _speed() -> str:
         rows.append(
             [name, f"{own:.2g}", f"{goal:g}", *([f"{other:.2g}", f"{other / own:,.0f}"] if other else ["", ""])]
         )
-    return _markdown(["task", "dmgpy (s)", "goal (s)", "peer (s)", "times faster"], rows)
-
-
-def _command(folder: str, words: str) -> list[str]:
-    """A command's CPU seconds and peak megabytes. A small process starts it: a child inherits its parent's peak."""
-    launcher = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
-    )
-    command = [sys.executable, "-m", "dmgpy", "chain", *words.split(), "--seed=1", "--jobs=1"]
-    done = subprocess.run([sys.executable, "-c", launcher, *command], cwd=folder, capture_output=True, check=True)
-    seconds, peak = map(float, done.stdout.split()[-2:])
-    return [f"{seconds:.1f}", f"{peak / (1e6 if sys.platform == 'darwin' else 1e3):.0f}"]
+    return markdown.table(["task", "dmgpy (s)", "goal (s)", "peer (s)", "times faster"], rows)
 
 
 def _commands() -> str:
@@ -122,8 +105,9 @@ def _commands() -> str:
                 pd.DataFrame(omega, ys, ys).to_csv(Path(folder, "omega.csv"))
                 pd.DataFrame(effects, xs, ys).to_csv(Path(folder, "b.csv"))
                 pd.DataFrame(np.hstack([x, y]), columns=xs + ys).to_csv(Path(folder, "rows.csv"), index=False)
-                rows.append([name, str(k), str(n), *_command(folder, words.format(k=k, n=n))])
-    return _markdown(["`dmgpy chain`", "k = p", "rows", "CPU (s)", "peak memory (MB)"], rows)
+                cost = processes.dmgpy(f"chain {words.format(k=k, n=n)} --seed=1 --jobs=1", Path(folder))
+            rows.append([name, k, n, f"{cost.cpu_seconds:.1f}", f"{cost.megabytes:.0f}"])
+    return markdown.table(["`dmgpy chain`", "k = p", "rows", "CPU (s)", "peak memory (MB)"], rows)
 
 
 def whole_study() -> tuple[Study, float]:
@@ -167,9 +151,9 @@ def _study() -> str:
             f" {sum(agree)} of {len(agree)} means agree with an independent"
             " implementation's, within four standard errors. Cells are mean log(design / no experiment) ± its standard"
             " error; a design gains when KL is above 0 and Stein loss below. Under the certain MGIG prior:",
-            _markdown(["model", "design", *header], certain),
+            markdown.table(["model", "design", *header], certain),
             "The range of the means over all models and both designs:",
-            _markdown(["prior", *header], others),
+            markdown.table(["prior", *header], others),
             f"For ar1 with the random design and the certain MGIG prior, the Stein cell is {far} at n = 100,000. With"
             f" errors of standard deviation 0.1 in the guessed effects it is {wrong} at n = 2,200.",
         ]
@@ -184,7 +168,9 @@ def _designs() -> str:
         for model in MODELS:
             cells = (_cell(table.loc[model, design], "value", "value_mcse") for design in designs)
             rows.append([model, f"{error:g}", f"{table.loc[model, 'random']['null_value']:.2f}", *cells])
-    return _markdown(["model", "error in the guess (sd)", "no experiment", "specific", "random", "S-optimal"], rows)
+    return markdown.table(
+        ["model", "error in the guess (sd)", "no experiment", "specific", "random", "S-optimal"], rows
+    )
 
 
 def tables() -> str:

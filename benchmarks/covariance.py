@@ -2,10 +2,9 @@
 
 import json
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import networkx as nx
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from benchmarks import markdown, processes
 from dmgpy import covariance
 from dmgpy.covariance.districts import split
 from dmgpy.covariance.sampler import DistrictSampler
@@ -25,11 +25,6 @@ dimnames(S) <- dimnames(A) <- list(colnames(S), colnames(S))
 seconds <- replicate(3, system.time(for (k in 1:REPEATS) fit <<- fitCovGraph(A, S, 1))[["user.self"]] / REPEATS)
 cat(min(seconds), format(fit$dev, digits = 15))
 """
-
-
-def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
 def seconds(action: Callable[[], object], repeats: int = 3) -> float:
@@ -106,7 +101,7 @@ def gibbs_table() -> str:
 
     graphs |= {"star": nx.star_graph(49), "complete": nx.complete_graph(50)}
     header = ["50 vertices", "dmgpy (s)", "numpy (s)", "times faster", "error, dmgpy", "error, numpy"]
-    return markdown(header, [row(*item) for item in graphs.items()])
+    return markdown.table(header, [row(*item) for item in graphs.items()])
 
 
 def likelihood_table() -> str:
@@ -132,7 +127,7 @@ def likelihood_table() -> str:
         "8-cycle": nx.cycle_graph(8),
     }
     header = ["graph", "ggm (s)", "dmgpy, one start", "dmgpy, with its default restarts", "gap in deviance per row"]
-    return markdown(header, [row(*item) for item in graphs.items()])
+    return markdown.table(header, [row(*item) for item in graphs.items()])
 
 
 def sweep_seconds(graph: nx.Graph) -> float:
@@ -147,10 +142,11 @@ def growth_table() -> str:
         times = [sweep_seconds(make(size)) for size in sizes]
         powers = np.polyfit(np.log(sizes), np.log(times), 1)[0], np.log2(times[-1] / times[-2])
         rows.append([name, *(f"{1000 * each:.3f}" for each in times), *(f"{power:.2f}" for power in powers)])
-    code = "from benchmarks.covariance import *; sweep_seconds(band(1000)); print(open('/proc/self/status').read())"
-    status = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    peak = int(status.partition("VmHWM:")[2].split()[0]) / 1024
-    table = markdown(["ms a sweep", *(f"m = {size}" for size in sizes), "fitted power of m", "at the last step"], rows)
+    code = "from benchmarks.covariance import *; sweep_seconds(band(1000))"
+    peak = processes.python("-c", code, folder=ROOT).megabytes
+    table = markdown.table(
+        ["ms a sweep", *(f"m = {size}" for size in sizes), "fitted power of m", "at the last step"], rows
+    )
     return f"{table}\n\nA process that sweeps the 1,000-vertex band peaks at {peak:.0f} MB."
 
 
@@ -168,7 +164,7 @@ def constant_table() -> str:
     graphs |= {"50-cycle": nx.cycle_graph(50), "6 x 6 grid": nx.grid_2d_graph(6, 6)}
     graphs |= {"50 vertices, 10% of edges": nx.gnp_random_graph(50, 0.1, 2)}
     header = ["graph", "seconds", "reported standard error", "spread over 20 seeds", "effective share of samples"]
-    return markdown(header, [row(*item) for item in graphs.items()])
+    return markdown.table(header, [row(*item) for item in graphs.items()])
 
 
 def first_study() -> str:
@@ -186,7 +182,7 @@ def first_study() -> str:
     return (
         f"Table 1 of Khare and Rajaratnam's slides takes {cost:.1f} s. Cells are ours / theirs, each from 10,000 runs. "
         f"All agree within three standard errors of the difference, but for: {'; '.join(apart) or 'none'}.\n\n"
-        + markdown(["squared error", *(f"n = {n}" for n in reference["n"])], rows)
+        + markdown.table(["squared error", *(f"n = {n}" for n in reference["n"])], rows)
     )
 
 
@@ -204,7 +200,7 @@ def second_study() -> str:
     return (
         "A study like their table 2, whose graph is not given: 400 vertices in three cliques of 100, each joined to a "
         f"fourth. With 20 runs it takes {time.process_time() - began:.0f} s. Standard errors are in brackets.\n\n"
-        + markdown(["squared error", *(f"n = {n}" for n in sizes)], rows)
+        + markdown.table(["squared error", *(f"n = {n}" for n in sizes)], rows)
     )
 
 

@@ -10,7 +10,6 @@ import contextlib
 import io
 import itertools
 import math
-import subprocess
 import sys
 import tempfile
 import time
@@ -24,6 +23,7 @@ import pandas as pd
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
+from benchmarks import markdown, processes
 from dmgpy.covariance import maximum_likelihood
 from dmgpy.learning import learn
 from dmgpy.learning.bidirected import GraphSampler
@@ -43,10 +43,6 @@ COVARIANCE_CASES = [
 ]
 """Variables, the share of pairs joined, rows and data sets."""
 MIXED_CASES = [(10, 200, 20), (10, 2000, 20), (20, 500, 10), (40, 1000, 4)]
-
-
-def _markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows])
 
 
 def _timed(task: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
@@ -160,9 +156,9 @@ def _covariance_graphs() -> str:
     ]
     calibration = [[name, own.sum(), f"{claimed[own].mean():.3f}", _mean(true[own], 3)] for name, own in bins]
     return (
-        _markdown(header, rows)
+        markdown.table(header, rows)
         + "\n\nCalibration over all those data sets, whose graphs do not come from the prior:\n\n"
-        + _markdown(["probability", "pairs", "mean probability", "share that are edges"], calibration)
+        + markdown.table(["probability", "pairs", "mean probability", "share that are edges"], calibration)
     )
 
 
@@ -172,7 +168,7 @@ def _null() -> str:
         tables = [plain.frame(rng.standard_normal((n, size))) for rng in np.random.default_rng([SEED, n]).spawn(count)]
         empty = sum(learn(table, sweeps=200, seed=1, jobs=1).chosen.empty for table in tables)
         rows.append([size, n, count, empty, sum(not _fisher(np.cov(table.T), n).any() for table in tables)])
-    return _markdown(["variables", "rows", "data sets", "empty: dmgpy", "Fisher"], rows)
+    return markdown.table(["variables", "rows", "data sets", "empty: dmgpy", "Fisher"], rows)
 
 
 def random_mixed(rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -240,7 +236,7 @@ def _mixed_graphs() -> str:
         rows.append([size, n, count, *figures, *(f"{own.mean():.2f}" for own in columns[6:]), f"{right} of {held}"])
         rows[-1].append(_ahead(["FCI", "GES"], F1=-columns[:3], loss=columns[3:6], time=columns[6:]))
     header = ["variables", "rows", "data sets", "F1: dmgpy", "FCI", "GES", "loss: dmgpy", "FCI", "GES"]
-    return _markdown([*header, "CPU s: dmgpy", "FCI", "GES", "edges that hold and are right", "peers ahead"], rows)
+    return markdown.table([*header, "CPU s: dmgpy", "FCI", "GES", "edges that hold and are right", "peers ahead"], rows)
 
 
 def _sachs(path: Path) -> str:
@@ -259,7 +255,9 @@ def _sachs(path: Path) -> str:
     return (
         f"### Sachs and others (2005)\n\nLogarithms of 11 protein levels, split in half at random, against the "
         f"{truth.sum() // 2} adjacencies of the accepted network.\n\n"
-        + _markdown(["data", "method", "edges", "in the network", "F1", "held-out log-likelihood a row", "CPU s"], rows)
+        + markdown.table(
+            ["data", "method", "edges", "in the network", "F1", "held-out log-likelihood a row", "CPU s"], rows
+        )
     )
 
 
@@ -280,18 +278,12 @@ def _speed() -> str:
         rows.append([size, f"{1e3 * times[-1]:.3g}", f"{1e3 * slow:.0f}", f"{slow / times[-1]:.0f}"])
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(Path(folder, "wide.csv"), index=False)
-        script = (
-            "import atexit, resource, sys; from dmgpy.cli import main;"
-            "atexit.register(lambda: print(*(resource.getrusage(0)[k] for k in range(3)))); main(sys.argv[1:])"
-        )
-        arguments = [sys.executable, "-c", script, "learn", "wide", "--seed=1"]
-        output = subprocess.run(arguments, cwd=folder, capture_output=True, text=True, check=True).stdout
-    user, system, peak = map(float, output.split()[-3:])
+        cost = processes.dmgpy("learn wide --seed=1", Path(folder))
     return (
-        _markdown(["variables", "dmgpy (ms)", "plain NumPy (ms)", "times faster"], rows)
+        markdown.table(["variables", "dmgpy (ms)", "plain NumPy (ms)", "times faster"], rows)
         + f"\n\nThe time grows as m^{np.polyfit(np.log(sizes), np.log(times), 1)[0]:.1f} overall, and as "
         f"m^{math.log2(times[-1] / times[-2]):.1f} from 100 to 200. The whole command on those 200 variables "
-        f"takes {user + system:.0f} CPU-seconds and {peak / (1e6 if sys.platform == 'darwin' else 1e3):.0f} MB."
+        f"takes {cost.cpu_seconds:.0f} CPU-seconds and {cost.megabytes:.0f} MB."
     )
 
 
