@@ -14,12 +14,13 @@ PAGE = Path(__file__).parents[1] / "docs/performance.md"
 def introduction() -> str:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("numpy", "numba"))
+    hardware = f"{os.cpu_count()} cores of an {processor[1] if processor else platform.machine()}"
     return f"""# Performance
 
-Measured on {os.cpu_count()} cores of an {processor[1] if processor else platform.machine()}, with Python {platform.python_version()}, {versions}.
-`python -m benchmarks` measures everything again and rewrites this page; `python -m benchmarks sampling` does one section.
-It needs Linux, GNU time, the `dev` extra and the peers: `cmdstanpy` with micromamba, `causal-learn`, and R with lavaan, ggm,
-MCMCpack and rjags.
+Measured on {hardware}, with Python {platform.python_version()}, {versions}.
+`python -m benchmarks` measures everything again and rewrites this page; `python -m benchmarks sampling` does one
+section. It needs Linux, GNU time, the `dev` extra and the peers: `cmdstanpy` with micromamba, `causal-learn`, and R
+with lavaan, ggm, MCMCpack and rjags.
 """
 
 

@@ -48,7 +48,8 @@ def tables() -> str:
         help_seconds = min(dmgpy("--help", folder).seconds for _ in range(3))
     return f"""## Waiting
 
-Seconds on the clock for the whole command: the first run with an empty cache, which compiles, and the median of three more.
+Seconds on the clock for the whole command: the first run with an empty cache, which compiles, and the median of
+three more.
 
 {table(["command", "first (s)", "later (s)", "first (MB)", "later (MB)"], rows)}
 

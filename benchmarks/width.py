@@ -63,7 +63,7 @@ def gibbs_cases() -> Iterator[tuple[str, models.Case, int | None, int]]:
         yield f"{n:,} rows", models.factor_chain(2, n), None, 0
     for p in (10, 100, 1000):
         yield f"{p:,} variables, sparse paths", models.sparse_paths(p, 2000), None, 0
-    for p in (100, 1000):
+    for p in (50, 500):
         yield f"{p:,} indicators of {p // 5} factors", models.factor_chain(p // 5, 2000), None, 0
     for n, share in ((200, 0.02), (2000, 0.05), (5000, 0.17)):
         case = with_gaps(n, share)
@@ -107,8 +107,8 @@ Each command from reading to writing, on a model of two factors and ten indicato
 
 {rows}
 
-`gibbs` on simulated models, with its default run unless the number of draws is given. Python's time is that of `gibbs` and
-`summary` on a DataFrame, with no imports or files.
+`gibbs` on simulated models, with its default run unless the number of draws is given. Python's time is that of `gibbs`
+and `summary` on a DataFrame, with no imports or files.
 
 {sizes}
 

@@ -6,6 +6,7 @@ import pytest
 from scipy import integrate, stats
 
 from dmgpy import Model, gibbs
+from dmgpy.mixed.engine import sampler
 from tests.harness import Z_LIMIT, worst, z_of_means, z_of_sds
 from tests.mixed import twins
 from tests.mixed.cases import chains_of, example_posterior, load, reference
@@ -19,6 +20,15 @@ def test_means_and_sds_agree_with_stan(name):
     assert worst(z_of_means(draws, stan["mean"].to_numpy(), stan["mcse"].to_numpy())) < Z_LIMIT
     # Stan's sds come with no error. That of its means is a fair stand-in: for a Gaussian it is 1.4 times too large.
     assert worst(z_of_sds(draws, stan["sd"].to_numpy(), stan["mcse"].to_numpy())) < Z_LIMIT
+
+
+def test_the_diagonal_metric_of_large_models_agrees_with_stan(monkeypatch):
+    monkeypatch.setattr(sampler, "MOST_DENSE", 0)
+    stan, posterior = reference("stan-abilities"), gibbs(*load("benchmarks/domains/abilities"), seed=1)
+    assert [len(state.flow.root) for state in posterior.run.states] == [1] * 4
+    assert (
+        worst(z_of_means(chains_of(posterior, stan.index), stan["mean"].to_numpy(), stan["mcse"].to_numpy())) < Z_LIMIT
+    )
 
 
 def distance_from_lavaan(posterior, lavaan):

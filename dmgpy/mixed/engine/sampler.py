@@ -89,11 +89,10 @@ class MixedSampler:
         mode = straighten(target, modes[0].point)
         if len(modes) > 1:
             state.modes = [mode._replace(point=self._draw_at(work, mode.point)) for mode in modes]
-        knee = target.terms.coordinates.knee
         if 1 < target.size <= MOST_DENSE:
             state.metric = Metric.from_curvature(mode, start.curvature(target, work, mode))
         else:
-            state.metric = Metric(mode, state.metric.root / np.where(knee > 0, knee, 1))
+            state.metric = Metric(mode, start.spreads(target, work, mode, rng))
         state.flow = state.metric.install(state.flow)
 
         points = mode + state.metric.apply(rng.standard_normal((4, target.size)) * [[1.2], [1], [0.5], [0]])
@@ -127,7 +126,9 @@ class MixedSampler:
         state.metric = state.metric.refined(positions, gradients)
         state.flow = state.metric.install(state.flow)
         effective = state.window * (1 - max(correlation, 0)) / (1 + max(correlation, 0))
-        state.last = effective * min(numbers[STEP_SIZE], 1) > 60 or state.window >= LAST_WINDOW
+        # A short step asks for a better metric, unless that is diagonal and so has little left to learn.
+        effective *= min(numbers[STEP_SIZE], 1) if size <= MOST_DENSE else 2
+        state.last = effective > 60 or state.window >= LAST_WINDOW
         state.window = max(FIRST_WINDOW, state.window // 4) if state.last else 2 * state.window
         numbers[ACCEPTED], state.traces = 0.0, []
         return False

@@ -126,6 +126,20 @@ def find_modes(target: Target, work: Work, rough: np.ndarray, rng: np.random.Gen
     return [Mode(point, masses.max() - mass) for (point, _), mass in zip(found, masses, strict=True)]
 
 
+def spreads(target: Target, work: Work, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A diagonal metric D, as a row, that gives each row of D H D unit length, for H the Hessian (Ruiz's scaling).
+
+    The lengths come from a few products of H with random vectors, where the whole of H would cost too much.
+    """
+    scale = np.full(target.size, 1 / math.sqrt(target.sample.n + 10))
+    for n_probes in (8, 8, 8, 32):
+        probes = 1e-3 * scale * np.vstack([np.zeros(target.size), rng.standard_normal((n_probes, target.size))])
+        _, gradients = target.evaluate(work, point + probes)
+        lengths = np.sqrt(np.mean((1e3 * scale * (gradients[1:] - gradients[0])) ** 2, axis=0))
+        scale = np.minimum(scale / np.sqrt(np.nan_to_num(lengths, nan=1.0).clip(1e-4, 1e4)), 3)
+    return scale[None]
+
+
 def curvature(target: Target, work: Work, point: np.ndarray) -> np.ndarray:
     """Minus the Hessian of the log density, by differences of the gradient."""
     step = 1e-4 / math.sqrt(target.sample.n)
