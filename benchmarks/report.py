@@ -120,8 +120,9 @@ def tables() -> str:
             "CPU seconds of whole commands, imports included: the least of two runs, with one BLAS thread. A "
             "covariance matrix has no rows to predict. The last three columns are multiples of `gibbs`, where the aim "
             "is 3 at most: the five commands, each with its own start; the same five results from one Python process, "
-            "which writes no file; and `report`, whose page has the fit, indirect effects, sensitivity, marginal "
-            "likelihood and LOO, but no predictions and no weaker or stronger prior.",
+            "which writes no file, and in which the page computes its figures a second time; and `report`, whose page "
+            "has the fit, indirect effects, sensitivity, marginal likelihood and LOO, but no predictions and no weaker "
+            "or stronger prior.",
             commands_table(Path(name)),
             "The same from Python, after imports. lavaan 0.6.14 works at one estimate, already fitted, where dmgpy "
             "works over the draws. Its fit figures are `fitMeasures`, `resid`, R-squared and `modindices`.",
