@@ -1,7 +1,6 @@
 """How hot loops are compiled and cached."""
 
 import hashlib
-import inspect
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,15 +17,13 @@ Function = TypeVar("Function", bound=Callable)
 
 # Sums may be reordered and fused, so that loops vectorise. Unlike `fastmath=True`, this keeps NaN and infinity.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
-_SHARED = [Path(__file__).with_name(name) for name in ("compiled.py", "dense.py")]
 
 
 def kernel(function: Function) -> Function:
     """Compile a function with numba on its first call; it releases the GIL, and dividing by zero gives infinity.
 
-    A kernel may call kernels of its own folder and of `dmgpy.dense`, as the cache is keyed on those sources. Callees
-    are always inlined. Otherwise a first run would use one copy and later runs another, which may round differently,
-    and a seed would not fix the draws.
+    Callees are always inlined. Otherwise a first run would use one copy and later runs another, which may round
+    differently, and a seed would not fix the draws.
     """
     return _compile(function, forceinline=True)
 
@@ -49,7 +46,7 @@ def outer_kernel(function: Function) -> Function:
 def _compile(function: Function, **options: bool) -> Function:
     jit = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True, **options)
     compiled, numbas_own = jit(function), numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
+    numba.config.CACHE_DIR = _cache_folder()
     with suppress(RuntimeError):  # no folder is writable: compile in every run
         compiled.enable_caching()
     numba.config.CACHE_DIR = numbas_own
@@ -57,9 +54,9 @@ def _compile(function: Function, **options: bool) -> Function:
 
 
 @cache
-def _cache_folder(package: Path) -> str:
+def _cache_folder() -> str:
     """A folder named for the kernels' sources: numba's own key misses a change to a callee in another file."""
-    sources = [path.read_bytes() for path in sorted({*package.glob("*.py"), *_SHARED})]
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
     key = hashlib.sha256(b"".join(source for source in sources if b"numba" in source or b"dmgpy.compiled" in source))
     root = os.environ.get("DMGPY_CACHE") or platformdirs.user_cache_dir("dmgpy")
     return str(Path(root, key.hexdigest()[:16]))

@@ -1,10 +1,7 @@
 """The simulation study of Shen and Solis-Lemus (arXiv:2107.01306): what a design gains over no experiment."""
 
 import math
-import multiprocessing
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -109,7 +106,7 @@ def simulate(
     for model in settings.models:
         network(model, settings.responses)
     repetitions, tables = settings.repetitions, list[pd.DataFrame]()
-    with workers(jobs, scheduler, processes=_worth_processes(settings)) as executor, _stopping(executor):
+    with workers(jobs, scheduler, processes=_worth_processes(settings)) as executor:
         optima = list(executor.map(partial(_optimal_rows, settings, seed), settings.models))
         tasks = [
             [executor.submit(_repetition, settings, seed, model, optimum, number) for number in range(repetitions)]
@@ -140,20 +137,6 @@ def study_prior(name: str, omega: np.ndarray, guess: np.ndarray) -> Hyperparamet
 def _check_count(name: str, count: int, least: int) -> None:
     if not least <= count <= LIMITS[name]:
         raise InputError(f"the number of {name} is {count:,}", f"Give {least} to {LIMITS[name]:,}")
-
-
-@contextmanager
-def _stopping(executor: Executor) -> Iterator[None]:
-    """On Ctrl-C, end the processes started meanwhile. They would otherwise outlive the command, waiting for tasks."""
-    earlier = set(multiprocessing.active_children())
-    try:
-        yield
-    except KeyboardInterrupt:
-        if isinstance(executor, ProcessPoolExecutor):
-            for process in set(multiprocessing.active_children()) - earlier:
-                process.terminate()
-            executor.shutdown(cancel_futures=True)
-        raise
 
 
 def _worth_processes(settings: Settings) -> bool:

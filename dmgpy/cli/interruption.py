@@ -22,5 +22,6 @@ def keeping_partial(
         if isinstance(stop, Interrupted):
             columns, draws = columns or stop.names, stop.draws
         if columns and any(map(len, draws)):
-            screen.note(f"Interrupted. The draws so far are in {save_partial(prefix, list(columns), draws)}.")
+            screen.note("Interrupted.")
+            screen.note(f"The draws so far are in {save_partial(prefix, list(columns), draws)}.")
         raise

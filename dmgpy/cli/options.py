@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+
+def _prefix(text: str) -> Path:
+    if text.replace("\\", "/").rpartition("/")[2] in ("", ".", ".."):
+        raise BadParameter(f"{text!r} names a folder. Add the start of the files' names, as in {Path(text, 'run')}")
+    return Path(text)
+
 
 Domain = Annotated[Path, Argument(metavar="DOMAIN", help="A path without its extension, or one of its files.")]
 Data = Annotated[Path | None, Option("--data", metavar="FILE", help="A table to use in place of DOMAIN.train.")]
@@ -20,7 +27,9 @@ Seed = Annotated[int | None, Option("--seed", metavar="N", help="The same seed g
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Workers to use; by default one a core.")]
 Scheduler = Annotated[str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")]
 
-Out = Annotated[Path | None, Option("--out", metavar="PREFIX", help="Where output files go, without the extension.")]
+Out = Annotated[
+    Path | None, Option("--out", metavar="PREFIX", parser=_prefix, help="Where output files go, without the extension.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
 Level = Annotated[float, Option("--level", metavar="P", help="The probability of intervals.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]

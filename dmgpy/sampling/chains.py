@@ -13,6 +13,7 @@ from dmgpy.errors import InputError, listing
 from dmgpy.sampling.diagnostics import LEAST_DRAWS, Diagnostics, rough_rhat
 
 RHAT_LIMIT = 1.01
+MOST_CHAINS = 1000
 MOST_STEPS = 250_000
 """The cap on each chain in a run of automatic length, for every 1,000 effective draws asked for."""
 MOST_VALUES = 500_000_000
@@ -60,6 +61,8 @@ class RunLength:
         for name, count in (counts | {"target ESS": self.ess}).items():
             if count is not None and not 1 <= count < math.inf:
                 raise InputError(f"the {name} is {count}", "Give 1 or more")
+        if self.n_chains > MOST_CHAINS:
+            raise InputError(f"the number of chains is {self.chains:,}", f"Give at most {MOST_CHAINS:,}")
         if self.burn_in < 0:
             raise InputError(f"the burn-in is {self.burn_in}", "Give 0 or more")
         if self.n_samples is None and (self.burn_in, self.step) != (0, 1):

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from dmgpy.errors import InputError, import_extra
 
 CONNECT_SECONDS, WORKER_SECONDS = 5, 30
+MOST_JOBS = 1000
 
 
 @contextmanager
@@ -20,8 +22,8 @@ def workers(jobs: int | None = None, scheduler: str | None = None, *, processes:
     Threads suit kernels, which release the GIL; ask for `processes` when the work is mostly Python. A task must be a
     picklable function of its arguments alone, with its own seed, so that results do not depend on where it runs.
     """
-    if jobs is not None and jobs < 1:
-        raise InputError(f"the number of jobs is {jobs}", "Give 1 or more")
+    if jobs is not None and not 1 <= jobs <= MOST_JOBS:
+        raise InputError(f"the number of jobs is {jobs}", f"Give 1 to {MOST_JOBS:,}")
     with threadpool_limits(1), _cluster(scheduler) if scheduler else _local(jobs or _cores(), processes) as executor:
         yield executor
 
@@ -30,21 +32,29 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _limit_blas() -> None:
+def _prepare_process() -> None:
     import scipy.linalg  # noqa: F401  (only a loaded BLAS can be limited)
 
     threadpool_limits(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
 
 
 @contextmanager
 def _local(jobs: int, processes: bool) -> Iterator[Executor]:
     executor: Executor
+    earlier = set(multiprocessing.active_children())
     if processes and jobs > 1:
-        executor = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), initializer=_limit_blas)
+        executor = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), initializer=_prepare_process)
     else:
         executor = ThreadPoolExecutor(jobs)
     try:
         yield executor
+    except KeyboardInterrupt:
+        if isinstance(executor, ProcessPoolExecutor):  # its workers would outlive the command, waiting for tasks
+            for process in set(multiprocessing.active_children()) - earlier:
+                process.terminate()
+            executor.shutdown(cancel_futures=True)
+        raise
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
 

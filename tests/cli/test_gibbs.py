@@ -88,6 +88,8 @@ def test_latents_have_their_conditional_means(abilities):
         ("priors", "", [100, 100, 1], ["burn-in of 100"]),
         ("priors", "", ["--level", 95], ["0.95"]),
         ("priors", "", ["--out", "absent/run"], ["absent", "cannot write"]),
+        ("priors", "", ["--out", "results/"], ["names a folder"]),
+        ("priors", "", ["--chains", 10**6], ["at most 1,000"]),
         ("priors", "", ["--ignore", "x1"], ["abilities.graph, line 1", "ignored"]),
     ],
 )

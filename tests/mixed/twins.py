@@ -55,6 +55,14 @@ def log_posterior(problem, values):
             else:
                 value = values[specification.parameters.index(first)]
                 total += stats.norm.logpdf(value, gaussian.mean, np.sqrt(gaussian.variance))
+    for name in specification.latent:  # 0 by default is on the centred data, unless a child's intercept is given
+        children = [prior.gaussians.get(specification.intercept(own.target)) for own in specification.loadings(name)]
+        latent = [own.target in specification.latent for own in specification.loadings(name)]
+        absorbed = all(
+            is_latent or (child and child.centred) for child, is_latent in zip(children, latent, strict=True)
+        )
+        if specification.intercept(name).by_default and absorbed:
+            mu[index[name]] = a[index[name]] @ centres
     f = np.linalg.inv(a)[:p]
     covariance = np.kron(np.eye(n), f @ v @ f.T) + np.kron(np.ones((n, n)), f * spread @ f.T)
     total += stats.multivariate_normal.logpdf(rows.ravel(), np.tile(f @ mu, n), covariance)

@@ -6,6 +6,8 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import chdir
+from itertools import product
 
 import numpy as np
 import pytest
@@ -13,6 +15,14 @@ import pytest
 import dmgpy
 from dmgpy.sampling import workers
 from tests.mixed.cases import load
+
+COMMANDS = [
+    "gibbs abilities 200 --chains 2",
+    "compare democracy",
+    "learn stress --n 72 --sweeps 200",
+    "covariance simulate yeast --sizes 30 --runs 4 --sweeps 20",
+    "chain simulate --responses 3 --sizes 20 --repetitions 2 --models ar1 --no-plots",
+]
 
 
 @pytest.fixture(scope="module")
@@ -41,15 +51,22 @@ def cluster(tmp_path_factory):
             process.wait()
 
 
+def without_times(printed):
+    return {key: value for key, value in printed.items() if "seconds" not in key}
+
+
 def test_commands_give_the_local_results_also_when_a_worker_is_killed(cluster, cli):
     address, processes = cluster
-    for example in ("abilities", "stress"):
-        cli("example", example)
-    for command, key in COMMANDS:
-        local, remote = (
-            cli(*command.split(), "--seed", 1, "--json", *own).json for own in ([], ["--scheduler", address])
-        )
-        assert remote[key] == local[key], command
+    for example, folder in product(["abilities", "democracy", "stress", "yeast"], ["local", "remote"]):
+        cli("example", example, folder)
+
+    def run(folder, command, *options):
+        with chdir(folder):
+            return cli(*command.split(), "--seed", 1, "--json", *options).json
+
+    for command in COMMANDS:
+        local, remote = run("local", command), run("remote", command, "--scheduler", address)
+        assert without_times(remote) == without_times(local), command
 
     def kill_one(progress):
         if progress.done and processes[0].poll() is None:
@@ -59,11 +76,6 @@ def test_commands_give_the_local_results_also_when_a_worker_is_killed(cluster, c
     remote = dmgpy.gibbs(model, frame, 3000, chains=4, seed=1, scheduler=address, progress=kill_one)
     assert processes[0].poll() is not None
     np.testing.assert_array_equal(remote.values, dmgpy.gibbs(model, frame, 3000, chains=4, seed=1).values)
-
-
-COMMANDS = [
-    ("gibbs abilities 200 --chains 2", "parameters"),
-]
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(cli, monkeypatch):

@@ -1,7 +1,11 @@
 """The compiled density against its dense twin, and its gradient against differences."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dmgpy import Model
 from dmgpy.mixed.engine import start
@@ -52,10 +56,8 @@ def points(target, work, count):
     return [start.scatter(target, work, start.rough_estimate(target), 1.0, rng) for _ in range(count)]
 
 
-@pytest.mark.parametrize(("n", "coordinates"), [(4, lambda target: target), (15, straightened)])
-@pytest.mark.parametrize("name", MODELS)
-def test_density_equals_its_twin_but_for_a_constant(name, n, coordinates):
-    problem = pose(Model(*MODELS[name]), twins.noise("abcdef", n))
+def distance_from_twin(problem, coordinates):
+    """How much the difference of the two log densities varies from point to point."""
     target = coordinates(Target(problem))
     work, free = target.new_work(), [problem.specification.parameters.index(group[0]) for group in target.groups]
     gaps = []
@@ -63,7 +65,41 @@ def test_density_equals_its_twin_but_for_a_constant(name, n, coordinates):
         jacobian = differences(lambda x: natural(target, work, x)[free], point)
         twin = twins.log_posterior(problem, natural(target, work, point)) + np.linalg.slogdet(jacobian)[1]
         gaps.append(target.evaluate(work, point[None])[0][0] - twin)
-    assert np.ptp(gaps) < 1e-6
+    return np.ptp(gaps)
+
+
+@pytest.mark.parametrize(("n", "coordinates"), [(4, lambda target: target), (15, straightened)])
+@pytest.mark.parametrize("name", MODELS)
+def test_density_equals_its_twin_but_for_a_constant(name, n, coordinates):
+    assert distance_from_twin(pose(Model(*MODELS[name]), twins.noise("abcdef", n)), coordinates) < 1e-6
+
+
+@st.composite
+def random_lines(draw):
+    """An acyclic mixed graph on six columns and maybe a latent, whose marker is held."""
+    names = draw(st.sampled_from(["abcdef", "aGbcdef"]))
+    edges = st.sets(st.sampled_from(list(combinations(names, 2))), max_size=10)
+    lines = [f"{x} -> {y}" for x, y in sorted(draw(edges))] + [f"{x} <-> {y}" for x, y in sorted(draw(edges))]
+    return [*lines, "variables a b c d e f", *["G -> f = 1"] * ("G" in names)]
+
+
+@given(random_lines())
+def test_density_equals_its_twin_on_random_graphs(lines):
+    assert distance_from_twin(pose("\n".join(lines), twins.noise("abcdef", 9)), straightened) < 1e-6
+
+
+@given(random_lines(), st.randoms())
+def test_the_order_of_rows_columns_and_lines_does_not_matter(lines, random):
+    frame = twins.noise("abcdef", 9)
+    shuffled = frame.loc[random.sample(range(9), 9), random.sample("abcdef", 6)]
+    one, other = pose("\n".join(lines), frame), pose("\n".join(random.sample(lines, len(lines))), shuffled)
+    target, own = Target(one), one.specification
+    work = target.new_work()
+    values = natural(target, work, points(target, work, 1)[0])
+    moved = values[
+        [own.parameters.index(own.find(p.source, p.arrow, p.target)) for p in other.specification.parameters]
+    ]
+    assert twins.log_posterior(other, moved) == pytest.approx(twins.log_posterior(one, values))
 
 
 @pytest.mark.parametrize("maximize", [None, "posterior", "likelihood"])
