@@ -7,6 +7,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+MOST_SECONDS = 120
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -18,11 +20,10 @@ class Cost:
 
 def python(*arguments: object, folder: Path, **environment: str) -> Cost:
     """Run Python in `folder`. Its memory is read from GNU time, as a child's own figure starts at its parent's."""
-    command = ["/usr/bin/time", "-f", "%U %S %M", sys.executable, *map(str, arguments)]
+    command = ["/usr/bin/time", "-f", "%U %S %M", "timeout", str(MOST_SECONDS), sys.executable, *map(str, arguments)]
     began = time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
+    done.check_returncode()
     user, system, kilobytes = map(float, done.stderr.split()[-3:])
     return Cost(time.perf_counter() - began, user + system, kilobytes / 1024, done.stdout)
 

@@ -2,8 +2,11 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
+from subprocess import CalledProcessError
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -14,21 +17,40 @@ from benchmarks import models, processes
 from benchmarks.markdown import table
 from dmgpy.files.mcmc import write_mcmc
 
-ROWS = (1000, 100_000, 1_000_000)
-ON_ROWS = [
-    "gibbs d",
-    "check d",
-    "fit d",
-    "assess d",
-    "effects d",
-    "predict d d.train",
-    "compare d",
-    "report d",
-    "learn d",
-    "score-bidirected d --graph b.graph",
-    "covariance fit d --graph b.graph",
-    "chain fit d --predictors y0:y2 --responses y3:y9",
-]
+SIZES: dict[str, Callable[[], models.Case]] = {
+    "1,000 rows": lambda: models.factor_chain(2, 1000),
+    "100,000 rows": lambda: models.factor_chain(2, 100_000),
+    "1,000,000 rows": lambda: models.factor_chain(2, 1_000_000),
+    "100 variables": lambda: models.sparse_paths(100, 2000),
+    "1,000 variables": lambda: models.sparse_paths(1000, 2000),
+}
+OUTCOMES = {2: "refused", 3: "not converged", 124: f"over {processes.MOST_SECONDS} s"}
+SLOW = 30
+
+
+def commands(folder: Path, graph: str, frame: pd.DataFrame) -> dict[str, Callable[[], object]]:
+    """Each command line, and the same work in Python."""
+    path, run = (folder / "b.graph").read_text(), cache(lambda: dmgpy.load_posterior(folder / "d"))
+    return {
+        "gibbs d --json": lambda: dmgpy.gibbs(graph, frame).summary(),
+        "check d": lambda: dmgpy.check(graph, frame),
+        "fit d": lambda: dmgpy.fit(graph, frame),
+        "assess d": lambda: dmgpy.assess(run()),
+        "effects d": lambda: dmgpy.effects(run()),
+        "predict d d.train": lambda: dmgpy.predict(run(), frame),
+        "compare d": lambda: dmgpy.compare({"d": run()}),
+        "report d": lambda: dmgpy.make_report(run()).html,
+        "learn d": lambda: dmgpy.learn(frame),
+        "score-bidirected d --graph b.graph": lambda: dmgpy.score_bidirected(path, frame),
+        "covariance fit d --graph b.graph": lambda: dmgpy.covariance.fit(path, frame).to_dict(),
+        "chain fit d --predictors y0:y2 --responses y3:y9": lambda: dmgpy.chain.fit(frame, "y0:y2", "y3:y9").summary(),
+    }
+
+
+def clocked(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
 
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:
@@ -41,15 +63,23 @@ def write_domain(folder: Path, graph: str, frame: pd.DataFrame) -> None:
     (folder / "b.graph").write_text("\n".join(f"y{k} <-> y{k + 1}" for k in range(frame.shape[1] - 1)))
 
 
-def by_rows(folder: Path) -> str:
-    cells: dict[str, list[str]] = {line: [] for line in ON_ROWS}
-    for n in (100, *ROWS):  # the first compiles
-        write_domain(folder, *models.factor_chain(2, n))
-        for line, own in cells.items():
-            cost = processes.dmgpy(f"{line} --json" if line != "report d" else line, folder)
-            own.append(f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB")
-    rows = ([f"`{line.partition(' d')[0]}`", *own[1:]] for line, own in cells.items())
-    return table(["command", *(f"{n:,} rows" for n in ROWS)], rows)
+def every_command(folder: Path) -> str:
+    cells: dict[str, list[str]] = defaultdict(list)
+    for case in (lambda: models.factor_chain(2, 100), *SIZES.values()):  # the first compiles
+        graph, frame = case()
+        write_domain(folder, graph, frame)
+        for line, action in commands(folder, graph, frame).items():
+            own = cells[f"`{line.partition(' d')[0]}`"]
+            try:
+                cost = processes.dmgpy(line, folder)
+            except CalledProcessError as failure:
+                own.append(OUTCOMES[failure.returncode])
+                continue
+            inside = f"{clocked(action):.2g}" if cost.seconds < SLOW else "-"
+            own.append(f"{cost.seconds:.1f} / {inside} / {cost.megabytes:.0f}")
+            if line.startswith("gibbs"):
+                cells["its sampling, CPU s"].append(f"{json.loads(cost.out)['sampling_cpu_seconds']:.2f}")
+    return table(["command", *SIZES], ([name, *own[1:]] for name, own in cells.items()))
 
 
 def with_gaps(n: int, share: float) -> models.Case:
@@ -59,10 +89,6 @@ def with_gaps(n: int, share: float) -> models.Case:
 
 def gibbs_cases() -> Iterator[tuple[str, models.Case, int | None, int]]:
     """A name, a model with its data, a number of steps and a number of test rows."""
-    for n in ROWS:
-        yield f"{n:,} rows", models.factor_chain(2, n), None, 0
-    for p in (10, 100, 1000):
-        yield f"{p:,} variables, sparse paths", models.sparse_paths(p, 2000), None, 0
     for p in (50, 500):
         yield f"{p:,} indicators of {p // 5} factors", models.factor_chain(p // 5, 2000), None, 0
     for n, share in ((200, 0.02), (2000, 0.05), (5000, 0.17)):
@@ -74,7 +100,7 @@ def gibbs_cases() -> Iterator[tuple[str, models.Case, int | None, int]]:
         yield f"{rows:,} test rows", models.factor_chain(2, 1000), None, rows
 
 
-def by_size(folder: Path) -> Iterator[list[str]]:
+def gibbs_rows(folder: Path) -> Iterator[list[str]]:
     for name, (graph, frame), steps, n_test in gibbs_cases():
         write_domain(folder, graph, frame)
         test = models.factor_chain(2, n_test)[1]
@@ -96,14 +122,16 @@ def tables() -> str:
     with TemporaryDirectory() as name:
         folder = Path(name)
         dmgpy.gibbs(*with_gaps(100, 0.1), 10).summary()  # compiles
-        rows = by_rows(folder)
+        rows = every_command(folder)
         header = ["input", "command (s)", "Python (s)", "command's CPU (s)", "of which sampling", "MB"]
-        sizes = table(header, by_size(folder))
+        sizes = table(header, gibbs_rows(folder))
         write_domain(folder, *with_gaps(5000, 0.17))
         one, two = (processes.dmgpy(f"gibbs d 3000 --chains 4 --seed 1 --jobs {k}", folder).seconds for k in (1, 2))
     return f"""## Width
 
-Each command from reading to writing, on a model of two factors and ten indicators. `predict` scores every row.
+Each cell has the command's seconds from reading to writing, its Python function's seconds (not timed past {SLOW} s), and
+the command's megabytes. Rows vary on a model of two factors and ten indicators, and variables on a sparse path model with
+2,000 rows. That has no latent for `predict` to score. `chain fit` takes ten of the columns.
 
 {rows}
 

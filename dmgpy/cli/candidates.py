@@ -7,7 +7,7 @@ from dmgpy.errors import InputError, listing
 from dmgpy.files import runs
 from dmgpy.files.domain import Domain
 from dmgpy.files.mcmc import read_summary
-from dmgpy.files.output import file_hash, with_suffix
+from dmgpy.files.output import changed_inputs, with_suffix
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 
@@ -54,10 +54,7 @@ def find_candidate(
         files = replace(files, n=earlier["n"])
     options = runs.ModelOptions(**{key: value or earlier[key] for key, value in asdict(options).items()})
 
-    changed = [
-        path for role, path in paths.items() if not path.is_file() or file_hash(path) != recorded[role]["sha256"]
-    ]
-    if changed:
+    if changed := changed_inputs(files.prefix, recorded):
         return unsampled(f"{listing(changed)} changed since its run")
     inputs = files.inputs()
     roles = ("data", "graph", "priors")

@@ -6,12 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from dmgpy.report.tables import number
-
 if TYPE_CHECKING:
     from dmgpy.sampling.chains import Progress
-
-figure = number
 
 
 def note(message: str) -> None:

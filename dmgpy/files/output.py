@@ -88,6 +88,12 @@ def file_hash(path: str | Path) -> str:
         raise unreadable(path, error) from error
 
 
+def changed_inputs(prefix: Path, inputs: Mapping[str, Mapping[str, str]]) -> list[Path]:
+    """Those of a summary's `inputs` that are gone, or differ from when it was written."""
+    hashes = {prefix.parent / entry["file"]: entry["sha256"] for entry in inputs.values()}
+    return [path for path, earlier in hashes.items() if not path.is_file() or file_hash(path) != earlier]
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()

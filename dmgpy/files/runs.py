@@ -10,7 +10,7 @@ import numpy as np
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.domain import Domain, domain_stem
 from dmgpy.files.mcmc import read_mcmc, read_summary, save_run, streaming_mcmc
-from dmgpy.files.output import file_hash, matrix_json, with_suffix
+from dmgpy.files.output import changed_inputs, matrix_json, with_suffix
 from dmgpy.mixed.model import Model
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.predictive import PredictiveLoglik
@@ -87,9 +87,9 @@ def load_posterior(path: str | Path) -> Posterior:
     summary, where = read_summary(prefix), Place(str(with_suffix(prefix, ".summary.json")))
     if summary.get("command") != "gibbs":
         raise InputError("this is not the summary of a `gibbs` run", "Run `dmgpy gibbs`", where)
-    paths = {role: prefix.parent / entry["file"] for role, entry in summary["inputs"].items() if role != "test"}
-    hashes = {role: entry["sha256"] for role, entry in summary["inputs"].items()}
-    if changed := [path for role, path in paths.items() if not path.is_file() or file_hash(path) != hashes[role]]:
+    inputs = {role: entry for role, entry in summary["inputs"].items() if role != "test"}
+    paths = {role: prefix.parent / entry["file"] for role, entry in inputs.items()}
+    if changed := changed_inputs(prefix, inputs):
         raise InputError(f"{listing(changed)} changed since this run", "Run `dmgpy gibbs` again", where)
     options = dict(summary["options"])
     domain = Domain(prefix, paths["data"], paths["graph"], paths.get("priors"), None, prefix, options.pop("n"))

@@ -10,8 +10,9 @@ import pandas as pd
 from dmgpy.data import Data, expand_columns
 from dmgpy.errors import InputError
 from dmgpy.graphs import classes
+from dmgpy.graphs.given import GraphLike
 from dmgpy.mixed.identification import identify
-from dmgpy.mixed.model import GraphLike, Model
+from dmgpy.mixed.model import Model
 from dmgpy.mixed.priors import COEFFICIENT_VARIANCE, INTERCEPT_VARIANCE, District, choose_prior
 from dmgpy.mixed.problem import Problem, pose
 from dmgpy.mixed.sample import Sample

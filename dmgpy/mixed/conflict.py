@@ -33,7 +33,7 @@ def conflict_warnings(problem: Problem, draws: np.ndarray) -> list[str]:
     hint = " `df` counts every variable of the model, so it is stronger than it looks." * bool(counts_all)
     return [
         f"The prior and the data conflict on {listing(names)}, so the prior decides much of these estimates."
-        f"{hint} Widen the prior, or remove it to use the default; `dmgpy prior` shows how far it moves each."
+        f"{hint} `dmgpy prior` shows how far it moves each; a wider prior, or more rows, would move them less."
     ]
 
 

@@ -11,9 +11,10 @@ import pandas as pd
 
 from dmgpy.data import Data
 from dmgpy.errors import import_extra
+from dmgpy.graphs.given import GraphLike
 from dmgpy.mixed.conflict import conflict_warnings
 from dmgpy.mixed.engine.sampler import MixedSampler
-from dmgpy.mixed.model import GraphLike, Model
+from dmgpy.mixed.model import Model
 from dmgpy.mixed.predictive import PredictiveLoglik, predictive_loglik
 from dmgpy.mixed.problem import Problem, pose
 from dmgpy.mixed.review import missed_modes, review
@@ -112,11 +113,7 @@ class Posterior:
     @cached_property
     def standardized_values(self) -> np.ndarray:
         """`values` with every variable scaled to unit variance, draw by draw."""
-        problem, sd, first = self.problem, self._implied.sd, len(self.problem.specification.parameters)
-        owners = [problem.specification.graph.index[name] for name, own in problem.thresholds.items() for _ in own]
-        values = problem.equations.standardize(self.values[:, : first + len(owners)], sd)
-        values[:, first:] /= sd[:, owners]
-        return problem.with_definitions(values)
+        return self.problem.standardize(self.values, self._implied.sd)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter. `mcse` is the Monte Carlo error of `mean`; `lower` and `upper` bound the central
@@ -181,12 +178,15 @@ class Posterior:
     def _implied(self) -> _Implied:
         equations, batches = self.problem.equations, batches_of(self.values)
         p, variances = equations.n_observed, []
-        means = np.zeros((len(batches), p, p))
-        for mean, batch in zip(means, batches, strict=True):
+        total, means, squares = np.zeros((3, p, p))
+        for batch in batches:
+            own = np.zeros((p, p))
             for part in equations.batches(batch):
                 covariance = equations.covariance(part)
                 variances.append(np.diagonal(covariance, axis1=1, axis2=2).copy())
-                mean += covariance[0, :p, :p] if len(part) == 1 else covariance[:, :p, :p].sum(axis=0)
-            mean /= len(batch)
-        pooled = np.average(means, axis=0, weights=[len(batch) for batch in batches])
-        return _Implied(np.sqrt(np.concatenate(variances)), (pooled + pooled.T) / 2, batch_error(means))
+                own += covariance[0, :p, :p] if len(part) == 1 else covariance[:, :p, :p].sum(axis=0)
+            total += own
+            means += own / len(batch) / len(batches)
+            squares += (own / len(batch)) ** 2 / len(batches)
+        mcse = np.sqrt((squares - means**2).clip(0) / (len(batches) - 1 or np.nan))  # `batch_error`, by running sums
+        return _Implied(np.sqrt(np.concatenate(variances)), (total + total.T) / (2 * len(self.values)), mcse)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.mcmc import FORMAT_VERSION, read_mcmc, read_summary
-from dmgpy.files.output import file_hash, with_suffix
+from dmgpy.files.output import changed_inputs, with_suffix
 from dmgpy.files.text import read_bytes, read_text
 from dmgpy.report import others
 from dmgpy.report.chapter import Chapter, Source
@@ -78,12 +78,12 @@ def _chapter(prefix: Path, kind: str, path: Path, raw: bool) -> Chapter:
     again, where = f"Run `dmgpy {_COMMANDS[kind]}` again", Place(str(path))
     try:
         summary, draws = _read(with_suffix(prefix, f".{kind}"), path)
-        paths = {prefix.parent / entry["file"]: entry["sha256"] for entry in summary["inputs"].values()}
+        changed = changed_inputs(prefix, summary["inputs"])
     except InputError as error:
         raise InputError(error.cause, again, error.place) from error
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise InputError("the file is damaged, or is no summary of a run", again, where) from error
-    if changed := [own for own, earlier in paths.items() if not own.is_file() or file_hash(own) != earlier]:
+    if changed:
         raise InputError(f"{listing(changed)} changed since this run", again, where)
     source = _source(prefix, summary)
     if kind == "covariance":

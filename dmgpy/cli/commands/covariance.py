@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from dmgpy.cli import options, screen
 from dmgpy.errors import InputError, listing
+from dmgpy.report.tables import number
 
 if TYPE_CHECKING:
     from dmgpy.covariance import CovarianceFit, RiskStudy
@@ -172,7 +173,7 @@ def _parameter_table(result: "CovarianceFit") -> str:
     rows = [
         [
             name,
-            *(screen.figure(row[key], row.get("sd", row.get("se")) or None) for key in figures),
+            *(number(row[key], row.get("sd", row.get("se")) or None) for key in figures),
             *(checks[key][1].format(row[key]) for key in checked),
         ]
         for name, row in parameters.head(MOST_ROWS_SHOWN).to_dict("index").items()
@@ -257,7 +258,7 @@ def _study_text(study: "RiskStudy", verbose: int) -> str:
         value, error = table.loc[(label, n), ["risk", "standard_error"]]
         if not math.isfinite(value):
             return "-" if math.isnan(value) else "infinite"
-        return f"{screen.figure(value, 10 * error)} ({screen.figure(error, 10 * error)})"
+        return f"{number(value, 10 * error)} ({number(error, 10 * error)})"
 
     def saving(label: str, n: int) -> str:
         value, error = table.loc[(label, n), ["reduction", "reduction_error"]]

@@ -14,7 +14,7 @@ class Readout:
         specification, layout = problem.specification, target.layout
         parameters, index = specification.parameters, specification.graph.index
         self._problem, self._equations, self._mirrors = problem, problem.equations, mirrors(problem)
-        self._owners = [index[name] for name, own in problem.thresholds.items() for _ in own]
+        self._owners = problem.threshold_owners
         self.width = layout.n_slots + len(self._owners)
 
         leader = {parameter: group[0] for group in specification.groups() for parameter in group}

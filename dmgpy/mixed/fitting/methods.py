@@ -9,6 +9,7 @@ import numpy as np
 
 from dmgpy.data import Data
 from dmgpy.errors import InputError, listing
+from dmgpy.graphs.given import GraphLike
 from dmgpy.mixed.engine.readout import Readout
 from dmgpy.mixed.engine.target import Target
 from dmgpy.mixed.fitting.density import Density
@@ -20,7 +21,7 @@ from dmgpy.mixed.fitting.search import Summit, maximize
 from dmgpy.mixed.fitting.uncertainty import STEP, Geometry, expected_spread, observed_spread
 from dmgpy.mixed.fitting.variational import approximate
 from dmgpy.mixed.identification import MOST_PARAMETERS, identify
-from dmgpy.mixed.model import GraphLike, Model
+from dmgpy.mixed.model import Model
 from dmgpy.mixed.priors import Gaussian
 from dmgpy.mixed.problem import Problem, pose
 from dmgpy.sampling.chains import choose_seed

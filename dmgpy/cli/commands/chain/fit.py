@@ -9,6 +9,7 @@ from typer import Option
 
 from dmgpy.cli import options, screen
 from dmgpy.cli.commands.chain import options as stated
+from dmgpy.report.tables import number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -134,9 +135,7 @@ def _render(result: "Fit", table: "pd.DataFrame | None", level: float, reference
         mode = result.map
         matrices = mode.partial_correlations, mode.direct_effects, mode.marginal_effects, mode.precision
         for title, matrix in zip(_SECTIONS.values(), matrices, strict=True):
-            rows = (
-                [str(name), *map(screen.figure, row)] for name, row in zip(matrix.index, matrix.values, strict=True)
-            )
+            rows = ([str(name), *map(number, row)] for name, row in zip(matrix.index, matrix.values, strict=True))
             lines += ["", f"{title} at the joint mode", screen.table(["", *matrix.columns], rows)]
         return "\n".join(lines)
     n_chains, n_draws, _ = result.run.draws.shape
@@ -163,7 +162,7 @@ def _section(title: str, part: "pd.DataFrame", level: float, whole: bool) -> str
     rows = [
         [
             str(name).removesuffix(" (partial)").removesuffix(" (marginal)"),
-            *(screen.figure(row[column], row["sd"]) for column in ("mean", "mcse", "sd", "lower", "upper")),
+            *(number(row[column], row["sd"]) for column in ("mean", "mcse", "sd", "lower", "upper")),
             "fixed" if row["sd"] == 0 else "*" * bool(row["lower"] > 0 or row["upper"] < 0),
         ]
         for name, row in part.iterrows()
