@@ -20,7 +20,7 @@ def introduction() -> str:
 Measured on {hardware}, with Python {platform.python_version()}, {versions}.
 `python -m benchmarks` measures everything again and rewrites this page; `python -m benchmarks sampling` does one
 section. It needs Linux, GNU time, the `dev` extra and the peers: `cmdstanpy` with micromamba, `causal-learn`, and R
-with lavaan, ggm, MCMCpack and rjags.
+with lavaan, ggm, MCMCpack and rjags. The Sachs data may not be shipped: set `SACHS_CSV` to a copy.
 """
 
 

@@ -178,7 +178,7 @@ def tables() -> str:
         return "\n\n".join(
             [
                 "## Chain graphs",
-                "`python -m benchmarks.chain`. CPU seconds on one thread, with k = 50 responses, p = 50 predictors and"
+                "`python -m benchmarks chain`. CPU seconds on one thread, with k = 50 responses, p = 50 predictors and"
                 " 200 rows. The peer for the criteria is equation 10 of Shen and Solis-Lemus (arXiv:2107.01306) as"
                 " printed, with a dense Kronecker product and duplication matrix, in NumPy; it gives the same answers.",
                 _speed(),
@@ -193,7 +193,3 @@ def tables() -> str:
                 _designs(),
             ]
         )
-
-
-if __name__ == "__main__":
-    print(tables())

@@ -223,7 +223,3 @@ def tables() -> str:
             second_study(),
         ]
     return "\n\n".join(parts) + "\n"
-
-
-if __name__ == "__main__":
-    print(tables())

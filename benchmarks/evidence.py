@@ -168,7 +168,3 @@ def tables() -> str:
             commands_table(Path(folder)),
         ]
     return "\n\n".join(parts) + "\n"
-
-
-if __name__ == "__main__":
-    print(tables())

@@ -164,7 +164,7 @@ def tables() -> str:
     return "\n\n".join(
         [
             "## Quick fits",
-            "`python -m benchmarks.fit`. Maximum likelihood beside lavaan's `sem`, in median CPU time on a core, from "
+            "`python -m benchmarks fit`. Maximum likelihood beside lavaan's `sem`, in median CPU time on a core, from "
             "the model's text and a table in memory to estimates, standard errors and the test. The second three "
             "columns add the table of standardised estimates (for lavaan, `parameterEstimates`) and dmgpy's warnings.",
             table(["Model", *timed, *(f"with table: {own}" for own in timed), "chi-squares"], likelihood),
@@ -176,7 +176,3 @@ def tables() -> str:
             table(["Indicators", "ms"], checks),
         ]
     )
-
-
-if __name__ == "__main__":
-    print(tables())

@@ -1,6 +1,6 @@
 """Structure learning on random graphs, beside Fisher's z, greedy BIC and causal-learn; and the sweep's speed.
 
-    python -m benchmarks.learn [sachs.csv]
+    python -m benchmarks learn [sachs.csv]
 
 It needs causal-learn. With the path of Sachs and others' (2005) table, beside which `sachs_edges.csv` lists their
 network as `from,to`, it also runs on that.
@@ -10,7 +10,7 @@ import contextlib
 import io
 import itertools
 import math
-import sys
+import os
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -287,13 +287,14 @@ def _speed() -> str:
     )
 
 
-def tables(sachs: Path | None = None) -> str:
+def tables() -> str:
+    sachs = os.environ.get("SACHS_CSV")
     warm = plain.frame(np.random.default_rng(0).standard_normal((20, 3)))
     learn(warm, sweeps=20), learn(warm, "mixed", restarts=1)
     with threadpool_limits(1):
         parts = [
             "## Structure learning",
-            "`python -m benchmarks.learn`, with default settings on one core. F1 is that of the adjacencies. The loss "
+            "`python -m benchmarks learn`, with default settings on one core. F1 is that of the adjacencies. The loss "
             "is the expected log-likelihood of a new row under the true covariance less that under the estimate, so "
             "lower is better. Figures are means over data sets, ± their standard errors.",
             "### Covariance graphs",
@@ -311,10 +312,6 @@ def tables(sachs: Path | None = None) -> str:
             "likelihood; for a peer, that is one member of the class that it returns. FCI aims at the ancestral graph, "
             "which can have more adjacencies than the true one.",
             _mixed_graphs(),
-            *([_sachs(sachs)] if sachs else []),
+            *([_sachs(Path(sachs))] if sachs else []),
         ]
     return "\n\n".join(parts) + "\n"
-
-
-if __name__ == "__main__":
-    print(tables(*map(Path, sys.argv[1:2])), end="")

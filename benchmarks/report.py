@@ -131,7 +131,3 @@ def tables() -> str:
             large_table(Path(name)),
         ]
     return "\n\n".join(parts)
-
-
-if __name__ == "__main__":
-    print(tables())

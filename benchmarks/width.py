@@ -129,9 +129,9 @@ def tables() -> str:
         one, two = (processes.dmgpy(f"gibbs d 3000 --chains 4 --seed 1 --jobs {k}", folder).seconds for k in (1, 2))
     return f"""## Width
 
-Each cell has the command's seconds from reading to writing, its Python function's seconds (not timed past {SLOW} s), and
-the command's megabytes. Rows vary on a model of two factors and ten indicators, and variables on a sparse path model with
-2,000 rows. That has no latent for `predict` to score. `chain fit` takes ten of the columns.
+Each cell has the command's seconds from reading to writing, its Python function's seconds (not timed past {SLOW} s),
+and the command's megabytes. Rows vary on a model of two factors and ten indicators, and variables on a sparse path
+model with 2,000 rows. That has no latent for `predict` to score. `chain fit` takes ten of the columns.
 
 {rows}
 
