@@ -3,15 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
+import networkx as nx
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtri_exp
 
+from dmgpy.mixed.implied import BATCH_CELLS
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.sample import gap_patterns
 from dmgpy.sampling.diagnostics import batch_error, batches_of
 
 _ROWS_AT_ONCE = 2000
+LEAST_SPARSE = 40
+"""With fewer variables, dense matrices are quicker."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,62 @@ def log_densities(
     Ordinal cells have no closed form. Their probability, given the row's continuous cells, is estimated without bias
     by one sequential draw of the underlying values (the GHK simulator), so that its mean over draws is right.
     """
+    if factorises(problem) and not np.isnan(rows).any():
+        return _sparse_densities(problem, draws, rows)
+    return _dense_densities(problem, draws, rows, rng)
+
+
+def factorises(problem: Problem) -> bool:
+    """Whether a complete row's density is a product over districts, and these are small enough for that to pay."""
+    specification, p = problem.specification, problem.equations.size
+    if p < LEAST_SPARSE or specification.latent or problem.thresholds:
+        return False
+    directed = specification.graph.directed
+    parts = list(nx.connected_components(specification.graph.bidirected))
+    entries = sum(len(part) * sum(1 + len(directed.pred[name]) for name in part) for part in parts)
+    return entries < p**2 / 5 and nx.is_directed_acyclic_graph(directed)
+
+
+def whiteners(problem: Problem, draws: np.ndarray) -> Iterator[tuple[Any, np.ndarray, float]]:
+    """For each draw of a model that `factorises`: a sparse W, a shift and c, with log p(y) = c - |W y - shift|^2 / 2.
+
+    With V = L L', district by district, W = L^-1 (I - B) and the shift is L^-1 mu.
+    """
+    from scipy.sparse import csr_array
+
+    equations, graph, p = problem.equations, problem.specification.graph, problem.equations.size
+    edges, errors, own = equations.coefficients, equations.errors, np.arange(p)
+    column = np.full((p, p), -1)  # which is a column of zeros
+    column[errors.sources, errors.targets] = column[errors.targets, errors.sources] = errors.columns
+    by_size: dict[int, list[list[int]]] = {}
+    for part in nx.connected_components(nx.compose(graph.bidirected, nx.empty_graph(graph.vertices))):
+        by_size.setdefault(len(part), []).append(sorted(graph.index[name] for name in part))
+    blocks = [np.broadcast_arrays(at[:, :, None], at[:, None]) for at in map(np.array, by_size.values())]
+    in_blocks = tuple(np.concatenate([block[k].ravel() for block in blocks]) for k in (0, 1))
+    in_equations = np.append(own, edges.targets), np.append(own, edges.sources)
+    step = max(1, BATCH_CELLS // (len(in_blocks[0]) + draws.shape[1]))
+    for first in range(0, len(draws), step):
+        batch = np.pad(draws[first : first + step], [(0, 0), (0, 1)])
+        roots = (np.linalg.inv(np.linalg.cholesky(batch[:, column[*block]])) for block in blocks)
+        for draw, entries in zip(batch, np.hstack([root.reshape(len(batch), -1) for root in roots]), strict=True):
+            root, intercepts = csr_array((entries, in_blocks), (p, p)), np.zeros(p)
+            intercepts[equations.intercepts.targets] = draw[equations.intercepts.columns]
+            structure = csr_array((np.append(np.ones(p), -draw[edges.columns]), in_equations), (p, p))
+            yield root @ structure, root @ intercepts, np.log(root.diagonal()).sum() - p / 2 * math.log(2 * math.pi)
+
+
+def _sparse_densities(problem: Problem, draws: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for part in np.array_split(np.arange(len(rows)), -(-rows.size // (2 * BATCH_CELLS))):
+        columns = np.ascontiguousarray(rows[part].T)
+        for whitener, shift, constant in whiteners(problem, draws):
+            white = whitener @ columns
+            white -= shift[:, None]
+            yield part, constant - 0.5 * np.einsum("vr,vr->r", white, white)[None]
+
+
+def _dense_densities(
+    problem: Problem, draws: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     equations, p = problem.equations, rows.shape[1]
     is_ordinal = np.array([name in problem.thresholds for name in problem.specification.observed])
     patterns = [(members, np.setdiff1d(np.arange(p), missing)) for members, missing in gap_patterns(rows)]

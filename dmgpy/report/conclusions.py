@@ -56,6 +56,8 @@ def _absent_edges(result: Assessment) -> Table:
         note = (
             f"None of the {tried:,} has a p-value under 0.05." if tried else "The data could determine no more edges."
         )
+    if result.untested:
+        note = f"None is tested: {result.untested}."
     return Table("Absent edges that the data most ask for", header, rows, note)
 
 

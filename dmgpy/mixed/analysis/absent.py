@@ -6,7 +6,7 @@ s^2 / v and its expected change s / v. This is Neyman's C(alpha) test: at large 
 """
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, starmap
 
 import networkx as nx
 import numpy as np
@@ -19,6 +19,7 @@ from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
 
 COLUMNS = ["statistic", "mcse", "p_value", "p_adjusted", "expected", "standardized"]
 _CELLS_AT_ONCE, _WORK = 1_000_000, 100_000_000
+MOST_WORK = 5e11
 
 
 def central_point(problem: Problem, draws: np.ndarray) -> np.ndarray:
@@ -29,8 +30,8 @@ def central_point(problem: Problem, draws: np.ndarray) -> np.ndarray:
     """
     equations, p, parameters = problem.equations, problem.equations.n_observed, problem.specification.parameters
     points = np.vstack([draws.mean(axis=0), draws[:: -(-len(draws) // 100)]])
-    covariances = np.concatenate([equations.covariance(batch)[:, :p, :p] for batch in equations.batches(points)])
-    typical = covariances[1:].mean(axis=0)
+    typical = sum(equations.covariance(own)[:, :p, :p].sum(axis=0) for own in equations.batches(points[1:]))
+    typical = np.asarray(typical) / len(points[1:])
     sd, mean = np.sqrt(typical.diagonal()), equations.mean(draws[:: -(-len(draws) // 1000)])[:, :p].mean(axis=0)
 
     free = [parameters[k].value is None and not parameters[k].label for k in equations.intercepts.columns]
@@ -38,9 +39,20 @@ def central_point(problem: Problem, draws: np.ndarray) -> np.ndarray:
     size, miss = np.linalg.norm(slopes, axis=0).clip(1e-300), (mean - equations.mean(points[:1])[0, :p]) / sd
     points[0, equations.intercepts.columns[free]] += np.linalg.lstsq(slopes / size, miss)[0] / size
 
-    distances = (((covariances - typical) / sd / sd[:, None]) ** 2).sum(axis=(1, 2))
+    gaps = ((equations.covariance(own)[:, :p, :p] - typical) / sd / sd[:, None] for own in equations.batches(points))
+    distances = np.concatenate([np.einsum("dij,dij->d", own, own) for own in gaps])
     distances += (((equations.mean(points)[:, :p] - mean) / sd) ** 2).sum(axis=1)
     return points[0 if distances[0] <= np.median(distances[1:]) else distances.argmin()]
+
+
+def why_untested(problem: Problem) -> str | None:
+    """Each of about 3 m^2 / 2 edges among m variables is set against all the free parameters, pattern by pattern."""
+    sample, size, free = problem.sample, problem.equations.size, len(problem.specification.free_groups())
+    has_gaps = sample.n_missing and sample.values is not None and not problem.thresholds
+    patterns = min(len(list(gap_patterns(sample.rows("gaps")))), 100) if has_gaps else 1
+    if 1.5 * size**2 * free * (free + 100 * patterns) <= MOST_WORK:
+        return None
+    return f"{size:,} variables with {free:,} free parameters{' and gaps' * bool(has_gaps)} are past the tests' limit"
 
 
 class ScoreTests:
@@ -66,6 +78,7 @@ class ScoreTests:
         self._find_free_tangents(free_scales)
 
         self._patterns = [(1.0, self._precision)] if free_scales else list(self._pattern_precisions())
+        self._only_gram = [self._gram(*self._patterns[0])] if len(self._patterns) == 1 else []
         information = self._tie(self._information(self._free_ends, self._w)[1].T * self._units)
         size = np.sqrt(information.diagonal()).clip(1e-150)
         eigenvalues, vectors = np.linalg.eigh(information / size / size[:, None])
@@ -139,12 +152,15 @@ class ScoreTests:
         """For some parameters k, I_kk and I_kf."""
         (a, b), pulled = ends, sum(share * precision for share, precision in self._patterns) @ w
         whole, crossed = (pulled * w).sum(axis=0), pulled.T @ self._w
-        for share, precision in self._patterns:
-            gram = np.sqrt(share) * self._basis.T @ precision @ self._basis
-            u, v = gram[:, self._free_ends[0]], gram[:, self._free_ends[1]]
+        for gram, u, v in self._only_gram or starmap(self._gram, self._patterns):
             whole += gram[a, a] * gram[b, b] + gram[a, b] ** 2
             crossed += u[a] * v[b] + v[a] * u[b]
         return whole, self._tie(crossed * self._units)
+
+    def _gram(self, share: float, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A pattern's products of the basis with itself, and with the free parameters' u and v."""
+        gram = np.sqrt(share) * self._basis.T @ precision @ self._basis
+        return gram, gram.take(self._free_ends[0], axis=1), gram.take(self._free_ends[1], axis=1)
 
     def _tie(self, values: np.ndarray) -> np.ndarray:
         """Sum the columns of parameters that are equal."""

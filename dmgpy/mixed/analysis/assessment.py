@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.mixed.analysis import deviance
-from dmgpy.mixed.analysis.absent import COLUMNS, ScoreTests, central_point
+from dmgpy.mixed.analysis.absent import COLUMNS, ScoreTests, central_point, why_untested
 from dmgpy.mixed.analysis.pairwise import check_pairs
 from dmgpy.mixed.analysis.summaries import Tabular, check_draws, correlations, describe, mean_error, spread_draws
 from dmgpy.mixed.fitting.saturated import Maximum
 from dmgpy.mixed.identification import pair_counts
 from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.predictive import factorises
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.bridge import Unavailable
 from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level
@@ -25,7 +26,7 @@ INDICES = {
     "srmr": "SRMR",
 }
 _ALWAYS = ["ppp", "rmsea", "cfi", "srmr"]
-MOST_SHOWN = 10
+MOST_SHOWN, MOST_LISTED = 10, 50_000
 _FIGURES = ["mean", "mcse", "sd", "lower", "upper"]
 
 
@@ -36,7 +37,7 @@ class Assessment(Tabular):
     `indices` has the rows ppp, rmsea, cfi and srmr, and for an ordinal model ppp_tables; one that is NaN has its
     reason in `undefined`. `residuals` has a row for each pair of columns, largest first: the data's correlation less
     the implied one. `pairs`, for an ordinal model, has each pair's posterior predictive p-value, worst first.
-    `absent_edges` has the score tests, largest first.
+    `absent_edges` has the score tests, largest first, unless `untested` says why there are none.
     """
 
     level: float
@@ -48,6 +49,7 @@ class Assessment(Tabular):
     residuals: pd.DataFrame = field(default_factory=pd.DataFrame)
     pairs: pd.DataFrame = field(default_factory=pd.DataFrame)
     absent_edges: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS, dtype=float))
+    untested: str | None = None
     effective_parameters: float | None = None
     draws: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -76,9 +78,10 @@ class Assessment(Tabular):
             "undefined": self.undefined,
             "r_squared": self.r_squared.to_dict("index"),
             "residual_correlations": self.residual_correlations.to_dict("index"),
-            "residuals": self.residuals.reset_index().to_dict("records"),
+            "residuals": self.residuals.head(MOST_LISTED).reset_index().to_dict("records"),
             "pairs": self.pairs.reset_index().to_dict("records"),
             "absent_edges": self.absent_edges.head(10 * MOST_SHOWN).reset_index().to_dict("records"),
+            "untested": self.untested,
             "warnings": self.warnings,
         }
 
@@ -92,7 +95,8 @@ class Assessment(Tabular):
         }
 
     def _notes(self) -> list[str]:
-        return [*(f"{INDICES[name]} is undefined: {why}." for name, why in self.undefined.items()), *self.warnings]
+        notes = [f"{INDICES[name]} is undefined: {why}." for name, why in self.undefined.items()]
+        return [*notes, *[f"No absent edge is tested: {self.untested}."] * bool(self.untested), *self.warnings]
 
 
 def assess(posterior: Posterior, *, level: float = 0.95) -> Assessment:
@@ -103,6 +107,7 @@ def assess(posterior: Posterior, *, level: float = 0.95) -> Assessment:
     result = Assessment(
         level, problem.specification.observed, _degrees_of_freedom(problem), _r_squared(posterior, level)
     )
+    result.untested = why_untested(problem)
     (_assess_ordinal if problem.thresholds else _assess_continuous)(posterior, result)
     if (result.r_squared["mean"] < 0).any():
         result.warnings.append(
@@ -127,26 +132,31 @@ def _assess_continuous(posterior: Posterior, result: Assessment) -> None:
     problem, likelihood = posterior.problem, deviance.Likelihood.of(posterior.problem)
     upper = np.triu_indices(likelihood.p, 1)
     draws = spread_draws(posterior.values, likelihood.work + 10 * len(upper[0]))  # each pair's draws are kept
-    logliks, implied = [], []
-    for means, covariances in deviance.standard_moments(problem, draws):
-        logliks.append(likelihood.expect(means, covariances)[0])
-        implied.append(correlations(covariances)[:, *upper])
-    result.draws, point = len(draws), central_point(problem, posterior.values)
-    tests, (centre,) = ScoreTests(problem, point, False), deviance.standard_moments(problem, point[None])
-    (at_centre,), (shift,), (products,) = likelihood.expect(*centre)
-    unit = np.sqrt(centre[1][0].diagonal())
-    result.absent_edges = tests.table(products / unit / unit[:, None] - tests.correlation, shift / unit)
-    truth = centre[0][0], centre[1][0]
+    is_sparse = factorises(problem) and not problem.sample.n_missing
+    logliks = [deviance.sparse_logliks(problem, draws)] if is_sparse else []
     shown = likelihood.pair_counts()[upper] > 1
+    seen, implied, done = (upper[0][shown], upper[1][shown]), np.empty((len(draws), shown.sum())), 0
+    for means, covariances in deviance.standard_moments(problem, draws):
+        if not is_sparse:
+            logliks.append(likelihood.expect(means, covariances)[0])
+        implied[done : done + len(means)] = correlations(covariances)[:, *seen]
+        done += len(means)
+    result.draws, point = len(draws), central_point(problem, posterior.values)
+    (centre,) = deviance.standard_moments(problem, point[None])
+    (at_centre,), (shift,), (products,) = likelihood.expect(*centre)
+    if not result.untested:
+        tests, unit = ScoreTests(problem, point, False), np.sqrt(centre[1][0].diagonal())
+        result.absent_edges = tests.table(products / unit / unit[:, None] - tests.correlation, shift / unit)
+    truth = centre[0][0], centre[1][0]
     try:
         saturated = likelihood.maximize(truth)
     except Unavailable as reason:
         result.undefined |= dict.fromkeys(_ALWAYS, str(reason))
         if not problem.sample.n_missing:
             del result.undefined["srmr"]
-            _add_residuals(result, problem.sample.correlation[upper] - np.concatenate(implied), shown)
+            _add_residuals(result, np.subtract(problem.sample.correlation[seen], implied, out=implied), shown)
         return
-    _add_residuals(result, correlations(saturated.covariance)[upper] - np.concatenate(implied), shown)
+    _add_residuals(result, np.subtract(correlations(saturated.covariance)[seen], implied, out=implied), shown)
 
     observed = 2 * (saturated.loglik - np.concatenate(logliks))
     if problem.sample.values is None:  # what free means would add, so that the figures are those of the rows
@@ -214,12 +224,14 @@ def _assess_ordinal(posterior: Posterior, result: Assessment) -> None:
     for name, both in {"ppp": check.distances, "ppp_tables": totals}.items():
         exceeds = (both[:, 1] >= both[:, 0]).astype(float)
         result.indices.loc[name, ["mean", "mcse"]] = exceeds.mean(), _share_error(exceeds)
-    _add_residuals(result, check.correlation - check.implied, shown)
+    _add_residuals(result, (check.correlation - check.implied)[:, shown], shown)
     each = (check.replicated >= check.observed).astype(float)
     figures = {"ppp": each.mean(axis=0), "mcse": _share_error(each)}
     figures |= {"discrepancy": check.observed.mean(axis=0), "replicated": check.replicated.mean(axis=0)}
     pairs = pd.DataFrame(figures, _pairs(result.observed))[shown]
     result.pairs = pairs.iloc[np.lexsort([pairs["replicated"] - pairs["discrepancy"], pairs["ppp"]])]
+    if result.untested:
+        return
 
     tests = ScoreTests(problem, central_point(problem, posterior.values), True)
     matrices = np.zeros((1 + len(check.strays), p, p))
@@ -248,13 +260,13 @@ def _add_index(result: Assessment, name: str, values: np.ndarray) -> None:
 
 
 def _add_residuals(result: Assessment, residuals: np.ndarray, shown: np.ndarray) -> None:
-    """From the residual correlations by draw and pair. The SRMR is Bollen's, of their means: the mean of each draw's
-    own would add the posterior's spread to the misfit."""
+    """From the residual correlations by draw and `shown` pair. The SRMR is Bollen's, of their means: the mean of each
+    draw's own would add the posterior's spread to the misfit."""
     if not shown.any():
         result.undefined["srmr"] = "no pair of columns is seen together"
         return
-    table = pd.DataFrame(describe(residuals[:, shown], result.level), _pairs(result.observed)[shown])
+    table = pd.DataFrame(describe(residuals, result.level), _pairs(result.observed)[shown])
     result.residuals = table.sort_values("mean", key=np.abs, ascending=False, kind="stable")
     mean, size = table["mean"].to_numpy(), shown.sum() + len(result.observed)
     srmr = np.sqrt(mean @ mean / size)
-    result.indices.loc["srmr", ["mean", "mcse"]] = srmr, mean_error(residuals[:, shown] @ mean) / (size * srmr or 1)
+    result.indices.loc["srmr", ["mean", "mcse"]] = srmr, mean_error(residuals @ mean) / (size * srmr or 1)

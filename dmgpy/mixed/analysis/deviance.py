@@ -11,6 +11,7 @@ import numpy as np
 from dmgpy.mixed.fitting.missing import expected_scatter, find_patterns
 from dmgpy.mixed.fitting.saturated import Maximum, is_singular, saturated_maximum
 from dmgpy.mixed.identification import pair_counts
+from dmgpy.mixed.predictive import whiteners
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.bridge import Unavailable
 
@@ -78,6 +79,21 @@ def standard_moments(problem: Problem, draws: np.ndarray) -> Iterator[tuple[np.n
     for batch in equations.batches(draws):
         covariances = equations.covariance(batch)[:, :p, :p] / sample.sd / sample.sd[:, None]
         yield (equations.mean(batch)[:, :p] - sample.mean) / sample.sd * (sample.values is not None), covariances
+
+
+def sparse_logliks(problem: Problem, draws: np.ndarray) -> np.ndarray:
+    """The log-likelihoods of `Likelihood.expect`, for complete data and a model that `factorises`."""
+    sample, logliks = problem.sample, []
+    scatter = (sample.n - 1) * sample.correlation * sample.sd * sample.sd[:, None]
+    units = np.log(sample.sd * np.sqrt(2 * np.pi)).sum()
+    for whitener, shift, constant in whiteners(problem, draws):
+        miss, precision = (
+            (whitener @ sample.mean - shift) * (sample.values is not None),
+            (whitener.T @ whitener).tocoo(),
+        )
+        trace = precision.data @ scatter[precision.row, precision.col]
+        logliks.append(sample.n * (constant + units - miss @ miss / 2) - trace / 2)
+    return np.array(logliks)
 
 
 def replicate_deviances(likelihood: Likelihood, truth: tuple, rng: np.random.Generator) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Direct, indirect and total effects, draw by draw."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import groupby, islice, pairwise
 from typing import Any
 
 import networkx as nx
@@ -16,7 +16,7 @@ from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.diagnostics import check_level
 
-MOST_PATHS = 200
+MOST_PATHS, MOST_PAIRS = 200, 250_000
 _CELLS_AT_ONCE, _MOST_CELLS = 4_000_000, 20_000_000
 
 
@@ -72,36 +72,63 @@ def effects(
     pairs, reach = [], {name: nx.descendants(arrows, name) for name in arrows}
     for source in starts:
         pairs += [(source, target) for target in sorted(reach[source] & ends, key=index.__getitem__)]
+    if len(pairs) > MOST_PAIRS:
+        cause = f"directed paths join {len(pairs):,} pairs of variables, and the limit is {MOST_PAIRS:,}"
+        raise InputError(cause, "Choose some with --from or --to")
     pairs.sort(key=lambda pair: (not arrows.succ[pair[1]] and _measures(problem, pair[1]), index[pair[0]]))
     loops = [name for part in nx.strongly_connected_components(arrows) if len(part) > 1 for name in part]
     warnings = _warnings(posterior, arrows, loops) if pairs else ["No directed path joins these variables."]
 
     values = posterior.values
     values = values[:: max(1, min(len(pairs) * len(values) // _MOST_CELLS, len(values) // (10 * LEAST_DRAWS)))]
-    sd = np.sqrt(np.concatenate([_variances(problem, batch) for batch in problem.equations.batches(values)])).T
+    sd = np.sqrt(np.concatenate([_variances(problem, batch) for batch in problem.equations.batches(values)])).T.copy()
     by_path = sources is not None and targets is not None and not loops
-    names, rows, step = [], [], max(1, _CELLS_AT_ONCE // len(values))
-    for first in range(0, len(pairs), step):
-        own = pairs[first : first + step]
-        at = np.array([(index[target], index[source]) for source, target in own]).T
-        totals = [problem.equations.total_effects(batch)[:, *at] for batch in problem.equations.batches(values)]
-        for (source, target), total in zip(own, np.concatenate(totals).T, strict=True):
-            edge = arrows.get_edge_data(source, target)
-            parts = {"direct": values[:, edge["column"]]} if edge else {}
-            if any(target in reach[child] for child in arrows[source]) or target in loops:
-                parts["indirect"] = total - parts.get("direct", 0)
-            if by_path:
-                parts |= _paths(arrows, reach, source, target, values, warnings)
-            if len(parts) > 1:
-                parts["total"] = total
-            summary = _summarize(np.array(list(parts.values())).T, sd[index[source]] / sd[index[target]], level)
-            rows.append(summary if len(parts) > 1 else summary[[0, 0]])
-            names += [(source, target, kind) for kind in dict.fromkeys([*parts, "total"])]
+    totals = _by_inverse(problem, pairs, values) if loops else _by_source(arrows, reach, pairs, values)
+    names, positions, done = [], [], 0
+    rows, waiting = list[np.ndarray](), list[tuple[np.ndarray, np.ndarray]]()
+    for (source, target), total in zip(pairs, totals, strict=True):
+        edge = arrows.get_edge_data(source, target)
+        parts = {"direct": values[:, edge["column"]]} if edge else {}
+        if not edge or target in loops or any(target in reach[child] for child in arrows[source]):
+            parts["indirect"] = total - parts.get("direct", 0)
+        if by_path:
+            parts |= _paths(arrows, reach, source, target, values, warnings)
+        if len(parts) > 1:
+            parts["total"] = total
+        scale = sd[index[source]] / sd[index[target]]
+        waiting += [(part, part * scale) for part in parts.values()]
+        names += [(source, target, kind) for kind in dict.fromkeys([*parts, "total"])]
+        positions += range(done, done + len(parts)) if len(parts) > 1 else [done, done]
+        done += len(parts)
+        if len(waiting) * len(values) > _CELLS_AT_ONCE / 16 or (source, target) == pairs[-1]:
+            rows.append(_summarize(waiting, level))
+            waiting = []
     columns = ["mean", "mcse", "sd", "lower", "upper"]
     columns += ["standardized", "standardized_mcse", "standardized_lower", "standardized_upper"]
     labels = pd.MultiIndex.from_tuples(names, names=["source", "target", "effect"])
-    table = pd.DataFrame(np.concatenate([np.empty((0, len(columns))), *rows]), labels, columns)
+    table = pd.DataFrame(np.concatenate([np.empty((0, len(columns))), *rows])[positions], labels, columns)
     return Effects(table, level, len(values), warnings)
+
+
+def _by_source(
+    arrows: nx.DiGraph, reach: dict[str, set[str]], pairs: list[tuple[str, str]], values: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Each pair's total effect by draw, with no cycle: a source's effects pass down through its descendants alone."""
+    rank = {name: k for k, name in enumerate(nx.topological_sort(arrows))}
+    into = {n: [(u, values[:, k].copy()) for u, _, k in arrows.in_edges(n, data="column")] for n in arrows}
+    for source, own in groupby(pairs, key=lambda pair: pair[0]):
+        totals = {source: np.ones(len(values))}
+        for name in sorted(reach[source], key=rank.__getitem__):
+            totals[name] = np.asarray(sum(slope * totals[parent] for parent, slope in into[name] if parent in totals))
+        yield from (totals[target] for _, target in own)
+
+
+def _by_inverse(problem: Problem, pairs: list[tuple[str, str]], values: np.ndarray) -> Iterator[np.ndarray]:
+    """Each pair's total effect by draw, from (I - B)^-1."""
+    equations, index, step = problem.equations, problem.specification.graph.index, max(1, _MOST_CELLS // len(values))
+    for first in range(0, len(pairs), step):
+        at = np.array([(index[target], index[source]) for source, target in pairs[first : first + step]]).T
+        yield from np.concatenate([equations.total_effects(batch)[:, *at] for batch in equations.batches(values)]).T
 
 
 def _arrows(problem: Problem) -> nx.DiGraph:
@@ -154,9 +181,10 @@ def _paths(
     }
 
 
-def _summarize(raw: np.ndarray, scale: np.ndarray, level: float) -> np.ndarray:
-    both = np.array(list(describe(np.hstack([raw, raw * scale[:, None]]), level).values())).T
-    return np.hstack([both[: raw.shape[1]], both[raw.shape[1] :, [0, 1, 3, 4]]])
+def _summarize(parts: list[tuple[np.ndarray, np.ndarray]], level: float) -> np.ndarray:
+    """A row of the table for each effect, from its raw and standardised draws."""
+    raw, scaled = (np.array(list(describe(np.array(own).T, level).values())).T for own in zip(*parts, strict=True))
+    return np.hstack([raw, scaled[:, [0, 1, 3, 4]]])
 
 
 def _warnings(posterior: Posterior, arrows: nx.DiGraph, loops: list[str]) -> list[str]:

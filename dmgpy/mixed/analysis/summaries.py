@@ -9,6 +9,7 @@ from dmgpy.errors import InputError
 from dmgpy.sampling.diagnostics import batch_error, batches_of
 
 FEWEST_DRAWS, LEAST_DRAWS, MOST_DRAWS = 20, 100, 2000
+_CELLS_AT_ONCE = 500_000
 
 
 def check_draws(values: np.ndarray, what: str) -> None:
@@ -31,6 +32,9 @@ def mean_error(values: np.ndarray) -> np.ndarray:
 
 def describe(values: np.ndarray, level: float) -> dict[str, np.ndarray]:
     """Each column's mean with its Monte Carlo error, its standard deviation and its central interval."""
+    if values.shape[1] > (step := max(1, _CELLS_AT_ONCE // len(values))):
+        parts = [describe(values[:, first : first + step], level) for first in range(0, values.shape[1], step)]
+        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     ordered = np.sort(np.ascontiguousarray(values.T), axis=1)
     position = (len(values) - 1) * np.array([1 - level, 1 + level]) / 2
     below, above = ordered[:, np.floor(position).astype(int)], ordered[:, np.ceil(position).astype(int)]

@@ -29,6 +29,8 @@ EXACT = CLOSED_FORM, QUADRATURE = "closed form", "quadrature"
 SAMPLED = IMPORTANCE, BRIDGE = "importance sampling", "bridge sampling"
 TARGET_ERROR = 0.02
 MOST_SAMPLES = 2_000_000
+MOST_BRIDGED = 600
+"""The variances and covariances of a district that needs bridge sampling."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,13 @@ def score_bidirected(
     seed, problem = choose_seed(seed), _pose(model if isinstance(model, Model) else Model(model), data, ignore)
     parts = parts_of(problem)
     methods = [BRIDGE if monte_carlo else _method(part) for part in parts]
+    for part in (part for part, method in zip(parts, methods, strict=True) if method == BRIDGE):
+        if (size := len(part.parameters)) > MOST_BRIDGED:
+            raise InputError(
+                f"the district of {listing(part.vertices)} has {size:,} variances and covariances, and the limit for "
+                f"one that needs bridge sampling is {MOST_BRIDGED}",
+                "Remove edges to split it into smaller districts",
+            )
     effort = Effort(
         n_samples, TARGET_ERROR / math.sqrt(2 * max(sum(method in SAMPLED for method in methods), 1)), monte_carlo
     )

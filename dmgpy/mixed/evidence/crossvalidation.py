@@ -12,13 +12,15 @@ import numpy as np
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.evidence.marginal import check_agreement, thinned
 from dmgpy.mixed.posterior import Posterior
-from dmgpy.mixed.predictive import log_densities
+from dmgpy.mixed.predictive import factorises, log_densities
 from dmgpy.mixed.sample import gap_patterns
 from dmgpy.sampling.bridge import Unavailable
 from dmgpy.sampling.diagnostics import batch_error, batches_of
 
 LEAST_DRAWS, FEW_DRAWS, MOST_DRAWS = 100, 500, 4000
 DENSITIES, DENSITIES_AT_ONCE = 20_000_000, 2_000_000
+CELLS, CUBES, MOST_CUBES = 1e9, 4e10, 1e9
+"""Budgets, over all draws, of the table's cells and of p^3 for each matrix factorised; and one draw's limit of that."""
 STEADY = 0.01
 """A row whose log density varies less than this over the draws has weights too even to need smoothing."""
 MOST_PARETO_K = 0.7
@@ -79,9 +81,18 @@ def leave_one_out(posterior: Posterior) -> CrossValidation:
         raise Unavailable("a covariance matrix has no rows to leave out")
     if len(posterior.values) < LEAST_DRAWS:
         raise Unavailable(f"{len(posterior.values)} draws are too few; it needs {LEAST_DRAWS}")
+    n, p = sample.values.shape
+    is_sparse = factorises(posterior.problem) and not sample.n_missing
+    cubes = 1 if is_sparse else sum((p - len(missing)) ** 3 for _, missing in gap_patterns(sample.values))
+    if cubes > MOST_CUBES:
+        raise Unavailable(
+            f"the cubes of the numbers of known columns, over the patterns of gaps, sum to {cubes:,}, and the limit "
+            f"is {MOST_CUBES:,.0f}"
+        )
     check_agreement(posterior)
 
-    draws = thinned(posterior.values, np.clip(DENSITIES / sample.n, FEW_DRAWS, MOST_DRAWS))
+    wanted = min(DENSITIES / n, CELLS / (n * p), CUBES / cubes)
+    draws = thinned(posterior.values, np.clip(wanted, FEW_DRAWS, MOST_DRAWS))
     loo, fit, penalty, pareto_k = np.full((4, sample.n), np.nan)
     loo_shares, waic_shares = np.zeros((2, len(draws)))
     for members, logs in _blocks(posterior, draws, sample.values):

@@ -6,6 +6,7 @@ import numpy as np
 
 from dmgpy.mixed.engine.signs import mirrors
 from dmgpy.mixed.engine.target import Target
+from dmgpy.mixed.implied import BATCH_CELLS
 from dmgpy.mixed.prior_density import error_block
 from dmgpy.mixed.problem import Problem
 
@@ -71,7 +72,7 @@ class Joint:
                 entries.setdefault(home[first.source], []).append((k, i, j))
         for district in (own for own in layout.districts if own[0] in entries):
             (coordinates, rows, columns), done = np.array(entries[district[0]]).T, 0
-            for batch in self.problem.equations.batches(values):
+            for batch in np.array_split(values, min(len(values), 1 + len(values) * len(district) ** 2 // BATCH_CELLS)):
                 chol = np.linalg.cholesky(error_block(self.problem, district, batch))
                 points[done : done + len(batch), coordinates] = np.arcsinh(chol[:, rows, columns] / chol[:, rows, rows])
                 done += len(batch)

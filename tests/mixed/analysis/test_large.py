@@ -1,0 +1,110 @@
+"""The sparse paths against their dense twins, and the limits of size."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dmgpy import InputError, Model, gibbs
+from dmgpy.data import CovarianceData
+from dmgpy.mixed import predictive
+from dmgpy.mixed.analysis import absent, assess, assessment, deviance, effects, paths, summaries
+from dmgpy.mixed.evidence import crossvalidation
+from dmgpy.mixed.evidence.bidirected import MOST_BRIDGED, score_bidirected
+from dmgpy.mixed.problem import pose
+from dmgpy.report.conclusions import fit_tables
+
+P = 45
+GRAPH = "\n".join(
+    [f"y{j} -> y{i}" for i in range(3, P) for j in {i // 2, i - 3}]
+    + ["y0 <-> y1", "y9 <-> y20", "y20 <-> y4", "y30 <-> y31"]
+)
+
+
+@cache
+def table():
+    rng = np.random.default_rng(0)
+    values = (rng.standard_normal((300, P)) + rng.standard_normal((300, 1)) / 2 + 50) * np.logspace(-6, 8, P)
+    return pd.DataFrame(values, columns=[f"y{i}" for i in range(P)])
+
+
+@cache
+def posterior():
+    return gibbs(GRAPH, table(), 400, seed=1, jobs=1)
+
+
+def test_sparse_densities_equal_dense_ones(monkeypatch):
+    monkeypatch.setattr(predictive, "BATCH_CELLS", 2000)
+    problem, draws = posterior().problem, posterior().values[::20]
+
+    def collect(densities):
+        found = [[] for _ in range(300)]
+        for part, block in densities(problem, draws, problem.sample.values, None):
+            for row, own in zip(part, block.T, strict=True):
+                found[row].extend(own)
+        return np.array(found)
+
+    assert predictive.factorises(problem)
+    assert collect(predictive.log_densities) == pytest.approx(collect(predictive._dense_densities), abs=1e-8)
+
+
+@pytest.mark.parametrize("extra", ["F -> y1\nF -> y2\nF -> y5", "cyclic\ny6 -> y0"])
+def test_latents_and_cycles_do_not_factorise(extra):
+    assert not predictive.factorises(pose(Model(f"{GRAPH}\n{extra}"), table(), None))
+
+
+@pytest.mark.parametrize("has_rows", [True, False])
+def test_sparse_logliks_equal_dense_ones(has_rows):
+    run = posterior() if has_rows else gibbs(GRAPH, CovarianceData(table().cov(), 300), 20, seed=1, jobs=1)
+    problem, draws = run.problem, run.values[-10:]
+    dense = deviance.Likelihood.of(problem).expect(*next(deviance.standard_moments(problem, draws)))[0]
+    assert deviance.sparse_logliks(problem, draws) == pytest.approx(dense, abs=1e-6)
+
+
+def test_effects_by_source_equal_those_by_inverse(monkeypatch):
+    fast, problem = effects(posterior()).table, posterior().problem
+    monkeypatch.setattr(paths, "_by_source", lambda _, __, pairs, values: paths._by_inverse(problem, pairs, values))
+    monkeypatch.setattr(paths, "_CELLS_AT_ONCE", 1)
+    pd.testing.assert_frame_equal(fast, effects(posterior()).table, rtol=1e-9, atol=0)
+
+
+def test_summaries_do_not_depend_on_their_chunks(monkeypatch):
+    whole = pd.DataFrame(summaries.describe(posterior().values, 0.9))
+    monkeypatch.setattr(summaries, "_CELLS_AT_ONCE", 3000)
+    pd.testing.assert_frame_equal(whole, pd.DataFrame(summaries.describe(posterior().values, 0.9)), rtol=1e-9, atol=0)
+
+
+def test_past_their_limit_score_tests_give_a_reason_and_the_rest_stays(monkeypatch):
+    whole = assess(posterior())
+    monkeypatch.setattr(absent, "MOST_WORK", 1e6)
+    monkeypatch.setattr(assessment, "MOST_LISTED", 5)
+    result = assess(posterior())
+    assert whole.untested is None
+    assert len(whole.absent_edges) > len(result.absent_edges) == 0
+    assert "45 variables" in result.to_dict()["untested"]
+    assert result.untested in repr(result)
+    assert result.untested in list(fit_tables(result))[-1].note
+    assert result.to_dict()["residuals"] == whole.residuals.head(5).reset_index().to_dict("records")
+    pd.testing.assert_frame_equal(result.indices, whole.indices)
+
+
+def test_too_many_pairs_are_refused_unless_some_are_chosen(monkeypatch):
+    monkeypatch.setattr(paths, "MOST_PAIRS", P)
+    with pytest.raises(InputError, match="the limit is 45"):
+        effects(posterior())
+    assert len(effects(posterior(), "y0").table)
+
+
+def test_too_much_factorising_is_refused(monkeypatch):
+    monkeypatch.setattr(crossvalidation, "factorises", lambda _: False)
+    monkeypatch.setattr(crossvalidation, "MOST_CUBES", P**3 - 1)
+    with pytest.raises(InputError, match="91,125, and the limit is 91,124"):
+        crossvalidation.cross_validate(posterior())
+
+
+def test_too_large_a_district_is_refused():
+    names = [f"y{i}" for i in range(MOST_BRIDGED // 2 + 1)]
+    frame = pd.DataFrame(np.random.default_rng(0).standard_normal((30, len(names))), columns=names)
+    with pytest.raises(InputError, match="needs bridge sampling"):
+        score_bidirected("\n".join(f"y{i} <-> y{i + 1}" for i in range(len(names) - 1)), frame)
