@@ -84,7 +84,7 @@ def effects(
     sd = np.sqrt(np.concatenate([_variances(problem, batch) for batch in problem.equations.batches(values)])).T.copy()
     by_path = sources is not None and targets is not None and not loops
     totals = _by_inverse(problem, pairs, values) if loops else _by_source(arrows, reach, pairs, values)
-    names, positions, done = [], [], 0
+    names, positions, done = [], list[int](), 0
     rows, waiting = list[np.ndarray](), list[tuple[np.ndarray, np.ndarray]]()
     for (source, target), total in zip(pairs, totals, strict=True):
         edge = arrows.get_edge_data(source, target)

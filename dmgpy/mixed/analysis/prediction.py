@@ -63,7 +63,7 @@ def predict(posterior: Posterior, frame: pd.DataFrame | None = None, *, level: f
 
     work = gaps.sum() + n * (len(specification.latent) + p / 8 + SWEEPS * len(specification.ordinal))
     draws = spread_draws(posterior.values, work + problem.equations.size**3 / 100)
-    laws, rng = Conditionals(problem, draws), posterior.rng(3)
+    laws, rng = _conditionals(problem, draws), posterior.rng(3)
     figures = {j: np.full((5, n), np.nan) for j in hidden}
     step = max(1, _CELLS_AT_ONCE // (len(draws) * problem.equations.size))
     for first in range(0, n, step):
@@ -85,6 +85,20 @@ def predict(posterior: Posterior, frame: pd.DataFrame | None = None, *, level: f
     table = pd.DataFrame(dict(enumerate(columns)), index, copy=False).set_axis(names, axis=1)
     filled = {name: int(count) for name, count in zip(specification.observed, gaps, strict=True) if count}
     return Prediction(table, specification.latent, filled, level, len(draws), warnings)
+
+
+def _conditionals(problem: Problem, draws: np.ndarray) -> Conditionals:
+    """Those of all the draws, made a few at a time, so that only their precisions take much memory."""
+    laws, done = Conditionals(problem, draws[:1]), 0
+    names = ["mean", "sd", "precision", "gain", "leftover"]
+    arrays = {name: np.empty((len(draws), *getattr(laws, name).shape[1:])) for name in names}
+    for batch in problem.equations.batches(draws):
+        own = Conditionals(problem, batch)
+        for name, array in arrays.items():
+            array[done : done + len(batch)] = getattr(own, name)
+        done += len(batch)
+    vars(laws).update(arrays, cuts=problem.cuts(draws))
+    return laws
 
 
 def _with_every_column(problem: Problem, frame: pd.DataFrame, warnings: list[str]) -> pd.DataFrame:

@@ -1,10 +1,11 @@
 """Draws from the prior, and the data that they would produce."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -12,6 +13,7 @@ from dmgpy.data import Data
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.engine.sampler import MixedSampler
 from dmgpy.mixed.evidence.errors import Part, parts_of
+from dmgpy.mixed.implied import BATCH_CELLS
 from dmgpy.mixed.kernels.density import THRESHOLD_VARIANCE
 from dmgpy.mixed.model import GraphLike, Model
 from dmgpy.mixed.prior_density import error_block, origins, threshold_columns
@@ -85,21 +87,25 @@ class PriorPredictive:
     def _moments(self) -> tuple[np.ndarray, np.ndarray, pd.MultiIndex]:
         """The draws' and the data's, with their labels."""
         equations, sample, names = self.problem.equations, self.problem.sample, self.problem.specification.observed
-        implied = np.concatenate(
-            [
-                np.stack([equations.mean(own), np.diagonal(equations.covariance(own), axis1=1, axis2=2) ** 0.5], axis=2)
-                for own in equations.batches(self.values)
-            ]
-        )[:, : len(names)].reshape(len(self.values), -1)
+        means = np.concatenate([equations.mean(own) for own in self._batches(self.values)])
+        sds = [equations.covariance(own).diagonal(0, 1, 2) ** 0.5 for own in equations.batches(self.values)]
+        implied = np.stack([means, np.concatenate(sds)], axis=2)[:, : len(names)].reshape(len(self.values), -1)
         index = pd.MultiIndex.from_product([names, ["mean", "sd"]], names=["column", "statistic"])
         kept = [name not in sample.levels and (what == "sd" or sample.values is not None) for name, what in index]
         return implied[:, kept], np.column_stack([sample.mean, sample.sd]).ravel()[kept], index[kept]
+
+    def _batches(self, values: np.ndarray) -> Iterable[np.ndarray]:
+        """With no cycle, means and rows need no whole matrix for each draw, so many more draws go at once."""
+        if not nx.is_directed_acyclic_graph(self.problem.specification.graph.directed):
+            return self.problem.equations.batches(values)
+        cells = values.shape[1] + max(len(district.vertices) for district in self.problem.prior.districts) ** 2
+        return np.array_split(values, min(len(values), 1 + len(values) * cells // BATCH_CELLS))
 
     def _simulate(self, values: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
         """Y = F (mu + e). An ordinal cell is the name of its level."""
         problem, equations, blocks = self.problem, self.problem.equations, []
         specification, index = problem.specification, problem.specification.graph.index
-        for batch in equations.batches(values):
+        for batch in self._batches(values):
             errors, moved = rng.standard_normal((len(batch), equations.size)), batch.copy()
             for vertices in (district.vertices for district in problem.prior.districts):
                 block, at = error_block(problem, vertices, batch), [index[name] for name in vertices]

@@ -8,12 +8,14 @@ import pytest
 
 from dmgpy import InputError, Model, gibbs
 from dmgpy.data import CovarianceData
-from dmgpy.mixed import predictive
-from dmgpy.mixed.analysis import absent, assess, assessment, deviance, effects, paths, summaries
-from dmgpy.mixed.evidence import crossvalidation
+from dmgpy.mixed import implied, predictive
+from dmgpy.mixed.analysis import absent, assess, assessment, deviance, effects, paths, prediction, summaries
+from dmgpy.mixed.evidence import crossvalidation, simulation
 from dmgpy.mixed.evidence.bidirected import MOST_BRIDGED, score_bidirected
 from dmgpy.mixed.problem import pose
+from dmgpy.mixed.scores import Conditionals
 from dmgpy.report.conclusions import fit_tables
+from tests.mixed.analysis import cases
 
 P = 45
 GRAPH = "\n".join(
@@ -73,6 +75,23 @@ def test_summaries_do_not_depend_on_their_chunks(monkeypatch):
     whole = pd.DataFrame(summaries.describe(posterior().values, 0.9))
     monkeypatch.setattr(summaries, "_CELLS_AT_ONCE", 3000)
     pd.testing.assert_frame_equal(whole, pd.DataFrame(summaries.describe(posterior().values, 0.9)), rtol=1e-9, atol=0)
+
+
+def test_prior_rows_and_moments_do_not_depend_on_their_batches(monkeypatch):
+    whole = simulation.sample_prior(posterior().problem, 20, seed=1, jobs=1)
+    rows, summary = whole.rows, whole.summary()
+    monkeypatch.setattr(simulation, "BATCH_CELLS", 1)
+    singly = simulation.PriorPredictive(whole.problem, whole.values, whole.seed, [])
+    pd.testing.assert_frame_equal(rows, singly.rows, rtol=1e-9, atol=0)
+    pd.testing.assert_frame_equal(summary, singly.summary(), rtol=1e-9, atol=0)
+
+
+def test_conditionals_made_in_batches_equal_those_made_at_once(monkeypatch):
+    run = cases.posterior("mediation")
+    monkeypatch.setattr(implied, "BATCH_CELLS", 300)
+    batched = prediction._conditionals(run.problem, run.values[:10])
+    for name, whole in vars(Conditionals(run.problem, run.values[:10])).items():
+        assert getattr(batched, name) == pytest.approx(whole, rel=1e-12)
 
 
 def test_past_their_limit_score_tests_give_a_reason_and_the_rest_stays(monkeypatch):
