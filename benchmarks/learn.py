@@ -1,9 +1,7 @@
 """Structure learning on random graphs, beside Fisher's z, greedy BIC and causal-learn; and the sweep's speed.
 
-    python -m benchmarks learn [sachs.csv]
-
-It needs causal-learn. With the path of Sachs and others' (2005) table, beside which `sachs_edges.csv` lists their
-network as `from,to`, it also runs on that.
+It needs causal-learn. If `SACHS_CSV` is the path of Sachs and others' (2005) table, beside which `sachs_edges.csv`
+lists their network as `from,to`, it also runs on that.
 """
 
 import contextlib
