@@ -93,7 +93,8 @@ Simulated models that the sampler was not tuned to, under the default prior:
 {untuned}
 
 Ordinal items, by bulk ESS. MCMCpack's `MCMCordfactanal` gets the best of three proposal widths and 10,000 draws; JAGS
-has its `glm` module and 2,000 draws. Each has one seed.
+has its `glm` module and 2,000 draws. Each has one seed. Their effective sizes are small,
+so their rates are rough.
 
 {ordinal}
 """

@@ -76,7 +76,7 @@ def _missed_means(problem: Problem, values: np.ndarray) -> list[str]:
     if sample.values is None or not all(specification.intercept(name) in alone for name in continuous.values()):
         return []
     few = values[:: -(-len(values) // 200)]
-    means = np.concatenate([problem.equations.mean(batch) for batch in problem.equations.batches(few)])
+    means = problem.equations.mean(few)
     gaps = np.abs(np.median(means[:, : len(sample.mean)], axis=0) - sample.mean) / sample.sd
     # The mean of a column with missing cells is not the population's, which may be a standard deviation or two away.
     limits = MISSED_MEAN / np.sqrt(sample.n) + (3 * np.isnan(sample.values).any(axis=0) if sample.n_missing else 0)

@@ -53,6 +53,8 @@ class Equations:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """F mu, with the shape (draw, variable)."""
+        if self._in_order is None and len(parts := list(self.batches(values))) > 1:  # a cycle needs a matrix a draw
+            return np.concatenate([self.mean(part) for part in parts])
         intercepts = np.zeros((self.size, 1, len(values)))
         intercepts[self.intercepts.targets, 0] = values[:, self.intercepts.columns].T
         return self._solve(values, intercepts)[:, 0].T

@@ -98,7 +98,7 @@ def origins(problem: Problem, values: np.ndarray) -> np.ndarray:
     alone = values.copy()
     alone[:, intercepts.columns] = np.where(movable, 0.0, given)[intercepts.targets]
     alone[:, edges.columns[~movable[edges.targets]]] = 0.0
-    centres = np.concatenate([equations.mean(batch) for batch in equations.batches(alone)])
+    centres = equations.mean(alone)
     offsets = centres.copy()
     for column, source, target in zip(edges.columns, edges.sources, edges.targets, strict=True):
         offsets[:, target] -= values[:, column] * centres[:, source]

@@ -53,7 +53,7 @@ class Readout:
         edges, alone = self._equations.coefficients, values.copy()
         alone[:, self._intercepts[~self._movable]] = 0.0
         alone[:, edges.columns[~self._movable[edges.targets]]] = 0.0
-        shift = np.concatenate([self._equations.mean(batch) for batch in self._equations.batches(alone)])
+        shift = self._equations.mean(alone)
         for column, source, target in zip(edges.columns, edges.sources, edges.targets, strict=True):
             values[:, self._intercepts[target]] += values[:, column] * shift[:, source]
         values[:, values.shape[1] - len(self._owners) :] -= shift[:, self._owners]

@@ -21,6 +21,8 @@ from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.sweep import sweep
 from dmgpy.mixed.problem import Problem
 
+ENOUGH = 20
+"""Effective draws in a window, to end the warm-up."""
 FIRST_WINDOW, LAST_WINDOW = 100, 3200
 NEGLIGIBLE = 6.0
 """A mode with this many nats less mass than another is not worth starting a chain at."""
@@ -128,7 +130,7 @@ class MixedSampler:
         effective = state.window * (1 - max(correlation, 0)) / (1 + max(correlation, 0))
         # A short step asks for a better metric, unless that is diagonal and so has little left to learn.
         effective *= min(numbers[STEP_SIZE], 1) if size <= MOST_DENSE else 2
-        state.last = effective > 60 or state.window >= LAST_WINDOW
+        state.last = effective > ENOUGH or state.window >= LAST_WINDOW
         state.window = max(FIRST_WINDOW, state.window // 4) if state.last else 2 * state.window
         numbers[ACCEPTED], state.traces = 0.0, []
         return False

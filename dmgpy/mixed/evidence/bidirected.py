@@ -13,11 +13,12 @@ from dmgpy.covariance.normalizer import Effort, log_normalizer
 from dmgpy.data import CovarianceData, Data, numeric_values
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.classes import hasse_order
+from dmgpy.graphs.given import GraphLike
 from dmgpy.mixed.evidence.density import LOG_2PI
 from dmgpy.mixed.evidence.errors import Part, parts_of
 from dmgpy.mixed.evidence.modes import log_volume
 from dmgpy.mixed.implied import BATCH_CELLS
-from dmgpy.mixed.model import GraphLike, Model
+from dmgpy.mixed.model import Model
 from dmgpy.mixed.prior_density import standard_scale
 from dmgpy.mixed.problem import Problem, pose
 from dmgpy.sampling.bridge import Estimate, StudentT, Unavailable, log_integral_near

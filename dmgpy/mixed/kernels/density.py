@@ -126,7 +126,7 @@ def log_density(terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, v
     if value:
         total -= 0.5 * sum_of_squares(scatter.white)
     if value or pull:
-        total += _mean_term(arrows, pattern, terms.means, terms.n, work, pull)
+        total += _mean_term(arrows, pattern, terms.means, terms.n, work, value, pull)
     if len(terms.ordinal):
         total += _ordinal_term(arrows, terms.ordinal, terms.n, work, pull)
     if len(work.loop):
@@ -144,13 +144,14 @@ def log_density(terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, v
 
 
 @inner_kernel
-def _mean_term(arrows: Arrows, pattern: Pattern, means: Means, n: float, work: Work, pull: bool) -> float:
+def _mean_term(arrows: Arrows, pattern: Pattern, means: Means, n: float, work: Work, value: bool, pull: bool) -> float:
     """The log density of the data's mean. An uncentred intercept mu is mu - A centre on the centred data."""
     parent, child, _ = arrows
     slots, slopes, entries, block = work.slots, work.slopes, work.entries, work.average
     row, d_row, offset = work.vectors[ROW], work.vectors[D_ROW], work.vectors[OFFSET]
     covariance, factor, slope = entries[MEAN_COVARIANCE], entries[MEAN_FACTOR], entries[MEAN_SLOPE]
-    multiply(pattern, work.factor, entries[COVARIANCE], row)
+    if value or means.any_free:
+        multiply(pattern, work.factor, entries[COVARIANCE], row)
     for e in range(len(factor)):
         covariance[e], slope[e], factor[e] = entries[COVARIANCE, e] / n, 0.0, work.factor[e] / math.sqrt(n)
     for i in range(len(offset)):
@@ -160,9 +161,11 @@ def _mean_term(arrows: Arrows, pattern: Pattern, means: Means, n: float, work: W
         offset[child[e]] += means.uncentred[child[e]] * slots[e] * means.centre[parent[e]]
     if means.any_free and not factorize(pattern, covariance, means.none_given, factor, row):
         return -math.inf
-    total = solve_latents(arrows, pattern, slots, factor, offset, 1.0, block) - 0.5 * sum_of_squares(block.white)
-    for i in range(len(offset)):
-        total -= math.log(factor[pattern.start[i + 1] - 1])
+    total = solve_latents(arrows, pattern, slots, factor, offset, 1.0, block)
+    if value:
+        total -= 0.5 * sum_of_squares(block.white)
+        for i in range(len(offset)):
+            total -= math.log(factor[pattern.start[i + 1] - 1])
     if pull:
         weigh(pattern, factor, block.white, block.weighted, block.widths, slope)
         for i in range(len(offset)):

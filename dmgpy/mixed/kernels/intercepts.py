@@ -19,6 +19,10 @@ def draw_intercepts(terms: Terms, work: Work, rng: np.random.Generator, intercep
     """
     arrows, (start, column), block = terms.arrows, terms.pattern, work.average
     offset, xi, factor, root_n = work.vectors[OFFSET], work.vectors[D_ROW], work.factor, math.sqrt(terms.n)
+    if not terms.means.any_free:
+        for i in range(len(offset)):
+            intercepts[i] = offset[i]
+        return
     for i in range(len(offset)):
         xi[i] = rng.standard_normal()
         offset[i] += math.sqrt(terms.means.variance[i]) * rng.standard_normal()
