@@ -58,7 +58,7 @@ def sample_posterior(
     progress: Callable[[Progress], None] | None = None,
 ) -> "Posterior":
     with workers(jobs, scheduler) as executor:
-        began, sampler = time.thread_time(), MixedSampler(problem)
+        began, sampler = time.thread_time(), MixedSampler(problem, alone=length.n_chains == 1)
         set_up = time.thread_time() - began
         run = run_chains(sampler, length, executor, seed, progress, sampler.cheap_steps)
     return Posterior(problem, replace(run, cpu_seconds=run.cpu_seconds + set_up, doubts=missed_modes(problem, run)))

@@ -132,6 +132,14 @@ def test_several_modes_are_reported_with_their_parameters(chains, words):
     assert said(posterior, words, "<->", "several modes")
 
 
+def test_a_lone_chain_starts_at_the_greatest_mode():
+    """Under dmgBayes's defaults the variance of dem60 is near 1.7; at the minor modes it is near 1.1 or 3.8."""
+    model, frame = load("examples/democracy")
+    model = Model(model.statements, "df 1\nind60 -> x1 1 1 true\ndem60 -> y1 1 1 true\ndem65 -> y5 1 1 true")
+    means = [gibbs(model, frame, 300, seed=seed).draws["dem60 <-> dem60"].mean() for seed in range(8)]
+    assert means == pytest.approx([1.69] * 8, abs=0.2)
+
+
 def test_binary_items_raise_no_false_alarm_of_modes():
     rng = np.random.default_rng(0)
     items = pd.DataFrame(rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 5)) > 0, columns=list("abcde")) * 1

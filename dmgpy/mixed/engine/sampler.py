@@ -45,7 +45,10 @@ class State:
 
 
 class MixedSampler:
-    def __init__(self, problem: Problem) -> None:
+    """`alone` says that a run has one chain, which no other can contradict: it searches longer, for the best mode."""
+
+    def __init__(self, problem: Problem, alone: bool = False) -> None:
+        self._alone = alone
         self._plain = Target(problem)
         self.target = straightened(self._plain)
         self.names = list(problem.columns)
@@ -86,8 +89,8 @@ class MixedSampler:
         """Overdispersed about a mode: the first found that is not negligible, so that chains differ where modes do."""
         target, state = self.target, self.state_at(self._rough)
         work = state.work
-        modes = start.find_modes(self._plain, work, state.metric.centre, rng)
-        modes.sort(key=lambda mode: not mode.depth < NEGLIGIBLE)
+        modes = start.find_modes(self._plain, work, state.metric.centre, rng, self._alone)
+        modes.sort(key=lambda mode: mode.depth if self._alone else not mode.depth < NEGLIGIBLE)
         mode = straighten(target, modes[0].point)
         if len(modes) > 1:
             state.modes = [mode._replace(point=self._draw_at(work, mode.point)) for mode in modes]

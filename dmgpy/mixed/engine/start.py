@@ -107,11 +107,11 @@ def climb(target: Target, work: Work, point: np.ndarray, tolerance: float = 0.02
     return point, start
 
 
-def find_modes(target: Target, work: Work, rough: np.ndarray, rng: np.random.Generator) -> list[Mode]:
-    """Climb from a widely scattered point and from one near `rough`; if they end apart, from several more."""
+def find_modes(target: Target, work: Work, rough: np.ndarray, rng: np.random.Generator, thorough: bool) -> list[Mode]:
+    """Climb from a widely scattered point and from one near `rough`; if they end apart or if `thorough`, from more."""
     found: list[tuple[np.ndarray, float]] = []
     for attempt, spread in enumerate([1.5, 0.2, *[1.5, 0.7] * 4]):
-        if attempt == 2 and len(found) == 1:
+        if attempt == 2 and len(found) == 1 and not thorough:
             break
         point, height = climb(target, work, scatter(target, work, rough, spread, rng))
         if height > -math.inf and all(np.abs(point - other).max(initial=0) > 1 for other, _ in found):
