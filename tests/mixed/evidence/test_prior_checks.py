@@ -47,7 +47,7 @@ def test_the_shift_of_a_variance_is_the_derivative_of_its_conjugate_mean():
 def test_df_1_conflicts_with_the_democracy_data():
     priors = "df 1\nind60 -> x1 1 1 true\ndem60 -> y1 1 1 true\ndem65 -> y5 1 1 true"
     model = Model((ROOT / "examples/democracy.graph").read_text(), priors)
-    warnings = gibbs(model, load("examples/democracy")[1], 3000, seed=1).warnings
+    warnings = gibbs(model, load("examples/democracy")[1], 15_000, seed=1).warnings
     (warning,) = [own for own in warnings if own.startswith("The prior and the data conflict")]
     assert "dem60 <-> dem60" in warning
 
