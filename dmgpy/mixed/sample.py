@@ -56,22 +56,22 @@ def reduce_data(specification: Specification, data: Data) -> Sample:
     warnings: list[str] = []
     levels = {name: _levels(frame, name, declared, warnings) for name, declared in specification.ordinal.items()}
     values = observed_values(specification, levels, frame, constant=False)
-    kept = np.flatnonzero(~np.isnan(values).all(axis=1))
+    gaps = np.isnan(values)
+    complete = not gaps.any()  # which spares most passes over a large table
+    kept = np.arange(len(values)) if complete else np.flatnonzero(~gaps.all(axis=1))
     if empty := len(values) - len(kept):
         warnings.append(f"Rows with no value in any of the model's columns were left out: {empty:,}.")
-        values = values[kept]
+        values, gaps = values[kept], gaps[kept]
 
-    scores = values.copy()
-    for name in levels:
-        column = scores[:, specification.graph.index[name]]
-        present = ~np.isnan(column)
-        column[present] = normal_scores(column[present].astype(int))[0]
-    gaps = np.isnan(scores)
-    scores[gaps] = 0.0
-    counts = len(scores) - gaps.sum(axis=0)
-    mean = scores.sum(axis=0) / counts
+    scores = values.copy() if complete else np.where(gaps, 0.0, values)
+    for column in map(specification.graph.index.__getitem__, levels):
+        present = ~gaps[:, column]
+        scores[present, column] = normal_scores(values[present, column].astype(int))[0]
+    counts = len(scores) - (0 if complete else gaps.sum(axis=0))
+    mean = np.ones(len(scores)) @ scores / counts
     scores -= mean
-    scores[gaps] = 0.0
+    if not complete:
+        scores[gaps] = 0.0
     scatter = scores.T @ scores
     root = np.sqrt(scatter.diagonal())
     sd = root / np.sqrt(counts - 1)
