@@ -31,6 +31,7 @@ SLOW = 30
 def commands(folder: Path, graph: str, frame: pd.DataFrame) -> dict[str, Callable[[], object]]:
     """Each command line, and the same work in Python."""
     path, run = (folder / "b.graph").read_text(), cache(lambda: dmgpy.load_posterior(folder / "d"))
+    x, y = ",".join(frame.columns[:3]), ",".join(frame.columns[3:53])
     return {
         "gibbs d --json": lambda: dmgpy.gibbs(graph, frame).summary(),
         "check d": lambda: dmgpy.check(graph, frame),
@@ -43,7 +44,7 @@ def commands(folder: Path, graph: str, frame: pd.DataFrame) -> dict[str, Callabl
         "learn d": lambda: dmgpy.learn(frame),
         "score-bidirected d --graph b.graph": lambda: dmgpy.score_bidirected(path, frame),
         "covariance fit d --graph b.graph": lambda: dmgpy.covariance.fit(path, frame).to_dict(),
-        "chain fit d --predictors y0:y2 --responses y3:y9": lambda: dmgpy.chain.fit(frame, "y0:y2", "y3:y9").summary(),
+        f"chain fit d --predictors {x} --responses {y}": lambda: dmgpy.chain.fit(frame, x, y).summary(),
     }
 
 
@@ -131,7 +132,8 @@ def tables() -> str:
 
 Each cell has the command's seconds from reading to writing, its Python function's seconds (not timed past {SLOW} s),
 and the command's megabytes. Rows vary on a model of two factors and ten indicators, and variables on a sparse path
-model with 2,000 rows. That has no latent for `predict` to score. `chain fit` takes ten of the columns.
+model with 2,000 rows. That has no latent for `predict` to score, and the other refusals are at stated limits.
+`chain fit` takes 3 predictors and up to 50 responses.
 
 {rows}
 
