@@ -28,13 +28,12 @@ def review(problem: Problem, summary: pd.DataFrame, implied_covariance: np.ndarr
 def missed_modes(problem: Problem, run: Run) -> list[str]:
     """Chains can agree and yet all miss a mode. Name the greatest that their starts found beyond the draws' range.
 
-    A parameter counts only if the chain's own mode is within that range. Incomplete data has no such check, as its
-    starts climb on a rough completion.
+    A parameter counts only if the chain's own mode is within that range.
     """
     parameters, draws = problem.specification.parameters, run.draws.reshape(-1, len(run.names))
     rivals = [(mode, state.modes[0]) for state in run.states for mode in state.modes[1:] if mode.depth < RIVAL_DEPTH]
     seen = np.nanmax(run.diagnostics.rhat, initial=0) > 1.1
-    if seen or len(draws) < 1000 or not rivals or not problem.sample.is_complete:
+    if seen or len(draws) < 1000 or not rivals:
         return []
     low, high = draws.min(axis=0), draws.max(axis=0)
     for (point, depth), (own, _) in sorted(rivals, key=lambda pair: pair[0].depth):

@@ -40,7 +40,7 @@ class State:
     last: bool = False
     traces: list[np.ndarray] = field(default_factory=list)
     modes: list[start.Mode] = field(default_factory=list)
-    """All that the search for a start found, if several, with draws for their points. It began at the first."""
+    """All that the search for a start found, if several in complete data, as draws. It began at the first."""
     reversals: list[np.ndarray] = field(default_factory=list)
 
 
@@ -79,11 +79,11 @@ class MixedSampler:
             padded(0, 1), padded(0, 1), padded(hamiltonian.CENTRE + 1, size), np.zeros(hamiltonian.GRADIENTS + 1)
         )
         flow.state[POINT, :size], flow.numbers[[STEP_SIZE, DURATION, PULL]] = point, (0.5, LEAST_DURATION, 1)
-        work, table = self.target.new_work(), self._completion and self._completion.new_table()
-        if table:
+        work, table = self.target.new_work(), None if self._completion is None else self._completion.new_table()
+        if table is not None:
             reduce_table(table, work, flow.state[POINT])
         metric = Metric(flow.state[POINT, :size].copy(), np.full((1, size), 1 / math.sqrt(self.target.sample.n + 10)))
-        return State(work, table or None, metric.install(flow), metric)
+        return State(work, table, metric.install(flow), metric)
 
     def start(self, rng: np.random.Generator) -> State:
         """Overdispersed about a mode: the first found that is not negligible, so that chains differ where modes do."""
@@ -92,7 +92,7 @@ class MixedSampler:
         modes = start.find_modes(self._plain, work, state.metric.centre, rng, self._alone)
         modes.sort(key=lambda mode: mode.depth if self._alone else not mode.depth < NEGLIGIBLE)
         mode = straighten(target, modes[0].point)
-        if len(modes) > 1:
+        if len(modes) > 1 and state.table is None:  # modes of a rough completion say nothing of the posterior
             state.modes = [mode._replace(point=self._draw_at(work, mode.point)) for mode in modes]
         if 1 < target.size <= MOST_DENSE:
             state.metric = Metric.from_curvature(mode, start.curvature(target, work, mode))

@@ -58,5 +58,6 @@ def sweep(
 def evaluate(
     terms: Terms, work: Work, points: np.ndarray, values: np.ndarray, gradients: np.ndarray, pull: bool
 ) -> None:
+    value = len(points) > 0  # true, but not a literal, for which numba would compile the density again
     for k in range(len(points)):
-        values[k] = log_density(terms, work, points[k], gradients[k], len(points) > 0, pull)
+        values[k] = log_density(terms, work, points[k], gradients[k], value, pull)
