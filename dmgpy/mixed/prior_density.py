@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from dmgpy.mixed.engine.target import Target
 from dmgpy.mixed.implied import BATCH_CELLS
 from dmgpy.mixed.kernels.density import THRESHOLD_VARIANCE
 from dmgpy.mixed.priors import District
@@ -92,8 +91,7 @@ def origins(problem: Problem, values: np.ndarray) -> np.ndarray:
     """
     specification, equations = problem.specification, problem.equations
     edges, intercepts, names = equations.coefficients, equations.intercepts, specification.variables
-    uncentred = Target(problem).uncentred
-    movable = np.array([specification.intercept(name).by_default and name not in uncentred for name in names])
+    movable = problem.movable
     given = np.array([problem.prior.centres[name] for name in names])
     alone = values.copy()
     alone[:, intercepts.columns] = np.where(movable, 0.0, given)[intercepts.targets]

@@ -51,6 +51,29 @@ class Problem:
         return columns | {definition.name: f".Q.{k}" for k, definition in enumerate(specification.definitions, 1)}
 
     @cached_property
+    def uncentred(self) -> set[str]:
+        """The variables whose intercept is given in the data's units.
+
+        One that is 0 by default is taken on the centred data, so that shifting a column changes nothing, and
+        `Readout` moves its origin afterwards. But that needs children whose intercepts can take up the move.
+        """
+        intercepts, gaussians = self.specification.of_kind("intercept"), self.prior.gaussians
+        found = [p.target for p in intercepts if not (p.by_default or (p in gaussians and gaussians[p].centred))]
+        uncentred = set(found)
+        for name in found:  # grows as it is read
+            for parent in set(self.specification.graph.directed.pred[name]) - uncentred:
+                if self.specification.intercept(parent).by_default:
+                    uncentred.add(parent)
+                    found.append(parent)
+        return uncentred
+
+    @cached_property
+    def movable(self) -> np.ndarray:
+        """For each variable, whether its intercept is 0 by default on the centred data, so that its origin moves."""
+        intercepts = map(self.specification.intercept, self.specification.variables)
+        return np.array([own.by_default and own.target not in self.uncentred for own in intercepts])
+
+    @cached_property
     def equations(self) -> Equations:
         return Equations(self.specification)
 

@@ -12,7 +12,7 @@ class Readout:
 
     def __init__(self, problem: Problem, target: Target) -> None:
         specification, layout = problem.specification, target.layout
-        parameters, index = specification.parameters, specification.graph.index
+        parameters = specification.parameters
         self._problem, self._equations, self._mirrors = problem, problem.equations, mirrors(problem)
         self._owners = problem.threshold_owners
         self.width = layout.n_slots + len(self._owners)
@@ -25,9 +25,8 @@ class Readout:
         self._equal = {column[p]: column[leader[p]] for p in parameters if leader[p] is not p}
         self._centres = np.array([problem.prior.centres[name] for name in specification.variables])
         self._intercepts = np.array([column[specification.intercept(name)] for name in specification.variables])
-        movable = {name for name in set(index) - target.uncentred if specification.intercept(name).by_default}
-        self._movable = np.array([name in movable for name in index])
-        self._moves = any(specification.graph.directed.pred[name].keys() - movable for name in movable)
+        self._movable, edges = problem.movable, self._equations.coefficients
+        self._moves = bool((self._movable[edges.targets] & ~self._movable[edges.sources]).any())
 
     def __call__(self, records: np.ndarray) -> np.ndarray:
         values = records[:, self._slots]

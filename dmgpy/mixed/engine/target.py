@@ -44,7 +44,7 @@ class Target:
         held = {p.source for p in specification.of_kind("covariance") if p not in alone}
         self.direct = {name for district in layout.districts if held.intersection(district) for name in district}
         self.collapsed = [p for p in specification.of_kind("intercept") if p in alone and not maximize]
-        self.uncentred = self._uncentred()
+        self.uncentred = problem.uncentred
         moved = [group for group in free if maximize or len(group) > 1 or group[0].kind != "intercept"]
         self.groups = sorted(moved, key=lambda group: self._transform(group[0]))
 
@@ -100,22 +100,6 @@ class Target:
     def _transform(self, parameter: Parameter) -> int:
         """0 for the identity, 1 for sinh and 2 for exp."""
         return {"variance": 2, "covariance": int(parameter.source not in self.direct)}.get(parameter.kind, 0)
-
-    def _uncentred(self) -> set[str]:
-        """The variables whose intercept is given in the data's units.
-
-        One that is 0 by default is taken on the centred data, so that shifting a column changes nothing, and
-        `Readout` moves its origin afterwards. But that needs children whose intercepts can take up the move.
-        """
-        intercepts, gaussians = self.specification.of_kind("intercept"), self.prior.gaussians
-        found = [p.target for p in intercepts if not (p.by_default or (p in gaussians and gaussians[p].centred))]
-        uncentred = set(found)
-        for name in found:  # grows as it is read
-            for parent in set(self.specification.graph.directed.pred[name]) - uncentred:
-                if self.specification.intercept(parent).by_default:
-                    uncentred.add(parent)
-                    found.append(parent)
-        return uncentred
 
     def _coordinates(self) -> Coordinates:
         layout, n_ordinal = self.layout, len(self.specification.ordinal)
