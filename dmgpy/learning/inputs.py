@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dmgpy.covariance.matrices import standardized
 from dmgpy.data import (
     CovarianceData,
     Data,
@@ -51,7 +52,7 @@ def standardize(data: Data, ignore: str | Sequence[str] | None, most: int) -> St
     ignored = set(expand_columns(ignore, columns))
     names = [name for name in numeric_columns(data) if name not in ignored]
     if not 2 <= len(names) <= most:
-        cause = f"this kind of graph takes from 2 to {most} columns of numbers, and there are {len(names):,}"
+        cause = f"this kind of graph takes from 2 to {most:,} columns of numbers, and there are {len(names):,}"
         raise InputError(cause, "Drop columns with --ignore" if names[2:] else "Check the table and --ignore", where)
     if INTERCEPT in names:
         raise InputError(f"{INTERCEPT} stands for the intercept in a graph", "Rename the column", where)
@@ -70,9 +71,8 @@ def standardize(data: Data, ignore: str | Sequence[str] | None, most: int) -> St
         matrix = filled.T @ filled
     if n < LEAST_ROWS:
         raise InputError(f"there are {n} rows", f"Learning a graph takes {LEAST_ROWS} or more", where)
-    root = np.sqrt(matrix.diagonal())
     incomplete = rows if rows is not None and np.isnan(rows).any() else None
-    correlation = np.ascontiguousarray(matrix / np.outer(root, root))
+    correlation = np.ascontiguousarray(standardized(matrix)[0])
     sample = Standardized(names, skipped, n, sd, correlation, incomplete)
     _check_collinearity(sample, where)
     return sample

@@ -13,7 +13,8 @@ Gaussian. With t = e_i - W beta, r = t' S t and u = W S t / gamma + t r / (2 gam
 
     V^-1 = W + t t' / gamma        V^-1 S V^-1 = M + t u' + u t'
 
-so a vertex costs O(m^2 + m d^2) for d spouses, and S itself is never read.
+so a vertex with d spouses in a district of c costs O(m c + m d^2), and S itself is never read. Only the lower
+triangles of those two matrices are updated, and a row is completed when it is needed.
 """
 
 import math
@@ -24,11 +25,14 @@ import numpy as np
 from dmgpy.chain.gig import draw_gig
 from dmgpy.compiled import inner_kernel, outer_kernel
 from dmgpy.dense import cholesky
+from dmgpy.mixed.kernels.rows import add_row, padded
 
 SLAB = 0.4**2
 EMPTY = 5.0
 """The empty graph's extra weight. Without it, one table of independent columns in eight gets an edge."""
 GROUP_TRIES = 3
+ROUNDING = 1e-15
+"""Entries of t under this are what rounding has left between districts that were once joined."""
 
 
 class Space(NamedTuple):
@@ -54,11 +58,11 @@ class Tableau(NamedTuple):
     inside: np.ndarray
 
 
-def workspace(size: int) -> tuple[Tableau, np.ndarray, np.ndarray]:
-    """The last three arguments of `run_sweeps`."""
-    rows, spouses = np.zeros((size, size)), np.zeros(size + 1, np.int64)
+def workspace(size: int) -> tuple[Tableau, np.ndarray, np.ndarray, np.ndarray]:
+    """The last four arguments of `run_sweeps`."""
+    rows, spouses = padded(size, size), np.zeros(size + 1, np.int64)
     tableau = Tableau(rows, np.zeros(size), np.zeros(size), spouses, np.zeros(size, bool))
-    return tableau, np.zeros((size, size)), np.zeros((6, size))
+    return tableau, np.zeros((size, size)), np.zeros((6, size)), np.zeros(size, np.int64)
 
 
 @outer_kernel
@@ -75,6 +79,7 @@ def run_sweeps(
     tableau: Tableau,
     chol: np.ndarray,
     vectors: np.ndarray,
+    support: np.ndarray,
 ) -> int:
     """Update the graph `joined` and V, its `matrix`. Returns -1, or the vertex at which rounding broke the sweep.
 
@@ -90,17 +95,19 @@ def run_sweeps(
             n_edges += joined[i, j] and space.free[i, j]
     for step in range(n_sweeps * size):
         i = step % size
+        _complete(inverse, crossed, i)
         old_gamma = 1.0 / (inverse[i, i] + t[i] * t[i] / gamma)
         corner = crossed[i, i] + 2.0 * t[i] * u[i]
         for j in range(size):
             old_t[j] = (inverse[i, j] + t[i] * t[j] / gamma) * old_gamma
             old_u[j] = crossed[i, j] + t[i] * u[j] + u[i] * t[j] - 0.5 * corner * old_t[j]
             h[j] = (old_u[j] - 0.5 * corner * old_t[j]) * old_gamma
-        _exchange(inverse, crossed, t, u, gamma, old_t, old_u, old_gamma, i)
+        _exchange(inverse, crossed, t, u, gamma, old_t, old_u, old_gamma, i, support)
         gamma, squares = old_gamma, corner * old_gamma * old_gamma
 
         for j in range(size):  # from the old residual's products back to h, and to S_ii in `squares`
             if joined[i, j]:
+                _complete(inverse, crossed, j)
                 squares += matrix[i, j] * h[j]
         for j in range(size):
             if joined[i, j]:
@@ -166,20 +173,32 @@ def _exchange(
     old_u: np.ndarray,
     old_gamma: float,
     vertex: int,
+    support: np.ndarray,
 ) -> None:
-    """Put the last vertex back and take this one out, in one pass over each matrix."""
-    size = len(t)
+    """Put the last vertex back and take this one out, in one pass. Outside their districts, t and `old_t` are zero."""
+    size, count = len(t), 0
     for j in range(size):
         a, b, c, d = t[j], u[j], old_t[j], old_u[j]
-        if a != 0.0 or c != 0.0:
+        inside = abs(a) + abs(c) > ROUNDING
+        if inside:
+            support[count], count = j, count + 1
             put, taken = a / gamma, c / old_gamma
-            for k in range(size):
+            for k in range(j + 1):
                 inverse[j, k] += put * t[k] - taken * old_t[k]
-        if a != 0.0 or b != 0.0 or c != 0.0 or d != 0.0:
-            for k in range(size):
+        if inside or 8 * count > j:
+            for k in range(j + 1):
                 crossed[j, k] += a * u[k] + b * t[k] - c * old_u[k] - d * old_t[k]
+        else:
+            for k in support[:count]:
+                crossed[j, k] += b * t[k] - d * old_t[k]
     for j in range(size):
         inverse[j, vertex] = inverse[vertex, j] = crossed[j, vertex] = crossed[vertex, j] = 0.0
+
+
+@inner_kernel
+def _complete(inverse: np.ndarray, crossed: np.ndarray, j: int) -> None:
+    for k in range(j + 1, len(inverse)):
+        inverse[j, k], crossed[j, k] = inverse[k, j], crossed[k, j]
 
 
 @inner_kernel
@@ -205,6 +224,7 @@ def _draw_spouses(
             chance = 1.0 / (1.0 + _odds_against(tableau, j, n_edges, space.n_free))
             probabilities[j] += chance
             if (rng.random() < chance) != inside[j]:
+                _complete(inverse, crossed, j)
                 _flip(tableau, j, inverse, crossed, gamma)
             n_edges += inside[j]
     for _ in range(min(GROUP_TRIES, n_groups)):
@@ -222,6 +242,7 @@ def _draw_spouses(
                 n_edges -= inside[j]
                 root, exponent = _odds_terms(tableau, j, n_edges, space.n_free)
                 log_ratio += (math.log(root) - exponent) * (1.0 if inside[j] else -1.0)
+                _complete(inverse, crossed, j)
                 _flip(tableau, j, inverse, crossed, gamma)
                 n_edges += inside[j]
     return n_edges
@@ -260,13 +281,13 @@ def _flip(tableau: Tableau, j: int, inverse: np.ndarray, crossed: np.ndarray, ga
         for k in range(size):
             row[k] = crossed[j, k] / gamma + inverse[j, k]
         for a in spouses[1 : count + 1]:
-            add_multiple(row, -crossed[j, a] / gamma - inverse[j, a], rows[a])
+            add_row(rows, j, -crossed[j, a] / gamma - inverse[j, a], rows, a)
         for a in spouses[1 : count + 1]:
             row[a] = rows[a, j]
     pivot, own = diagonal[j], linear[j]
     scale = (-1.0 if inside[j] else 1.0) / pivot
     for a in spouses[1 : count + 1]:
-        add_multiple(rows[a], -row[a] / pivot, row)
+        add_row(rows, a, -row[a] / pivot, rows, j)
         rows[a, j] = row[a] * scale
     for k in range(size):
         diagonal[k] -= row[k] * row[k] / pivot

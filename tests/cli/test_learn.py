@@ -88,6 +88,6 @@ def test_without_the_report_extra_there_is_a_graph_and_no_stale_picture(cli, stu
 
 
 def test_a_run_that_meets_its_cap_exits_with_3(cli, study, monkeypatch):
-    monkeypatch.setattr("dmgpy.learning.bidirected.MOST_WORK", 1)
+    monkeypatch.setattr("dmgpy.learning.averaging.MOST_WORK", 1)
     outcome = cli("learn", "study", "--error", 0.0001)
     assert outcome.status == 3 and "Monte Carlo error" in outcome.err and Path("study.learn.graph").exists()

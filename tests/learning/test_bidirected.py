@@ -3,11 +3,13 @@ import pandas as pd
 import pytest
 
 from dmgpy.data import CovarianceData
-from dmgpy.learning import learn
-from dmgpy.learning.bidirected import GraphSampler, State, _errors, prior_probability
+from dmgpy.errors import InputError
+from dmgpy.learning import averaging, learn
+from dmgpy.learning.averaging import _errors, prior_probability
+from dmgpy.learning.bidirected import GraphSampler, State
 from dmgpy.learning.constraints import constrain
 from dmgpy.learning.inputs import Standardized, standardize
-from dmgpy.learning.structure import choose_by_fdr
+from dmgpy.learning.tables import choose_by_fdr
 from dmgpy.sampling.diagnostics import batch_error
 from dmgpy.syntax.knowledge import parse_knowledge
 from tests.harness import Z_LIMIT, worst
@@ -225,6 +227,40 @@ def test_a_run_goes_on_until_its_error_is_met_or_says_that_it_is_not():
     longer, cut = (learn(table(30), error=0.001, sweeps=own, seed=1, jobs=1) for own in (None, 100))
     assert longer.converged and longer.edges["mcse"].max() <= 0.001 and longer.details["sweeps"] > 4000
     assert cut.converged is False and "Monte Carlo error is over 0.001" in cut.warnings[0]
+
+
+def test_stages_pool_their_sweeps_as_one_run_of_that_length_does():
+    staged = learn(table(30), error=0.001, seed=1, jobs=1)
+    whole = learn(table(30), sweeps=staged.details["sweeps"], seed=1, jobs=1)
+    assert staged.details["sweeps"] > 8000  # so batches have merged
+    pd.testing.assert_series_equal(staged.edges["probability"], whole.edges["probability"], atol=1e-9)
+
+
+def test_an_automatic_run_stops_at_its_cap(monkeypatch):
+    monkeypatch.setattr(averaging, "MOST_WORK", 2e7)
+    result = learn(table(30), error=1e-4, seed=1, jobs=1)
+    assert result.converged is False and 4000 < result.details["sweeps"] <= 10_000
+
+
+def test_the_kernel_takes_the_plain_path_over_many_small_districts():
+    rows = plain.draw_rows(np.random.default_rng(0), np.kron(PATH, np.eye(12)), 200)
+    sample = standardize(plain.frame(rows), None, 48)
+    sampler = sampler_of(sample)
+    sampler = GraphSampler(sample, sampler.required, sampler.space._replace(starts=sampler.space.starts[:1]))
+    state = sampler.start(np.random.default_rng(0))
+    joined, matrix, rng = state.joined.copy(), state.matrix.copy(), np.random.default_rng(1)
+    sampler.sweep(state, np.random.default_rng(1), 4)
+    for _ in range(4):
+        plain.sweep(rng, joined, matrix, sample.scatter, 199)
+    assert (joined == state.joined).all()
+    np.testing.assert_allclose(state.matrix, matrix, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("common", "options", "message"), [(1, {}, "must be sparse"), (0, {"chains": 64}, "memory")])
+def test_a_wide_table_that_would_take_too_much_is_refused(common, options, message):
+    rows = np.random.default_rng(0).standard_normal((100, 801))
+    with pytest.raises(InputError, match=message):
+        learn(plain.frame(rows[:, 1:] + common * rows[:, :1]), **options)
 
 
 def test_chains_in_separate_modes_get_the_error_of_their_disagreement():

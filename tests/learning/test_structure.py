@@ -53,7 +53,7 @@ WIDE = pd.DataFrame(np.random.default_rng(1).standard_normal((12, 20)))
         (DATA, {"kind": "mixed", "fdr": 0.1}, "--fdr does not apply"),
         (DATA, {"fdr": 5}, "--fdr is 5"),
         (DATA, {"error": float("nan")}, "--error is nan"),
-        (DATA[["a"]], {}, "from 2 to 500"),
+        (DATA[["a"]], {}, "from 2 to 1,000"),
         (DATA[:3], {}, "3 rows"),
         (pd.DataFrame(np.eye(101)), {"kind": "mixed"}, "from 2 to 100"),
         (changed(total=DATA.a + DATA.b), {}, "a, b, total are collinear"),
