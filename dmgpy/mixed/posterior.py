@@ -60,7 +60,7 @@ def sample_posterior(
     with workers(jobs, scheduler) as executor:
         began, sampler = time.thread_time(), MixedSampler(problem, alone=length.n_chains == 1)
         set_up = time.thread_time() - began
-        run = run_chains(sampler, length, executor, seed, progress, sampler.cheap_steps)
+        run = run_chains(sampler, length, executor, seed, progress, sampler.cheap_steps, jobs)
     return Posterior(problem, replace(run, cpu_seconds=run.cpu_seconds + set_up, doubts=missed_modes(problem, run)))
 
 

@@ -150,17 +150,18 @@ def run_chains(
     seed: int | None = None,
     progress: Callable[[Progress], None] | None = None,
     cheap_steps: int = FIRST_ROUND_STEPS,
+    jobs: int | None = 1,
 ) -> Run:
-    """Run the chains on `executor`. The draws depend on the seed alone.
+    """Run the chains on `executor`, and their diagnostics on `jobs` threads. The draws depend on the seed alone.
 
     An automatic run takes more steps than it is likely to need, up to `cheap_steps`, before its first check.
     """
     seed = choose_seed(seed)
-    driver = _Driver(sampler, length, executor, seed, progress or (lambda _: None))
+    driver = _Driver(sampler, length, executor, seed, progress or (lambda _: None), jobs)
     try:
         diagnostics = driver.run_fixed(length.n_samples) if length.n_samples else driver.run_to_convergence(cheap_steps)
     except KeyboardInterrupt:
-        raise Interrupted(sampler.names, [driver.kept(chain) for chain in range(length.n_chains)]) from None
+        raise Interrupted(sampler.names, driver.kept()) from None
     states, steps = [chain.state for chain in driver.chains], driver.chains[0].steps
     cpu_seconds = driver.cpu_seconds + sum(chain.cpu_seconds for chain in driver.chains)
     return Run(sampler.names, diagnostics, states, length, seed, steps, cpu_seconds)
@@ -202,27 +203,31 @@ class _Driver:
     executor: Executor
     seed: int
     report: Callable[[Progress], None]
+    jobs: int | None
     rhat: float = math.nan
     ess: float = math.nan
     cpu_seconds: float = 0.0
     chains: list[_Chain] = field(init=False)
-    blocks: list[list[np.ndarray]] = field(init=False)
+    draws: np.ndarray = field(init=False)
+    """With room for the round in hand. Each chain has `filled` so many rows."""
+    filled: list[int] = field(init=False)
 
     def __post_init__(self) -> None:
         self.chains = [_Chain(rng) for rng in np.random.default_rng(self.seed).spawn(self.length.n_chains)]
-        self.blocks = [[] for _ in self.chains]
+        self.draws, self.filled = np.empty((len(self.chains), 0, len(self.sampler.names))), [0] * len(self.chains)
 
-    def kept(self, chain: int) -> np.ndarray:
-        return np.concatenate([np.empty((0, len(self.sampler.names))), *self.blocks[chain]])
+    def kept(self) -> list[np.ndarray]:
+        return [own[:filled] for own, filled in zip(self.draws, self.filled, strict=True)]
 
     def run_fixed(self, n_samples: int) -> Diagnostics:
         burn_in, step = self.length.burn_in, self.length.step
         n_draws = (n_samples - burn_in - 1) // step + 1
         self._check_size(n_draws, "Keep fewer draws, with a larger STEP")
         self._extend(burn_in, 1, n_samples, keep=False)
+        self._make_room(n_draws)
         self._extend(1, 1, n_samples)
         self._extend(n_draws - 1, step, n_samples)
-        return self._diagnose()
+        return Diagnostics(self.draws, self.jobs)
 
     def run_to_convergence(self, cheap_steps: int) -> Diagnostics:
         """Run in rounds, each as long as the last one's diagnostics call for. Slow chains are thinned by halves."""
@@ -234,11 +239,14 @@ class _Driver:
         step = 1
         while True:
             while goal > most_draws * step:
-                self.blocks = [[self.kept(chain)[::-2][::-1]] for chain in range(n_chains)]
+                self.draws = self.draws[:, ::-2][:, ::-1]
+                self.filled = [self.draws.shape[1]] * n_chains
                 step *= 2
-            self._extend(math.ceil((goal - self.chains[0].steps) / step), step, goal)
+            n_draws = math.ceil((goal - self.chains[0].steps) / step)
+            self._make_room(n_draws)
+            self._extend(n_draws, step, goal)
             self.report(Progress("checking", goal * n_chains, goal * n_chains, self.rhat, self.ess))
-            diagnostics = self._diagnose()
+            diagnostics = Diagnostics(self.draws, self.jobs)
             self.rhat = float(np.nanmax(diagnostics.rhat, initial=0)) or math.nan
             self.ess = float(np.nanmin(diagnostics.ess_bulk, initial=math.inf))
             done = self.ess > target and not self.rhat >= RHAT_LIMIT
@@ -257,10 +265,11 @@ class _Driver:
         if (size := n_draws * len(self.chains) * len(self.sampler.names)) > MOST_VALUES:
             raise InputError(f"the run would keep {size:,} numbers, and the limit is {MOST_VALUES:,}", remedy)
 
-    def _diagnose(self) -> Diagnostics:
-        draws = np.stack([self.kept(chain) for chain in range(len(self.chains))])
-        self.blocks = [[chain] for chain in draws]
-        return Diagnostics(draws)
+    def _make_room(self, n_draws: int) -> None:
+        n_chains, held, width = self.draws.shape
+        draws = np.empty((n_chains, held + n_draws, width))
+        draws[:, :held] = self.draws
+        self.draws = draws
 
     def _extend(self, n_draws: int, step: int, total: int, keep: bool = True) -> None:
         """Add `n_draws` draws to every chain."""
@@ -281,11 +290,12 @@ class _Driver:
                 if draws is not None:
                     left[number] -= len(draws)
                     if keep:
-                        self.blocks[number].append(draws)
+                        self.draws[number, self.filled[number] :][: len(draws)] = draws
+                        self.filled[number] += len(draws)
                 done = sum(chain.steps for chain in self.chains)
                 submit(number)
                 if time.monotonic() > due:
-                    now, self.rhat = time.monotonic(), rough_rhat([self.kept(k) for k in range(len(self.chains))])
+                    now, self.rhat = time.monotonic(), rough_rhat(self.kept())
                     due = now + max(2 * TASK_SECONDS, 50 * (time.monotonic() - now))
                 stage, whole = "sampling" if done else "warming up", total * len(self.chains)
                 self.report(Progress(stage, done, whole, self.rhat, self.ess, number, draws, self.sampler.names))

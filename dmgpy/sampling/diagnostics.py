@@ -1,104 +1,125 @@
 """Summaries of draws with their Monte Carlo errors. Draws have the shape (chain, draw, quantity) throughout."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
-from importlib import import_module
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from dmgpy.errors import InputError
+from dmgpy.sampling.mixing import RankScores, effective_size, scale_reduction, split
+from dmgpy.sampling.workers import in_threads
 
 LEAST_DRAWS = 8
+_BLOCK_CELLS = 100_000
 
 
 class Diagnostics:
     """Rank-normalised split R-hat, effective sample sizes (Vehtari and others, 2021) and standard errors.
 
-    Each is computed on first use. It is NaN for a constant, with under eight draws, and for R-hat with one chain.
-    The statistics are ArviZ's; ranking, which it would repeat for each and which takes most of its time, is done here.
+    Each is computed on first use, on `jobs` threads. It is NaN for a constant, with under eight draws, and for R-hat
+    with one chain.
     """
 
-    def __init__(self, draws: np.ndarray) -> None:
-        self.draws = draws
-        with np.errstate(invalid="ignore"):
-            spread = np.ptp(draws, axis=(0, 1))
-            self.varies = (spread > 0) & (spread < np.inf)
-            self.sd = np.where(spread == 0, 0.0, draws.std(axis=(0, 1)))
+    def __init__(self, draws: np.ndarray, jobs: int | None = 1) -> None:
+        self.draws, self.jobs = draws, jobs
 
     @cached_property
-    def rhat(self) -> np.ndarray:
-        return self._ranked[0] if len(self.draws) > 1 else np.full(len(self.sd), np.nan)
+    def varies(self) -> np.ndarray:
+        return (self._range > 0) & (self._range < np.inf)
 
-    @cached_property
-    def ess_bulk(self) -> np.ndarray:
-        return self._ranked[1]
+    @property
+    def mean(self) -> np.ndarray:
+        return np.where(self._range == 0, self.draws[0, 0], self._moments[0])
 
-    @cached_property
-    def ess_tail(self) -> np.ndarray:
-        def least(column: np.ndarray) -> float:
-            ordered = np.sort(column, axis=None)
-            return min(_ess(_split(column <= ordered[int(share * (column.size - 1))])) for share in (0.05, 0.95))
+    @property
+    def sd(self) -> np.ndarray:
+        return np.where(self._range == 0, 0.0, self._moments[1])
 
-        return self._each(least)[0]
-
-    @cached_property
+    @property
     def mcse(self) -> np.ndarray:
         """The Monte Carlo standard error of each mean."""
-        return self._error(lambda column: _ess(_split(column)) ** -0.5)
+        return self._error(self._moments[2])
 
     @cached_property
     def mcse_sd(self) -> np.ndarray:
         """That of each standard deviation, from the squares' own autocorrelation, which antithetic draws raise."""
-        return self._error(lambda column: np.std(column**2) / 2 * _ess(_split(column**2)) ** -0.5)
 
-    def _error(self, in_sds: Callable[[np.ndarray], float]) -> np.ndarray:
-        constant = (self.sd == 0) & (self.draws.shape[0] * self.draws.shape[1] > 1)
-        return np.where(constant, 0.0, self.sd * self._each(in_sds)[0])
+        def in_sds(block: np.ndarray) -> list[np.ndarray]:
+            squares = (block - block.mean(axis=(1, 2), keepdims=True)) ** 2
+            squares /= squares.mean(axis=(1, 2), keepdims=True)
+            return [squares.std(axis=(1, 2)) / 2 / np.sqrt(effective_size(split(squares)))]
+
+        return self._error(self._each(in_sds)[0])
+
+    @property
+    def rhat(self) -> np.ndarray:
+        return self._where_defined(self._ranked[1] if len(self.draws) > 1 else np.nan)
+
+    @property
+    def ess_bulk(self) -> np.ndarray:
+        return self._where_defined(self._ranked[0])
+
+    @cached_property
+    def ess_tail(self) -> np.ndarray:
+        def least(block: np.ndarray) -> list[np.ndarray]:
+            ordered, halves = np.sort(block.reshape(len(block), -1)), split(block)
+            bounds = (ordered[:, int(share * (ordered.shape[1] - 1)), None, None] for share in (0.05, 0.95))
+            return [np.minimum(*(effective_size(halves <= bound) for bound in bounds))]
+
+        return self._where_defined(self._each(least)[0])
+
+    @cached_property
+    def _range(self) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return np.ptp(self.draws, axis=(0, 1))
+
+    @cached_property
+    def _moments(self) -> np.ndarray:
+        """Each mean and standard deviation, and the mean's error in standard deviations."""
+        return self._each(lambda own: [own.mean(axis=(1, 2)), own.std(axis=(1, 2)), effective_size(split(own)) ** -0.5])
 
     @cached_property
     def _ranked(self) -> np.ndarray:
-        size = 2 * len(self.draws) * (self.draws.shape[1] // 2)
-        scores = ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))  # of the ranks 1, 1.5, 2, ...
+        """Each bulk effective size and, with several chains, R-hat."""
+        n_chains, n_draws, n_quantities = self.draws.shape
+        if n_draws < LEAST_DRAWS:
+            return np.full((2, n_quantities), np.nan)
+        scores = RankScores(2 * n_chains * (n_draws // 2))
 
-        def both(column: np.ndarray) -> tuple[float, float]:
-            halves = _split(column)
-            bulk, folded = (scores[_doubled_ranks(own)] for own in (halves, np.abs(halves - np.median(halves))))
-            return max(_arviz().rhat(own, method="identity") for own in (bulk, folded)), _ess(bulk)
+        def both(block: np.ndarray) -> list[np.ndarray]:
+            halves = split(block)
+            bulk, median = scores(halves)
+            if n_chains == 1:
+                return [effective_size(bulk)]
+            folded, _ = scores(np.abs(halves - median[:, None, None]))
+            return [effective_size(bulk), np.fmax(scale_reduction(bulk), scale_reduction(folded))]
 
-        return self._each(both, 2)
+        return self._each(both)
 
-    def _each(self, statistic: Callable[[np.ndarray], object], n_results: int = 1) -> np.ndarray:
-        """A statistic of each quantity, in standard units: ArviZ takes a range under 1e-15 for a constant."""
-        values = np.full((len(self.sd), n_results), np.nan)
-        if self.draws.shape[1] >= LEAST_DRAWS:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                for k in np.flatnonzero(self.varies):
-                    column = np.ascontiguousarray(self.draws[:, :, k])
-                    values[k] = statistic((column - column.mean()) / self.sd[k])
-        return values.T
+    def _each(self, statistics: Callable[[np.ndarray], Sequence[np.ndarray]]) -> np.ndarray:
+        return _by_blocks(statistics, self.draws, self.jobs)
 
+    def _where_defined(self, values: np.ndarray | float) -> np.ndarray:
+        return np.where(self.varies & (self.draws.shape[1] >= LEAST_DRAWS), values, np.nan)
 
-@cache
-def _arviz() -> Any:
-    return import_module("arviz_stats.base").array_stats  # slow to import
-
-
-def _ess(chains: np.ndarray) -> float:
-    return _arviz().ess(chains, method="identity")
+    def _error(self, in_sds: np.ndarray) -> np.ndarray:
+        constant = (self._range == 0) & (self.draws.shape[0] * self.draws.shape[1] > 1)
+        return np.where(constant, 0.0, self.sd * self._where_defined(in_sds))
 
 
-def _split(chains: np.ndarray) -> np.ndarray:
-    half = chains.shape[1] // 2
-    return np.vstack([chains[:, :half], chains[:, -half:]])
+def _by_blocks(
+    statistics: Callable[[np.ndarray], Sequence[np.ndarray]], draws: np.ndarray, jobs: int | None
+) -> np.ndarray:
+    """A row for each statistic, and a column for each quantity. `statistics` gets a few quantities at a time, which
+    stay in the cache, along the first axis of its own copy."""
+    width = max(1, _BLOCK_CELLS * draws.shape[-1] // max(draws.size, 1))
 
+    def of_block(first: int) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.array(statistics(np.moveaxis(draws[..., first : first + width], -1, 0).astype(float, order="C")))
 
-def _doubled_ranks(values: np.ndarray) -> np.ndarray:
-    """Twice each value's rank from 0, where ties share their mean rank."""
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (2 * np.cumsum(counts) - counts - 1)[which].reshape(values.shape)
+    return np.hstack(in_threads(of_block, range(0, draws.shape[-1], width), jobs))
 
 
 def rough_rhat(chains: Sequence[np.ndarray]) -> float:
@@ -121,12 +142,16 @@ def batch_error(means: np.ndarray) -> np.ndarray:
     return means.std(axis=0, ddof=1) / np.sqrt(len(means)) if len(means) > 1 else np.full(means.shape[1:], np.nan)
 
 
-def quantiles_of(pooled: np.ndarray, probabilities: Sequence[float]) -> np.ndarray:
-    """Each column's quantiles. Sorting first is several times quicker than numpy's own selection."""
-    parts = np.array_split(pooled, pooled.size // 1_000_000 + 1, axis=1)
-    return np.hstack(
-        [np.quantile(np.sort(part.T.copy(), axis=1), probabilities, axis=1) for part in parts if part.size]
-    )
+def quantiles_of(pooled: np.ndarray, probabilities: Sequence[float], jobs: int | None = 1) -> np.ndarray:
+    """Each column's quantiles, as `numpy.quantile` gives them. Sorting is several times quicker than its selection."""
+    positions = np.multiply(probabilities, len(pooled) - 1)
+
+    def interpolate(block: np.ndarray) -> list[np.ndarray]:
+        block.sort()
+        low, high = block[:, np.floor(positions).astype(int)], block[:, np.ceil(positions).astype(int)]
+        return list(np.where(np.isnan(block[:, -1:]), np.nan, low + (high - low) * (positions % 1)).T)
+
+    return _by_blocks(interpolate, pooled, jobs)
 
 
 def check_level(level: float) -> None:
@@ -137,12 +162,10 @@ def check_level(level: float) -> None:
 def summarize(diagnostics: Diagnostics, names: Sequence[str], level: float = 0.95) -> pd.DataFrame:
     """A row per quantity; `lower` and `upper` bound the central interval of probability `level`."""
     check_level(level)
-    pooled = diagnostics.draws.reshape(-1, len(names))
     probabilities = {"q05": 0.05, "median": 0.5, "q95": 0.95, "lower": (1 - level) / 2, "upper": (1 + level) / 2}
-    with np.errstate(invalid="ignore"):
-        mean, quantiles = pooled.mean(axis=0), quantiles_of(pooled, list(probabilities.values()))
+    quantiles = quantiles_of(diagnostics.draws.reshape(-1, len(names)), list(probabilities.values()), diagnostics.jobs)
     columns = {
-        "mean": np.where(diagnostics.sd == 0, pooled[0], mean),
+        "mean": diagnostics.mean,
         "mcse": diagnostics.mcse,
         "sd": diagnostics.sd,
         **dict(zip(probabilities, quantiles, strict=True)),

@@ -3,9 +3,10 @@
 import multiprocessing
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -13,6 +14,9 @@ from dmgpy.errors import InputError, import_extra
 
 CONNECT_SECONDS, WORKER_SECONDS = 5, 30
 MOST_JOBS = 1000
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -26,6 +30,12 @@ def workers(jobs: int | None = None, scheduler: str | None = None, *, processes:
         raise InputError(f"the number of jobs is {jobs}", f"Give 1 to {MOST_JOBS:,}")
     with threadpool_limits(1), _cluster(scheduler) if scheduler else _local(jobs or _cores(), processes) as executor:
         yield executor
+
+
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None) -> list[Result]:
+    """`function` of each item, on this machine: for work on arrays too large to send anywhere."""
+    with workers(jobs) as executor:
+        return list(executor.map(function, items))
 
 
 def _cores() -> int:
