@@ -19,7 +19,7 @@ MOST_STEPS = 250_000
 MOST_VALUES = 500_000_000
 """The most numbers that a run may keep: 4 GB."""
 FIRST_ROUND_STEPS, FIRST_ROUND_VALUES = 2500, 1_500_000
-TASK_SECONDS = 0.25
+TASK_SECONDS, TASK_VALUES = 0.25, 1_500_000
 
 
 class Sampler(Protocol):
@@ -188,7 +188,7 @@ def _work(sampler: Sampler, chain: _Chain, n_draws: int, step: int) -> tuple[_Ch
         chain.warm = sampler.warm_up(chain.state, chain.rng)
     if chain.warm:
         warmed = time.thread_time()
-        n_draws = min(n_draws, max(1, chain.batch // step))
+        n_draws = min(n_draws, max(1, chain.batch // step), max(1, TASK_VALUES // len(sampler.names)))
         draws = sampler.advance(chain.state, chain.rng, n_draws, step)
         chain.steps += n_draws * step
         chain.batch = int(n_draws * step * TASK_SECONDS / max(time.thread_time() - warmed, 1e-4))

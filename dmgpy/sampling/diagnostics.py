@@ -28,15 +28,15 @@ class Diagnostics:
     def varies(self) -> np.ndarray:
         return (self._range > 0) & (self._range < np.inf)
 
-    @property
+    @cached_property
     def mean(self) -> np.ndarray:
         return np.where(self._range == 0, self.draws[0, 0], self._moments[0])
 
-    @property
+    @cached_property
     def sd(self) -> np.ndarray:
         return np.where(self._range == 0, 0.0, self._moments[1])
 
-    @property
+    @cached_property
     def mcse(self) -> np.ndarray:
         """The Monte Carlo standard error of each mean."""
         return self._error(self._moments[2])
@@ -52,11 +52,11 @@ class Diagnostics:
 
         return self._error(self._each(in_sds)[0])
 
-    @property
+    @cached_property
     def rhat(self) -> np.ndarray:
         return self._where_defined(self._ranked[1] if len(self.draws) > 1 else np.nan)
 
-    @property
+    @cached_property
     def ess_bulk(self) -> np.ndarray:
         return self._where_defined(self._ranked[0])
 

@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
@@ -32,7 +32,7 @@ def workers(jobs: int | None = None, scheduler: str | None = None, *, processes:
         yield executor
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item], jobs: int | None) -> list[Result]:
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None) -> list[Result]:
     """`function` of each item, on this machine: for work on arrays too large to send anywhere."""
     with workers(jobs) as executor:
         return list(executor.map(function, items))
