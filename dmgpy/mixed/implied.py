@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import networkx as nx
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
 from dmgpy.mixed.specification import Specification
 
 BATCH_CELLS = 1_000_000
@@ -35,11 +34,14 @@ class Equations:
 
         self.coefficients, self.intercepts = positions("coefficient"), positions("intercept")
         self.errors = positions("variance", "covariance")
-        self._in_order: np.ndarray | None = None
+        self._order: np.ndarray | None = None
         if nx.is_directed_acyclic_graph(graph.directed):
-            rank = {graph.index[name]: k for k, name in enumerate(nx.topological_sort(graph.directed))}
-            edges = zip(self.coefficients.columns, self.coefficients.sources, self.coefficients.targets, strict=True)
-            self._in_order = np.array(sorted(edges, key=lambda edge: rank[edge[2]]), dtype=int).reshape(-1, 3)
+            self._order = np.array([graph.index[name] for name in nx.topological_sort(graph.directed)])
+            edges, errors, rank = self.coefficients, self.errors, self._order.argsort()
+            rows = np.column_stack([edges.columns, rank[edges.sources], rank[edges.targets]])
+            self._edges = rows[rows[:, 2].argsort(kind="stable")]
+            rows = np.column_stack([errors.columns, rank[errors.sources], rank[errors.targets]])
+            self._entries = np.vstack([rows, rows[rows[:, 1] != rows[:, 2]].take([0, 2, 1], axis=1)])
 
     def batches(self, values: np.ndarray, cells: int = 0) -> Iterator[np.ndarray]:
         """The draws, a few at a time, so that a matrix for each (or else so many `cells`) takes little memory."""
@@ -53,7 +55,7 @@ class Equations:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """F mu, with the shape (draw, variable)."""
-        if self._in_order is None and len(parts := list(self.batches(values))) > 1:  # a cycle needs a matrix a draw
+        if self._order is None and len(parts := list(self.batches(values))) > 1:  # a cycle needs a matrix a draw
             return np.concatenate([self.mean(part) for part in parts])
         intercepts = np.zeros((self.size, 1, len(values)))
         intercepts[self.intercepts.targets, 0] = values[:, self.intercepts.columns].T
@@ -61,30 +63,43 @@ class Equations:
 
     def covariance(self, values: np.ndarray) -> np.ndarray:
         """F V F', with the shape (draw, variable, variable)."""
-        errors, shape = self.errors, (len(values), self.size, self.size)
-        if self._in_order is not None:
-            result, entries = np.empty(shape), np.column_stack([errors.columns, errors.sources, errors.targets])
-            _covariances(
-                np.ascontiguousarray(values, dtype=float),
-                self._in_order,
-                entries,
-                result,
-                *np.empty((2, self.size, 32)),
-            )
-            return result
-        matrix = np.zeros(shape[::-1])
+        if self._order is not None:
+            return self._acyclic_sums(values[:, None])[0]
+        errors, matrix = self.errors, np.zeros((self.size, self.size, len(values)))
         matrix[errors.sources, errors.targets] = matrix[errors.targets, errors.sources] = values[:, errors.columns].T
         return np.moveaxis(self._solve(values, self._solve(values, matrix).swapaxes(0, 1)), 2, 0)
 
+    def summed_covariance(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sum of F V F' over the draws, and each one's diagonal, without holding a matrix for each."""
+        if self._order is not None:
+            sums, variances = self._acyclic_sums(values[None])
+            return sums[0], variances[0]
+        total, diagonals = np.zeros((self.size, self.size)), []
+        for covariance in map(self.covariance, self.batches(values)):
+            total += covariance.sum(axis=0)
+            diagonals.append(covariance.diagonal(0, 1, 2).copy())
+        return total, np.concatenate(diagonals)
+
+    def _acyclic_sums(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        from dmgpy.mixed.kernels.implied import STRIP, sum_covariances  # only now, as `check` needs no compiler
+        from dmgpy.mixed.kernels.rows import padded
+
+        assert self._order is not None
+        sums, variances = np.empty((len(groups), self.size, self.size)), np.empty((*groups.shape[:2], self.size))
+        groups = np.ascontiguousarray(groups, dtype=float)
+        work, live = padded(3 * self.size, min(STRIP, self.size)), np.empty(3 * self.size, dtype=bool)
+        sum_covariances(groups, self._edges, self._entries, self._order, sums, variances, work, live)
+        return sums, variances
+
     def _solve(self, values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         """F times a matrix of the shape (variable, column, draw), which is overwritten."""
-        if self._in_order is None:
+        if self._order is None:
             a = np.repeat(np.eye(self.size)[None], len(values), axis=0)
             a[:, self.coefficients.targets, self.coefficients.sources] = -values[:, self.coefficients.columns]
             return np.moveaxis(np.linalg.solve(a, np.moveaxis(matrix, 2, 0)), 0, 2)
-        coefficients = np.ascontiguousarray(values.T)
-        for column, source, target in self._in_order.tolist():
-            matrix[target] += coefficients[column] * matrix[source]
+        coefficients, order = np.ascontiguousarray(values.T), self._order.tolist()
+        for column, source, target in self._edges.tolist():
+            matrix[order[target]] += coefficients[column] * matrix[order[source]]
         return matrix
 
     def standardize(self, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
@@ -99,35 +114,3 @@ class Equations:
         standardized[:, errors.columns[own]] /= sd[:, errors.targets[own]] ** 2
         standardized[:, errors.columns[~own]] /= error_sd[:, errors.sources[~own]] * error_sd[:, errors.targets[~own]]
         return standardized
-
-
-@bare_kernel
-def _covariances(
-    values: np.ndarray, edges: np.ndarray, entries: np.ndarray, result: np.ndarray, back: np.ndarray, forth: np.ndarray
-) -> None:
-    """F (V F') for each draw, a strip of columns at a time, which stays in the cache. `edges`, in topological order,
-    and `entries` have the rows (column of a draw, source, target)."""
-    size, width = back.shape
-    for draw in range(len(values)):
-        for first in range(0, size, width):
-            own = min(width, size - first)
-            for i in range(size):
-                for k in range(own):
-                    back[i, k], forth[i, k] = i == first + k, 0.0
-            for e in range(len(edges) - 1, -1, -1):
-                _add(back[edges[e, 1]], values[draw, edges[e, 0]], back[edges[e, 2]], own)
-            for e in range(len(entries)):
-                value, i, j = values[draw, entries[e, 0]], entries[e, 1], entries[e, 2]
-                _add(forth[i], value, back[j], own)
-                _add(forth[j], value, back[i], own * (i != j))
-            for e in range(len(edges)):
-                _add(forth[edges[e, 2]], values[draw, edges[e, 0]], forth[edges[e, 1]], own)
-            for i in range(size):
-                for k in range(own):
-                    result[draw, i, first + k] = forth[i, k]
-
-
-@bare_kernel
-def _add(y: np.ndarray, a: float, x: np.ndarray, size: int) -> None:
-    for k in range(size):
-        y[k] += a * x[k]

@@ -21,7 +21,7 @@ from dmgpy.mixed.review import missed_modes, review
 from dmgpy.mixed.scores import hidden_draws
 from dmgpy.sampling.chains import Progress, Run, RunLength, run_chains
 from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level, quantiles_of, summarize
-from dmgpy.sampling.workers import workers
+from dmgpy.sampling.workers import in_threads, workers
 
 
 def gibbs(
@@ -110,10 +110,17 @@ class Posterior:
             frame.insert(0, "chain", np.repeat(np.arange(1, n_chains + 1), n_draws), allow_duplicates=True)
         return frame
 
-    @cached_property
+    @property
     def standardized_values(self) -> np.ndarray:
         """`values` with every variable scaled to unit variance, draw by draw."""
-        return self.problem.standardize(self.values, self._implied.sd)
+        standardized = np.empty_like(self.values)
+
+        def fill(parts: tuple[np.ndarray, ...]) -> None:
+            out, values, sd = parts
+            out[:] = self.problem.standardize(values, sd)
+
+        in_threads(fill, zip(*map(batches_of, (standardized, self.values, self._implied.sd)), strict=True), self._jobs)
+        return standardized
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter. `mcse` is the Monte Carlo error of `mean`; `lower` and `upper` bound the central
@@ -124,7 +131,7 @@ class Posterior:
             with np.errstate(invalid="ignore"):
                 summary["standardized"] = values.mean(axis=0)
                 summary["standardized_mcse"] = batch_error(np.array([own.mean(axis=0) for own in batches_of(values)]))
-                bounds = quantiles_of(values, [(1 - level) / 2, (1 + level) / 2])
+                bounds = quantiles_of(values, [(1 - level) / 2, (1 + level) / 2], self._jobs)
             summary["standardized_lower"], summary["standardized_upper"] = bounds
             self._summaries[level] = summary
         return self._summaries[level].copy()
@@ -166,6 +173,10 @@ class Posterior:
         notes = pd.DataFrame({"warnings": self.warnings}).to_html(index=False) if self.warnings else ""
         return self._brief().to_html(float_format="{:.4g}".format, na_rep="") + notes
 
+    @property
+    def _jobs(self) -> int | None:
+        return self.run.diagnostics.jobs
+
     def _brief(self) -> pd.DataFrame:
         return self.summary()[["mean", "mcse", "sd", "lower", "upper", "standardized", "ess_bulk", "rhat"]]
 
@@ -177,16 +188,16 @@ class Posterior:
     @cached_property
     def _implied(self) -> _Implied:
         equations, batches = self.problem.equations, batches_of(self.values)
-        p, variances = equations.n_observed, []
+        p, sd = equations.n_observed, np.empty((len(self.values), equations.size))
         total, means, squares = np.zeros((3, p, p))
-        for batch in batches:
-            own = np.zeros((p, p))
-            for part in equations.batches(batch):
-                covariance = equations.covariance(part)
-                variances.append(np.diagonal(covariance, axis1=1, axis2=2).copy())
-                own += covariance[0, :p, :p] if len(part) == 1 else covariance[:, :p, :p].sum(axis=0)
-            total += own
-            means += own / len(batch) / len(batches)
-            squares += (own / len(batch)) ** 2 / len(batches)
+        with workers(self._jobs) as executor:
+            sums = executor.map(equations.summed_covariance, batches)
+            for (summed, variances), out in zip(sums, batches_of(sd), strict=True):
+                np.sqrt(variances, out=out)
+                total += summed[:p, :p]
+                own = summed[:p, :p] / len(variances)
+                means += own
+                squares += own**2
+        means, squares = means / len(batches), squares / len(batches)
         mcse = np.sqrt((squares - means**2).clip(0) / (len(batches) - 1 or np.nan))  # `batch_error`, by running sums
-        return _Implied(np.sqrt(np.concatenate(variances)), (total + total.T) / (2 * len(self.values)), mcse)
+        return _Implied(sd, (total + total.T) / (2 * len(self.values)), mcse)
