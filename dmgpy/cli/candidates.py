@@ -70,5 +70,5 @@ def find_candidate(
         return unsampled(f"its run, which is kept, differs in {listing(other)}", may_save=False)
     if not with_suffix(files.prefix, ".mcmc").is_file():
         return unsampled("its draws are gone")
-    posterior = runs.load_posterior(files.prefix)
+    posterior = runs.restore_posterior(files.prefix, summary)
     return Candidate(files, options, inputs, posterior.problem, posterior)

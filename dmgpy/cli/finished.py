@@ -27,11 +27,11 @@ def read_run(prefix: Path, out: Path | None) -> tuple["Posterior", list[str]]:
     """A finished `gibbs` run, and the warning that it is due if it did not converge or is too short."""
     from dmgpy.files.mcmc import read_summary
     from dmgpy.files.output import check_writable
-    from dmgpy.files.runs import load_posterior
+    from dmgpy.files.runs import restore_posterior
 
-    posterior = load_posterior(prefix)
-    check_writable(out or prefix)
     summary = read_summary(prefix)
+    posterior = restore_posterior(prefix, summary)
+    check_writable(out or prefix)
     if summary["converged"] is False:
         return posterior, ["The run did not converge, so these figures may be wrong."]
     least = min((own["ess_bulk"] for own in summary["parameters"].values() if own["ess_bulk"]), default=FEW_DRAWS)

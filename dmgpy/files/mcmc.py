@@ -1,10 +1,14 @@
 """Logs of draws (.mcmc) and the summary that goes with each."""
 
+import hashlib
+import io
 import json
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,39 +22,51 @@ from dmgpy.errors import InputError, Place
 from dmgpy.files.dmgbayes import dmgbayes_names
 from dmgpy.files.domain import domain_stem
 from dmgpy.files.output import back_up, creating, draft_of, file_hash, replacing, to_json, with_suffix, writing
-from dmgpy.files.text import read_bytes
+from dmgpy.files.text import read_bytes, unreadable
+from dmgpy.sampling.workers import workers
 
 FORMAT_VERSION = 1
 
-_BLOCK_CELLS = 200_000
-_SPACES = bytes.maketrans(b",", b" ")
+_BLOCK_CELLS = 500_000
 
 
-def _write_header(file: BinaryIO, columns: Sequence[str]) -> None:
+def _header(columns: Sequence[str]) -> bytes:
     words = (name if re.fullmatch(r"[\w.]+", name) else '"' + name.replace('"', '""') + '"' for name in columns)
-    file.write(f"{' '.join(words)}\n".encode())
+    return f"{' '.join(words)}\n".encode()
 
 
-def _write_rows(file: BinaryIO, width: int, rows: np.ndarray, lead: bytes = b"", counts: bool = False) -> None:
+def _lines(rows: np.ndarray, width: int, lead: bytes = b"", counts: bool = False) -> Iterator[bytes]:
     """orjson prints the shortest digits that give each float back; its brackets and commas become the layout."""
     if rows.ndim != 2 or rows.shape[1] != width:
         raise ValueError(f"draws of shape {rows.shape} do not match {width} columns")
     step = max(1, _BLOCK_CELLS // width)
     for start in range(0, len(rows), step):
         block = np.ascontiguousarray(rows[start : start + step], dtype=float)
-        text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]
+        text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)
         if counts:  # whole numbers without their ".0"
             text = text.replace(b".0,", b",")
         if not np.isfinite(block).all():
             text = text.replace(b"null", b"NA")
-        file.writelines((lead, text.replace(b"],[", b"\n" + lead).translate(_SPACES), b"\n"))
+        yield b"".join([lead + row[2:].replace(b",", b" ") + b"\n" for row in text.split(b"]")[:-2]])
 
 
-def _write_log(file: BinaryIO, columns: Sequence[str], chains: Sequence[np.ndarray]) -> None:
+def _log_text(columns: Sequence[str], chains: Sequence[np.ndarray]) -> Iterator[bytes]:
     several = len(chains) > 1
-    _write_header(file, ["chain"] * several + list(columns))
+    yield _header(["chain"] * several + list(columns))
     for number, draws in enumerate(chains, 1):
-        _write_rows(file, len(columns), draws, b"%d " % number if several else b"")
+        yield from _lines(draws, len(columns), b"%d " % number if several else b"")
+
+
+def _write_log(file: BinaryIO, columns: Sequence[str], chains: Sequence[np.ndarray]) -> str:
+    """Returns the log's SHA-256. Each block is hashed and written while a thread prints the next."""
+    digest, blocks = hashlib.sha256(), _log_text(columns, chains)
+    with ThreadPoolExecutor(1) as printer:
+        coming = printer.submit(next, blocks, b"")
+        while text := coming.result():
+            coming = printer.submit(next, blocks, b"")
+            digest.update(text)
+            file.write(text)
+    return digest.hexdigest()
 
 
 def write_mcmc(path: str | Path, columns: Sequence[str], chains: Sequence[np.ndarray]) -> None:
@@ -67,8 +83,8 @@ def streaming_mcmc(path: str | Path, columns: Sequence[str]) -> Iterator[Callabl
     """
     path = Path(path)
     with replacing(path) as file:
-        _write_header(file, columns)
-        yield partial(_write_rows, file, len(columns), counts=True)
+        file.write(_header(columns))
+        yield lambda block: file.writelines(_lines(block, len(columns), counts=True))
         if path.is_file():
             with path.open("rb") as earlier:
                 first = earlier.readline(1000).decode(errors="replace").split()[:1]
@@ -93,11 +109,10 @@ def save_run(
     log, summary_path = with_suffix(prefix, ".mcmc"), with_suffix(prefix, ".summary.json")
     with draft_of(log) as log_draft:
         with creating(log_draft) as file:
-            _write_log(file, columns, chains)
-        written = {"format_version": FORMAT_VERSION, **summary, "mcmc_sha256": file_hash(log_draft)}
+            written = {"format_version": FORMAT_VERSION, **summary, "mcmc_sha256": _write_log(file, columns, chains)}
         with draft_of(summary_path) as summary_draft:
             with creating(summary_draft) as file:
-                file.write(f"{to_json(written)}\n".encode())
+                file.writelines([to_json(written).encode(), b"\n"])
             with writing(log), FileLock(log.with_name(f".{log.name}.lock")):
                 backup = back_up(log) if log.is_file() and _summary_of_log(prefix) is None else None
                 log_draft.replace(log)
@@ -134,21 +149,60 @@ def _summary_of_log(prefix: str | Path) -> dict[str, Any] | None:
         return None
 
 
+def read_draws(prefix: str | Path, width: int) -> np.ndarray:
+    """The last `width` columns of a log that `read_summary` has vouched for.
+
+    Its layout is therefore known, and pandas reads its numbers twice as fast as one column, a part on each core.
+    """
+    log, numbers = _existing_log(prefix), bytearray()
+
+    def parse(span: tuple[int, int]) -> bytes:
+        with log.open("rb") as file:
+            file.seek(span[0])
+            text = file.read(span[1] - span[0])
+        cells = pd.read_csv(io.BytesIO(text.replace(b" ", b"\n")), header=None, dtype=float).to_numpy()
+        return cells.reshape(-1, text.count(b" ", 0, text.index(b"\n")) + 1)[:, -width:].tobytes()
+
+    try:
+        with workers() as executor:
+            for part in executor.map(parse, pairwise(_line_starts(log))):
+                numbers += part
+    except OSError as error:
+        raise unreadable(log, error) from error
+    return np.frombuffer(numbers).reshape(-1, width)
+
+
+def _line_starts(log: Path) -> Iterator[int]:
+    """Where the first row starts, then one in each block, and the file's end."""
+    with log.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        while file.readline() and file.tell() < size:
+            yield file.tell()
+            file.seek(10 * _BLOCK_CELLS, os.SEEK_CUR)
+    yield size
+
+
 def read_mcmc(domain: str | Path) -> pd.DataFrame:
     """The draws of DOMAIN.mcmc, with columns named `X -> Y`, `_INT -> Y` and `X <-> Y`, after `chain` if it has one."""
     prefix = domain_stem(domain)
-    log = with_suffix(prefix, ".mcmc")
-    if not log.is_file():
-        raise InputError("there is no log of draws", "Run `dmgpy gibbs` to write it", Place(str(log)))
+    log, summary = _existing_log(prefix), _summary_of_log(prefix)
     try:
-        draws = pd.read_csv(log, sep=r"\s+", low_memory=False)
+        draws = pd.read_csv(log, sep=r"\s+", low_memory=False, nrows=None if summary is None else 0)
     except (OSError, ValueError) as error:
         cause = f"cannot read the log: {str(error).strip()}"
         raise InputError(cause, "Run `dmgpy gibbs` to write it again", Place(str(log))) from error
-    if (summary := _summary_of_log(prefix)) is not None:
-        parameters = summary.get("parameters", {})
-        return draws.rename(columns={entry.get("column"): name for name, entry in parameters.items()})
+    if summary is not None:
+        draws = pd.DataFrame(read_draws(prefix, draws.shape[1]), columns=draws.columns, copy=False)
+        if draws.columns[0] == "chain":
+            draws["chain"] = draws["chain"].astype(int)
+        return draws.rename(columns={own.get("column"): name for name, own in summary.get("parameters", {}).items()})
     lines = draws.set_axis(pd.RangeIndex(2, len(draws) + 2, name="line"))
     lines.attrs["source"] = str(log)
     numeric_values(lines, column_names(lines), constant=True)
     return draws.rename(columns=dmgbayes_names(prefix, [name for name in draws.columns if name != "chain"]))
+
+
+def _existing_log(prefix: str | Path) -> Path:
+    if not (log := with_suffix(prefix, ".mcmc")).is_file():
+        raise InputError("there is no log of draws", "Run `dmgpy gibbs` to write it", Place(str(log)))
+    return log

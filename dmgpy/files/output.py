@@ -99,6 +99,8 @@ def _plain(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, float | str | bool):
         return value
+    if isinstance(value, dict) and set(map(type, value)) == {str} and set(map(type, value.values())) == {float}:
+        return value  # a row of a matrix, which may have a million cells
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,6 +1,6 @@
 """A domain's mixed graph model, and its finished run: read, saved and read back."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.domain import Domain, domain_stem
-from dmgpy.files.mcmc import read_mcmc, read_summary, save_run, streaming_mcmc
+from dmgpy.files.mcmc import read_draws, read_summary, save_run, streaming_mcmc
 from dmgpy.files.output import changed_inputs, matrix_json, with_suffix
 from dmgpy.mixed.model import Model
 from dmgpy.mixed.posterior import Posterior
@@ -84,7 +84,12 @@ def save_posterior(
 def load_posterior(path: str | Path) -> Posterior:
     """A finished run, from its log and the inputs that it names, which must not have changed."""
     prefix = domain_stem(path)
-    summary, where = read_summary(prefix), Place(str(with_suffix(prefix, ".summary.json")))
+    return restore_posterior(prefix, read_summary(prefix))
+
+
+def restore_posterior(prefix: Path, summary: dict[str, Any]) -> Posterior:
+    """`load_posterior`, for a caller that holds what `read_summary` gave, which is slow on a large run."""
+    where = Place(str(with_suffix(prefix, ".summary.json")))
     if summary.get("command") != "gibbs":
         raise InputError("this is not the summary of a `gibbs` run", "Run `dmgpy gibbs`", where)
     inputs = {role: entry for role, entry in summary["inputs"].items() if role != "test"}
@@ -95,10 +100,9 @@ def load_posterior(path: str | Path) -> Posterior:
     domain = Domain(prefix, paths["data"], paths["graph"], paths.get("priors"), None, prefix, options.pop("n"))
     problem = read_problem(domain, ModelOptions(**options))
     names = list(problem.columns)
-    draws = read_mcmc(prefix).iloc[:, -len(names) :].to_numpy(dtype=float).reshape(summary["chains"], -1, len(names))
-    length = RunLength(**summary["length"])
-    run = Run(names, Diagnostics(draws), [], length, summary["seed"], summary["steps"], summary["sampling_cpu_seconds"])
-    return Posterior(problem, replace(run, doubts=summary["doubts"]))
+    diagnostics = Diagnostics(read_draws(prefix, len(names)).reshape(summary["chains"], -1, len(names)), jobs=None)
+    record = [summary[key] for key in ("seed", "steps", "sampling_cpu_seconds", "doubts")]
+    return Posterior(problem, Run(names, diagnostics, [], RunLength(**summary["length"]), *record))
 
 
 def save_latents(prefix: Path, posterior: Posterior) -> Path:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dmgpy.errors import InputError, Place, listing
-from dmgpy.files.mcmc import FORMAT_VERSION, read_mcmc, read_summary
+from dmgpy.files.mcmc import FORMAT_VERSION, read_draws, read_summary
 from dmgpy.files.output import changed_inputs, with_suffix
 from dmgpy.files.text import read_bytes, read_text
 from dmgpy.report import others
@@ -70,11 +70,11 @@ def _finished(prefix: Path, kinds: list[str]) -> Iterator[tuple[str, Path]]:
 
 def _chapter(prefix: Path, kind: str, path: Path, raw: bool) -> Chapter:
     if kind == "gibbs":
-        from dmgpy.files.runs import load_posterior
+        from dmgpy.files.runs import restore_posterior
         from dmgpy.report.mixed import mixed_chapter
 
-        posterior, summary = load_posterior(prefix), read_summary(prefix)
-        return mixed_chapter(posterior, summary, _source(prefix, summary), raw)
+        summary = read_summary(prefix)
+        return mixed_chapter(restore_posterior(prefix, summary), summary, _source(prefix, summary), raw)
     again, where = f"Run `dmgpy {_COMMANDS[kind]}` again", Place(str(path))
     try:
         summary, draws = _read(with_suffix(prefix, f".{kind}"), path)
@@ -99,8 +99,7 @@ def _read(prefix: Path, path: Path) -> tuple[dict[str, Any], np.ndarray | None]:
         return summary, None
     summary = read_summary(prefix)
     width = len(summary["parameters"])
-    draws = read_mcmc(with_suffix(prefix, ".mcmc")).iloc[:, -width:].to_numpy(dtype=float)
-    return summary, draws.reshape(summary["chains"], -1, width)
+    return summary, read_draws(prefix, width).reshape(summary["chains"], -1, width)
 
 
 def _source(prefix: Path, summary: dict[str, Any]) -> Source:

@@ -76,6 +76,17 @@ def test_a_run_is_saved_and_read_by_name():
     assert save_run("a.b", COLUMNS, [draws(2)], SUMMARY)[1] is None
 
 
+@pytest.mark.parametrize("block", [1, 7, 10**6])
+@pytest.mark.parametrize("rows", [[1], [9], [1, 1], [20, 20, 20]])
+def test_a_saved_run_comes_back_exactly_in_parts_of_any_size(monkeypatch, block, rows):
+    monkeypatch.setattr(mcmc, "_BLOCK_CELLS", block)
+    chains = [draws(n, seed) for seed, n in enumerate(rows)]
+    chains[-1][-1, -1] = np.nan
+    save_run("d", COLUMNS, chains, {})
+    np.testing.assert_array_equal(mcmc.read_draws("d", 3), np.vstack(chains))
+    pd.testing.assert_frame_equal(read_mcmc("d"), load("d.mcmc"), check_exact=True)
+
+
 def test_every_foreign_log_is_kept():
     for text, name in (("first", "d.mcmc.bak"), ("second", "d.mcmc.bak2")):
         Path("d.mcmc").write_text(text)
