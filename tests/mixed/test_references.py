@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, stats
 
 from dmgpy import Model, gibbs
-from dmgpy.mixed.engine import sampler
+from dmgpy.mixed.engine import blocks
 from tests.harness import Z_LIMIT, worst, z_of_means, z_of_sds
 from tests.mixed import twins
 from tests.mixed.cases import chains_of, example_posterior, load, reference
@@ -22,10 +22,11 @@ def test_means_and_sds_agree_with_stan(name):
     assert worst(z_of_sds(draws, stan["sd"].to_numpy(), stan["mcse"].to_numpy())) < Z_LIMIT
 
 
-def test_the_diagonal_metric_of_large_models_agrees_with_stan(monkeypatch):
-    monkeypatch.setattr(sampler, "MOST_DENSE", 0)
+def test_the_block_metric_of_large_models_agrees_with_stan(monkeypatch):
+    monkeypatch.setattr(blocks, "MOST_DENSE", 0)
+    monkeypatch.setattr(blocks, "HANDY", 0)
     stan, posterior = reference("stan-abilities"), gibbs(*load("benchmarks/domains/abilities"), seed=1)
-    assert [len(state.flow.root) for state in posterior.run.states] == [1] * 4
+    assert [len(state.metric.blocks) for state in posterior.run.states] == [12] * 4
     assert (
         worst(z_of_means(chains_of(posterior, stan.index), stan["mean"].to_numpy(), stan["mcse"].to_numpy())) < Z_LIMIT
     )

@@ -32,9 +32,10 @@ class Layout:
         """How far each row reaches, padded, in a matrix that holds a lower triangle for each district."""
         self.observed = indices([row[name] for name in specification.observed])
 
-        coefficients = specification.of_kind("coefficient")
+        coefficients = sorted(specification.of_kind("coefficient"), key=lambda p: row[p.target])
         parent, child = (indices([row[getattr(p, end)] for p in coefficients]) for end in ("source", "target"))
-        self.arrows = Arrows(parent, child, indices([row[name] for name in specification.latent]))
+        into = indices(np.searchsorted(child, np.arange(len(row) + 1)))
+        self.arrows = Arrows(parent, child, indices([row[name] for name in specification.latent]), into)
 
         columns = _factor_columns([{row[spouse] for spouse in graph.bidirected[name]} for name in self.order])
         entries = [(i, j) for i, own in enumerate(columns) for j in own]

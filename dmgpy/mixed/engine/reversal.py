@@ -11,6 +11,7 @@ import numpy as np
 from dmgpy.mixed.engine.target import Target
 from dmgpy.mixed.kernels.density import Work
 from dmgpy.mixed.kernels.hamiltonian import CENTRE, LOG_DENSITY, POINT, Flow
+from dmgpy.mixed.kernels.rows import LANES
 
 WITHIN_REACH = 12.0
 """In nats. A reversal that loses more at each of a few typical points is not tried."""
@@ -38,6 +39,9 @@ def try_reversal(
     (here, there), _ = target.evaluate(work, np.array([point, point * signs]))
     # Barker's rule: with even modes, Metropolis's would swing between them in lockstep, which thinning could hide.
     if there - here > rng.logistic():
-        for rows in (flow.root, flow.inverse, flow.state[POINT : POINT + 1], flow.state[CENTRE : CENTRE + 1]):
-            rows[:, : target.size] *= signs
+        signs = np.pad(signs, (0, flow.state.shape[1] - target.size))
+        flow.state[[POINT, CENTRE]] *= signs
+        flow.root.values[:] *= signs[flow.root.column[:, None, None] + np.arange(LANES)]
+        for tiles in (flow.transpose, flow.inverse):
+            tiles.values[:] *= signs[tiles.row[:, None, None] + np.arange(LANES)[:, None]]
         flow.numbers[LOG_DENSITY] = math.nan

@@ -8,11 +8,12 @@ import numpy as np
 
 from dmgpy.mixed.engine import start
 from dmgpy.mixed.engine.completion import Completion
+from dmgpy.mixed.engine.metric import BlockMetric
 from dmgpy.mixed.engine.readout import Readout
 from dmgpy.mixed.engine.reversal import reversals, try_reversal
 from dmgpy.mixed.engine.straighten import straighten, straightened
 from dmgpy.mixed.engine.target import Target
-from dmgpy.mixed.engine.warmup import LEAST_DURATION, MOST_DENSE, Metric, next_duration, slowest_correlation
+from dmgpy.mixed.engine.warmup import LEAST_DURATION, next_duration, slowest_correlation
 from dmgpy.mixed.kernels import hamiltonian
 from dmgpy.mixed.kernels.density import COVARIANCE, Work
 from dmgpy.mixed.kernels.hamiltonian import ACCEPTED, DURATION, GAIN, POINT, PULL, STEP_SIZE, Flow
@@ -35,13 +36,16 @@ class State:
     work: Work
     table: Table | None
     flow: Flow
-    metric: Metric
+    metric: BlockMetric
     window: int = FIRST_WINDOW
     last: bool = False
     traces: list[np.ndarray] = field(default_factory=list)
     modes: list[start.Mode] = field(default_factory=list)
     """All that the search for a start found, if several in complete data, as draws. It began at the first."""
     reversals: list[np.ndarray] = field(default_factory=list)
+
+    def install(self, metric: BlockMetric) -> None:
+        self.metric, self.flow = metric, metric.flow(self.flow.state, self.flow.numbers)
 
 
 class MixedSampler:
@@ -57,7 +61,8 @@ class MixedSampler:
         self._rough = start.rough_estimate(self.target)
         self._compiled = False
         # Steps in one stage of warm-up: few enough, by a count of the work in each, for Ctrl-C to answer.
-        cells = self.target.layout.n_slots * len(problem.specification.observed) + self.target.size**2 // 10
+        entries = sum(len(block) ** 2 for block in self.target.blocks)
+        cells = self.target.layout.n_slots * len(problem.specification.observed) + entries // 10
         self._stage = max(1, 5_000_000 // (cells + (0 if self._completion is None else self._completion.cells)))
         self.cheap_steps = 60 * self._stage
 
@@ -75,15 +80,13 @@ class MixedSampler:
     def state_at(self, point: np.ndarray) -> State:
         """An untuned chain at `point`, but for the ordinal coordinates, which the table sets."""
         size = self.target.size
-        flow = Flow(
-            padded(0, 1), padded(0, 1), padded(hamiltonian.CENTRE + 1, size), np.zeros(hamiltonian.GRADIENTS + 1)
-        )
-        flow.state[POINT, :size], flow.numbers[[STEP_SIZE, DURATION, PULL]] = point, (0.5, LEAST_DURATION, 1)
+        rows, numbers = padded(hamiltonian.CENTRE + 1, size), np.zeros(hamiltonian.GRADIENTS + 1)
+        rows[POINT, :size], numbers[[STEP_SIZE, DURATION, PULL]] = point, (0.5, LEAST_DURATION, 1)
         work, table = self.target.new_work(), None if self._completion is None else self._completion.new_table()
         if table is not None:
-            reduce_table(table, work, flow.state[POINT])
-        metric = Metric(flow.state[POINT, :size].copy(), np.full((1, size), 1 / math.sqrt(self.target.sample.n + 10)))
-        return State(work, table, metric.install(flow), metric)
+            reduce_table(table, work, rows[POINT])
+        metric = BlockMetric.isotropic(self.target.blocks, rows[POINT], 1 / math.sqrt(self.target.sample.n + 10))
+        return State(work, table, metric.flow(rows, numbers), metric)
 
     def start(self, rng: np.random.Generator) -> State:
         """Overdispersed about a mode: the first found that is not negligible, so that chains differ where modes do."""
@@ -94,13 +97,9 @@ class MixedSampler:
         mode = straighten(target, modes[0].point)
         if len(modes) > 1 and state.table is None:  # modes of a rough completion say nothing of the posterior
             state.modes = [mode._replace(point=self._draw_at(work, mode.point)) for mode in modes]
-        if 1 < target.size <= MOST_DENSE:
-            state.metric = Metric.from_curvature(mode, start.curvature(target, work, mode))
-        else:
-            state.metric = Metric(mode, start.spreads(target, work, mode, rng))
-        state.flow = state.metric.install(state.flow)
+        state.install(start.laplace(target, work, mode))
 
-        points = mode + state.metric.apply(rng.standard_normal((4, target.size)) * [[1.2], [1], [0.5], [0]])
+        points = state.metric.points(rng.standard_normal((4, target.size)) * [[1.2], [1], [0.5], [0]])
         (values, whole), (_, partial) = target.evaluate(work, points), target.evaluate(work, points, pull=False)
         usable = values > values[-1] - 2 * target.size - 12
         state.flow.state[POINT, : target.size] = points[usable][0]
@@ -121,18 +120,16 @@ class MixedSampler:
         trace, acceptance = np.concatenate(state.traces)[:, :size], numbers[ACCEPTED] / state.window
         positions, gradients = trace[::2], trace[1::2] - trace[::2]
         if state.last:
-            typical = state.metric.centre + state.metric.apply(positions[:: state.window // 4])
+            typical = state.metric.points(positions[:: state.window // 4])
             numbers[GAIN], state.traces, state.reversals = 0.0, [], reversals(self.target, state.work, typical)
             return True
 
-        correlation = slowest_correlation(state.metric.apply(positions))
+        correlation = slowest_correlation(state.metric.points(positions))
         # Completing the data slows a chain in a way that no longer path would mend.
         numbers[DURATION] = next_duration(numbers[DURATION], correlation, acceptance, 3 if state.table else 30)
-        state.metric = state.metric.refined(positions, gradients)
-        state.flow = state.metric.install(state.flow)
+        state.install(state.metric.refined(positions, gradients))
         effective = state.window * (1 - max(correlation, 0)) / (1 + max(correlation, 0))
-        # A short step asks for a better metric, unless that is diagonal and so has little left to learn.
-        effective *= min(numbers[STEP_SIZE], 1) if size <= MOST_DENSE else 2
+        effective *= min(numbers[STEP_SIZE], 1)  # a short step asks for a better metric
         state.last = effective > ENOUGH or state.window >= LAST_WINDOW
         state.window = max(FIRST_WINDOW, state.window // 4) if state.last else 2 * state.window
         numbers[ACCEPTED], state.traces = 0.0, []

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dmgpy.errors import InputError
+from dmgpy.mixed.engine.metric import BlockMetric, Metric
 from dmgpy.mixed.engine.target import Target
-from dmgpy.mixed.engine.warmup import MOST_DENSE, Metric
 from dmgpy.mixed.kernels.density import Work
 from dmgpy.mixed.priors import children_first
 from dmgpy.mixed.sample import Sample
@@ -120,29 +120,31 @@ def find_modes(target: Target, work: Work, rough: np.ndarray, rng: np.random.Gen
         cause = "no error covariance matrix with the fixed variances and covariances was found to be positive definite"
         raise InputError(cause, "Make the fixed covariances smaller, or free them")
     masses = np.array([height for _, height in found])
-    if len(found) > 1 and 1 < target.size <= MOST_DENSE:
-        roots = [Metric.from_curvature(point, curvature(target, work, point)).root for point, _ in found]
-        masses += np.linalg.slogdet(roots)[1]
+    if len(found) > 1:
+        masses += [laplace(target, work, point).log_volume for point, _ in found]
     return [Mode(point, masses.max() - mass) for (point, _), mass in zip(found, masses, strict=True)]
 
 
-def spreads(target: Target, work: Work, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A diagonal metric D, as a row, that gives each row of D H D unit length, for H the Hessian (Ruiz's scaling).
-
-    The lengths come from a few products of H with random vectors, where the whole of H would cost too much.
-    """
-    scale = np.full(target.size, 1 / math.sqrt(target.sample.n + 10))
-    for n_probes in (8, 8, 8, 32):
-        probes = 1e-3 * scale * np.vstack([np.zeros(target.size), rng.standard_normal((n_probes, target.size))])
-        _, gradients = target.evaluate(work, point + probes)
-        lengths = np.sqrt(np.mean((1e3 * scale * (gradients[1:] - gradients[0])) ** 2, axis=0))
-        scale = np.minimum(scale / np.sqrt(np.nan_to_num(lengths, nan=1.0).clip(1e-4, 1e4)), 3)
-    return scale[None]
+def laplace(target: Target, work: Work, point: np.ndarray) -> BlockMetric:
+    """The Laplace approximation at a mode, in each of the target's blocks."""
+    pairs = zip(target.blocks, _curvatures(target, work, point, target.blocks), strict=True)
+    return BlockMetric(target.blocks, [Metric.from_curvature(point[block], own) for block, own in pairs])
 
 
 def curvature(target: Target, work: Work, point: np.ndarray) -> np.ndarray:
-    """Minus the Hessian of the log density, by differences of the gradient."""
+    """Minus the Hessian of the log density."""
+    return _curvatures(target, work, point, [np.arange(target.size)])[0]
+
+
+def _curvatures(target: Target, work: Work, point: np.ndarray, blocks: list[np.ndarray]) -> list[np.ndarray]:
+    """Diagonal blocks of minus the Hessian, by differences of the gradient.
+
+    A probe moves one coordinate of every block, so that few are needed. That is exact where blocks are independent.
+    """
     step = 1e-4 / math.sqrt(target.sample.n)
-    _, gradients = target.evaluate(work, point + step * np.eye(target.size + 1, target.size, -1))
-    hessian = np.nan_to_num(gradients[1:] - gradients[0], posinf=0.0, neginf=0.0) / step
-    return -(hessian + hessian.T) / 2
+    probes = np.tile(point, (1 + max(map(len, blocks)), 1))
+    for block in blocks:
+        probes[1 + np.arange(len(block)), block] += step
+    _, gradients = target.evaluate(work, probes)
+    slopes = np.nan_to_num(gradients[0] - gradients[1:], posinf=0.0, neginf=0.0) / step
+    return [((own := slopes[: len(block), block]) + own.T) / 2 for block in blocks]

@@ -1,10 +1,12 @@
 """A model's posterior as a function of unconstrained coordinates: the arrays behind `kernels.density`."""
 
 import math
+from collections import Counter
 from typing import Literal
 
 import numpy as np
 
+from dmgpy.mixed.engine.blocks import variable_blocks
 from dmgpy.mixed.engine.layout import Layout, indices
 from dmgpy.mixed.engine.scatter import Scatter
 from dmgpy.mixed.kernels.coordinates import Coordinates
@@ -46,7 +48,13 @@ class Target:
         self.collapsed = [p for p in specification.of_kind("intercept") if p in alone and not maximize]
         self.uncentred = problem.uncentred
         moved = [group for group in free if maximize or len(group) > 1 or group[0].kind != "intercept"]
-        self.groups = sorted(moved, key=lambda group: self._transform(group[0]))
+        ordinal_pairs = 2 * [*specification.ordinal]
+        block = variable_blocks(specification, Counter([*(group[0].target for group in moved), *ordinal_pairs]))
+        self.groups = sorted(moved, key=lambda group: (self._transform(group[0]), block[group[0].target]))
+        owners = [*specification.ordinal, *(group[0].target for group in self.groups), *specification.ordinal]
+        numbers = np.array([block[name] for name in owners])
+        self.blocks = [np.flatnonzero(numbers == number) for number in np.unique(numbers)] or [np.arange(0)]
+        """The coordinates in each block of the sampler's metric."""
 
         self._scatter = Scatter(layout, sample, self.scale)
         ordinal = indices([layout.row[name] for name in specification.ordinal])

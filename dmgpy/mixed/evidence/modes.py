@@ -13,10 +13,10 @@ from scipy.special import logsumexp, softmax
 
 from dmgpy.covariance.normalizer import Effort
 from dmgpy.mixed.engine import start
+from dmgpy.mixed.engine.metric import Metric
 from dmgpy.mixed.engine.sampler import MixedSampler, State
-from dmgpy.mixed.engine.warmup import MOST_DENSE, Metric
 from dmgpy.mixed.evidence.density import LOG_2PI, Joint
-from dmgpy.mixed.kernels.hamiltonian import GRADIENTS, POINT
+from dmgpy.mixed.kernels.hamiltonian import GRADIENTS
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.bridge import LEAST_DRAWS, Estimate, Unavailable, check_size, log_integral
 
@@ -103,10 +103,7 @@ def _squares(mode: Metric, points: np.ndarray) -> np.ndarray:
 
 def _warm_chain(sampler: MixedSampler, mode: Metric, rng: np.random.Generator) -> State:
     state = sampler.state_at(mode.centre)
-    if 1 < len(mode.centre) <= MOST_DENSE:
-        state.metric = mode
-        state.flow = mode.install(state.flow)
-    state.flow.state[POINT, : len(mode.centre)] = mode.centre
+    state.install(start.laplace(sampler.target, state.work, mode.centre))
     while not sampler.warm_up(state, rng):
         pass
     return state

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dmgpy.mixed.engine.warmup import Metric
+from dmgpy.mixed.engine.metric import Metric
 from dmgpy.mixed.fitting.density import Density
 from dmgpy.mixed.fitting.search import maximize
 

@@ -64,7 +64,8 @@ def set_slots(
         else:
             grown = math.exp(x[k])
             bend = 1.0 / (1.0 + grown)
-            own, derivative = coordinates.knee[k] * math.log1p(grown), coordinates.knee[k] * grown * bend
+            own = math.log(1.0 + grown) if grown > 0.01 else math.log1p(grown)  # log takes a quarter of the time
+            own, derivative = coordinates.knee[k] * own, coordinates.knee[k] * grown * bend
         t[VALUE, k], t[DERIVATIVE, k], t[SLOPE, k], gradient[k] = own, derivative, slope, coordinates.jacobian * bend
         if value and derivative != 1.0:
             total += coordinates.jacobian * math.log(derivative)

@@ -18,7 +18,7 @@ from dmgpy.compiled import inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
 from dmgpy.mixed.kernels.coordinates import Coordinates, add_slopes, set_slots
 from dmgpy.mixed.kernels.factor import Pattern, factorize, factorize_adjoint, multiply, multiply_adjoint
-from dmgpy.mixed.kernels.gaussian import Arrows, Block, solve_latents, sum_of_squares, weigh, whiten
+from dmgpy.mixed.kernels.gaussian import Arrows, Block, solve_latents, sum_of_squares, weigh, whiten_row
 from dmgpy.mixed.kernels.rows import dot_rows, set_row
 
 THRESHOLD_VARIANCE = 25.0
@@ -146,7 +146,7 @@ def log_density(terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, v
 @inner_kernel
 def _mean_term(arrows: Arrows, pattern: Pattern, means: Means, n: float, work: Work, value: bool, pull: bool) -> float:
     """The log density of the data's mean. An uncentred intercept mu is mu - A centre on the centred data."""
-    parent, child, _ = arrows
+    parent, child = arrows.parent, arrows.child
     slots, slopes, entries, block = work.slots, work.slopes, work.entries, work.average
     row, d_row, offset = work.vectors[ROW], work.vectors[D_ROW], work.vectors[OFFSET]
     covariance, factor, slope = entries[MEAN_COVARIANCE], entries[MEAN_FACTOR], entries[MEAN_SLOPE]
@@ -201,8 +201,9 @@ def _error_term(
     A term -power log(Omega_ii / 2 + rate) has the gradient of -u Omega_ii / 2 at u = power / (Omega_ii / 2 + rate).
     """
     for i in range(len(white)):
-        set_row(white[:, : errors.widths[i]], i, 1.0, errors.root, i)
-    whiten(pattern, factor, white, errors.widths)
+        part, scale = white[:, : errors.widths[i]], 1.0 / factor[pattern.start[i + 1] - 1]
+        set_row(part, i, scale, errors.root, i)
+        whiten_row(pattern, factor, part, i, scale)
     total = 0.0
     for j in range(len(white)):
         last = pattern.start[j + 1] - 1

@@ -11,15 +11,16 @@ import numpy as np
 
 from dmgpy.compiled import inner_kernel
 from dmgpy.mixed.kernels.factor import Pattern
-from dmgpy.mixed.kernels.rows import add_row, dot_rows, padded, set_row
+from dmgpy.mixed.kernels.rows import add_row, dot_rows, mix_rows, padded, set_row
 
 
 class Arrows(NamedTuple):
-    """The directed edges, and which variables are latent."""
+    """The directed edges, and which variables are latent. Variable i is the child in `into[i]:into[i + 1]`."""
 
     parent: np.ndarray
     child: np.ndarray
     latent: np.ndarray
+    into: np.ndarray
 
 
 class Block(NamedTuple):
@@ -48,14 +49,11 @@ def new_block(n_variables: int, n_latents: int, n_columns: int, n_copies: int = 
 
 
 @inner_kernel
-def whiten(pattern: Pattern, factor: np.ndarray, white: np.ndarray, widths: np.ndarray) -> None:
-    """Overwrite E with W = C^-1 E."""
+def whiten_row(pattern: Pattern, factor: np.ndarray, white: np.ndarray, i: int, scale: float) -> None:
+    """Turn row i from E_i / C_ii into that of W = C^-1 E, whose earlier rows are done. `scale` is 1 / C_ii."""
     start, column = pattern
-    for i in range(len(start) - 1):
-        last, part = start[i + 1] - 1, white[:, : widths[i]]
-        for e in range(start[i], last):
-            add_row(part, i, -factor[e], white, column[e])
-        set_row(part, i, 1.0 / factor[last], white, i)
+    for e in range(start[i], start[i + 1] - 1):
+        add_row(white, i, -scale * factor[e], white, column[e])
 
 
 @inner_kernel
@@ -65,15 +63,15 @@ def weigh(
     """Fill `weighted` with G = C'^-1 W = V^-1 E, and add to `slope` the gradient of -|W|^2 / 2 in C, which is G W'."""
     start, column = pattern
     for i in range(len(start) - 1):
-        set_row(weighted[:, : widths[i]], i, 1.0, white, i)
+        set_row(weighted[:, : widths[i]], i, 1.0 / factor[start[i + 1] - 1], white, i)
     for i in range(len(start) - 2, -1, -1):
-        last, part = start[i + 1] - 1, weighted[:, : widths[i]]
-        set_row(part, i, 1.0 / factor[last], weighted, i)
-        slope[last] += dot_rows(part, i, white, i)
+        last = start[i + 1] - 1
+        slope[last] += dot_rows(weighted[:, : widths[i]], i, white, i)
         for e in range(start[i], last):
-            part = weighted[:, : widths[column[e]]]
-            slope[e] += dot_rows(part, i, white, column[e])
-            add_row(part, column[e], -factor[e], weighted, i)
+            j = column[e]
+            part = weighted[:, : widths[j]]
+            slope[e] += dot_rows(part, i, white, j)
+            add_row(part, j, -factor[e] / factor[start[j + 1] - 1], weighted, i)
 
 
 @inner_kernel
@@ -94,27 +92,31 @@ def solve_latents(
 
     Returns count (q - log|K|) / 2. Less |W|^2 / 2 and count log|C / det(I - B)|, that is the log-likelihood.
     """
-    parent, child, latent = arrows
+    parent, _, latent, into = arrows
     first, z, white, _, inner, widths = block
     m, q = len(white), len(latent)
     for k in range(q):
         set_row(z, latent[k], 1.0, z, m + k)
+        set_row(inner, k, 0.0, z, m + q)
     log_root = 0.0
-    for solved in range(2):
+    for solved in range(0 if q else 1, 2):
         for i in range(m):
-            set_row(white[:, : widths[i]], i, 1.0, z, i)
-        for i in range(len(offset)):
-            add_row(white, i, -offset[i], z, m + q)
-        for e in range(len(child)):
-            add_row(white[:, : widths[child[e]]], child[e], -coefficients[e], z, parent[e])
-        whiten(pattern, factor, white, widths)
-        if solved or q == 0:
-            break
-        for k in range(q):  # row k of H'W, then of its product with K's inverse root, by elimination
-            set_row(inner, k, 0.0, z, m + q)
-            for i in range(m):
+            part, scale, e = white[:, : widths[i]], 1.0 / factor[pattern.start[i + 1] - 1], into[i]
+            if e < into[i + 1]:
+                mix_rows(part, i, scale, z, i, -scale * coefficients[e], z, parent[e])
+            else:
+                set_row(part, i, scale, z, i)
+            for f in range(e + 1, into[i + 1]):
+                add_row(part, i, -scale * coefficients[f], z, parent[f])
+            if len(offset):
+                add_row(part, i, -scale * offset[i], z, m + q)
+            whiten_row(pattern, factor, part, i, scale)
+            for k in range(0 if solved else q):  # H'W
                 if white[i, first + k] != 0.0:
                     add_row(inner, k, white[i, first + k], white, i)
+        if solved:
+            break
+        for k in range(q):  # its product with K's inverse root, by elimination
             for j in range(k):
                 if inner[j, first + k] != 0.0:
                     add_row(inner, k, -inner[j, first + k], inner, j)
@@ -122,8 +124,7 @@ def solve_latents(
         for k in range(q - 1, -1, -1):  # back substitution
             root = inner[k, first + k]
             log_root += math.log(root)
-            set_row(z, latent[k], math.sqrt(count) / root + 1.0, z, m + k)
-            add_row(z, latent[k], -1.0 / root, inner, k)
+            mix_rows(z, latent[k], math.sqrt(count) / root + 1.0, z, m + k, -1.0 / root, inner, k)
             for j in range(k + 1, q):
                 if inner[k, first + j] != 0.0:
                     add_row(z, latent[k], inner[k, first + j] / root, z, m + j)

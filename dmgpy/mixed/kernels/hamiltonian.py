@@ -12,23 +12,38 @@ import numpy as np
 
 from dmgpy.compiled import inner_kernel
 from dmgpy.mixed.kernels.density import Terms, Work, log_density
-from dmgpy.mixed.kernels.rows import add_row, dot_rows, set_row
+from dmgpy.mixed.kernels.rows import add_row, add_tile, dot_rows, mix_rows, set_row
 
 # The rows of `Flow.state`. A proposal's position, point and gradient become the current ones on acceptance.
-POSITION, POINT, FORCE, NEW_POSITION, NEW_POINT, NEW_FORCE, MOMENTUM, GRADIENT, CENTRE = range(9)
+POSITION, POINT, FORCE, NEW_POSITION, NEW_POINT, NEW_FORCE, MOMENTUM, GRADIENT, SCRATCH, CENTRE = range(10)
 # The entries of `Flow.numbers`. Whoever changes the point, the metric or the data sets the log density to NaN.
 LOG_DENSITY, STEP_SIZE, DURATION, GAIN, PULL, ACCEPTED, GRADIENTS = range(7)
 
 TARGET_ACCEPTANCE = 0.9
 MOST_STEPS = 128
+END_STEP, END_LEAN = 0.78, 0.08
+"""The first and last steps are this much shorter, and this share of a kick moves inwards from each end.
+
+Near a Gaussian, the error in energy is that of the kicks as a quadrature of the remainder's work. Even steps are the
+trapezoid rule, whose leading error lies at the two ends; these weights cancel most of it, as Lobatto's would. The
+path stays symmetric, and so reversible.
+"""
+
+
+class Tiles(NamedTuple):
+    """A matrix as a sum of 8 x 8 tiles, each with its first row and column. What no tile covers is zero."""
+
+    row: np.ndarray
+    column: np.ndarray
+    values: np.ndarray
 
 
 class Flow(NamedTuple):
-    """One chain's position and tuning. `root` is square, or one row for a diagonal metric; so is the `inverse` of its
-    transpose. Rows are padded."""
+    """One chain's position and tuning: the metric's root, its transpose and its inverse. Rows are padded."""
 
-    root: np.ndarray
-    inverse: np.ndarray
+    root: Tiles
+    transpose: Tiles
+    inverse: Tiles
     state: np.ndarray
     numbers: np.ndarray
 
@@ -40,21 +55,21 @@ def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -
     The duration and the step size are jittered, the latter now and then by much, so that no stiff corner holds the
     chain for long. While the gain is not zero, the step size adapts towards the target acceptance.
     """
-    root, inverse, state, numbers = flow
+    root, transpose, inverse, state, numbers = flow
     size, pull = len(terms.coordinates.mean), numbers[PULL] != 0.0
-    duration = numbers[DURATION] * (0.7 + 0.6 * rng.random())
+    duration = numbers[DURATION] * (0.8 + 0.4 * rng.random())
     step_size = numbers[STEP_SIZE] / (4.0 if rng.random() < 0.05 else 1.0)
-    n_steps = max(1, min(int(duration / step_size + rng.random()), MOST_STEPS))
-    step_size = min(duration / n_steps, 2.0 * step_size)
-    cos, sin = math.cos(step_size), math.sin(step_size)
+    n_steps = max(1, min(int(duration / step_size + 0.35 + 0.3 * rng.random()), MOST_STEPS))
+    step_size = min(duration, 2.0 * step_size * n_steps) / (n_steps - min(n_steps, 2) * (1.0 - END_STEP))
 
     stale = math.isnan(numbers[LOG_DENSITY])
     if stale:
-        set_row(state, GRADIENT, 1.0, state, POINT)
-        add_row(state, GRADIENT, -1.0, state, CENTRE)
-        _multiply(inverse, state, GRADIENT, POSITION, size)
+        mix_rows(state, SCRATCH, 1.0, state, POINT, -1.0, state, CENTRE)
+        set_row(state, POSITION, 0.0, state, CENTRE)
+        _add_product(state[POSITION], state[SCRATCH], inverse)
     set_row(state, NEW_POSITION, 1.0, state, POSITION)
     set_row(state, NEW_FORCE, 1.0, state, FORCE)
+    set_row(state, MOMENTUM, 0.0, state, CENTRE)  # a path that overflowed leaves NaN in the padding
     for k in range(size):
         state[MOMENTUM, k] = rng.standard_normal()
     energy = 0.5 * dot_rows(state, MOMENTUM, state, MOMENTUM)
@@ -63,20 +78,21 @@ def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -
     step = 0 if stale else 1
     while True:
         moving = 0 < step <= n_steps
+        angle = step_size * (1.0 if 1 < step < n_steps else END_STEP)
+        lean = step_size * END_LEAN * ((step == 1) - (step == n_steps))
         if moving:
-            add_row(state, MOMENTUM, 0.5 * step_size, state, NEW_FORCE)
-            set_row(state, GRADIENT, 1.0, state, NEW_POSITION)
-            set_row(state, NEW_POSITION, cos, state, GRADIENT)
-            add_row(state, NEW_POSITION, sin, state, MOMENTUM)
-            set_row(state, MOMENTUM, cos, state, MOMENTUM)
-            add_row(state, MOMENTUM, -sin, state, GRADIENT)
-        _unwhiten(root, state, size)
+            cos, sin = math.cos(angle), math.sin(angle)
+            mix_rows(state, SCRATCH, 1.0, state, MOMENTUM, 0.5 * angle - lean, state, NEW_FORCE)
+            mix_rows(state, MOMENTUM, cos, state, SCRATCH, -sin, state, NEW_POSITION)
+            mix_rows(state, NEW_POSITION, cos, state, NEW_POSITION, sin, state, SCRATCH)
+        set_row(state, NEW_POINT, 1.0, state, CENTRE)
+        _add_product(state[NEW_POINT], state[NEW_POSITION], root)
         density = log_density(terms, work, state[NEW_POINT], state[GRADIENT], not 0 < step < n_steps, pull)
-        _multiply(root, state, GRADIENT, NEW_FORCE, size)
-        add_row(state, NEW_FORCE, 1.0, state, NEW_POSITION)  # leaves the remainder's gradient
+        set_row(state, NEW_FORCE, 1.0, state, NEW_POSITION)  # cancels the Gaussian part of the gradient
+        _add_product(state[NEW_FORCE], state[GRADIENT], transpose)
         numbers[GRADIENTS] += 1.0
         if moving:
-            add_row(state, MOMENTUM, 0.5 * step_size, state, NEW_FORCE)
+            add_row(state, MOMENTUM, 0.5 * angle + lean, state, NEW_FORCE)
             if step < n_steps and density > -math.inf:
                 step += 1
                 continue
@@ -99,16 +115,7 @@ def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -
 
 
 @inner_kernel
-def _unwhiten(root: np.ndarray, state: np.ndarray, size: int) -> None:
-    set_row(state, NEW_POINT, 1.0, state, CENTRE)
-    for k in range(size):
-        if len(root) == 1:
-            state[NEW_POINT, k] += root[0, k] * state[NEW_POSITION, k]
-        else:
-            add_row(state, NEW_POINT, state[NEW_POSITION, k], root, k)
-
-
-@inner_kernel
-def _multiply(matrix: np.ndarray, state: np.ndarray, source: int, result: int, size: int) -> None:
-    for k in range(size):
-        state[result, k] = matrix[0, k] * state[source, k] if len(matrix) == 1 else dot_rows(matrix, k, state, source)
+def _add_product(y: np.ndarray, x: np.ndarray, matrix: Tiles) -> None:
+    """y += x @ matrix"""
+    for t in range(len(matrix.values)):
+        add_tile(y, matrix.column[t], x, matrix.row[t], matrix.values, t)

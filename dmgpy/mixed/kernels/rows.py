@@ -6,6 +6,7 @@ LLVM vectorises by itself: its set-up would take most of the time. Rows are padd
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numba.extending
@@ -28,26 +29,27 @@ def padded(n_rows: int, n_columns: int) -> np.ndarray:
     return buffer[start : start + n_rows * width].reshape(n_rows, width)
 
 
-def _row_operation(result: types.Type, emit: Callable[..., Any], scaled: bool) -> Callable[..., tuple]:
-    """The typing and code of an operation on row i of y and row j of x, over the width of y."""
+def _operation(result: types.Type, emit: Callable[..., Any], y: types.Type, *others: types.Type) -> tuple:
+    """The typing and code of an operation on rows, over the width of y. A matrix is followed by its row's number.
+
+    `emit` gets the number of vectors in a row, and then a pointer for each row and a vector for each scalar.
+    """
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        def row(position: int) -> tuple[ir.Value, ir.Value]:
-            array = context.make_array(signature.args[position])(context, builder, arguments[position])
-            width, stride = builder.extract_value(array.shape, 1), builder.extract_value(array.strides, 0)
-            first = builder.gep(
-                array.data, [builder.mul(arguments[position + 1], builder.ashr(stride, stride.type(3)))]
-            )
-            return builder.bitcast(first, _VECTOR.as_pointer()), builder.udiv(width, width.type(LANES))
+        operands, widths, remaining = [], [], zip(signature.args, arguments, strict=True)
+        for kind, value in remaining:
+            if isinstance(kind, types.Array):
+                array = context.make_array(kind)(context, builder, value)
+                width, stride = builder.extract_value(array.shape, 1), builder.extract_value(array.strides, 0)
+                first = builder.gep(array.data, [builder.mul(next(remaining)[1], builder.ashr(stride, stride.type(3)))])
+                operands.append(builder.bitcast(first, _VECTOR.as_pointer()))
+                widths.append(width)
+            else:
+                operands.append(_broadcast(builder, value))
+        return emit(builder, builder.udiv(widths[0], widths[0].type(LANES)), *operands)
 
-        (y, n_vectors), (x, _) = row(0), row(3 if scaled else 2)
-        return emit(builder, y, x, n_vectors, _broadcast(builder, arguments[2]) if scaled else None)
-
-    def typed(y: types.Type, x: types.Type) -> tuple:
-        scalar = (types.float64,) if scaled else ()
-        return result(y, types.intp, *scalar, x, types.intp), generate
-
-    return typed
+    kinds = [(own, types.intp) if isinstance(own, types.Array) else (types.float64,) for own in (y, *others)]
+    return result(*chain(*kinds)), generate
 
 
 def _broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
@@ -78,23 +80,26 @@ def _load(builder: ir.IRBuilder, row: ir.Value, index: ir.Value) -> ir.Value:
     return builder.load(builder.gep(row, [index]), align=8)
 
 
-def _emit_set(builder: ir.IRBuilder, y: ir.Value, x: ir.Value, n_vectors: ir.Value, a: ir.Value) -> None:
-    with _loop(builder, n_vectors) as k:
-        builder.store(builder.fmul(a, _load(builder, x, k)), builder.gep(y, [k]), align=8)
+def _add_product(builder: ir.IRBuilder, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+    return builder.fadd(total, builder.fmul(a, b, flags=_FLAGS), flags=_FLAGS)
 
 
-def _emit_add(builder: ir.IRBuilder, y: ir.Value, x: ir.Value, n_vectors: ir.Value, a: ir.Value) -> None:
+def _emit_set(builder: ir.IRBuilder, n_vectors: ir.Value, y: ir.Value, a: ir.Value, x: ir.Value, *more: Any) -> None:
     with _loop(builder, n_vectors) as k:
-        product = builder.fmul(a, _load(builder, x, k), flags=_FLAGS)
-        total = builder.fadd(_load(builder, y, k), product, flags=_FLAGS)
+        total = builder.fmul(a, _load(builder, x, k))
+        if more:
+            total = _add_product(builder, total, more[0], _load(builder, more[1], k))
         builder.store(total, builder.gep(y, [k]), align=8)
 
 
-def _emit_dot(builder: ir.IRBuilder, y: ir.Value, x: ir.Value, n_vectors: ir.Value, _: None) -> ir.Value:
+def _emit_add(builder: ir.IRBuilder, n_vectors: ir.Value, y: ir.Value, a: ir.Value, x: ir.Value) -> None:
+    _emit_set(builder, n_vectors, y, _VECTOR([1.0] * LANES), y, a, x)
+
+
+def _emit_dot(builder: ir.IRBuilder, n_vectors: ir.Value, y: ir.Value, x: ir.Value) -> ir.Value:
     total = cgutils.alloca_once_value(builder, _VECTOR(None))
     with _loop(builder, n_vectors) as k:
-        product = builder.fmul(_load(builder, y, k), _load(builder, x, k), flags=_FLAGS)
-        builder.store(builder.fadd(builder.load(total), product, flags=_FLAGS), total)
+        builder.store(_add_product(builder, builder.load(total), _load(builder, y, k), _load(builder, x, k)), total)
     signature = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), _VECTOR])
     add_lanes = cgutils.get_or_insert_function(builder.module, signature, f"llvm.vector.reduce.fadd.v{LANES}f64")
     return builder.call(add_lanes, [ir.DoubleType()(-0.0), builder.load(total)], fastmath=_FLAGS)
@@ -103,16 +108,43 @@ def _emit_dot(builder: ir.IRBuilder, y: ir.Value, x: ir.Value, n_vectors: ir.Val
 @intrinsic
 def set_row(_: Any, y: Any, i: Any, a: Any, x: Any, j: Any) -> tuple:
     """y[i] = a * x[j]"""
-    return _row_operation(types.none, _emit_set, scaled=True)(y, x)
+    return _operation(types.none, _emit_set, y, a, x)
+
+
+@intrinsic
+def mix_rows(_: Any, y: Any, i: Any, a: Any, x: Any, j: Any, b: Any, w: Any, k: Any) -> tuple:
+    """y[i] = a * x[j] + b * w[k]"""
+    return _operation(types.none, _emit_set, y, a, x, b, w)
 
 
 @intrinsic
 def add_row(_: Any, y: Any, i: Any, a: Any, x: Any, j: Any) -> tuple:
     """y[i] += a * x[j]"""
-    return _row_operation(types.none, _emit_add, scaled=True)(y, x)
+    return _operation(types.none, _emit_add, y, a, x)
 
 
 @intrinsic
 def dot_rows(_: Any, y: Any, i: Any, x: Any, j: Any) -> tuple:
     """y[i] . x[j]"""
-    return _row_operation(types.float64, _emit_dot, scaled=False)(y, x)
+    return _operation(types.float64, _emit_dot, y, x)
+
+
+@intrinsic
+def add_tile(_: Any, y: Any, i: Any, x: Any, j: Any, tiles: Any, t: Any) -> tuple:
+    """y[i : i + 8] += x[j : j + 8] @ tiles[t], in double precision whatever that of the 8 x 8 tiles."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        def element(position: int, scale: int = 1) -> ir.Value:
+            array = context.make_array(signature.args[position])(context, builder, arguments[position])
+            return builder.gep(array.data, [builder.mul(arguments[position + 1], index(scale))])
+
+        index = context.get_value_type(types.intp)
+        y, x = builder.bitcast(element(0), _VECTOR.as_pointer()), element(2)
+        tile_row = ir.VectorType(context.get_value_type(tiles.dtype), LANES)
+        tile, total = builder.bitcast(element(4, LANES**2), tile_row.as_pointer()), _VECTOR(None)
+        for r in map(index, range(LANES)):
+            row = builder.fpext(_load(builder, tile, r), _VECTOR)
+            total = _add_product(builder, total, _broadcast(builder, _load(builder, x, r)), row)
+        builder.store(builder.fadd(total, builder.load(y, align=8)), y, align=8)
+
+    return types.none(y, types.intp, x, types.intp, tiles, types.intp), generate

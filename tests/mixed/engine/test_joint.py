@@ -8,10 +8,10 @@ import pytest
 from scipy.stats import rankdata
 
 from dmgpy import Model
+from dmgpy.mixed.engine.metric import BlockMetric
 from dmgpy.mixed.engine.reversal import reversals
 from dmgpy.mixed.engine.sampler import MixedSampler
 from dmgpy.mixed.engine.straighten import straighten
-from dmgpy.mixed.engine.warmup import Metric
 from dmgpy.mixed.kernels import hamiltonian
 from dmgpy.mixed.kernels.imputation import reduce_table
 from dmgpy.mixed.problem import pose
@@ -95,7 +95,7 @@ def geweke(case, plant=lambda sampler, state: None):
     problem, rng = set_up(**CASES[case]), np.random.default_rng(1)
     sampler, specification = MixedSampler(problem), problem.specification
     state = sampler.state_at(np.zeros(sampler.target.size))
-    state.flow = Metric(np.zeros(sampler.target.size), np.full((1, sampler.target.size), 0.6)).install(state.flow)
+    state.install(BlockMetric.isotropic(sampler.target.blocks, np.zeros(sampler.target.size), 0.6))
     state.flow.numbers[hamiltonian.STEP_SIZE] = 0.12
     if case == "reversal":
         state.reversals = reversals(sampler.target, state.work, np.zeros((1, sampler.target.size)))
