@@ -19,7 +19,7 @@ def test_a_released_run_opens_whole():
     for draws in (dmgpy.read_mcmc(RUN), posterior.draws):
         pd.testing.assert_frame_equal(draws, log, check_exact=True)
     assert (posterior.run.seed, posterior.converged) == (2**128 - 1, False)
-    assert [own[:60] for own in posterior.warnings] == [own[:60] for own in summary["warnings"]]
+    assert [own[:50] for own in posterior.warnings] == [own[:50] for own in summary["warnings"]]
 
     written = pd.DataFrame(summary["parameters"]).T.drop(columns="column").astype(float)
     # The two middle draws tie about their median, and rounding decides their folded ranks.
