@@ -8,6 +8,7 @@ fixed value or choice of units can pass for a null vector. An unlucky draw misle
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError
@@ -17,7 +18,7 @@ from dmgpy.mixed.specification import Parameter, Specification
 from dmgpy.syntax.statements import Expression, Operation
 
 MOST_PARAMETERS = 4000
-"""Past this many free parameters, a model that the bow-free rule does not settle is left unchecked."""
+"""Past this many free parameters, a model that the graphical rules do not settle is left unchecked."""
 _SPARE_EQUATIONS = 2
 
 
@@ -48,7 +49,9 @@ def identify(specification: Specification, sample: Sample | None = None, full_ra
         together = pair_counts(sample.values) > 0
     moments = (int(together.sum()) + p) // 2 + p * has_means - 2 * n_ordinal
     groups = [group for group in specification.free_groups() if has_means or group[0].kind != "intercept"]
-    if (full_rank or together.all() and _is_bow_free(specification)) and (has_means or not specification.definitions):
+    if (full_rank or together.all() and _meets_the_rules(specification)) and (
+        has_means or not specification.definitions
+    ):
         return Identification(_in_order(specification, set(), has_means), moments, len(groups))
     if len(groups) > MOST_PARAMETERS:
         return Identification([], moments, None)
@@ -90,20 +93,36 @@ def _in_order(specification: Specification, found: set[Parameter], has_means: bo
     return [p.name for p in specification.parameters if p in found or is_lost(p)]
 
 
-def _is_bow_free(specification: Specification) -> bool:
-    """Whether the rule of Brito and Pearl (2002) applies: no latent, cycle or pair joined by both kinds of edge.
+def _meets_the_rules(specification: Specification) -> bool:
+    """Whether the graph alone shows the model to be identified, at the cost of one pass.
 
-    It holds at almost all values, so not always at fixed or tied ones, unless all the edges are of one kind.
+    A variable is pendant if it has one parent, by a coefficient not fixed at 0, no spouse and only pendant children.
+    Three pendant children reveal a latent's covariances up to its origin and units, which a fixed value must then set,
+    as for an ordinal variable. What is left is identified if it has no cycle and no pair joined by both kinds of edge
+    (Brito and Pearl, 2002): at almost all values, so perhaps not at fixed or tied ones, if it has both kinds.
     """
-    graph = specification.graph
-    if specification.latent or specification.ordinal or graph.directed_cycle():
-        return False
-    if any(graph.bidirected.has_edge(*edge) for edge in graph.directed.edges):
+    graph, directed = specification.graph, specification.graph.directed
+    if graph.directed_cycle() or any(graph.bidirected.has_edge(*edge) for edge in directed.edges):
         return False
     if any(variance.value == 0 for variance in specification.of_kind("variance")):
         return False
-    mixed = graph.directed.number_of_edges() and graph.bidirected.number_of_edges()
-    return not mixed or len(specification.free_groups()) == len(specification.parameters)
+    cut = {p.target for p in specification.of_kind("coefficient") if p.value == 0}
+    pendant: set[str] = set()
+    for name in reversed(list(nx.topological_sort(directed))):
+        is_plain = len(directed.pred[name]) == 1 and not graph.bidirected[name] and name not in cut
+        if is_plain and pendant.issuperset(directed.succ[name]):
+            pendant.add(name)
+    for name in specification.latent:
+        has_units = specification.marker(name) or specification.variance(name).value
+        if len(pendant.intersection(directed.succ[name])) < 3 or not has_units:
+            return False
+    if any(specification.intercept(name).value is None for name in [*specification.latent, *specification.ordinal]):
+        return False
+    if any(specification.variance(name).value is None for name in specification.ordinal):
+        return False
+    rest = [p for p in specification.of_kind("coefficient", "covariance") if p.target not in pendant]
+    alone = {group[0] for group in specification.free_groups() if len(group) == 1}
+    return alone.issuperset(rest) or len({p.kind for p in rest}) == 1
 
 
 def _jacobian(

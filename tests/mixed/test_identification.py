@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmgpy import CovarianceData, InputError, Model, gibbs
-from dmgpy.mixed import modular
+from dmgpy.mixed import identification, modular
 from dmgpy.mixed.identification import identify
 from dmgpy.mixed.implied import Equations
 from dmgpy.mixed.problem import pose
@@ -177,6 +177,35 @@ def test_agrees_with_floating_point_on_small_graphs(directed, bidirected, extra)
     specification = specify(Model("\n".join(["latent F", *lines, *extra.split(";")])), None)
     found = identify(specification)
     assert (set(found.names), found.rank) == slow_unidentified(specification)
+
+
+def random_model(rng):
+    """Two latents, mostly with three indicators each, among a few more edges, fixed values and labels."""
+
+    def setting():
+        return rng.choice(["", " = k", " = 0.5", " = 0", " = free"], p=[0.76, 0.08, 0.08, 0.04, 0.04])
+
+    names, lines = ["x", "F", "y", "G", "z"], ["latent F G"]
+    for k in range(rng.integers(5, 9)):
+        lines.append(f"{'FG'[k % 2]} -> i{k}{setting()}")
+    for first, second in combinations([*names, "i0", "i1"], 2):
+        share = 0.25 if second in names else 0.04
+        lines += [f"{first} -> {second}{setting()}"] * (rng.random() < share and f"{first}{second}" not in "Fi0 Gi1")
+        lines += [f"{first} <-> {second}{setting().replace('k', 'r')}"] * (rng.random() < share / 2)
+    extras = ["ordinal i0 i2", "ordinal y", "F <-> F = 1", "_INT -> G", "_INT -> i1 = 0", "x <-> x = v\nz <-> z = v"]
+    return "\n".join([*lines, "variables x y z", *(line for line in extras if rng.random() < 0.15)])
+
+
+def test_the_graphical_rules_agree_with_the_jacobian(monkeypatch):
+    rng, rules, counts = np.random.default_rng(0), identification._meets_the_rules, {True: 0, False: 0}
+    monkeypatch.setattr(identification, "_meets_the_rules", lambda _: False)
+    for _ in range(400):
+        specification = specify(Model(text := random_model(rng)), None)
+        found = identify(specification)
+        if rules(specification):
+            assert (found.names, found.rank) == ([], len(specification.free_groups())), text
+        counts[rules(specification)] += rules(specification) or bool(found.names)
+    assert min(counts.values()) > 20
 
 
 def test_null_space_of_a_large_matrix():
