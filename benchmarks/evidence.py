@@ -23,9 +23,8 @@ from dmgpy.covariance.normalizer import log_normalizer
 from dmgpy.files.domain import Domain
 from dmgpy.mixed.conflict import conflict_warnings
 from dmgpy.mixed.evidence.bidirected import score_bidirected
-from dmgpy.mixed.evidence.crossvalidation import cross_validate
+from dmgpy.mixed.evidence.crossvalidation import by_row, cross_validate
 from dmgpy.mixed.evidence.marginal import marginal_likelihood
-from dmgpy.mixed.predictive import log_densities
 
 ROOT = Path(__file__).parents[1]
 SEEDS, PEER_DRAWS = 20, 4000
@@ -116,8 +115,8 @@ def factor_model(n_factors: int, each: int, n: int) -> tuple[str, pd.DataFrame]:
 
 def plain_loo(posterior: dmgpy.Posterior) -> None:
     """Every row's weights through arviz-stats, on as many draws as dmgpy uses."""
-    draws, rows = posterior.values[:: math.ceil(len(posterior.values) / 4000)], posterior.problem.sample.values
-    logs = np.concatenate([block for _, block in log_densities(posterior.problem, draws, rows, posterior.rng(0))]).T
+    draws = posterior.values[:: math.ceil(len(posterior.values) / 4000)]
+    logs = np.concatenate([block for _, block in by_row(posterior, draws)])
     logsumexp(array_stats.psislw(logs)[0] + logs, axis=1)
 
 

@@ -93,14 +93,20 @@ class Conditionals:
         scores = np.subtract(rows.values, self.mean[:, None, :p], order="C")
         scores /= self.sd[:, None, :p]
         if self.cuts:
-            bounds = np.zeros((len(scores), p, max(own.shape[1] for own in self.cuts.values())))
-            for j, own in self.cuts.items():
-                bounds[:, j, : own.shape[1]] = (own - self.mean[:, j, None]) / self.sd[:, j, None]
+            bounds = standard_bounds(self.cuts, self.mean, self.sd)
             first = SWEEPS if rows.state is not None else FIRST_SWEEPS
             rows.state = np.zeros(rows.values.shape) if rows.state is None else rows.state
             is_ordinal = np.isin(np.arange(p), list(self.cuts))
             _draw_underlying(scores, rows.state, rows.values, is_ordinal, bounds, self.precision, first, rng)
         return scores
+
+
+def standard_bounds(cuts: dict[int, np.ndarray], mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """`Problem.cuts` as standard scores, by draw, variable and level."""
+    bounds = np.zeros((len(mean), mean.shape[1], max((own.shape[1] for own in cuts.values()), default=0)))
+    for j, own in cuts.items():
+        bounds[:, j, : own.shape[1]] = (own - mean[:, j, None]) / sd[:, j, None]
+    return bounds
 
 
 @kernel

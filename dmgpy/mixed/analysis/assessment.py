@@ -13,7 +13,7 @@ from dmgpy.mixed.analysis.summaries import Tabular, check_draws, correlations, d
 from dmgpy.mixed.fitting.saturated import Maximum
 from dmgpy.mixed.identification import pair_counts
 from dmgpy.mixed.posterior import Posterior
-from dmgpy.mixed.predictive import factorises
+from dmgpy.mixed.precision import is_sparse
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.bridge import Unavailable
 from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level
@@ -132,12 +132,12 @@ def _assess_continuous(posterior: Posterior, result: Assessment) -> None:
     problem, likelihood = posterior.problem, deviance.Likelihood.of(posterior.problem)
     upper = np.triu_indices(likelihood.p, 1)
     draws = spread_draws(posterior.values, likelihood.work + 10 * len(upper[0]))  # each pair's draws are kept
-    is_sparse = factorises(problem) and not problem.sample.n_missing
-    logliks = [deviance.sparse_logliks(problem, draws)] if is_sparse else []
+    by_district = is_sparse(problem) and not (problem.sample.n_missing or problem.specification.latent)
+    logliks = [deviance.sparse_logliks(problem, draws)] if by_district else []
     shown = likelihood.pair_counts()[upper] > 1
     seen, implied, done = (upper[0][shown], upper[1][shown]), np.empty((len(draws), shown.sum())), 0
     for means, covariances in deviance.standard_moments(problem, draws):
-        if not is_sparse:
+        if not by_district:
             logliks.append(likelihood.expect(means, covariances)[0])
         implied[done : done + len(means)] = correlations(covariances)[:, *seen]
         done += len(means)

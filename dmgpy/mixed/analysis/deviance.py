@@ -11,9 +11,10 @@ import numpy as np
 from dmgpy.mixed.fitting.missing import expected_scatter, find_patterns
 from dmgpy.mixed.fitting.saturated import Maximum, is_singular, saturated_maximum
 from dmgpy.mixed.identification import pair_counts
-from dmgpy.mixed.predictive import whiteners
+from dmgpy.mixed.precision import LOG_2PI, SparsePrecision
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.bridge import Unavailable
+from dmgpy.sampling.diagnostics import batches_of
 
 
 class Likelihood:
@@ -82,18 +83,16 @@ def standard_moments(problem: Problem, draws: np.ndarray) -> Iterator[tuple[np.n
 
 
 def sparse_logliks(problem: Problem, draws: np.ndarray) -> np.ndarray:
-    """The log-likelihoods of `Likelihood.expect`, for complete data and a model that `factorises`."""
-    sample, logliks = problem.sample, []
-    scatter = (sample.n - 1) * sample.correlation * sample.sd * sample.sd[:, None]
-    units = np.log(sample.sd * np.sqrt(2 * np.pi)).sum()
-    for whitener, shift, constant in whiteners(problem, draws):
-        miss, precision = (
-            (whitener @ sample.mean - shift) * (sample.values is not None),
-            (whitener.T @ whitener).tocoo(),
-        )
-        trace = precision.data @ scatter[precision.row, precision.col]
-        logliks.append(sample.n * (constant + units - miss @ miss / 2) - trace / 2)
-    return np.array(logliks)
+    """The log-likelihoods of `Likelihood.expect`, for complete data and a sparse model with no latent."""
+    sample, precision, equations = problem.sample, SparsePrecision(problem), problem.equations
+    i, j = precision.first, precision.second
+    scatter = np.pad((sample.n - 1) * sample.correlation * sample.sd * sample.sd[:, None], (1, 0))
+    scatter[0, 0], weights = sample.n, np.where(i == j, -0.5, -1.0)
+    if sample.values is None:
+        draws = draws.copy()
+        draws[:, equations.intercepts.columns] = 0.0
+    logliks = [scatter[i, j] * weights @ precision.entries(own, sample.mean) for own in batches_of(draws)]
+    return np.concatenate(logliks) + sample.n * (np.log(sample.sd) + LOG_2PI / 2).sum()
 
 
 def replicate_deviances(likelihood: Likelihood, truth: tuple, rng: np.random.Generator) -> np.ndarray:

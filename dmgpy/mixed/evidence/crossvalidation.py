@@ -12,13 +12,12 @@ import numpy as np
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.evidence.marginal import check_agreement, thinned
 from dmgpy.mixed.posterior import Posterior
-from dmgpy.mixed.predictive import factorises, log_densities
-from dmgpy.mixed.sample import gap_patterns
+from dmgpy.mixed.predictive import IN_CACHE, Densities
 from dmgpy.sampling.bridge import Unavailable
 from dmgpy.sampling.diagnostics import batch_error, batches_of
 
 LEAST_DRAWS, FEW_DRAWS, MOST_DRAWS = 100, 500, 4000
-DENSITIES, DENSITIES_AT_ONCE = 20_000_000, 2_000_000
+DENSITIES, DENSITIES_AT_ONCE = 20_000_000, 8_000_000
 CELLS, CUBES, MOST_CUBES = 1e9, 4e10, 1e9
 """Budgets, over all draws, of the table's cells and of p^3 for each matrix factorised; and one draw's limit of that."""
 STEADY = 0.01
@@ -82,40 +81,40 @@ def leave_one_out(posterior: Posterior) -> CrossValidation:
     if len(posterior.values) < LEAST_DRAWS:
         raise Unavailable(f"{len(posterior.values)} draws are too few; it needs {LEAST_DRAWS}")
     n, p = sample.values.shape
-    is_sparse = factorises(posterior.problem) and not sample.n_missing
-    cubes = 1 if is_sparse else sum((p - len(missing)) ** 3 for _, missing in gap_patterns(sample.values))
+    cubes = max(1, Densities(posterior.problem, sample.values, posterior.rng(4)).cubes)
     if cubes > MOST_CUBES:
         raise Unavailable(
-            f"the cubes of the numbers of known columns, over the patterns of gaps, sum to {cubes:,}, and the limit "
-            f"is {MOST_CUBES:,.0f}"
+            f"the cubes of the sizes of the matrices to factorise at each draw sum to {cubes:,}, and the limit is "
+            f"{MOST_CUBES:,.0f}"
         )
     check_agreement(posterior)
 
     wanted = min(DENSITIES / n, CELLS / (n * p), CUBES / cubes)
     draws = thinned(posterior.values, np.clip(wanted, FEW_DRAWS, MOST_DRAWS))
     loo, fit, penalty, pareto_k = np.full((4, sample.n), np.nan)
-    loo_shares, waic_shares = np.zeros((2, len(draws)))
-    for members, logs in _blocks(posterior, draws, sample.values):
-        top = logs.max(axis=1)
-        logs -= top[:, None]
-        densities, squares = np.exp(logs), (logs - logs.mean(axis=1, keepdims=True)) ** 2
-        means, penalty[members] = densities.mean(axis=1), squares.sum(axis=1) / (len(draws) - 1)
-        fit[members] = top + np.log(means)
-        waic_shares += (1 / means) @ densities - squares.sum(axis=0)
-
-        uneven = penalty[members] > STEADY
-        weights = np.reciprocal(densities, where=~uneven[:, None], out=squares)
-        for row in np.flatnonzero(uneven):
+    (loo_shares, waic_shares), even = np.zeros((2, len(draws))), np.full(len(draws), 1 / len(draws))
+    for members, logs in by_row(posterior, draws):
+        centre = logs @ even
+        logs -= centre[:, None]
+        penalty[members] = np.einsum("rd,rd->r", logs, logs) / (len(draws) - 1)
+        waic_shares -= np.einsum("rd,rd->d", logs, logs)
+        for row in np.flatnonzero(uneven := penalty[members] > STEADY):
             with np.errstate(all="ignore"):  # a wild outlier's weights underflow, and its k says so
                 smoothed, pareto_k[members[row]] = array_stats.psislw(logs[row])
-            weights[row] = np.exp(smoothed)
-            logs[row] += smoothed
-        products = np.ones_like(weights)
-        peaks = np.where(uneven, logs.max(axis=1), 0.0)
-        products[uneven] = np.exp(logs[uneven] - peaks[uneven, None])
-        above, below = products.mean(axis=1), weights.mean(axis=1)
-        loo[members] = top + peaks + np.log(above / below)
-        loo_shares += (1 / above) @ products - (1 / below) @ weights
+            above, products = _log_mean(logs[row] + smoothed)
+            loo[members[row]] = centre[row] + above + math.log(len(draws))
+            loo_shares += products - len(draws) * np.exp(smoothed)
+            centre[row] += (top := logs[row].max())
+            logs[row] -= top
+
+        densities = np.exp(logs, out=logs)
+        means = densities @ even
+        fit[members] = centre + np.log(means)
+        waic_shares += (1 / means) @ densities
+        weights = 1 / (densities[~uneven] if uneven.any() else densities)
+        means = weights @ even
+        loo[members[~uneven]] = centre[~uneven] - np.log(means)
+        loo_shares -= (1 / means) @ weights
 
     def error(shares: np.ndarray) -> float:
         return float(batch_error(np.array([batch.mean() for batch in batches_of(shares)])))
@@ -128,15 +127,22 @@ def leave_one_out(posterior: Posterior) -> CrossValidation:
     )
 
 
-def _blocks(posterior: Posterior, draws: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some rows' positions, and their log densities by row and draw. Rows with the same gaps come together."""
-    order = np.concatenate([members for members, _ in gap_patterns(rows)])
-    for members in np.array_split(order, math.ceil(len(rows) * len(draws) / DENSITIES_AT_ONCE)):
+def by_row(posterior: Posterior, draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """A few training rows' positions at a time, and their log densities by row and draw."""
+    rows = posterior.problem.sample.rows("densities")
+    for members in np.array_split(np.arange(len(rows)), math.ceil(len(rows) * len(draws) / DENSITIES_AT_ONCE)):
         logs, done = np.empty((len(members), len(draws))), np.zeros(len(members), dtype=int)
-        for part, densities in log_densities(posterior.problem, draws, rows[members], posterior.rng(4)):
-            logs[part, done[part[0]] : done[part[0]] + len(densities)] = densities.T
-            done[part] += len(densities)
-        yield members, logs
+        for part, block in Densities(posterior.problem, rows[members], posterior.rng(4)).blocks(draws):
+            logs[part, done[part[0]] : done[part[0]] + block.shape[1]] = block
+            done[part] += block.shape[1]
+        count = min(len(members), math.ceil(logs.size / IN_CACHE))
+        yield from zip(np.array_split(members, count), np.array_split(logs, count), strict=True)
+
+
+def _log_mean(logs: np.ndarray) -> tuple[float, np.ndarray]:
+    """The log of the mean of the exponentials, and each over that mean."""
+    ratios = np.exp(logs - logs.max())
+    return logs.max() + math.log(ratios.mean()), ratios / ratios.mean()
 
 
 def _warnings(numbers: np.ndarray, unreliable: np.ndarray) -> Iterator[str]:

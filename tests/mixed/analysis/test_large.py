@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dmgpy import InputError, Model, gibbs
+from dmgpy import InputError, gibbs
 from dmgpy.data import CovarianceData
 from dmgpy.mixed import implied, predictive
 from dmgpy.mixed.analysis import absent, assess, assessment, deviance, effects, paths, prediction, summaries
 from dmgpy.mixed.evidence import crossvalidation, simulation
 from dmgpy.mixed.evidence.bidirected import MOST_BRIDGED, score_bidirected
-from dmgpy.mixed.problem import pose
 from dmgpy.mixed.scores import Conditionals
 from dmgpy.report.conclusions import fit_tables
 from tests.mixed.analysis import cases
@@ -37,23 +36,20 @@ def posterior():
 
 
 def test_sparse_densities_equal_dense_ones(monkeypatch):
-    monkeypatch.setattr(predictive, "BATCH_CELLS", 2000)
+    monkeypatch.setattr(predictive, "IN_CACHE", 2000)
     problem, draws = posterior().problem, posterior().values[::20]
 
-    def collect(densities):
+    def collect():
         found = [[] for _ in range(300)]
-        for part, block in densities(problem, draws, problem.sample.values, None):
+        for part, block in predictive.log_densities(problem, draws, problem.sample.values, None):
             for row, own in zip(part, block.T, strict=True):
                 found[row].extend(own)
         return np.array(found)
 
-    assert predictive.factorises(problem)
-    assert collect(predictive.log_densities) == pytest.approx(collect(predictive._dense_densities), abs=1e-8)
-
-
-@pytest.mark.parametrize("extra", ["F -> y1\nF -> y2\nF -> y5", "cyclic\ny6 -> y0"])
-def test_latents_and_cycles_do_not_factorise(extra):
-    assert not predictive.factorises(pose(Model(f"{GRAPH}\n{extra}"), table(), None))
+    assert predictive.is_sparse(problem)
+    sparse = collect()
+    monkeypatch.setattr(predictive, "is_sparse", lambda _: False)
+    assert sparse == pytest.approx(collect(), abs=1e-8)
 
 
 @pytest.mark.parametrize("has_rows", [True, False])
@@ -116,7 +112,7 @@ def test_too_many_pairs_are_refused_unless_some_are_chosen(monkeypatch):
 
 
 def test_too_much_factorising_is_refused(monkeypatch):
-    monkeypatch.setattr(crossvalidation, "factorises", lambda _: False)
+    monkeypatch.setattr(predictive, "is_sparse", lambda _: False)
     monkeypatch.setattr(crossvalidation, "MOST_CUBES", P**3 - 1)
     with pytest.raises(InputError, match="91,125, and the limit is 91,124"):
         crossvalidation.cross_validate(posterior())
