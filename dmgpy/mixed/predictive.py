@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.sample import gap_patterns
 from dmgpy.mixed.sequential import sequential_densities
 from dmgpy.sampling.diagnostics import batch_error, batches_of
+from dmgpy.sampling.workers import in_threads
 
 IN_CACHE = 60_000
 """Densities to work on at once."""
@@ -36,7 +38,7 @@ class PredictiveLoglik:
 
 
 def predictive_loglik(
-    problem: Problem, draws: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+    problem: Problem, draws: np.ndarray, rows: np.ndarray, rng: np.random.Generator, jobs: int | None = 1
 ) -> PredictiveLoglik:
     """`draws` has a row for each draw, chain after chain, and `rows` is coded as `Sample.values` is.
 
@@ -48,17 +50,23 @@ def predictive_loglik(
     batches, found = batches_of(draws), []
     sizes, shares = np.array([len(batch) for batch in batches]), np.zeros(len(batches))
     for first in range(0, len(rows), _ROWS_AT_ONCE):
-        densities = Densities(problem, rows[first : first + _ROWS_AT_ONCE], rng)
-        sums = np.full((len(batches), len(densities.rows)), -np.inf)
-        for own, batch in zip(sums, batches, strict=True):
-            for members, logs in densities.blocks(batch):
-                own[members] = np.logaddexp(own[members], _log_sum_exp(logs))
+        densities = Densities(problem, rows[first : first + _ROWS_AT_ONCE])
+        tasks = zip(batches, rng.spawn(len(batches)), strict=True)
+        sums = np.array(in_threads(partial(_log_sums, densities), tasks, jobs))
         found.append(pooled := _log_sum_exp(sums.T.copy()) - math.log(len(draws)))
         ratios = np.exp(sums - pooled) / sizes[:, None]
         shares += ratios.sum(axis=1)
         if problem.thresholds and len(batches) > 1:
             pooled += batch_error(ratios) ** 2 / 2
     return PredictiveLoglik(np.concatenate(found), float(batch_error(shares)))
+
+
+def _log_sums(densities: "Densities", task: tuple[np.ndarray, np.random.Generator]) -> np.ndarray:
+    """The log of each row's densities, summed over a task's draws."""
+    sums = np.full(len(densities.rows), -np.inf)
+    for members, logs in densities.blocks(*task):
+        sums[members] = np.logaddexp(sums[members], _log_sum_exp(logs))
+    return sums
 
 
 def _log_sum_exp(logs: np.ndarray) -> np.ndarray:
@@ -72,20 +80,20 @@ def log_densities(
     problem: Problem, draws: np.ndarray, rows: np.ndarray, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Blocks (positions of rows, log densities by draw and row), which cover each row's draws in order."""
-    return ((members, logs.T) for members, logs in Densities(problem, rows, rng).blocks(draws))
+    return ((members, logs.T) for members, logs in Densities(problem, rows).blocks(draws, rng))
 
 
 class Densities:
-    """Some rows, coded as `Sample.values` is, made ready for any draws. Only ordinal cells use `rng`.
+    """Some rows, coded as `Sample.values` is, made ready for any draws.
 
     `cubes` counts a draw's work in factorising: k^3 for a matrix of size k, or a twentieth of that where the loops
     run along the draws.
     """
 
-    def __init__(self, problem: Problem, rows: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, rows: np.ndarray) -> None:
         (n, p), has_gaps, sparse = rows.shape, np.isnan(rows).any(), is_sparse(problem)
         patterns = list(gap_patterns(rows)) if has_gaps else [(np.arange(n), np.arange(0))]
-        self._problem, self._rng, self._order = problem, rng, np.concatenate([own for own, _ in patterns])
+        self._problem, self._order = problem, np.concatenate([own for own, _ in patterns])
         self.rows, self._precision = rows[self._order], (SparsePrecision if sparse else Precision)(problem)
         n_latent = self._precision.size - p - 1
         self._neighbours = self._precision.neighbours() if has_gaps or n_latent else None
@@ -95,12 +103,15 @@ class Densities:
         self._in_turn = problem.thresholds or of_known + counts @ (p - gaps) ** 2 < of_hidden
         self.cubes = int(min(of_known, of_hidden + p**3 * (not sparse)))
 
-    def blocks(self, draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """(positions of rows, log densities by row and draw), which cover each row's draws in order."""
+    def blocks(self, draws: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """(positions of rows, log densities by row and draw), which cover each row's draws in order.
+
+        Only ordinal cells use `rng`.
+        """
         step = int(np.clip(_ENTRIES_AT_ONCE // len(self._precision.first), 1, _DRAWS_AT_ONCE))
         for batch in np.array_split(draws, math.ceil(len(draws) / step)):
             if self._in_turn:
-                blocks = sequential_densities(self._problem, batch, self.rows, self._rng)
+                blocks = sequential_densities(self._problem, batch, self.rows, rng)
             else:
                 blocks = self._gaussian(batch)
             yield from ((self._order[part], logs) for part, logs in blocks)

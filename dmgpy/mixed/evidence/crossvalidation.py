@@ -81,7 +81,7 @@ def leave_one_out(posterior: Posterior) -> CrossValidation:
     if len(posterior.values) < LEAST_DRAWS:
         raise Unavailable(f"{len(posterior.values)} draws are too few; it needs {LEAST_DRAWS}")
     n, p = sample.values.shape
-    cubes = max(1, Densities(posterior.problem, sample.values, posterior.rng(4)).cubes)
+    cubes = max(1, Densities(posterior.problem, sample.values).cubes)
     if cubes > MOST_CUBES:
         raise Unavailable(
             f"the cubes of the sizes of the matrices to factorise at each draw sum to {cubes:,}, and the limit is "
@@ -132,7 +132,7 @@ def by_row(posterior: Posterior, draws: np.ndarray) -> Iterator[tuple[np.ndarray
     rows = posterior.problem.sample.rows("densities")
     for members in np.array_split(np.arange(len(rows)), math.ceil(len(rows) * len(draws) / DENSITIES_AT_ONCE)):
         logs, done = np.empty((len(members), len(draws))), np.zeros(len(members), dtype=int)
-        for part, block in Densities(posterior.problem, rows[members], posterior.rng(4)).blocks(draws):
+        for part, block in Densities(posterior.problem, rows[members]).blocks(draws, posterior.rng(4)):
             logs[part, done[part[0]] : done[part[0]] + block.shape[1]] = block
             done[part] += block.shape[1]
         count = min(len(members), math.ceil(logs.size / IN_CACHE))
