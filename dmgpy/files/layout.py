@@ -168,10 +168,15 @@ class _Guess:
         header = self.rows[self.header]
         divides = len(header.cells) > 1 and self.width > 1 and self._fits(header) and not self._lacks_names(header)
         # Decimal commas in one column, "1,5", look like two columns of integers, but not under a header "a,b".
-        undivided = self.width == 1 and any(sign in header.cells[0] for sign in ",;|")
+        undivided = self.width == 1 and (any(sign in header.cells[0] for sign in ",;|") or self._hides_cells())
         # Spaces also split text such as "wave 2", so they must do clearly better than a real separator.
         digits = self.digits * (0.6 if self.separator == " " else 1)
         return not undivided, divides and digits > 0, digits, divides
+
+    def _hides_cells(self) -> bool:
+        """Whether a first cell, such as "1 2", is several numbers. "1 200" may be one."""
+        cells = (row.cells[0] for row in self.rows[1:] if not is_number(row.cells[0]))
+        return any(len(words := cell.split()) > 1 and all(map(is_number, words)) for cell in cells)
 
     def _lacks_names(self, row: Row) -> bool:
         """Whether the row is data. Numbers may be names if they are quoted, years or a count, or stand among names."""
@@ -197,8 +202,7 @@ class _Guess:
             cause = f"the table has {self.width:,} columns, and the limit is {MAX_COLUMNS:,}"
             raise InputError(cause, "Keep the columns that you need", where)
         if self._lacks_names(header):
-            if self.header > 0 and len((above := self.rows[self.header - 1]).cells) != self.width:
-                raise ragged(self.width, len(above.cells), above.line, where)
+            self._check_under_names(source)
             raise InputError("the table starts with numbers, not names", "Add a header that names the columns", where)
         self._check_one_header(source)
         names = [" ".join(clean(cell.strip("\ufeff\u200b")).split("\n")) for cell in self._header_cells(header)]
@@ -214,6 +218,14 @@ class _Guess:
         if decimal is None and self.separator == ";":
             self._check_points(names, source)
         return Layout(self.separator, header, names, decimal, short)
+
+    def _check_under_names(self, source: str) -> None:
+        """Numbers were taken for the header. If there are words above them, it is the rows that do not fit."""
+        worded = [index for index, row in enumerate(self.rows[: self.header]) if not all(map(is_number, row.cells))]
+        if worded:
+            names, *rows = self.rows[worded[-1] :]
+            if row := next((row for row in rows if len(row.cells) != len(names.cells)), None):
+                raise ragged(len(row.cells), len(names.cells), names.line, Place(source, row.line))
 
     def _check_points(self, names: list[str], source: str) -> None:
         """Semicolons suggest a locale in which 3.060, in a column that also has 980, is a whole number."""

@@ -97,10 +97,7 @@ def _fill_triangle(text: str) -> str:
 def _parse(text: str, source: str) -> pd.DataFrame:
     text = text.removesuffix("\x1a")  # The end-of-file mark of DOS programs.
     layout = find_layout(text, source)
-    start = 0
-    for _ in range(layout.header.last_line):
-        start = text.find("\n", start) + 1 or len(text)
-    frame = _read_body(text[start:], layout, source)
+    frame = _read_body(text, layout, source)
     texts = [position for position, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]
     if texts:
         values = (position for position in texts if layout.names[position] != ROW_NAMES)
@@ -119,9 +116,13 @@ def _parse(text: str, source: str) -> pd.DataFrame:
     return frame
 
 
-def _read_body(body: str, layout: Layout, source: str) -> pd.DataFrame:
+def _read_body(text: str, layout: Layout, source: str) -> pd.DataFrame:
     """The rows under the header, blank ones too, indexed by line, with the columns numbered."""
     width, separator = len(layout.names), layout.separator
+    content, start = io.BytesIO(text.encode()), 0
+    for _ in range(layout.header.last_line):
+        start = text.find("\n", start) + 1 or len(text)
+    offset = content.seek(len(text[:start].encode()))
     read = partial(
         pd.read_csv,
         sep=r"\s+" if separator == " " else separator,
@@ -140,23 +141,24 @@ def _read_body(body: str, layout: Layout, source: str) -> pd.DataFrame:
             warnings.simplefilter("error", pd.errors.ParserWarning)  # Of cells that it would drop.
             warnings.simplefilter("error", pd.errors.DtypeWarning)
             try:
-                frame = read(io.BytesIO(body.encode()))
+                frame = read(content)
             except pd.errors.DtypeWarning:  # Read in pieces, which is faster, a column came out as two types.
-                frame = read(io.BytesIO(body.encode()), low_memory=False)
+                content.seek(offset)
+                frame = read(content, low_memory=False)
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        last = _scan(body, layout, source)[-1]
+        last = _scan(text[start:], layout, source)[-1]
         raise _open_quote(Place(source, last)) from error
     first = layout.header.last_line + 1
-    if len(frame) == body.count("\n") + (body[-1:] not in "\n"):
+    if len(frame) == text.count("\n", start) + (start < len(text) and text[-1] != "\n"):
         lines: Iterable[int] = range(first, first + len(frame))
         # pandas pads a short row in silence, so look again at the rows that end in a gap.
         gaps = np.flatnonzero(frame[width - 1].isna()).tolist()
-        texts = body.split("\n") if gaps else []
+        texts = text[start:].split("\n") if gaps else []
         suspects = [row for row in gaps if not _is_plainly_full(texts[row], separator, width)]
         for position, row in zip(suspects, split_rows((texts[i] for i in suspects), separator), strict=False):
             _check_width(row, layout, Place(source, first + position))
     else:
-        lines = _scan(body, layout, source)[: len(frame)]
+        lines = _scan(text[start:], layout, source)[: len(frame)]
     return frame.set_axis(pd.Index(lines, name="line"))
 
 
