@@ -5,7 +5,7 @@ import io
 import os
 import pkgutil
 import sys
-from importlib import import_module, metadata
+from importlib import import_module
 from typing import Annotated
 
 import typer
@@ -18,6 +18,8 @@ INTERRUPTED = 130
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib import metadata
+
         print(f"dmgpy {metadata.version('dmgpy')}")
         raise typer.Exit
 
@@ -58,7 +60,7 @@ def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # work is parallel by chain, and idle BLAS threads spin
-    gc.set_threshold(100_000)  # imports make a million objects and no garbage
+    gc.set_threshold(700_000)  # imports make about so many objects, and no garbage
     try:
         main()
     except SystemExit as stop:

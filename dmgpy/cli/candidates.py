@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from dmgpy.errors import InputError, listing
-from dmgpy.files import runs
+from dmgpy.files import models, runs
 from dmgpy.files.domain import Domain
 from dmgpy.files.mcmc import read_summary
 from dmgpy.files.output import changed_inputs, with_suffix
@@ -18,7 +18,7 @@ class Candidate:
     can take that one's place: not if it is a good run of something else."""
 
     files: Domain
-    options: runs.ModelOptions
+    options: models.ModelOptions
     inputs: dict
     problem: Problem
     posterior: Posterior | None = None
@@ -27,13 +27,18 @@ class Candidate:
 
 
 def find_candidate(
-    domain: Path, data: Path | None, graph: Path | None, priors: Path | None, n: int | None, options: runs.ModelOptions
+    domain: Path,
+    data: Path | None,
+    graph: Path | None,
+    priors: Path | None,
+    n: int | None,
+    options: models.ModelOptions,
 ) -> Candidate:
     """A finished run stands for the files and options that it was given, except where others are given now."""
     files = Domain.find(domain, data=data, graph=graph, priors=priors, n=n)
 
     def unsampled(why: str, may_save: bool = True) -> Candidate:
-        return Candidate(files, options, files.inputs(), runs.read_problem(files, options), None, why, may_save)
+        return Candidate(files, options, files.inputs(), models.read_problem(files, options), None, why, may_save)
 
     try:
         summary = read_summary(files.prefix)
@@ -52,7 +57,7 @@ def find_candidate(
                 files = replace(files, **{f"{role}_path": paths[role]})
     if n is None and files.data_path and files.data_path.resolve() == paths["data"].resolve():
         files = replace(files, n=earlier["n"])
-    options = runs.ModelOptions(**{key: value or earlier[key] for key, value in asdict(options).items()})
+    options = models.ModelOptions(**{key: value or earlier[key] for key, value in asdict(options).items()})
 
     if changed := changed_inputs(files.prefix, recorded):
         return unsampled(f"{listing(changed)} changed since its run")

@@ -4,6 +4,7 @@ from importlib import resources
 from pathlib import Path
 
 from dmgpy.errors import InputError, Place, listing
+from dmgpy.files.drafts import replacing, writing
 
 _INPUTS = (".train", ".test", ".graph", ".lav", ".priors", ".cov", ".csv")
 
@@ -15,8 +16,6 @@ def descriptions() -> dict[str, str]:
 
 def copy_example(name: str, folder: Path) -> list[Path]:
     """Copy an example's inputs into `folder`. Nothing is written if a file there has other content."""
-    from dmgpy.files.output import replacing, writing
-
     if name not in descriptions():
         raise InputError(f"there is no example called {name}", f"Choose one of {listing(descriptions(), 30)}")
     files = resources.files("dmgpy.examples").iterdir()

@@ -10,8 +10,9 @@ from typing import Any
 import orjson
 
 from dmgpy.files.domain import Domain
+from dmgpy.files.drafts import back_up, replacing, writing
 from dmgpy.files.mcmc import FORMAT_VERSION
-from dmgpy.files.output import back_up, file_hash, replacing, with_suffix, write_json, writing
+from dmgpy.files.output import file_hash, with_suffix, write_json
 from dmgpy.files.text import read_text
 from dmgpy.learning import LearnedGraph
 from dmgpy.syntax.knowledge import Rule, Tier, parse_knowledge

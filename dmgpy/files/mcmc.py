@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,7 +21,8 @@ from dmgpy.data import column_names, numeric_values
 from dmgpy.errors import InputError, Place
 from dmgpy.files.dmgbayes import dmgbayes_names
 from dmgpy.files.domain import domain_stem
-from dmgpy.files.output import back_up, creating, draft_of, file_hash, replacing, to_json, with_suffix, writing
+from dmgpy.files.drafts import back_up, creating, draft_of, replacing, writing
+from dmgpy.files.output import file_hash, to_json, with_suffix
 from dmgpy.files.text import read_bytes, unreadable
 from dmgpy.sampling.workers import workers
 
@@ -114,11 +115,19 @@ def save_run(
             with creating(summary_draft) as file:
                 file.writelines([to_json(written).encode(), b"\n"])
             with writing(log), FileLock(log.with_name(f".{log.name}.lock")):
-                backup = back_up(log) if log.is_file() and _summary_of_log(prefix) is None else None
+                backup = back_up(log) if log.is_file() and not _is_ours(log, summary_path) else None
                 log_draft.replace(log)
                 summary_draft.replace(summary_path)
                 with_suffix(log, ".partial").unlink(missing_ok=True)
     return written, backup
+
+
+def _is_ours(log: Path, summary_path: Path) -> bool:
+    """Whether the summary has the log's hash. Searching a large one is far quicker than parsing it."""
+    try:
+        return f'"mcmc_sha256": "{file_hash(log)}"'.encode() in read_bytes(summary_path)
+    except InputError:
+        return False
 
 
 def read_summary(prefix: str | Path) -> dict[str, Any]:
@@ -139,14 +148,6 @@ def read_summary(prefix: str | Path) -> dict[str, Any]:
     if log.is_file() and file_hash(log) != summary.get("mcmc_sha256"):
         raise InputError(f"the summary is not that of the draws now in {log}", f"{remedy} again", Place(str(path)))
     return summary
-
-
-def _summary_of_log(prefix: str | Path) -> dict[str, Any] | None:
-    """The summary, if it was written with the very log that is there now."""
-    try:
-        return read_summary(prefix)
-    except InputError:
-        return None
 
 
 def read_draws(prefix: str | Path, width: int) -> np.ndarray:
@@ -185,7 +186,9 @@ def _line_starts(log: Path) -> Iterator[int]:
 def read_mcmc(domain: str | Path) -> pd.DataFrame:
     """The draws of DOMAIN.mcmc, with columns named `X -> Y`, `_INT -> Y` and `X <-> Y`, after `chain` if it has one."""
     prefix = domain_stem(domain)
-    log, summary = _existing_log(prefix), _summary_of_log(prefix)
+    log, summary = _existing_log(prefix), None
+    with suppress(InputError):  # the log is then another program's
+        summary = read_summary(prefix)
     try:
         draws = pd.read_csv(log, sep=r"\s+", low_memory=False, nrows=None if summary is None else 0)
     except (OSError, ValueError) as error:

@@ -1,6 +1,6 @@
-"""A domain's mixed graph model, and its finished run: read, saved and read back."""
+"""A finished run of a mixed graph model: saved and read back."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -10,32 +10,14 @@ import numpy as np
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.domain import Domain, domain_stem
 from dmgpy.files.mcmc import read_draws, read_summary, save_run, streaming_mcmc
+from dmgpy.files.models import ModelOptions, read_problem
 from dmgpy.files.output import changed_inputs, matrix_json, with_suffix
-from dmgpy.mixed.model import Model
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.predictive import PredictiveLoglik
-from dmgpy.mixed.problem import Problem, pose
 from dmgpy.sampling.chains import Run, RunLength
 from dmgpy.sampling.diagnostics import Diagnostics
 
 MOST_LATENT_VALUES = 2_000_000_000
-
-
-@dataclass(frozen=True)
-class ModelOptions:
-    """The options that change the model which a domain's files describe."""
-
-    ignore: str | None = None
-    ordinal: str | None = None
-    std_lv: bool = False
-
-
-def read_model(domain: Domain, options: ModelOptions) -> Model:
-    return Model(domain.read_statements(options.std_lv), ordinal=options.ordinal, std_lv=options.std_lv)
-
-
-def read_problem(domain: Domain, options: ModelOptions) -> Problem:
-    return pose(read_model(domain, options), domain.read_data(), options.ignore)
 
 
 def run_summary(posterior: Posterior, level: float, predictive: PredictiveLoglik | None = None) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from dmgpy.categories import MOST_LEVELS, level_codes, level_name
 from dmgpy.data import CovarianceData, Data, mostly_numbers, numeric_values, place, select_columns
@@ -104,6 +103,8 @@ def gap_patterns(values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 def normal_scores(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Standard normal values at the middle of each cell's level, and the thresholds that give the levels' shares."""
+    from scipy.special import ndtri  # slow to import, and `check` needs it for nothing else
+
     shares = np.bincount(codes) / len(codes)
     below = np.cumsum(shares)
     return ndtri(below - shares / 2)[codes], ndtri(below[:-1])

@@ -252,6 +252,7 @@ class _Driver:
             done = self.ess > target and not self.rhat >= RHAT_LIMIT
             if done or goal >= most_steps or self._in_separate_modes(diagnostics):
                 return diagnostics
+            del diagnostics  # or its draws would outlive their copy
             goal = int(min(goal * np.clip(1.3 * target / self.ess, 1.5, 4), most_steps))
 
     def _in_separate_modes(self, diagnostics: Diagnostics) -> bool:

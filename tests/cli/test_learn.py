@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from dmgpy.files.domain import Domain
-from dmgpy.files.runs import ModelOptions, read_problem
+from dmgpy.files.models import ModelOptions, read_problem
 
 NAMES = ["my age", "<b>#1", "variables", "alone"]
 

@@ -45,13 +45,13 @@ def check(
     Says whether the graph is acyclic, decomposable and homogeneous, and if not why; and which parameters no data
     could determine. Needs only the data's header, or `latent` lines in the graph.
     """
-    from dmgpy.files import runs
+    from dmgpy.files import models
     from dmgpy.files.domain import Domain
     from dmgpy.files.output import to_json
     from dmgpy.mixed import checking
 
     files = Domain.find(domain, data=data, graph=graph, priors=priors, n=n)
-    model = runs.read_model(files, runs.ModelOptions(ignore, ordinal, std_lv))
+    model = models.read_model(files, models.ModelOptions(ignore, ordinal, std_lv))
     result = checking.check(model, _read_data(files), ignore=ignore)
     if export:
         _export(result, export)
@@ -79,7 +79,7 @@ def _read_data(files: "Domain") -> "Data | None":
 
 def _export(result: "Check", path: Path) -> None:
     """Any file that is already there may be someone's input, so none is replaced."""
-    from dmgpy.files.output import replacing, writing
+    from dmgpy.files.drafts import replacing, writing
 
     formats = {".graph": result.to_graph, ".txt": result.to_tetrad}
     if path.suffix.lower() not in formats:

@@ -47,8 +47,8 @@ def compare(
     """
     from dmgpy.cli.candidates import find_candidate
     from dmgpy.cli.estimates import facts
+    from dmgpy.files.models import ModelOptions
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
-    from dmgpy.files.runs import ModelOptions
     from dmgpy.mixed.evidence import comparison
     from dmgpy.sampling.chains import RunLength, choose_seed
 

@@ -42,7 +42,7 @@ def fit(
     `ml` is maximum likelihood, with standard errors and the chi-square test; `map` the posterior mode; `variational`
     a Gaussian approximation to the posterior, which also takes ordinal columns. Writes DOMAIN.fit.json.
     """
-    from dmgpy.files import runs
+    from dmgpy.files import models
     from dmgpy.files.domain import Domain
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
     from dmgpy.mixed.fitting import fit_problem
@@ -50,7 +50,7 @@ def fit(
 
     check_level(level)
     files = Domain.find(domain, data=data, graph=graph, priors=priors, n=n, out=out)
-    inputs, problem = files.inputs(), runs.read_problem(files, runs.ModelOptions(ignore, ordinal, std_lv))
+    inputs, problem = files.inputs(), models.read_problem(files, models.ModelOptions(ignore, ordinal, std_lv))
     check_writable(files.prefix)
     with screen.progress_bar(quiet):
         result = fit_problem(problem, method, seed)  # type: ignore[arg-type]

@@ -45,7 +45,7 @@ def gibbs(
     """
     from dmgpy.cli.estimates import describe_run
     from dmgpy.cli.interruption import keeping_partial
-    from dmgpy.files import runs
+    from dmgpy.files import models, runs
     from dmgpy.files.domain import Domain
     from dmgpy.files.output import check_writable, to_json
     from dmgpy.mixed.posterior import sample_posterior
@@ -55,8 +55,8 @@ def gibbs(
     length = RunLength(n_samples, burn_in, step, chains, ess)
     check_level(level)
     files = Domain.find(domain, data=data, graph=graph, priors=priors, n=n, out=out)
-    inputs, model_options = files.inputs(), runs.ModelOptions(ignore, ordinal, std_lv)
-    problem, test = runs.read_problem(files, model_options), files.read_test()
+    inputs, model_options = files.inputs(), models.ModelOptions(ignore, ordinal, std_lv)
+    problem, test = models.read_problem(files, model_options), files.read_test()
     if test is not None:
         problem.code(test)  # a fault in it should not wait for the end of the run
     if latents and not problem.specification.latent:

@@ -41,8 +41,8 @@ def prior(
     from dmgpy.cli.candidates import find_candidate
     from dmgpy.cli.estimates import facts
     from dmgpy.files.mcmc import write_mcmc
+    from dmgpy.files.models import ModelOptions
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
-    from dmgpy.files.runs import ModelOptions
     from dmgpy.mixed.conflict import LEAST_DRAWS, conflict_warnings
     from dmgpy.mixed.evidence.sensitivity import sensitivity
     from dmgpy.mixed.evidence.simulation import sample_prior

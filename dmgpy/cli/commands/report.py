@@ -27,7 +27,8 @@ def report(
     Reads the finished runs of `gibbs`, `covariance fit`, `chain fit` and `learn`; the intervals have the run's level.
     """
     from dmgpy.files.domain import domain_stem
-    from dmgpy.files.output import check_writable, replacing, to_json, with_suffix
+    from dmgpy.files.drafts import replacing
+    from dmgpy.files.output import check_writable, to_json, with_suffix
     from dmgpy.report.saved import find_runs, report_saved
 
     import_extra("jinja2", "report")

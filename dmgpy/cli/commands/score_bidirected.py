@@ -39,13 +39,13 @@ def score_bidirected(
     from dataclasses import asdict
 
     from dmgpy.cli.estimates import facts
-    from dmgpy.files import runs
+    from dmgpy.files import models
     from dmgpy.files.domain import Domain
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
     from dmgpy.mixed.evidence import bidirected
 
     files = Domain.find(domain, data=data, graph=graph, priors=priors, n=n, out=out)
-    inputs, model, table = files.inputs(), runs.read_model(files, runs.ModelOptions()), files.read_data()
+    inputs, model, table = files.inputs(), models.read_model(files, models.ModelOptions()), files.read_data()
     check_writable(files.prefix)
     with screen.progress_bar(quiet):
         score = bidirected.score_bidirected(

@@ -41,7 +41,8 @@ def simulate(
     from dataclasses import asdict
 
     from dmgpy import chain
-    from dmgpy.files.output import check_writable, replacing, to_json, with_suffix, write_csv
+    from dmgpy.files.drafts import replacing
+    from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
     from dmgpy.report.study import study_figures
 
     lists = (re.findall(r"[^,\s]+", text) for text in (models, designs, priors))
