@@ -5,13 +5,13 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from os.path import commonprefix
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from dmgpy.errors import InputError, Place, listing
+from dmgpy.spelling import suggestion
 
 ROW_NAMES = "(row names)"
 """What a table's first column is called when its header gives it no name."""
@@ -267,31 +267,3 @@ def collinear_columns(scatter: np.ndarray, names: Sequence[str]) -> list[str]:
             return [names[i] for i in np.flatnonzero(weights**2 > _COLLINEAR * (weights @ weights)).tolist()]
         basis[k, : k + 1] = weights / np.sqrt(variance)
     return []
-
-
-def suggestion(name: str, candidates: Iterable[str]) -> str | None:
-    """The candidate that `name` nearly is: but for letter case or, from four characters, accents, punctuation or
-    one slip (a character added, dropped, changed or swapped with the next)."""
-    typed = name.casefold().rstrip(",;")
-    letters = _letters(typed)
-    misses = []
-    for candidate in candidates:
-        folded = candidate.casefold()
-        if folded == typed:
-            misses.append((0, candidate))
-        elif max(len(typed), len(folded)) >= 4:
-            if letters and letters == _letters(folded):
-                misses.append((1, candidate))
-            elif _one_slip(typed, folded):
-                misses.append((2, candidate))
-    return min(misses, key=lambda miss: miss[0])[1] if misses else None
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\s._'\"‘’\u0300-\u036f-]", "", unicodedata.normalize("NFKD", name))
-
-
-def _one_slip(one: str, other: str) -> bool:
-    same = len(commonprefix([one, other]))
-    a, b = one[same:], other[same:]
-    return a[1:] in (b, b[1:]) or a == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])

@@ -2,16 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dmgpy.data import (
-    CovarianceData,
-    collinear_columns,
-    expand_columns,
-    numeric_columns,
-    numeric_values,
-    place,
-    suggestion,
-)
+from dmgpy.data import CovarianceData, collinear_columns, expand_columns, numeric_columns, numeric_values, place
 from dmgpy.errors import InputError, Place
+from dmgpy.spelling import suggestion
 
 
 def test_every_numeric_dtype_becomes_floats():

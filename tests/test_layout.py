@@ -23,6 +23,7 @@ LAYERS = [
     "data",
     "dense",
     "compiled",
+    "spelling",
     "errors",
 ]
 

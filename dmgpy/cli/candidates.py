@@ -47,7 +47,7 @@ def find_candidate(
     if summary.get("command") != "gibbs":
         return unsampled("the run there is not of `gibbs`", may_save=False)
 
-    recorded = {role: entry for role, entry in summary["inputs"].items() if role != "test"}
+    recorded = runs.posterior_inputs(summary)
     paths = {role: files.prefix.parent / entry["file"] for role, entry in recorded.items()}
     earlier = dict(summary["options"])
     if graph is None:

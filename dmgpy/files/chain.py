@@ -1,6 +1,5 @@
 """The files of `dmgpy chain`: priors and guesses to read, and fits and designs to write."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from dmgpy.chain.coding import Coding
 from dmgpy.errors import InputError, Place
 from dmgpy.files.domain import Domain, domain_stem
 from dmgpy.files.mcmc import read_mcmc, read_summary
-from dmgpy.files.output import file_hash, matrix_json, with_suffix, write_csv, write_json
+from dmgpy.files.output import input_record, matrix_json, with_suffix, write_csv, write_json
 from dmgpy.files.tables import read_matrix, read_table
 
 Given = Mapping[str, str | Path | None]
@@ -43,12 +42,7 @@ def read_prior(kind: str | None, given: Given, zeros: list[str] | None, df: floa
 
 
 def hashes(given: Given, prefix: Path) -> dict[str, dict[str, str]]:
-    """Each file's hash, and its path from the folder of the outputs."""
-    return {
-        name: {"file": os.path.relpath(path.resolve(), prefix.parent.resolve()), "sha256": file_hash(path)}
-        for name, path in _resolved(given).items()
-        if isinstance(path, Path)
-    }
+    return {name: input_record(path, prefix) for name, path in _resolved(given).items() if isinstance(path, Path)}
 
 
 def read_rows(domain: Domain) -> pd.DataFrame:

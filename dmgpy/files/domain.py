@@ -7,11 +7,12 @@ from typing import Self
 
 import pandas as pd
 
-from dmgpy.data import CovarianceData, Data, suggestion
+from dmgpy.data import CovarianceData, Data
 from dmgpy.errors import InputError, Place, listing
-from dmgpy.files.output import file_hash, with_suffix
+from dmgpy.files.output import input_record, with_suffix
 from dmgpy.files.tables import read_matrix, read_table
 from dmgpy.files.text import read_text
+from dmgpy.spelling import suggestion
 from dmgpy.syntax.graph import parse_graph
 from dmgpy.syntax.lavaan import parse_lavaan
 from dmgpy.syntax.priors import parse_priors
@@ -135,9 +136,4 @@ class Domain:
     def inputs(self) -> dict[str, dict[str, str]]:
         """Each input's hash, and its path from the folder of the outputs."""
         paths = {"data": self.data_path, "graph": self.graph_path, "priors": self.priors_path, "test": self.test_path}
-        folder = self.prefix.parent.resolve()
-        return {
-            role: {"file": os.path.relpath(path.parent.resolve() / path.name, folder), "sha256": file_hash(path)}
-            for role, path in paths.items()
-            if path is not None
-        }
+        return {role: input_record(path, self.prefix) for role, path in paths.items() if path is not None}

@@ -1,6 +1,7 @@
 """Results as files: their names, the hashes of their inputs, and JSON and CSV."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,12 @@ def file_hash(path: str | Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise unreadable(path, error) from error
+
+
+def input_record(path: Path, prefix: Path) -> dict[str, str]:
+    """An entry of a summary's `inputs`: the file's path from the folder of the outputs, and its hash."""
+    relative = os.path.relpath(path.parent.resolve() / path.name, prefix.parent.resolve())
+    return {"file": relative, "sha256": file_hash(path)}
 
 
 def changed_inputs(prefix: Path, inputs: Mapping[str, Mapping[str, str]]) -> list[Path]:

@@ -74,7 +74,7 @@ def restore_posterior(prefix: Path, summary: dict[str, Any]) -> Posterior:
     where = Place(str(with_suffix(prefix, ".summary.json")))
     if summary.get("command") != "gibbs":
         raise InputError("this is not the summary of a `gibbs` run", "Run `dmgpy gibbs`", where)
-    inputs = {role: entry for role, entry in summary["inputs"].items() if role != "test"}
+    inputs = posterior_inputs(summary)
     paths = {role: prefix.parent / entry["file"] for role, entry in inputs.items()}
     if changed := changed_inputs(prefix, inputs):
         raise InputError(f"{listing(changed)} changed since this run", "Run `dmgpy gibbs` again", where)
@@ -85,6 +85,11 @@ def restore_posterior(prefix: Path, summary: dict[str, Any]) -> Posterior:
     diagnostics = Diagnostics(read_draws(prefix, len(names)).reshape(summary["chains"], -1, len(names)), jobs=None)
     record = [summary[key] for key in ("seed", "steps", "sampling_cpu_seconds", "doubts")]
     return Posterior(problem, Run(names, diagnostics, [], RunLength(**summary["length"]), *record))
+
+
+def posterior_inputs(summary: dict[str, Any]) -> dict[str, Any]:
+    """The inputs that the draws depend on."""
+    return {role: entry for role, entry in summary["inputs"].items() if role != "test"}
 
 
 def save_latents(prefix: Path, posterior: Posterior) -> Path:

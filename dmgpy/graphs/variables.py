@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import networkx as nx
 
-from dmgpy.data import Data, column_names, expand_columns, numeric_columns, suggestion
+from dmgpy.data import Data, column_names, expand_columns, numeric_columns
 from dmgpy.errors import InputError, Place
 from dmgpy.graphs.mixed import MixedGraph
+from dmgpy.spelling import respelling, suggestion
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Statement
 
@@ -111,5 +112,4 @@ def _doubtful_latents(
 
 
 def _respell(name: str, columns: Sequence[str]) -> str:
-    meant = suggestion(name, columns)
-    return f"Write {meant} if that is meant" if meant else "Check its spelling against the data's header"
+    return respelling(name, columns, "Check its spelling against the data's header")

@@ -8,8 +8,8 @@ from itertools import pairwise
 import networkx as nx
 import numpy as np
 
-from dmgpy.data import suggestion
 from dmgpy.errors import InputError, listing
+from dmgpy.spelling import suggestion
 from dmgpy.syntax.knowledge import JOINED, Rule, Tier
 from dmgpy.syntax.parsing import excerpt
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED

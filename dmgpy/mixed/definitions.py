@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from dmgpy.data import suggestion
 from dmgpy.errors import InputError
+from dmgpy.spelling import respelling
 from dmgpy.syntax.statements import Definition, Expression, Operation
 
 _OPERATORS: dict[str, Callable] = {
@@ -29,8 +29,7 @@ def check_definitions(definitions: Iterable[Definition], labels: set[str]) -> No
             raise InputError(f"{definition.name} is already a label or defined", "Give it a new name", definition.place)
         for name in _names(definition.expression):
             if name not in known:
-                meant = suggestion(name, known)
-                remedy = f"Write {meant} if that is meant" if meant else f"Label an edge, as in `X -> Y = {name}`"
+                remedy = respelling(name, known, f"Label an edge, as in `X -> Y = {name}`")
                 raise InputError(f"{name} is neither a label nor defined on an earlier line", remedy, definition.place)
         known.add(definition.name)
 

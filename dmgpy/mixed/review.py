@@ -11,7 +11,7 @@ from dmgpy.errors import listing
 from dmgpy.mixed.engine.start import stand_ins
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.chains import Run
-from dmgpy.syntax.graph import quote
+from dmgpy.syntax.parsing import quote
 
 WEAK_MARKER = 0.2
 RIVAL_DEPTH = 4.0

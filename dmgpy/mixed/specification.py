@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from dmgpy.data import Data, column_names, expand_columns, suggestion
+from dmgpy.data import Data, column_names, expand_columns
 from dmgpy.errors import InputError, Place
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.graphs.variables import choose_variables
 from dmgpy.mixed.covariates import Covariates, code_covariates
 from dmgpy.mixed.definitions import check_definitions
 from dmgpy.mixed.model import Model
+from dmgpy.spelling import respelling
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Statement
 
@@ -215,8 +216,7 @@ def _apply(specification: Specification, line: Statement) -> None:
 def _check_names(specification: Specification, source: str, target: str, place: Place | None) -> None:
     for name in (source, target):
         if name not in specification.graph.index and name != INTERCEPT:
-            meant = suggestion(name, specification.variables)
-            remedy = f"Write {meant} if that is meant" if meant else "Add it to the graph, or remove this line"
+            remedy = respelling(name, specification.variables, "Add it to the graph, or remove this line")
             raise InputError(f"{name} is not a variable of the model", remedy, place)
 
 

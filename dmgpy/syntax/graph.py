@@ -34,8 +34,6 @@ from dmgpy.syntax.statements import (
     Variables,
 )
 
-__all__ = ["format_graph", "parse_graph", "quote"]
-
 _remedy = first_hint(
     (
         (r"^ordinal\b", "Write `ordinal Q1 Q2`, or with the levels in order, `ordinal Q1 Q2 = low < mid < high`"),
@@ -96,14 +94,12 @@ def _check_distinct(names: tuple[str, ...], place: Place) -> None:
 def _edge(words: list[Token], place: Place) -> Edge:
     source, target = unquote(words[0]), unquote(words[2])
     arrow = DIRECTED if words[1].type == "DIRECTED" else BIDIRECTED
-    check_ends(source, arrow, target, place)
     given = {word.type: word for word in words[3:]}
     if len(given) < len(words[3:]) or {"NUMBER", "FREE"} <= given.keys():
         raise InputError("the edge's settings conflict", "Give it one label at most, and one value or `free`", place)
     label = unquote(given["LABEL"]) if "LABEL" in given else None
     value = number(given["NUMBER"], place) if "NUMBER" in given else None
-    if source == target and value is not None and value < 0:
-        raise InputError(f"the variance of {source} is fixed below zero", "Give it a value of 0 or more", place)
+    check_ends(source, arrow, target, place, value)
     # Naming an intercept frees it, since a latent's is otherwise fixed.
     free = "FREE" in given or (source == INTERCEPT and value is None)
     return Edge(source, arrow, target, label, value, free, place=place)

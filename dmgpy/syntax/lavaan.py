@@ -152,9 +152,7 @@ def _edge(term: Term, latents: dict[str, None]) -> Edge | None:
     source, arrow, target = _ends(term)
     if term.operator == "=~" and source == target and term.value == 0:
         return None
-    check_ends(source, arrow, target, term.place)
-    if source == target and term.value is not None and term.value < 0:
-        raise InputError(f"the variance of {source} is fixed below zero", "Give it a value of 0 or more", term.place)
+    check_ends(source, arrow, target, term.place, term.value)
     free = term.value is None and (term.free or (arrow == DIRECTED and (source in latents or source == INTERCEPT)))
     silent = (term.value is None and not free) if source == target else (arrow == BIDIRECTED and term.value == 0)
     if silent and term.label is None:

@@ -81,12 +81,15 @@ def check_count(count: int, place: Place) -> None:
         raise InputError(cause, "Join fewer variables", place)
 
 
-def check_ends(source: str, arrow: str, target: str, place: Place) -> None:
+def check_ends(source: str, arrow: str, target: str, place: Place, value: float | None = None) -> None:
+    """Refuse ends that no edge can have, or not at this fixed `value`."""
     if target == INTERCEPT or (source == INTERCEPT and arrow == BIDIRECTED):
         raise InputError(f"{INTERCEPT} stands for the intercept", f"Use it only as `{INTERCEPT} -> Y`", place)
     if source == target and arrow != BIDIRECTED:
         remedy = f"Remove the edge; its error variance is `{quote(source)} <-> {quote(source)}`"
         raise InputError(f"{source} is its own parent", remedy, place)
+    if source == target and value is not None and value < 0:
+        raise InputError(f"the variance of {source} is fixed below zero", "Give it a value of 0 or more", place)
 
 
 def number(word: str, place: Place) -> float:

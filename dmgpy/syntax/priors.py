@@ -1,6 +1,5 @@
-"""The .priors language (grammars/priors.lark), to statements and back."""
+"""The .priors language (grammars/priors.lark), to statements."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import cast
@@ -44,7 +43,8 @@ def parse_priors(text: str, source: str = "priors") -> list[Statement]:
             raise InputError("`df` comes after other priors", "Move it to the first line", place)
         earlier = said.setdefault(subject, statement)
         if earlier is not statement and _meaning(earlier)[1] != meaning:
-            cause = f"`{_format(statement)}` contradicts `{_format(earlier)}` on line {cast(Place, earlier.place).line}"
+            first = cast(Place, earlier.place).line
+            cause = f"`{format_prior(statement)}` contradicts `{format_prior(earlier)}` on line {first}"
             raise InputError(cause, "Remove one of the two", place)
     return list(said.values())
 
@@ -88,12 +88,8 @@ def _scale(words: list[str], place: Place) -> Statement:
     return ScalePrior(source, target, value, fixed, place=place)
 
 
-def format_priors(statements: Iterable[Statement]) -> str:
-    """A .priors text that parses to these statements."""
-    return "".join(f"{_format(statement)}\n" for statement in statements)
-
-
-def _format(statement: Statement) -> str:
+def format_prior(statement: Statement) -> str:
+    """A line that parses to this statement."""
     match statement:
         case Degrees(df, per_district):
             return f"df {format_number(df)}" + " per-district" * per_district

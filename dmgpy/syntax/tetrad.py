@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import cast
 
-from dmgpy.data import suggestion
 from dmgpy.errors import InputError, Place
+from dmgpy.spelling import suggestion
 from dmgpy.syntax.parsing import check_count, check_ends, numbered_lines, parse
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Cyclic, Edge, Latents, Statement, Variables
 

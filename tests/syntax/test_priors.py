@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmgpy.errors import InputError
-from dmgpy.syntax.priors import format_priors, parse_priors
+from dmgpy.syntax.priors import format_prior, parse_priors
 from dmgpy.syntax.statements import CoefficientPrior, Degrees, ScalePrior
 from tests.syntax.strategies import numbers, pairs, positives
 
@@ -57,4 +57,4 @@ def test_errors(text, message):
 @given(st.builds(Degrees, positives, st.booleans()), pairs, numbers, positives, st.booleans())
 def test_print_then_parse(degrees, ends, mean, variance, fixed):
     statements = [degrees, CoefficientPrior(*ends, mean, variance, fixed), ScalePrior(*ends, mean, fixed)]
-    assert parse_priors(format_priors(statements)) == statements
+    assert parse_priors("\n".join(map(format_prior, statements))) == statements

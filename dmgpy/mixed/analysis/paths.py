@@ -9,12 +9,13 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import expand_columns, suggestion
+from dmgpy.data import expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.analysis.summaries import LEAST_DRAWS, Tabular, check_draws, describe, spread_draws
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.diagnostics import check_level
+from dmgpy.spelling import suggestion
 
 MOST_PATHS, MOST_PAIRS = 200, 250_000
 _CELLS_AT_ONCE, _MOST_CELLS = 4_000_000, 20_000_000

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from dmgpy.data import column_names, place, suggestion
+from dmgpy.data import column_names, place
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.analysis.summaries import Tabular, check_draws, mean_error, spread_draws
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.scores import SWEEPS, Conditionals, Rows
 from dmgpy.sampling.diagnostics import check_level
+from dmgpy.spelling import suggestion
 
 _CELLS_AT_ONCE = 2_000_000
 
