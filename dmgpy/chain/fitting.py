@@ -240,8 +240,8 @@ def _mode(parameters: Parameters, omega: np.ndarray, effects: np.ndarray) -> Mod
 class _IndependentDraws(Diagnostics):
     """Diagnostics that need no estimating: each independent draw counts as one, and there is no R-hat."""
 
-    def __init__(self, draws: np.ndarray) -> None:
-        super().__init__(draws)
+    def __init__(self, draws: np.ndarray, jobs: int | None) -> None:
+        super().__init__(draws, jobs)
         count = draws.shape[0] * draws.shape[1]
         self.rhat = np.full(len(self.sd), np.nan)
         self.ess_bulk = self.ess_tail = np.full(len(self.sd), float(count))
@@ -260,12 +260,11 @@ def _sample(
     sampler: IndependentSampler | ConjugateSampler
     if isinstance(posterior, IndependentPosterior):
         sampler = IndependentSampler(posterior, parameters)
-        if jobs is None and len(sampler.root) < LEAST_FOR_THREADS:
-            jobs = 1
+        jobs = 1 if jobs is None and len(sampler.root) < LEAST_FOR_THREADS else jobs
     else:
         sampler = ConjugateSampler(posterior, parameters)
     if sampler.independent:
         length = RunLength(math.ceil(length.ess), chains=length.n_chains)
     with workers(jobs, scheduler) as executor:
-        run = run_chains(sampler, length, executor, seed, progress)
-    return replace(run, diagnostics=_IndependentDraws(run.draws)) if sampler.independent else run
+        run = run_chains(sampler, length, executor, seed, progress, jobs=jobs)
+    return replace(run, diagnostics=_IndependentDraws(run.draws, jobs)) if sampler.independent else run

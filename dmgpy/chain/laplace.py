@@ -13,6 +13,7 @@ from scipy.linalg import eigh, null_space
 
 from dmgpy.chain.matrices import (
     cholesky,
+    diagonalize,
     inverse,
     inverse_root,
     kronecker_form,
@@ -73,25 +74,25 @@ def base_precision(c: float, sigma: np.ndarray, m: np.ndarray) -> np.ndarray:
 class SpectralLaplace:
     """P = Dk' [Sigma (x) (c Sigma + Sigma M Sigma)] Dk, the form under the conjugate priors, in O(k^3).
 
-    With Omega = R R' and R^-1 M R^-T = U diag(m) U', put W = R U and V = R^-T U. A change W Z W' in Omega makes P
+    Let V' Omega V = I and V' M V = diag(m), and put W = Omega V. A change W Z W' in Omega makes P
     diagonal: Var Z_ii = r_ii and Var Z_ij = r_ij / 2, where r_ij = 1 / (c + (m_i + m_j)/2). A derivative Gam in M
     is K Gam K' in G, with K the `offset`.
     """
 
     def __init__(self, c: float, omega: np.ndarray, m: np.ndarray, offset: np.ndarray) -> None:
-        self.c, self.m, self.offset, self.k = c, m, offset, len(omega)
-        self.chol = cholesky(omega)
-        root = inverse_root(self.chol)
-        spectrum, rotation = np.linalg.eigh(root.T @ m @ root)
-        spectrum = np.maximum(spectrum, 0)
-        self.w, self.v = self.chol @ rotation, root @ rotation
+        self.c, self.omega, self.m, self.offset, self.k = c, omega, m, offset, len(omega)
+        self.v, spectrum = diagonalize(m, omega)
         self.r = 1 / (c + (spectrum + spectrum[:, None]) / 2)
+
+    @cached_property
+    def w(self) -> np.ndarray:
+        return self.omega @ self.v
 
     def value(self, criterion: Criterion) -> float:
         k, r = self.k, self.r
         if criterion == "D":
             log_r = (np.log(r).sum() + np.log(r.diagonal()).sum()) / 2
-            return float(k * (k - 1) / 2 * math.log(2) - (k + 1) * log_det(self.chol) - log_r)
+            return float(k * (k - 1) / 2 * math.log(2) - (k + 1) * log_det(cholesky(self.omega)) - log_r)
         if criterion == "S":
             return float(r.sum() + r.trace()) / 4
         if criterion == "A":
@@ -138,7 +139,7 @@ class SpectralLaplace:
             return _largest_eigenpair(self._covariance_times(np.eye(size)))
         from scipy.sparse.linalg import LinearOperator, eigsh
 
-        start = np.random.default_rng(0).standard_normal(size)
+        start = vech(np.eye(self.k))  # the eigenvector is a positive semidefinite matrix, so it has a share in this
         unit = np.abs(self._covariance_times(start)).max()  # ARPACK's tolerance is absolute for tiny eigenvalues
         operator = LinearOperator((size, size), lambda vector: self._covariance_times(vector) / unit, dtype=float)
         values, vectors = eigsh(operator, 1, which="LA", v0=start, tol=1e-9, ncv=40)
@@ -200,7 +201,10 @@ def effects_factor(prior: Hyperparameters, sigma: np.ndarray, gram: np.ndarray) 
     """The Cholesky factor of Hb = Sigma (x) G + Lv, the precision of the free effects given Omega."""
     assert prior.free is not None
     response, predictor = np.divmod(prior.free, len(gram))
-    return cholesky(sigma[response][:, response] * gram[predictor][:, predictor] + prior.precision)
+    precision = sigma.take(response, 1)[response]
+    precision *= gram.take(predictor, 1)[predictor]
+    precision += prior.precision
+    return cholesky(precision.T)
 
 
 def _following(marginal: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import digamma, multigammaln
 
-from dmgpy.chain.matrices import cholesky, inverse, inverse_root, log_det
+from dmgpy.chain.matrices import cholesky, diagonalize, inverse, inverse_root, log_det
 
 WARM_UP_SWEEPS = 20
 
@@ -43,11 +43,9 @@ class Mgig:
     @cached_property
     def basis(self) -> tuple[np.ndarray, np.ndarray]:
         """F and d, ascending, such that F^-1 Omega F^-T ~ MGIG(nu, diag(d), I)."""
-        root = inverse_root(self._chol)
         if self.is_wishart:
-            return root, np.zeros(len(root))
-        d, rotation = np.linalg.eigh(self._chol.T @ self.psi @ self._chol)
-        return root @ rotation, np.maximum(d, 0)
+            return inverse_root(self._chol), np.zeros(len(self.phi))
+        return diagonalize(self.psi, self.phi, times=True)
 
     def peak(self, c: float) -> np.ndarray:
         """The positive definite root of Omega Phi Omega - 2c Omega = Psi: the mode when c = nu - (k+1)/2."""

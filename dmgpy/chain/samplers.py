@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.blas import dtrmv
 
 from dmgpy.chain.independent import IndependentPosterior
 from dmgpy.chain.matrices import inverse_root, solve, unvech, vech
@@ -13,8 +14,9 @@ from dmgpy.chain.parameters import Parameters
 
 WARM_UP_STEPS = 150
 ACCEPTANCE = 0.8
-MOST_LEAPS = 32
-GIBBS_EFFECTS = 100
+TRAJECTORY, MOST_LEAPS = 2.2, 32
+"""A little over a quarter turn of the Laplace approximation, which is narrower than the posterior."""
+GIBBS_EFFECTS = 50
 """With m free effects, more than this, their joint draw costs O(m^3) and is made in this many steps out of m."""
 
 
@@ -84,10 +86,9 @@ class IndependentSampler:
         local = middle.laplace(self.centre, effects)
         omega_root, effects_root = inverse_root(local.chol), inverse_root(local.chol_effects)
         self.n_entries = len(omega_root)
-        self.root = np.block(
-            [[omega_root, np.zeros(local.regression.T.shape)], [local.regression @ omega_root, effects_root]]
-        )
-        """A square root of the Laplace covariance of (vech Omega, the free effects)."""
+        blocks = [[omega_root, np.zeros(local.regression.T.shape)], [local.regression @ omega_root, effects_root]]
+        self.root = np.asfortranarray(np.linalg.qr(np.block(blocks).T, mode="r"))
+        """The triangle R whose R'R is the Laplace covariance of (vech Omega, the free effects)."""
 
     def compile(self) -> None:
         _compile_sweep()
@@ -123,9 +124,9 @@ class IndependentSampler:
         position, momentum = np.concatenate([vech(state.omega), state.free]), rng.standard_normal(len(self.root))
         value, force = self._density(position)
         before = value - momentum @ momentum / 2
-        for _ in range(min(math.ceil(math.pi / 2 / state.step_size), MOST_LEAPS)):
+        for _ in range(min(math.ceil(TRAJECTORY / state.step_size), MOST_LEAPS)):
             momentum = momentum + size / 2 * force
-            position = position + self.root @ (size * momentum)
+            position = position + dtrmv(self.root, size * momentum, trans=1)
             try:
                 value, force = self._density(position)
             except np.linalg.LinAlgError:
@@ -142,4 +143,4 @@ class IndependentSampler:
 
     def _density(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         value, *gradients = self.posterior.log_density(*self._split(position))
-        return value, np.concatenate(gradients) @ self.root
+        return value, dtrmv(self.root, np.concatenate(gradients))

@@ -11,9 +11,11 @@ import numpy as np
 
 Objective = Callable[[np.ndarray], tuple[float, Callable[[], np.ndarray]]]
 
-MOST_ITERATIONS = 300
+FIRST_ITERATIONS, MOST_ITERATIONS = 40, 300
 SWAPS_TRIED = 50
 LEAST_RISE = 1e-12
+TOLERANCE = 1e-10
+"""A climb ends when a step gains under this share of f for each entry that moves."""
 
 
 @dataclass(frozen=True)
@@ -24,43 +26,61 @@ class Box:
     high: np.ndarray
 
     def search(self, objective: Objective, runs: int, rng: np.random.Generator, first: bool = True) -> np.ndarray:
-        """L-BFGS-B from uniform rows, then jumps of single entries to their farther bound."""
+        """From uniform rows: a short climb, jumps of single entries to their farther bound, and a climb to the top.
+
+        A first climb to the top would crawl for hundreds of steps towards a corner that the jumps then leave.
+        """
+        rows = self._climb(objective, rng.uniform(self.low, self.high, (runs, len(self.low))), FIRST_ITERATIONS)
+        return self._climb(objective, self._jump(objective, rows), MOST_ITERATIONS - FIRST_ITERATIONS)
+
+    def _climb(self, objective: Objective, start: np.ndarray, iterations: int) -> np.ndarray:
+        """L-BFGS-B, in the unit cube, on the entries that the slope does not hold against a bound."""
         from scipy.optimize import Bounds, minimize
 
-        width = self.high - self.low
+        rows, pull = start.copy(), start @ objective(start.T @ start)[1]()
+        free = np.flatnonzero(((start > self.low) | (pull > 0)) & ((start < self.high) | (pull < 0)))
+        low, high = self.low[free % len(self.low)], self.high[free % len(self.low)]
+        if not len(free) or not (scale := float(np.abs(2 * pull.take(free) * (high - low)).mean())):
+            return start
 
-        def loss(unit: np.ndarray, scale: float) -> tuple[float, np.ndarray]:
-            rows = self.low + unit.reshape(runs, -1) * width
-            value, slope = objective(rows.T @ rows)
-            return -value / scale, (rows @ slope() * (-2 * width / scale)).ravel()
+        def place(unit: np.ndarray) -> np.ndarray:
+            rows.put(free, np.where(unit == 1, high, low + unit * (high - low)))
+            return rows
 
-        start = rng.random(runs * len(width))
-        scale = float(np.abs(loss(start, 1.0)[1]).mean()) or 1.0
-        options = {"maxiter": MOST_ITERATIONS, "maxfun": 2 * MOST_ITERATIONS}
-        unit = minimize(loss, start, (scale,), "L-BFGS-B", jac=True, bounds=Bounds(0, 1), options=options).x
-        unit = unit.reshape(runs, -1)
-        return self._polish(objective, np.where(unit == 1, self.high, self.low + unit * width))
+        def loss(unit: np.ndarray) -> tuple[float, np.ndarray]:
+            value, slope = objective(place(unit).T @ rows)
+            return -value / scale, (rows @ slope()).take(free) * (low - high) * (2 / scale)
 
-    def _polish(self, objective: Objective, rows: np.ndarray) -> np.ndarray:
+        unit = (start.take(free) - low) / (high - low)
+        options = {"maxiter": iterations, "maxfun": 2 * iterations, "ftol": TOLERANCE * len(free)}
+        return place(minimize(loss, unit, method="L-BFGS-B", jac=True, bounds=Bounds(0, 1), options=options).x)
+
+    def _jump(self, objective: Objective, rows: np.ndarray) -> np.ndarray:
         """Moving x_ij by h scores h (2 (X N)_ij + h N_jj). The best moves of several rows are tried together."""
-        (value, slope), batch = objective(rows.T @ rows), len(rows)
+        gram, batch, every = rows.T @ rows, len(rows), np.arange(len(rows))
+        (value, slope), jumps = objective(gram), self._farther(rows) - rows
         for _ in range(MOST_ITERATIONS):
             n = slope()
-            farther = np.where(rows - self.low > self.high - rows, self.low, self.high)
-            scores = (farther - rows) * (2 * rows @ n + (farther - rows) * n.diagonal())
-            columns, best = scores.argmax(axis=1), scores.max(axis=1)
+            scores = rows @ (2 * n)
+            scores += jumps * n.diagonal()
+            scores *= jumps
+            best = scores[every, columns := scores.argmax(axis=1)]
             order = np.argsort(-best)[: np.count_nonzero(best > 0)]
             batch = min(batch, len(order))
             while batch:
-                moved, trial = order[:batch], rows.copy()
-                trial[moved, columns[moved]] = farther[moved, columns[moved]]
-                if (outcome := objective(trial.T @ trial))[0] > value + LEAST_RISE:
-                    rows, (value, slope), batch = trial, outcome, 2 * batch
+                old = rows[moved := order[:batch]]
+                new = np.where(np.arange(len(n)) == columns[moved, None], self._farther(old), old)
+                if (outcome := objective(trial := gram + (new.T @ new - old.T @ old)))[0] > value + LEAST_RISE:
+                    rows[moved], jumps[moved] = new, self._farther(new) - new
+                    gram, (value, slope), batch = trial, outcome, batch + 1 + batch // 5
                     break
                 batch //= 2
             else:
                 break
         return rows
+
+    def _farther(self, rows: np.ndarray) -> np.ndarray:
+        return np.where(rows - self.low > self.high - rows, self.low, self.high)
 
     def best_score(self, n: np.ndarray, rows: np.ndarray) -> float:
         """An upper limit on x'N x in the box.

@@ -141,6 +141,15 @@ def test_lanczos_equals_dense_algebra_in_any_unit(unit):
     assert_close(np.vdot(2 * x @ local(x).gradient("E"), move), slope, 1e-5)
 
 
+@pytest.mark.parametrize(
+    "omega", [np.eye(16), network("block", 16), network("circle", 16), np.diag(np.arange(1.0, 17))]
+)
+def test_the_least_eigenvalue_is_found_whatever_the_networks_symmetry(omega):
+    for strength in (0, 50):
+        local = laplace(study_prior("mgig-certain", omega, np.eye(16)), omega, np.eye(16), strength * np.eye(16), 40)
+        assert_close(local.value("E"), np.linalg.eigvalsh(local.matrix())[0], 1e-8)
+
+
 def test_kronecker_form_equals_the_duplication_matrix():
     duplication = np.column_stack([vec(unvech(unit, 3)) for unit in np.eye(6)])
     left, right = FOUR["Phi"], FOUR["Omega"]
