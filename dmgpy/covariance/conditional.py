@@ -5,17 +5,20 @@ import math
 import numpy as np
 
 from dmgpy.compiled import bare_kernel
-from dmgpy.covariance.districts import District, sparse_rows
+from dmgpy.covariance.districts import District
 from dmgpy.covariance.matrices import inverse
 from dmgpy.covariance.spouses import add_multiple, regress, residual_row
 from dmgpy.dense import solve_upper
 
+ROUNDING = 1e-17
+"""The precision fades along paths of the graph. A multiple of a row under this, in standard units, changes nothing."""
+
 
 def fit_conditionally(district: District, sample: np.ndarray, matrix: np.ndarray, n_cycles: int) -> np.ndarray:
-    """Refit each vertex `n_cycles` times, at O(m^2) for each. The likelihood of the sample covariance never falls."""
-    matrix, precision, most = matrix.copy(), inverse(matrix), district.adjacent.sum(axis=1).max()
+    """Refit each vertex `n_cycles` times, at O(m^2) at most. The likelihood of the sample covariance never falls."""
+    matrix, precision, most = matrix.copy(), inverse(matrix), district.degrees.max()
     work = np.empty((most, most)), np.empty((3, len(district)))
-    _cycle(*sparse_rows(district.adjacent), sample, matrix, precision, precision @ sample, n_cycles, *work)
+    _cycle(*district.spouses, sample, matrix, precision, precision @ sample, n_cycles, *work)
     return matrix
 
 
@@ -39,7 +42,8 @@ def _cycle(
         for other in range(size):
             if other != vertex:
                 factor = -precision[vertex, other] / precision[vertex, vertex]
-                add_multiple(precision[other], product[other], factor, precision[vertex], product[vertex])
+                if abs(factor) > ROUNDING:
+                    add_multiple(precision[other], product[other], factor, precision[vertex], product[vertex])
                 precision[other, vertex] = 0.0
         for j in range(size):
             precision[vertex, j] = product[vertex, j] = 0.0
@@ -54,4 +58,5 @@ def _cycle(
             matrix[vertex, spouses[a]] = matrix[spouses[a], vertex] = beta[a]
             matrix[vertex, vertex] -= beta[a] * row[spouses[a]]
         for other in range(size):
-            add_multiple(precision[other], product[other], row[other] / gamma, row, row_product)
+            if abs(row[other]) > ROUNDING:
+                add_multiple(precision[other], product[other], row[other] / gamma, row, row_product)

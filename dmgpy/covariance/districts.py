@@ -35,6 +35,15 @@ class District:
         return np.triu(self.adjacent).sum(axis=1)
 
     @cached_property
+    def degrees(self) -> np.ndarray:
+        return self.adjacent.sum(axis=1)
+
+    @cached_property
+    def spouses(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each vertex's neighbours, as `sparse_rows` gives them."""
+        return sparse_rows(self.adjacent)
+
+    @cached_property
     def closed(self) -> np.ndarray:
         """Where a covariance matrix may be other than zero."""
         return self.adjacent | np.eye(len(self), dtype=bool)

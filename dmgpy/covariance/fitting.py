@@ -107,7 +107,7 @@ def fit(
         raise no_closed_form(graph, f"the {ESTIMATORS[estimator]} without draws", "Allow draws, or ask for the mode")
     if needed or draws or (draws is None and (n_samples or len(sampler.names) <= MOST_DRAWN)):
         with workers(jobs, scheduler) as executor:
-            run = run_chains(sampler, length, executor, seed, progress)
+            run = run_chains(sampler, length, executor, seed, progress, jobs=jobs)
         warnings += run.warnings
     elif draws is None:
         warnings.append(f"With {len(sampler.names):,} parameters there are no draws or intervals unless asked for.")

@@ -1,7 +1,7 @@
 """Modes and maximum likelihood: the maximum of -tr(Sigma^-1 U) - sum divisor_i log D_i on a district."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import networkx as nx
@@ -15,6 +15,8 @@ from dmgpy.errors import InputError, listing
 
 TOLERANCE = 1e-10
 """On the change of any entry, in standard units, over one round."""
+SAME_PEAK = 0.01
+"""A climb has met a known maximum once no entry is further from it than this share of its least residual variance."""
 ROUND, MOST_ROUNDS, MOST_WORK = 5, 4000, 2e11
 MOST_RESTARTS = 1000
 MOST_ERRORS = 3000
@@ -81,7 +83,7 @@ def maximize(
     step, cost = _step(district, unit, divisors)
     rounds = int(np.clip(MOST_WORK / (ROUND * cost * (1 + restarts)), 20, MOST_ROUNDS))
     starts = [np.eye(len(district)), *(_random_start(district, rng) for _ in range(restarts))]
-    matrices, changes = zip(*(_climb(step, start, rounds) for start in starts), strict=True)
+    matrices, changes = zip(*_distinct_climbs(step, starts, rounds), strict=True)
     heights = np.array([_height(matrix, unit, divisors) for matrix in matrices])
     if not np.isfinite(heights.max()):
         cause = f"the covariance matrix of {listing(district.names)} became singular in floating point"
@@ -109,7 +111,7 @@ def _step(
     if not district.is_elimination:
         from dmgpy.covariance.conditional import fit_conditionally  # loads numba
 
-        cost = 4 * size**3 + size * np.sum(district.adjacent.sum(axis=1) ** 2) // 2
+        cost = 4 * size**3 + size * np.sum(district.degrees**2) // 2
         return lambda matrix: fit_conditionally(district, scale, matrix, ROUND), cost
     from dmgpy.covariance.sweeps import Sweeps  # loads numba
 
@@ -119,18 +121,27 @@ def _step(
     return lambda matrix: district.matrix(sweeps.run(scale, sweeps.factorize(matrix), *quiet)[0]), cost
 
 
-def _climb(step: Callable[[np.ndarray], np.ndarray], matrix: np.ndarray, rounds: int) -> tuple[np.ndarray, float]:
-    """The last matrix, which is NaN if the climb broke down, and its last change."""
-    change = math.inf
-    for _ in range(rounds):
-        try:
-            with np.errstate(invalid="ignore"):
-                matrix, before = step(matrix), matrix
-        except (np.linalg.LinAlgError, InputError):
-            return np.full_like(matrix, np.nan), math.inf
-        if not (change := float(np.abs(matrix - before).max())) > TOLERANCE:
-            break
-    return matrix, change
+def _distinct_climbs(
+    step: Callable[[np.ndarray], np.ndarray], starts: list[np.ndarray], rounds: int
+) -> Iterator[tuple[np.ndarray, float]]:
+    """The last matrix and last change of each climb that meets no earlier maximum. NaN if the climb broke down."""
+    peaks: list[tuple[np.ndarray, float]] = []
+    for matrix in starts:
+        change, known = math.inf, False
+        for _ in range(rounds):
+            try:
+                with np.errstate(invalid="ignore"):
+                    matrix, before = step(matrix), matrix
+            except (np.linalg.LinAlgError, InputError):
+                matrix, change = np.full_like(matrix, np.nan), math.inf
+                break
+            known = any(np.abs(matrix - peak).max() < radius for peak, radius in peaks)
+            if known or not (change := float(np.abs(matrix - before).max())) > TOLERANCE:
+                break
+        if not known:
+            yield matrix, change
+            if change <= TOLERANCE and len(starts) > 1 and is_positive_definite(matrix):
+                peaks.append((matrix, SAME_PEAK / inverse(matrix).diagonal().max()))
 
 
 def _random_start(district: District, rng: np.random.Generator) -> np.ndarray:

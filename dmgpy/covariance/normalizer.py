@@ -135,7 +135,7 @@ def _sampled(
     from dmgpy.covariance.particles import RowSampler  # loads numba
 
     exponents = alpha + 2 * district.n_later
-    log_units = (district.n_earlier + district.n_later + 2 - exponents) @ np.log(np.diag(scale)) / 2
+    log_units = (district.degrees + 2 - exponents) @ np.log(np.diag(scale)) / 2
     sampler = RowSampler(district, standardized(scale)[0], exponents)
     n_particles = _enough_particles(sampler, district, effort, rng)
     most = max(LEAST_REPLICATES, int(MOST_WORK / (sampler.cost * n_particles)))

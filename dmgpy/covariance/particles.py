@@ -90,8 +90,7 @@ def peeling_order(district: District) -> list[int]:
 
     Few later spouses mean small advances, and so even weights: the reverse order can need 1,000 times the particles.
     """
-    degrees = district.adjacent.sum(axis=1)
-    priority, order = degrees * (len(district) + 1.0), []
+    priority, order = district.degrees * (len(district) + 1.0), []
     for _ in range(len(district)):
         order.append(vertex := int(priority.argmin()))
         priority[vertex] = math.inf
