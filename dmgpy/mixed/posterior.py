@@ -147,7 +147,7 @@ class Posterior:
 
     def predictive_loglik(self, test: pd.DataFrame) -> PredictiveLoglik:
         """The log of the posterior-mean density of each held-out row. Rows may have gaps."""
-        return predictive_loglik(self.problem, self.values, self.problem.code(test), self.rng(1))
+        return predictive_loglik(self.problem, self.values, self.problem.code(test), self.rng(1), self._jobs)
 
     def latent_draws(self) -> Iterator[np.ndarray]:
         """The latents of every training row, a few draws at a time, with the shape (draw, row, latent)."""
