@@ -27,7 +27,7 @@ def hidden_draws(
     """
     table = Rows(rows)
     for batch in problem.equations.batches(draws, len(rows) * problem.equations.size):
-        yield Conditionals(problem, batch).draw(table, rng)
+        yield Conditionals(problem, batch, bool(len(table.by_pattern))).draw(table, rng)
 
 
 class Rows:
@@ -46,17 +46,26 @@ class Rows:
 
 
 class Conditionals:
-    """The laws of the hidden values given the known ones, under each of some draws."""
+    """The laws of the hidden values given the known ones, under each of some draws.
 
-    def __init__(self, problem: Problem, draws: np.ndarray) -> None:
-        equations, p = problem.equations, problem.equations.n_observed
-        covariance = equations.covariance(draws)
-        self.mean, self.sd = equations.mean(draws), np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-        correlation = covariance / self.sd[:, None] / self.sd[:, :, None]
-        self.precision = np.ascontiguousarray(np.linalg.inv(correlation[:, :p, :p]))
-        self.gain = np.ascontiguousarray(correlation[:, p:, :p] @ self.precision)
-        self.leftover = correlation[:, p:, p:] - self.gain @ correlation[:, :p, p:]
-        self.cuts = problem.cuts(draws)
+    The precisions take most of the memory, and only rows with ordinal cells or `gaps` need them.
+    """
+
+    def __init__(self, problem: Problem, draws: np.ndarray, gaps: bool = True) -> None:
+        equations, p, done = problem.equations, problem.equations.n_observed, 0
+        self.mean, self.cuts, q = equations.mean(draws), problem.cuts(draws), equations.size - p
+        self.precision = np.empty((len(draws) if gaps or self.cuts else 0, p, p))
+        self.sd, self.gain, self.leftover = (np.empty((len(draws), *own)) for own in [(p + q,), (q, p), (q, q)])
+        for covariance in map(equations.covariance, equations.batches(draws)):
+            own, done = slice(done, done + len(covariance)), done + len(covariance)
+            self.sd[own] = sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+            correlation = covariance / sd[:, None] / sd[:, :, None]
+            if len(self.precision):
+                self.precision[own] = np.linalg.inv(correlation[:, :p, :p])
+                self.gain[own] = correlation[:, p:, :p] @ self.precision[own]
+            else:
+                self.gain[own] = np.linalg.solve(correlation[:, :p, :p], correlation[:, :p, p:]).mT
+            self.leftover[own] = correlation[:, p:, p:] - self.gain[own] @ correlation[:, :p, p:]
 
     def draw(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
         """Every variable's value, with the shape (draw, row, variable)."""
@@ -72,18 +81,24 @@ class Conditionals:
     def moments(self, rows: Rows, rng: np.random.Generator) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
         """For each variable with hidden values: its position, the rows that lack it, and by draw and row its
         Gaussian mean and sd, given the known cells and a draw of the ordinal ones' underlying values."""
-        scores, p = self._scores(rows, rng), rows.values.shape[1]
-        variances = np.zeros((*scores.shape[:2], self.sd.shape[1]))
-        if len(rows.by_pattern):
-            scores[:, rows.gaps] = 0.0
-            _fill_gaps(scores, rows.gaps, rows.by_pattern, self.precision, self.gain, variances)
-        latents = self.gain @ scores.mT
-        for j in [*np.flatnonzero(rows.gaps.any(axis=0)).tolist(), *range(p, self.sd.shape[1])]:
+        (n, p), (count, size) = rows.values.shape, self.sd.shape
+        variances = np.zeros((count, n if len(rows.by_pattern) else 1, size))
+        if len(rows.by_pattern) or self.cuts:
+            scores = self._scores(rows, rng)
+            if len(rows.by_pattern):
+                scores[:, rows.gaps] = 0.0
+                _fill_gaps(scores, rows.gaps, rows.by_pattern, self.precision, self.gain, variances)
+            latents = self.gain @ scores.mT
+        else:  # one product serves all the draws
+            slopes, centre = self.gain / self.sd[:, None, :p], self.mean[0, :p]
+            latents = (slopes.reshape(-1, p) @ (rows.values - centre).T).reshape(count, size - p, n)
+            latents += slopes @ (centre - self.mean[:, :p])[:, :, None]
+        for j in [*np.flatnonzero(rows.gaps.any(axis=0)).tolist(), *range(p, size)]:
             if j < p:
                 own = np.flatnonzero(rows.gaps[:, j])
                 centre, variance = scores[:, own, j], variances[:, own, j]
             else:
-                own, centre = np.arange(len(rows.values)), latents[:, j - p]
+                own, centre = np.arange(n), latents[:, j - p]
                 variance = variances[:, :, j] + self.leftover[:, j - p, j - p, None].clip(0)
             yield j, own, self.mean[:, j, None] + self.sd[:, j, None] * centre, self.sd[:, j, None] * np.sqrt(variance)
 

@@ -30,8 +30,7 @@ def central_point(problem: Problem, draws: np.ndarray) -> np.ndarray:
     """
     equations, p, parameters = problem.equations, problem.equations.n_observed, problem.specification.parameters
     points = np.vstack([draws.mean(axis=0), draws[:: -(-len(draws) // 100)]])
-    typical = sum(equations.covariance(own)[:, :p, :p].sum(axis=0) for own in equations.batches(points[1:]))
-    typical = np.asarray(typical) / len(points[1:])
+    typical = equations.summed_covariance(points[1:])[0][:p, :p] / len(points[1:])
     sd, mean = np.sqrt(typical.diagonal()), equations.mean(draws[:: -(-len(draws) // 1000)])[:, :p].mean(axis=0)
 
     free = [parameters[k].value is None and not parameters[k].label for k in equations.intercepts.columns]

@@ -123,8 +123,8 @@ def _r_squared(posterior: Posterior, level: float) -> pd.DataFrame:
     graph, names = specification.graph, list(posterior.problem.columns)
     children = [name for name in graph.vertices if graph.directed.pred[name]]
     own, errors = [graph.index[n] for n in children], [names.index(specification.variance(n).name) for n in children]
-    batches = equations.batches(spread_draws(posterior.values, equations.size**2 / 4))
-    shares = np.concatenate([batch[:, errors] / equations.covariance(batch)[:, own, own] for batch in batches])
+    draws = spread_draws(posterior.values, equations.size**2 / 4)
+    shares = draws[:, errors] / equations.summed_covariance(draws)[1][:, own]
     return pd.DataFrame(describe(1 - shares, level), pd.Index(children, name="variable"))
 
 

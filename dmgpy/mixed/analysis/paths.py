@@ -82,7 +82,7 @@ def effects(
 
     values = posterior.values
     values = values[:: max(1, min(len(pairs) * len(values) // _MOST_CELLS, len(values) // (10 * LEAST_DRAWS)))]
-    sd = np.sqrt(np.concatenate([_variances(problem, batch) for batch in problem.equations.batches(values)])).T.copy()
+    sd = np.sqrt(problem.equations.summed_covariance(values)[1]).T.copy()
     by_path = sources is not None and targets is not None and not loops
     totals = _by_inverse(problem, pairs, values) if loops else _by_source(arrows, reach, pairs, values)
     names, positions, done = [], list[int](), 0
@@ -161,10 +161,6 @@ def _chosen(problem: Problem, given: str | Sequence[str] | None) -> list[str]:
 def _measures(problem: Problem, name: str) -> bool:
     latent = problem.specification.latent
     return name not in latent and any(parent in latent for parent in problem.specification.graph.parents(name))
-
-
-def _variances(problem: Problem, batch: np.ndarray) -> np.ndarray:
-    return np.diagonal(problem.equations.covariance(batch), axis1=1, axis2=2).copy()
 
 
 def _paths(

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
 from dmgpy.data import column_names, place
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.analysis.summaries import Tabular, check_draws, mean_error, spread_draws
+from dmgpy.mixed.analysis.mixtures import describe_levels, describe_mixtures
+from dmgpy.mixed.analysis.summaries import Tabular, check_draws, spread_draws
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.scores import SWEEPS, Conditionals, Rows
 from dmgpy.sampling.diagnostics import check_level
 from dmgpy.spelling import suggestion
 
-_CELLS_AT_ONCE = 2_000_000
+_CELLS_AT_ONCE = 8_000_000
 
 
 @dataclass(repr=False)
@@ -64,13 +64,16 @@ def predict(posterior: Posterior, frame: pd.DataFrame | None = None, *, level: f
 
     work = gaps.sum() + n * (len(specification.latent) + p / 8 + SWEEPS * len(specification.ordinal))
     draws = spread_draws(posterior.values, work + problem.equations.size**3 / 100)
-    laws, rng = _conditionals(problem, draws), posterior.rng(3)
+    laws, rng = Conditionals(problem, draws, gaps.any()), posterior.rng(3)
     figures = {j: np.full((5, n), np.nan) for j in hidden}
     step = max(1, _CELLS_AT_ONCE // (len(draws) * problem.equations.size))
     for first in range(0, n, step):
         for j, own, means, sds in laws.moments(Rows(values[first : first + step]), rng):
-            summary = _levels(means, sds, laws.cuts[j], level) if j in laws.cuts else _mixture(means, sds, level)
-            figures[j][:, first + own] = summary
+            figures[j][:, first + own] = (
+                describe_levels(means, sds, laws.cuts[j], level)
+                if j in laws.cuts
+                else describe_mixtures(means, sds, level)
+            )
 
     names: list[str] = []
     columns: list = []
@@ -86,20 +89,6 @@ def predict(posterior: Posterior, frame: pd.DataFrame | None = None, *, level: f
     table = pd.DataFrame(dict(enumerate(columns)), index, copy=False).set_axis(names, axis=1)
     filled = {name: int(count) for name, count in zip(specification.observed, gaps, strict=True) if count}
     return Prediction(table, specification.latent, filled, level, len(draws), warnings)
-
-
-def _conditionals(problem: Problem, draws: np.ndarray) -> Conditionals:
-    """Those of all the draws, made a few at a time, so that only their precisions take much memory."""
-    laws, done = Conditionals(problem, draws[:1]), 0
-    names = ["mean", "sd", "precision", "gain", "leftover"]
-    arrays = {name: np.empty((len(draws), *getattr(laws, name).shape[1:])) for name in names}
-    for batch in problem.equations.batches(draws):
-        own = Conditionals(problem, batch)
-        for name, array in arrays.items():
-            array[done : done + len(batch)] = getattr(own, name)
-        done += len(batch)
-    vars(laws).update(arrays, cuts=problem.cuts(draws))
-    return laws
 
 
 def _with_every_column(problem: Problem, frame: pd.DataFrame, warnings: list[str]) -> pd.DataFrame:
@@ -136,45 +125,3 @@ def _warnings(problem: Problem, values: np.ndarray) -> list[str]:
     if problem.unidentified:
         warnings.append("The model is not identified, so the prior sets the origin, units or meaning of some scores.")
     return warnings
-
-
-def _mixture(means: np.ndarray, sds: np.ndarray, level: float) -> np.ndarray:
-    """The mean, sd, interval and Monte Carlo error of each column's equal mixture of Gaussians."""
-    mean = means.mean(axis=0)
-    offsets = means - mean
-    sd = np.sqrt((offsets**2 + sds**2).mean(axis=0))
-    unit = np.where(sd > 0, sd, 1.0)
-    centres, widths, tail = offsets / unit, (sds / unit).clip(1e-9), (1 - level) / 2
-    lower, upper = _lower_quantile(centres, widths, tail), -_lower_quantile(-centres, widths, tail)
-    return np.array([mean, sd, mean + sd * lower, mean + sd * upper, mean_error(offsets)])
-
-
-def _lower_quantile(centres: np.ndarray, widths: np.ndarray, tail: float) -> np.ndarray:
-    """For mixtures of mean 0 and variance 1: Newton's method from the Gaussian's quantile, kept within a bracket
-    that starts at Cantelli's bounds. It ends within about 0.001."""
-    size = centres.shape[1]
-    x, low, high = np.full(size, ndtri(tail)), np.full(size, -(tail**-0.5)), np.ones(size)
-    open_ = np.arange(size)
-    for _ in range(60):
-        z = (x[open_] - centres) / widths
-        miss = ndtr(z).mean(axis=0) - tail
-        step = miss / ((np.exp(-0.5 * z**2) / widths).mean(axis=0) / np.sqrt(2 * np.pi) + 1e-200)
-        low[open_], high[open_] = np.where(miss < 0, x[open_], low[open_]), np.where(miss < 0, high[open_], x[open_])
-        newton, ends = x[open_] - step, (low[open_], high[open_])
-        near = (np.abs(step) < 0.02) & (np.abs(miss) < 0.05 * tail)
-        inside = (ends[0] < newton) & (newton < ends[1]) & (np.abs(step) > 1e-4)
-        x[open_] = np.where(near | inside, newton, (ends[0] + ends[1]) / 2)
-        if not (going := ~near & (ends[1] - ends[0] > 1e-3)).any():
-            break
-        open_, centres, widths = open_[going], centres[:, going], widths[:, going]
-    return x
-
-
-def _levels(means: np.ndarray, sds: np.ndarray, cuts: np.ndarray, level: float) -> np.ndarray:
-    """For ordinal cells: the most probable level, its probability, the interval and the probability's error."""
-    below = ndtr((cuts[:, :, None] - means[:, None]) / sds[:, None])
-    shares, cumulative = np.diff(below, axis=1), below.mean(axis=0)[1:-1]
-    best = shares.mean(axis=0).argmax(axis=0)
-    own = shares[:, best, np.arange(len(best))]
-    lower, upper = ((cumulative < tail).sum(axis=0) for tail in ((1 - level) / 2, (1 + level) / 2))
-    return np.array([best, own.mean(axis=0), lower, upper, mean_error(own)])

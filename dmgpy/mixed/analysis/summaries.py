@@ -1,5 +1,6 @@
 """What the analyses share: which draws to use, their summaries, and how results show themselves."""
 
+from functools import cache
 from html import escape
 
 import numpy as np
@@ -27,7 +28,12 @@ def spread_draws(values: np.ndarray, work: float) -> np.ndarray:
 
 def mean_error(values: np.ndarray) -> np.ndarray:
     """The Monte Carlo error of the mean over the first axis, by batch means."""
-    return batch_error(np.array([batch.mean(axis=0) for batch in batches_of(values - values[0])]))
+    return batch_error(_batch_weights(len(values)) @ (values - values[0]))
+
+
+@cache
+def _batch_weights(count: int) -> np.ndarray:
+    return np.array([np.bincount(own, minlength=count) / len(own) for own in batches_of(np.arange(count))])
 
 
 def describe(values: np.ndarray, level: float) -> dict[str, np.ndarray]:

@@ -89,8 +89,8 @@ class PriorPredictive:
         """The draws' and the data's, with their labels."""
         equations, sample, names = self.problem.equations, self.problem.sample, self.problem.specification.observed
         means = np.concatenate([equations.mean(own) for own in self._batches(self.values)])
-        sds = [equations.covariance(own).diagonal(0, 1, 2) ** 0.5 for own in equations.batches(self.values)]
-        implied = np.stack([means, np.concatenate(sds)], axis=2)[:, : len(names)].reshape(len(self.values), -1)
+        sds = np.sqrt(equations.summed_covariance(self.values)[1])
+        implied = np.stack([means, sds], axis=2)[:, : len(names)].reshape(len(self.values), -1)
         index = pd.MultiIndex.from_product([names, ["mean", "sd"]], names=["column", "statistic"])
         kept = [name not in sample.levels and (what == "sd" or sample.values is not None) for name, what in index]
         return implied[:, kept], np.column_stack([sample.mean, sample.sd]).ravel()[kept], index[kept]

@@ -9,7 +9,7 @@ import pytest
 from dmgpy import InputError, gibbs
 from dmgpy.data import CovarianceData
 from dmgpy.mixed import implied, predictive
-from dmgpy.mixed.analysis import absent, assess, assessment, deviance, effects, paths, prediction, summaries
+from dmgpy.mixed.analysis import absent, assess, assessment, deviance, effects, paths, summaries
 from dmgpy.mixed.evidence import crossvalidation, simulation
 from dmgpy.mixed.evidence.bidirected import MOST_BRIDGED, score_bidirected
 from dmgpy.mixed.scores import Conditionals
@@ -84,9 +84,10 @@ def test_prior_rows_and_moments_do_not_depend_on_their_batches(monkeypatch):
 
 def test_conditionals_made_in_batches_equal_those_made_at_once(monkeypatch):
     run = cases.posterior("mediation")
+    at_once = Conditionals(run.problem, run.values[:10])
     monkeypatch.setattr(implied, "BATCH_CELLS", 300)
-    batched = prediction._conditionals(run.problem, run.values[:10])
-    for name, whole in vars(Conditionals(run.problem, run.values[:10])).items():
+    batched = Conditionals(run.problem, run.values[:10])
+    for name, whole in vars(at_once).items():
         assert getattr(batched, name) == pytest.approx(whole, rel=1e-12)
 
 

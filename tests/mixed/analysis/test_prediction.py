@@ -5,6 +5,7 @@ from scipy import stats
 
 from dmgpy import CovarianceData, InputError, Model, gibbs
 from dmgpy.mixed.analysis import predict, prediction
+from dmgpy.mixed.analysis.mixtures import TOLERANCE, describe_mixtures
 from tests.harness import Z_LIMIT
 from tests.mixed.analysis import cases
 
@@ -43,12 +44,31 @@ def test_predictions_are_the_mixture_of_the_conditional_gaussians(posterior):
 def test_quantiles_of_point_masses_and_of_two_modes():
     rng = np.random.default_rng(0)
     points = rng.exponential(size=(1001, 1))
-    assert prediction._mixture(points, 0 * points, 0.9)[2:4, 0] == pytest.approx(
+    assert describe_mixtures(points, 0 * points, 0.9)[2:4, 0] == pytest.approx(
         np.quantile(points, [0.05, 0.95]), abs=2e-3
     )
     modes = np.repeat([[-50.0], [50.0]], 10, axis=0)
-    assert prediction._mixture(modes, 1 + 0 * modes, 0.5)[2:4, 0] == pytest.approx([-50, 50], abs=0.06)
-    assert prediction._mixture(0 * modes + 3, 0 * modes, 0.9)[:, 0].tolist() == [3, 0, 3, 3, 0]
+    assert describe_mixtures(modes, 1 + 0 * modes, 0.5)[2:4, 0] == pytest.approx([-50, 50], abs=0.06)
+    assert describe_mixtures(0 * modes + 3, 0 * modes, 0.9)[:, 0].tolist() == [3, 0, 3, 3, 0]
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.9999])
+def test_intervals_near_a_gaussian_and_far_from_it_are_within_the_tolerance(level):
+    """The means are skewed, and the sds go with them, so that the expansion's errors do not cancel."""
+    skewed, sizes = np.random.default_rng(0).gamma(3, size=(100, 1)) - 3, np.geomspace(1e-3, 0.3, 40)
+    means = skewed * np.concatenate([sizes, sizes, 0 * sizes, -sizes])
+    sds = np.exp(skewed * np.concatenate([0 * sizes, sizes, sizes, sizes]) / 3)
+    _, sd, lower, upper, _ = describe_mixtures(means, sds, level)
+    for end, share in ((lower, (1 - level) / 2), (upper, (1 + level) / 2)):
+        below, above = (stats.norm.cdf(end + sign * TOLERANCE * sd, means, sds).mean(axis=0) for sign in (-1, 1))
+        assert ((below < share) & (share < above)).all()
+
+
+def test_complete_rows_get_the_same_scores_beside_one_with_a_gap(posterior):
+    rows = cases.table("mediation", 20)
+    alone = predict(posterior, rows[1:]).table
+    rows.loc[0, "a1"] = np.nan
+    pd.testing.assert_frame_equal(predict(posterior, rows).table[list(alone)][1:], alone, rtol=1e-9)
 
 
 def test_intervals_and_probabilities_are_calibrated_on_new_ordinal_rows():

@@ -1,0 +1,74 @@
+"""Summaries of cells that are Gaussian under each draw. Arrays have a row for each draw and a column for each cell."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from dmgpy.mixed.analysis.summaries import mean_error
+from dmgpy.mixed.predictive import IN_CACHE
+
+TOLERANCE = 1e-3
+"""Of an interval's ends, in the cell's standard deviations."""
+
+
+def describe_mixtures(means: np.ndarray, sds: np.ndarray, level: float) -> np.ndarray:
+    """The mean, sd, interval and Monte Carlo error of each column's equal mixture of Gaussians."""
+    count = min(means.shape[1], 1 + 2 * means.size // IN_CACHE)
+    parts = (np.array_split(own, count, axis=1) for own in np.broadcast_arrays(means, sds))
+    return np.hstack([_describe(centres, widths, (1 - level) / 2) for centres, widths in zip(*parts, strict=True)])
+
+
+def _describe(means: np.ndarray, sds: np.ndarray, tail: float) -> np.ndarray:
+    """In standard units a component has the mean c and the variance 1 + d. Where both are small, the interval comes
+    from the mixture's skewness and kurtosis (Cornish and Fisher, 1938), which leave out terms of (c^2 + d^2)^(3/2)."""
+    mean, x = means.mean(axis=0), ndtri(tail)
+    offsets, variances = means - mean, sds**2
+    sd = np.sqrt(_mean_product(offsets, offsets) + variances.mean(axis=0))
+    unit = np.where(sd > 0, sd, 1.0)
+    c, d = offsets / unit, variances / unit**2 - 1
+    squares = c * c
+    skewness = _mean_product(c, squares + 3 * d)
+    kurtosis = _mean_product(squares, squares + 6 * d) + 3 * _mean_product(d, d)
+    shift = skewness * (x**2 - 1) / 6
+    reach = x + kurtosis * (x**3 - 3 * x) / 24 - skewness**2 * (2 * x**3 - 5 * x) / 36
+    lower, upper = shift + reach, shift - reach
+
+    squares += d * d
+    if (far := _mean_product(squares, squares) ** 0.75 * max(-x, 2) ** 5 / 80 > TOLERANCE).any():
+        centres, widths = c[:, far], (sds[:, far] / unit[far]).clip(1e-9)
+        lower[far], upper[far] = _lower_quantile(centres, widths, tail), -_lower_quantile(-centres, widths, tail)
+    return np.array([mean, sd, mean + sd * lower, mean + sd * upper, mean_error(offsets)])
+
+
+def _mean_product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("dc,dc->c", first, second) / len(first)
+
+
+def _lower_quantile(centres: np.ndarray, widths: np.ndarray, tail: float) -> np.ndarray:
+    """For mixtures of mean 0 and variance 1: Newton's method from the Gaussian's quantile, kept within a bracket
+    that starts at Cantelli's bounds."""
+    size = centres.shape[1]
+    x, low, high = np.full(size, ndtri(tail)), np.full(size, -(tail**-0.5)), np.ones(size)
+    open_ = np.arange(size)
+    for _ in range(60):
+        z = (x[open_] - centres) / widths
+        miss = ndtr(z).mean(axis=0) - tail
+        step = miss / ((np.exp(-0.5 * z**2) / widths).mean(axis=0) / np.sqrt(2 * np.pi) + 1e-200)
+        low[open_], high[open_] = np.where(miss < 0, x[open_], low[open_]), np.where(miss < 0, high[open_], x[open_])
+        newton, ends = x[open_] - step, (low[open_], high[open_])
+        near = (np.abs(step) < 0.02) & (np.abs(miss) < 0.05 * tail)
+        inside = (ends[0] < newton) & (newton < ends[1]) & (np.abs(step) > 1e-4)
+        x[open_] = np.where(near | inside, newton, (ends[0] + ends[1]) / 2)
+        if not (going := ~near & (ends[1] - ends[0] > TOLERANCE)).any():
+            break
+        open_, centres, widths = open_[going], centres[:, going], widths[:, going]
+    return x
+
+
+def describe_levels(means: np.ndarray, sds: np.ndarray, cuts: np.ndarray, level: float) -> np.ndarray:
+    """For ordinal cells: the most probable level, its probability, the interval and the probability's error."""
+    below = ndtr((cuts[:, :, None] - means[:, None]) / sds[:, None])
+    shares, cumulative = np.diff(below, axis=1), below.mean(axis=0)[1:-1]
+    best = shares.mean(axis=0).argmax(axis=0)
+    own = shares[:, best, np.arange(len(best))]
+    lower, upper = ((cumulative < tail).sum(axis=0) for tail in ((1 - level) / 2, (1 + level) / 2))
+    return np.array([best, own.mean(axis=0), lower, upper, mean_error(own)])
