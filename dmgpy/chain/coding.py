@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,7 +30,7 @@ class Coding:
 
         `guessed` names the predictors of a prior's guess. Its levels hold even where the table lacks some of them.
         """
-        levels, ranges = {}, {}
+        levels = {}
         for name, column in zip(columns, select_columns(frame, columns), strict=True):
             stated = [label[len(name) + 1 : -1] for label in guessed if label.startswith(f"{name}[")]
             if stated and name not in guessed:
@@ -39,9 +39,8 @@ class Coding:
             elif name in factors or isinstance(column.dtype, pd.CategoricalDtype) or _is_text(column):
                 labels, dummies = _labels(frame, name), dummy_code(column.to_frame(name), name).to_numpy()
                 levels[name] = [labels[row] for row in (dummies.sum(axis=1).argmin(), *dummies.argmax(axis=0))]
-            else:
-                values = numeric_values(frame, [name], constant=True)
-                ranges[name] = float(values.min()), float(values.max())
+        numeric = _numeric(frame, columns, levels)
+        ranges = {name: (float(values.min()), float(values.max())) for name, values in numeric.items()}
         return cls(columns, levels, ranges)
 
     @property
@@ -65,10 +64,10 @@ class Coding:
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """X, for any table that has these columns."""
-        parts = [np.empty((len(frame), 0))]
+        parts, numeric = [np.empty((len(frame), 0))], _numeric(frame, self.columns, self.factors)
         for name in self.columns:
-            if name not in self.factors:
-                parts.append(numeric_values(frame, [name], constant=True))
+            if name in numeric:
+                parts.append(numeric[name][:, None])
                 continue
             labels, levels = _labels(frame, name), self.factors[name]
             codes = pd.Index(levels).get_indexer(labels)
@@ -93,6 +92,11 @@ def complete_rows(frame: pd.DataFrame, predictors: list[str]) -> tuple[pd.DataFr
         return frame, []
     where = f"{place(frame).source}, {frame.index.name or 'row'} {listing(frame.index[dropped])}"
     return frame[~dropped], [f"Rows that lack {lacking} are left out: {dropped.sum():,} of {len(frame):,} ({where})."]
+
+
+def _numeric(frame: pd.DataFrame, columns: list[str], factors: Container[str]) -> dict[str, np.ndarray]:
+    names = [name for name in columns if name not in factors]
+    return dict(zip(names, numeric_values(frame, names, constant=True).T, strict=True)) if names else {}
 
 
 def _is_text(column: pd.Series) -> bool:

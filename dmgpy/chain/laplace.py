@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
-from scipy.linalg import eigh, null_space
+from scipy.linalg import eigh, lapack, null_space
 
 from dmgpy.chain.matrices import (
     cholesky,
@@ -26,6 +26,7 @@ from dmgpy.chain.matrices import (
     vech,
 )
 from dmgpy.chain.model import Hyperparameters, information_gain
+from dmgpy.covariance.matrices import standardized
 
 Criterion = Literal["S", "D", "A", "E"]
 CRITERIA: tuple[Criterion, ...] = ("S", "D", "A", "E")
@@ -110,9 +111,8 @@ class SpectralLaplace:
         if criterion == "A":
             inner = self.w.T @ self.w
             middle = (inner * r) @ (inner * r) + inner * (r * inner.diagonal() @ r)
-            for row in self.w:
-                part = np.outer(row, row) * r
-                middle += 2 * part @ part.T
+            for f in self._r_factors:  # sum_aj W_ai W_al W_aj^2 r_ij r_jl
+                middle += 2 * (self.w * f).T @ (self.w * (self.w**2 * f @ r))
             return -turned @ middle @ turned.T / 4
         # Sigma H Sigma H Sigma, with vech H the unit eigenvector
         half = turned @ (self.v.T @ unvech(self._least_known[1], self.k) @ self.v)
@@ -124,8 +124,13 @@ class SpectralLaplace:
     def variances(self) -> np.ndarray:
         """Var Omega_ab = sum_ij r_ij (W_ai^2 W_bj^2 + W_ai W_bi W_aj W_bj) / 2."""
         squares = self.w**2
-        crossed = [np.sum((self.w * row) @ self.r * (self.w * row), axis=1) for row in self.w]
-        return (squares @ self.r @ squares.T + np.array(crossed)) / 2
+        return (squares @ self.r @ squares.T + sum((self.w * f @ self.w.T) ** 2 for f in self._r_factors)) / 2
+
+    @cached_property
+    def _r_factors(self) -> np.ndarray:
+        """Rows f with r = sum f f', to rounding. A Cauchy matrix needs few, so sums over four indices cost O(k^3)."""
+        chol, order, rank, _ = lapack.dpstrf(standardized(self.r)[0])
+        return np.triu(chol[:rank])[:, np.argsort(order)] * np.sqrt(self.r.diagonal())
 
     def _covariance_times(self, vectors: np.ndarray) -> np.ndarray:
         spread = unvech(vectors / multiplicity(self.k), self.k)

@@ -138,7 +138,9 @@ class Candidates:
     @staticmethod
     def _promising(scores: np.ndarray, chosen: np.ndarray) -> list[tuple[int, int]]:
         """Swaps as (run, candidate), by falling x_in'N x_in - x_out'N x_out, which is the most that each can gain."""
-        distinct = np.unique(chosen, return_index=True)[1]
+        run_of = np.full(len(scores), -1)
+        run_of[chosen] = np.arange(len(chosen))
+        distinct = run_of[run_of >= 0]
         leaving = distinct[np.argsort(scores[chosen[distinct]])[:SWAPS_TRIED]]
         entering = np.argsort(-scores)[:SWAPS_TRIED]
         limits = scores[entering] - scores[chosen[leaving], None]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dmgpy.chain.independent import IndependentPosterior
-from dmgpy.chain.laplace import CRITERIA, information_bound, laplace
+from dmgpy.chain.laplace import CRITERIA, SpectralLaplace, information_bound, laplace
 from dmgpy.chain.matrices import cholesky, kronecker_form, unvec, unvech, vec, vech
 from dmgpy.chain.model import ConjugatePosterior, Hyperparameters, Regression, information_gain
 from dmgpy.chain.networks import network
@@ -148,6 +148,19 @@ def test_the_least_eigenvalue_is_found_whatever_the_networks_symmetry(omega):
     for strength in (0, 50):
         local = laplace(study_prior("mgig-certain", omega, np.eye(16)), omega, np.eye(16), strength * np.eye(16), 40)
         assert_close(local.value("E"), np.linalg.eigvalsh(local.matrix())[0], 1e-8)
+
+
+@pytest.mark.parametrize("decades", [0, 2, 12])
+def test_sums_over_four_indices_equal_their_slow_twins(decades):
+    rng, omega = np.random.default_rng(decades), network("ar2", 40)
+    offset = rng.standard_normal((3, 40))
+    local = SpectralLaplace(5.0, omega, np.diag(np.logspace(0, decades, 40)), offset)
+    w, r, turned = local.w, local.r, offset @ local.v
+    crossed = np.einsum("ij,ai,bi,aj,bj->ab", r, w, w, w, w)
+    np.testing.assert_allclose(local.variances(), (w**2 @ r @ w.T**2 + crossed) / 2, rtol=1e-9)
+    inner, fourfold = w.T @ w, np.einsum("ai,al,aj,ij,jl->il", w, w, w**2, r, r)
+    middle = (inner * r) @ (inner * r) + inner * (r * inner.diagonal() @ r) + 2 * fourfold
+    np.testing.assert_allclose(local.gradient("A"), -turned @ middle @ turned.T / 4, rtol=1e-9)
 
 
 def test_kronecker_form_equals_the_duplication_matrix():

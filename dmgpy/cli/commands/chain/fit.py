@@ -114,8 +114,10 @@ def fit(
     if laplace:
         written.append(with_suffix(prefix, ".laplace.csv"))
         write_csv(written[-1], result.laplace_precision())
-    text = _render(result, table, level, log_ratio, verbose > 0)
-    print(to_json(summary) if json else f"{text}\n\nWrote {', '.join(map(str, written))}.")
+    if json:
+        print(to_json(summary))
+    else:
+        print(f"{_render(result, table, level, log_ratio, verbose > 0)}\n\nWrote {', '.join(map(str, written))}.")
     screen.warn(result.warnings)
     if result.run is not None and result.converged is False:
         raise typer.Exit(3)
