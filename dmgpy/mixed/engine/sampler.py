@@ -22,7 +22,7 @@ from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.sweep import sweep
 from dmgpy.mixed.problem import Problem
 
-ENOUGH = 20
+ENOUGH = 15
 """Effective draws in a window, to end the warm-up."""
 FIRST_WINDOW, LAST_WINDOW = 100, 3200
 NEGLIGIBLE = 6.0

@@ -22,7 +22,7 @@ def straightened(target: Target) -> Target:
     graph, latent, n_ordinal = specification.graph.directed, set(specification.latent), len(specification.ordinal)
     scales = {name: target.size - n_ordinal + k for k, name in enumerate(specification.ordinal)}
     for k, (first, *others) in enumerate(target.groups, n_ordinal):
-        if first.kind == "variance" and latent.intersection(graph.pred[first.target]):
+        if first.kind == "variance" and first.target not in latent and latent.intersection(graph.pred[first.target]):
             knee[k] = KNEE / math.sqrt(target.sample.n)
         if first.kind == "coefficient" and not others:
             up[k] = scales.get(first.target, target.size)
