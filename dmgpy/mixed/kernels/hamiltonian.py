@@ -19,7 +19,7 @@ POSITION, POINT, FORCE, NEW_POSITION, NEW_POINT, NEW_FORCE, MOMENTUM, GRADIENT, 
 # The entries of `Flow.numbers`. Whoever changes the point, the metric or the data sets the log density to NaN.
 LOG_DENSITY, STEP_SIZE, DURATION, GAIN, PULL, ACCEPTED, GRADIENTS = range(7)
 
-TARGET_ACCEPTANCE = 0.9
+TARGET_ACCEPTANCE = 0.925
 MOST_STEPS = 128
 END_STEP, END_LEAN = 0.78, 0.08
 """The first and last steps are this much shorter, and this share of a kick moves inwards from each end.
@@ -57,8 +57,8 @@ def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -
     """
     root, transpose, inverse, state, numbers = flow
     size, pull = len(terms.coordinates.mean), numbers[PULL] != 0.0
-    duration = numbers[DURATION] * (0.8 + 0.4 * rng.random())
-    step_size = numbers[STEP_SIZE] / (4.0 if rng.random() < 0.05 else 1.0)
+    duration = numbers[DURATION] * (0.75 + 0.5 * rng.random())
+    step_size = numbers[STEP_SIZE] / (3.0 if rng.random() < 0.08 else 1.0)
     n_steps = max(1, min(int(duration / step_size + 0.35 + 0.3 * rng.random()), MOST_STEPS))
     step_size = min(duration, 2.0 * step_size * n_steps) / (n_steps - min(n_steps, 2) * (1.0 - END_STEP))
 
