@@ -149,7 +149,7 @@ def check(model: Model | GraphLike, data: Data | None = None, *, ignore: str | S
         classes.elimination_order(graph.bidirected),
         classes.hasse_order(graph.bidirected),
         None if found.rank is None else problem.unidentified,
-        None if found.rank is None else found.moments - found.rank,
+        None if found.rank is None else found.df,
         problem.prior.description,
         dict(_priors(problem, has_rows)),
         [*problem.warnings, *warnings],

@@ -33,6 +33,8 @@ class Identification:
     names: list[str]
     moments: int
     rank: int | None
+    df: int
+    """The moments less the rank or, where that is unchecked, less the free parameters."""
     nullity: int = 0
     """The number of independent directions in which the parameters can move unseen."""
 
@@ -52,9 +54,9 @@ def identify(specification: Specification, sample: Sample | None = None, full_ra
     if (full_rank or together.all() and _meets_the_rules(specification)) and (
         has_means or not specification.definitions
     ):
-        return Identification(_in_order(specification, set(), has_means), moments, len(groups))
+        return Identification(_in_order(specification, set(), has_means), moments, len(groups), moments - len(groups))
     if len(groups) > MOST_PARAMETERS:
-        return Identification([], moments, None)
+        return Identification([], moments, None, moments - len(groups))
 
     rng = np.random.default_rng(0)
     draws = iter(rng.integers(1, PRIME, len(specification.parameters)).tolist())
@@ -77,7 +79,8 @@ def identify(specification: Specification, sample: Sample | None = None, full_ra
             if own.label
         }
         names += _moved_definitions(specification, labelled, rng)
-    return Identification(names, moments, len(null) - null.shape[1] - 2 * n_ordinal, null.shape[1])
+    rank = len(null) - null.shape[1] - 2 * n_ordinal
+    return Identification(names, moments, rank, moments - rank, null.shape[1])
 
 
 def pair_counts(values: np.ndarray) -> np.ndarray:

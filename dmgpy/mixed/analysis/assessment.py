@@ -104,9 +104,7 @@ def assess(posterior: Posterior, *, level: float = 0.95) -> Assessment:
     check_level(level)
     problem = posterior.problem
     check_draws(posterior.values, "fit cannot be judged")
-    result = Assessment(
-        level, problem.specification.observed, _degrees_of_freedom(problem), _r_squared(posterior, level)
-    )
+    result = Assessment(level, problem.specification.observed, problem.identification.df, _r_squared(posterior, level))
     result.untested = why_untested(problem)
     (_assess_ordinal if problem.thresholds else _assess_continuous)(posterior, result)
     if (result.r_squared["mean"] < 0).any():
@@ -238,11 +236,6 @@ def _assess_ordinal(posterior: Posterior, result: Assessment) -> None:
     matrices[:, *upper] = np.vstack([check.correlation - tests.correlation[upper], check.strays])
     matrices += matrices.mT
     result.absent_edges = tests.table(matrices[0], np.zeros(p), matrices[1:])
-
-
-def _degrees_of_freedom(problem: Problem) -> int:
-    found = problem.identification
-    return found.moments - (len(problem.specification.free_groups()) if found.rank is None else found.rank)
 
 
 def _share_error(events: np.ndarray) -> np.ndarray:

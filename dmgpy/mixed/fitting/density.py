@@ -11,6 +11,7 @@ import numpy as np
 
 from dmgpy.mixed.engine import start
 from dmgpy.mixed.engine.target import Target
+from dmgpy.mixed.fitting.blocks import independent_blocks
 from dmgpy.mixed.implied import Equations
 from dmgpy.mixed.kernels.factor import factorize, multiply
 from dmgpy.mixed.problem import Problem
@@ -65,10 +66,20 @@ class Density:
         self._work.average.z[observed, 0] = mean
         self._work.scatter.z[observed, : len(root)] = root
 
-    def rough_curvature(self, point: np.ndarray) -> np.ndarray:
-        """Minus the Hessian for complete data, at the point last evaluated: enough to steer a search."""
-        hessian = start.curvature(self._explicit, self._work, point[self._order])
-        return hessian[self._back][:, self._back]
+    @cached_property
+    def blocks(self) -> list[np.ndarray]:
+        """The coordinates, in sets between which the curvature is zero."""
+        target = self.target
+        return (
+            independent_blocks(target.specification, target.sample, self.groups)
+            if target.maximize
+            else [np.arange(self.size)]
+        )
+
+    def rough_curvatures(self, point: np.ndarray) -> list[np.ndarray]:
+        """For each block, minus the Hessian for complete data at the point last evaluated: enough to steer a search."""
+        blocks = [self._back[own[own < len(self._back)]] for own in self.blocks]  # thresholds come after these
+        return start._curvatures(self._explicit, self._work, point[self._order], blocks)
 
     def start(self) -> np.ndarray:
         """A rough estimate. Intercepts that are not centred may lie far from their prior means, so they are solved."""

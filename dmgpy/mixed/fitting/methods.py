@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -12,15 +13,18 @@ from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
 from dmgpy.mixed.engine.readout import Readout
 from dmgpy.mixed.engine.target import Target
+from dmgpy.mixed.fitting.blocks import check_size
 from dmgpy.mixed.fitting.density import Density
+from dmgpy.mixed.fitting.geometry import Geometry
 from dmgpy.mixed.fitting.goodness import logliks
 from dmgpy.mixed.fitting.missing import ObservedDensity
 from dmgpy.mixed.fitting.probit import ProbitDensity
 from dmgpy.mixed.fitting.result import Fit, Method
 from dmgpy.mixed.fitting.search import Summit, maximize
-from dmgpy.mixed.fitting.uncertainty import STEP, Geometry, expected_spread, observed_spread
+from dmgpy.mixed.fitting.uncertainty import STEP, expected_spread, observed_spread
 from dmgpy.mixed.fitting.variational import approximate
-from dmgpy.mixed.identification import MOST_PARAMETERS, identify
+from dmgpy.mixed.identification import identify
+from dmgpy.mixed.implied import BATCH_CELLS
 from dmgpy.mixed.model import Model
 from dmgpy.mixed.priors import Gaussian
 from dmgpy.mixed.problem import Problem, pose
@@ -60,9 +64,7 @@ def _check(problem: Problem, method: str) -> None:
         what = "maximum likelihood" if method == "ml" else "the posterior mode"
         cause = f"{what} is not offered for ordinal columns ({listing(specification.ordinal, 5)})"
         raise InputError(cause, "Use --method variational for a quick fit, or `dmgpy gibbs` for the exact posterior")
-    if (count := len(specification.free_groups())) > MOST_PARAMETERS:
-        cause = f"the model has {count:,} free parameters, and `fit` takes {MOST_PARAMETERS:,} at most"
-        raise InputError(cause, "Use `dmgpy gibbs` or, for a bi-directed graph, `dmgpy covariance fit`")
+    check_size(problem, splits=method != "variational")
 
 
 def _density(target: Target) -> Density:
@@ -92,11 +94,13 @@ def _maximum(problem: Problem, method: Method) -> Fit:
     axes, flat, is_level = spread.split(record, nullity)
     converged = summit.converged and is_level
 
-    values, slopes = _linearize(problem, density, record, np.vstack([axes, flat / 100]))
-    se, alike = np.sqrt((slopes[: len(axes)] ** 2).sum(axis=0)), values[np.r_[0, len(axes) + 1 : len(values)]]
+    linearize = partial(_linearize, problem, Readout(problem, density.target), record)
+    parts = np.array_split(axes, 1 + axes.size // BATCH_CELLS)
+    se = np.sqrt(sum((linearize(part)[1] ** 2).sum(axis=0) for part in parts))
+    alike, drifts = linearize(flat / 100)
     result = _result(problem, method, alike, se, converged)
     if len(flat) > nullity:
-        _mark_flat(result, np.abs(100 * slopes[len(axes) :]).max(axis=0) > 1e-2 * se + 1e-9 * np.abs(values[0]))
+        _mark_flat(result, np.abs(100 * drifts).max(axis=0) > 1e-2 * se + 1e-9 * np.abs(alike[0]))
     _mark_boundary(result, spread.boundary)
 
     result.loglik, saturated = logliks(density, geometry.mean[:p], geometry.covariance[:p, :p], is_ml)
@@ -116,14 +120,14 @@ def _maximum(problem: Problem, method: Method) -> Fit:
 
 
 def _linearize(
-    problem: Problem, density: Density, record: np.ndarray, moves: np.ndarray
+    problem: Problem, readout: Readout, record: np.ndarray, moves: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For the delta method: the values at `record` and a `STEP` along each move, and their slopes along the moves.
 
     The parameters are nearly linear in a record. A definition may not be, so it is differenced over a shorter step.
     """
     count, first = len(moves), len(problem.specification.parameters)
-    values = Readout(problem, density.target)(record + STEP * np.vstack([0 * record, moves, -moves]))
+    values = readout(record + STEP * np.vstack([0 * record, moves, -moves]))
     with np.errstate(invalid="ignore", over="ignore"):
         slopes = (values[1 : count + 1] - values[count + 1 :]) / (2 * STEP)
         if problem.specification.definitions:
@@ -204,13 +208,12 @@ def _variational(problem: Problem, seed: int) -> Fit:
 
 def _result(problem: Problem, method: Method, values: np.ndarray, se: np.ndarray, converged: bool) -> Fit:
     """What the methods share. Unidentified quantities are hidden, unless dmgBayes's prior was asked to decide them."""
-    found = problem.identification
-    specification, estimate, rank = problem.specification, values[0].copy(), found.rank or 0
+    specification, found, estimate = problem.specification, problem.identification, values[0].copy()
     hidden = set(problem.unidentified if method == "ml" or not specification.degrees else ())
     if problem.sample.values is None:
         hidden |= {own.name for own in specification.of_kind("intercept") if own.value is None}
     if hidden:
         lost = np.array([name in hidden for name in problem.columns])
         estimate[lost] = se[lost] = math.nan
-    count, df = rank + len(problem.threshold_owners), found.moments - rank
-    return Fit(problem, method, values, estimate, se, bool(converged), count, df, list(problem.unidentified))
+    count = found.moments - found.df + len(problem.threshold_owners)
+    return Fit(problem, method, values, estimate, se, bool(converged), count, found.df, list(problem.unidentified))

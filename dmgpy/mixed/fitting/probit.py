@@ -94,15 +94,15 @@ class ProbitDensity(ObservedDensity):
             point = np.concatenate([point, own[:1], np.log(np.diff(own))])
         return point
 
-    def rough_curvature(self, point: np.ndarray) -> np.ndarray:
+    def rough_curvatures(self, point: np.ndarray) -> list[np.ndarray]:
         """Each variable's thresholds count as those of a multinomial."""
-        blocks, n = [super().rough_curvature(point)], self.target.sample.n
+        blocks, n = super().rough_curvatures(point), self.target.sample.n
         for scores in self._scores:
             size, heights = len(scores), np.exp(-(scores**2) / 2) / math.sqrt(2 * math.pi)
             moves = heights[:, None] * np.tril(np.ones((size, size))) * np.append(1.0, np.diff(scores))
             shares = np.diff(moves, axis=0, prepend=0.0, append=0.0)
             blocks.append(n * shares.T / np.diff(ndtr(scores), prepend=0.0, append=1.0) @ shares + np.eye(size))
-        return scipy.linalg.block_diag(*blocks)
+        return [scipy.linalg.block_diag(*blocks)]
 
     @property
     def transforms(self) -> np.ndarray:

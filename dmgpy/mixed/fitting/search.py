@@ -84,7 +84,7 @@ def ascend(density: Density, point: np.ndarray, tolerance: float) -> Summit:
     """One search, within `bounds`."""
     lower, upper = bounds(density)
     point, capped = point.clip(lower, upper), ~density.are("intercept")
-    patience, age = 2 + density.size // 30, math.inf
+    patience, age = 2 + max(map(len, density.blocks)) // 30, math.inf
     was_held = held = np.zeros(density.size, dtype=bool)
     (value,), (gradient,) = density.evaluate(point[None])
     if not (density.size and value > -math.inf):
@@ -94,9 +94,12 @@ def ascend(density: Density, point: np.ndarray, tolerance: float) -> Summit:
         density.settle()
         held = point == np.where(gradient < 0, lower, upper)
         if age >= patience or (held != was_held).any():
-            inverse, age, was_held = _inverse(density.rough_curvature(point), held), 0, held
+            curvatures, age, was_held = zip(density.blocks, density.rough_curvatures(point), strict=True), 0, held
+            inverses = [(block, _inverse(curvature, held[block])) for block, curvature in curvatures]
             patience = patience if density.is_complete else min(3 * patience, 100)
-        direction = inverse @ gradient
+        direction = np.empty(density.size)
+        for block, inverse in inverses:
+            direction[block] = inverse @ gradient[block]
         gain = direction @ gradient
         if gain < tolerance:
             return Summit(point, value, gradient, held, True)
@@ -117,14 +120,19 @@ def ascend(density: Density, point: np.ndarray, tolerance: float) -> Summit:
                 break
             age = math.inf
             continue
-        change = (gradient - slope) * ~held
-        if (bend := step @ change) > 0 and age + 1 < patience:
-            turned = inverse @ change
-            half = np.outer(step, (1 + change @ turned / bend) / (2 * bend) * step - turned / bend)
-            inverse += half + half.T
+        for block, inverse in inverses if age + 1 < patience else ():
+            _update(inverse, step[block], ((gradient - slope) * ~held)[block])
         point, value, gradient, age = moved, height, slope, age + 1
     # Rounding may hide the last gains, as it does beside a variance near zero.
     return Summit(point, value, gradient, held, gain < max(tolerance, 1e-6))
+
+
+def _update(inverse: np.ndarray, step: np.ndarray, change: np.ndarray) -> None:
+    """BFGS, in place, given a step and the fall in the gradient along it."""
+    if (bend := step @ change) > 0:
+        turned = inverse @ change
+        half = np.outer(step, (1 + change @ turned / bend) / (2 * bend) * step - turned / bend)
+        inverse += half + half.T
 
 
 def bounds(density: Density) -> tuple[np.ndarray, np.ndarray]:

@@ -99,7 +99,7 @@ def _laplace(density: Density) -> Metric:
     point = maximize(density, 1e-3).point
     density.evaluate(point[None])
     density.settle()
-    curvature = density.rough_curvature(point)
+    (curvature,) = density.rough_curvatures(point)
     if not density.is_complete:
         steps = 1e-3 / np.sqrt(np.abs(curvature.diagonal()) + 1)
         gradients = density.evaluate(point + np.vstack([0 * steps, np.diag(steps)]))[1]

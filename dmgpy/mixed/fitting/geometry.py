@@ -1,0 +1,86 @@
+"""A model at its estimate: how each parameter moves the moments, and where V lies on the boundary."""
+
+from itertools import combinations
+
+import numpy as np
+import scipy.linalg
+
+from dmgpy.mixed.fitting.density import Density
+from dmgpy.syntax.statements import BIDIRECTED
+
+
+class Geometry:
+    """The model at one record, in standard units. F is the effects of all the variables on the observed ones."""
+
+    def __init__(self, density: Density, record: np.ndarray) -> None:
+        self.density, self.record = density, record
+        equations, values = density.equations, record[density.slots]
+        edges, errors, intercepts = equations.coefficients, equations.errors, equations.intercepts
+        system, self.errors, offsets = np.eye(equations.size), np.zeros((equations.size,) * 2), np.zeros(equations.size)
+        system[edges.targets, edges.sources] = -values[edges.columns]
+        self.errors[errors.sources, errors.targets] = self.errors[errors.targets, errors.sources] = values[
+            errors.columns
+        ]
+        offsets[intercepts.targets] = values[intercepts.columns]
+        effects, p = np.linalg.inv(system), equations.n_observed
+        self.effects, self.mean, self.covariance = effects[:p], effects @ offsets, effects @ self.errors @ effects.T
+        eigenvalues, vectors = np.linalg.eigh(self.covariance[:p, :p])
+        self.whitener = (vectors / np.sqrt(eigenvalues.clip(1e-16 * eigenvalues[-1]))).T
+
+    def tangents(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """With a column for each parameter, u, v and w such that dSigma = u v' + v u' and dmean = w u, in units where
+        Sigma is the identity. Before that change, j -> i has u = F_i, v = Cov(observed, j) and w j's mean; i <-> j has
+        u = F_i and v = F_j, halved for a variance; and an intercept has u = F_i and w = 1.
+        """
+        equations, effects = self.density.equations, self.effects
+        edges, errors, intercepts = equations.coefficients, equations.errors, equations.intercepts
+        (u, v), w = np.zeros((2, len(effects), len(self.density.slots))), np.zeros(len(self.density.slots))
+        for own in (edges, errors, intercepts):
+            u[:, own.columns] = effects[:, own.targets]
+        v[:, edges.columns] = self.covariance[: len(effects), edges.sources]
+        v[:, errors.columns] = effects[:, errors.sources] * np.where(errors.sources == errors.targets, 0.5, 1.0)
+        if self.density.target.sample.values is not None:
+            w[edges.columns], w[intercepts.columns] = self.mean[edges.sources], 1.0
+        return self.whitener @ u, self.whitener @ v, w
+
+    def singular_directions(self) -> np.ndarray:
+        """Columns z with V z = 0, as far as the data can tell.
+
+        A small eigenvalue is not enough: an error that the observed variables reveal has a variance that they measure
+        to a few digits, however small it is. So the share of z'e that they explain must be near 0 as well.
+        """
+        sd = np.sqrt(self.covariance.diagonal()).clip(1e-3).clip(None, 1)
+        scaled = self.errors / sd / sd[:, None]
+        if not scipy.linalg.lapack.dpotrf(scaled - 2e-4 * np.eye(len(sd)))[1]:
+            return np.zeros((len(sd), 0))
+        specification, found = self.density.target.specification, []
+        for district in specification.graph.districts():
+            rows = [specification.graph.index[name] for name in district]
+            eigenvalues, vectors = np.linalg.eigh(scaled[np.ix_(rows, rows)])
+            if len(rows) == 1 and specification.variance(district[0]).value is not None:
+                continue
+            limit = 2e-4 if district[0] in self.density.target.direct else 1e-5
+            for eigenvalue, vector in zip(eigenvalues, vectors.T, strict=True):
+                seen = self.whitener @ self.effects[:, rows] @ (vector * sd[rows])
+                if eigenvalue < limit and eigenvalue * (seen @ seen) < 10 * limit:
+                    found.append(np.zeros(len(sd)))
+                    found[-1][rows] = vector / sd[rows]
+        return np.array(found).reshape(-1, len(sd)).T
+
+    def along_boundary(self, singular: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """The combinations of some moves of the record, one a row, that keep z' dV z = 0."""
+        errors = self.density.equations.errors
+        products = singular[errors.sources, :, None] * singular[errors.targets, None, :]
+        products = (products + products.swapaxes(1, 2)).reshape(len(products), -1)
+        changes = moves[:, self.density.slots[errors.columns]] * np.where(errors.sources == errors.targets, 1, 2)
+        return scipy.linalg.null_space((changes @ products).T, rcond=1e-9).T
+
+    def boundary(self, singular: np.ndarray) -> list[str]:
+        """The variances that are zero, and the covariances among errors that are collinear."""
+        specification, names = self.density.target.specification, []
+        for vector in np.abs(singular.T):
+            involved = [specification.variables[k] for k in np.flatnonzero(vector > 0.01 * vector.max())]
+            for pair in combinations(involved, 2) if len(involved) > 1 else [involved * 2]:
+                if parameter := specification.find(pair[0], BIDIRECTED, pair[1]):
+                    names.append(parameter.name)
+        return list(dict.fromkeys(names))
