@@ -11,14 +11,15 @@ import pandas as pd
 from dmgpy.chain import mistakes, regions
 from dmgpy.chain.coding import complete_rows
 from dmgpy.chain.guess import Guess
+from dmgpy.chain.hyperparameters import stated_effects
 from dmgpy.chain.independent import MOST_UNKNOWNS_ITERATED, check_size
 from dmgpy.chain.labelled import solvable
 from dmgpy.chain.laplace import CRITERIA, Criterion
 from dmgpy.chain.plan import Plan, coding_of
-from dmgpy.chain.priors import Prior, stated_effects
-from dmgpy.chain.problem import from_maximised, to_maximise
+from dmgpy.chain.priors import Prior
 from dmgpy.chain.regions import Range
-from dmgpy.chain.search import Box, Candidates, ceiling
+from dmgpy.chain.rivals import compare
+from dmgpy.chain.search import Box, Candidates
 from dmgpy.data import select_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.sampling.chains import choose_seed
@@ -27,7 +28,6 @@ from dmgpy.sampling.workers import workers
 MOST_RUNS = 10_000
 MOST_CELLS = 1_000_000
 """The limit on runs times predictors."""
-RANDOM_DESIGNS = 20
 LEAST_FOR_THREADS = 60
 """With fewer predictors and responses the time goes to Python, and threads only wait on each other."""
 
@@ -124,11 +124,11 @@ def design(
             sheet = sheet.iloc[distinct[found]].reset_index(drop=True)
         rows = plan.rows(coding.matrix(sheet))
         criteria = plan.criteria(rows)
-        comparison = _comparison(plan, criterion, region, points, rows, criteria, rivalry)
+        comparison = compare(plan, criterion, region, points, rows, criteria, rivalry)
         repetitions = mistakes.usual_repetitions(plan) if repetitions is None else repetitions
         losses = mistakes.simulated_losses(plan, rows, checking.spawn(repetitions), executor)
         if_wrong = mistakes.loss_table(np.array(tracked("simulating", losses, repetitions))) if repetitions else None
-        warnings += plan.warnings + _intercept_warnings(plan, criterion, rows) + _harm_warnings(if_wrong)
+        warnings += plan.warnings + _intercept_warnings(plan, criterion, rows) + mistakes.harm_warnings(if_wrong)
         prior = (
             stated_effects(plan.analysis, coding.predictors, plan.responses) if plan.analysis is plan.doubt else None
         )
@@ -192,43 +192,6 @@ def _box_values(plan: Plan, rows: np.ndarray, low: np.ndarray, high: np.ndarray)
     return x + 0.0  # no negative zeros
 
 
-def _comparison(
-    plan: Plan,
-    criterion: Criterion,
-    region: Box | Candidates,
-    points: np.ndarray,
-    rows: np.ndarray,
-    criteria: pd.DataFrame,
-    rng: np.random.Generator,
-) -> pd.DataFrame:
-    """`points` are the box's two corners, or the candidates."""
-    objective, runs, k = plan.problem.objective(criterion), len(rows), len(plan.responses)
-
-    def f(x: np.ndarray) -> float:
-        new = plan.rows(x[np.arange(runs) % len(x)])
-        return objective(new.T @ new)[0]
-
-    none, own, limit = (to_maximise(criterion, value) for value in criteria[criterion])
-    values, shape = {"no experiment": [none]}, (runs, points.shape[1])
-    singles = regions.one_at_a_time(*points) if isinstance(region, Box) else regions.single_treatments(points)
-    if singles:
-        values["one at a time"] = [max(map(f, singles))]
-    if isinstance(region, Box):
-        values["random"] = [f(rng.uniform(points[0], points[1], shape)) for _ in range(RANDOM_DESIGNS)]
-        values["random corners"] = [f(np.where(rng.random(shape) < 0.5, *points)) for _ in range(RANDOM_DESIGNS)]
-    else:
-        values["random"] = [f(rng.choice(points, runs)) for _ in range(RANDOM_DESIGNS)]
-    values |= {"design": [own], "ceiling": [max(own, min(limit, ceiling(region, objective, rows)))]}
-
-    table, per, sign = {}, k * (k + 1) / 2 if criterion == "D" else 1, 1 if criterion in "DE" else -1
-    for name, fs in values.items():
-        mean, error = float(np.mean(fs)), np.std(fs, ddof=1) / math.sqrt(len(fs)) if fs[1:] else math.nan
-        value, ratio = from_maximised(criterion, mean), math.exp(sign * (own - mean) / per)
-        mcse = error if criterion == "D" else error * value
-        table[name] = {"value": value, "mcse": mcse, "lead": sign * (ratio - 1) + 0.0, "lead_mcse": ratio * error / per}
-    return pd.DataFrame.from_dict(table, orient="index")
-
-
 def _intercept_warnings(plan: Plan, criterion: Criterion, rows: np.ndarray) -> list[str]:
     """`fit` estimates the responses' means by default, which centres X. Say so if a design for known means suffers."""
     if plan.intercept:
@@ -243,9 +206,3 @@ def _intercept_warnings(plan: Plan, criterion: Criterion, rows: np.ndarray) -> l
         "The design assumes that the responses' means without treatment are known to be 0. If they will be estimated,"
         f" as `chain fit` does by default, it keeps {kept:.0%} of its gain: give --intercept."
     ]
-
-
-def _harm_warnings(if_wrong: pd.DataFrame | None) -> list[str]:
-    if if_wrong is None or not (harmed := list(if_wrong.index[if_wrong["change"] > 3 * if_wrong["change_mcse"]])):
-        return []
-    return [f"The experiment does worse than none if the true effects are {', or '.join(harmed)}."]

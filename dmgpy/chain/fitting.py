@@ -2,106 +2,33 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from dmgpy.chain.coding import Coding, complete_rows, count_warnings, log_ratios
-from dmgpy.chain.guess import Guess
+from dmgpy.chain.hyperparameters import Scales, hyperparameters
 from dmgpy.chain.independent import MOST_UNKNOWNS_ITERATED, IndependentPosterior, check_size
 from dmgpy.chain.labelled import solvable
-from dmgpy.chain.laplace import CRITERIA, Criterion, Laplace, laplace
-from dmgpy.chain.model import MOST_COLUMNS, ConjugatePosterior, Hyperparameters, Regression
-from dmgpy.chain.parameters import Parameters, precision_names
-from dmgpy.chain.priors import Prior, Scales, hyperparameters
+from dmgpy.chain.laplace import laplace
+from dmgpy.chain.model import MOST_COLUMNS, ConjugatePosterior, Regression
+from dmgpy.chain.parameters import Parameters
+from dmgpy.chain.priors import Prior
+from dmgpy.chain.results import Fit, IndependentDraws, Mode
 from dmgpy.chain.samplers import ConjugateSampler, IndependentSampler
 from dmgpy.data import collinear_columns, column_names, expand_columns, numeric_values, place
 from dmgpy.errors import InputError, listing
 from dmgpy.sampling.chains import MOST_VALUES, Progress, Run, RunLength, run_chains
-from dmgpy.sampling.diagnostics import Diagnostics, summarize
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax.statements import INTERCEPT
 
 MOST_QUANTITIES = 32_000
 """The limit on the quantities in a draw: about 100 predictors and 100 responses."""
-MOST_FOR_LAPLACE_MATRIX = 100
 LEAST_FOR_THREADS = 400
 """With fewer unknowns the independent sampler's time goes to Python, and threads only wait on each other."""
 
 Columns = str | Sequence[str]
-
-
-@dataclass(frozen=True)
-class Mode:
-    """The joint mode of the network and the direct effects, and what follows from it."""
-
-    precision: pd.DataFrame
-    partial_correlations: pd.DataFrame
-    direct_effects: pd.DataFrame
-    marginal_effects: pd.DataFrame
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A chain graph's posterior. `marginal_mode` is Omega's own mode, which the independent prior lacks."""
-
-    n: int
-    coding: Coding
-    parameters: Parameters
-    prior: Hyperparameters
-    pseudocount: float | None
-    map: Mode
-    marginal_mode: pd.DataFrame | None
-    laplace: Laplace
-    run: Run | None
-    warnings: list[str]
-
-    @property
-    def independent_draws(self) -> bool:
-        return isinstance(self._run.diagnostics, _IndependentDraws)
-
-    @property
-    def converged(self) -> bool | None:
-        return self.independent_draws or self._run.converged
-
-    @cached_property
-    def draws(self) -> pd.DataFrame:
-        """A row per draw: `chain`, then columns such as "a -- b", "a -- b (partial)", "x -> a", "x -> a (marginal)"."""
-        n_chains, n_draws, width = self._run.draws.shape
-        frame = pd.DataFrame(self._run.draws.reshape(-1, width), columns=self.parameters.names)
-        frame.insert(0, "chain", np.repeat(np.arange(1, n_chains + 1), n_draws))
-        return frame
-
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        return summarize(self._run.diagnostics, self.parameters.names, level)
-
-    def criteria(self) -> dict[Criterion, float]:
-        """The design criteria of the rows that were fitted, at the mode."""
-        return {criterion: self.laplace.value(criterion) for criterion in CRITERIA}
-
-    def laplace_sd(self) -> pd.DataFrame:
-        """Laplace standard deviations of Omega's entries. They run low with few rows: take intervals from the draws."""
-        return pd.DataFrame(np.sqrt(self.laplace.variances()), self.parameters.responses, self.parameters.responses)
-
-    def laplace_precision(self) -> pd.DataFrame:
-        """The Laplace precision of Omega's distinct entries at the mode, with the effects integrated out."""
-        if (k := len(self.parameters.responses)) > MOST_FOR_LAPLACE_MATRIX:
-            cause = f"the Laplace precision is written out for {MOST_FOR_LAPLACE_MATRIX} responses at most, not {k}"
-            raise InputError(cause, "Use its criteria and standard deviations, which need no such matrix")
-        names = precision_names(self.parameters.responses)
-        return pd.DataFrame(self.laplace.matrix(), names, names)
-
-    def guess(self, prior: Prior | None = None) -> Guess:
-        """This fit as the guess for a design. Whatever `prior` states takes the place of the fit's."""
-        return Guess.from_draws(self.draws, self.coding, self.parameters.responses, self.parameters.intercept, prior)
-
-    @property
-    def _run(self) -> Run:
-        if self.run is None:
-            raise InputError("the fit has no draws", "Fit again without sample=False")
-        return self.run
 
 
 def fit(
@@ -161,7 +88,7 @@ def fit(
         else:
             posterior = ConjugatePosterior.of(numbers, data)
             marginal_mode = pd.DataFrame(posterior.marginal_mode, responses, responses)
-        mode, local = _mode(parameters, *posterior.mode), laplace(numbers, *posterior.mode, data.gram, data.n)
+        mode, local = Mode.of(parameters, *posterior.mode), laplace(numbers, *posterior.mode, data.gram, data.n)
         run = _sample(posterior, parameters, length, seed, jobs, scheduler, progress) if sample else None
     if weight > 1 and (prior.df is None or prior.phi is None):
         warnings.append(
@@ -229,25 +156,6 @@ def _check_data(
     return warnings
 
 
-def _mode(parameters: Parameters, omega: np.ndarray, effects: np.ndarray) -> Mode:
-    roots, responses = np.sqrt(omega.diagonal()), parameters.responses
-    partial = np.where(np.eye(len(omega)), 1, -omega / roots / roots[:, None])
-    squares = (pd.DataFrame(matrix, responses, responses) for matrix in (omega, partial))
-    tables = (pd.DataFrame(matrix, parameters.predictors, responses) for matrix in parameters.restore(omega, effects))
-    return Mode(*squares, *tables)
-
-
-class _IndependentDraws(Diagnostics):
-    """Diagnostics that need no estimating: each independent draw counts as one, and there is no R-hat."""
-
-    def __init__(self, draws: np.ndarray, jobs: int | None) -> None:
-        super().__init__(draws, jobs)
-        count = draws.shape[0] * draws.shape[1]
-        self.rhat = np.full(len(self.sd), np.nan)
-        self.ess_bulk = self.ess_tail = np.full(len(self.sd), float(count))
-        self.mcse = self.sd / math.sqrt(count)
-
-
 def _sample(
     posterior: IndependentPosterior | ConjugatePosterior,
     parameters: Parameters,
@@ -267,4 +175,4 @@ def _sample(
         length = RunLength(math.ceil(length.ess), chains=length.n_chains)
     with workers(jobs, scheduler) as executor:
         run = run_chains(sampler, length, executor, seed, progress, jobs=jobs)
-    return replace(run, diagnostics=_IndependentDraws(run.draws, jobs)) if sampler.independent else run
+    return replace(run, diagnostics=IndependentDraws(run.draws, jobs)) if sampler.independent else run

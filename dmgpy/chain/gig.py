@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import bare_kernel, inner_kernel
 
 
 @bare_kernel
@@ -35,13 +35,13 @@ def draw_gig(rng: np.random.Generator, q: float, u: float, v: float) -> float:
             return centre * math.exp(s)
 
 
-@bare_kernel
+@inner_kernel
 def _fall(a: float, b: float, s: float) -> float:
     """How far the log density at s lies below its peak."""
     return a * (math.expm1(s) - s) + b * (math.expm1(-s) + s)
 
 
-@bare_kernel
+@inner_kernel
 def _tangent(a: float, b: float) -> tuple[float, float]:
     """Where a tangent at a fall of about 1, right of the peak, meets the peak's height; and 1 / its steepness."""
     s = min(math.log1p(1 / a + math.sqrt(2 / a)), 1 / b + math.sqrt(2 / b), math.sqrt(2 / (a + b)) + 1 / (a + b), 700.0)

@@ -8,9 +8,10 @@ import pandas as pd
 from dmgpy.chain.coding import Coding
 from dmgpy.chain.independent import MOST_UNKNOWNS, check_size
 from dmgpy.chain.labelled import solvable
-from dmgpy.chain.matrices import cholesky, inverse, solve, sym, unvech, vec
+from dmgpy.chain.matrices import cholesky, inverse, solve, unvech, vec
 from dmgpy.chain.parameters import effect_names, precision_names
 from dmgpy.chain.priors import Prior
+from dmgpy.covariance.matrices import symmetrized
 from dmgpy.errors import InputError
 
 
@@ -67,7 +68,7 @@ def _effect_scale(mean: np.ndarray, errors: np.ndarray, sigma: np.ndarray) -> np
     Lambda = E[(B - B0) Sigma (B - B0)'] / k is right on average over directions. It is then widened to cover the one
     that a design leans on most, the effects' overall size tr(B0' Lambda^-1 B Sigma), whose variance can be double.
     """
-    scale = sym(np.tensordot(errors @ sigma, errors, axes=([0, 2], [0, 2]))) / (len(errors) * len(sigma))
+    scale = symmetrized(np.tensordot(errors @ sigma, errors, axes=([0, 2], [0, 2]))) / (len(errors) * len(sigma))
     direction = solve(cholesky(scale), mean) @ sigma
     sizes = errors.mT.reshape(len(errors), -1) @ vec(direction)
     return scale * max(1.0, float(sizes.var() / np.vdot(direction, mean)))

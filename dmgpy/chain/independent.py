@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from dmgpy.chain.laplace import DenseLaplace, effects_factor
-from dmgpy.chain.matrices import cholesky, inverse, log_det, multiplicity, solve, sym, unvec, unvech, vec, vech
+from dmgpy.chain.matrices import cholesky, inverse, log_det, multiplicity, solve, unvec, unvech, vec, vech
 from dmgpy.chain.mgig import Mgig
 from dmgpy.chain.model import Hyperparameters, Regression
+from dmgpy.covariance.matrices import symmetrized
 from dmgpy.errors import InputError
 
 MOST_UNKNOWNS = 4000
@@ -61,7 +62,7 @@ class IndependentPosterior:
         weighted, pull = self.data.gram @ error, self.prior.precision @ shift
         traces = np.vdot(omega, self._scatter + error.T @ weighted) + np.vdot(self.prior.psi, sigma)
         value = self.c * log_det(chol) - (traces + shift @ pull) / 2
-        twice = sigma @ self.prior.psi @ sigma - self._scatter + sym(weighted.T @ (marginal + self.data.slopes))
+        twice = sigma @ self.prior.psi @ sigma - self._scatter + symmetrized(weighted.T @ (marginal + self.data.slopes))
         in_omega = multiplicity(len(omega)) * vech(self.c * sigma + twice / 2)
         return float(value), in_omega, -vec(weighted)[self.prior.free] - pull
 

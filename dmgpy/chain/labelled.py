@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 
-from dmgpy.chain.matrices import sym
+from dmgpy.covariance.matrices import standardized, symmetrized
 from dmgpy.data import column_names, numeric_values, place
 from dmgpy.errors import InputError, Place, listing
 
@@ -74,12 +74,11 @@ def definite(given: float | pd.DataFrame, names: Sequence[str], what: str, zero_
     for i in np.flatnonzero(part.diagonal() <= 0)[:1]:
         cause = f"{what} is not positive definite: its diagonal has {part[i, i]:g} for {names[kept[i]]}"
         raise InputError(cause, remedy, _where(given))
-    roots = np.sqrt(part.diagonal())
-    part = part / roots / roots[:, None]
+    part = standardized(part)[0]
     for i, j in kept[np.argwhere(np.abs(part - part.T) > ROUNDING)[:1]]:
         cause = f"{what} is not symmetric: {matrix[i, j]:g} and {matrix[j, i]:g} stand for {names[i]} and {names[j]}"
         raise InputError(cause, "Make the two equal", _where(given))
-    if len(kept) and (least := np.linalg.eigvalsh(sym(part))[0]) < SINGULAR:
+    if len(kept) and (least := np.linalg.eigvalsh(symmetrized(part))[0]) < SINGULAR:
         cause = f"{what} is not positive definite: scaled to a unit diagonal, it has the eigenvalue {least:.3g}"
         raise InputError(cause, remedy, _where(given))
-    return sym(matrix)
+    return symmetrized(matrix)

@@ -21,12 +21,11 @@ from dmgpy.chain.matrices import (
     multiplicity,
     pairs,
     solve,
-    sym,
     unvech,
     vech,
 )
 from dmgpy.chain.model import Hyperparameters, information_gain
-from dmgpy.covariance.matrices import standardized
+from dmgpy.covariance.matrices import standardized, symmetrized
 
 Criterion = Literal["S", "D", "A", "E"]
 CRITERIA: tuple[Criterion, ...] = ("S", "D", "A", "E")
@@ -171,7 +170,7 @@ class DenseLaplace:
         self.regression = (jv - self.kv)[free]
         """How the free effects' conditional mean follows vech Omega."""
         design_term = self.kv.T @ _kronecker_times(self.sigma, gram, jv)
-        self.precision = base_precision(c, self.sigma, prior.psi) + sym(design_term)
+        self.precision = base_precision(c, self.sigma, prior.psi) + symmetrized(design_term)
         self.chol = cholesky(self.precision)
 
     @cached_property
@@ -193,7 +192,7 @@ class DenseLaplace:
                 left = self.kv if criterion == "D" else -right
         k, p = len(self.sigma), len(self.kv) // len(self.sigma)
         mixed = (self.sigma @ right.reshape(k, -1)).reshape(k, p, -1)
-        return sym(np.sum(left.reshape(k, p, -1) @ mixed.mT, axis=0))
+        return symmetrized(np.sum(left.reshape(k, p, -1) @ mixed.mT, axis=0))
 
     def matrix(self) -> np.ndarray:
         return self.precision

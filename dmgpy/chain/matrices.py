@@ -42,10 +42,6 @@ def multiplicity(k: int) -> np.ndarray:
     return np.where(np.equal(*pairs(k)), 1.0, 2.0)
 
 
-def sym(matrix: np.ndarray) -> np.ndarray:
-    return (matrix + matrix.T) / 2
-
-
 def kronecker_form(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Dk' (left (x) right) Dk for symmetric k x k matrices, without the Kronecker product."""
     i, j = pairs(len(left))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import digamma, multigammaln
 
 from dmgpy.chain.matrices import cholesky, diagonalize, inverse, inverse_root, log_det
+from dmgpy.covariance.matrices import bartlett
 
 WARM_UP_SWEEPS = 20
 
@@ -76,12 +77,7 @@ class Mgig:
 
     def wishart_roots(self, normals: np.random.Generator, gammas: np.random.Generator, n_draws: int) -> np.ndarray:
         """Matrices R whose R R' are independent draws when Psi = 0 (Bartlett), however the calls are batched."""
-        k = len(self.phi)
-        lower = np.zeros((n_draws, k, k))
-        (i, j), diagonal = np.tril_indices(k, -1), np.arange(k)
-        lower[:, i, j] = normals.standard_normal((n_draws, k * (k - 1) // 2))
-        lower[:, diagonal, diagonal] = np.sqrt(gammas.chisquare(2 * self.nu - diagonal, (n_draws, k)))
-        return inverse_root(self._chol) @ lower
+        return inverse_root(self._chol) @ bartlett(normals, gammas, 2 * self.nu, len(self.phi), n_draws)
 
     @cached_property
     def log_constant(self) -> float:

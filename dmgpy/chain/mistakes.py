@@ -1,6 +1,5 @@
 """What a design loses when the guessed effects are wrong, by simulating the experiment and fitting it."""
 
-import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from functools import partial
@@ -13,6 +12,7 @@ from dmgpy.chain.matrices import cholesky, inverse_root, unvec
 from dmgpy.chain.mgig import stein_loss
 from dmgpy.chain.model import ConjugatePosterior, Hyperparameters, Regression
 from dmgpy.chain.plan import Plan
+from dmgpy.sampling.diagnostics import batch_error
 
 SCENARIOS = (
     "as guessed",
@@ -40,18 +40,23 @@ def simulated_losses(
 
 def loss_table(losses: np.ndarray) -> pd.DataFrame:
     """Mean losses, and `change`, the design's over no experiment's less 1, with their standard errors."""
-    root = math.sqrt(len(losses))
     design, none = losses[:, :, 0], losses[:, :, 1]
     ratio = design.mean(axis=0) / none.mean(axis=0)
     columns = {
         "design": design.mean(axis=0),
-        "design_mcse": design.std(axis=0, ddof=1) / root,
+        "design_mcse": batch_error(design),
         "no_experiment": none.mean(axis=0),
-        "no_experiment_mcse": none.std(axis=0, ddof=1) / root,
+        "no_experiment_mcse": batch_error(none),
         "change": ratio - 1,
-        "change_mcse": (design - ratio * none).std(axis=0, ddof=1) / root / none.mean(axis=0),
+        "change_mcse": batch_error(design - ratio * none) / none.mean(axis=0),
     }
     return pd.DataFrame(columns, index=list(SCENARIOS))
+
+
+def harm_warnings(if_wrong: pd.DataFrame | None) -> list[str]:
+    if if_wrong is None or not (harmed := list(if_wrong.index[if_wrong["change"] > 3 * if_wrong["change_mcse"]])):
+        return []
+    return [f"The experiment does worse than none if the true effects are {', or '.join(harmed)}."]
 
 
 def _losses(plan: Plan, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:

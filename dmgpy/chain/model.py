@@ -11,8 +11,9 @@ from typing import Literal
 import numpy as np
 from scipy.linalg import lstsq
 
-from dmgpy.chain.matrices import cholesky, solve, sym
+from dmgpy.chain.matrices import cholesky, solve
 from dmgpy.chain.mgig import Mgig
+from dmgpy.covariance.matrices import symmetrized
 
 Kind = Literal["flat", "wishart", "mgig", "independent"]
 RANK_TOLERANCE = 1e-10
@@ -43,7 +44,7 @@ class Regression:
     def of_products(cls, n: int, xx: np.ndarray, xy: np.ndarray, yy: np.ndarray) -> "Regression":
         """From X'X, X'Y and Y'Y, which suits well-scaled data only."""
         slopes, _, rank, _ = lstsq(xx, xy, RANK_TOLERANCE, check_finite=False, lapack_driver="gelsy")
-        return cls(n, xx, slopes, sym(yy - xy.T @ slopes), int(rank))
+        return cls(n, xx, slopes, symmetrized(yy - xy.T @ slopes), int(rank))
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class ConjugatePosterior:
         phi = prior.phi + data.scatter + pull.T @ data.gram @ pull
         phi += (slopes - guess).T @ prior.precision @ (slopes - guess)
         offset, gain = information_gain(prior, data.gram, chol_q)
-        return cls(c, Mgig(c + (k + p + 1) / 2, prior.psi + gain, sym(phi)), slopes, offset, chol_q)
+        return cls(c, Mgig(c + (k + p + 1) / 2, prior.psi + gain, symmetrized(phi)), slopes, offset, chol_q)
 
     @cached_property
     def mode(self) -> tuple[np.ndarray, np.ndarray]:
@@ -123,4 +124,4 @@ def information_gain(prior: Hyperparameters, gram: np.ndarray, chol_q: np.ndarra
     if prior.kind != "mgig":
         return np.zeros_like(prior.mean), np.zeros_like(prior.psi)
     offset = solve(chol_q, prior.precision @ prior.mean)
-    return offset, sym(offset.T @ (gram @ prior.mean))
+    return offset, symmetrized(offset.T @ (gram @ prior.mean))

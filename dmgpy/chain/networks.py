@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dmgpy.covariance.matrices import symmetrized
 from dmgpy.errors import InputError, listing
 
 MODELS = ("ar1", "ar2", "block", "star", "circle", "full")
@@ -31,4 +32,4 @@ def network(model: str, k: int) -> np.ndarray:
             raise InputError(f"the {model} model is not positive definite with {k} responses", remedy)
         case _:
             raise InputError(f"there is no model called {model}", f"Choose from {listing([*MODELS, 'block1'])}")
-    return (omega + omega.T) / 2
+    return symmetrized(omega)

@@ -7,9 +7,10 @@ import pandas as pd
 
 from dmgpy.chain.coding import Coding, complete_rows
 from dmgpy.chain.guess import Guess
+from dmgpy.chain.hyperparameters import Scales, hyperparameters
 from dmgpy.chain.labelled import definite, solvable
 from dmgpy.chain.model import MOST_COLUMNS, Hyperparameters
-from dmgpy.chain.priors import Prior, Scales, hyperparameters
+from dmgpy.chain.priors import Prior
 from dmgpy.chain.problem import Problem
 from dmgpy.data import ROW_NAMES, column_names
 from dmgpy.errors import InputError

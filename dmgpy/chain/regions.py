@@ -1,4 +1,4 @@
-"""Where a design's runs may lie, as users state it, and the plain designs there that a search should beat."""
+"""Where a design's runs may lie, as users state it."""
 
 import math
 import unicodedata
@@ -51,25 +51,6 @@ def corners(coding: Coding, ranges: Mapping[str, Range], rng: np.random.Generato
     if math.prod(map(len, choices.values())) <= MOST_CORNERS:
         return pd.DataFrame(list(product(*choices.values())), columns=coding.columns)
     return pd.DataFrame({name: rng.choice(np.array(values), MOST_CORNERS) for name, values in choices.items()})
-
-
-def one_at_a_time(low: np.ndarray, high: np.ndarray) -> list[np.ndarray]:
-    """Lists of runs in a box that move one predictor from the point nearest 0: to its farther bound, or to both."""
-    base = np.clip(0, low, high)
-    up, down = np.diag(high - base), np.diag(low - base)
-    farther = np.where(up >= -down, up, down)
-    lists = farther, np.vstack([farther, up + down - farther])
-    return [base + moves[moves.any(axis=1)] for moves in lists]
-
-
-def single_treatments(x: np.ndarray) -> list[np.ndarray]:
-    """The same among candidates: all that move one predictor, and the farthest for each. Empty if there are none."""
-    moves = x - np.clip(0, x.min(axis=0), x.max(axis=0))
-    single = np.count_nonzero(moves, axis=1) == 1
-    if not single.any():
-        return []
-    x, sizes = x[single], np.abs(moves[single])
-    return [x, x[sizes.argmax(axis=0)[sizes.any(axis=0)]]]
 
 
 def balanced(rows: np.ndarray, total: np.ndarray) -> np.ndarray:

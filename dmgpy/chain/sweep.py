@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from dmgpy.chain.gig import draw_gig
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import inner_kernel, outer_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
 
 
@@ -20,7 +20,7 @@ def sweeps(rng: np.random.Generator, nu: float, d: np.ndarray, unit: np.ndarray,
     return roots
 
 
-@bare_kernel
+@outer_kernel
 def _sweeps(
     rng: np.random.Generator,
     nu: float,
@@ -41,7 +41,7 @@ def _sweeps(
                 roots[draw, i, j] = unit[i, j] * math.sqrt(a[j])
 
 
-@bare_kernel
+@inner_kernel
 def _draw_diagonal(
     rng: np.random.Generator,
     nu: float,
@@ -74,7 +74,7 @@ def _draw_diagonal(
             r[i, j] = r[j, i] = total
 
 
-@bare_kernel
+@inner_kernel
 def _draw_columns(
     rng: np.random.Generator,
     d: np.ndarray,

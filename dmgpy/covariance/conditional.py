@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import outer_kernel
 from dmgpy.covariance.districts import District
 from dmgpy.covariance.matrices import inverse
-from dmgpy.covariance.spouses import add_multiple, regress, residual_row
+from dmgpy.covariance.spouses import add_to_both, regress, residual_row
 from dmgpy.dense import solve_upper
 
 ROUNDING = 1e-17
@@ -22,7 +22,7 @@ def fit_conditionally(district: District, sample: np.ndarray, matrix: np.ndarray
     return matrix
 
 
-@bare_kernel
+@outer_kernel
 def _cycle(
     starts: np.ndarray,
     members: np.ndarray,
@@ -43,7 +43,7 @@ def _cycle(
             if other != vertex:
                 factor = -precision[vertex, other] / precision[vertex, vertex]
                 if abs(factor) > ROUNDING:
-                    add_multiple(precision[other], product[other], factor, precision[vertex], product[vertex])
+                    add_to_both(precision[other], product[other], factor, precision[vertex], product[vertex])
                 precision[other, vertex] = 0.0
         for j in range(size):
             precision[vertex, j] = product[vertex, j] = 0.0
@@ -59,4 +59,4 @@ def _cycle(
             matrix[vertex, vertex] -= beta[a] * row[spouses[a]]
         for other in range(size):
             if abs(row[other]) > ROUNDING:
-                add_multiple(precision[other], product[other], row[other] / gamma, row, row_product)
+                add_to_both(precision[other], product[other], row[other] / gamma, row, row_product)

@@ -7,7 +7,7 @@ import numpy as np
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, block
 from dmgpy.covariance.matrices import inverse, log_determinant, standardized, symmetrized
-from dmgpy.covariance.normalizer import check_proper
+from dmgpy.covariance.normalizer import check_proper, shape_shortfall
 from dmgpy.errors import InputError, listing
 
 AVERAGES = {
@@ -42,7 +42,7 @@ def loss(name: str, estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
 def check_estimable(district: District, scale: np.ndarray, alpha: np.ndarray, estimator: str, what: str) -> None:
     """E[Sigma] is finite if each alpha_i > n_i + 4; the other estimators need only a proper distribution."""
     check_proper(district, scale, alpha, what)
-    if estimator == "mean" and (shortfall := district.n_earlier + 4 - alpha).max() >= 0:
+    if estimator == "mean" and (shortfall := shape_shortfall(district, alpha, mean=True)).max() >= 0:
         verdict = "has no mean" if district.is_hasse else "is not known to have a mean"
         cause = f"{what} {verdict}: its shape is too small at {district.names[shortfall.argmax()]}"
         raise InputError(cause, f"Raise the shape by more than {shortfall.max():g}, or use another estimator")

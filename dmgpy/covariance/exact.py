@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import outer_kernel
 from dmgpy.covariance.districts import District, sparse_rows
 from dmgpy.covariance.homogeneous import factors
 
@@ -28,7 +28,7 @@ def draw(district: District, scale: np.ndarray, normals: np.ndarray, squares: np
     return entries
 
 
-@bare_kernel
+@outer_kernel
 def _build(
     row_starts: np.ndarray,
     parents: np.ndarray,

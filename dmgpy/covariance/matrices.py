@@ -1,5 +1,6 @@
 """Checks and operations on symmetric matrices, whatever the units of their rows. Most take stacks of matrices too."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -57,3 +58,17 @@ def inverse(matrix: np.ndarray) -> np.ndarray:
 
 def log_determinant(matrix: np.ndarray) -> np.ndarray:
     return 2 * np.log(diagonal(np.linalg.cholesky(matrix))).sum(axis=-1)
+
+
+def bartlett(
+    normals: np.random.Generator, squares: np.random.Generator, degrees: float, size: int, count: int
+) -> np.ndarray:
+    """Lower triangular T whose T T' are Wishart(degrees, I), with fewer columns if that is singular.
+
+    With two generators, the draws do not depend on how the calls are batched.
+    """
+    rank = min(math.ceil(degrees), size)
+    (i, j), own, lower = np.tril_indices(size, -1, rank), np.arange(rank), np.zeros((count, size, rank))
+    lower[:, i, j] = normals.standard_normal((count, len(i)))
+    lower[:, own, own] = np.sqrt(squares.chisquare(degrees - own, (count, rank)))
+    return lower

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, join, split
-from dmgpy.covariance.matrices import as_symmetric, inverse, is_positive_definite, log_determinant, standardized
+from dmgpy.covariance.estimators import loss
+from dmgpy.covariance.matrices import as_symmetric, inverse, is_positive_definite, standardized
 from dmgpy.errors import InputError, listing
 
 TOLERANCE = 1e-10
@@ -50,8 +51,7 @@ def maximum_likelihood(
     found = [maximize(one, one.block(sample), np.ones(len(one)), restarts, seed) for one in districts]
     covariance, deviance = join(districts, [matrix for matrix, _ in found]), None
     if is_positive_definite(sample):
-        gap = np.sum(inverse(covariance) * sample) - len(names) + log_determinant(covariance) - log_determinant(sample)
-        deviance = max(float(gap), 0.0)
+        deviance = max(float(loss("stein", sample, covariance)), 0.0)
     df = math.comb(len(names), 2) - sum(int(district.n_later.sum()) for district in districts)
     return MaximumLikelihood(covariance, deviance, df, [warning for _, warnings in found for warning in warnings])
 
@@ -84,7 +84,7 @@ def maximize(
     rounds = int(np.clip(MOST_WORK / (ROUND * cost * (1 + restarts)), 20, MOST_ROUNDS))
     starts = [np.eye(len(district)), *(_random_start(district, rng) for _ in range(restarts))]
     matrices, changes = zip(*_distinct_climbs(step, starts, rounds), strict=True)
-    heights = np.array([_height(matrix, unit, divisors) for matrix in matrices])
+    heights = np.array([height(matrix, unit, divisors) for matrix in matrices])
     if not np.isfinite(heights.max()):
         cause = f"the covariance matrix of {listing(district.names)} became singular in floating point"
         raise InputError(cause, "Drop a column that is nearly a combination of others")
@@ -149,7 +149,8 @@ def _random_start(district: District, rng: np.random.Generator) -> np.ndarray:
     return np.eye(len(district)) - 0.95 * edges / np.linalg.eigvalsh(edges)[0]
 
 
-def _height(matrix: np.ndarray, scale: np.ndarray, divisors: np.ndarray) -> float:
+def height(matrix: np.ndarray, scale: np.ndarray, divisors: np.ndarray) -> float:
+    """-tr(Sigma^-1 U) - sum divisor_i log D_i; minus infinity unless Sigma is positive definite."""
     if not is_positive_definite(matrix):
         return -math.inf
     return float(-np.sum(inverse(matrix) * scale) - 2 * divisors @ np.log(np.diag(np.linalg.cholesky(matrix))))

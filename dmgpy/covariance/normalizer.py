@@ -117,12 +117,17 @@ def log_product(parts: Sequence[tuple[District, np.ndarray, np.ndarray]], effort
     return total
 
 
+def shape_shortfall(district: District, alpha: np.ndarray, mean: bool = False) -> np.ndarray:
+    """n_i + 2 - alpha_i, which is negative throughout in a proper law; or n_i + 4 - alpha_i, in one with a `mean`."""
+    return district.n_earlier + (4 if mean else 2) - alpha
+
+
 def check_proper(district: District, scale: np.ndarray, alpha: np.ndarray, what: str) -> None:
     """z is finite if U is positive definite and each alpha_i > n_i + 2; only under a Hasse order is that needed too."""
     if not is_positive_definite(scale):
         cause = f"{what} is improper: its scale matrix is not positive definite on {listing(district.names)}"
         raise InputError(cause, "Give a positive definite scale matrix")
-    if (shortfall := district.n_earlier + 2 - alpha).max() >= 0:
+    if (shortfall := shape_shortfall(district, alpha)).max() >= 0:
         verdict = "is improper" if district.is_hasse else "is not known to be proper"
         cause = f"{what} {verdict}: its shape is too small at {district.names[shortfall.argmax()]}"
         raise InputError(cause, f"Raise the shape, or the degrees of freedom, by more than {shortfall.max():g}")

@@ -22,9 +22,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import outer_kernel
 from dmgpy.covariance.districts import District, sparse_rows
-from dmgpy.covariance.spouses import add_multiple, regress, residual_row
+from dmgpy.covariance.spouses import add_to_both, regress, residual_row
 from dmgpy.dense import solve_upper
 
 
@@ -128,7 +128,7 @@ def _assign_slots(district: District) -> tuple[np.ndarray, np.ndarray]:
     return slots, holders[:, : slots.max() + 1].copy()
 
 
-@bare_kernel
+@outer_kernel
 def _draw_row(
     vertex: int,
     scale: np.ndarray,
@@ -171,4 +171,4 @@ def _draw_row(
                 for j in range(len(row)):
                     inverse[slot, j] = product[slot, j] = 0.0
             if holder >= 0 and row[holder] != 0.0:
-                add_multiple(inverse[slot], product[slot], row[holder] / gamma, row, row_product)
+                add_to_both(inverse[slot], product[slot], row[holder] / gamma, row, row_product)

@@ -11,21 +11,20 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from dmgpy.covariance import estimators
-from dmgpy.covariance.districts import District, join, split
+from dmgpy.covariance.districts import split
 from dmgpy.covariance.inputs import covariance_graph
 from dmgpy.covariance.matrices import as_symmetric, is_positive_definite
-from dmgpy.covariance.maxima import maximize
-from dmgpy.covariance.recipes import LADDER, Recipe
-from dmgpy.covariance.sampler import DistrictSampler
+from dmgpy.covariance.recipes import Recipe
+from dmgpy.covariance.trials import Trials
 from dmgpy.covariance.wishart import decomposable_order, no_closed_form
 from dmgpy.data import CovarianceData, expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes
 from dmgpy.graphs.given import GraphLike
 from dmgpy.sampling.chains import choose_seed
+from dmgpy.sampling.diagnostics import batch_error
 from dmgpy.sampling.workers import workers
 
-SAMPLE, ML = "sample covariance", "maximum likelihood"
 SLIDES_SIGMA = ((1, 0.4, 0, 0.5), (0.4, 1, 0, 0.5), (0, 0, 1, 0.7), (0.5, 0.5, 0.7, 2))
 SLIDES_SIZES = (5, 7, 10, 20, 25, 30, 40)
 SLIDES_ALPHAS = ("alpha1:5", "alpha2:5", "alpha1:8", "alpha2:8", "alpha1:11", "alpha2:11")
@@ -92,20 +91,20 @@ def simulate(
     if runs is not None and not 2 <= runs <= MOST_RUNS:
         raise InputError(f"the number of runs is {runs}", f"Give from 2 to {MOST_RUNS:,}")
     recipes = _recipes(model, scales, alphas, expand_columns(shrink, model), warnings)
-    design = _Design(truth, districts, recipes, loss, sweeps)
-    cost = design.cost(min(sizes))
+    trials = Trials(truth, districts, recipes, loss, sweeps)
+    cost = trials.cost(min(sizes))
     runs = runs or int(np.clip(float(f"{CELL_WORK / cost:.1g}"), 20, 10_000))
 
     seed, batch = choose_seed(seed), max(1, int(TASK_WORK / cost))
     tasks = [(int(n), min(batch, runs - done), (seed, int(n), done)) for n in sizes for done in range(0, runs, batch)]
     losses: dict[int, list[np.ndarray]] = {n: [] for n in sizes}
     with workers(jobs, scheduler) as executor:
-        for done, future in enumerate([executor.submit(design.losses, *task) for task in tasks]):
+        for done, future in enumerate([executor.submit(trials.losses, *task) for task in tasks]):
             losses[tasks[done][0]].append(future.result())
             if progress:
                 progress(done + 1, len(tasks))
-    tables = {n: _summarize(design, n, np.concatenate(losses[n], axis=1)) for n in sizes}
-    table = pd.concat(tables, names=["n", "estimator"]).swaplevel().loc[design.labels]
+    tables = {n: _summarize(trials, n, np.concatenate(losses[n], axis=1)) for n in sizes}
+    table = pd.concat(tables, names=["n", "estimator"]).swaplevel().loc[trials.labels]
     for column, text in (
         (table.risk.isna(), "Too few rows or too weak a prior leave no estimate for"),
         (table.pop("heavy"), "The loss has such heavy tails that the risk and its standard error are rough for"),
@@ -146,101 +145,15 @@ def _recipes(
     return list({recipe.label: recipe for recipe in recipes}.values())
 
 
-@dataclass
-class _Design:
-    truth: np.ndarray
-    districts: list[District]
-    recipes: list[Recipe]
-    loss: str
-    sweeps: int
-
-    @property
-    def labels(self) -> list[str]:
-        return [SAMPLE, ML, *(recipe.label for recipe in self.recipes)]
-
-    def cost(self, n: int) -> float:
-        """The work for one estimate, in about nanoseconds, but counted: the same seed must give the same study."""
-        total = 30.0 * len(self.truth) ** 2 + len(self.truth) ** 3 / 10
-        tries = (200 if one.is_empirical else LADDER for one in self.recipes if one.searches(self.districts, n))
-        families = [len(below) + len(twins) for one in self.districts for below, twins in one.twin_classes]
-        total += max(tries, default=0) * sum(3e4 + 10 * size**2 for size in families)
-        for one in self.districts:
-            size, sweeps = len(one), self.sweeps + 250 if one.is_elimination else 100
-            if one.is_hasse:
-                total += sum(1000 + (len(below) + len(twins)) ** 3 / 3 for below, twins in one.twin_classes)
-            else:
-                total += 3e5 + sweeps * size * (200 + (size + one.n_later.sum() if one.is_elimination else size**2))
-        return total
-
-    def losses(self, n: int, count: int, seed: tuple[int, ...]) -> np.ndarray:
-        """A row for each estimator and a column for each data set; NaN where there is no estimate."""
-        rng, size = np.random.default_rng(seed), len(self.truth)
-        rank = min(n, size)
-        bartlett = np.tril(rng.standard_normal((count, size, rank)), -1)
-        bartlett[:, range(rank), range(rank)] = np.sqrt(rng.chisquare(n - np.arange(rank), (count, rank)))
-        root = np.linalg.cholesky(self.truth) @ bartlett
-        scatters = root @ root.mT
-
-        def score(estimates: np.ndarray | None) -> np.ndarray:
-            return np.full(count, np.nan) if estimates is None else estimators.loss(self.loss, estimates, self.truth)
-
-        return np.array(
-            [
-                score(scatters / n if n >= size or self.loss == "squared" else None),
-                score(self._likeliest(scatters / n) if n >= max(map(len, self.districts)) else None),
-                *(score(self._bayes(recipe, scatters, n, rng)) for recipe in self.recipes),
-            ]
-        )
-
-    def _likeliest(self, samples: np.ndarray) -> np.ndarray:
-        def solve(district: District) -> np.ndarray:
-            ones, blocks = np.ones(len(district)), district.block(samples)
-            if district.is_hasse:
-                return maximize(district, blocks, ones)[0]
-            return np.array([maximize(district, block, ones, restarts=0)[0] for block in blocks])
-
-        return join(self.districts, [solve(district) for district in self.districts])
-
-    def _bayes(self, recipe: Recipe, scatters: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray | None:
-        if (searches := recipe.searches(self.districts, n)) and len(scatters) > 1:
-            each = [self._bayes(recipe, scatter[None], n, rng) for scatter in scatters]
-            found = [estimate for estimate in each if estimate is not None]
-            return np.concatenate(found) if len(found) == len(each) else None
-        estimator, blocks = estimators.BAYES_ESTIMATOR[self.loss], []
-        chosen = recipe.hyperparameters(self.districts, scatters[0] if searches else scatters, n)
-        for district in self.districts:
-            scales, alpha = district.block(chosen.scale + scatters), chosen.alpha[district.places] + n
-            too_few = recipe.scale == "zero" and n < len(district)
-            if too_few or (alpha <= district.n_earlier + (4 if estimator == "mean" else 2)).any():
-                return None
-            if district.is_hasse:
-                blocks.append(estimators.exact_average(district, scales, alpha, estimator))
-            else:
-                chains = (DistrictSampler(district, scale, alpha).sample(self.sweeps, rng) for scale in scales)
-                blocks.append(np.array([estimators.sampled_average(district, chain, estimator) for chain in chains]))
-        return join(self.districts, blocks)
-
-    @property
-    def inverted(self) -> int:
-        """The most parents that a vertex has which are not all joined, over homogeneous districts.
-
-        Maximum likelihood then involves the inverse of a Wishart matrix of that size k, so its squared error has a mean
-        only for n > k + 3, and a variance only for n > k + 7.
-        """
-        counts = (one.n_earlier[twins[0]] for one in self.districts if one.is_hasse for _, twins in one.twin_classes)
-        return int(max(counts, default=0))
-
-
-def _summarize(design: _Design, n: int, losses: np.ndarray) -> pd.DataFrame:
-    root = math.sqrt(losses.shape[1])
-    risk, error = losses.mean(axis=1), losses.std(axis=1, ddof=1) / root
+def _summarize(trials: Trials, n: int, losses: np.ndarray) -> pd.DataFrame:
+    runs, risk, error = losses.shape[1], losses.mean(axis=1), batch_error(losses.T)
     # One run holds over half of the variance.
-    heavy = (np.square(losses - risk[:, None]).max(axis=1) > (error * root**2) ** 2 / 2) & (losses.shape[1] >= 200)
-    spare = n - design.inverted if design.loss == "squared" and design.inverted and np.isfinite(risk[1]) else math.inf
+    heavy = (np.square(losses - risk[:, None]).max(axis=1) > (error * runs) ** 2 / 2) & (runs >= 200)
+    spare = n - trials.inverted if trials.loss == "squared" and trials.inverted and np.isfinite(risk[1]) else math.inf
     heavy[1] = spare > 3 and (heavy[1] or spare <= 7)
     ratio = risk / risk[1] if spare > 3 else np.full_like(risk, np.nan)
-    ratio_error = (losses - ratio[:, None] * losses[1]).std(axis=1, ddof=1) / root / risk[1]
+    ratio_error = batch_error((losses - ratio[:, None] * losses[1]).T) / risk[1]
     if spare <= 3:
         risk[1], error[1] = math.inf, math.nan
     columns = {"risk": risk, "standard_error": error, "reduction": 1 - ratio, "reduction_error": ratio_error}
-    return pd.DataFrame(columns | {"heavy": heavy}, design.labels)
+    return pd.DataFrame(columns | {"heavy": heavy}, trials.labels)

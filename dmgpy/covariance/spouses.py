@@ -12,11 +12,11 @@ import math
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import inner_kernel
 from dmgpy.dense import cholesky, solve_lower
 
 
-@bare_kernel
+@inner_kernel
 def regress(
     inverse: np.ndarray,
     product: np.ndarray,
@@ -49,7 +49,7 @@ def regress(
     return residual
 
 
-@bare_kernel
+@inner_kernel
 def residual_row(
     inverse: np.ndarray,
     product: np.ndarray,
@@ -66,16 +66,20 @@ def residual_row(
         row_product[j] = scatter[vertex, j]
     for a in range(len(spouses)):
         spouse = spouses[a]
-        add_multiple(row, row_product, -beta[a], inverse[spouse], product[spouse])
+        add_to_both(row, row_product, -beta[a], inverse[spouse], product[spouse])
     row[vertex] = 1.0
 
 
-@bare_kernel
-def add_multiple(
+@inner_kernel
+def add_to_both(
     row: np.ndarray, row_product: np.ndarray, factor: float, other: np.ndarray, other_product: np.ndarray
 ) -> None:
     """Add a multiple of one row to another, and keep their products with S in step. So W gains t t' / gamma."""
+    add_multiple(row, factor, other)
+    add_multiple(row_product, factor, other_product)
+
+
+@inner_kernel
+def add_multiple(row: np.ndarray, factor: float, other: np.ndarray) -> None:
     for j in range(len(row)):
         row[j] += factor * other[j]
-    for j in range(len(row)):
-        row_product[j] += factor * other_product[j]

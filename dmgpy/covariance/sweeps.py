@@ -15,8 +15,9 @@ import math
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import inner_kernel, outer_kernel
 from dmgpy.covariance.districts import District, sparse_rows
+from dmgpy.covariance.spouses import add_multiple
 from dmgpy.dense import cholesky, solve_lower, solve_upper
 from dmgpy.errors import InputError, listing
 
@@ -59,13 +60,7 @@ class Sweeps:
         return (total + np.triu(total, 1).T) / len(entries)
 
 
-@bare_kernel
-def _add(target: np.ndarray, factor: float, source: np.ndarray) -> None:
-    for j in range(len(target)):
-        target[j] += factor * source[j]
-
-
-@bare_kernel
+@inner_kernel
 def _fill_precision(
     starts: np.ndarray, members: np.ndarray, reach: np.ndarray, factor: np.ndarray, omega: np.ndarray
 ) -> None:
@@ -76,7 +71,7 @@ def _fill_precision(
         for j in range(len(row)):
             row[j] = 0.0
         for k in range(starts[v] + 1, starts[v + 1]):
-            _add(row, -factor[k], omega[members[k], v + 1 :])
+            add_multiple(row, -factor[k], omega[members[k], v + 1 :])
         for k in range(starts[v] + 1, starts[v + 1]):
             own -= factor[k] * omega[v, members[k]]
         omega[v, v] = own
@@ -86,7 +81,7 @@ def _fill_precision(
             omega[j, v] = omega[v, j]
 
 
-@bare_kernel
+@inner_kernel
 def _sweep(
     starts: np.ndarray,
     members: np.ndarray,
@@ -140,11 +135,11 @@ def _sweep(
             factor[last - a] = column[a]
             g[members[last - a] - v - 1] -= q * column[a] / 2.0
         for a in range(count):
-            _add(taken[members[last - a], v + 1 :], column[a], g)
+            add_multiple(taken[members[last - a], v + 1 :], column[a], g)
     return True
 
 
-@bare_kernel
+@inner_kernel
 def _add_column(
     starts: np.ndarray, members: np.ndarray, factor: np.ndarray, v: int, sign: float, to: np.ndarray
 ) -> None:
@@ -155,7 +150,7 @@ def _add_column(
             row[members[b]] += weight * factor[b]
 
 
-@bare_kernel
+@outer_kernel
 def _run(
     starts: np.ndarray,
     members: np.ndarray,
@@ -190,7 +185,7 @@ def _run(
     return True
 
 
-@bare_kernel
+@outer_kernel
 def _add_precisions(
     starts: np.ndarray, members: np.ndarray, reach: np.ndarray, entries: np.ndarray, total: np.ndarray, work: np.ndarray
 ) -> None:
@@ -207,4 +202,4 @@ def _add_precisions(
             _add_column(starts, members, factor, v, -1.0, work)
         _fill_precision(starts, members, reach, factor, work)
         for v in range(len(total)):
-            _add(total[v, v:], 1.0, work[v, v:])
+            add_multiple(total[v, v:], 1.0, work[v, v:])

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, join, split
 from dmgpy.covariance.estimators import AVERAGES, MODES, check_choice, check_estimable, exact_average
-from dmgpy.covariance.matrices import as_symmetric, inverse, is_positive_definite
-from dmgpy.covariance.maxima import maximize
-from dmgpy.covariance.normalizer import Effort, LogConstant, Seed, check_proper, log_product
+from dmgpy.covariance.matrices import as_symmetric, is_positive_definite
+from dmgpy.covariance.maxima import height, maximize
+from dmgpy.covariance.normalizer import Effort, LogConstant, Seed, check_proper, log_product, shape_shortfall
 from dmgpy.covariance.sampler import DistrictSampler, WishartSampler
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes
@@ -71,7 +71,7 @@ class CovarianceWishart:
     @property
     def is_proper(self) -> bool:
         """Whether U is positive definite and each alpha_i > n_i + 2. That suffices, and a Hasse order needs it."""
-        return all(is_positive_definite(u) and (alpha > one.n_earlier + 2).all() for one, u, alpha in self.parts())
+        return all(is_positive_definite(u) and shape_shortfall(one, alpha).max() < 0 for one, u, alpha in self.parts())
 
     def parts(self) -> Iterator[Part]:
         """Each district with its U and alpha. The districts are independent."""
@@ -101,15 +101,10 @@ class CovarianceWishart:
 
     def log_kernel(self, covariance: ArrayLike) -> float:
         """log z plus the log density of Sigma's free entries: -(tr(Sigma^-1 U) + sum (alpha_i + 2 c_i) log D_i) / 2."""
-        matrix, total = self._matrix(covariance, "the covariance matrix"), 0.0
+        matrix = self._matrix(covariance, "the covariance matrix")
         if matrix[~join(self.districts, [district.closed for district in self.districts])].any():
             return -math.inf
-        for district, scale, alpha in self.parts():
-            if not is_positive_definite(part := district.block(matrix)):
-                return -math.inf
-            log_roots = np.log(np.diag(np.linalg.cholesky(part)))
-            total -= np.sum(inverse(part) * scale) / 2 + (alpha + 2 * district.n_later) @ log_roots
-        return float(total)
+        return sum(height(one.block(matrix), scale, alpha + 2 * one.n_later) for one, scale, alpha in self.parts()) / 2
 
     def mean(self) -> np.ndarray:
         """E[Sigma]."""

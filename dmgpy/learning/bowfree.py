@@ -13,11 +13,13 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.compiled import inner_kernel, outer_kernel
+from dmgpy.covariance.matrices import standardized
+from dmgpy.covariance.spouses import add_multiple
 from dmgpy.dense import cholesky, solve_upper
 from dmgpy.learning.constraints import BACKWARD, BOTH, FORWARD, MIRROR, NONE, Constraints
+from dmgpy.learning.loops import as_int, copy
 from dmgpy.learning.memo import Memo, new_memo, recall, remember
 from dmgpy.learning.search import ALIKE, TIE, Plan
-from dmgpy.learning.sweep import add_multiple
 
 MOST_CYCLES = 60
 SPOUSE_COST = 2 * TIE
@@ -54,16 +56,13 @@ class BowFreeGraphs:
     @cached_property
     def closeness(self) -> np.ndarray:
         """The size of each partial correlation."""
-        precision = np.linalg.inv(self.correlation)
-        return np.abs(precision) / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
+        return np.abs(standardized(np.linalg.inv(self.correlation))[0])
 
     def start(self) -> np.ndarray:
         """The required edges alone, along an order that the knowledge allows."""
         allowed = self.constraints.allowed
-        marks, rank = (
-            np.zeros(allowed.shape[:2], np.int8),
-            np.argsort(list(nx.topological_sort(self.constraints.precedence()))),
-        )
+        marks = np.zeros(allowed.shape[:2], np.int8)
+        rank = np.argsort(list(nx.topological_sort(self.constraints.precedence())))
         for i, j in np.argwhere(self.constraints.required & (rank[:, None] < rank)):
             marks[i, j] = FORWARD if allowed[i, j, FORWARD] else BOTH
             marks[j, i] = MIRROR[marks[i, j]]
@@ -98,17 +97,17 @@ def _walk(
     work: Work,
 ) -> float:
     size, marks, score = len(sample), work.marks, 0.0
-    _copy(marks, best_marks)
+    copy(marks, best_marks)
     for i in range(size):
-        fit = _district_fit(i, -1, sample, n, work)
+        fit = _district_fit(i, as_int(-1), sample, n, work)
         score += fit if work.members[0] == i else 0.0
         for j in range(i):
-            score -= _cost(marks[i, j], penalty)
+            score -= _cost(as_int(marks[i, j]), penalty)
     best = score
     _note(rivals, marks, score)
     for step in range(len(plan.moves)):
         i, j, state = plan.moves[step, 0], plan.moves[step, 1], plan.moves[step, 2]
-        old = marks[i, j]
+        old = as_int(marks[i, j])
         mirrored = state == BACKWARD or (i > j and state != FORWARD)  # the pair (j, i) has this move
         if mirrored or state == old or not allowed[i, j, state]:
             continue
@@ -129,7 +128,7 @@ def _walk(
                 _note(rivals, marks, score)
             if score > best - 1e-9:
                 best = score
-                _copy(best_marks, marks)
+                copy(best_marks, marks)
         else:
             _set(marks, i, j, old)
     return best
@@ -143,13 +142,6 @@ def _cost(state: int, penalty: float) -> float:
 @inner_kernel
 def _set(marks: np.ndarray, i: int, j: int, state: int) -> None:
     marks[i, j], marks[j, i] = state, MIRROR[state]
-
-
-@inner_kernel
-def _copy(marks: np.ndarray, source: np.ndarray) -> None:
-    for i in range(len(marks)):
-        for j in range(len(marks)):
-            marks[i, j] = source[i, j]
 
 
 @inner_kernel
@@ -221,7 +213,7 @@ def _fit(members: np.ndarray, sample: np.ndarray, n: float, work: Work) -> float
     log_det, fit = 0.0, -math.inf
     for cycle in range(MOST_CYCLES if k > 1 else 1):
         for a in range(k):
-            i, count = members[a], 0
+            i, count = members[a], as_int(0)
             log_det += math.log(precision[a, a])
             for b in range(k):
                 row[b] = precision[a, b]

@@ -19,6 +19,7 @@ from dmgpy.compiled import inner_kernel, outer_kernel
 from dmgpy.covariance.homogeneous import vertex_score
 from dmgpy.dense import cholesky
 from dmgpy.learning.constraints import BOTH, NONE, Constraints, conflict
+from dmgpy.learning.loops import as_int, copy
 from dmgpy.learning.memo import Memo, new_memo, recall, remember
 from dmgpy.learning.search import Plan
 
@@ -117,7 +118,7 @@ class HomogeneousGraphs:
         size = len(self.scatter)
         bits = 1 << np.arange(size)
         masks = self.terms.forbidden @ bits, self.constraints.required @ bits
-        hubs, parts, needs = choices = np.zeros((3, 2**size), np.int64)
+        hubs, parts, _ = choices = np.zeros((3, 2**size), np.int64)
         _recurse(self.terms, *masks, np.zeros((3, 2**size)), choices, self.workspace())
         parents, pending = np.full(size, ROOT), [(ROOT, 2**size - 1)]
         for parent, subset in pending:  # grows as it is read
@@ -155,7 +156,7 @@ def _recurse(
     log_det, tree, forest = scores[0], scores[1], scores[2]
     hubs, parts, needs = choices[0], choices[1], choices[2]
     for subset in range(1, len(tree)):
-        count = 0
+        count = as_int(0)
         for vertex in range(len(required)):
             if subset >> vertex & 1:
                 work.members[count] = vertex
@@ -181,10 +182,10 @@ def _recurse(
 def _walk(best_forest: np.ndarray, plan: Plan, rivals: np.ndarray, terms: Terms, work: Work) -> float:
     """The weights temper the whole score, since the marginal likelihood holds its own penalty."""
     forest, proposal = work.forests[0], work.forests[1]
-    _copy(forest, best_forest)
+    copy(forest, best_forest)
     best = score = _score(forest, terms, work)
     for step in range(len(plan.moves)):
-        _copy(proposal, forest)
+        copy(proposal, forest)
         if not _move(proposal, plan.moves[step, 0], plan.moves[step, 1], plan.moves[step, 2]):
             continue
         proposed = _score(proposal, terms, work)
@@ -192,17 +193,11 @@ def _walk(best_forest: np.ndarray, plan: Plan, rivals: np.ndarray, terms: Terms,
             _note(rivals, forest, proposal, proposed)
         if proposed > plan.floor and plan.weights[step] * (proposed - score) > plan.bars[step]:
             score = proposed
-            _copy(forest, proposal)
+            copy(forest, proposal)
             if score > best - 1e-9:
                 best = score
-                _copy(best_forest, forest)
+                copy(best_forest, forest)
     return best
-
-
-@inner_kernel
-def _copy(forest: np.ndarray, source: np.ndarray) -> None:
-    for vertex in range(len(forest)):
-        forest[vertex] = source[vertex]
 
 
 @inner_kernel
@@ -249,7 +244,7 @@ def _score(forest: np.ndarray, terms: Terms, work: Work) -> float:
         if not _joined(forest, terms.required[pair, 0], terms.required[pair, 1]):
             return -math.inf
     size, keys, words, total = len(forest), work.keys, work.memo.words, 0.0
-    _copy(keys, words[0])
+    copy(keys, words[0])
     for vertex in range(size):
         above = forest[vertex]
         while above != ROOT:
@@ -260,7 +255,7 @@ def _score(forest: np.ndarray, terms: Terms, work: Work) -> float:
     for hub in range(size):
         term = recall(work.memo, keys[hub])
         if math.isnan(term):
-            k = 0
+            k = as_int(0)
             for vertex in range(size):
                 if vertex != hub and _descends(forest, vertex, hub):
                     work.members[k] = vertex

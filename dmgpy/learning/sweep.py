@@ -24,7 +24,9 @@ import numpy as np
 
 from dmgpy.chain.gig import draw_gig
 from dmgpy.compiled import inner_kernel, outer_kernel
+from dmgpy.covariance.spouses import add_multiple
 from dmgpy.dense import cholesky
+from dmgpy.learning.loops import as_int
 from dmgpy.mixed.kernels.rows import add_row, padded
 
 SLAB = 0.4**2
@@ -86,7 +88,7 @@ def run_sweeps(
     `inverse` and `crossed` come in as V^-1 and V^-1 S V^-1, and are used up. Each update of vertex i adds to row i of
     `sums[0]` each edge's conditional probability, and to that of `sums[1]` the new row of V.
     """
-    size, n_edges = len(matrix), 0
+    size, n_edges = len(matrix), as_int(0)
     t, u, old_t, old_u, h, beta = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4], vectors[5]
     spouses, gamma = tableau.spouses, 1.0
     for i in range(size):
@@ -157,12 +159,6 @@ def run_sweeps(
 
 
 @inner_kernel
-def add_multiple(row: np.ndarray, factor: float, other: np.ndarray) -> None:
-    for j in range(len(row)):
-        row[j] += factor * other[j]
-
-
-@inner_kernel
 def _exchange(
     inverse: np.ndarray,
     crossed: np.ndarray,
@@ -221,7 +217,8 @@ def _draw_spouses(
     for j in range(len(inside)):
         if space.free[i, j]:
             n_edges -= inside[j]
-            chance = 1.0 / (1.0 + _odds_against(tableau, j, n_edges, space.n_free))
+            root, exponent = _odds_terms(tableau, j, n_edges, space.n_free)
+            chance = 1.0 / (1.0 + root * math.exp(-min(exponent, 500.0)))
             probabilities[j] += chance
             if (rng.random() < chance) != inside[j]:
                 _complete(inverse, crossed, j)
@@ -259,12 +256,6 @@ def _odds_terms(tableau: Tableau, j: int, n_others: int, n_free: int) -> tuple[f
     precision = 1.0 / pivot if tableau.inside[j] else pivot
     prior = (n_free - n_others) / (n_others + 1) if n_others else EMPTY * n_free
     return math.sqrt(SLAB * precision) * prior, 0.5 * tableau.linear[j] ** 2 / pivot
-
-
-@inner_kernel
-def _odds_against(tableau: Tableau, j: int, n_others: int, n_free: int) -> float:
-    root, exponent = _odds_terms(tableau, j, n_others, n_free)
-    return root * math.exp(-min(exponent, 500.0))
 
 
 @inner_kernel
