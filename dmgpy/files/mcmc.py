@@ -28,7 +28,7 @@ from dmgpy.sampling.workers import workers
 
 FORMAT_VERSION = 1
 
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS = 200_000
 
 
 def _header(columns: Sequence[str]) -> bytes:
@@ -179,7 +179,7 @@ def _line_starts(log: Path) -> Iterator[int]:
         size = os.fstat(file.fileno()).st_size
         while file.readline() and file.tell() < size:
             yield file.tell()
-            file.seek(10 * _BLOCK_CELLS, os.SEEK_CUR)
+            file.seek(25 * _BLOCK_CELLS, os.SEEK_CUR)
     yield size
 
 

@@ -88,11 +88,9 @@ class Diagnostics:
         scores = RankScores(2 * n_chains * (n_draws // 2))
 
         def both(block: np.ndarray) -> list[np.ndarray]:
-            halves = split(block)
-            bulk, median = scores(halves)
             if n_chains == 1:
-                return [effective_size(bulk)]
-            folded, _ = scores(np.abs(halves - median[:, None, None]))
+                return [effective_size(next(scores(split(block))))]
+            bulk, folded = scores(split(block))
             return [effective_size(bulk), np.fmax(scale_reduction(bulk), scale_reduction(folded))]
 
         return self._each(both)

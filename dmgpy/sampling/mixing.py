@@ -4,6 +4,9 @@ They equal ArviZ's, which the tests check. ArviZ takes every lag's autocovarianc
 and that alone takes longer than the sampling does; importing it takes longer than a small run.
 """
 
+from collections.abc import Iterator
+from typing import Literal
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -18,25 +21,41 @@ def split(chains: np.ndarray) -> np.ndarray:
 
 
 class RankScores:
-    """Replaces each of a quantity's `size` values by the normal quantile of (rank - 3/8) / (size + 1/4)."""
+    """Replaces a quantity's `size` values, an even number, by the normal quantiles of (rank - 3/8) / (size + 1/4)."""
 
     def __init__(self, size: int) -> None:
         self._scores = ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))  # of the ranks 1, 1.5, 2, ...
-        self._positions = np.arange(size)
+        self._positions = np.arange(size, dtype=np.int32)
 
-    def __call__(self, chains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The scores, where ties share their mean rank; and the medians, which sorting gives too."""
+    def __call__(self, chains: np.ndarray) -> Iterator[np.ndarray]:
+        """The scores of the values and then, if asked, those of their distances from the median."""
+        order = self._argsort(chains.reshape(len(chains), -1), "quicksort")
+        ordered = chains.take(order)
+        yield self._scatter(ordered, order).reshape(chains.shape)
+        # Outwards from the middle, the distances are two sorted runs, which a stable sort only has to merge.
+        half = ordered.shape[1] // 2
+        median = ordered[:, half - 1 : half + 1].mean(axis=1, keepdims=True)
+        distances = np.hstack([median - ordered[:, half - 1 :: -1], ordered[:, half:] - median])
+        order, merged = np.hstack([order[:, half - 1 :: -1], order[:, half:]]), self._argsort(distances, "stable")
+        yield self._scatter(distances.take(merged), order.take(merged)).reshape(chains.shape)
+
+    @staticmethod
+    def _argsort(rows: np.ndarray, kind: Literal["quicksort", "stable"]) -> np.ndarray:
+        """Each row's order, as positions in the whole array."""
+        order = rows.argsort(kind=kind)
+        order += rows.shape[1] * np.arange(len(rows))[:, None]
+        return order
+
+    def _scatter(self, ordered: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """The scores of sorted rows, each put where its value came from. Ties share their mean rank."""
         size = len(self._positions)
-        order = chains.reshape(-1, size).argsort()
-        order += size * np.arange(len(order))[:, None]
-        ordered, rises = chains.take(order), np.ones((len(order), size + 1), dtype=bool)
+        rises = np.ones((len(order), size + 1), dtype=bool)
         np.not_equal(ordered[:, 1:], ordered[:, :-1], out=rises[:, 1:-1])
-        # For each sorted value, how many are smaller and how many larger.
-        smaller = np.maximum.accumulate(rises[:, :-1] * self._positions, axis=1)
-        larger = np.maximum.accumulate(rises[:, :0:-1] * self._positions, axis=1)[:, ::-1]
-        scores = np.empty(chains.size)
-        scores[order] = self._scores.take(smaller - larger + (size - 1))
-        return scores.reshape(chains.shape), (ordered[:, (size - 1) // 2] + ordered[:, size // 2]) / 2
+        n_smaller = np.maximum.accumulate(rises[:, :-1] * self._positions, axis=1)
+        n_larger = np.maximum.accumulate(rises[:, :0:-1] * self._positions, axis=1)[:, ::-1]
+        scores = np.empty(order.size)
+        scores[order] = self._scores.take(n_smaller - n_larger + (size - 1))
+        return scores
 
 
 def scale_reduction(chains: np.ndarray) -> np.ndarray:
