@@ -13,7 +13,7 @@ from dmgpy.data import Data
 from dmgpy.errors import import_extra
 from dmgpy.graphs.given import GraphLike
 from dmgpy.mixed.conflict import conflict_warnings
-from dmgpy.mixed.engine.sampler import MixedSampler
+from dmgpy.mixed.engine.apart import sampler_for
 from dmgpy.mixed.model import Model
 from dmgpy.mixed.predictive import PredictiveLoglik, predictive_loglik
 from dmgpy.mixed.problem import Problem, pose
@@ -58,7 +58,7 @@ def sample_posterior(
     progress: Callable[[Progress], None] | None = None,
 ) -> "Posterior":
     with workers(jobs, scheduler) as executor:
-        began, sampler = time.thread_time(), MixedSampler(problem, alone=length.n_chains == 1)
+        began, sampler = time.thread_time(), sampler_for(problem, alone=length.n_chains == 1)
         set_up = time.thread_time() - began
         run = run_chains(sampler, length, executor, seed, progress, sampler.cheap_steps, jobs)
     return Posterior(problem, replace(run, cpu_seconds=run.cpu_seconds + set_up, doubts=missed_modes(problem, run)))

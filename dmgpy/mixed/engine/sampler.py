@@ -43,6 +43,8 @@ class State:
     modes: list[start.Mode] = field(default_factory=list)
     """All that the search for a start found, if several in complete data, as draws. It began at the first."""
     reversals: list[np.ndarray] = field(default_factory=list)
+    apart: list = field(default_factory=list)
+    """The chains of districts that are sampled apart."""
 
     def install(self, metric: BlockMetric) -> None:
         self.metric, self.flow = metric, metric.flow(self.flow.state, self.flow.numbers)
