@@ -4,6 +4,7 @@ normal, with none by importance sampling."""
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -78,8 +79,12 @@ class StudentT:
         return _log_standard_t(self._squares(points), len(self.centre), self.degrees) - np.linalg.slogdet(self.root)[1]
 
     def _squares(self, points: np.ndarray) -> np.ndarray:
-        white = (points - self.centre) @ np.linalg.inv(self.root)
+        white = (points - self.centre) @ self._inverse
         return np.einsum("ij,ij->i", white, white)
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return np.linalg.inv(self.root)
 
 
 def _log_standard_t(squares: np.ndarray, size: int, degrees: float) -> np.ndarray:

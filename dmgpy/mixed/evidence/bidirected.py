@@ -14,11 +14,11 @@ from dmgpy.data import CovarianceData, Data, numeric_values
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.classes import hasse_order
 from dmgpy.graphs.given import GraphLike
-from dmgpy.mixed.evidence.density import LOG_2PI
 from dmgpy.mixed.evidence.errors import Part, parts_of
 from dmgpy.mixed.evidence.modes import log_volume
 from dmgpy.mixed.implied import BATCH_CELLS
 from dmgpy.mixed.model import Model
+from dmgpy.mixed.precision import LOG_2PI
 from dmgpy.mixed.prior_density import standard_scale
 from dmgpy.mixed.problem import Problem, pose
 from dmgpy.sampling.bridge import Estimate, StudentT, Unavailable, log_integral_near
@@ -30,8 +30,10 @@ EXACT = CLOSED_FORM, QUADRATURE = "closed form", "quadrature"
 SAMPLED = IMPORTANCE, BRIDGE = "importance sampling", "bridge sampling"
 TARGET_ERROR = 0.02
 MOST_SAMPLES = 2_000_000
-MOST_BRIDGED = 600
+MOST_BRIDGED = 2000
 """The variances and covariances of a district that needs bridge sampling."""
+MOST_KEPT = 400_000_000
+"""Those, over all the samples asked for."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,9 @@ def score_bidirected(
                 f"one that needs bridge sampling is {MOST_BRIDGED}",
                 "Remove edges to split it into smaller districts",
             )
+        if (n_samples or 0) * size > MOST_KEPT:
+            cause = f"{n_samples:,} samples of the district of {listing(part.vertices)} would not fit in memory"
+            raise InputError(cause, f"Give at most {MOST_KEPT // size:,}")
     effort = Effort(
         n_samples, TARGET_ERROR / math.sqrt(2 * max(sum(method in SAMPLED for method in methods), 1)), monte_carlo
     )

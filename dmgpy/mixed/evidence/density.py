@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
+from dmgpy.compiled import bare_kernel
 from dmgpy.mixed.engine.signs import mirrors
 from dmgpy.mixed.engine.target import Target
-from dmgpy.mixed.implied import BATCH_CELLS
-from dmgpy.mixed.prior_density import error_block
+from dmgpy.mixed.kernels.factor import Pattern, factorize
+from dmgpy.mixed.precision import LOG_2PI
 from dmgpy.mixed.problem import Problem
-
-LOG_2PI = math.log(2 * math.pi)
 
 
 class Joint:
@@ -60,20 +59,35 @@ class Joint:
         """The coordinates of a log's draws: the inverse of the `Target`'s map."""
         target, layout = self.target, self.target.layout
         points = values[:, [own[0] for own in self._columns]] / self._units
-        entries: dict[str, list[tuple[int, int, int]]] = {}
-        home = {name: district[0] for district in layout.districts for name in district}
+        shaped = []
         for k, (first, *_) in enumerate(target.groups):
             if first.kind == "intercept":
                 points[:, k] -= target.prior.gaussians[first].mean / self._units[k]
             elif first.kind == "variance":
                 points[:, k] = np.log(points[:, k])
             elif first.kind == "covariance" and first.source not in target.direct:
-                j, i = sorted(layout.row[name] - layout.row[home[name]] for name in (first.source, first.target))
-                entries.setdefault(home[first.source], []).append((k, i, j))
-        for district in (own for own in layout.districts if own[0] in entries):
-            (coordinates, rows, columns), done = np.array(entries[district[0]]).T, 0
-            for batch in np.array_split(values, min(len(values), 1 + len(values) * len(district) ** 2 // BATCH_CELLS)):
-                chol = np.linalg.cholesky(error_block(self.problem, district, batch))
-                points[done : done + len(batch), coordinates] = np.arcsinh(chol[:, rows, columns] / chol[:, rows, rows])
-                done += len(batch)
+                shaped.append((k, layout.slot[first] - layout.first_entry))
+        if shaped:
+            coordinates, entries = np.array(shaped).T
+            diagonals = layout.pattern.start[np.searchsorted(layout.pattern.start, entries, side="right")] - 1
+            factors = self._factors(values)
+            points[:, coordinates] = np.arcsinh(factors[:, entries] / factors[:, diagonals])
         return self._observed.with_intercepts(points, values) if self._observed else points
+
+    def _factors(self, values: np.ndarray) -> np.ndarray:
+        """The entries of each draw's Cholesky factor of V, in standard units."""
+        layout, parameters = self.target.layout, self.problem.specification.parameters
+        entries = np.zeros((len(values), len(layout.pattern.column)))
+        for k in self.problem.equations.errors.columns:
+            own = values[:, k] / self.target.unit[parameters[k]]
+            is_exact = parameters[k].kind == "variance" and parameters[k].value == 0
+            entries[:, layout.slot[parameters[k]] - layout.first_entry] = 1.0 if is_exact else own
+        _factorize_each(layout.pattern, entries, np.zeros(entries.shape[1], bool), np.zeros(len(layout.order)))
+        return entries
+
+
+@bare_kernel
+def _factorize_each(pattern: Pattern, entries: np.ndarray, given: np.ndarray, row: np.ndarray) -> None:
+    """In place, as `factorize` reads each entry before it writes it."""
+    for draw in range(len(entries)):
+        factorize(pattern, entries[draw], given, entries[draw], row)

@@ -15,8 +15,9 @@ from dmgpy.covariance.normalizer import Effort
 from dmgpy.mixed.engine import start
 from dmgpy.mixed.engine.metric import Metric
 from dmgpy.mixed.engine.sampler import MixedSampler, State
-from dmgpy.mixed.evidence.density import LOG_2PI, Joint
+from dmgpy.mixed.evidence.density import Joint
 from dmgpy.mixed.kernels.hamiltonian import GRADIENTS
+from dmgpy.mixed.precision import LOG_2PI
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.bridge import LEAST_DRAWS, Estimate, Unavailable, check_size, log_integral
 
@@ -45,7 +46,7 @@ def log_volume(problem: Problem, effort: Effort, rng: np.random.Generator) -> Es
     def work() -> float:
         return each * sum(state.flow.numbers[GRADIENTS] for state in chains)
 
-    count = max(effort.n_samples or FIRST_DRAWS, 2 * LEAST_DRAWS, 12 * size) * len(modes)
+    count = max(effort.n_samples or FIRST_DRAWS, 2 * LEAST_DRAWS, 4 * size) * len(modes)
     while True:
         before = work()
         points = np.concatenate([joint.points(sampler.advance(own, rng, count // len(chains), 1)) for own in chains])
