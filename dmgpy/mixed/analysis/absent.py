@@ -6,13 +6,14 @@ s^2 / v and its expected change s / v. This is Neyman's C(alpha) test: at large 
 """
 
 from collections.abc import Iterator
-from itertools import chain, starmap
+from itertools import starmap
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from dmgpy.mixed.fitting.blocks import independent_blocks
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.sample import gap_patterns
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
@@ -74,15 +75,16 @@ class ScoreTests:
         self._basis = np.hstack([effects[:p] * self.sd / scale, covariance[:p] / self.sd / scale, np.eye(p, p + 1)])
         self._means = equations.mean(point[None])[0] / self.sd
         self.names, self._ends = _candidates(problem)
-        self._find_free_tangents(free_scales)
+        members = self._find_free_tangents(free_scales)
 
         self._patterns = [(1.0, self._precision)] if free_scales else list(self._pattern_precisions())
         self._only_gram = [self._gram(*self._patterns[0])] if len(self._patterns) == 1 else []
-        information = self._tie(self._information(self._free_ends, self._w)[1].T * self._units)
-        size = np.sqrt(information.diagonal()).clip(1e-150)
-        eigenvalues, vectors = np.linalg.eigh(information / size / size[:, None])
-        kept = eigenvalues > 1e-10
-        self._whitener = vectors[:, kept] / np.sqrt(eigenvalues[kept]) / size[:, None]
+        average = sum(share * precision for share, precision in self._patterns)
+        pulled = average @ self._shifts
+        self._own_shifts, self._free_shifts = (pulled * self._shifts).sum(axis=0), pulled.T @ self._w
+        information = self._information(self._free_ends)[1]
+        information[self._alone] = self._w[:, self._alone].T @ average @ self._w
+        self._whiteners = [(own, _whitener(information[own, own], ties)) for own, ties in members]
 
     def table(self, residual: np.ndarray, shift: np.ndarray, replicates: np.ndarray | None = None) -> pd.DataFrame:
         """The tests, largest first, given the residual covariance about the implied mean and the residual mean.
@@ -99,15 +101,13 @@ class ScoreTests:
         scores, gradient = np.hsplit(
             np.array([(pulled.T @ own @ pulled)[*ends] for own in residuals]), [len(self.names)]
         )
-        white = self._tie((gradient + pull @ self._w) * self._units) @ self._whitener
-        step, variance = max(1, _CELLS_AT_ONCE // max(1, len(self._units))), np.empty(len(self.names))
-        for first in range(0, len(self.names), step):
-            own = slice(first, first + step)
-            slopes = self._mean_slopes(*self._ends[:, own])
-            whole, crossed = self._information(self._ends[:, own], slopes)
-            crossed = crossed @ self._whitener
-            scores[:, own] += pull @ slopes - white @ crossed.T
-            left = whole - (crossed**2).sum(axis=1)
+        white, pulls = self._whiten(gradient + pull @ self._w), pull @ self._shifts
+        step, variance = max(1, _CELLS_AT_ONCE // max(1, len(self._alone))), np.empty(len(self.names))
+        for own in (slice(first, first + step) for first in range(0, len(self.names), step)):
+            (a, b), (whole, crossed) = self._ends[:, own], self._information(self._ends[:, own])
+            crossed = self._whiten(crossed)
+            scores[:, own] += pulls[a] * self._levers[b] - white @ crossed.T
+            left = whole - np.einsum("kf,kf->k", crossed, crossed)
             variance[own] = np.where(left > 1e-6 * whole + 1e-12, left, np.nan)  # or the edge is not identified
         spread = variance / self.n if replicates is None else (scores[1:] ** 2).mean(axis=0) + 0 * variance
         statistic, change = scores[0] ** 2 / spread.clip(1e-300), scores[0] / variance
@@ -118,12 +118,16 @@ class ScoreTests:
         table = pd.DataFrame(dict(zip(COLUMNS, figures, strict=True)), pd.Index(self.names, name="edge"))
         return table.dropna(subset="statistic").sort_values("statistic", ascending=False, kind="stable")
 
-    def _find_free_tangents(self, free_scales: bool) -> None:
-        """Each free parameter's u and v, its w, and its change for one of the data's units, which ties need."""
+    def _find_free_tangents(self, free_scales: bool) -> list[tuple[slice, np.ndarray]]:
+        """Each free parameter's u, v and w. Returns the blocks between which there is no information: each one's
+        parameters, and their changes (in rows) for one of the data's units of each group of equal ones."""
         specification, sd, p = self._problem.specification, self.sd, len(self.correlation)
         index, size, zero = specification.graph.index, len(sd), 2 * len(sd) + p
         groups, tangents = specification.free_groups(), []
-        for parameter in chain.from_iterable(groups):
+        blocks = [[groups[k] for k in own] for own in independent_blocks(specification, self._problem.sample, groups)]
+        if any(own.value is not None or own.label for own in specification.of_kind("intercept")):
+            blocks = [groups]  # the means' tangents below would join them
+        for parameter in (parameter for block in blocks for group in block for parameter in group):
             i, j = index[parameter.target], index.get(parameter.source, 0)
             b, unit = {
                 "coefficient": (size + j, sd[j] / sd[i]),
@@ -133,37 +137,40 @@ class ScoreTests:
             }[parameter.kind]
             tangents.append((i, b, unit, parameter.kind == "intercept" and not parameter.label))
         tangents += [(2 * size + i, size + i, 1, False) for i in range(p * free_scales)]
-        a, b, self._units, alone = np.array(tangents, dtype=float).reshape(-1, 4).T
-        self._free_ends, alone = np.array([a, b], dtype=int), alone > 0
-        self._firsts = np.cumsum([0, *map(len, groups), *[1] * (p * free_scales)])[:-1]
+        a, b, units, alone = np.array(tangents, dtype=float).reshape(-1, 4).T
+        self._free_ends, self._alone = np.array([a, b], dtype=int), alone > 0
         # What free intercepts absorb is taken out of the other means' tangents, or large means would swamp the rest.
-        shifts = np.eye(p) if free_scales else self._basis[:, self._free_ends[0, alone]]
+        shifts = np.eye(p) if free_scales else self._basis[:, self._free_ends[0, self._alone]]
         axes, lengths, _ = np.linalg.svd(np.hstack([shifts, np.zeros((p, p))]), full_matrices=False)
-        self._rest = axes[:, lengths < 1e-9] @ axes[:, lengths < 1e-9].T
-        self._w = self._mean_slopes(*self._free_ends)
-        self._w[:, alone] = 0 if free_scales else shifts
+        self._shifts = axes[:, lengths < 1e-9] @ (axes[:, lengths < 1e-9].T @ self._basis)
+        self._levers = np.concatenate([np.zeros(size), self._means, np.zeros(p), [1]])
+        self._w = self._shifts[:, self._free_ends[0]] * self._levers[self._free_ends[1]]
+        self._w[:, self._alone] = 0 if free_scales else shifts
 
-    def _mean_slopes(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        size, p = len(self.sd), len(self.correlation)
-        return self._rest @ self._basis[:, a] * np.concatenate([np.zeros(size), self._means, np.zeros(p), [1]])[b]
+        members, done = [], 0
+        for block in blocks:  # ordinal data has only one, which the free scales join
+            counts = [*map(len, block), *[1] * (p * free_scales)]
+            own, done = slice(done, done + sum(counts)), done + sum(counts)
+            members.append((own, np.repeat(np.eye(len(counts)), counts, axis=0) * units[own, None]))
+        return members
 
-    def _information(self, ends: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For some parameters k, I_kk and I_kf."""
-        (a, b), pulled = ends, sum(share * precision for share, precision in self._patterns) @ w
-        whole, crossed = (pulled * w).sum(axis=0), pulled.T @ self._w
+    def _information(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For some parameters k, whose w is a column of the shifts times a lever: I_kk and I_kf."""
+        (a, b), levers = ends, self._levers[ends[1]]
+        whole, crossed = self._own_shifts[a] * levers**2, self._free_shifts[a] * levers[:, None]
         for gram, u, v in self._only_gram or starmap(self._gram, self._patterns):
             whole += gram[a, a] * gram[b, b] + gram[a, b] ** 2
             crossed += u[a] * v[b] + v[a] * u[b]
-        return whole, self._tie(crossed * self._units)
+        return whole, crossed
 
     def _gram(self, share: float, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A pattern's products of the basis with itself, and with the free parameters' u and v."""
         gram = np.sqrt(share) * self._basis.T @ precision @ self._basis
         return gram, gram.take(self._free_ends[0], axis=1), gram.take(self._free_ends[1], axis=1)
 
-    def _tie(self, values: np.ndarray) -> np.ndarray:
-        """Sum the columns of parameters that are equal."""
-        return np.add.reduceat(values, self._firsts, axis=1) if len(self._firsts) else values
+    def _whiten(self, values: np.ndarray) -> np.ndarray:
+        """From a column for each free parameter to combinations whose information is the identity."""
+        return np.hstack([values[:, own] @ whitener for own, whitener in self._whiteners])
 
     def _in_units(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Expected changes in the data's units, and standardised: for a covariance, as the errors' correlation."""
@@ -184,7 +191,7 @@ class ScoreTests:
             return
         patterns = list(gap_patterns(sample.values))
         counts = np.array([len(members) for members, _ in patterns])
-        most = int(np.clip(_WORK // max(1, len(self.names) * len(self._units)), 100, 1000))
+        most = int(np.clip(_WORK // max(1, len(self.names) * len(self._alone)), 100, 1000))
         if len(patterns) > most:
             chosen = np.searchsorted(np.cumsum(counts), (np.arange(most) + 0.5) * sample.n / most)
             counts = np.bincount(chosen, minlength=len(patterns))
@@ -193,6 +200,15 @@ class ScoreTests:
                 seen, precision = np.ix_(*[np.delete(np.arange(p), missing)] * 2), np.zeros((p, p))
                 precision[seen] = np.linalg.inv(self.correlation[seen])
                 yield count, precision
+
+
+def _whitener(information: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    """As columns, the combinations of the `ties` that have information, scaled to have one unit each."""
+    information = ties.T @ information @ ties
+    size = np.sqrt(information.diagonal()).clip(1e-150)
+    eigenvalues, vectors = np.linalg.eigh(information / size / size[:, None])
+    kept = eigenvalues > 1e-10
+    return ties @ (vectors[:, kept] / np.sqrt(eigenvalues[kept]) / size[:, None])
 
 
 def _candidates(problem: Problem) -> tuple[list[str], np.ndarray]:

@@ -12,6 +12,7 @@ from dmgpy.mixed import implied, predictive
 from dmgpy.mixed.analysis import absent, assess, assessment, deviance, effects, paths, summaries
 from dmgpy.mixed.evidence import crossvalidation, simulation
 from dmgpy.mixed.evidence.bidirected import MOST_BRIDGED, score_bidirected
+from dmgpy.mixed.fitting import blocks
 from dmgpy.mixed.scores import Conditionals
 from dmgpy.report.conclusions import fit_tables
 from tests.mixed.analysis import cases
@@ -117,6 +118,21 @@ def test_too_much_factorising_is_refused(monkeypatch):
     monkeypatch.setattr(crossvalidation, "MOST_CUBES", P**3 - 1)
     with pytest.raises(InputError, match="91,125, and the limit is 91,124"):
         crossvalidation.cross_validate(posterior())
+
+
+def test_too_many_samples_of_a_large_district_are_refused():
+    frame = pd.DataFrame(np.random.default_rng(0).standard_normal((30, 200))).add_prefix("y")
+    with pytest.raises(InputError, match="Give at most 1,002,506"):
+        score_bidirected("\n".join(f"y{i} <-> y{i + 1}" for i in range(199)), frame, 2_000_000)
+
+
+@pytest.mark.parametrize("extra", ["", "_INT -> y44 = 0"])
+def test_score_tests_by_block_equal_those_made_whole(extra, monkeypatch):
+    run = gibbs(f"{GRAPH}\n{extra}", table(), 50, seed=1, jobs=1)
+    by_block = assess(run).absent_edges
+    monkeypatch.setattr(absent, "independent_blocks", lambda _, __, groups: [np.arange(len(groups))])
+    assert len(run.problem.specification.free_groups()) > blocks.HANDY
+    pd.testing.assert_frame_equal(by_block.sort_index(), assess(run).absent_edges.sort_index(), atol=1e-8)
 
 
 def test_too_large_a_district_is_refused():
