@@ -12,8 +12,10 @@ import pandas as pd
 from scipy.linalg import solve_continuous_are
 from threadpoolctl import threadpool_limits
 
-from benchmarks import markdown, processes
-from dmgpy.chain import Settings, Study, simulate
+from benchmarks import markdown
+from benchmarks.covariance import both_ways, seconds
+from dmgpy import chain
+from dmgpy.chain import Guess, Prior, Settings, Study, simulate
 from dmgpy.chain.laplace import laplace
 from dmgpy.chain.matrices import unvech, vec
 from dmgpy.chain.model import ConjugatePosterior, Regression
@@ -23,17 +25,16 @@ from dmgpy.chain.search import Box, Candidates
 from dmgpy.chain.study import PRIORS, study_prior
 
 K, N = 50, 200
+COMMAND_SIZES = {
+    "fit, default prior": (5, 50),
+    "fit, MGIG prior": (5, 50),
+    "fit, independent prior with a known zero": (5, 20),
+    "bound": (5, 50, 500),
+    "design in a box": (5, 50, 200),
+    "design from the rows as candidates": (5, 50, 200),
+    "simulate one model at one size, 4 times": (5, 50, 500),
+}
 REFERENCE = Path(__file__).parents[1] / "tests" / "chain" / "reference.json"
-
-
-def _seconds(task: Callable[[], object]) -> float:
-    """The median CPU time of a call, over three calls or half a second."""
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < 0.5:
-        began = time.process_time()
-        task()
-        times.append(time.process_time() - began)
-    return float(np.median(times))
 
 
 def _speed() -> str:
@@ -73,7 +74,7 @@ def _speed() -> str:
     ]
     rows = []
     for name, peer, task, goal in cases:
-        own, other = _seconds(task), _seconds(peer) if peer else None
+        own, other = seconds(task), seconds(peer) if peer else None
         if peer and not np.allclose(peer(), task(), rtol=1e-6, atol=1e-8):
             raise AssertionError(f"{name}: the peer gives another answer")
         rows.append(
@@ -82,32 +83,53 @@ def _speed() -> str:
     return markdown.table(["task", "dmgpy (s)", "goal (s)", "peer (s)", "times faster"], rows)
 
 
-def _commands() -> str:
-    guess = "--direct-effects b.csv --effect-scale 0.001"
-    fit = "fit rows --predictors x1:x{k} --responses y1:y{k}"
-    commands = {
-        "fit, default prior": (fit, (5, 50)),
-        "fit, MGIG prior": (f"{fit} {guess}", (5, 50)),
-        "fit, independent prior with a known zero": (f"{fit} --zero x1->y2", (5, 20)),
-        "design in a box, MGIG prior": (
-            f"design --precision omega.csv {guess} --runs {{n}} --bounds -1 1",
-            (5, 50, 200),
+def _inputs(k: int, n: int, folder: Path) -> dict[str, tuple[str, Callable[[], object]]]:
+    """Write simulated files. Returns each command line, with the same work in Python."""
+    rng, omega = np.random.default_rng([2, k]), network("ar2", k)
+    xs, ys = ([f"{letter}{i + 1}" for i in range(k)] for letter in "xy")
+    effects, x = np.eye(k) + rng.normal(size=(k, k)) * (rng.random((k, k)) < 2 / k), rng.normal(size=(n, k))
+    y = np.linalg.solve(omega, (x @ effects + rng.normal(size=(n, k)) @ np.linalg.cholesky(omega).T).T).T
+    rows, options = pd.DataFrame(np.hstack([x, y]), columns=xs + ys), {"seed": 1, "jobs": 1}
+    prior = Prior(direct_effects=pd.DataFrame(effects, xs, ys), effect_scale=0.001)
+    guess = Guess(pd.DataFrame(omega, ys, ys), prior)
+    guess.precision.to_csv(folder / "omega.csv")
+    prior.direct_effects.to_csv(folder / "b.csv")
+    rows.to_csv(folder / "rows.csv", index=False)
+    stated, run = "--direct-effects b.csv --effect-scale 0.001", "--seed=1 --jobs=1"
+    fit, plan = f"fit rows --predictors x1:x{k} --responses y1:y{k} {run}", f"--precision omega.csv {stated} --runs {n}"
+    study = Settings(["ar2"], responses=k, sizes=[n], repetitions=4)
+
+    def fitted(prior: Prior | None) -> Callable[[], object]:
+        return lambda: chain.fit(rows, xs, ys, prior, **options).summary()
+
+    return {
+        "fit, default prior": (fit, fitted(None)),
+        "fit, MGIG prior": (f"{fit} {stated}", fitted(prior)),
+        "fit, independent prior with a known zero": (f"{fit} --zero x1->y2", fitted(Prior(zeros=["x1 -> y2"]))),
+        "bound": (f"bound {plan}", lambda: chain.bound(guess, runs=n)),
+        "design in a box": (
+            f"design {plan} --bounds -1 1 {run}",
+            lambda: chain.design(guess, n, bounds=(-1, 1), **options),
+        ),
+        "design from the rows as candidates": (
+            f"design {plan} --candidates rows.csv {run}",
+            lambda: chain.design(guess, n, candidates=rows, **options),
+        ),
+        "simulate one model at one size, 4 times": (
+            f"simulate --models ar2 --responses {k} --sizes {n} --repetitions 4 --no-plots {run}",
+            lambda: simulate(study, **options),
         ),
     }
-    rows, rng = [], np.random.default_rng(2)
-    for name, (words, sizes) in commands.items():
+
+
+def _commands() -> str:
+    rows = []
+    for name, sizes in COMMAND_SIZES.items():
         for k in sizes:
-            n, omega = max(40, 4 * k), network("ar2", k)
-            xs, ys = ([f"{letter}{i + 1}" for i in range(k)] for letter in "xy")
-            effects, x = np.eye(k) + rng.normal(size=(k, k)) * (rng.random((k, k)) < 2 / k), rng.normal(size=(n, k))
-            y = np.linalg.solve(omega, (x @ effects + rng.normal(size=(n, k)) @ np.linalg.cholesky(omega).T).T).T
             with tempfile.TemporaryDirectory() as folder:
-                pd.DataFrame(omega, ys, ys).to_csv(Path(folder, "omega.csv"))
-                pd.DataFrame(effects, xs, ys).to_csv(Path(folder, "b.csv"))
-                pd.DataFrame(np.hstack([x, y]), columns=xs + ys).to_csv(Path(folder, "rows.csv"), index=False)
-                cost = processes.dmgpy(f"chain {words.format(k=k, n=n)} --seed=1 --jobs=1", Path(folder))
-            rows.append([name, k, n, f"{cost.cpu_seconds:.1f}", f"{cost.megabytes:.0f}"])
-    return markdown.table(["`dmgpy chain`", "k = p", "rows", "CPU (s)", "peak memory (MB)"], rows)
+                line, action = _inputs(k, n := max(40, 4 * k), Path(folder))[name]
+                rows.append([name, k, n, *both_ways(f"chain {line}", action, Path(folder))])
+    return markdown.table(["`dmgpy chain`", "k = p", "rows", "command (s)", "Python (s)", "command (MB)"], rows)
 
 
 def whole_study() -> tuple[Study, float]:
@@ -120,7 +142,7 @@ def _cell(row: pd.Series, mean: str = "mean", error: str = "mcse") -> str:
 
 
 def _study() -> str:
-    study, seconds = whole_study()
+    study, cost = whole_study()
     count, table = study.settings.repetitions, study.table.set_index(["model", "design", "prior", "n", "measure"])
     case, agree = json.loads(REFERENCE.read_text())["simulation"], []
     for (model, design, prior, n, measure), row in table.query("n in @case['n']").iterrows():
@@ -146,8 +168,8 @@ def _study() -> str:
     )
     return "\n\n".join(
         [
-            f"The whole grid at {count} repetitions took {seconds:.0f} CPU seconds:"
-            f" {seconds / count / len(MODELS):.2f} for one repetition of one model (goal 0.5)."
+            f"The whole grid at {count} repetitions took {cost:.0f} CPU seconds:"
+            f" {cost / count / len(MODELS):.2f} for one repetition of one model (goal 0.5)."
             f" {sum(agree)} of {len(agree)} means agree with an independent"
             " implementation's, within four standard errors. Cells are mean log(design / no experiment) ± its standard"
             " error; a design gains when KL is above 0 and Stein loss below. Under the certain MGIG prior:",
@@ -182,8 +204,9 @@ def tables() -> str:
                 " 200 rows. The peer for the criteria is equation 10 of Shen and Solis-Lemus (arXiv:2107.01306) as"
                 " printed, with a dense Kronecker product and duplication matrix, in NumPy; it gives the same answers.",
                 _speed(),
-                "Whole commands with one job, from start-up to the written files. A fit runs to convergence, and a"
-                " design makes five starts, its comparisons and its simulations of a wrong guess.",
+                "Whole commands with one job, from start-up to the written files, and their Python functions (not timed"
+                " past 10 s). A fit runs to convergence, and a design makes five starts, its comparisons and its"
+                " simulations of a wrong guess.",
                 _commands(),
                 "### The paper's study",
                 _study(),

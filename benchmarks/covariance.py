@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
@@ -16,6 +17,7 @@ from benchmarks import markdown, processes
 from dmgpy import covariance
 from dmgpy.covariance.districts import split
 from dmgpy.covariance.sampler import DistrictSampler
+from dmgpy.data import CovarianceData
 
 ROOT = Path(__file__).parents[1]
 GGM = """
@@ -35,6 +37,13 @@ def seconds(action: Callable[[], object], repeats: int = 3) -> float:
         action()
         times.append(time.process_time() - began)
     return min(times)
+
+
+def both_ways(line: str, action: Callable[[], object], folder: Path) -> list[str]:
+    """A command's CPU seconds, its Python function's unless that is slow, and the command's megabytes."""
+    cost = processes.dmgpy(line, folder)
+    inside = seconds(action, 2 if cost.cpu_seconds < 3 else 1) if cost.cpu_seconds < 10 else None
+    return [f"{cost.cpu_seconds:.1f}", "-" if inside is None else f"{inside:.2g}", f"{cost.megabytes:.0f}"]
 
 
 def sigma_of(graph: nx.Graph) -> np.ndarray:
@@ -150,6 +159,32 @@ def growth_table() -> str:
     return f"{table}\n\nA process that sweeps the 1,000-vertex band peaks at {peak:.0f} MB."
 
 
+def command_table() -> str:
+    def row(name: str, graph: nx.Graph) -> list[object]:
+        n, names = 2 * len(graph) + 100, [f"y{k}" for k in graph]
+        sample, sigma = (pd.DataFrame(own, names, names) for own in (sample_of(graph, n), sigma_of(graph)))
+        text = "\n".join(f"y{a} <-> y{b}" for a, b in graph.edges)
+        if name.startswith("fit"):
+            line, matrix = f"fit d --n {n} --estimator ml", sample
+            action = partial(covariance.fit, text, CovarianceData(sample, n), estimator="ml")
+        else:
+            line, matrix = f"simulate d --sizes {n} --runs 2", sigma
+            action = partial(covariance.simulate, sigma, sizes=[n], runs=2)
+        with tempfile.TemporaryDirectory() as folder:
+            matrix.to_csv(Path(folder, "d.cov"))
+            Path(folder, "d.graph").write_text(text)
+            cells = both_ways(f"covariance {line} --seed=1 --jobs=1", partial(action, seed=1, jobs=1), Path(folder))
+        return [name, len(graph), *cells]
+
+    graphs = {
+        "fit, maximum likelihood on a cycle": nx.cycle_graph,
+        "simulate 2 data sets, stars of 5": lambda size: nx.disjoint_union_all([nx.star_graph(4)] * (size // 5)),
+        "simulate 2 data sets, a band": band,
+    }
+    rows = [row(name, make(size)) for name, make in graphs.items() for size in (10, 100, 1000)]
+    return markdown.table(["`dmgpy covariance`", "vertices", "command (s)", "Python (s)", "command (MB)"], rows)
+
+
 def constant_table() -> str:
     def row(name: str, graph: nx.Graph) -> list[str]:
         a, found = 2 * max(degree for _, degree in graph.degree) + 4, []
@@ -216,6 +251,8 @@ def tables() -> str:
             likelihood_table(),
             "One sweep on sparse graphs of m vertices.",
             growth_table(),
+            "Whole commands on a covariance matrix, and their Python functions (not timed past 10 s).",
+            command_table(),
             "The G-inverse-Wishart's normalising constant at U = I and a = 2 max(degree) + 4, to a standard error "
             "of 0.01.",
             constant_table(),

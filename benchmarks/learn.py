@@ -259,29 +259,37 @@ def _sachs(path: Path) -> str:
     )
 
 
+def _sparse_table(size: int, spouses: float) -> pd.DataFrame:
+    rng = np.random.default_rng([SEED, size])
+    return plain.frame(plain.draw_rows(rng, random_covariance(rng, size, spouses / (size - 1)), 4 * size))
+
+
+def _sweep_seconds(size: int, spouses: float, plainly: bool = False) -> float:
+    sample, rng = standardize(_sparse_table(size, spouses), None, size), np.random.default_rng(SEED)
+    sampler = GraphSampler.of(sample, constrain([], sample.names, [], False))
+    state, count = sampler.start(rng), max(10, 10**8 // size**3)
+    sampler.sweep(state, rng, 10)
+    if plainly:
+        return _timed(plain.sweep, rng, state.joined, state.matrix, sample.scatter, sample.n - 1)[1]
+    return _timed(sampler.sweep, state, rng, count)[1] / count
+
+
 def _speed() -> str:
-    rows, times, sizes = [], [], [30, 50, 100, 200]
-    for size in sizes:
-        rng = np.random.default_rng([SEED, size])
-        table = plain.frame(plain.draw_rows(rng, random_covariance(rng, size, 2.3 / (size - 1)), 4 * size))
-        sample = standardize(table, None, size)
-        sampler = GraphSampler.of(sample, constrain([], sample.names, [], False))
-        state, count = sampler.start(rng), max(50, 10**8 // size**3)
-        sampler.sweep(state, rng, 30)
-        times.append(_timed(sampler.sweep, state, rng, count)[1] / count)
-        slow = min(
-            _timed(plain.sweep, rng, state.joined, state.matrix, sample.scatter, sample.n - 1)[1]
-            for _ in range(3 if size < 100 else 1)
-        )
-        rows.append([size, f"{1e3 * times[-1]:.3g}", f"{1e3 * slow:.0f}", f"{slow / times[-1]:.0f}"])
+    rows, sizes = [], [30, 50, 100, 200, 500, 1000]
+    joined, apart = ([_sweep_seconds(size, spouses) for size in sizes] for spouses in (2.3, 0.8))
+    for size, fast, other in zip(sizes, joined, apart, strict=True):
+        slow = size <= 200 and _sweep_seconds(size, 2.3, plainly=True)
+        peer = [f"{1e3 * slow:.0f}", f"{slow / fast:.0f}"] if slow else ["-", "-"]
+        rows.append([size, f"{1e3 * fast:.3g}", *peer, f"{1e3 * other:.3g}"])
     with tempfile.TemporaryDirectory() as folder:
-        table.to_csv(Path(folder, "wide.csv"), index=False)
+        _sparse_table(200, 2.3).to_csv(Path(folder, "wide.csv"), index=False)
         cost = processes.dmgpy("learn wide --seed=1", Path(folder))
+    powers = [np.polyfit(np.log(sizes[2:]), np.log(times[2:]), 1)[0] for times in (joined, apart)]
     return (
-        markdown.table(["variables", "dmgpy (ms)", "plain NumPy (ms)", "times faster"], rows)
-        + f"\n\nThe time grows as m^{np.polyfit(np.log(sizes), np.log(times), 1)[0]:.1f} overall, and as "
-        f"m^{math.log2(times[-1] / times[-2]):.1f} from 100 to 200. The whole command on those 200 variables "
-        f"takes {cost.cpu_seconds:.0f} CPU-seconds and {cost.megabytes:.0f} MB."
+        markdown.table(["variables", "dmgpy (ms)", "plain NumPy (ms)", "times faster", "small districts (ms)"], rows)
+        + f"\n\nFrom 100 variables on, the time grows as m^{powers[0]:.1f}, and as m^{powers[1]:.1f} with small "
+        f"districts. A run makes 800 sweeps or more. The whole command on those 200 variables takes "
+        f"{cost.cpu_seconds:.0f} CPU-seconds and {cost.megabytes:.0f} MB."
     )
 
 
@@ -303,7 +311,8 @@ def tables() -> str:
             "On independent columns:",
             _null(),
             "### One sweep",
-            "Sparse graphs, with 2.3 spouses a variable. The plain version solves each conditional afresh.",
+            "Sparse graphs with 2.3 spouses a variable, which joins most of them in one district. The plain version "
+            "solves each conditional afresh. The last column has 0.8 spouses a variable.",
             _speed(),
             "### Mixed graphs",
             "The peers are causal-learn's FCI (Fisher's z at 0.01) and GES (BIC). Every graph is refitted by maximum "
