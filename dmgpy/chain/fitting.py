@@ -19,7 +19,7 @@ from dmgpy.chain.results import Fit, IndependentDraws, Mode
 from dmgpy.chain.samplers import ConjugateSampler, IndependentSampler
 from dmgpy.data import collinear_columns, column_names, expand_columns, numeric_values, place
 from dmgpy.errors import InputError, listing
-from dmgpy.sampling.chains import MOST_VALUES, Progress, Run, RunLength, run_chains
+from dmgpy.sampling.chains import FIRST_ROUND_STEPS, MOST_VALUES, Progress, Run, RunLength, run_chains
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax.statements import INTERCEPT
 
@@ -173,6 +173,7 @@ def _sample(
         sampler = ConjugateSampler(posterior, parameters)
     if sampler.independent:
         length = RunLength(math.ceil(length.ess), chains=length.n_chains)
+    cheap_steps = FIRST_ROUND_STEPS if isinstance(sampler, ConjugateSampler) else 0
     with workers(jobs, scheduler) as executor:
-        run = run_chains(sampler, length, executor, seed, progress, jobs=jobs)
+        run = run_chains(sampler, length, executor, seed, progress, cheap_steps, jobs)
     return replace(run, diagnostics=IndependentDraws(run.draws, jobs)) if sampler.independent else run
