@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from dmgpy.mixed.precision import Precision, SparsePrecision, integrate_gaps, is_sparse
+from dmgpy.mixed.precision import LEAST_SPARSE, Precision, SparsePrecision, integrate_gaps, is_sparse
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.sample import gap_patterns
 from dmgpy.mixed.sequential import sequential_densities
@@ -121,12 +121,23 @@ class Densities:
         entries = precision.entries(draws, centre)
         i, j = (own[: np.searchsorted(precision.first, p + 1)] for own in (precision.first, precision.second))
         weights = entries[: len(i)] * np.where(i == j, -0.5, -1.0)[:, None]
-        step = max(1, min(IN_CACHE // len(draws), _ENTRIES_AT_ONCE // len(i)))
+        # Forming the products x_i x_j costs about as much as 50 draws' dense products.
+        by_draw = len(draws) < 50 and p >= LEAST_SPARSE and len(i) > p**2 / 8
+        step = max(1, min(IN_CACHE // len(draws), _ENTRIES_AT_ONCE // (p if by_draw else len(i))))
         for part in (slice(first, first + step) for first in range(0, len(self.rows), step)):
             x = np.full((len(self.rows[part]), precision.size), np.nan)
             x[:, 0], x[:, 1 : p + 1] = 1.0, self.rows[part] - centre[:p]
             known = np.ascontiguousarray((np.where(np.isnan(x), 0.0, x) if self._neighbours else x).T)
-            logs = (known[i] * known[j]).T @ weights
+            logs = _each_form(known[: p + 1], i, j, weights) if by_draw else (known[i] * known[j]).T @ weights
             if self._neighbours:
                 integrate_gaps(self._neighbours, entries, x, logs)
             yield part, logs
+
+
+def _each_form(x: np.ndarray, i: np.ndarray, j: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """sum_k weights_k x_(i_k) x_(j_k), for each column of x and, one at a time, of `weights`."""
+    forms, triangle = np.empty((x.shape[1], weights.shape[1])), np.zeros((len(x), len(x)))
+    for d, own in enumerate(weights.T):
+        triangle[i, j] = own
+        forms[:, d] = np.einsum("vr,vr->r", triangle @ x, x)
+    return forms

@@ -84,8 +84,9 @@ def test_densities_equal_scipys(name, missing, monkeypatch):
     assert pooled == pytest.approx(logsumexp(exact, axis=1) - np.log(len(draws)), abs=tolerance)
 
 
-def test_gaps_are_integrated_over_several_strips_of_draws():
-    problem = pose("\n".join(DENSE["few columns"]), table(100))
+@pytest.mark.parametrize("name", DENSE)
+def test_gaps_are_integrated_over_several_strips_of_draws(name):
+    problem = pose("\n".join(DENSE[name]), table(100))
     draws, rows = some_draws(problem, 150), problem.code(table(3))
     rows[0, 1] = rows[2, :2] = np.nan
     ((members, block),) = predictive.log_densities(problem, draws, rows, None)
