@@ -159,7 +159,7 @@ def tables() -> str:
             gibbs(*_example(name), 20, seed=1, jobs=1).summary()
         likelihood = [_likelihood_row(*case) for case in _likelihood_cases()]
         variational = [_variational_row(*case) for case in _variational_cases()]
-        checks = [_check_row(count) for count in (2, 10, 40, 100)]
+        checks = [_check_row(count) for count in (2, 10, 40, 100, 200)]
     timed = ["dmgpy, ms", "lavaan, ms", "ratio"]
     return "\n\n".join(
         [
@@ -172,7 +172,7 @@ def tables() -> str:
             "of means, in posterior standard deviations. Widths are of 95% intervals, over `gibbs`'s: the least "
             "and the median. Both carry a Monte Carlo error of about 0.04 a parameter.",
             table(["Model", "fit, s", "gibbs, s", "verdict", "bend", "k-hat", "shift", "widths"], variational),
-            "`check` on a chain of factors, with three parameters for each indicator. Most of it is identification.",
+            "`check` on a chain of factors, with three parameters for each indicator.",
             table(["Indicators", "ms"], checks),
         ]
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import dmgpy
-from benchmarks import processes
+from benchmarks import models, processes
 from benchmarks.covariance import seconds
 from benchmarks.markdown import table
 from dmgpy.files.runs import load_posterior
@@ -113,6 +113,18 @@ def large_table(folder: Path) -> str:
     return table(["100,000 rows", "gibbs, 200 steps", *COMMANDS[:4]], rows)
 
 
+def wide_table(folder: Path) -> str:
+    rows, commands = [], [*COMMANDS, "fit"]
+    for factors, missing in [(20, 0.0), (20, 0.05), (100, 0.0)]:
+        graph, frame = models.factor_chain(factors, 2000)
+        (folder / "d.graph").write_text(graph)
+        frame.mask(np.random.default_rng(0).random(frame.shape) < missing).to_csv(folder / "d.train", index=False)
+        runs = [processes.dmgpy(line, folder) for line in ["gibbs d 1000 --seed 1", *(f"{own} d" for own in commands)]]
+        label = f"{5 * factors} columns" + f", {missing:.0%} missing" * bool(missing)
+        rows.append([label, *(f"{run.cpu_seconds:.1f} s, {run.megabytes:.0f} MB" for run in runs)])
+    return table(["2,000 rows", "gibbs, 1,000 steps", *commands], rows)
+
+
 def tables() -> str:
     with tempfile.TemporaryDirectory() as name:
         parts = [
@@ -129,5 +141,6 @@ def tables() -> str:
             python_table(Path(name)),
             "CPU time and peak memory of whole commands on a chain of factors with five indicators each.",
             large_table(Path(name)),
+            wide_table(Path(name)),
         ]
     return "\n\n".join(parts)
