@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.analysis import assess, effects
+from dmgpy.mixed.analysis.summaries import exogenous
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.report import chapter
@@ -71,7 +72,7 @@ def _diagram(problem: Problem, summary: Summary, hidden: set[str], raw: bool) ->
     caption += " A two-headed arrow has the errors' correlation." * bool(graph.bidirected.edges and not raw)
     caption += f" An edge is dashed where its {100 * summary['level']:g}% interval holds 0." * bool(dashed)
     caption += " The data cannot determine one marked ?." * bool(hidden.intersection(edges))
-    covariates = {name for name in specification.observed if graph.children(name) and not graph.parents(name)}
+    covariates = exogenous(specification)
     drawn = [edge for edge in graph.bidirected.edges if not covariates.issuperset(edge)]
     if len(graph.bidirected.edges) - len(drawn) > MOST_AMONG_COVARIATES:
         graph = MixedGraph(graph.vertices, graph.directed.edges, drawn)

@@ -8,8 +8,10 @@ from importlib.resources import files
 from typing import Any
 
 from dmgpy.errors import InputError, import_extra
-from dmgpy.report import others
+from dmgpy.report.chain import chain_chapter
 from dmgpy.report.chapter import Chapter, Figure
+from dmgpy.report.covariance import covariance_chapter
+from dmgpy.report.learned import learn_chapter
 from dmgpy.report.svg import Svg
 from dmgpy.sampling.diagnostics import check_level
 
@@ -66,12 +68,12 @@ def make_report(result: Any, *, title: str = "Report", level: float = 0.95, raw:
         case Posterior():
             own = mixed_chapter(result, run_summary(result, level), None, raw)
         case covariance.CovarianceFit():
-            own = others.covariance_chapter(result.to_dict(), result.run.draws if result.run else None, None, raw)
+            own = covariance_chapter(result.to_dict(), result.run.draws if result.run else None, None, raw)
         case chain.Fit():
             summary = fit_json(result, result.summary(level) if result.run else None) | {"options": {"level": level}}
-            own = others.chain_chapter(summary, result.run.draws if result.run else None, None)
+            own = chain_chapter(summary, result.run.draws if result.run else None, None)
         case LearnedGraph():
-            own = others.learn_chapter(result.to_dict(), None)
+            own = learn_chapter(result.to_dict(), None)
         case _:
             cause = f"there is no report for a {type(result).__name__}"
             raise InputError(cause, "Give what gibbs, covariance.fit, chain.fit or learn returned")

@@ -12,8 +12,10 @@ from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.mcmc import FORMAT_VERSION, read_draws, read_summary
 from dmgpy.files.output import changed_inputs, with_suffix
 from dmgpy.files.text import read_bytes, read_text
-from dmgpy.report import others
+from dmgpy.report.chain import chain_chapter
 from dmgpy.report.chapter import Chapter, Source
+from dmgpy.report.covariance import covariance_chapter
+from dmgpy.report.learned import learn_chapter
 from dmgpy.report.page import Report
 
 _COMMANDS = {"gibbs": "gibbs", "covariance": "covariance fit", "chain": "chain fit", "learn": "learn"}
@@ -87,8 +89,8 @@ def _chapter(prefix: Path, kind: str, path: Path, raw: bool) -> Chapter:
         raise InputError(f"{listing(changed)} changed since this run", again, where)
     source = _source(prefix, summary)
     if kind == "covariance":
-        return others.covariance_chapter(summary, draws, source, raw)
-    return others.chain_chapter(summary, draws, source) if kind == "chain" else others.learn_chapter(summary, source)
+        return covariance_chapter(summary, draws, source, raw)
+    return chain_chapter(summary, draws, source) if kind == "chain" else learn_chapter(summary, source)
 
 
 def _read(prefix: Path, path: Path) -> tuple[dict[str, Any], np.ndarray | None]:

@@ -10,7 +10,7 @@ from typing import Self, TypeAlias
 import numpy as np
 from scipy.special import expit, gammaln, log_expit, logsumexp, softmax
 
-from dmgpy.sampling.diagnostics import batch_error, batches_of
+from dmgpy.sampling.estimates import Estimate, Unavailable, mean_error
 
 LogDensity: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From points, as rows, to their log densities and gradients. The gradients only shape the proposal."""
@@ -22,24 +22,6 @@ MOST_ERROR = 0.25
 _BLOCKS = 24
 _ROUNDS, _MOST_BATCHES, _LEAST_EFFICIENCY = 12, 100, 0.03
 _DEGREES = (3.0, 5.0, 10.0, 20.0, 50.0, 200.0, 2000.0)
-
-
-class Unavailable(Exception):
-    """A figure cannot be had. The message says why."""
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A figure and its Monte Carlo standard error. Sums and differences take their terms as independent."""
-
-    value: float
-    standard_error: float = 0.0
-
-    def __add__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value + other.value, math.hypot(self.standard_error, other.standard_error))
-
-    def __sub__(self, other: "Estimate") -> "Estimate":
-        return self + Estimate(-other.value, other.standard_error)
 
 
 @dataclass(frozen=True)
@@ -187,5 +169,5 @@ def _solve(own: np.ndarray, proposed: np.ndarray) -> Estimate:
     above, below = expit(proposed - value), expit(value - own)
     if not min(above.sum(), below.sum()) > 1:
         return Estimate(value, math.inf)
-    serial = batch_error(np.array([batch.mean() for batch in batches_of(below)])) / below.mean()
+    serial = mean_error(below) / below.mean()
     return Estimate(value, math.hypot(above.std() / above.mean() / math.sqrt(len(above)), float(serial)))

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from dmgpy.mixed.analysis.summaries import exogenous
 from dmgpy.mixed.fitting.blocks import independent_blocks
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.sample import gap_patterns
@@ -220,7 +221,7 @@ def _candidates(problem: Problem) -> tuple[list[str], np.ndarray]:
     specification, graph = problem.specification, problem.specification.graph
     latent, directed, size = set(specification.latent), graph.directed, len(graph.vertices)
     indicators = {n for n in specification.observed if not directed.succ[n] and latent.intersection(directed.pred[n])}
-    covariates = {name for name in specification.observed if directed.succ[name] and not directed.pred[name]}
+    covariates = exogenous(specification)
     exact = {name for name in graph.vertices if specification.variance(name).value == 0}
     acyclic, has_arrows, edges = nx.is_directed_acyclic_graph(directed), directed.number_of_edges() > 0, {}
 

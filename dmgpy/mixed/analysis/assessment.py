@@ -9,14 +9,14 @@ import pandas as pd
 from dmgpy.mixed.analysis import deviance
 from dmgpy.mixed.analysis.absent import COLUMNS, ScoreTests, central_point, why_untested
 from dmgpy.mixed.analysis.pairwise import check_pairs
-from dmgpy.mixed.analysis.summaries import Tabular, check_draws, correlations, describe, mean_error, spread_draws
-from dmgpy.mixed.fitting.saturated import Maximum
+from dmgpy.mixed.analysis.summaries import Tabular, check_draws, correlations, describe, spread_draws
+from dmgpy.mixed.fitting.likelihood import Likelihood, Maximum
 from dmgpy.mixed.identification import pair_counts
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.precision import is_sparse
 from dmgpy.mixed.problem import Problem
-from dmgpy.sampling.bridge import Unavailable
 from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level
+from dmgpy.sampling.estimates import Unavailable, mean_error
 
 INDICES = {
     "ppp": "Posterior predictive p-value",
@@ -127,7 +127,7 @@ def _r_squared(posterior: Posterior, level: float) -> pd.DataFrame:
 
 
 def _assess_continuous(posterior: Posterior, result: Assessment) -> None:
-    problem, likelihood = posterior.problem, deviance.Likelihood.of(posterior.problem)
+    problem, likelihood = posterior.problem, Likelihood.of(posterior.problem)
     upper = np.triu_indices(likelihood.p, 1)
     draws = spread_draws(posterior.values, likelihood.work + 10 * len(upper[0]))  # each pair's draws are kept
     by_district = is_sparse(problem) and not (problem.sample.n_missing or problem.specification.latent)
@@ -175,7 +175,7 @@ def _assess_continuous(posterior: Posterior, result: Assessment) -> None:
 def _add_rmsea_and_cfi(
     result: Assessment,
     problem: Problem,
-    likelihood: deviance.Likelihood,
+    likelihood: Likelihood,
     saturated: Maximum,
     observed: np.ndarray,
     floor: float,

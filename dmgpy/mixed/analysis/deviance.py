@@ -1,6 +1,6 @@
 """The deviance of continuous data: twice the log-likelihood of the saturated model, less that of a draw.
 
-Variables are in the sample's standard units. A scatter is that of a 1 and then the variables.
+Variables are in the sample's standard units.
 """
 
 from collections.abc import Iterator
@@ -8,67 +8,12 @@ from collections.abc import Iterator
 import networkx as nx
 import numpy as np
 
-from dmgpy.mixed.fitting.missing import expected_scatter, find_patterns
-from dmgpy.mixed.fitting.saturated import Maximum, is_singular, saturated_maximum
-from dmgpy.mixed.identification import pair_counts
+from dmgpy.mixed.analysis.summaries import exogenous
+from dmgpy.mixed.fitting.likelihood import Likelihood, Maximum
 from dmgpy.mixed.precision import LOG_2PI, SparsePrecision
 from dmgpy.mixed.problem import Problem
-from dmgpy.sampling.bridge import Unavailable
 from dmgpy.sampling.diagnostics import batches_of
-
-
-class Likelihood:
-    """The Gaussian likelihood of some rows, which may have gaps, or else of a scatter."""
-
-    def __init__(self, table: np.ndarray | None, scatter: np.ndarray | None = None) -> None:
-        self.table = table
-        self._patterns = None if table is None else find_patterns(table[~np.isnan(table).all(axis=1)])
-        self._known = self._patterns.known if self._patterns else np.asarray(scatter)
-        self.n, self.p = round(self._known[0, 0]), len(self._known) - 1
-        self.work = self.p**3 / 150 + (len(self._patterns.rows) * (4 + self.p / 10) if self._patterns else 0)
-
-    @classmethod
-    def of(cls, problem: Problem) -> "Likelihood":
-        sample = problem.sample
-        if sample.n_missing and sample.values is not None:
-            return cls((sample.values - sample.mean) / sample.sd)
-        scatter = np.pad((sample.n - 1) * sample.correlation, (1, 0))
-        scatter[0, 0] = sample.n
-        return cls(None, scatter)
-
-    def part(self, columns: list[int]) -> "Likelihood":
-        kept = [0, *(column + 1 for column in columns)]
-        return Likelihood(None if self.table is None else self.table[:, columns], self._known[np.ix_(kept, kept)])
-
-    def expect(self, means: np.ndarray, covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """At each of some moments: the log-likelihood, less its constant, and the mean of the residuals y - mean and
-        of their products, with the gaps filled in expectation."""
-        scatters, entropy = self._known[None], np.zeros(len(means))
-        if self._patterns and len(self._patterns.rows):
-            scatters = np.empty((len(means), self.p + 1, self.p + 1))
-            for k, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
-                entropy[k] = expected_scatter(*self._patterns, mean.copy(), covariance.copy(), scatters[k])
-        average = scatters[:, 0, 1:] / self.n
-        shift = average - means
-        products = scatters[:, 1:, 1:] / self.n - _outer(average) + _outer(shift)
-        distance = np.einsum("dij,dij->d", np.linalg.inv(covariances), products)
-        return entropy - self.n / 2 * (np.linalg.slogdet(covariances)[1] + distance), shift, products
-
-    def maximize(self, start: tuple[np.ndarray, np.ndarray] | None = None, tolerance: float = 1e-5) -> Maximum:
-        """In closed form, or with gaps by EM from `start`."""
-        if self._patterns and len(self._patterns.rows):
-            mean, covariance = start or (np.zeros(self.p), np.eye(self.p))
-            if top := saturated_maximum(self._patterns, mean, covariance, tolerance):
-                return top
-        else:
-            mean = self._known[0, 1:] / self.n
-            if not is_singular(covariance := self._known[1:, 1:] / self.n - _outer(mean)):
-                return Maximum(self.expect(mean[None], covariance[None])[0][0], mean, covariance)
-        raise Unavailable("the saturated model has no maximum: there are too few rows, or some columns are collinear")
-
-    def pair_counts(self) -> np.ndarray:
-        """How many rows have both variables of each pair."""
-        return np.full((self.p, self.p), self.n) if self.table is None else pair_counts(self.table)
+from dmgpy.sampling.estimates import Unavailable
 
 
 def standard_moments(problem: Problem, draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -130,12 +75,8 @@ def count_moments(likelihood: Likelihood) -> int:
 def baseline(problem: Problem, likelihood: Likelihood, saturated: Maximum) -> tuple[float, int]:
     """The chi-square and degrees of freedom of independence. As in lavaan, correlated covariates stay correlated."""
     graph, observed = problem.specification.graph, problem.specification.observed
-    covariates = {name for name in observed if graph.directed.succ[name] and not graph.directed.pred[name]}
+    covariates = exogenous(problem.specification)
     blocks = [*nx.connected_components(graph.bidirected.subgraph(covariates)), *({n} for n in {*observed} - covariates)]
     parts = (likelihood.part(columns) for columns in sorted(sorted(graph.index[n] for n in block) for block in blocks))
     loglik, moments = np.sum([(part.maximize().loglik, count_moments(part)) for part in parts], axis=0)
     return 2 * (saturated.loglik - loglik), count_moments(likelihood) - round(moments)
-
-
-def _outer(vectors: np.ndarray) -> np.ndarray:
-    return vectors[..., :, None] * vectors[..., None, :]

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from dmgpy.mixed.analysis.summaries import mean_error
 from dmgpy.mixed.predictive import IN_CACHE
+from dmgpy.sampling.estimates import mean_error
 
 TOLERANCE = 1e-3
 """Of an interval's ends, in the cell's standard deviations."""

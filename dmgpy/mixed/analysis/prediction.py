@@ -10,6 +10,7 @@ from dmgpy.errors import InputError, listing
 from dmgpy.mixed.analysis.mixtures import describe_levels, describe_mixtures
 from dmgpy.mixed.analysis.summaries import Tabular, check_draws, spread_draws
 from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.predictive import IN_CACHE
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.scores import SWEEPS, Conditionals, Rows
 from dmgpy.sampling.diagnostics import check_level
@@ -66,7 +67,7 @@ def predict(posterior: Posterior, frame: pd.DataFrame | None = None, *, level: f
     draws = spread_draws(posterior.values, work + problem.equations.size**3 / 100)
     laws, rng = Conditionals(problem, draws, gaps.any()), posterior.rng(3)
     figures = {j: np.full((5, n), np.nan) for j in hidden}
-    step = max(1, _CELLS_AT_ONCE // (len(draws) * problem.equations.size))
+    step = max(1, min(_CELLS_AT_ONCE // problem.equations.size, 2 * IN_CACHE) // len(draws))
     for first in range(0, n, step):
         for j, own, means, sds in laws.moments(Rows(values[first : first + step]), rng):
             figures[j][:, first + own] = (

@@ -1,13 +1,13 @@
 """What the analyses share: which draws to use, their summaries, and how results show themselves."""
 
-from functools import cache
 from html import escape
 
 import numpy as np
 import pandas as pd
 
 from dmgpy.errors import InputError
-from dmgpy.sampling.diagnostics import batch_error, batches_of
+from dmgpy.mixed.specification import Specification
+from dmgpy.sampling.estimates import mean_error
 
 FEWEST_DRAWS, LEAST_DRAWS, MOST_DRAWS = 20, 100, 2000
 _CELLS_AT_ONCE = 500_000
@@ -26,16 +26,6 @@ def spread_draws(values: np.ndarray, work: float) -> np.ndarray:
     return values[np.linspace(0, len(values) - 1, min(wanted, len(values))).astype(int)]
 
 
-def mean_error(values: np.ndarray) -> np.ndarray:
-    """The Monte Carlo error of the mean over the first axis, by batch means."""
-    return batch_error(_batch_weights(len(values)) @ (values - values[0]))
-
-
-@cache
-def _batch_weights(count: int) -> np.ndarray:
-    return np.array([np.bincount(own, minlength=count) / len(own) for own in batches_of(np.arange(count))])
-
-
 def describe(values: np.ndarray, level: float) -> dict[str, np.ndarray]:
     """Each column's mean with its Monte Carlo error, its standard deviation and its central interval."""
     if values.shape[1] > (step := max(1, _CELLS_AT_ONCE // len(values))):
@@ -47,6 +37,12 @@ def describe(values: np.ndarray, level: float) -> dict[str, np.ndarray]:
     lower, upper = (below + position % 1 * (above - below)).T
     sd = (values - values[0]).std(axis=0)
     return {"mean": values.mean(axis=0), "mcse": mean_error(values), "sd": sd, "lower": lower, "upper": upper}
+
+
+def exogenous(specification: Specification) -> set[str]:
+    """The covariates: columns with a child and no parent."""
+    directed = specification.graph.directed
+    return {name for name in specification.observed if directed.succ[name] and not directed.pred[name]}
 
 
 def correlations(covariance: np.ndarray) -> np.ndarray:

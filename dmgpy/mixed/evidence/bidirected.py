@@ -21,8 +21,9 @@ from dmgpy.mixed.model import Model
 from dmgpy.mixed.precision import LOG_2PI
 from dmgpy.mixed.prior_density import standard_scale
 from dmgpy.mixed.problem import Problem, pose
-from dmgpy.sampling.bridge import Estimate, StudentT, Unavailable, log_integral_near
+from dmgpy.sampling.bridge import StudentT, log_integral_near
 from dmgpy.sampling.chains import choose_seed
+from dmgpy.sampling.estimates import Estimate, Unavailable
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax import statements as syntax
 

@@ -15,8 +15,8 @@ from dmgpy.mixed.evidence.crossvalidation import CrossValidation, error_of_sum, 
 from dmgpy.mixed.evidence.marginal import Evidence
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
-from dmgpy.sampling.bridge import Estimate, Unavailable
 from dmgpy.sampling.chains import choose_seed
+from dmgpy.sampling.estimates import Estimate, Unavailable
 from dmgpy.sampling.workers import workers
 
 STRENGTHS = {"": 1.0, "_weaker": 0.5, "_stronger": 2.0}

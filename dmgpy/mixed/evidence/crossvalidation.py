@@ -10,11 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.evidence.marginal import check_agreement, thinned
+from dmgpy.mixed.evidence.marginal import check_agreement, smooth_weights, thinned
 from dmgpy.mixed.posterior import Posterior
-from dmgpy.mixed.predictive import IN_CACHE, Densities
-from dmgpy.sampling.bridge import Unavailable
-from dmgpy.sampling.diagnostics import batch_error, batches_of
+from dmgpy.mixed.predictive import IN_CACHE, Densities, log_densities
+from dmgpy.sampling.estimates import Unavailable, mean_error
 
 LEAST_DRAWS, FEW_DRAWS, MOST_DRAWS = 100, 500, 4000
 DENSITIES, DENSITIES_AT_ONCE = 20_000_000, 8_000_000
@@ -71,8 +70,6 @@ def cross_validate(posterior: Posterior) -> CrossValidation:
 def leave_one_out(posterior: Posterior) -> CrossValidation:
     """With p the density of a row by draw and w its smoothed 1 / p, the row's LOO is log(sum w p / sum w) and its
     WAIC is log mean p - var log p. The Monte Carlo errors are those of each draw's first-order share in the totals."""
-    from arviz_stats.base import array_stats  # slow to import
-
     sample = posterior.problem.sample
     if posterior.problem.thresholds:
         raise Unavailable("the likelihood of ordinal columns has no closed form")
@@ -100,7 +97,7 @@ def leave_one_out(posterior: Posterior) -> CrossValidation:
         waic_shares -= np.einsum("rd,rd->d", logs, logs)
         for row in np.flatnonzero(uneven := penalty[members] > STEADY):
             with np.errstate(all="ignore"):  # a wild outlier's weights underflow, and its k says so
-                smoothed, pareto_k[members[row]] = array_stats.psislw(logs[row])
+                smoothed, pareto_k[members[row]] = smooth_weights(logs[row])
             above, products = _log_mean(logs[row] + smoothed)
             loo[members[row]] = centre[row] + above + math.log(len(draws))
             loo_shares += products - len(draws) * np.exp(smoothed)
@@ -116,12 +113,9 @@ def leave_one_out(posterior: Posterior) -> CrossValidation:
         loo[members[~uneven]] = centre[~uneven] - np.log(means)
         loo_shares -= (1 / means) @ weights
 
-    def error(shares: np.ndarray) -> float:
-        return float(batch_error(np.array([batch.mean() for batch in batches_of(shares)])))
-
     return CrossValidation(
-        Elpd(loo, float(np.sum(fit - loo)), error(loo_shares)),
-        Elpd(fit - penalty, float(penalty.sum()), error(waic_shares)),
+        Elpd(loo, float(np.sum(fit - loo)), float(mean_error(loo_shares))),
+        Elpd(fit - penalty, float(penalty.sum()), float(mean_error(waic_shares))),
         pareto_k,
         list(_warnings(sample.kept + 1, (penalty > STEADY) & ~(pareto_k < MOST_PARETO_K))),
     )
@@ -132,9 +126,9 @@ def by_row(posterior: Posterior, draws: np.ndarray) -> Iterator[tuple[np.ndarray
     rows = posterior.problem.sample.rows("densities")
     for members in np.array_split(np.arange(len(rows)), math.ceil(len(rows) * len(draws) / DENSITIES_AT_ONCE)):
         logs, done = np.empty((len(members), len(draws))), np.zeros(len(members), dtype=int)
-        for part, block in Densities(posterior.problem, rows[members]).blocks(draws, posterior.rng(4)):
-            logs[part, done[part[0]] : done[part[0]] + block.shape[1]] = block
-            done[part] += block.shape[1]
+        for part, block in log_densities(posterior.problem, draws, rows[members], posterior.rng(4)):
+            logs[part, done[part[0]] : done[part[0]] + len(block)] = block.T
+            done[part] += len(block)
         count = min(len(members), math.ceil(logs.size / IN_CACHE))
         yield from zip(np.array_split(members, count), np.array_split(logs, count), strict=True)
 

@@ -17,7 +17,8 @@ from dmgpy.mixed.priors import District, Gaussian, Prior
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.sample import Sample
 from dmgpy.mixed.specification import Parameter
-from dmgpy.sampling.bridge import Estimate, StudentT, Unavailable, log_integral_near
+from dmgpy.sampling.bridge import StudentT, log_integral_near
+from dmgpy.sampling.estimates import Estimate, Unavailable
 from dmgpy.syntax.statements import DIRECTED, INTERCEPT
 
 

@@ -15,9 +15,9 @@ from dmgpy.mixed.posterior import Posterior, sample_posterior
 from dmgpy.mixed.prior_density import spouse_counts
 from dmgpy.mixed.priors import District
 from dmgpy.mixed.problem import Problem
-from dmgpy.sampling.bridge import Estimate, Unavailable, check_size, log_integral
+from dmgpy.sampling.bridge import check_size, log_integral
 from dmgpy.sampling.chains import RunLength
-from dmgpy.sampling.diagnostics import batch_error, batches_of
+from dmgpy.sampling.estimates import Estimate, Unavailable, mean_error
 
 PRIOR_ERROR = 0.01
 MOST_RHAT = 1.05
@@ -50,6 +50,13 @@ def check_agreement(posterior: Posterior) -> None:
 
 def thinned(values: np.ndarray, most: float) -> np.ndarray:
     return values[:: math.ceil(len(values) / most)]
+
+
+def smooth_weights(logs: np.ndarray) -> tuple[np.ndarray, float]:
+    """The logs of the weights exp(-logs), Pareto-smoothed and summing to 1, and their tail's k."""
+    from arviz_stats.base import array_stats  # slow to import, and even weights never need it
+
+    return array_stats.psislw(logs)
 
 
 class Evidence:
@@ -93,13 +100,11 @@ class Evidence:
 
     def _reweighted(self, other: Problem) -> Estimate | None:
         """The log of the posterior mean of the two densities' ratio, unless its tail is too heavy for a variance."""
-        from arviz_stats.base import array_stats  # slow to import
-
         logs = Joint(other)(thinned(self._points, REWEIGHTED_DRAWS))[0] - self._reweighted_values
-        if logs.std() > 0.1 and not array_stats.psislw(-logs)[1] < MOST_PARETO_K:
+        if logs.std() > 0.1 and not smooth_weights(-logs)[1] < MOST_PARETO_K:
             return None
         weights = np.exp(logs - logs.max())
-        error = batch_error(np.array([batch.mean() for batch in batches_of(weights)])) / weights.mean()
+        error = mean_error(weights) / weights.mean()
         return (
             Estimate(float(logs.max()) + math.log(weights.mean()), float(error))
             if error < MOST_REWEIGHTING_ERROR

@@ -19,7 +19,8 @@ from dmgpy.mixed.evidence.density import Joint
 from dmgpy.mixed.kernels.hamiltonian import GRADIENTS
 from dmgpy.mixed.precision import LOG_2PI
 from dmgpy.mixed.problem import Problem
-from dmgpy.sampling.bridge import LEAST_DRAWS, Estimate, Unavailable, check_size, log_integral
+from dmgpy.sampling.bridge import LEAST_DRAWS, check_size, log_integral
+from dmgpy.sampling.estimates import Estimate, Unavailable
 
 FLAT = 1e30
 """The prior variance, in standard units, of an intercept that takes up one row and tells nothing of V."""

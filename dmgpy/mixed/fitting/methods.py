@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import get_args
@@ -16,7 +17,7 @@ from dmgpy.mixed.engine.target import Target
 from dmgpy.mixed.fitting.blocks import check_size
 from dmgpy.mixed.fitting.density import Density
 from dmgpy.mixed.fitting.geometry import Geometry
-from dmgpy.mixed.fitting.goodness import logliks
+from dmgpy.mixed.fitting.likelihood import Likelihood
 from dmgpy.mixed.fitting.missing import ObservedDensity
 from dmgpy.mixed.fitting.probit import ProbitDensity
 from dmgpy.mixed.fitting.result import Fit, Method
@@ -29,6 +30,7 @@ from dmgpy.mixed.model import Model
 from dmgpy.mixed.priors import Gaussian
 from dmgpy.mixed.problem import Problem, pose
 from dmgpy.sampling.chains import choose_seed
+from dmgpy.sampling.estimates import Unavailable
 
 TOLERANCE = 1e-11
 DRAWS = 4000
@@ -103,10 +105,8 @@ def _maximum(problem: Problem, method: Method) -> Fit:
         _mark_flat(result, np.abs(100 * drifts).max(axis=0) > 1e-2 * se + 1e-9 * np.abs(alike[0]))
     _mark_boundary(result, spread.boundary)
 
-    result.loglik, saturated = logliks(density, geometry.mean[:p], geometry.covariance[:p, :p], is_ml)
-    if saturated is not None:
-        result.chisq = max(2 * (saturated - result.loglik), 0.0)
-    elif is_ml:
+    result.loglik, result.chisq = _test(problem, density.target, geometry.mean[:p], geometry.covariance[:p, :p], is_ml)
+    if is_ml and result.chisq is None:
         result.notes.append(
             "There is no chi-square test: with so few complete rows, or with collinear columns, the saturated model's "
             "likelihood has no maximum."
@@ -117,6 +117,21 @@ def _maximum(problem: Problem, method: Method) -> Fit:
             "columns be nearly collinear. Try another marker or --std-lv, simplify the model, or use `dmgpy gibbs`."
         )
     return result
+
+
+def _test(
+    problem: Problem, target: Target, mean: np.ndarray, covariance: np.ndarray, saturate: bool
+) -> tuple[float, float | None]:
+    """The log-likelihood at observed moments in the target's units and, if asked for and it exists, the chi-square."""
+    sample, likelihood, observed = problem.sample, Likelihood.of(problem), target.layout.observed
+    scale, shift = target.scale[observed] / sample.sd, (target.centre[observed] - sample.mean) / sample.sd
+    mean, covariance = (mean * scale + shift) * (sample.values is not None), covariance * scale * scale[:, None]
+    fitted, chisq = float(likelihood.expect(mean[None], covariance[None])[0][0]), None
+    if saturate and sample.n > likelihood.p * sample.is_complete:
+        with suppress(Unavailable):
+            chisq = max(2 * (float(likelihood.maximize((mean, covariance), 1e-9, 1e-13).loglik) - fitted), 0.0)
+    counts = sample.n - (np.isnan(likelihood.table).sum(axis=0) if likelihood.table is not None else 0)
+    return fitted - float(np.sum(counts * np.log(sample.sd * math.sqrt(2 * math.pi)))), chisq
 
 
 def _linearize(
@@ -195,7 +210,7 @@ def _variational(problem: Problem, seed: int) -> Fit:
     result.mcse = result.se * math.sqrt(found.noise**2 + 1 / len(draws))
     if not problem.specification.ordinal:
         (mean,), (covariance,) = density.moments(np.nanmean(records, axis=0)[None])
-        result.loglik, _ = logliks(density, mean, covariance, saturate=False)
+        result.loglik, _ = _test(problem, density.target, mean, covariance, saturate=False)
     if not found.converged:
         result.notes.append("The variational fit did not settle. Use `dmgpy gibbs`.")
     elif found.trust.verdict == "rough":

@@ -1,0 +1,72 @@
+"""The chapter on a chain graph, from its run's summary."""
+
+import numpy as np
+
+from dmgpy.errors import listing
+from dmgpy.graphs.mixed import MixedGraph
+from dmgpy.report import chapter
+from dmgpy.report.chapter import Block, Chapter, Source, Summary
+from dmgpy.report.tables import estimates_table
+from dmgpy.syntax.statements import INTERCEPT
+
+_CHAIN_TABLES = {"R": "Partial correlations", "D": "Direct effects", "M": "Marginal effects", "P": "Precision matrix"}
+
+
+def chain_chapter(summary: Summary, draws: np.ndarray | None, source: Source | None) -> Chapter:
+    """`draws` has the shape (chain, draw, quantity)."""
+    responses, settings = summary["responses"], summary.get("options", {})
+    predictors, level = [name for name in summary["predictors"] if name != INTERCEPT], settings.get("level", 0.95)
+    links = {f"{a} -- {b} (partial)": (a, b) for k, a in enumerate(responses) for b in responses[k + 1 :]}
+    arrows = {f"{x} -> {y}": (x, y) for y in responses for x in predictors}
+    if parameters := summary.get("parameters"):
+        links = {(n if n in parameters else f"{b} -- {a} (partial)"): (a, b) for n, (a, b) in links.items()}
+        groups = {
+            title: {name: row for name, row in parameters.items() if row["column"].split(".")[1] == letter}
+            for letter, title in _CHAIN_TABLES.items()
+        }
+        shown = {n: row["mean"] for n, row in parameters.items() if row["lower"] > 0 or row["upper"] < 0}
+        caption = f"Posterior means, where the {100 * level:g}% interval excludes 0."
+    else:
+        mode = summary["map"]
+        shown = {name: mode["partial_correlations"][a][b] for name, (a, b) in links.items()}
+        shown |= {name: mode["direct_effects"][x][y] for name, (x, y) in arrows.items()}
+        groups = {
+            _CHAIN_TABLES[key]: {n: {"estimate": shown[n]} for n in own} for key, own in (("R", links), ("D", arrows))
+        }
+        caption = "The joint mode."
+    graph = MixedGraph(summary["variables"], *([own[n] for n in own if shown.get(n)] for own in (arrows, links)))
+    labels = {name: chapter.short(shown[name]) for name in arrows if name in shown}
+    labels |= {f"{a} <-> {b}": chapter.short(shown[name]) for name, (a, b) in links.items() if name in shown}
+    caption += " An arrow has a direct effect, and a line has a partial correlation."
+    estimates: list[Block] = [estimates_table(title, own, level) for title, own in groups.items() if own]
+    for name, what, own in [("intervals", "partial correlation", links), ("effects", "direct effect", arrows)]:
+        if parameters:
+            bounds = {n.removesuffix(" (partial)"): [parameters[n][k] for k in ("mean", "lower", "upper")] for n in own}
+            estimates += chapter.intervals(bounds, what, level, name)
+
+    prior = summary["prior"]
+    options = {
+        "predictors": summary["coding"]["columns"],
+        "responses": responses + [settings["log_ratio"]] if settings.get("log_ratio") else responses,
+    }
+    options |= {key: value for key, value in settings.items() if key not in ("intercept", "zeros", "ess")}
+    options |= chapter.length_arguments(settings)[1] | {"prior": prior["kind"], "mode_only": draws is None}
+    options |= {
+        "no_intercept": INTERCEPT not in summary["predictors"],
+        "zero": tuple(settings.get("zeros") or ()) or None,
+    }
+    options |= {"chains": None if summary.get("chains") == 4 else summary.get("chains")}
+    sections = {
+        "Graph": [chapter.diagram(graph, caption, labels, (), undirected=True)],
+        "Estimates": estimates,
+        "Convergence": chapter.traces(parameters or {}, draws),
+        "Repeating the run": chapter.repeating("chain fit", summary, source, options),
+    }
+    facts = {
+        "Rows": f"{summary['n']:,}",
+        "Predictors": listing(predictors, 100),
+        "Responses": listing(responses, 100),
+        "Prior": prior["kind"] + (f", df {prior['df']:g}" if prior["df"] is not None else ""),
+        "Run": chapter.run_facts(summary, draws),
+    }
+    return Chapter("chain", "Chain graph", facts, summary["warnings"], sections)

@@ -1,0 +1,80 @@
+"""The chapter on a covariance graph, from its run's summary."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from dmgpy.graphs.mixed import MixedGraph
+from dmgpy.report import chapter
+from dmgpy.report.chapter import Block, Chapter, Source, Summary
+from dmgpy.report.tables import MOST_ROWS, Table, error_text, estimates_table, fixed, number
+
+
+def covariance_chapter(summary: Summary, draws: np.ndarray | None, source: Source | None, raw: bool = False) -> Chapter:
+    """`draws` has the shape (chain, draw, quantity)."""
+    from dmgpy.covariance.estimators import ESTIMATORS
+
+    parameters, estimate, settings = summary["parameters"], summary["estimate"], summary["options"]
+    level, position = settings.get("level", 0.95), {name: k for k, name in enumerate(parameters)}
+    ends = [(a, b) if f"{a} <-> {b}" in parameters else (b, a) for a, b in summary["edges"]]
+    labels, bounds = {}, {}
+    for a, b in ends:
+        name = f"{a} <-> {b}"
+        correlation = estimate[a][b] / math.sqrt(estimate[a][a] * estimate[b][b])
+        labels[name] = chapter.short(estimate[a][b] if raw else round(correlation, 2))
+        if draws is not None:
+            own, first, second = (draws[:, :, position[key]] for key in (name, f"{a} <-> {a}", f"{b} <-> {b}"))
+            own = own / np.sqrt(first * second)
+            bounds[name] = [own.mean(), *np.quantile(own, [(1 - level) / 2, (1 + level) / 2])]
+    dashed = [name for name in labels if chapter.holds_zero(parameters[name])]
+    caption = f"The estimate's {'covariances' if raw else 'correlations'}."
+    caption += f" An edge is dashed where its {100 * level:g}% interval holds 0." * bool(dashed)
+
+    fit = []
+    if summary["df"] and summary["deviance"] is not None:
+        fit += [["Deviance at maximum likelihood", fixed(summary["deviance"], 2), ""]]
+        fit += [["Degrees of freedom", str(summary["df"]), ""], ["p-value", f"{summary['p_value']:.2g}", ""]]
+    if summary["log_marginal_likelihood"] is not None:
+        fit += [
+            [
+                "Log marginal likelihood",
+                fixed(summary["log_marginal_likelihood"]),
+                error_text(summary["standard_error"]),
+            ]
+        ]
+    priors: list[Block] = []
+    if prior := summary["prior"]:
+        rows = [[name, number(prior["scale"][name]), number(prior["alpha"][name])] for name in summary["order"]]
+        note = f"{settings['prior']}, with c = {settings['c']:.4g} and tau = {settings['tau']:.4g}."
+        priors = [Table("Scales and shapes, in the order of elimination", ["", "U", "alpha"], rows[:MOST_ROWS], note)]
+    sections: dict[str, Sequence[Block]] = {
+        "Graph": [chapter.diagram(MixedGraph(summary["variables"], [], ends), caption, labels, dashed)],
+        "Estimates": [
+            estimates_table("Variances and covariances", parameters, level),
+            *chapter.intervals(bounds, "correlation", level),
+        ],
+        "Fit": [Table("Against the complete graph", ["", "value", "MC error"], fit)] * bool(fit),
+        "Convergence": chapter.traces(parameters, draws),
+        "Priors": priors,
+        "Repeating the run": _repeating_covariance(summary, draws is not None, source),
+    }
+    facts = {"Estimate": f"{ESTIMATORS[settings['estimator']]} ({summary['method']})"}
+    facts = chapter.column_facts(summary) | facts | {"Run": chapter.run_facts(summary, draws)}
+    return Chapter("covariance", "Covariance graph", facts, summary["warnings"], sections)
+
+
+def _repeating_covariance(summary: Summary, sampled: bool, source: Source | None) -> list[Block]:
+    settings = summary["options"]
+    numbers, options = chapter.length_arguments(settings)
+    options |= {key: settings.get(key) for key in ("n", "estimator", "restarts", "shrink", "level")}
+    options |= {"ignore": summary["skipped"] or None, "order": summary["order"]}
+    if summary["prior"]:
+        options |= {"draws": sampled, "no_draws": not sampled}
+        options |= {"marginal_likelihood": bool(summary["standard_error"])}
+        options |= (
+            {}
+            if settings["prior"] == "default"
+            else dict(zip(("scale", "alpha"), settings["prior"].split(", "), strict=False))
+        )
+    return chapter.repeating("covariance fit", summary, source, options, numbers)
