@@ -18,6 +18,7 @@ from dmgpy.sampling.diagnostics import Diagnostics
 
 HERE = Path(__file__).parent
 SEEDS = (1, 2, 3)
+PROGRAMS = dict(zip(models.UNTUNED, ["growth", "second-order", "bifactor", "mediation", "district"], strict=True))
 
 
 def ours(model: dmgpy.Model | str, data: pd.DataFrame, seed: int) -> list[float]:
@@ -28,18 +29,15 @@ def ours(model: dmgpy.Model | str, data: pd.DataFrame, seed: int) -> list[float]
     return [np.nanmin(ess) / posterior.sampling_cpu_seconds for ess in (diagnostics.ess_bulk, diagnostics.ess_tail)]
 
 
-def stan(domain: str, *options: object) -> dict:
-    command = [sys.executable, HERE / "peers/stan.py", domain, *map(str, options)]
+def stan(*arguments: object) -> dict:
+    command = [sys.executable, HERE / "peers/stan.py", *map(str, arguments)]
     return json.loads(subprocess.run(command, check=True, capture_output=True).stdout.splitlines()[-1])
 
 
-def beside_stan(name: str) -> list[str]:
-    domain = Domain.find(HERE / "domains" / name.replace("missing", "abilities"))
-    gappy = dmgpy.read_table(HERE.parent / "examples/abilities-missing.train")
-    model, data = dmgpy.Model(domain.read_statements()), gappy if name == "missing" else domain.read_data()
+def beside_stan(name: str, model: dmgpy.Model | str, data: pd.DataFrame, *program: object) -> list[str]:
     rates = []
     for seed in SEEDS:
-        peer = stan(name, "--seed", seed)
+        peer = stan(*program, "--seed", seed)
         rates.append(
             [*ours(model, data, seed), peer["ess_per_cpu_second"], peer["least_tail_ess"] / peer["cpu_seconds"]]
         )
@@ -47,6 +45,20 @@ def beside_stan(name: str) -> list[str]:
     ratios = [own[0] / own[2] for own in rates]
     ratio = f"**{bulk / stan_bulk:.1f}** ({min(ratios):.1f} to {max(ratios):.1f})"
     return [name, *_counts([bulk, stan_bulk]), ratio, *_counts([tail, stan_tail]), f"{tail / stan_tail:.1f}"]
+
+
+def domain_row(name: str) -> list[str]:
+    domain = Domain.find(HERE / "domains" / name.replace("missing", "abilities"))
+    gappy = dmgpy.read_table(HERE.parent / "examples/abilities-missing.train")
+    model, data = dmgpy.Model(domain.read_statements()), gappy if name == "missing" else domain.read_data()
+    return beside_stan(name, model, data, name)
+
+
+def simulated_row(name: str) -> list[str]:
+    graph, frame = models.UNTUNED[name]()
+    with TemporaryDirectory() as folder:
+        frame.to_csv(f"{folder}/rows.csv", index=False)
+        return beside_stan(name, graph, frame, PROGRAMS[name], "--table", f"{folder}/rows.csv")
 
 
 def r_peer(peer: str, items: pd.DataFrame, steps: int, tune: float = 0) -> float:
@@ -72,11 +84,9 @@ def _counts(values: Iterable[float]) -> list[str]:
 
 
 def tables() -> str:
-    header = ["domain", "bulk: dmgpy", "Stan", "ratio (by seed)", "tail: dmgpy", "Stan", "ratio"]
-    domains = table(header, map(beside_stan, ["democracy", "abilities", "factors", "cycle", "missing"]))
-    cases = {name: case() for name, case in models.UNTUNED.items()}
-    rates = {name: np.median([ours(*case, seed) for seed in SEEDS], axis=0) for name, case in cases.items()}
-    untuned = table(["model", "bulk", "tail"], ([name, *_counts(own)] for name, own in rates.items()))
+    header = ["model", "bulk: dmgpy", "Stan", "ratio (by seed)", "tail: dmgpy", "Stan", "ratio"]
+    domains = table(header, map(domain_row, ["democracy", "abilities", "factors", "cycle", "missing"]))
+    untuned = table(header, map(simulated_row, models.UNTUNED))
     sizes = [(1000, 6, 2), (300, 9, 4), (1000, 10, 6)]
     ordinal = table(["one factor", "dmgpy", "MCMCpack", "JAGS", "ratio to the faster"], (beside_r(*s) for s in sizes))
     return f"""## Sampling
@@ -88,7 +98,8 @@ with a fifth of its cells missing, where Stan groups the rows by pattern.
 
 {domains}
 
-Simulated models that the sampler was not tuned to, under the default prior:
+Other kinds of model, simulated, under the default prior. Stan's programs are tuned in the same way, and are spared
+the intercepts, which they draw afterwards under a flat prior.
 
 {untuned}
 
