@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TypeVar, cast
 
+import numpy as np
 import platformdirs
 
 numba = import_module("numba")  # untyped, as its stubs lack the options used here
@@ -17,6 +18,9 @@ Function = TypeVar("Function", bound=Callable)
 
 # Sums may be reordered and fused, so that loops vectorise. Unlike `fastmath=True`, this keeps NaN and infinity.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+
+as_int = cast(Callable[[int], int], np.intp)
+"""Numba gives a literal or a narrow integer a type of its own, and would compile a callee once more for that."""
 
 
 def kernel(function: Function) -> Function:

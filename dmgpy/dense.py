@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel
+from dmgpy.compiled import bare_kernel, inner_kernel
 
 
 @bare_kernel
@@ -42,3 +42,16 @@ def solve_upper(chol: np.ndarray, vector: np.ndarray, size: int) -> None:
         vector[i] = solved
         for k in range(i):
             vector[k] -= chol[i, k] * solved
+
+
+@inner_kernel
+def add_multiple(row: np.ndarray, factor: float, other: np.ndarray) -> None:
+    for j in range(len(row)):
+        row[j] += factor * other[j]
+
+
+@inner_kernel
+def copy(target: np.ndarray, source: np.ndarray) -> None:
+    """Assigning to a slice would allocate."""
+    for k in range(target.size):
+        target.flat[k] = source.flat[k]

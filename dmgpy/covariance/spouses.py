@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from dmgpy.compiled import inner_kernel
-from dmgpy.dense import cholesky, solve_lower
+from dmgpy.dense import add_multiple, cholesky, solve_lower
 
 
 @inner_kernel
@@ -77,9 +77,3 @@ def add_to_both(
     """Add a multiple of one row to another, and keep their products with S in step. So W gains t t' / gamma."""
     add_multiple(row, factor, other)
     add_multiple(row_product, factor, other_product)
-
-
-@inner_kernel
-def add_multiple(row: np.ndarray, factor: float, other: np.ndarray) -> None:
-    for j in range(len(row)):
-        row[j] += factor * other[j]

@@ -17,8 +17,7 @@ import numpy as np
 
 from dmgpy.compiled import inner_kernel, outer_kernel
 from dmgpy.covariance.districts import District, sparse_rows
-from dmgpy.covariance.spouses import add_multiple
-from dmgpy.dense import cholesky, solve_lower, solve_upper
+from dmgpy.dense import add_multiple, cholesky, solve_lower, solve_upper
 from dmgpy.errors import InputError, listing
 
 NEGLIGIBLE = 1e-100

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import orjson
 import pandas as pd
 from filelock import FileLock
 
@@ -22,13 +21,13 @@ from dmgpy.errors import InputError, Place
 from dmgpy.files.dmgbayes import dmgbayes_names
 from dmgpy.files.domain import domain_stem
 from dmgpy.files.drafts import back_up, creating, draft_of, replacing, writing
-from dmgpy.files.output import file_hash, to_json, with_suffix
+from dmgpy.files.output import file_hash, number_lines, to_json, with_suffix
 from dmgpy.files.text import read_bytes, unreadable
 from dmgpy.sampling.workers import workers
 
 FORMAT_VERSION = 1
 
-_BLOCK_CELLS = 200_000
+_BLOCK_BYTES = 5_000_000
 
 
 def _header(columns: Sequence[str]) -> bytes:
@@ -37,18 +36,9 @@ def _header(columns: Sequence[str]) -> bytes:
 
 
 def _lines(rows: np.ndarray, width: int, lead: bytes = b"", counts: bool = False) -> Iterator[bytes]:
-    """orjson prints the shortest digits that give each float back; its brackets and commas become the layout."""
     if rows.ndim != 2 or rows.shape[1] != width:
         raise ValueError(f"draws of shape {rows.shape} do not match {width} columns")
-    step = max(1, _BLOCK_CELLS // width)
-    for start in range(0, len(rows), step):
-        block = np.ascontiguousarray(rows[start : start + step], dtype=float)
-        text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)
-        if counts:  # whole numbers without their ".0"
-            text = text.replace(b".0,", b",")
-        if not np.isfinite(block).all():
-            text = text.replace(b"null", b"NA")
-        yield b"".join([lead + row[2:].replace(b",", b" ") + b"\n" for row in text.split(b"]")[:-2]])
+    return number_lines(rows, b" ", b"NA", lead, counts)
 
 
 def _log_text(columns: Sequence[str], chains: Sequence[np.ndarray]) -> Iterator[bytes]:
@@ -179,7 +169,7 @@ def _line_starts(log: Path) -> Iterator[int]:
         size = os.fstat(file.fileno()).st_size
         while file.readline() and file.tell() < size:
             yield file.tell()
-            file.seek(25 * _BLOCK_CELLS, os.SEEK_CUR)
+            file.seek(_BLOCK_BYTES, os.SEEK_CUR)
     yield size
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ import pandas as pd
 from dmgpy.files.cells import protect
 from dmgpy.files.drafts import draft_of, replacing, writing
 from dmgpy.files.text import unreadable
+
+_BLOCK_CELLS = 200_000
 
 
 def with_suffix(prefix: str | Path, suffix: str) -> Path:
@@ -83,6 +85,21 @@ def matrix_json(frame: pd.DataFrame) -> dict[str, dict[str, float]]:
     return {str(name): dict(zip(columns, row, strict=True)) for name, row in zip(frame.index, rows, strict=True)}
 
 
+def number_lines(
+    rows: np.ndarray, gap: bytes, missing: bytes, lead: bytes = b"", counts: bool = False
+) -> Iterator[bytes]:
+    """orjson prints the shortest digits that give each float back; its brackets and commas become the layout."""
+    step = max(1, _BLOCK_CELLS // rows.shape[1])
+    for start in range(0, len(rows), step):
+        block = np.ascontiguousarray(rows[start : start + step], dtype=float)
+        text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)
+        if counts:  # whole numbers without their ".0"
+            text = text.replace(b".0,", b",").replace(b".0]", b"]")
+        if not np.isfinite(block).all():
+            text = text.replace(b"null", missing)
+        yield b"".join([lead + row[2:].replace(b",", gap) + b"\n" for row in text.split(b"]")[:-2]])
+
+
 def write_csv(path: str | Path, frame: pd.DataFrame) -> None:
     """Write a table whose text stays text in a spreadsheet. An index that is not numbers becomes row names."""
 
@@ -97,4 +114,14 @@ def write_csv(path: str | Path, frame: pd.DataFrame) -> None:
         if dtype.kind == "O":
             table.isetitem(position, table.iloc[:, position].astype(object).map(guard))
     with replacing(path) as file:
-        table.to_csv(file, index=named, lineterminator="\n")
+        if not named and table.size > _BLOCK_CELLS and _is_plain(table):  # ten times as fast as pandas
+            table[:0].to_csv(file, index=False, lineterminator="\n")
+            file.writelines(number_lines(table.to_numpy(float), b",", b"", counts=True))
+        else:
+            table.to_csv(file, index=named, lineterminator="\n")
+
+
+def _is_plain(table: pd.DataFrame) -> bool:
+    """Whether floats hold every cell exactly, and none is infinite."""
+    numeric = table.shape[1] > 1 and all(dtype in (np.float64, np.int64) for dtype in table.dtypes)
+    return numeric and not any((np.abs(column.to_numpy(float)) >= 2**53).any() for _, column in table.items())

@@ -40,6 +40,10 @@ class MixedGraph:
         """The connected components of the bi-directed edges."""
         return [self.in_order(component) for component in nx.connected_components(self.bidirected)]
 
+    def loops(self) -> list[list[str]]:
+        """The sets of vertices that directed cycles join."""
+        return [self.in_order(part) for part in nx.strongly_connected_components(self.directed) if len(part) > 1]
+
     def directed_cycle(self) -> list[str] | None:
         """The vertices along some directed cycle, if there is one."""
         if nx.is_directed_acyclic_graph(self.directed):

@@ -12,12 +12,10 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from dmgpy.compiled import inner_kernel, outer_kernel
+from dmgpy.compiled import as_int, inner_kernel, outer_kernel
 from dmgpy.covariance.matrices import standardized
-from dmgpy.covariance.spouses import add_multiple
-from dmgpy.dense import cholesky, solve_upper
+from dmgpy.dense import add_multiple, cholesky, copy, solve_upper
 from dmgpy.learning.constraints import BACKWARD, BOTH, FORWARD, MIRROR, NONE, Constraints
-from dmgpy.learning.loops import as_int, copy
 from dmgpy.learning.memo import Memo, new_memo, recall, remember
 from dmgpy.learning.search import ALIKE, TIE, Plan
 

@@ -15,11 +15,10 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from dmgpy.compiled import inner_kernel, outer_kernel
+from dmgpy.compiled import as_int, inner_kernel, outer_kernel
 from dmgpy.covariance.homogeneous import vertex_score
-from dmgpy.dense import cholesky
+from dmgpy.dense import cholesky, copy
 from dmgpy.learning.constraints import BOTH, NONE, Constraints, conflict
-from dmgpy.learning.loops import as_int, copy
 from dmgpy.learning.memo import Memo, new_memo, recall, remember
 from dmgpy.learning.search import Plan
 

@@ -23,10 +23,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dmgpy.chain.gig import draw_gig
-from dmgpy.compiled import inner_kernel, outer_kernel
-from dmgpy.covariance.spouses import add_multiple
-from dmgpy.dense import cholesky
-from dmgpy.learning.loops import as_int
+from dmgpy.compiled import as_int, inner_kernel, outer_kernel
+from dmgpy.dense import add_multiple, cholesky
 from dmgpy.mixed.kernels.rows import add_row, padded
 
 SLAB = 0.4**2

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import networkx as nx
 import numpy as np
 
+from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.specification import Specification
 
 BATCH_CELLS = 1_000_000
@@ -20,11 +22,22 @@ class Positions:
     targets: np.ndarray
 
 
+def _strong_parts(graph: MixedGraph, edges: Positions) -> Iterator[tuple[np.ndarray, list[list[int]], np.ndarray]]:
+    """Each strongly connected part, in a topological order: its variables, the edges (column, source, target) that
+    enter it, and as three rows those within it, whose ends count from the part's first variable."""
+    parts, rows = nx.condensation(graph.directed), np.column_stack([edges.columns, edges.sources, edges.targets])
+    part_of = np.array([parts.graph["mapping"][name] for name in graph.vertices])
+    for part in nx.topological_sort(parts):
+        members, own = np.flatnonzero(part_of == part), rows[part_of[edges.targets] == part]
+        inside = part_of[own[:, 1]] == part
+        yield members, own[~inside].tolist(), np.vstack([own[inside, 0], members.searchsorted(own[inside, 1:].T)])
+
+
 class Equations:
     """Y = B Y + mu + e with e ~ N(0, V), over the observed variables and then the latents. F is (I - B)^-1."""
 
     def __init__(self, specification: Specification) -> None:
-        graph = specification.graph
+        self._graph = graph = specification.graph
         self.size, self.n_observed = len(graph.vertices), len(specification.observed)
 
         def positions(*kinds: str) -> Positions:
@@ -93,14 +106,19 @@ class Equations:
 
     def _solve(self, values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         """F times a matrix of the shape (variable, column, draw), which is overwritten."""
-        if self._order is None:
-            a = np.repeat(np.eye(self.size)[None], len(values), axis=0)
-            a[:, self.coefficients.targets, self.coefficients.sources] = -values[:, self.coefficients.columns]
-            return np.moveaxis(np.linalg.solve(a, np.moveaxis(matrix, 2, 0)), 0, 2)
-        coefficients, order = np.ascontiguousarray(values.T), self._order.tolist()
-        for column, source, target in self._edges.tolist():
-            matrix[order[target]] += coefficients[column] * matrix[order[source]]
+        coefficients = np.ascontiguousarray(values.T)
+        for members, entering, (columns, sources, targets) in self._parts:
+            for column, source, target in entering:
+                matrix[target] += coefficients[column] * matrix[source]
+            if len(members) > 1:
+                a = np.repeat(np.eye(len(members))[None], len(values), axis=0)
+                a[:, targets, sources] = -values[:, columns]
+                matrix[members] = np.moveaxis(np.linalg.solve(a, np.moveaxis(matrix[members], 2, 0)), 0, 2)
         return matrix
+
+    @cached_property
+    def _parts(self) -> list[tuple[np.ndarray, list[list[int]], np.ndarray]]:
+        return list(_strong_parts(self._graph, self.coefficients))
 
     def standardize(self, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
         """The parameters with every variable scaled by its implied `sd`, as lavaan's `std.all`: so an error variance

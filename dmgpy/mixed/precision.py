@@ -7,7 +7,6 @@ the products x_i x_j with Q's entries, and a sparse model has few of those.
 import math
 from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -96,7 +95,7 @@ class SparsePrecision(Precision):
         self._collect = csr_array((np.ones(len(slot)), (slot, np.arange(len(slot)))))
 
         graph = problem.specification.graph
-        loops = [np.array([graph.index[name] for name in graph.in_order(own)]) for own in _loops(graph.directed)]
+        loops = [np.array([graph.index[name] for name in own]) for own in graph.loops()]
         self._loops = [a[own[:, None], own + 1] for own in loops]
 
     def entries(self, draws: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -114,10 +113,6 @@ class SparsePrecision(Precision):
         found = self._collect @ np.vstack(blocks)
         found[0] += constant - 2 * sum(np.linalg.slogdet(table[:, own])[1] for own in self._loops)
         return found
-
-
-def _loops(directed: nx.DiGraph) -> list[set[str]]:
-    return [own for own in nx.strongly_connected_components(directed) if len(own) > 1]
 
 
 class Neighbours(NamedTuple):

@@ -131,9 +131,9 @@ def _place_with_graphviz(graph: MixedGraph, nodes: Mapping[str, Node], room: flo
     for source, target in [*graph.directed.edges, *([] if layered else graph.bidirected.edges)]:
         crowd = min(len(graph.bidirected[end]) + graph.directed.degree(end) for end in (source, target))
         drawing.add_edge(graph.index[source], graph.index[target], len=length * max(1, crowd / 2) ** 0.5)
-    for cycle in nx.strongly_connected_components(graph.directed):
+    for cycle in graph.loops():
         if layered and len(cycle) == 2:
-            drawing.add_subgraph([graph.index[name] for name in graph.in_order(cycle)], rank="same")
+            drawing.add_subgraph([graph.index[name] for name in cycle], rank="same")
     drawing.layout("dot" if layered else "neato")
     for name, number in graph.index.items():
         nodes[name].centre = complex(*map(float, drawing.get_node(number).attr["pos"].split(","))).conjugate()

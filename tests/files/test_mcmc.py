@@ -34,7 +34,7 @@ def visible():
 
 
 def test_chains_of_any_length_come_back_exactly(monkeypatch):
-    monkeypatch.setattr(mcmc, "_BLOCK_CELLS", 7)
+    monkeypatch.setattr("dmgpy.files.output._BLOCK_CELLS", 7)
     chains = [draws(5), draws(0), np.asfortranarray(draws(2, seed=2))]
     chains[0][1, 1] = np.nan
     write_mcmc("several", COLUMNS, chains)
@@ -79,7 +79,7 @@ def test_a_run_is_saved_and_read_by_name():
 @pytest.mark.parametrize("block", [1, 7, 10**6])
 @pytest.mark.parametrize("rows", [[1], [9], [1, 1], [20, 20, 20]])
 def test_a_saved_run_comes_back_exactly_in_parts_of_any_size(monkeypatch, block, rows):
-    monkeypatch.setattr(mcmc, "_BLOCK_CELLS", block)
+    monkeypatch.setattr(mcmc, "_BLOCK_BYTES", 25 * block)
     chains = [draws(n, seed) for seed, n in enumerate(rows)]
     chains[-1][-1, -1] = np.nan
     save_run("d", COLUMNS, chains, {})

@@ -68,3 +68,15 @@ def test_names_stay_text_in_a_spreadsheet_and_come_back_intact(tmp_path):
     write_csv(path, table)
     assert "\n'=1+1,-3.5\n" in path.read_text(encoding="utf-8")
     assert read_table(path).to_dict("list") == table.to_dict("list")
+
+
+@pytest.mark.parametrize("last", [0.5, np.nan, np.inf, 2**60 + 1, "=text"])
+def test_a_large_table_reads_back_as_pandas_would_write_it(last, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"row": range(50), "=a, b": floats, "z": last})
+    table.iloc[3, 1] = np.nan
+    write_csv(tmp_path / "small.csv", table)
+    monkeypatch.setattr("dmgpy.files.output._BLOCK_CELLS", 20)
+    write_csv(tmp_path / "large.csv", table)
+    small, large = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("small", "large"))
+    pd.testing.assert_frame_equal(large, small, check_exact=True)

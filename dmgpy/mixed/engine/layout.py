@@ -50,7 +50,7 @@ class Layout:
             j, i = sorted((row[parameter.source], row[parameter.target]))
             self.slot[parameter] = entry_slot[i, j]
 
-        looped = [name for part in nx.strongly_connected_components(graph.directed) if len(part) > 1 for name in part]
+        looped = [name for loop in graph.loops() for name in loop]
         self.looped = np.full(len(row), -1)
         self.looped[sorted(row[name] for name in looped)] = np.arange(len(looped))
 

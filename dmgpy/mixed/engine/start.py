@@ -117,26 +117,30 @@ def find_modes(target: Target, work: Work, rough: np.ndarray, rng: np.random.Gen
         if height > -math.inf and all(np.abs(point - other).max(initial=0) > 1 for other, _ in found):
             found.append((point, height))
     if not found:
-        cause = "no error covariance matrix with the fixed variances and covariances was found to be positive definite"
-        raise InputError(cause, "Make the fixed covariances smaller, or free them")
+        raise no_support()
     masses = np.array([height for _, height in found])
     if len(found) > 1:
         masses += [laplace(target, work, point).log_volume for point, _ in found]
     return [Mode(point, masses.max() - mass) for (point, _), mass in zip(found, masses, strict=True)]
 
 
+def no_support() -> InputError:
+    cause = "no error covariance matrix with the fixed variances and covariances was found to be positive definite"
+    return InputError(cause, "Make the fixed covariances smaller, or free them")
+
+
 def laplace(target: Target, work: Work, point: np.ndarray) -> BlockMetric:
     """The Laplace approximation at a mode, in each of the target's blocks."""
-    pairs = zip(target.blocks, _curvatures(target, work, point, target.blocks), strict=True)
+    pairs = zip(target.blocks, curvatures(target, work, point, target.blocks), strict=True)
     return BlockMetric(target.blocks, [Metric.from_curvature(point[block], own) for block, own in pairs])
 
 
 def curvature(target: Target, work: Work, point: np.ndarray) -> np.ndarray:
     """Minus the Hessian of the log density."""
-    return _curvatures(target, work, point, [np.arange(target.size)])[0]
+    return curvatures(target, work, point, [np.arange(target.size)])[0]
 
 
-def _curvatures(target: Target, work: Work, point: np.ndarray, blocks: list[np.ndarray]) -> list[np.ndarray]:
+def curvatures(target: Target, work: Work, point: np.ndarray, blocks: list[np.ndarray]) -> list[np.ndarray]:
     """Diagonal blocks of minus the Hessian, by differences of the gradient.
 
     A probe moves one coordinate of every block, so that few are needed. That is exact where blocks are independent.

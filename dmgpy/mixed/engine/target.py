@@ -1,12 +1,11 @@
 """A model's posterior as a function of unconstrained coordinates: the arrays behind `kernels.density`."""
 
 import math
-from collections import Counter
 from typing import Literal
 
 import numpy as np
 
-from dmgpy.mixed.engine.blocks import variable_blocks
+from dmgpy.mixed.engine import blocks
 from dmgpy.mixed.engine.layout import Layout, indices
 from dmgpy.mixed.engine.scatter import Scatter
 from dmgpy.mixed.kernels.coordinates import Coordinates
@@ -48,12 +47,9 @@ class Target:
         self.collapsed = [p for p in specification.of_kind("intercept") if p in alone and not maximize]
         self.uncentred = problem.uncentred
         moved = [group for group in free if maximize or len(group) > 1 or group[0].kind != "intercept"]
-        ordinal_pairs = 2 * [*specification.ordinal]
-        block = variable_blocks(specification, Counter([*(group[0].target for group in moved), *ordinal_pairs]))
+        block = blocks.variable_blocks(specification, self._owners(moved), blocks.MOST_DENSE)
         self.groups = sorted(moved, key=lambda group: (self._transform(group[0]), block[group[0].target]))
-        owners = [*specification.ordinal, *(group[0].target for group in self.groups), *specification.ordinal]
-        numbers = np.array([block[name] for name in owners])
-        self.blocks = [np.flatnonzero(numbers == number) for number in np.unique(numbers)] or [np.arange(0)]
+        self.blocks = blocks.positions(block, self._owners(self.groups))
         """The coordinates in each block of the sampler's metric."""
 
         self._scatter = Scatter(layout, sample, self.scale)
@@ -99,6 +95,10 @@ class Target:
         values, gradients = np.empty(len(points)), np.zeros((len(points), self.size))
         evaluate(self.terms, work, np.ascontiguousarray(points), values, gradients, pull)
         return values, gradients
+
+    def _owners(self, groups: list[list[Parameter]]) -> list[str]:
+        """The variable in whose equation each coordinate stands."""
+        return [*self.specification.ordinal, *(group[0].target for group in groups), *self.specification.ordinal]
 
     def _unit(self, parameter: Parameter) -> float:
         """What a parameter in standard units is multiplied by, to be in the data's."""

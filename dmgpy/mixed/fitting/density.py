@@ -79,7 +79,7 @@ class Density:
     def rough_curvatures(self, point: np.ndarray) -> list[np.ndarray]:
         """For each block, minus the Hessian for complete data at the point last evaluated: enough to steer a search."""
         blocks = [self._back[own[own < len(self._back)]] for own in self.blocks]  # thresholds come after these
-        return start._curvatures(self._explicit, self._work, point[self._order], blocks)
+        return start.curvatures(self._explicit, self._work, point[self._order], blocks)
 
     def start(self) -> np.ndarray:
         """A rough estimate. Intercepts that are not centred may lie far from their prior means, so they are solved."""

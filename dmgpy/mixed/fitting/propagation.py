@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmgpy.compiled import bare_kernel, kernel
+from dmgpy.dense import add_multiple
 
 LANES = 64
 MOST_SWEEPS = 30
@@ -135,15 +136,9 @@ def _project(state: np.ndarray, loadings: np.ndarray, mean: float, view: np.ndar
             view[i, b] = mean if i == r else 0.0
     for k in range(r):
         for i in range(r + 1):
-            _add(view[i], loadings[k], state[i, k])
+            add_multiple(view[i], loadings[k], state[i, k])
     for k in range(r):
-        _add(view[r + 1], loadings[k], view[k])
-
-
-@bare_kernel
-def _add(total: np.ndarray, factor: float, row: np.ndarray) -> None:
-    for b in range(LANES):
-        total[b] += factor * row[b]
+        add_multiple(view[r + 1], loadings[k], view[k])
 
 
 @bare_kernel

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from dmgpy.errors import InputError
+from dmgpy.mixed.engine.start import no_support
 from dmgpy.mixed.fitting.density import Density
 
 MOST_STEPS = 300
@@ -62,8 +62,7 @@ def maximize(density: Density, tolerance: float) -> Summit:
             if (not other.rising.size, other.value) > (not best.rising.size, best.value + margin):
                 best = other
     if best.value == -math.inf:
-        cause = "no error covariance matrix with the fixed variances and covariances was found to be positive definite"
-        raise InputError(cause, "Make the fixed covariances smaller, or free them")
+        raise no_support()
     return best
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse import csr_array
 
-from dmgpy.mixed.fitting.blocks import HANDY
+from dmgpy.mixed.engine.blocks import HANDY
 from dmgpy.mixed.fitting.density import Density
 from dmgpy.mixed.fitting.geometry import Geometry
 from dmgpy.mixed.fitting.search import Summit

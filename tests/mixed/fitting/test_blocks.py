@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from dmgpy import CovarianceData, InputError
+from dmgpy.mixed.engine import blocks as engine_blocks
 from dmgpy.mixed.fitting import blocks, fit, uncertainty
 from dmgpy.mixed.problem import pose
 
@@ -31,7 +32,7 @@ def test_a_fit_by_blocks_equals_the_whole(name, method, has_rows, monkeypatch):
     graph = "\n".join(line for line in PATHS + EXTRAS[name] if has_rows or "_INT" not in line)
     data = table() if has_rows else CovarianceData(table().cov(), 400)
     whole = fit(graph, data, method)
-    for module in (blocks, uncertainty):
+    for module in (engine_blocks, uncertainty):
         monkeypatch.setattr(module, "HANDY", 1)
     split, specification = fit(graph, data, method), whole.problem.specification
     assert len(blocks.independent_blocks(specification, whole.problem.sample, specification.free_groups())) > 8
@@ -41,7 +42,7 @@ def test_a_fit_by_blocks_equals_the_whole(name, method, has_rows, monkeypatch):
 
 
 def test_the_limits_count_a_block_and_the_whole(monkeypatch):
-    monkeypatch.setattr(blocks, "HANDY", 1)
+    monkeypatch.setattr(engine_blocks, "HANDY", 1)
     monkeypatch.setattr(blocks, "MOST_PARAMETERS", 20)
     graph = "\n".join(PATHS)
     blocks.check_size(pose(graph, table()), splits=True)

@@ -1,18 +1,16 @@
-"""`dmgpy covariance`: sparse covariance matrices under Wishart priors with a shape for each vertex."""
+"""`dmgpy covariance fit`: estimate a covariance matrix that has zeros."""
 
-import math
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from dmgpy.cli import options, screen
-from dmgpy.errors import InputError, listing
+from dmgpy.errors import listing
 from dmgpy.report.tables import number
 
 if TYPE_CHECKING:
-    from dmgpy.covariance import CovarianceFit, RiskStudy
+    from dmgpy.covariance import CovarianceFit
 
 MOST_ROWS_SHOWN = 100
 
@@ -35,25 +33,6 @@ Order = Annotated[str | None, Option("--order", metavar="A,B", help="An eliminat
 Draws = Annotated[bool | None, Option("--draws/--no-draws", help="Sample, or not, where the estimate needs no draws.")]
 Evidence = Annotated[bool, Option("--marginal-likelihood", help="Estimate it where it has no closed form.")]
 Restarts = Annotated[int | None, Option("--restarts", metavar="N", help="Random starts in the search for a maximum.")]
-
-Truth = Annotated[
-    Path | None,
-    Argument(metavar="[DOMAIN]", help="DOMAIN.cov is the true Sigma; by default, Khare and Rajaratnam's table 1."),
-]
-Sigma = Annotated[Path | None, Option("--sigma", metavar="FILE", help="A matrix to use in place of DOMAIN.cov.")]
-Sizes = Annotated[str | None, Option("--sizes", "--n", metavar="N,N", help="The rows in a simulated data set.")]
-Scales = Annotated[str | None, Option("--scale", metavar="NAME,NAME", help="Scales to compare, as in `fit`.")]
-Alphas = Annotated[str | None, Option("--alpha", metavar="SHAPE,SHAPE", help="Shapes to compare, as in `fit`.")]
-Loss = Annotated[str, Option("--loss", metavar="NAME", help="squared, entropy, precision or stein.")]
-Runs = Annotated[int | None, Option("--runs", metavar="N", help="Data sets of each size; 10,000, or fewer if slow.")]
-Sweeps = Annotated[int, Option("--sweeps", metavar="N", help="Gibbs sweeps for an estimate with no closed form.")]
-
-
-def register(app: typer.Typer) -> None:
-    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-    group.command()(fit)
-    group.command()(simulate)
-    app.add_typer(group, name="covariance", help="Estimate a covariance matrix that has zeros; compare estimators.")
 
 
 def fit(
@@ -181,94 +160,3 @@ def _parameter_table(result: "CovarianceFit") -> str:
     text = screen.table(["parameter", *map(titles.__getitem__, figures), *(checks[key][0] for key in checked)], rows)
     hidden = len(parameters) - len(rows)
     return text + f"\n... and {hidden:,} more, which the JSON holds." * bool(hidden)
-
-
-def simulate(
-    path: Truth = None,
-    sigma: Sigma = None,
-    graph: options.Graph = None,
-    sizes: Sizes = None,
-    scales: Scales = None,
-    alphas: Alphas = None,
-    shrink: Shrink = None,
-    loss: Loss = "squared",
-    runs: Runs = None,
-    sweeps: Sweeps = 1000,
-    seed: options.Seed = None,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    out: options.Out = None,
-    json: options.Json = False,
-    quiet: options.Quiet = False,
-    verbose: options.Verbose = 0,
-) -> None:
-    """Compare the risks of estimators on data sets that are simulated from a known covariance matrix."""
-    from dmgpy import covariance
-    from dmgpy.files.domain import Domain
-    from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
-    from dmgpy.files.tables import read_matrix
-
-    truth = statements = None
-    if source := path or sigma:
-        domain = Domain.find(source, data=sigma, graph=graph, n=2, out=out)  # with an n, the data is a matrix
-        if domain.data_path is None:
-            raise InputError(f"there is no {domain.stem}.cov", "Put the true covariance matrix there, or give --sigma")
-        truth, out = read_matrix(domain.data_path), domain.prefix
-        statements = domain.read_statements() if domain.graph_path else None
-    elif graph:
-        raise InputError("a graph is given without a covariance matrix", "Give DOMAIN or --sigma")
-    if not all(size.isdecimal() for size in _items(sizes)):
-        raise InputError(f"the sample sizes are {sizes}", "Give whole numbers, as in 10,20,40")
-    if out:
-        check_writable(out)
-    with screen.progress_bar(quiet) as show:
-        study = covariance.simulate(
-            truth,
-            statements,
-            sizes=[int(size) for size in _items(sizes)],
-            scales=_items(scales),
-            alphas=_items(alphas),
-            shrink=shrink,
-            loss=loss,
-            runs=runs,
-            sweeps=sweeps,
-            seed=seed,
-            jobs=jobs,
-            scheduler=scheduler,
-            progress=lambda done, total: show("simulating", done, total),
-        )
-    print(to_json(study.to_dict()) if json else _study_text(study, verbose))
-    screen.warn(study.warnings)
-    if out:
-        write_csv(written := with_suffix(out, ".covariance.risks.csv"), study.table.reset_index())
-        if not quiet:
-            screen.note(f"Wrote {written}.")
-
-
-def _items(text: str | None) -> list[str]:
-    return [item.strip() for item in (text or "").split(",") if item.strip()]
-
-
-def _study_text(study: "RiskStudy", verbose: int) -> str:
-    """A row for each estimator, and then what the best saves on maximum likelihood; with `-v`, what each saves."""
-    table = study.table
-    labels, sizes = table.index.unique("estimator"), table.index.unique("n")
-
-    def risk(label: str, n: int) -> str:
-        value, error = table.loc[(label, n), ["risk", "standard_error"]]
-        if not math.isfinite(value):
-            return "-" if math.isnan(value) else "infinite"
-        return f"{number(value, 10 * error)} ({number(error, 10 * error)})"
-
-    def saving(label: str, n: int) -> str:
-        value, error = table.loc[(label, n), ["reduction", "reduction_error"]]
-        return "-" if math.isnan(value) else f"{100 * value:.1f}% ({100 * error:.1f})"
-
-    rows = [[label, *(risk(label, n) for n in sizes)] for label in labels]
-    if len(bayes := labels[2:]) and not verbose:
-        best = {n: table.risk.xs(n, level="n")[bayes].fillna(math.inf).idxmin() for n in sizes}
-        rows.append(["best reduction", *(saving(best[n], n) for n in sizes)])
-    else:
-        rows += [[f"reduction: {label}", *(saving(label, n) for n in sizes)] for label in bayes]
-    heading = f"Risk under {study.loss} loss (standard error), over {study.runs:,} data sets; seed {study.seed}."
-    return f"{heading}\n\n{screen.table(['estimator', *(f'n = {n}' for n in sizes)], rows)}"
