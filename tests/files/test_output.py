@@ -73,6 +73,7 @@ def test_names_stay_text_in_a_spreadsheet_and_come_back_intact(tmp_path):
 @pytest.mark.parametrize("last", [0.5, np.nan, np.inf, 2**60 + 1, "=text"])
 def test_a_large_table_reads_back_as_pandas_would_write_it(last, tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
+    floats = rng.normal(size=50) * 10.0 ** rng.integers(-20, 12, 50)
     table = pd.DataFrame({"row": range(50), "=a, b": floats, "z": last})
     table.iloc[3, 1] = np.nan
     write_csv(tmp_path / "small.csv", table)
