@@ -21,6 +21,8 @@ _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 as_int = cast(Callable[[int], int], np.intp)
 """Numba gives a literal or a narrow integer a type of its own, and would compile a callee once more for that."""
+as_index = cast(Callable[[int], int], np.uint32)
+"""Unsigned, which spares compiled code a test for negative indices."""
 
 
 def kernel(function: Function) -> Function:

@@ -40,7 +40,7 @@ class Completion:
     def new_table(self) -> Table:
         target, size = self._target, len(self._known_scatter)
         layout, n_ordinal = target.layout, len(self._columns)
-        unit = new_block(len(layout.order), len(layout.arrows.latent), size)
+        unit = new_block([0, len(layout.order)], len(layout.arrows.latent), size)
         unit.z[layout.observed, np.arange(1, size)] = 1.0
         values, known, precision, scatter = (padded(n, unit.z.shape[1]) for n in (len(self._values), size, size, size))
         values[:, :size], known[:, :size] = self._values, self._known_scatter

@@ -35,7 +35,8 @@ class Layout:
         coefficients = sorted(specification.of_kind("coefficient"), key=lambda p: row[p.target])
         parent, child = (indices([row[getattr(p, end)] for p in coefficients]) for end in ("source", "target"))
         into = indices(np.searchsorted(child, np.arange(len(row) + 1)))
-        self.arrows = Arrows(parent, child, indices([row[name] for name in specification.latent]), into)
+        latent = indices([row[name] for name in specification.latent])
+        self.arrows = Arrows(parent, child, latent, into, _near_latents(specification, self.districts))
 
         columns = _factor_columns([{row[spouse] for spouse in graph.bidirected[name]} for name in self.order])
         entries = [(i, j) for i, own in enumerate(columns) for j in own]
@@ -53,6 +54,18 @@ class Layout:
         looped = [name for loop in graph.loops() for name in loop]
         self.looped = np.full(len(row), -1)
         self.looped[sorted(row[name] for name in looped)] = np.arange(len(looped))
+
+
+def _near_latents(specification: Specification, districts: list[list[str]]) -> np.ndarray:
+    number, parents, spans = (
+        {name: k for k, name in enumerate(specification.latent)},
+        specification.graph.directed.pred,
+        [],
+    )
+    for district in districts:
+        near = [number[other] for name in district for other in (name, *parents[name]) if other in number]
+        spans += [(min(near), max(near) + 1) if near else (0, 0)] * len(district)
+    return indices(spans)
 
 
 def _fill_reducing_order(graph: nx.Graph, vertices: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from dmgpy.mixed.engine.layout import Layout, indices
 from dmgpy.mixed.kernels.gaussian import Block, new_block
 from dmgpy.mixed.kernels.rows import LANES
 from dmgpy.mixed.sample import Sample
+
+BAND_CELLS = 1024
 
 
 class Scatter:
@@ -32,21 +35,29 @@ class Scatter:
             self.arrows = self.arrows._replace(parent=indices([copies[parent] for copies, parent in edges]))
 
     def new_block(self) -> Block:
-        layout, own = self._layout, self._template
-        block = new_block(len(layout.order), len(self.arrows.latent), own.n_columns, self._n_copies)
+        own = self._template
+        block = new_block(self._bounds(own.z.shape[1]), len(self.arrows.latent), own.n_columns, self._n_copies)
         block.z[:], block.widths[:] = own.z, own.widths
         return block
+
+    def _bounds(self, width: int) -> list[int]:
+        """Bands of whole districts. The terms of ordinal variables read all the rows afterwards, so they get one."""
+        bounds, m = [0], len(self._layout.order)
+        for end in accumulate(map(len, self._layout.districts)):
+            if end == m or ((end - bounds[-1]) * width >= BAND_CELLS and not self._sample.levels):
+                bounds.append(end)
+        return bounds
 
     @cached_property
     def _template(self) -> Block:
         layout, root = self._layout, self._root()
         if not self._by_district:
-            block = new_block(len(root), len(self.arrows.latent), root.shape[1])
+            block = new_block([0, len(root)], len(self.arrows.latent), root.shape[1])
             block.z[: len(root), : root.shape[1]] = root
             return block
         members = [[layout.row[name] for name in names] for names in layout.districts]
         widest = max(len(copies) + len(own) for copies, own in zip(self._copies, members, strict=True))
-        block = new_block(len(root), 0, min(widest, root.shape[1]), self._n_copies)
+        block = new_block([0, len(root)], 0, min(widest, root.shape[1]), self._n_copies)
         for copies, own in zip(self._copies, members, strict=True):
             triangle = np.transpose(np.linalg.qr(root[[*copies, *own]].T, mode="r"))
             block.z[[*copies.values(), *own], : triangle.shape[1]] = triangle

@@ -71,7 +71,7 @@ class Target:
         """Buffers for one chain, which hold the sample's moments."""
         layout, n_ordinal = self.layout, len(self.terms.ordinal)
         m, q, n_entries = len(layout.order), len(layout.arrows.latent), len(layout.pattern.column)
-        scatter, average, observed = self._scatter.new_block(), new_block(m, q, 1), layout.observed
+        scatter, average, observed = self._scatter.new_block(), new_block([0, m], q, 1), layout.observed
         average.z[observed, 0] = (self.sample.mean - self.centre[observed]) / self.scale[observed]
         n_slots, n_looped = layout.n_slots + 2 * n_ordinal, layout.looped.max() + 1
         return Work(

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import inner_kernel
+from dmgpy.compiled import as_index, inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
 from dmgpy.mixed.kernels.coordinates import Coordinates, add_slopes, set_slots
 from dmgpy.mixed.kernels.factor import Pattern, factorize, factorize_adjoint, multiply, multiply_adjoint
-from dmgpy.mixed.kernels.gaussian import Arrows, Block, solve_latents, sum_of_squares, weigh, whiten_row
+from dmgpy.mixed.kernels.gaussian import Arrows, Block, gaussian_term, weigh, whiten_row
 from dmgpy.mixed.kernels.rows import dot_rows, set_row
 
 THRESHOLD_VARIANCE = 25.0
@@ -118,13 +118,10 @@ def log_density(terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, v
     for k in range(len(terms.ordinal)):
         work.average.z[terms.ordinal[k], 0] = slots[first_ordinal + 2 * k]
         set_row(scatter.z, terms.ordinal[k], slots[first_ordinal + 2 * k + 1], work.shape, k)
-    total += solve_latents(terms.scatter_arrows, pattern, slots, factor, vectors[OFFSET][:0], terms.n - 1.0, scatter)
-    weigh(pattern, factor, scatter.white, scatter.weighted, scatter.widths, slope)
-    for e in range(len(arrows.child)):
-        i, j = arrows.child[e], terms.scatter_arrows.parent[e]
-        slopes[e] = dot_rows(scatter.weighted[:, : scatter.widths[i]], i, scatter.z, j)
-    if value:
-        total -= 0.5 * sum_of_squares(scatter.white)
+    no_offset, count = vectors[OFFSET][:0], terms.n - 1.0
+    total += gaussian_term(
+        terms.scatter_arrows, pattern, slots, factor, no_offset, count, scatter, slopes, slope, value
+    )
     if value or pull:
         total += _mean_term(arrows, pattern, terms.means, terms.n, work, value, pull)
     if len(terms.ordinal):
@@ -161,18 +158,15 @@ def _mean_term(arrows: Arrows, pattern: Pattern, means: Means, n: float, work: W
         offset[child[e]] += means.uncentred[child[e]] * slots[e] * means.centre[parent[e]]
     if means.any_free and not factorize(pattern, covariance, means.none_given, factor, row):
         return -math.inf
-    total = solve_latents(arrows, pattern, slots, factor, offset, 1.0, block)
+    total = gaussian_term(arrows, pattern, slots, factor, offset, 1.0, block, slopes, slope[: pull * len(slope)], value)
     if value:
-        total -= 0.5 * sum_of_squares(block.white)
         for i in range(len(offset)):
             total -= math.log(factor[pattern.start[i + 1] - 1])
     if pull:
-        weigh(pattern, factor, block.white, block.weighted, block.widths, slope)
         for i in range(len(offset)):
             slope[pattern.start[i + 1] - 1] -= 1.0 / factor[pattern.start[i + 1] - 1]
             slopes[len(child) + i] = block.weighted[i, 0]
         for e in range(len(child)):
-            slopes[e] += dot_rows(block.weighted, child[e], block.z, parent[e])
             slopes[e] += means.uncentred[child[e]] * block.weighted[child[e], 0] * means.centre[parent[e]]
         d_factor = slopes[len(child) + len(offset) :]
         if means.any_free:
@@ -203,7 +197,7 @@ def _error_term(
     for i in range(len(white)):
         part, scale = white[:, : errors.widths[i]], 1.0 / factor[pattern.start[i + 1] - 1]
         set_row(part, i, scale, errors.root, i)
-        whiten_row(pattern, factor, part, i, scale)
+        whiten_row(pattern, factor, part, as_index(0), as_index(i), scale)
     total = 0.0
     for j in range(len(white)):
         last = pattern.start[j + 1] - 1
@@ -217,8 +211,10 @@ def _error_term(
             for i in range(j, errors.last[j]):
                 white[i, own] *= root_u
             total += errors.power[j] * (1.0 - errors.rate[j] / half - math.log(half)) if value else 0.0
-    weigh(pattern, factor, white, weighted, errors.widths, slope)
-    return total - 0.5 * sum_of_squares(white) if value else 0.0
+    weigh(pattern, factor, white, weighted, errors.widths, as_index(0), as_index(len(white)), slope)
+    for i in range(len(white) if value else 0):
+        total -= 0.5 * dot_rows(white[:, : errors.widths[i]], i, white, i)
+    return total
 
 
 @inner_kernel

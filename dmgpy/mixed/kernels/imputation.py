@@ -12,7 +12,7 @@ import numpy as np
 from dmgpy.compiled import bare_kernel, inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
 from dmgpy.mixed.kernels.density import Terms, Work
-from dmgpy.mixed.kernels.gaussian import Block, solve_latents
+from dmgpy.mixed.kernels.gaussian import NO_VALUE, Block, gaussian_term
 from dmgpy.mixed.kernels.ordinal import Ordinal, update_ordinal
 from dmgpy.mixed.kernels.rows import add_row, dot_rows, set_row
 
@@ -54,7 +54,10 @@ class Table(NamedTuple):
 def impute(terms: Terms, work: Work, table: Table, intercepts: np.ndarray, rng: np.random.Generator) -> None:
     """Redraw the table's unknown cells. A row y then has the density exp(-y' precision y / 2)."""
     white, precision = table.unit.white, table.precision
-    solve_latents(terms.arrows, terms.pattern, work.slots, work.factor, intercepts, 0.0, table.unit)
+    none = work.slopes[:0]
+    gaussian_term(
+        terms.arrows, terms.pattern, work.slots, work.factor, intercepts, 0.0, table.unit, none, none, NO_VALUE
+    )
     for c in range(len(precision)):
         set_row(precision, c, 0.0, white, 0)
         for i in range(len(white)):

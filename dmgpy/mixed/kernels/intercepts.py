@@ -6,7 +6,7 @@ import numpy as np
 
 from dmgpy.compiled import inner_kernel
 from dmgpy.mixed.kernels.density import D_ROW, MEAN_FACTOR, MEAN_SLOPE, OFFSET, Terms, Work
-from dmgpy.mixed.kernels.gaussian import solve_latents, weigh
+from dmgpy.mixed.kernels.gaussian import NO_VALUE, gaussian_term
 
 
 @inner_kernel
@@ -28,8 +28,8 @@ def draw_intercepts(terms: Terms, work: Work, rng: np.random.Generator, intercep
         offset[i] += math.sqrt(terms.means.variance[i]) * rng.standard_normal()
         for e in range(start[i], start[i + 1]):
             offset[i] += factor[e] * xi[column[e]] / root_n
-    solve_latents(arrows, terms.pattern, work.slots, work.entries[MEAN_FACTOR], offset, 1.0, block)
-    weigh(terms.pattern, work.entries[MEAN_FACTOR], block.white, block.weighted, block.widths, work.entries[MEAN_SLOPE])
+    chol, unused = work.entries[MEAN_FACTOR], work.entries[MEAN_SLOPE]
+    gaussian_term(arrows, terms.pattern, work.slots, chol, offset, 1.0, block, work.slopes, unused, NO_VALUE)
     for i in range(len(offset)):
         for e in range(start[i], start[i + 1]):
             xi[column[e]] += factor[e] * block.weighted[i, 0] / root_n

@@ -74,6 +74,18 @@ def test_density_equals_its_twin_but_for_a_constant(name, n, coordinates):
     assert distance_from_twin(pose(Model(*MODELS[name]), twins.noise("abcdef", n)), coordinates) < 1e-6
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_bands_of_one_district_give_the_whole_blocks_density(name, monkeypatch):
+    problem = pose(Model(*MODELS[name]), twins.noise("abcdef", 15))
+    target = Target(problem)
+    whole = target.new_work()
+    monkeypatch.setattr("dmgpy.mixed.engine.scatter.BAND_CELLS", 1)
+    banded, at = target.new_work(), np.array(points(target, whole, 2))
+    assert (len(whole.scatter.bounds), len(banded.scatter.bounds)) == (2, len(target.layout.districts) + 1)
+    for own, expected in zip(target.evaluate(banded, at), target.evaluate(whole, at), strict=True):
+        np.testing.assert_allclose(own, expected, rtol=1e-10, atol=1e-10)
+
+
 @st.composite
 def random_lines(draw):
     """An acyclic mixed graph on six columns and maybe a latent, whose marker is held."""
