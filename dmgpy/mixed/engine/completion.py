@@ -8,6 +8,7 @@ import numpy as np
 
 from dmgpy.mixed.engine.layout import indices
 from dmgpy.mixed.engine.target import Target
+from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.gaussian import new_block
 from dmgpy.mixed.kernels.imputation import Gaps, Table
 from dmgpy.mixed.kernels.ordinal import SHIFT, Ordinal
@@ -33,7 +34,13 @@ class Completion:
 
         patterns = list(gap_patterns(rows))
         self._known_scatter, self._values, self._gaps = pack_gaps(rows, patterns, keep_rows=bool(sample.levels))
+        gappy = [own for own in patterns if len(own[1]) or sample.levels]
         self._levels = np.ascontiguousarray(levels[:, np.concatenate([members for members, _ in patterns])])
+        unknown = np.zeros(self._values.shape, dtype=bool)
+        for first, end, (_, missing) in zip(self._gaps.first_row, self._gaps.first_row[1:], gappy, strict=False):
+            unknown[first:end, missing] = True
+        unknown[:, self._columns] = True
+        self._unknown = Pattern(indices(np.append(0, unknown.sum(axis=1).cumsum())), indices(unknown.nonzero()[1]))
         self.cells = self._values.size * 10
         """A measure of the work in one step."""
 
@@ -42,7 +49,8 @@ class Completion:
         layout, n_ordinal = target.layout, len(self._columns)
         unit = new_block([0, len(layout.order)], len(layout.arrows.latent), size)
         unit.z[layout.observed, np.arange(1, size)] = 1.0
-        values, known, precision, scatter = (padded(n, unit.z.shape[1]) for n in (len(self._values), size, size, size))
+        heights = len(self._values), size, size, size, size, size + 1
+        values, known, settled, precision, scatter, spare = (padded(n, unit.z.shape[1]) for n in heights)
         values[:, :size], known[:, :size] = self._values, self._known_scatter
         gaps = self._gaps._replace(chol=np.zeros((size, size)), vector=np.zeros(size))  # each chain's own scratch
         ordinal = Ordinal(
@@ -54,7 +62,9 @@ class Completion:
             indices(target.terms.coordinates.coordinate[layout.n_slots :]).reshape(-1, 2),
             np.zeros((SHIFT + 1, max(map(len, self._thresholds)) + 1)),
         )
-        return Table(values, known, layout.observed, gaps, ordinal, unit, precision, scatter)
+        return Table(
+            values, known, self._unknown, settled, layout.observed, gaps, ordinal, unit, precision, scatter, spare
+        )
 
 
 def pack_gaps(

@@ -17,6 +17,10 @@ def indices(values: object) -> np.ndarray:
     return np.array(values, dtype=np.uint32)
 
 
+def sparse_rows(rows: list[list[int]]) -> Pattern:
+    return Pattern(indices([0, *accumulate(map(len, rows))]), indices([j for row in rows for j in row]))
+
+
 class Layout:
     """Variables are ordered by district, and within one so that the factor of V has little fill-in.
 
@@ -40,7 +44,7 @@ class Layout:
 
         columns = _factor_columns([{row[spouse] for spouse in graph.bidirected[name]} for name in self.order])
         entries = [(i, j) for i, own in enumerate(columns) for j in own]
-        self.pattern = Pattern(indices([0, *accumulate(map(len, columns))]), indices([j for _, j in entries]))
+        self.pattern = sparse_rows(columns)
 
         self.first_intercept, self.first_entry = len(coefficients), len(coefficients) + len(row)
         self.n_slots = self.first_entry + len(entries)
@@ -51,9 +55,9 @@ class Layout:
             j, i = sorted((row[parameter.source], row[parameter.target]))
             self.slot[parameter] = entry_slot[i, j]
 
-        looped = [name for loop in graph.loops() for name in loop]
+        self.loops = sparse_rows([[row[name] for name in loop] for loop in graph.loops()])
         self.looped = np.full(len(row), -1)
-        self.looped[sorted(row[name] for name in looped)] = np.arange(len(looped))
+        self.looped[self.loops.column] = np.arange(len(self.loops.column))
 
 
 def _near_latents(specification: Specification, districts: list[list[str]]) -> np.ndarray:

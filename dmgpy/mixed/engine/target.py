@@ -63,6 +63,7 @@ class Target:
             self._errors(),
             self._means(),
             ordinal,
+            layout.loops,
             layout.looped,
         )
         self.size = len(self.terms.coordinates.mean)
@@ -73,7 +74,7 @@ class Target:
         m, q, n_entries = len(layout.order), len(layout.arrows.latent), len(layout.pattern.column)
         scatter, average, observed = self._scatter.new_block(), new_block([0, m], q, 1), layout.observed
         average.z[observed, 0] = (self.sample.mean - self.centre[observed]) / self.scale[observed]
-        n_slots, n_looped = layout.n_slots + 2 * n_ordinal, layout.looped.max() + 1
+        n_slots, n_looped = layout.n_slots + 2 * n_ordinal, np.diff(layout.loops.start).max(initial=0)
         return Work(
             scatter,
             average,

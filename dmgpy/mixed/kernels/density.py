@@ -57,7 +57,10 @@ class Means(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """All that is fixed for a model and its data. `looped` numbers the variables on directed cycles; others are -1."""
+    """All that is fixed for a model and its data.
+
+    `loops` has a row for each set of variables that directed cycles join. `looped` is each one's place there, or -1.
+    """
 
     n: float
     arrows: Arrows
@@ -67,6 +70,7 @@ class Terms(NamedTuple):
     errors: Errors
     means: Means
     ordinal: np.ndarray
+    loops: Pattern
     looped: np.ndarray
 
 
@@ -126,8 +130,7 @@ def log_density(terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, v
         total += _mean_term(arrows, pattern, terms.means, terms.n, work, value, pull)
     if len(terms.ordinal):
         total += _ordinal_term(arrows, terms.ordinal, terms.n, work, pull)
-    if len(work.loop):
-        total += terms.n * _loop_term(arrows, terms.looped, terms.n, slots, slopes, work.loop)
+    total += _loop_term(terms, slots, slopes, work.loop)
     total += _error_term(pattern, terms.errors, factor, slope, work.prior_white, work.prior_weighted, value)
 
     factorize_adjoint(pattern, inputs, coordinates.given, factor, slope, vectors[ROW], vectors[D_ROW])
@@ -240,37 +243,34 @@ def _ordinal_term(arrows: Arrows, ordinal: np.ndarray, n: float, work: Work, pul
 
 
 @inner_kernel
-def _loop_term(
-    arrows: Arrows,
-    looped: np.ndarray,
-    n: float,
-    coefficients: np.ndarray,
-    slopes: np.ndarray,
-    loop: np.ndarray,
-) -> float:
-    """log|det A| = log|A'A| / 2 on the variables in cycles. Adds n times its gradient, -A (A'A)^-1, to `slopes`."""
-    a, gram, size = loop[0], loop[1], loop.shape[1]
-    for i in range(size):
-        for j in range(size):
-            a[i, j] = 1.0 if i == j else 0.0
-    for e in range(len(arrows.child)):
-        i, j = looped[arrows.child[e]], looped[arrows.parent[e]]
-        if i >= 0 and j >= 0:
-            a[i, j] = -coefficients[e]
-    for i in range(size):
-        for j in range(i + 1):
-            gram[i, j] = 0.0
-            for k in range(size):
-                gram[i, j] += a[k, i] * a[k, j]
-    if not cholesky(gram, size):
-        return -math.inf
-    total = 0.0
-    for i in range(size):
-        total += math.log(gram[i, i])
-        solve_lower(gram, a[i], size)
-        solve_upper(gram, a[i], size)
-    for e in range(len(arrows.child)):
-        i, j = looped[arrows.child[e]], looped[arrows.parent[e]]
-        if i >= 0 and j >= 0:
-            slopes[e] -= n * a[i, j]
+def _loop_term(terms: Terms, coefficients: np.ndarray, slopes: np.ndarray, loop: np.ndarray) -> float:
+    """n log|det A| = n log|A'A| / 2, a loop at a time. Adds its gradient, -n A (A'A)^-1, to `slopes`."""
+    parent, into, looped = terms.arrows.parent, terms.arrows.into, terms.looped
+    a, gram, total = loop[0], loop[1], 0.0
+    for number in range(len(terms.loops.start) - 1):
+        first = terms.loops.start[number]
+        members = terms.loops.column[first : terms.loops.start[number + 1]]
+        size = len(members)
+        for i in range(size):
+            for j in range(size):
+                a[i, j] = 1.0 if i == j else 0.0
+            for e in range(into[members[i]], into[members[i] + 1]):
+                j = looped[parent[e]] - first
+                if j >= 0 and j < size:
+                    a[i, j] = -coefficients[e]
+        for i in range(size):
+            for j in range(i + 1):
+                gram[i, j] = 0.0
+                for k in range(size):
+                    gram[i, j] += a[k, i] * a[k, j]
+        if not cholesky(gram, size):
+            return -math.inf
+        for i in range(size):
+            total += terms.n * math.log(gram[i, i])
+            solve_lower(gram, a[i], size)
+            solve_upper(gram, a[i], size)
+            for e in range(into[members[i]], into[members[i] + 1]):
+                j = looped[parent[e]] - first
+                if j >= 0 and j < size:
+                    slopes[e] -= terms.n * a[i, j]
     return total

@@ -12,9 +12,10 @@ import numpy as np
 from dmgpy.compiled import bare_kernel, inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
 from dmgpy.mixed.kernels.density import Terms, Work
+from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.gaussian import NO_VALUE, Block, gaussian_term
 from dmgpy.mixed.kernels.ordinal import Ordinal, update_ordinal
-from dmgpy.mixed.kernels.rows import add_row, dot_rows, set_row
+from dmgpy.mixed.kernels.rows import LANES, add_row, dot_rows, set_row
 
 
 class Gaps(NamedTuple):
@@ -37,17 +38,22 @@ class Gaps(NamedTuple):
 class Table(NamedTuple):
     """The rows that need completing, each a 1 and then the observed variables, and the scatter of all the others.
 
-    Column c + 1 is the variable `observed[c]`. `unit` is the identity as a block of data.
+    Column c + 1 is the variable `observed[c]`. `unknown` lists each row's missing and ordinal cells, and `settled` is
+    the whole scatter with those at zero. `unit` is the identity as a block of data. `spare` has one row more than the
+    scatter.
     """
 
     values: np.ndarray
     known_scatter: np.ndarray
+    unknown: Pattern
+    settled: np.ndarray
     observed: np.ndarray
     gaps: Gaps
     ordinal: Ordinal
     unit: Block
     precision: np.ndarray
     scatter: np.ndarray
+    spare: np.ndarray
 
 
 @inner_kernel
@@ -60,7 +66,8 @@ def impute(terms: Terms, work: Work, table: Table, intercepts: np.ndarray, rng: 
     )
     for c in range(len(precision)):
         set_row(precision, c, 0.0, white, 0)
-        for i in range(len(white)):
+    for i in range(len(white)):
+        for c in range(len(precision)):
             if white[i, c] != 0.0:
                 add_row(precision, c, white[i, c], white, i)
     fill_gaps(table.gaps, table.values, precision, rng)
@@ -95,21 +102,41 @@ def fill_gaps(gaps: Gaps, values: np.ndarray, precision: np.ndarray, rng: np.ran
                 values[r, columns[i]] += vector[i]
 
 
-@bare_kernel
 def reduce_table(table: Table, work: Work, point: np.ndarray) -> None:
-    """Give `work` the table's mean and the root of its scatter, and `point` the ordinal locations and log scales."""
-    values, scatter, ordinal = table.values, table.scatter, table.ordinal
-    size = len(scatter)
+    """`reduce_changes`, for a table whose known cells are new too."""
+    known = table.values.copy()
+    known[np.repeat(np.arange(len(known)), np.diff(table.unknown.start)), table.unknown.column] = 0.0
+    table.settled[:] = table.known_scatter + known[:, : len(table.settled)].T @ known
+    reduce_changes(table, work, point)
+
+
+@inner_kernel
+def _sum_scatter(table: Table) -> None:
+    """With a row y = a + h, where h holds its unknown cells, y y' = a a' + t + t' for t = h (y - h / 2)'."""
+    values, (start, column), t, size = table.values, table.unknown, table.spare, len(table.scatter)
     for c in range(size):
-        set_row(scatter, c, 1.0, table.known_scatter, c)
+        set_row(t, c, 0.0, table.settled, c)
     for r in range(len(values)):
-        for c in range(size):
-            add_row(scatter, c, values[r, c], values, r)
+        set_row(t, size, 1.0, values, r)
+        for e in range(start[r], start[r + 1]):
+            t[size, column[e]] *= 0.5
+        for e in range(start[r], start[r + 1]):
+            add_row(t, column[e], values[r, column[e]], t, size)
+    for c in range(size):
+        for j in range(size):
+            table.scatter[c, j] = table.settled[c, j] + t[c, j] + t[j, c]
+
+
+@bare_kernel
+def reduce_changes(table: Table, work: Work, point: np.ndarray) -> None:
+    """Give `work` the table's mean and the root of its scatter, and `point` the ordinal locations and log scales."""
+    scatter, ordinal, size = table.scatter, table.ordinal, len(table.scatter)
+    _sum_scatter(table)
     for c in range(size):  # Cholesky's upper factor, whose first row is sqrt(n) times the mean
-        floor = 1e-13 * scatter[c, c]
+        floor, rest = 1e-13 * scatter[c, c], scatter[:, c // LANES * LANES :]
         for j in range(c):
-            add_row(scatter, c, -scatter[j, c], scatter, j)
-        set_row(scatter, c, 1.0 / math.sqrt(scatter[c, c]) if scatter[c, c] > floor else 0.0, scatter, c)
+            add_row(rest, c, -scatter[j, c], rest, j)
+        set_row(rest, c, 1.0 / math.sqrt(scatter[c, c]) if scatter[c, c] > floor else 0.0, rest, c)
     for c in range(1, size):
         work.average.z[table.observed[c - 1], 0] = scatter[0, c] / scatter[0, 0]
         for j in range(1, c + 1):

@@ -6,7 +6,7 @@ from dmgpy.compiled import outer_kernel
 from dmgpy.mixed.kernels.coordinates import hold_values
 from dmgpy.mixed.kernels.density import COVARIANCE, Terms, Work, log_density
 from dmgpy.mixed.kernels.hamiltonian import FORCE, LOG_DENSITY, POINT, POSITION, Flow, transition
-from dmgpy.mixed.kernels.imputation import Table, impute, reduce_table
+from dmgpy.mixed.kernels.imputation import Table, impute, reduce_changes
 from dmgpy.mixed.kernels.intercepts import draw_intercepts
 from dmgpy.mixed.kernels.ordinal import rescale
 from dmgpy.mixed.kernels.rows import set_row
@@ -49,7 +49,7 @@ def sweep(
             for t in range(len(thresholds)):
                 record[len(record) - len(thresholds) + t] = thresholds[t]
             impute(terms, work, table, intercepts, rng)
-            reduce_table(table, work, point)
+            reduce_changes(table, work, point)
             hold_values(terms.coordinates, work.transformed, point)
             flow.numbers[LOG_DENSITY] = np.nan
 

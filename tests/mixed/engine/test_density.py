@@ -28,6 +28,7 @@ MODELS = {
     "bows in a wide district": ("correlated a b c d\na -> b\ne -> a\nf -> c\ne -> f", "df 2"),
     "known means": ("a -> b\nb <-> c", "_INT -> a 1 1 true\n_INT -> b 0 1 true\n_INT -> c -2 1 true"),
     "feedback": ("cyclic\na -> c\nb -> d\nc -> d\nd -> e\ne -> c\nc <-> d", ""),
+    "two loops": ("cyclic\na -> b\nb -> a\nb -> c\nc -> d\nd -> e\ne -> c\nf -> a\nf -> d", ""),
     "labels": (FACTORS + "F -> b = l\nG -> e = l\na <-> a = v\nd <-> d = v\n_INT -> b = m\n_INT -> e = m\na <-> c", ""),
     "tied covariances": (SQUARE + "a <-> b = s\nd <-> e = s\nb <-> d = 0.2\nb <-> b = 3", ""),
     "fixed variances": (FACTORS + "F <-> G\nF <-> F = 1\nG <-> G = 2", ""),
@@ -133,6 +134,18 @@ def test_gradient_in_ordinal_locations_and_scales():
     point = state.metric.centre + 0.1
     expected = differences(lambda x: target.evaluate(state.work, x[None])[0][0], point)
     np.testing.assert_allclose(target.evaluate(state.work, point[None])[1][0], expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("lines", ["", "ordinal b"])
+def test_the_scatter_from_the_changed_cells_is_that_of_the_whole_table(lines):
+    frame, rng = twins.noise("abcdefghij", 200), np.random.default_rng(0)
+    frame = frame.assign(b=frame["b"].rank() % 3).mask(rng.random(frame.shape) < [0.3, 0.1, *[0.01] * 8])
+    sampler = MixedSampler(pose(Model(FACTORS + "correlated g h i j\n" + lines), frame))
+    state = sampler.start(rng)
+    sampler.advance(state, rng, 3, 1)
+    table = state.table
+    values, root = table.values[:, :11], np.triu(table.scatter[:, :11])
+    np.testing.assert_allclose(root.T @ root, table.known_scatter[:, :11] + values.T @ values, atol=1e-9)
 
 
 def test_a_point_out_of_range_leaves_no_trace():
