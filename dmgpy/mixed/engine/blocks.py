@@ -9,7 +9,7 @@ import numpy as np
 
 from dmgpy.mixed.specification import Specification
 
-MOST_DENSE = 1000
+MOST_DENSE = 2048
 """The most coordinates in a block of the metric, unless one variable has more. Its tuning grows as their cube."""
 HANDY = 64
 """Blocks that are tied loosely, or not at all, are joined up to this size."""
