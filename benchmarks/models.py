@@ -71,6 +71,12 @@ def sparse_paths(p: int, n: int) -> Case:
     return simulate(paths, {(f"y{i}", f"y{i + 1}"): 0.3 for i in range(0, p - 1, 5)}, n)
 
 
+def feedback_pairs(n_pairs: int, n: int) -> Case:
+    """Pairs of variables that act on each other, each with its own instrument."""
+    paths = {(f"y{k}", f"y{k ^ 1}"): 0.4 for k in range(2 * n_pairs)}
+    return simulate(paths | {(f"x{k}", f"y{k}"): 0.8 for k in range(2 * n_pairs)}, {}, n, lines="cyclic")
+
+
 UNTUNED: dict[str, Callable[[], Case]] = {
     "growth curve": growth,
     "second-order factor": second_order,

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-MOST_SECONDS = 120
+MOST_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Cost:
 def python(*arguments: object, folder: Path, **environment: str) -> Cost:
     """Run Python in `folder`. Its memory is read from GNU time, as a child's own figure starts at its parent's."""
     command = ["/usr/bin/time", "-f", "%U %S %M", "timeout", str(MOST_SECONDS), sys.executable, *map(str, arguments)]
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
     began = time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
     done.check_returncode()

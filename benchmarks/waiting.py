@@ -8,7 +8,7 @@ from benchmarks.markdown import table
 from benchmarks.processes import dmgpy, python
 from benchmarks.sampling import stan
 
-LIBRARIES = "numpy, scipy.optimize, pandas, networkx, lark, typer, rich.progress, numba, arviz_stats.base"
+LIBRARIES = "numpy, scipy.optimize, pandas, networkx, lark, typer, rich.progress, numba"
 COMMANDS = [
     "gibbs democracy",
     "gibbs abilities-ordinal",

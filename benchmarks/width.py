@@ -4,7 +4,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from subprocess import CalledProcessError
 from tempfile import TemporaryDirectory
@@ -83,17 +83,23 @@ def every_command(folder: Path) -> str:
     return table(["command", *SIZES], ([name, *own[1:]] for name, own in cells.items()))
 
 
-def with_gaps(n: int, share: float) -> models.Case:
-    graph, frame = models.factor_chain(4, n)
+def with_gaps(case: models.Case, share: float) -> models.Case:
+    graph, frame = case
     return graph, frame.mask(np.random.default_rng(0).random(frame.shape) < share)
 
 
 def gibbs_cases() -> Iterator[tuple[str, models.Case, int | None, int]]:
     """A name, a model with its data, a number of steps and a number of test rows."""
-    for p in (50, 500):
+    for p in (10, 100, 1000):
         yield f"{p:,} indicators of {p // 5} factors", models.factor_chain(p // 5, 2000), None, 0
+    for p in (100, 1000):
+        yield f"{p:,} indicators of one factor", models.simulate(models.loadings(1, p), {}, 2000), None, 0
+    for p in (100, 1000):
+        yield f"{p:,} variables in feedback loops", models.feedback_pairs(p // 4, 2000), None, 0
+    for p in (100, 1000):
+        yield f"{p:,} variables, 1% missing", with_gaps(models.sparse_paths(p, 2000), 0.01), None, 0
     for n, share in ((200, 0.02), (2000, 0.05), (5000, 0.17)):
-        case = with_gaps(n, share)
+        case = with_gaps(models.factor_chain(4, n), share)
         yield f"{len(case[1].isna().drop_duplicates()):,} missingness patterns", case, None, 0
     for steps in (10_000, 100_000, 1_000_000):
         yield f"{steps:,} draws", models.factor_chain(2, 1000), steps, 0
@@ -108,26 +114,43 @@ def gibbs_rows(folder: Path) -> Iterator[list[str]]:
         if n_test:
             write_table(folder / "d.test", test)
         cost = processes.dmgpy(f"gibbs d {steps or ''} --seed 1 --json", folder)
-        began = time.perf_counter()
-        posterior = dmgpy.gibbs(graph, frame, steps, seed=1)
-        posterior.summary()
-        if n_test:
-            posterior.predictive_loglik(test)
-        seconds = [cost.seconds, time.perf_counter() - began, cost.cpu_seconds]
-        sampling = json.loads(cost.out)["sampling_cpu_seconds"]
-        yield [name, *(f"{own:.1f}" for own in seconds), f"{sampling:.2f}", f"{cost.megabytes:.0f}"]
+        inside = f"{clocked(partial(in_python, graph, frame, steps, test)):.1f}" if cost.seconds < SLOW else "-"
+        yield [name, f"{cost.seconds:.1f}", inside, *shares(cost), f"{cost.megabytes:.0f}"]
         (folder / "d.test").unlink(missing_ok=True)
+
+
+def in_python(graph: str, frame: pd.DataFrame, steps: int | None, test: pd.DataFrame) -> None:
+    posterior = dmgpy.gibbs(graph, frame, steps, seed=1)
+    posterior.summary()
+    if len(test):
+        posterior.predictive_loglik(test)
+
+
+def shares(cost: processes.Cost) -> list[str]:
+    return [f"{cost.cpu_seconds:.1f}", f"{json.loads(cost.out)['sampling_cpu_seconds']:.2f}"]
+
+
+def long_rows(folder: Path) -> Iterator[list[str]]:
+    for name, case, steps in (
+        ("3,115 missingness patterns, 10,000 steps", with_gaps(models.factor_chain(4, 5000), 0.17), 10_000),
+        ("250 indicators, 12,000 steps", models.factor_chain(50, 2000), 12_000),
+        ("1,000 sparse variables, 2,500 steps", models.sparse_paths(1000, 2000), 2500),
+        ("10 indicators, 500,000 steps", models.factor_chain(2, 1000), 500_000),
+    ):
+        write_domain(folder, *case)
+        one, two = (processes.dmgpy(f"gibbs d {steps} --chains 4 --seed 1 --jobs {k} --json", folder) for k in (1, 2))
+        yield [name, *shares(one), f"{one.seconds:.1f}", f"{two.seconds:.1f}", f"{one.seconds / two.seconds:.2f}"]
 
 
 def tables() -> str:
     with TemporaryDirectory() as name:
         folder = Path(name)
-        dmgpy.gibbs(*with_gaps(100, 0.1), 10).summary()  # compiles
+        dmgpy.gibbs(*with_gaps(models.factor_chain(4, 100), 0.1), 10).summary()  # compiles
         rows = every_command(folder)
         header = ["input", "command (s)", "Python (s)", "command's CPU (s)", "of which sampling", "MB"]
         sizes = table(header, gibbs_rows(folder))
-        write_domain(folder, *with_gaps(5000, 0.17))
-        one, two = (processes.dmgpy(f"gibbs d 3000 --chains 4 --seed 1 --jobs {k}", folder).seconds for k in (1, 2))
+        header = ["four chains on", "CPU on one core (s)", "of which sampling", "one core (s)", "two (s)", "gain"]
+        cores = table(header, long_rows(folder))
     return f"""## Width
 
 Each cell has the command's seconds from reading to writing, its Python function's seconds (not timed past {SLOW} s),
@@ -142,5 +165,8 @@ and `summary` on a DataFrame, with no imports or files.
 
 {sizes}
 
-A run of {one:.1f} s on one core takes {two:.1f} s on two: {one / two:.2f} times as fast.
+Long runs on one core and on two. What is not sampling is start-up, reading, diagnostics and writing. That costs the same
+for each number kept, so it outweighs sampling on the models that are cheapest to sample, and writing uses one core.
+
+{cores}
 """
