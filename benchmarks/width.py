@@ -165,7 +165,7 @@ and `summary` on a DataFrame, with no imports or files.
 
 {sizes}
 
-Long runs on one core and on two. What is not sampling is start-up, reading, diagnostics and writing. That costs the same
+Long runs on one core and on two. What is not sampling is start-up, reading, diagnostics and writing. That costs alike
 for each number kept, so it outweighs sampling on the models that are cheapest to sample, and writing uses one core.
 
 {cores}

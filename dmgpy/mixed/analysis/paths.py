@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice, pairwise
+from operator import itemgetter
 from typing import Any
 
 import networkx as nx
@@ -80,14 +81,13 @@ def effects(
     loops = [name for part in nx.strongly_connected_components(arrows) if len(part) > 1 for name in part]
     warnings = _warnings(posterior, arrows, loops) if pairs else ["No directed path joins these variables."]
 
-    values = posterior.values
-    values = values[:: max(1, min(len(pairs) * len(values) // _MOST_CELLS, len(values) // (10 * LEAST_DRAWS)))]
+    values, cells = posterior.values, max(len(pairs), problem.equations.loop_cells)
+    values = values[:: max(1, min(cells * len(values) // _MOST_CELLS, len(values) // (10 * LEAST_DRAWS)))]
     sd = np.sqrt(problem.equations.summed_covariance(values)[1]).T.copy()
     by_path = sources is not None and targets is not None and not loops
-    totals = _by_inverse(problem, pairs, values) if loops else _by_source(arrows, reach, pairs, values)
     names, positions, done = [], list[int](), 0
     rows, waiting = list[np.ndarray](), list[tuple[np.ndarray, np.ndarray]]()
-    for (source, target), total in zip(pairs, totals, strict=True):
+    for (source, target), total in zip(pairs, _totals(problem, pairs, values), strict=True):
         edge = arrows.get_edge_data(source, target)
         parts = {"direct": values[:, edge["column"]]} if edge else {}
         if not edge or target in loops or any(target in reach[child] for child in arrows[source]):
@@ -111,25 +111,13 @@ def effects(
     return Effects(table, level, len(values), warnings)
 
 
-def _by_source(
-    arrows: nx.DiGraph, reach: dict[str, set[str]], pairs: list[tuple[str, str]], values: np.ndarray
-) -> Iterator[np.ndarray]:
-    """Each pair's total effect by draw, with no cycle: a source's effects pass down through its descendants alone."""
-    rank = {name: k for k, name in enumerate(nx.topological_sort(arrows))}
-    into = {n: [(u, values[:, k].copy()) for u, _, k in arrows.in_edges(n, data="column")] for n in arrows}
-    for source, own in groupby(pairs, key=lambda pair: pair[0]):
-        totals = {source: np.ones(len(values))}
-        for name in sorted(reach[source], key=rank.__getitem__):
-            totals[name] = np.asarray(sum(slope * totals[parent] for parent, slope in into[name] if parent in totals))
-        yield from (totals[target] for _, target in own)
-
-
-def _by_inverse(problem: Problem, pairs: list[tuple[str, str]], values: np.ndarray) -> Iterator[np.ndarray]:
-    """Each pair's total effect by draw, from (I - B)^-1."""
-    equations, index, step = problem.equations, problem.specification.graph.index, max(1, _MOST_CELLS // len(values))
-    for first in range(0, len(pairs), step):
-        at = np.array([(index[target], index[source]) for source, target in pairs[first : first + step]]).T
-        yield from np.concatenate([equations.total_effects(batch)[:, *at] for batch in equations.batches(values)]).T
+def _totals(problem: Problem, pairs: list[tuple[str, str]], values: np.ndarray) -> Iterator[np.ndarray]:
+    """Each pair's total effect by draw."""
+    index = problem.specification.graph.index
+    runs = [(index[source], [index[target] for _, target in own]) for source, own in groupby(pairs, key=itemgetter(0))]
+    columns = problem.equations.effects_of(values, [source for source, _ in runs])
+    for (_, targets), totals in zip(runs, columns, strict=True):
+        yield from (totals[target] for target in targets)
 
 
 def _arrows(problem: Problem) -> nx.DiGraph:

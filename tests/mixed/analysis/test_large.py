@@ -15,6 +15,7 @@ from dmgpy.mixed.evidence import crossvalidation, simulation
 from dmgpy.mixed.evidence.bidirected import MOST_BRIDGED, score_bidirected
 from dmgpy.mixed.scores import Conditionals
 from dmgpy.report.conclusions import fit_tables
+from tests.mixed import twins
 from tests.mixed.analysis import cases
 
 P = 45
@@ -63,7 +64,14 @@ def test_sparse_logliks_equal_dense_ones(has_rows):
 
 def test_effects_by_source_equal_those_by_inverse(monkeypatch):
     fast, problem = effects(posterior()).table, posterior().problem
-    monkeypatch.setattr(paths, "_by_source", lambda _, __, pairs, values: paths._by_inverse(problem, pairs, values))
+    index = problem.specification.graph.index
+
+    def by_inverse(_, pairs, values):
+        b = np.array([twins.matrices(problem.specification, own)[0] for own in values])
+        inverse = np.linalg.inv(np.eye(len(index)) - b)
+        return [inverse[:, index[target], index[source]] for source, target in pairs]
+
+    monkeypatch.setattr(paths, "_totals", by_inverse)
     monkeypatch.setattr(paths, "_CELLS_AT_ONCE", 1)
     pd.testing.assert_frame_equal(fast, effects(posterior()).table, rtol=1e-9, atol=0)
 
