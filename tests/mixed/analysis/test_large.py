@@ -68,7 +68,10 @@ def test_effects_by_source_equal_those_by_inverse(monkeypatch):
 
     def by_inverse(_, pairs, values):
         b = np.array([twins.matrices(problem.specification, own)[0] for own in values])
-        inverse = np.linalg.inv(np.eye(len(index)) - b)
+        inverse = np.eye(len(index)) + b
+        for _ in range(len(index).bit_length()):  # the series ends, and pivoting would lose digits on these scales
+            b = b @ b
+            inverse += inverse @ b
         return [inverse[:, index[target], index[source]] for source, target in pairs]
 
     monkeypatch.setattr(paths, "_totals", by_inverse)
