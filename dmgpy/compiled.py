@@ -44,6 +44,12 @@ def inner_kernel(function: Function) -> Function:
     return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True)
 
 
+def inlined(function: Function) -> Function:
+    """A part of the kernels that call it, for one that mostly calls others. As a kernel, it would have all their
+    machine code made once more."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
 def outer_kernel(function: Function) -> Function:
     """A large bare kernel that only Python calls. Not being inlined into its wrapper halves its compiling."""
     return _compile(function, _nrt=False)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import as_index, inner_kernel
+from dmgpy.compiled import as_index, inlined, inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
 from dmgpy.mixed.kernels.coordinates import Coordinates, add_slopes, set_slots
 from dmgpy.mixed.kernels.factor import Pattern, factorize, factorize_adjoint, multiply, multiply_adjoint
@@ -101,7 +101,7 @@ COVARIANCE, MEAN_COVARIANCE, MEAN_FACTOR, MEAN_SLOPE = range(4)
 ROW, D_ROW, OFFSET = range(3)
 
 
-@inner_kernel
+@inlined
 def log_density(terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, value: bool, pull: bool) -> float:
     """The log density at x, up to a constant, with its gradient in `gradient`; minus infinity outside the support.
 

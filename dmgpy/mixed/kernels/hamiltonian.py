@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import inner_kernel
+from dmgpy.compiled import inlined, inner_kernel
 from dmgpy.mixed.kernels.density import Terms, Work, log_density
 from dmgpy.mixed.kernels.rows import add_row, add_tile, dot_rows, mix_rows, set_row
 
@@ -48,7 +48,7 @@ class Flow(NamedTuple):
     numbers: np.ndarray
 
 
-@inner_kernel
+@inlined
 def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -> None:
     """One step of the chain, after which `work` holds the values at its point.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel, inner_kernel
+from dmgpy.compiled import bare_kernel, inlined, inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
 from dmgpy.mixed.kernels.density import Terms, Work
 from dmgpy.mixed.kernels.factor import Pattern
@@ -56,7 +56,7 @@ class Table(NamedTuple):
     spare: np.ndarray
 
 
-@inner_kernel
+@inlined
 def impute(terms: Terms, work: Work, table: Table, intercepts: np.ndarray, rng: np.random.Generator) -> None:
     """Redraw the table's unknown cells. A row y then has the density exp(-y' precision y / 2)."""
     white, precision = table.unit.white, table.precision
