@@ -1,6 +1,7 @@
 """How each command grows with rows, variables, missingness patterns, draws and test rows, from reading to writing."""
 
 import json
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -130,6 +131,17 @@ def shares(cost: processes.Cost) -> list[str]:
     return [f"{cost.cpu_seconds:.1f}", f"{json.loads(cost.out)['sampling_cpu_seconds']:.2f}"]
 
 
+def on_cores(count: int, line: str, folder: Path) -> processes.Cost:
+    """With no earlier log to replace. `--jobs 1` would not do, as a second thread helps to write."""
+    (folder / "d.mcmc").unlink(missing_ok=True)
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:count])
+    try:
+        return processes.dmgpy(line, folder)
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def long_rows(folder: Path) -> Iterator[list[str]]:
     for name, case, steps in (
         ("3,115 missingness patterns, 10,000 steps", with_gaps(models.factor_chain(4, 5000), 0.17), 10_000),
@@ -138,7 +150,7 @@ def long_rows(folder: Path) -> Iterator[list[str]]:
         ("10 indicators, 500,000 steps", models.factor_chain(2, 1000), 500_000),
     ):
         write_domain(folder, *case)
-        one, two = (processes.dmgpy(f"gibbs d {steps} --chains 4 --seed 1 --jobs {k} --json", folder) for k in (1, 2))
+        one, two = (on_cores(count, f"gibbs d {steps} --chains 4 --seed 1 --json", folder) for count in (1, 2))
         yield [name, *shares(one), f"{one.seconds:.1f}", f"{two.seconds:.1f}", f"{one.seconds / two.seconds:.2f}"]
 
 
@@ -155,7 +167,7 @@ def tables() -> str:
 
 Each cell has the command's seconds from reading to writing, its Python function's seconds (not timed past {SLOW} s),
 and the command's megabytes. Rows vary on a model of two factors and ten indicators, and variables on a sparse path
-model with 2,000 rows. That has no latent for `predict` to score, and the other refusals are at stated limits.
+model with 2,000 rows. That has no latent for `predict` to score, and its correlations are too dense for `learn`.
 `chain fit` takes 3 predictors and up to 50 responses.
 
 {rows}
@@ -165,8 +177,9 @@ and `summary` on a DataFrame, with no imports or files.
 
 {sizes}
 
-Long runs on one core and on two. What is not sampling is start-up, reading, diagnostics and writing. That costs alike
-for each number kept, so it outweighs sampling on the models that are cheapest to sample, and writing uses one core.
+Long runs on one core and on two. What is not sampling is start-up, reading, diagnostics and writing. It grows with
+the numbers kept, so it outweighs sampling on the models that are cheapest to sample. Start-up and the printing of
+numbers use one core.
 
 {cores}
 """
