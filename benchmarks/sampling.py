@@ -98,9 +98,9 @@ with a fifth of its cells missing, where Stan groups the rows by pattern.
 
 {domains}
 
-Other kinds of model, simulated, under the default prior. Where the ratio is under 10, a whole run takes about a tenth of
-a second, a third of it in set-up and warm-up. Stan's programs are tuned in the same way, and are spared
-the intercepts, which they draw afterwards under a flat prior.
+Other kinds of model, simulated, under the default prior. Where the ratio is under 10, a whole run takes about a tenth
+of a second, a third of it in set-up and warm-up. Stan's programs are tuned in the same way, and are spared the
+intercepts, which they draw afterwards under a flat prior.
 
 {untuned}
 
