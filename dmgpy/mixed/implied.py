@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import networkx as nx
 import numpy as np
 
+from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.specification import Specification
 
 BATCH_CELLS = 1_000_000
@@ -20,34 +22,87 @@ class Positions:
     targets: np.ndarray
 
 
-class Equations:
-    """Y = B Y + mu + e with e ~ N(0, V), over the observed variables and then the latents. F is (I - B)^-1.
+class Unrolled:
+    """The model as an acyclic graph, along whose edges F = (I - B)^-1 is applied.
 
-    F is applied edge by edge, on an acyclic graph. There, a variable in a loop has an inlet, a node that takes its
-    error and its parents from outside, and is the sum of the loop's inlets times the loop's own (I - B)^-1.
+    A variable in a loop has an inlet, a further node that takes its error and its parents from outside. The variable
+    is the sum of the loop's inlets times the loop's own (I - B)^-1. Any other variable is its own inlet.
+
+    `edges` and `entries`, of both triangles of V, have the rows (column of `weights`, source, target), with nodes by
+    their place in the topological `order`.
     """
 
+    def __init__(self, graph: MixedGraph, coefficients: Positions, errors: Positions, n_parameters: int) -> None:
+        self.inlet, self.loop_cells, self._n_parameters = np.arange(len(graph.vertices)), 0, n_parameters
+        self._loops: list[tuple[int, Positions]] = []
+        edges, within = np.column_stack([coefficients.columns, coefficients.sources, coefficients.targets]), []
+        for members in (np.array([graph.index[name] for name in loop]) for loop in graph.loops()):
+            size, inside = len(members), np.isin(edges[:, 1:], members).all(axis=1)
+            self.inlet[members] = self.inlet.max() + 1 + np.arange(size)
+            self._loops.append((size, Positions(edges[inside, 0], *members.searchsorted(edges[inside, 1:].T))))
+            columns = n_parameters + self.loop_cells + np.arange(size**2)
+            within.append(np.column_stack([columns, np.tile(self.inlet[members], size), members.repeat(size)]))
+            edges, self.loop_cells = edges[~inside], self.loop_cells + size**2
+        edges[:, 2] = self.inlet[edges[:, 2]]
+        edges = np.vstack([edges, *within])
+
+        self.graph: nx.DiGraph = nx.empty_graph(int(self.inlet.max()) + 1, nx.DiGraph)
+        self.graph.add_weighted_edges_from(edges[:, [1, 2, 0]].tolist(), weight="column")
+        self.order = np.array(list(nx.topological_sort(self.graph)))
+        self.rank = rank = self.order.argsort()
+        edges[:, 1:] = rank[edges[:, 1:]]
+        self.edges = edges[edges[:, 2].argsort(kind="stable")]
+        rows = np.column_stack([errors.columns, rank[self.inlet[errors.sources]], rank[self.inlet[errors.targets]]])
+        self.entries = np.vstack([rows, rows[rows[:, 1] != rows[:, 2]].take([0, 2, 1], axis=1)])
+
+    def weights(self, values: np.ndarray) -> np.ndarray:
+        """Each draw's parameters, and then the `loop_cells` entries of the loops' (I - B)^-1."""
+        inverses = []
+        for size, inside in self._loops:
+            a = np.repeat(np.eye(size)[None], len(values), axis=0)
+            a[:, inside.targets, inside.sources] = -values[:, inside.columns]
+            inverses.append(np.linalg.inv(a).reshape(len(values), size**2))
+        return np.hstack([values[:, : self._n_parameters], *inverses]) if inverses else values
+
+    def solve(self, values: np.ndarray, rows: np.ndarray, given: np.ndarray) -> np.ndarray:
+        """F times a matrix of the shape (variable, ..., draw), which is zero but for these `rows`."""
+        weights, order = np.ascontiguousarray(self.weights(values).T), self.order.tolist()
+        matrix = np.zeros((len(order), *given.shape[1:-1], len(values)))
+        matrix[self.inlet[rows]] = given
+        for column, source, target in self.edges.tolist():
+            matrix[order[target]] += weights[column] * matrix[order[source]]
+        return matrix[: len(self.inlet)]
+
+    def sum_covariances(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From `weights` of the shape (group, draw, column): each group's sum of F V F', and each draw's diagonal."""
+        from dmgpy.mixed.kernels.implied import STRIP, sum_covariances  # only now, as `check` needs no compiler
+        from dmgpy.mixed.kernels.rows import padded
+
+        size, n_nodes, groups = len(self.inlet), len(self.order), np.ascontiguousarray(groups, dtype=float)
+        sums, variances = np.empty((len(groups), n_nodes, n_nodes)), np.empty((*groups.shape[:2], n_nodes))
+        work, live = padded(3 * n_nodes, min(STRIP, n_nodes)), np.empty(3 * n_nodes, dtype=bool)
+        sum_covariances(groups, self.edges, self.entries, self.order, sums, variances, work, live)
+        return sums[:, :size, :size], variances[:, :, :size]
+
+
+class Equations:
+    """Y = B Y + mu + e with e ~ N(0, V), over the observed variables and then the latents. F is (I - B)^-1."""
+
     def __init__(self, specification: Specification) -> None:
-        graph, parameters = specification.graph, specification.parameters
+        self._specification, graph = specification, specification.graph
         self.size, self.n_observed = len(graph.vertices), len(specification.observed)
-        self._n_parameters = len(parameters)
 
         def positions(*kinds: str) -> Positions:
-            own = [(k, p) for k, p in enumerate(parameters) if p.kind in kinds]
+            own = [(k, p) for k, p in enumerate(specification.parameters) if p.kind in kinds]
             rows = [(k, graph.index.get(p.source, -1), graph.index[p.target]) for k, p in own]
             return Positions(*np.array(rows, dtype=int).reshape(-1, 3).T)
 
         self.coefficients, self.intercepts = positions("coefficient"), positions("intercept")
-        self.errors = errors = positions("variance", "covariance")
-        edges = self._unroll([np.array([graph.index[name] for name in loop]) for loop in graph.loops()])
-        self._graph: nx.DiGraph = nx.empty_graph(self.size + sum(size for size, _ in self._loops), nx.DiGraph)
-        self._graph.add_weighted_edges_from(edges[:, [1, 2, 0]].tolist(), weight="column")
-        self._order = np.array(list(nx.topological_sort(self._graph)))
-        rank = self._order.argsort()
-        edges[:, 1:] = rank[edges[:, 1:]]
-        self._edges = edges[edges[:, 2].argsort(kind="stable")]
-        rows = np.column_stack([errors.columns, rank[self._inlet[errors.sources]], rank[self._inlet[errors.targets]]])
-        self._entries = np.vstack([rows, rows[rows[:, 1] != rows[:, 2]].take([0, 2, 1], axis=1)])
+        self.errors = positions("variance", "covariance")
+
+    @cached_property
+    def unrolled(self) -> Unrolled:
+        return Unrolled(self._specification.graph, self.coefficients, self.errors, len(self._specification.parameters))
 
     def batches(self, values: np.ndarray, cells: int = 0) -> Iterator[np.ndarray]:
         """The draws, a few at a time, so that a matrix for each (or else so many `cells`) takes little memory."""
@@ -55,14 +110,13 @@ class Equations:
 
     def total_effects(self, values: np.ndarray) -> np.ndarray:
         """F, with the shape (draw, to, from)."""
-        identity = np.zeros((len(self._order), self.size, len(values)))
-        identity[self._inlet, range(self.size)] = 1.0
-        return np.moveaxis(self._solve(values, identity), 2, 0)
+        return np.moveaxis(self.unrolled.solve(values, np.arange(self.size), np.eye(self.size)[:, :, None]), 2, 0)
 
     def effects_of(self, values: np.ndarray, sources: Iterable[int]) -> Iterator[dict[int, np.ndarray]]:
-        """For each source, its column of F by draw, at its descendants alone. The loops take `loop_cells` a draw."""
-        weights, rank, graph = np.ascontiguousarray(self._weights(values).T), self._order.argsort(), self._graph
-        for inlet in self._inlet[list(sources)].tolist():
+        """For each source, its column of F by draw, at its descendants alone."""
+        graph, rank = self.unrolled.graph, self.unrolled.rank
+        weights = np.ascontiguousarray(self.unrolled.weights(values).T)
+        for inlet in self.unrolled.inlet[list(sources)].tolist():
             totals = {inlet: np.ones(len(values))}
             for node in sorted(nx.descendants(graph, inlet), key=rank.__getitem__):
                 into = [(parent, k) for parent, _, k in graph.in_edges(node, data="column") if parent in totals]
@@ -71,67 +125,22 @@ class Equations:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """F mu, with the shape (draw, variable)."""
-        means = [np.empty((0, self.size))]
-        for part in _batches(values, self.loop_cells):
-            intercepts = np.zeros((len(self._order), len(part)))
-            intercepts[self._inlet[self.intercepts.targets]] = part[:, self.intercepts.columns].T
-            means.append(self._solve(part, intercepts).T)
-        return np.concatenate(means)
+        parts, own = _batches(values, self.unrolled.loop_cells), self.intercepts
+        means = [self.unrolled.solve(part, own.targets, part[:, own.columns].T).T for part in parts]
+        return np.concatenate([np.empty((0, self.size)), *means])
 
     def covariance(self, values: np.ndarray) -> np.ndarray:
         """F V F', with the shape (draw, variable, variable)."""
-        return self._sums(self._weights(values)[:, None])[0]
+        return self.unrolled.sum_covariances(self.unrolled.weights(values)[:, None])[0]
 
     def summed_covariance(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sum of F V F' over the draws, and each one's diagonal, without holding a matrix for each."""
         total, diagonals = np.zeros((self.size, self.size)), []
-        for part in _batches(values, self.loop_cells):
-            (summed,), (variances,) = self._sums(self._weights(part)[None])
+        for part in _batches(values, self.unrolled.loop_cells):
+            (summed,), (variances,) = self.unrolled.sum_covariances(self.unrolled.weights(part)[None])
             total += summed
             diagonals.append(variances)
         return total, np.concatenate(diagonals)
-
-    def _unroll(self, loops: list[np.ndarray]) -> np.ndarray:
-        """The acyclic graph's edges, as rows (column of `_weights`, source, target). Inlets follow the variables."""
-        own = self.coefficients
-        edges, unrolled = np.column_stack([own.columns, own.sources, own.targets]), []
-        self._inlet, self.loop_cells = np.arange(self.size), 0
-        self._loops: list[tuple[int, Positions]] = []
-        for members in loops:
-            size, inside = len(members), np.isin(edges[:, 1:], members).all(axis=1)
-            self._inlet[members] = self._inlet.max() + 1 + np.arange(size)
-            self._loops.append((size, Positions(edges[inside, 0], *members.searchsorted(edges[inside, 1:].T))))
-            columns = self._n_parameters + self.loop_cells + np.arange(size**2)
-            unrolled.append(np.column_stack([columns, np.tile(self._inlet[members], size), members.repeat(size)]))
-            edges, self.loop_cells = edges[~inside], self.loop_cells + size**2
-        edges[:, 2] = self._inlet[edges[:, 2]]
-        return np.vstack([edges, *unrolled])
-
-    def _weights(self, values: np.ndarray) -> np.ndarray:
-        """The parameters, and then the entries of each loop's (I - B)^-1."""
-        inverses = []
-        for size, inside in self._loops:
-            a = np.repeat(np.eye(size)[None], len(values), axis=0)
-            a[:, inside.targets, inside.sources] = -values[:, inside.columns]
-            inverses.append(np.linalg.inv(a).reshape(len(values), size**2))
-        return np.hstack([values[:, : self._n_parameters], *inverses]) if inverses else values
-
-    def _sums(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        from dmgpy.mixed.kernels.implied import STRIP, sum_covariances  # only now, as `check` needs no compiler
-        from dmgpy.mixed.kernels.rows import padded
-
-        n_nodes, groups = len(self._order), np.ascontiguousarray(groups, dtype=float)
-        sums, variances = np.empty((len(groups), n_nodes, n_nodes)), np.empty((*groups.shape[:2], n_nodes))
-        work, live = padded(3 * n_nodes, min(STRIP, n_nodes)), np.empty(3 * n_nodes, dtype=bool)
-        sum_covariances(groups, self._edges, self._entries, self._order, sums, variances, work, live)
-        return sums[:, : self.size, : self.size], variances[:, :, : self.size]
-
-    def _solve(self, values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-        """F times a matrix that is given at the inlets, with the shape (node, ..., draw). It is overwritten."""
-        weights, order = np.ascontiguousarray(self._weights(values).T), self._order.tolist()
-        for column, source, target in self._edges.tolist():
-            matrix[order[target]] += weights[column] * matrix[order[source]]
-        return matrix[: self.size]
 
     def standardize(self, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
         """The parameters with every variable scaled by its implied `sd`, as lavaan's `std.all`: so an error variance

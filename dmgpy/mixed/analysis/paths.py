@@ -81,7 +81,7 @@ def effects(
     loops = [name for part in nx.strongly_connected_components(arrows) if len(part) > 1 for name in part]
     warnings = _warnings(posterior, arrows, loops) if pairs else ["No directed path joins these variables."]
 
-    values, cells = posterior.values, max(len(pairs), problem.equations.loop_cells)
+    values, cells = posterior.values, max(len(pairs), problem.equations.unrolled.loop_cells)
     values = values[:: max(1, min(cells * len(values) // _MOST_CELLS, len(values) // (10 * LEAST_DRAWS)))]
     sd = np.sqrt(problem.equations.summed_covariance(values)[1]).T.copy()
     by_path = sources is not None and targets is not None and not loops

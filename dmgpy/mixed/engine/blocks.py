@@ -22,6 +22,8 @@ def variable_blocks(specification: Specification, owners: list[str], most: int) 
     and ordinal parents join. A latent and its indicators are tied closely, and two latents loosely. Close ties are
     cut only to keep a block within `most` coordinates.
     """
+    if len(owners) <= HANDY:
+        return dict.fromkeys(specification.variables, 0)
     graph, latent = specification.graph, set(specification.latent)
     loose = [edge for edge in graph.directed.edges if latent.issuperset(edge)]
     close = [
