@@ -141,6 +141,7 @@ def _from_covariance(specification: Specification, data: CovarianceData) -> Samp
     if specification.ordinal:
         cause = f"{listing(specification.ordinal)} cannot be ordinal in a covariance matrix"
         raise InputError(cause, "Give the table of rows", place(data))
-    covariance = data.matrix.loc[specification.observed, specification.observed].to_numpy()
+    rows, columns = ([axis.get_loc(name) for name in specification.observed] for axis in data.matrix.axes)
+    covariance = data.matrix.to_numpy()[np.ix_(rows, columns)]
     sd = np.sqrt(covariance.diagonal())
     return Sample(data.n, None, np.arange(0), {}, np.zeros(len(sd)), sd, covariance / sd / sd[:, None], [])
