@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit, gammaln, log_expit, logsumexp, softmax
 
 from dmgpy.sampling.estimates import Estimate, Unavailable, mean_error
+from dmgpy.sampling.matching import geometric_mean_root
 
 LogDensity: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From points, as rows, to their log densities and gradients. The gradients only shape the proposal."""
@@ -34,19 +35,13 @@ class StudentT:
 
     @classmethod
     def fit(cls, points: np.ndarray, gradients: np.ndarray) -> Self:
-        """The covariance is the geometric mean of the points' covariance and the inverse of the gradients'.
-
-        On a Gaussian their sampling errors cancel, so a few more points than dimensions are enough. The tails are
-        then the likeliest of a few.
-        """
+        """A few more points than dimensions are enough for the covariance. The tails are the likeliest of a few."""
         size, sd = points.shape[1], points.std(axis=0)
         spread, slopes = (points - points.mean(axis=0)) / sd, (gradients - gradients.mean(axis=0)) * sd
         ridge = np.eye(size) * (1e-8 if len(points) > 2 * size else size)
-        chol = np.linalg.cholesky(spread.T @ spread + ridge)
-        ratios, turn = np.linalg.eigh(chol.T @ (slopes.T @ slopes + ridge) @ chol)
-        # The ratios are at least count^2 but for sampling error, unless the density ends at a wall.
+        # The product's eigenvalues are at least count^2 but for sampling error, unless the density ends at a wall.
         least = max(len(points) * max(1 - math.sqrt(size / len(points)), 0) ** 2 / 2, 1) ** 2
-        root = (chol @ turn / ratios.clip(least) ** 0.25).T * sd
+        root = geometric_mean_root(spread.T @ spread + ridge, slopes.T @ slopes + ridge, least) * sd
         centre = points.mean(axis=0) + gradients.mean(axis=0) @ root.T @ root
         squares = cls(centre, root, math.inf)._squares(points)
         stretch = math.exp(np.log(squares / size).mean() + 1 / size)

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
+from dmgpy.covariance.districts import sparse_rows
 from dmgpy.mixed.engine.layout import indices
 from dmgpy.mixed.engine.target import Target
 from dmgpy.mixed.kernels.factor import Pattern
@@ -34,13 +35,12 @@ class Completion:
 
         patterns = list(gap_patterns(rows))
         self._known_scatter, self._values, self._gaps = pack_gaps(rows, patterns, keep_rows=bool(sample.levels))
-        gappy = [own for own in patterns if len(own[1]) or sample.levels]
         self._levels = np.ascontiguousarray(levels[:, np.concatenate([members for members, _ in patterns])])
-        unknown = np.zeros(self._values.shape, dtype=bool)
-        for first, end, (_, missing) in zip(self._gaps.first_row, self._gaps.first_row[1:], gappy, strict=False):
-            unknown[first:end, missing] = True
+        unknown, gaps = np.zeros(self._values.shape, dtype=bool), self._gaps
+        for own, missing in zip(pairwise(gaps.first_row), pairwise(gaps.first_column), strict=True):
+            unknown[slice(*own), gaps.column[slice(*missing)]] = True
         unknown[:, self._columns] = True
-        self._unknown = Pattern(indices(np.append(0, unknown.sum(axis=1).cumsum())), indices(unknown.nonzero()[1]))
+        self._unknown = Pattern(*map(indices, sparse_rows(unknown)))
         self.cells = self._values.size * 10
         """A measure of the work in one step."""
 

@@ -17,7 +17,7 @@ def indices(values: object) -> np.ndarray:
     return np.array(values, dtype=np.uint32)
 
 
-def sparse_rows(rows: list[list[int]]) -> Pattern:
+def _pattern(rows: list[list[int]]) -> Pattern:
     return Pattern(indices([0, *accumulate(map(len, rows))]), indices([j for row in rows for j in row]))
 
 
@@ -44,7 +44,7 @@ class Layout:
 
         columns = _factor_columns([{row[spouse] for spouse in graph.bidirected[name]} for name in self.order])
         entries = [(i, j) for i, own in enumerate(columns) for j in own]
-        self.pattern = sparse_rows(columns)
+        self.pattern = _pattern(columns)
 
         self.first_intercept, self.first_entry = len(coefficients), len(coefficients) + len(row)
         self.n_slots = self.first_entry + len(entries)
@@ -55,17 +55,14 @@ class Layout:
             j, i = sorted((row[parameter.source], row[parameter.target]))
             self.slot[parameter] = entry_slot[i, j]
 
-        self.loops = sparse_rows([[row[name] for name in loop] for loop in graph.loops()])
+        self.loops = _pattern([[row[name] for name in loop] for loop in graph.loops()])
         self.looped = np.full(len(row), -1)
         self.looped[self.loops.column] = np.arange(len(self.loops.column))
 
 
 def _near_latents(specification: Specification, districts: list[list[str]]) -> np.ndarray:
-    number, parents, spans = (
-        {name: k for k, name in enumerate(specification.latent)},
-        specification.graph.directed.pred,
-        [],
-    )
+    number = {name: k for k, name in enumerate(specification.latent)}
+    parents, spans = specification.graph.directed.pred, []
     for district in districts:
         near = [number[other] for name in district for other in (name, *parents[name]) if other in number]
         spans += [(min(near), max(near) + 1) if near else (0, 0)] * len(district)

@@ -10,6 +10,7 @@ import numpy as np
 from dmgpy.mixed.engine.layout import indices
 from dmgpy.mixed.kernels.hamiltonian import CENTRE, LOG_DENSITY, Flow, Tiles
 from dmgpy.mixed.kernels.rows import LANES, padded
+from dmgpy.sampling.matching import geometric_mean_root
 
 
 @dataclass(frozen=True)
@@ -28,17 +29,11 @@ class Metric:
         return cls(centre, directions / np.sqrt(np.abs(eigenvalues) + 0.1 * (directions**2).sum(axis=1))[:, None])
 
     def refined(self, positions: np.ndarray, gradients: np.ndarray) -> "Metric":
-        """The Gaussian whose gradients best match those seen at the whitened `positions`.
-
-        Its covariance is the geometric mean of the positions' covariance and the inverse of the gradients'. On a
-        Gaussian posterior their sampling errors cancel, so a short run is enough. Both are shrunk towards the identity.
-        """
+        """The Gaussian whose gradients best match those seen at the whitened `positions`, shrunk towards this one."""
         n, size = positions.shape
         spread = [values - values.mean(axis=0) for values in (positions, gradients)]
         wide, steep = ((values.T @ values + min(size, n) * np.eye(size)) for values in spread)
-        half = np.linalg.cholesky(wide)
-        ratios, turn = np.linalg.eigh(half.T @ steep @ half)
-        change = (half @ turn / ratios.clip(1) ** 0.25).T
+        change = geometric_mean_root(wide, steep, 1)
         centre = positions.mean(axis=0) + gradients.mean(axis=0) @ change.T @ change
         return Metric(self.centre + centre @ self.root, change @ self.root)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -96,9 +95,7 @@ class PriorPredictive:
         return implied[:, kept], np.column_stack([sample.mean, sample.sd]).ravel()[kept], index[kept]
 
     def _batches(self, values: np.ndarray) -> Iterable[np.ndarray]:
-        """With no cycle, means and rows need no whole matrix for each draw, so many more draws go at once."""
-        if not nx.is_directed_acyclic_graph(self.problem.specification.graph.directed):
-            return self.problem.equations.batches(values)
+        """Rows need a matrix only for each district, so many draws go at once."""
         cells = values.shape[1] + max(len(district.vertices) for district in self.problem.prior.districts) ** 2
         return np.array_split(values, min(len(values), 1 + len(values) * cells // BATCH_CELLS))
 
