@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from dmgpy.mixed.evidence.sensitivity import sensitivity as sensitivity
     from dmgpy.mixed.evidence.simulation import prior_predictive as prior_predictive
     from dmgpy.mixed.fitting import fit as fit
-    from dmgpy.mixed.model import Model as Model
+    from dmgpy.mixed.model.statements import Model as Model
     from dmgpy.mixed.posterior import Posterior as Posterior
     from dmgpy.mixed.posterior import gibbs as gibbs
     from dmgpy.report.page import make_report as make_report
@@ -33,7 +33,7 @@ _SUBPACKAGES = ["chain", "covariance"]
 _HOMES = {
     "CovarianceData": "data",
     "InputError": "errors",
-    "Model": "mixed.model",
+    "Model": "mixed.model.statements",
     "Posterior": "mixed.posterior",
     "assess": "mixed.analysis",
     "check": "mixed.checking",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dmgpy.files.domain import Domain
-from dmgpy.mixed.model import Model
+from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.problem import Problem, pose
 
 

@@ -11,12 +11,13 @@ from dmgpy.data import Data, expand_columns
 from dmgpy.errors import InputError
 from dmgpy.graphs import classes
 from dmgpy.graphs.given import GraphLike
-from dmgpy.mixed.identification import identify
-from dmgpy.mixed.model import Model
-from dmgpy.mixed.priors import COEFFICIENT_VARIANCE, INTERCEPT_VARIANCE, District, choose_prior
+from dmgpy.mixed.model.identification import identify
+from dmgpy.mixed.model.matching import specify
+from dmgpy.mixed.model.priors import COEFFICIENT_VARIANCE, INTERCEPT_VARIANCE, District, choose_prior
+from dmgpy.mixed.model.specification import Parameter, Specification
+from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.problem import Problem, pose
 from dmgpy.mixed.sample import Sample
-from dmgpy.mixed.specification import Parameter, Specification, specify
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.graph import format_graph
 from dmgpy.syntax.statements import BIDIRECTED, Edge, Statement

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.errors import listing
+from dmgpy.mixed.model.priors import District
 from dmgpy.mixed.prior_density import log_prior
-from dmgpy.mixed.priors import District
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.diagnostics import batch_error, batches_of
 

@@ -14,7 +14,7 @@ from dmgpy.errors import import_extra
 from dmgpy.graphs.given import GraphLike
 from dmgpy.mixed.conflict import conflict_warnings
 from dmgpy.mixed.engine.apart import sampler_for
-from dmgpy.mixed.model import Model
+from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.predictive import PredictiveLoglik, predictive_loglik
 from dmgpy.mixed.problem import Problem, pose
 from dmgpy.mixed.review import missed_modes, review

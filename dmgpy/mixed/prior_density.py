@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from dmgpy.mixed.implied import BATCH_CELLS
 from dmgpy.mixed.kernels.density import THRESHOLD_VARIANCE
-from dmgpy.mixed.priors import District
+from dmgpy.mixed.model.implied import BATCH_CELLS
+from dmgpy.mixed.model.priors import District
 from dmgpy.mixed.problem import Problem
 
 

@@ -11,13 +11,14 @@ import pandas as pd
 from dmgpy.data import Data, collinear_columns, place
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
-from dmgpy.mixed.definitions import evaluate
-from dmgpy.mixed.identification import MOST_PARAMETERS, Identification, identify, pair_counts
-from dmgpy.mixed.implied import Equations
-from dmgpy.mixed.model import Model
-from dmgpy.mixed.priors import Prior, choose_prior
+from dmgpy.mixed.model.definitions import evaluate
+from dmgpy.mixed.model.identification import MOST_PARAMETERS, Identification, identify, pair_counts
+from dmgpy.mixed.model.implied import Equations
+from dmgpy.mixed.model.matching import specify
+from dmgpy.mixed.model.priors import Prior, choose_prior
+from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.sample import Sample, observed_values, reduce_data
-from dmgpy.mixed.specification import Specification, specify
 
 FEW_LEVELS = 7
 

@@ -10,7 +10,7 @@ import pandas as pd
 from dmgpy.categories import MOST_LEVELS, level_codes, level_name
 from dmgpy.data import CovarianceData, Data, mostly_numbers, numeric_values, place, select_columns
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.specification import Specification
+from dmgpy.mixed.model.specification import Specification
 
 
 @dataclass(frozen=True)

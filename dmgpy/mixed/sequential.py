@@ -11,8 +11,8 @@ import numpy as np
 
 from dmgpy.compiled import bare_kernel, kernel
 from dmgpy.dense import cholesky
-from dmgpy.mixed.implied import BATCH_CELLS
 from dmgpy.mixed.kernels.ordinal import truncated_normal
+from dmgpy.mixed.model.implied import BATCH_CELLS
 from dmgpy.mixed.precision import LOG_2PI
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.scores import standard_bounds

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from dmgpy import InputError, Model
-from dmgpy.mixed import identification
 from dmgpy.mixed.checking import check
-from dmgpy.mixed.specification import specify
+from dmgpy.mixed.model import identification
+from dmgpy.mixed.model.matching import specify
 from dmgpy.syntax.tetrad import parse_tetrad
 
 FRAME = pd.DataFrame(np.random.default_rng(0).standard_normal((30, 5)) * [1, 2, 3, 4, 5], columns=list("abcde"))

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmgpy import CovarianceData, InputError, Model, gibbs
-from dmgpy.mixed import identification, modular
-from dmgpy.mixed.identification import identify
-from dmgpy.mixed.implied import Equations
+from dmgpy.mixed.model import identification, modular
+from dmgpy.mixed.model.identification import identify
+from dmgpy.mixed.model.implied import Equations
+from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.problem import pose
-from dmgpy.mixed.specification import specify
 
 
 def lost(text, priors=""):
@@ -224,7 +224,7 @@ def test_gibbs_names_what_its_own_rows_cannot_determine():
 
 
 def test_gibbs_says_when_a_model_is_too_large_to_check(monkeypatch):
-    monkeypatch.setattr("dmgpy.mixed.identification.MOST_PARAMETERS", 3)
+    monkeypatch.setattr("dmgpy.mixed.model.identification.MOST_PARAMETERS", 3)
     frame = pd.DataFrame(np.random.default_rng(0).standard_normal((40, 2)), columns=["a", "b"])
     assert "not checked" in gibbs("F -> a\nF -> b", frame, 20, seed=1, jobs=1).warnings[0]
 

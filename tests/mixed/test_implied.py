@@ -29,7 +29,7 @@ def test_covariances_and_their_sums_equal_dense_algebra(n_variables, cyclic):
 
 
 def test_loops_that_feed_each_other_equal_dense_algebra(monkeypatch):
-    monkeypatch.setattr("dmgpy.mixed.implied.BATCH_CELLS", 100)
+    monkeypatch.setattr("dmgpy.mixed.model.implied.BATCH_CELLS", 100)
     loops = "cyclic\nd -> b\nb -> d\nb -> c\nc -> F\nF -> e\ne -> c\ne -> F\nF -> a\nf -> d\nf -> e\n"
     problem = pose(loops + "b <-> d\nd <-> e\nf <-> c", twins.noise("abcdef", 30))
     values, equations = np.random.default_rng(0).uniform(-0.6, 0.6, (20, len(problem.columns))), problem.equations

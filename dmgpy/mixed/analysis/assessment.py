@@ -11,7 +11,7 @@ from dmgpy.mixed.analysis.absent import COLUMNS, ScoreTests, central_point, why_
 from dmgpy.mixed.analysis.pairwise import check_pairs
 from dmgpy.mixed.analysis.summaries import Tabular, check_draws, correlations, describe, spread_draws
 from dmgpy.mixed.fitting.likelihood import Likelihood, Maximum
-from dmgpy.mixed.identification import pair_counts
+from dmgpy.mixed.model.identification import pair_counts
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.precision import is_sparse
 from dmgpy.mixed.problem import Problem

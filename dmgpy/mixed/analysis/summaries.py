@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.errors import InputError
-from dmgpy.mixed.specification import Specification
+from dmgpy.mixed.model.specification import Specification
 from dmgpy.sampling.estimates import mean_error
 
 FEWEST_DRAWS, LEAST_DRAWS, MOST_DRAWS = 20, 100, 2000

@@ -13,7 +13,7 @@ import numpy as np
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.engine.sampler import MixedSampler, State
 from dmgpy.mixed.kernels.saturated import INVERSE, Saturated, sweep_saturated
-from dmgpy.mixed.priors import District
+from dmgpy.mixed.model.priors import District
 from dmgpy.mixed.problem import Problem
 from dmgpy.syntax.statements import BIDIRECTED
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import networkx as nx
 import numpy as np
 
-from dmgpy.mixed.specification import Specification
+from dmgpy.mixed.model.specification import Specification
 
 MOST_DENSE = 2048
 """The most coordinates in a block of the metric, unless one variable has more. Its tuning grows as their cube."""

@@ -9,7 +9,7 @@ from dmgpy.graphs.classes import elimination_order
 from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.gaussian import Arrows
 from dmgpy.mixed.kernels.rows import LANES
-from dmgpy.mixed.specification import Parameter, Specification
+from dmgpy.mixed.model.specification import Parameter, Specification
 
 
 def indices(values: object) -> np.ndarray:

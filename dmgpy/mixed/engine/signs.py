@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dmgpy.mixed.engine.start import stand_ins
-from dmgpy.mixed.priors import children_first
+from dmgpy.mixed.model.priors import children_first
 from dmgpy.mixed.problem import Problem
 
 

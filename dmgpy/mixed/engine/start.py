@@ -9,9 +9,9 @@ from dmgpy.errors import InputError
 from dmgpy.mixed.engine.metric import BlockMetric, Metric
 from dmgpy.mixed.engine.target import Target
 from dmgpy.mixed.kernels.density import Work
-from dmgpy.mixed.priors import children_first
+from dmgpy.mixed.model.priors import children_first
+from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.sample import Sample
-from dmgpy.mixed.specification import Specification
 
 _RIDGE = 0.1
 

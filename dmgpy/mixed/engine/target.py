@@ -13,8 +13,8 @@ from dmgpy.mixed.kernels.density import Errors, Means, Terms, Work
 from dmgpy.mixed.kernels.gaussian import new_block
 from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.sweep import evaluate
+from dmgpy.mixed.model.specification import Parameter
 from dmgpy.mixed.problem import Problem
-from dmgpy.mixed.specification import Parameter
 
 LEAST_VARIANCE = 1e-8
 """What stands for a variance fixed at zero, in units of the variable's own: the kernels work with V's inverse."""

@@ -16,8 +16,8 @@ from dmgpy.graphs.classes import hasse_order
 from dmgpy.graphs.given import GraphLike
 from dmgpy.mixed.evidence.errors import Part, parts_of
 from dmgpy.mixed.evidence.modes import log_volume
-from dmgpy.mixed.implied import BATCH_CELLS
-from dmgpy.mixed.model import Model
+from dmgpy.mixed.model.implied import BATCH_CELLS
+from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.precision import LOG_2PI
 from dmgpy.mixed.prior_density import standard_scale
 from dmgpy.mixed.problem import Problem, pose

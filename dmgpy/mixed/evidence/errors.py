@@ -12,11 +12,11 @@ from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.engine import start
 from dmgpy.mixed.evidence.density import Joint
 from dmgpy.mixed.evidence.modes import FLAT, log_flat_row, log_volume
+from dmgpy.mixed.model.priors import District, Gaussian, Prior
+from dmgpy.mixed.model.specification import Parameter
 from dmgpy.mixed.prior_density import spouse_counts, standard_scale
-from dmgpy.mixed.priors import District, Gaussian, Prior
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.sample import Sample
-from dmgpy.mixed.specification import Parameter
 from dmgpy.sampling.bridge import StudentT, log_integral_near
 from dmgpy.sampling.estimates import Estimate, Unavailable
 from dmgpy.syntax.statements import DIRECTED, INTERCEPT

@@ -11,9 +11,9 @@ from dmgpy.errors import InputError
 from dmgpy.mixed.engine.target import Target
 from dmgpy.mixed.evidence.density import Joint
 from dmgpy.mixed.evidence.errors import parts_of
+from dmgpy.mixed.model.priors import District
 from dmgpy.mixed.posterior import Posterior, sample_posterior
 from dmgpy.mixed.prior_density import spouse_counts
-from dmgpy.mixed.priors import District
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.bridge import check_size, log_integral
 from dmgpy.sampling.chains import RunLength

@@ -13,9 +13,9 @@ from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
 from dmgpy.mixed.engine.sampler import MixedSampler
 from dmgpy.mixed.evidence.errors import Part, parts_of
-from dmgpy.mixed.implied import BATCH_CELLS
 from dmgpy.mixed.kernels.density import THRESHOLD_VARIANCE
-from dmgpy.mixed.model import Model
+from dmgpy.mixed.model.implied import BATCH_CELLS
+from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.prior_density import error_block, origins, threshold_columns
 from dmgpy.mixed.problem import Problem, pose
 from dmgpy.sampling.chains import RunLength, choose_seed, run_chains

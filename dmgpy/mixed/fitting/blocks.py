@@ -4,10 +4,10 @@ import numpy as np
 
 from dmgpy.errors import InputError
 from dmgpy.mixed.engine.blocks import positions, variable_blocks
-from dmgpy.mixed.identification import MOST_PARAMETERS
+from dmgpy.mixed.model.identification import MOST_PARAMETERS
+from dmgpy.mixed.model.specification import Parameter, Specification
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.sample import Sample
-from dmgpy.mixed.specification import Parameter, Specification
 
 MOST_IN_ALL = 8000
 

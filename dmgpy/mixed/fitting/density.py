@@ -12,8 +12,8 @@ import numpy as np
 from dmgpy.mixed.engine import start
 from dmgpy.mixed.engine.target import Target
 from dmgpy.mixed.fitting.blocks import independent_blocks
-from dmgpy.mixed.implied import Equations
 from dmgpy.mixed.kernels.factor import factorize, multiply
+from dmgpy.mixed.model.implied import Equations
 from dmgpy.mixed.problem import Problem
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dmgpy.mixed.fitting.missing import Patterns, expected_scatter, find_patterns, row_precision
-from dmgpy.mixed.identification import pair_counts
+from dmgpy.mixed.model.identification import pair_counts
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.estimates import Unavailable
 

@@ -24,10 +24,10 @@ from dmgpy.mixed.fitting.result import Fit, Method
 from dmgpy.mixed.fitting.search import Summit, maximize
 from dmgpy.mixed.fitting.uncertainty import STEP, expected_spread, observed_spread
 from dmgpy.mixed.fitting.variational import approximate
-from dmgpy.mixed.identification import identify
-from dmgpy.mixed.implied import BATCH_CELLS
-from dmgpy.mixed.model import Model
-from dmgpy.mixed.priors import Gaussian
+from dmgpy.mixed.model.identification import identify
+from dmgpy.mixed.model.implied import BATCH_CELLS
+from dmgpy.mixed.model.priors import Gaussian
+from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.problem import Problem, pose
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.estimates import Unavailable

@@ -8,11 +8,12 @@ import pytest
 
 from dmgpy import InputError, gibbs
 from dmgpy.data import CovarianceData
-from dmgpy.mixed import implied, predictive
+from dmgpy.mixed import predictive
 from dmgpy.mixed.analysis import absent, assess, assessment, deviance, effects, paths, summaries
 from dmgpy.mixed.engine import blocks
 from dmgpy.mixed.evidence import crossvalidation, simulation
 from dmgpy.mixed.evidence.bidirected import MOST_BRIDGED, score_bidirected
+from dmgpy.mixed.model import implied
 from dmgpy.mixed.scores import Conditionals
 from dmgpy.report.conclusions import fit_tables
 from tests.mixed import twins

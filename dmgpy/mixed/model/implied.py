@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.graphs.mixed import MixedGraph
-from dmgpy.mixed.specification import Specification
+from dmgpy.mixed.model.specification import Specification
 
 BATCH_CELLS = 1_000_000
 

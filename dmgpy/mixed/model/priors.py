@@ -8,8 +8,8 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError, listing
+from dmgpy.mixed.model.specification import Parameter, Specification
 from dmgpy.mixed.sample import Sample
-from dmgpy.mixed.specification import Parameter, Specification
 
 COEFFICIENT_VARIANCE = 10.0
 INTERCEPT_VARIANCE = 100.0

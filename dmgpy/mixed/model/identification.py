@@ -12,9 +12,9 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError
-from dmgpy.mixed.modular import PRIME, echelon, inverse, null_space, product, reduced, residue
+from dmgpy.mixed.model.modular import PRIME, echelon, inverse, null_space, product, reduced, residue
+from dmgpy.mixed.model.specification import Parameter, Specification
 from dmgpy.mixed.sample import Sample
-from dmgpy.mixed.specification import Parameter, Specification
 from dmgpy.syntax.statements import Expression, Operation
 
 MOST_PARAMETERS = 4000
