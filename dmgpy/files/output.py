@@ -24,7 +24,7 @@ def with_suffix(prefix: str | Path, suffix: str) -> Path:
 
 def check_writable(prefix: str | Path) -> None:
     """Fail now, before any long work, if files cannot be written at this prefix."""
-    with draft_of(with_suffix(prefix, ".*")) as draft, draft.open("xb") as file:
+    with draft_of(with_suffix(prefix, ".mcmc")) as draft, draft.open("xb") as file:
         file.write(b"\n")
     for path in (with_suffix(prefix, suffix) for suffix in (".mcmc", ".summary.json")):
         with writing(path):
