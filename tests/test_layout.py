@@ -21,6 +21,8 @@ LAYERS = [
     "syntax",
     "categories",
     "data",
+    "results",
+    "tables",
     "dense",
     "compiled",
     "spelling",

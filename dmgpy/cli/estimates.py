@@ -1,24 +1,15 @@
 """A mixed graph model and its posterior, as text."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from textwrap import fill
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dmgpy.cli.screen import table
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.report.description import describe_problem, describe_test, hidden_names, sections
-from dmgpy.report.tables import VERDICTS, bounds_header, error_text, fixed, number
+from dmgpy.tables import VERDICTS, aligned, bounds_header, error_text, facts_text, fixed, number
 
 SMALL_MATRIX = 12
-
-
-def facts(lines: Mapping[str, str]) -> str:
-    """Labelled lines, leaving out the empty ones."""
-    indent = " " * 10
-    wrap = {"width": 110, "subsequent_indent": indent, "break_long_words": False, "break_on_hyphens": False}
-    return "\n".join(fill(text, initial_indent=label.ljust(10), **wrap) for label, text in lines.items() if text)  # type: ignore[arg-type]
 
 
 def describe_run(posterior: Posterior, summary: Mapping[str, Any], in_full: bool) -> str:
@@ -29,7 +20,7 @@ def describe_run(posterior: Posterior, summary: Mapping[str, Any], in_full: bool
     lines["Run"] = f"{chains} of {run.steps:,} steps, {summary['draws']:,} draws, seed {run.seed}: {verdict}"
     lines["Test"] = describe_test(summary["predictive_loglik"])
     header = ["", "mean", "MC error", "sd", *bounds_header(summary["level"]), "standardised", "ESS", "R-hat"]
-    parts = [facts(lines), ragged_table(header, _rows(problem, summary["parameters"]))]
+    parts = [facts_text(lines), aligned(header, _rows(problem, summary["parameters"]))]
 
     covariance, errors = posterior.implied_covariance, posterior.implied_covariance_mcse.to_numpy()
     if len(covariance) <= SMALL_MATRIX or in_full:
@@ -38,7 +29,7 @@ def describe_run(posterior: Posterior, summary: Mapping[str, Any], in_full: bool
         rows = ([name, *map(number, row)] for name, row in zip(covariance.index, values, strict=True))
         title = "Implied covariance: posterior mean"
         title += f", with Monte Carlo errors of at most {worst:.1g} as correlations" * math.isfinite(worst)
-        parts.append(title + "\n" + table(["", *covariance.columns], rows))
+        parts.append(title + "\n" + aligned(["", *covariance.columns], rows))
     else:
         parts.append("The implied covariance is in the summary file; -v prints it.")
     return "\n\n".join(parts)
@@ -62,8 +53,3 @@ def _rows(problem: Problem, parameters: Mapping[str, Mapping[str, float]]) -> It
     for heading, names in sections(problem).items():
         yield [heading]
         yield from ([f"  {name}", *cells(name, parameters[name])] for name in names)
-
-
-def ragged_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """A table whose rows may stop short, as a heading does."""
-    return table(header, ([*row, *[""] * len(header)][: len(header)] for row in rows))

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -17,20 +17,6 @@ def note(message: str) -> None:
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         note(f"warning: {warning}")
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Aligned plain text, never wrapped or cut: the first column to the left and the others to the right."""
-    from rich.cells import cell_len
-
-    lines = [header, *rows]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-
-    def align(line: Sequence[str]) -> str:
-        pads = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        return "  ".join([line[0] + pads[0], *map(str.__add__, pads[1:], line[1:])]).rstrip()
-
-    return "\n".join(map(align, lines))
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from dmgpy.errors import listing
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report import chapter
 from dmgpy.report.chapter import Block, Chapter, Source, Summary
-from dmgpy.report.tables import estimates_table
 from dmgpy.syntax.statements import INTERCEPT
+from dmgpy.tables import estimates_table
 
 _CHAIN_TABLES = {"R": "Partial correlations", "D": "Direct effects", "M": "Marginal effects", "P": "Precision matrix"}
 

@@ -15,8 +15,8 @@ from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report.diagram import MOST_EDGES, MOST_VERTICES, path_diagram
 from dmgpy.report.plots import interval_plot, trace_plot
 from dmgpy.report.svg import Svg
-from dmgpy.report.tables import VERDICTS, Table, first_rows, fixed
 from dmgpy.syntax.statements import INTERCEPT
+from dmgpy.tables import VERDICTS, Table, first_rows, fixed
 
 MOST_INTERVALS, MOST_TRACES = 100, 12
 Summary = Mapping[str, Any]

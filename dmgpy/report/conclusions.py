@@ -6,7 +6,7 @@ import pandas as pd
 
 from dmgpy.mixed.analysis.assessment import INDICES, MOST_SHOWN, Assessment
 from dmgpy.mixed.analysis.paths import Effects
-from dmgpy.report.tables import Table, bounds_header, error_text, first_rows, fixed, number
+from dmgpy.tables import Table, bounds_header, error_text, first_rows, fixed, number
 
 
 def fit_tables(result: Assessment) -> Iterator[Table]:

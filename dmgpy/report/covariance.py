@@ -8,7 +8,7 @@ import numpy as np
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report import chapter
 from dmgpy.report.chapter import Block, Chapter, Source, Summary
-from dmgpy.report.tables import MOST_ROWS, Table, error_text, estimates_table, fixed, number
+from dmgpy.tables import MOST_ROWS, Table, error_text, estimates_table, fixed, number
 
 
 def covariance_chapter(summary: Summary, draws: np.ndarray | None, source: Source | None, raw: bool = False) -> Chapter:

@@ -11,7 +11,7 @@ from dmgpy.mixed.evidence.sensitivity import sensitivity
 from dmgpy.mixed.kernels.density import THRESHOLD_VARIANCE
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
-from dmgpy.report.tables import MOST_ROWS, Table, error_text, first_rows, fixed, number
+from dmgpy.tables import MOST_ROWS, Table, error_text, first_rows, fixed, number
 
 MOST_SENSITIVE = 10
 MOST_PARAMETERS, MOST_MISSING, MOST_CELLS = 500, 10_000, 500_000

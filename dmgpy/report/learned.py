@@ -3,8 +3,8 @@
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report import chapter
 from dmgpy.report.chapter import Block, Chapter, Source, Summary
-from dmgpy.report.tables import MOST_ROWS, Table, error_text, first_rows, fixed
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
+from dmgpy.tables import MOST_ROWS, Table, error_text, first_rows, fixed
 
 MOST_CANDIDATES = 30
 

@@ -14,7 +14,7 @@ from dmgpy.report.conclusions import effects_table, fit_tables
 from dmgpy.report.description import describe_problem, describe_test, hidden_names, sections
 from dmgpy.report.evidence import evidence_table, prior_tables, sensitivity_tables
 from dmgpy.report.plots import residual_plot
-from dmgpy.report.tables import Table, estimates_table
+from dmgpy.tables import Table, estimates_table
 
 MOST_MAPPED, MOST_EFFECTS, MOST_AMONG_COVARIATES = 70, 60, 3
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.report import svg
-from dmgpy.report.tables import fixed
+from dmgpy.tables import fixed
 
 _SMALL, _ROW, _LONGEST = 9.0, 13.0, 48
 _TRACE_POINTS, _MOST_CHAINS = 300, 8

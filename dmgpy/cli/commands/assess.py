@@ -30,7 +30,7 @@ def assess(
     result = analysis.assess(posterior, level=level)
     result.warnings += warnings
     write_json(path := with_suffix(out or prefix, ".assess.json"), content := result.to_dict())
-    print(to_json(content) if json else finished.render(fit_tables(result)))
+    print(to_json(content) if json else "\n\n".join(table.to_text() for table in fit_tables(result)))
     screen.warn(result.warnings)
     if not quiet:
         screen.note(f"Wrote {path}.")

@@ -9,6 +9,7 @@ import typer
 
 from dmgpy.cli import options, screen
 from dmgpy.errors import InputError, listing
+from dmgpy.tables import aligned, facts_text
 
 if TYPE_CHECKING:
     from dmgpy.cli.candidates import Candidate
@@ -46,7 +47,6 @@ def compare(
     columns. Writes DOMAIN.compare.json, for the first DOMAIN.
     """
     from dmgpy.cli.candidates import find_candidate
-    from dmgpy.cli.estimates import facts
     from dmgpy.files.models import ModelOptions
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
     from dmgpy.mixed.evidence import comparison
@@ -87,7 +87,7 @@ def compare(
     each = "; ".join(f"{model['domain']}: {model['prior']}" for model in models)
     lines = {"Rows": f"{sample.n:,}", "Columns": listing(specification.observed, 100)}
     lines |= {"Skipped": listing(specification.skipped, 100), "Prior": each if len(described) > 1 else described[0]}
-    print(to_json(summary) if json else "\n\n".join([facts(lines), *_describe(result)]))
+    print(to_json(summary) if json else "\n\n".join([facts_text(lines), *_describe(result)]))
     screen.warn([*warnings, *result.warnings])
     if not quiet:
         screen.note(f"Wrote {path}.")
@@ -155,7 +155,7 @@ def _describe(result: "Comparison") -> Iterator[str]:
             ]
             for name, row in rows
         )
-        yield f"Evidence, relative to {result.reference}, with Monte Carlo errors in brackets\n" + screen.table(
+        yield f"Evidence, relative to {result.reference}, with Monte Carlo errors in brackets\n" + aligned(
             header, lines
         )
     if result.table["elpd_loo"].notna().any():
@@ -172,6 +172,6 @@ def _describe(result: "Comparison") -> Iterator[str]:
             ]
             for name, row in rows
         )
-        yield "Prediction of rows left out, with standard errors over rows in brackets\n" + screen.table(header, lines)
+        yield "Prediction of rows left out, with standard errors over rows in brackets\n" + aligned(header, lines)
     if result.notes:
         yield "\n".join(result.notes)

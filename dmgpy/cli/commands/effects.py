@@ -38,7 +38,7 @@ def effects(
     result.warnings += warnings
     write_csv(path := with_suffix(out or prefix, ".effects.csv"), result.table.reset_index())
     table = effects_table(result, len(result.table) if verbose else MOST_ROWS_SHOWN, "-v prints them all")
-    print(to_json(result.to_dict()) if json else finished.render([table]))
+    print(to_json(result.to_dict()) if json else table.to_text())
     screen.warn(result.warnings)
     if not quiet:
         screen.note(f"Wrote {path}.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dmgpy.cli import options, screen
-from dmgpy.report.tables import bounds_header, error_text, fixed, number
+from dmgpy.tables import aligned, bounds_header, error_text, facts_text, fixed, number
 
 if TYPE_CHECKING:
     from dmgpy.mixed.fitting import Fit
@@ -87,7 +87,6 @@ def _summary(result: "Fit", level: float) -> dict[str, Any]:
 
 
 def _describe(result: "Fit", summary: Mapping[str, Any], in_full: bool) -> str:
-    from dmgpy.cli.estimates import facts, ragged_table
     from dmgpy.report.description import describe_problem
 
     lines = describe_problem(result.problem) | result.facts()
@@ -95,11 +94,11 @@ def _describe(result: "Fit", summary: Mapping[str, Any], in_full: bool) -> str:
         del lines["Prior"]
     header = ["", "estimate", "se" if result.method == "ml" else "sd", *bounds_header(summary["level"]), "standardised"]
     header += ["MC error"] * (result.mcse is not None)
-    parts = [facts(lines), ragged_table(header, _rows(result, summary["parameters"]))]
+    parts = [facts_text(lines), aligned(header, _rows(result, summary["parameters"]))]
     if in_full:
         matrix = summary["implied_covariance"]
         cells = ([name, *map(number, row.values())] for name, row in matrix.items())
-        parts.append("Implied covariance\n" + screen.table(["", *matrix], cells))
+        parts.append("Implied covariance\n" + aligned(["", *matrix], cells))
     return "\n\n".join(parts)
 
 

@@ -9,6 +9,7 @@ from typer import Option
 
 from dmgpy.cli import options, screen
 from dmgpy.errors import InputError, listing
+from dmgpy.tables import aligned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -182,4 +183,4 @@ def _table(edges: "pd.DataFrame", most: int, chosen: bool) -> str:
 
     rows = [[str(name), *cells(edge)[: len(header)]] for name, edge in edges.head(most).to_dict("index").items()]
     hidden = len(edges) - len(rows)
-    return screen.table(["edge", *header], rows) + f"\n... and {hidden:,} more, which -v shows." * bool(hidden)
+    return aligned(["edge", *header], rows) + f"\n... and {hidden:,} more, which -v shows." * bool(hidden)

@@ -7,7 +7,7 @@ import typer
 
 from dmgpy.cli import finished, options, screen
 from dmgpy.errors import InputError, Place, listing
-from dmgpy.report.tables import number
+from dmgpy.tables import aligned, number
 
 if TYPE_CHECKING:
     from dmgpy.mixed.analysis import Prediction
@@ -88,4 +88,4 @@ def _render(result: "Prediction") -> str:
     lines += [f"Latents: {listing(result.latent)}."] * bool(result.latent)
     lines += [f"Missing cells: {sum(result.filled.values()):,}, in {listing(result.filled)}."] * bool(result.filled)
     title = f"The first rows, with {100 * result.level:g}% intervals from {result.draws:,} draws"
-    return "\n".join([" ".join(lines), "", title, screen.table(["row", *shown], rows)])
+    return "\n".join([" ".join(lines), "", title, aligned(["row", *shown], rows)])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dmgpy.cli import options, screen
-from dmgpy.report.tables import bounds_header, fixed, number
+from dmgpy.tables import aligned, bounds_header, facts_text, fixed, number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +39,6 @@ def prior(
     DOMAIN.prior.csv. After `dmgpy gibbs`, also shows how far the prior moved each estimate.
     """
     from dmgpy.cli.candidates import find_candidate
-    from dmgpy.cli.estimates import facts
     from dmgpy.files.mcmc import write_mcmc
     from dmgpy.files.models import ModelOptions
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
@@ -69,7 +68,7 @@ def prior(
         print(to_json(summary | {"draws": draws, "warnings": warnings}))
     else:
         lines = describe_problem(problem) | {"Draws": f"{draws:,} from the prior, seed {predictive.seed}"}
-        parts = [facts(lines), _expected(expected, level) * (not expected.empty)]
+        parts = [facts_text(lines), _expected(expected, level) * (not expected.empty)]
         print("\n\n".join(filter(None, [*parts, "" if scaling is None or scaling.empty else _scaling(scaling)])))
     screen.warn(warnings)
     if not posterior:
@@ -87,7 +86,7 @@ def _expected(table: "pd.DataFrame", level: float) -> str:
         [f"{what} of {name}", *map(number, row[:4]), *map(fixed, row[4:6])]
         for (name, what), row in zip(table.index, table.to_numpy(), strict=True)
     )
-    return "What the prior expects\n" + screen.table(header, rows)
+    return "What the prior expects\n" + aligned(header, rows)
 
 
 def _scaling(table: "pd.DataFrame") -> str:
@@ -98,4 +97,4 @@ def _scaling(table: "pd.DataFrame") -> str:
         for name, row in table.to_dict("index").items()
     )
     title = "Power scaling: the prior's shift of each mean, in standard deviations, and its share of the precision\n"
-    return title + screen.table(["", "mean", "sd", "shift", "MC error", "share", "MC error", ""], rows)
+    return title + aligned(["", "mean", "sd", "shift", "MC error", "share", "MC error", ""], rows)

@@ -6,6 +6,7 @@ import typer
 
 from dmgpy.cli import options, screen
 from dmgpy.errors import listing
+from dmgpy.tables import aligned, facts_text
 
 MOST_LINES = 30
 
@@ -38,7 +39,6 @@ def score_bidirected(
     """
     from dataclasses import asdict
 
-    from dmgpy.cli.estimates import facts
     from dmgpy.files import models
     from dmgpy.files.domain import Domain
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
@@ -61,13 +61,13 @@ def score_bidirected(
         "Prior": score.prior,
         "Method": score.method + f", seed {score.seed}" * (score.method in bidirected.SAMPLED),
     }
-    parts = [facts(lines)]
+    parts = [facts_text(lines)]
     if len(score.districts) > 1 and (verbose or len(score.districts) <= MOST_LINES):
         rows = (
             [listing(own.variables, 6), f"{own.log_marginal_likelihood:.3f}", f"{own.standard_error:.2g}", own.method]
             for own in score.districts
         )
-        parts.append(screen.table(["District", "log factor", "standard error", "method"], rows))
+        parts.append(aligned(["District", "log factor", "standard error", "method"], rows))
     parts.append(
         f"Log marginal likelihood {score.log_marginal_likelihood:.3f} (standard error {score.standard_error:.2g})"
     )

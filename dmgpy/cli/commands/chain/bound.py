@@ -8,6 +8,7 @@ from typer import Option
 from dmgpy.cli import options, screen
 from dmgpy.cli.commands.chain import options as stated
 from dmgpy.errors import listing
+from dmgpy.tables import aligned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,4 +57,4 @@ def bound(
 
 def criteria_table(criteria: "pd.DataFrame") -> str:
     rows = ([str(name), *(f"{value:.6g}" for value in row)] for name, row in criteria.iterrows())
-    return screen.table(["", "S (low)", "D (high)", "A (low)", "E (high)", "D-factor"], rows)
+    return aligned(["", "S (low)", "D (high)", "A (low)", "E (high)", "D-factor"], rows)

@@ -12,6 +12,7 @@ from dmgpy.cli import options, screen
 from dmgpy.cli.commands.chain import options as stated
 from dmgpy.cli.commands.chain.bound import criteria_table
 from dmgpy.errors import InputError
+from dmgpy.tables import aligned
 
 if TYPE_CHECKING:
     from dmgpy.chain import Design
@@ -117,7 +118,7 @@ def _render(result: "Design", files: dict[str, Path]) -> str:
         f"under the {result.kind} prior {means} an intercept; seed {result.seed}.",
         criteria_table(result.criteria),
         result.verdict,
-        screen.table(["", result.criterion, "this design's lead"], rivals),
+        aligned(["", result.criterion, "this design's lead"], rivals),
         f"Gap to the ceiling: no design from the same choices is more than {gap:.2%} better.",
     ]
     if result.if_wrong is not None:
@@ -130,7 +131,7 @@ def _render(result: "Design", files: dict[str, Path]) -> str:
             for name, row in result.if_wrong.iterrows()
         ]
         title = f"Stein loss over {result.repetitions:,} simulated experiments, if the true effects are"
-        blocks.append(f"{title}\n{screen.table(['', 'this design', 'no experiment', 'change'], rows)}")
+        blocks.append(f"{title}\n{aligned(['', 'this design', 'no experiment', 'change'], rows)}")
     blocks.append(f"Wrote the runs, in random order, to {files['sheet']}.")
     if options := [f"--{role.replace('_', '-')} {path}" for role, path in files.items() if role != "sheet"]:
         blocks[-1] += f"\nFit them with the prior that the design assumes: {' '.join(options)}"

@@ -9,7 +9,7 @@ from typer import Option
 
 from dmgpy.cli import options, screen
 from dmgpy.cli.commands.chain import options as stated
-from dmgpy.report.tables import number
+from dmgpy.tables import aligned, number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -138,7 +138,7 @@ def _render(result: "Fit", table: "pd.DataFrame | None", level: float, reference
         matrices = mode.partial_correlations, mode.direct_effects, mode.marginal_effects, mode.precision
         for title, matrix in zip(_SECTIONS.values(), matrices, strict=True):
             rows = ([str(name), *map(number, row)] for name, row in zip(matrix.index, matrix.values, strict=True))
-            lines += ["", f"{title} at the joint mode", screen.table(["", *matrix.columns], rows)]
+            lines += ["", f"{title} at the joint mode", aligned(["", *matrix.columns], rows)]
         return "\n".join(lines)
     n_chains, n_draws, _ = result.run.draws.shape
     if result.independent_draws:
@@ -169,4 +169,4 @@ def _section(title: str, part: "pd.DataFrame", level: float, whole: bool) -> str
         ]
         for name, row in part.iterrows()
     ]
-    return f"{title}\n{screen.table(header, rows)}"
+    return f"{title}\n{aligned(header, rows)}"

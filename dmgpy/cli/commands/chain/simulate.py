@@ -8,6 +8,7 @@ from typer import Option
 
 from dmgpy.cli import options, screen
 from dmgpy.errors import InputError
+from dmgpy.tables import aligned
 
 if TYPE_CHECKING:
     from dmgpy.chain import Study
@@ -104,5 +105,5 @@ def _render(study: "Study") -> str:
             [f"{model}, {design}, n = {n}", *(f"{row.mean:+.3f} +- {row.mcse:.3f}" for row in cells.itertuples())]
             for (model, design, n), cells in part.groupby(["model", "design", "n"], sort=False)
         ]
-        blocks.append(f"{title}\n{screen.table(['', *settings.priors], rows)}")
+        blocks.append(f"{title}\n{aligned(['', *settings.priors], rows)}")
     return "\n\n".join(blocks)

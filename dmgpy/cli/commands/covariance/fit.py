@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from dmgpy.cli import options, screen
 from dmgpy.errors import listing
-from dmgpy.report.tables import number
+from dmgpy.tables import aligned, number
 
 if TYPE_CHECKING:
     from dmgpy.covariance import CovarianceFit
@@ -157,6 +157,6 @@ def _parameter_table(result: "CovarianceFit") -> str:
         ]
         for name, row in parameters.head(MOST_ROWS_SHOWN).to_dict("index").items()
     ]
-    text = screen.table(["parameter", *map(titles.__getitem__, figures), *(checks[key][0] for key in checked)], rows)
+    text = aligned(["parameter", *map(titles.__getitem__, figures), *(checks[key][0] for key in checked)], rows)
     hidden = len(parameters) - len(rows)
     return text + f"\n... and {hidden:,} more, which the JSON holds." * bool(hidden)

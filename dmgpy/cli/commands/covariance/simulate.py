@@ -9,7 +9,7 @@ from typer import Argument, Option
 from dmgpy.cli import options, screen
 from dmgpy.cli.commands.covariance.fit import Shrink
 from dmgpy.errors import InputError
-from dmgpy.report.tables import number
+from dmgpy.tables import aligned, number
 
 if TYPE_CHECKING:
     from dmgpy.covariance import RiskStudy
@@ -115,4 +115,4 @@ def _study_text(study: "RiskStudy", verbose: int) -> str:
     else:
         rows += [[f"reduction: {label}", *(saving(label, n) for n in sizes)] for label in bayes]
     heading = f"Risk under {study.loss} loss (standard error), over {study.runs:,} data sets; seed {study.seed}."
-    return f"{heading}\n\n{screen.table(['estimator', *(f'n = {n}' for n in sizes)], rows)}"
+    return f"{heading}\n\n{aligned(['estimator', *(f'n = {n}' for n in sizes)], rows)}"

@@ -1,0 +1,162 @@
+"""Numbers and tables as plain text and as HTML, for the terminal, notebooks and the report.
+
+It loads no numeric library.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from html import escape
+from textwrap import fill
+from typing import Any
+
+MOST_ROWS = 500
+LINE_WIDTH, LABEL_WIDTH = 110, 10
+VERDICTS = {True: "converged", False: "NOT CONVERGED", None: "one chain cannot show convergence"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells of text under a title. The first `n_labels` columns are words, and the others numbers.
+
+    A row may stop short, as a heading does. A table with no rows shows only its title and its note.
+    """
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    n_labels: int = 1
+
+    def head(self, most: int, where: str) -> "Table":
+        """The first `most` rows. If there are more, the note says `where` they are."""
+        note = sentences(self.note, first_rows(len(self.rows), most, where))
+        return replace(self, rows=self.rows[:most], note=note)
+
+    def to_text(self) -> str:
+        body = aligned(self.header, self.rows, self.n_labels) if self.rows else ""
+        return "\n".join(part for part in (self.title, body, _wrapped(self.note)) if part)
+
+    def to_html(self) -> str:
+        """All text is escaped, so that a variable's name is never markup."""
+        if self.rows:
+            rows = "".join(f"{self._html_row(row, 'td')}\n" for row in self.rows)
+            head = f"<caption>{escape(self.title)}</caption>\n<thead>{self._html_row(self.header, 'th')}</thead>"
+            body = f"<table>\n{head}\n<tbody>\n{rows}</tbody>\n</table>"
+        else:
+            body = f'<div class="title">{escape(self.title)}</div>'
+        note = f'<p class="note">{escape(self.note)}</p>' if self.note else ""
+        return f'<div class="table">{body}{note}</div>'
+
+    def _html_row(self, row: Sequence[str], tag: str) -> str:
+        cells = [escape(cell) for cell in _padded(row, len(self.header))]
+        labels = [f'<{tag} style="text-align: left">{cell}</{tag}>' for cell in cells[: self.n_labels]]
+        numbers = [f"<{tag}>{cell}</{tag}>" for cell in cells[self.n_labels :]]
+        return f"<tr>{''.join(labels + numbers)}</tr>"
+
+
+def aligned(header: Sequence[str], rows: Iterable[Sequence[str]], n_labels: int = 1) -> str:
+    """Plain text, never wrapped or cut: the first `n_labels` columns to the left, and the others to the right."""
+    from rich.cells import cell_len
+
+    lines = [_padded(line, len(header)) for line in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def align(cell: str, column: int) -> str:
+        spaces = " " * (widths[column] - cell_len(cell))
+        return cell + spaces if column < n_labels else spaces + cell
+
+    return "\n".join("  ".join(map(align, line, range(len(header)))).rstrip() for line in lines)
+
+
+def _padded(row: Sequence[str], length: int) -> list[str]:
+    return [*row, *[""] * (length - len(row))]
+
+
+def _wrapped(text: str, label: str = "") -> str:
+    """Lines break only at spaces, so that names and options stay whole."""
+    indent = " " * len(label)
+    return fill(
+        text, LINE_WIDTH, initial_indent=label, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def facts_text(facts: Mapping[str, str]) -> str:
+    """Labelled lines, leaving out the empty ones."""
+    lines = {label: text for label, text in facts.items() if text}
+    width = max([LABEL_WIDTH, *(len(label) + 2 for label in lines)])
+    return "\n".join(_wrapped(text, label.ljust(width)) for label, text in lines.items())
+
+
+def facts_html(facts: Mapping[str, str]) -> str:
+    """A list of definitions, leaving out the empty ones."""
+    items = "".join(f"<dt>{escape(label)}</dt><dd>{escape(text)}</dd>\n" for label, text in facts.items() if text)
+    return f"<dl>\n{items}</dl>" if items else ""
+
+
+def warnings_html(warnings: Iterable[str]) -> str:
+    return "".join(f'<p class="warning"><strong>Warning:</strong> {escape(warning)}</p>\n' for warning in warnings)
+
+
+def sentences(*parts: str) -> str:
+    """Those of the `parts` that are not empty, with spaces between."""
+    return " ".join(part for part in parts if part)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 chain" or "4,000 draws"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def number(value: float | None, error: float | None = None) -> str:
+    """To four significant digits or, beside an `error` such as a standard deviation, to three of that one's.
+
+    With an error of 0 the value is exact, and is given in full.
+    """
+    if value is None or math.isnan(value):
+        return ""
+    if not error or not math.isfinite(error) or math.isinf(value):
+        return f"{value:z.10g}" if error == 0 else f"{value:z.{'0f' if 1000 <= abs(value) < 1e10 else '4g'}}"
+    decimals = 2 - math.floor(math.log10(error))
+    if -4 <= decimals <= 8:
+        return fixed(value, max(decimals, 0))
+    return f"{value:.{max(0, math.floor(math.log10(abs(value) or error)) + decimals)}e}"
+
+
+def fixed(value: float | None, decimals: int = 3) -> str:
+    return "" if value is None or not math.isfinite(value) else f"{value:z.{decimals}f}"
+
+
+def error_text(value: float | None) -> str:
+    return "" if not value or not math.isfinite(value) else f"{value:.2g}"
+
+
+def bounds_header(level: float) -> list[str]:
+    return [f"{50 - 50 * level:g}%", f"{50 + 50 * level:g}%"]
+
+
+def first_rows(total: int, most: int, where: str) -> str:
+    return f"These are the first {most:,} of {total:,}; {where}." if total > most else ""
+
+
+def estimates_table(title: str, parameters: Mapping[str, Mapping[str, Any]], level: float, note: str = "") -> Table:
+    """From the `parameters` of a run's summary, with the columns that they have."""
+    rows = list(parameters.items())[:MOST_ROWS]
+    lower, upper = bounds_header(level)
+    titles = {"estimate": "estimate", "se": "se", "mean": "mean", "mcse": "MC error", "sd": "sd"}
+    titles |= {"lower": lower, "upper": upper, "standardized": "standardised", "ess_bulk": "ESS", "rhat": "R-hat"}
+    keys = [key for key in titles if any(fixed(row.get(key)) for _, row in rows)]
+
+    def cell(row: Mapping[str, Any], key: str) -> str:
+        if row.get("sd") == 0 and key in ("mcse", "sd", "lower", "upper"):
+            return "fixed" if key == "sd" else ""
+        if decimals := {"standardized": 3, "rhat": 3}.get(key):
+            return fixed(row.get(key), decimals)
+        formats = {"mcse": error_text, "ess_bulk": lambda value: fixed(value, 0)}
+        if key in formats:
+            return formats[key](row.get(key))
+        return number(row.get(key), row.get("sd", row.get("se")))
+
+    cells = [[name, *(cell(row, key) for key in keys)] for name, row in rows]
+    more = first_rows(len(parameters), MOST_ROWS, "the run's JSON has them all")
+    return Table(title, ["", *map(titles.__getitem__, keys)], cells, sentences(note, more))
