@@ -1,16 +1,12 @@
-"""How hot loops are compiled and cached."""
+"""How hot loops are compiled."""
 
-import hashlib
-import os
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
 from importlib import import_module
-from pathlib import Path
 from typing import TypeVar, cast
 
 import numpy as np
-import platformdirs
+
+from dmgpy.kernel_cache import KernelCache
 
 numba = import_module("numba")  # untyped, as its stubs lack the options used here
 
@@ -20,7 +16,7 @@ Function = TypeVar("Function", bound=Callable)
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 as_int = cast(Callable[[int], int], np.intp)
-"""Numba gives a literal or a narrow integer a type of its own, and would compile a callee once more for that."""
+"""Numba gives a literal or a narrow integer a separate type, and would compile a callee once more for that."""
 as_index = cast(Callable[[int], int], np.uint32)
 """Unsigned, which spares compiled code a test for negative indices."""
 
@@ -57,18 +53,7 @@ def outer_kernel(function: Function) -> Function:
 
 def _compile(function: Function, **options: bool) -> Function:
     jit = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True, **options)
-    compiled, numbas_own = jit(function), numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder()
-    with suppress(RuntimeError):  # no folder is writable: compile in every run
-        compiled.enable_caching()
-    numba.config.CACHE_DIR = numbas_own
+    compiled = jit(function)
+    if not numba.config.DISABLE_JIT:
+        compiled._cache = KernelCache(compiled)
     return cast(Function, compiled)
-
-
-@cache
-def _cache_folder() -> str:
-    """A folder named for the kernels' sources: numba's own key misses a change to a callee in another file."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
-    key = hashlib.sha256(b"".join(source for source in sources if b"numba" in source or b"dmgpy.compiled" in source))
-    root = os.environ.get("DMGPY_CACHE") or platformdirs.user_cache_dir("dmgpy")
-    return str(Path(root, key.hexdigest()[:16]))

@@ -25,6 +25,7 @@ LAYERS = [
     "tables",
     "dense",
     "compiled",
+    "kernel_cache",
     "spelling",
     "errors",
 ]
