@@ -21,10 +21,10 @@ from benchmarks.markdown import table
 from benchmarks.models import loadings, simulate
 from dmgpy.covariance.normalizer import log_normalizer
 from dmgpy.files.domain import Domain
-from dmgpy.mixed.conflict import conflict_warnings
 from dmgpy.mixed.evidence.bidirected import score_bidirected
 from dmgpy.mixed.evidence.crossvalidation import by_row, cross_validate
 from dmgpy.mixed.evidence.marginal import marginal_likelihood
+from dmgpy.mixed.power_scaling import conflict_warnings
 
 ROOT = Path(__file__).parents[1]
 SEEDS, PEER_DRAWS = 20, 4000

@@ -12,8 +12,8 @@ from dmgpy.files.domain import Domain, domain_stem
 from dmgpy.files.mcmc import read_draws, read_summary, save_run, streaming_mcmc
 from dmgpy.files.models import ModelOptions, read_problem
 from dmgpy.files.output import changed_inputs, matrix_json, with_suffix
+from dmgpy.mixed.observation.row_densities import PredictiveLoglik
 from dmgpy.mixed.posterior import Posterior
-from dmgpy.mixed.predictive import PredictiveLoglik
 from dmgpy.sampling.chains import Run, RunLength
 from dmgpy.sampling.diagnostics import Diagnostics
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from dmgpy.compiled import outer_kernel
-from dmgpy.mixed.engine.completion import pack_gaps
 from dmgpy.mixed.kernels.imputation import Gaps, fill_gaps
 from dmgpy.mixed.kernels.rows import padded
-from dmgpy.mixed.sample import gap_patterns
+from dmgpy.mixed.observation.augmentation import pack_gaps
+from dmgpy.mixed.observation.sample import gap_patterns
 
 
 class CompletedRows:

@@ -16,8 +16,8 @@ from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.priors import COEFFICIENT_VARIANCE, INTERCEPT_VARIANCE, District, choose_prior
 from dmgpy.mixed.model.specification import Parameter, Specification
 from dmgpy.mixed.model.statements import Model
+from dmgpy.mixed.observation.sample import Sample
 from dmgpy.mixed.problem import Problem, pose
-from dmgpy.mixed.sample import Sample
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.graph import format_graph
 from dmgpy.syntax.statements import BIDIRECTED, Edge, Statement
@@ -169,7 +169,7 @@ def _priors(problem: Problem, has_rows: bool) -> Iterator[tuple[str, str]]:
     """N(mean, variance) or GIW(a, U). Without rows, s(Y) stands for the scale that they would give Y."""
     specification, prior = problem.specification, problem.prior
     districts = {name: (own, k) for own in prior.districts for k, name in enumerate(own.vertices)}
-    leaders = {parameter: group[0] for group in specification.groups() for parameter in group}
+    leaders = {parameter: tie[0] for tie in specification.ties() for parameter in tie}
 
     def gaussian(parameter: Parameter) -> str:
         own, source, target = prior.gaussians[parameter], parameter.source, parameter.target

@@ -12,13 +12,13 @@ import pandas as pd
 from dmgpy.data import Data
 from dmgpy.errors import import_extra
 from dmgpy.graphs.given import GraphLike
-from dmgpy.mixed.conflict import conflict_warnings
-from dmgpy.mixed.engine.apart import sampler_for
+from dmgpy.mixed.mcmc.saturated_covariates import sampler_for
 from dmgpy.mixed.model.statements import Model
-from dmgpy.mixed.predictive import PredictiveLoglik, predictive_loglik
+from dmgpy.mixed.model_warnings import missed_modes, review
+from dmgpy.mixed.observation.conditionals import hidden_draws
+from dmgpy.mixed.observation.row_densities import PredictiveLoglik, predictive_loglik
+from dmgpy.mixed.power_scaling import conflict_warnings
 from dmgpy.mixed.problem import Problem, pose
-from dmgpy.mixed.review import missed_modes, review
-from dmgpy.mixed.scores import hidden_draws
 from dmgpy.sampling.chains import Progress, Run, RunLength, run_chains
 from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level, quantiles_of, summarize
 from dmgpy.sampling.workers import in_threads, workers

@@ -18,7 +18,7 @@ from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.priors import Prior, choose_prior
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
-from dmgpy.mixed.sample import Sample, observed_values, reduce_data
+from dmgpy.mixed.observation.sample import Sample, observed_values, reduce_data
 
 FEW_LEVELS = 7
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from dmgpy.mixed.analysis.assessment import INDICES, MOST_SHOWN, Assessment
-from dmgpy.mixed.analysis.paths import Effects
+from dmgpy.mixed.analysis.total_effects import Effects
 from dmgpy.tables import Table, bounds_header, error_text, first_rows, fixed, number
 
 

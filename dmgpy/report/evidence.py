@@ -8,7 +8,7 @@ from dmgpy.errors import InputError, listing
 from dmgpy.mixed.evidence.crossvalidation import cross_validate
 from dmgpy.mixed.evidence.marginal import marginal_likelihood
 from dmgpy.mixed.evidence.sensitivity import sensitivity
-from dmgpy.mixed.kernels.density import THRESHOLD_VARIANCE
+from dmgpy.mixed.kernels.log_density import THRESHOLD_VARIANCE
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.tables import MOST_ROWS, Table, error_text, first_rows, fixed, number
@@ -21,7 +21,7 @@ MOST_PARAMETERS, MOST_MISSING, MOST_CELLS = 500, 10_000, 500_000
 def evidence_table(posterior: Posterior, warnings: list[str]) -> Table:
     """The marginal likelihood, LOO and WAIC, or why each is absent. Their doubts are added to `warnings`."""
     sample, rows, notes = posterior.problem.sample, [], []
-    is_large = len(posterior.problem.specification.free_groups()) > MOST_PARAMETERS or sample.n_missing > MOST_MISSING
+    is_large = len(posterior.problem.specification.free_ties()) > MOST_PARAMETERS or sample.n_missing > MOST_MISSING
     try:
         if is_large:
             notes.append("For a model or data this large, `dmgpy compare` gives the marginal likelihood.")

@@ -145,7 +145,7 @@ def test_a_covariance_matrix_has_no_means():
 
 def slow_unidentified(specification):
     """By the singular values of a Jacobian from differences, which is sound on a few variables."""
-    rng, equations, groups = np.random.default_rng(1), Equations(specification), specification.free_groups()
+    rng, equations, groups = np.random.default_rng(1), Equations(specification), specification.free_ties()
     p, parameters = equations.n_observed, specification.parameters
     member = np.array([[parameter in group for parameter in parameters] for group in groups], dtype=float)
     values = (
@@ -203,7 +203,7 @@ def test_the_graphical_rules_agree_with_the_jacobian(monkeypatch):
         specification = specify(Model(text := random_model(rng)), None)
         found = identify(specification)
         if rules(specification):
-            assert (found.names, found.rank) == ([], len(specification.free_groups())), text
+            assert (found.names, found.rank) == ([], len(specification.free_ties())), text
         counts[rules(specification)] += rules(specification) or bool(found.names)
     assert min(counts.values()) > 20
 

@@ -114,7 +114,7 @@ def test_chains_agree_on_free_signs():
 
 
 def test_latents_tied_by_a_label_change_sign_together():
-    from dmgpy.mixed.engine.signs import mirrors
+    from dmgpy.mixed.target.signs import mirrors
 
     graph = VISUAL + "G -> x4\nG -> x5\nG -> x6\nH -> x7\nH -> x8\nH -> x9\nvisual <-> G\nG <-> H\n"
     problem = pose(Model(graph + "visual -> x2 = l\nG -> x5 = l", "H -> x8 1 1", std_lv=True), TESTS)

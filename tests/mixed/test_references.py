@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, stats
 
 from dmgpy import Model, gibbs
-from dmgpy.mixed.engine import blocks
+from dmgpy.mixed.target import partition
 from tests.harness import Z_LIMIT, worst, z_of_means, z_of_sds
 from tests.mixed import twins
 from tests.mixed.cases import chains_of, example_posterior, load, reference
@@ -23,8 +23,8 @@ def test_means_and_sds_agree_with_stan(name):
 
 
 def test_the_block_metric_of_large_models_agrees_with_stan(monkeypatch):
-    monkeypatch.setattr(blocks, "MOST_DENSE", 0)
-    monkeypatch.setattr(blocks, "HANDY", 0)
+    monkeypatch.setattr(partition, "MOST_DENSE", 0)
+    monkeypatch.setattr(partition, "HANDY", 0)
     stan, posterior = reference("stan-abilities"), gibbs(*load("benchmarks/domains/abilities"), seed=1)
     assert [len(state.metric.blocks) for state in posterior.run.states] == [12] * 4
     assert (

@@ -47,7 +47,7 @@ def log_posterior(problem, values):
     b, mu, v = matrices(specification, values)
     a, centres = np.eye(len(b)) - b, np.array([prior.centres[name] for name in specification.variables])
     total, spread = 0.0, np.zeros(len(b))
-    for first, *others in specification.free_groups():
+    for first, *others in specification.free_ties():
         if gaussian := prior.gaussians.get(first):
             i = index[first.target]
             if first.kind == "intercept" and not others:
@@ -67,7 +67,7 @@ def log_posterior(problem, values):
     covariance = np.kron(np.eye(n), f @ v @ f.T) + np.kron(np.ones((n, n)), f * spread @ f.T)
     total += stats.multivariate_normal.logpdf(rows.ravel(), np.tile(f @ mu, n), covariance)
 
-    leaders = {group[0] for group in specification.free_groups()}
+    leaders = {tie[0] for tie in specification.free_ties()}
     for district in prior.districts:
         own = v[np.ix_(*[[index[name] for name in district.vertices]] * 2)]
         omega = np.linalg.inv(own)
@@ -107,7 +107,7 @@ def prior_draws(problem, size, rng):
             u = rng.exponential(nu[k] * prior.scales[name] ** 2, size) if np.isnan(u) else u
             draws[specification.variance(name)] = u * inverse[:, k, k] / rng.chisquare(nu[k], size)
             correlations |= {(name, other): kept[:size, k, j] for j, other in enumerate(names)}
-    for first, *others in specification.groups():
+    for first, *others in specification.ties():
         if first.value is not None:
             draws[first] = np.full(size, first.value)
         elif gaussian := prior.gaussians.get(first):

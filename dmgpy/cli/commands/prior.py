@@ -42,9 +42,9 @@ def prior(
     from dmgpy.files.mcmc import write_mcmc
     from dmgpy.files.models import ModelOptions
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
-    from dmgpy.mixed.conflict import LEAST_DRAWS, conflict_warnings
     from dmgpy.mixed.evidence.sensitivity import sensitivity
     from dmgpy.mixed.evidence.simulation import sample_prior
+    from dmgpy.mixed.power_scaling import LEAST_DRAWS, conflict_warnings
     from dmgpy.report.description import describe_problem
     from dmgpy.sampling.diagnostics import check_level
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.mixed.analysis import deviance
-from dmgpy.mixed.analysis.absent import COLUMNS, ScoreTests, central_point, why_untested
+from dmgpy.mixed.analysis.modification_indices import COLUMNS, ScoreTests, central_point, why_untested
 from dmgpy.mixed.analysis.pairwise import check_pairs
 from dmgpy.mixed.analysis.summaries import Tabular, check_draws, correlations, describe, spread_draws
-from dmgpy.mixed.fitting.likelihood import Likelihood, Maximum
 from dmgpy.mixed.model.identification import pair_counts
+from dmgpy.mixed.observation.likelihood import Likelihood, Maximum
+from dmgpy.mixed.observation.precision import is_sparse
 from dmgpy.mixed.posterior import Posterior
-from dmgpy.mixed.precision import is_sparse
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level
 from dmgpy.sampling.estimates import Unavailable, mean_error

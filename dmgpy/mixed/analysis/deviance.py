@@ -9,8 +9,8 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.mixed.analysis.summaries import exogenous
-from dmgpy.mixed.fitting.likelihood import Likelihood, Maximum
-from dmgpy.mixed.precision import LOG_2PI, SparsePrecision
+from dmgpy.mixed.observation.likelihood import Likelihood, Maximum
+from dmgpy.mixed.observation.precision import LOG_2PI, SparsePrecision
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.diagnostics import batches_of
 from dmgpy.sampling.estimates import Unavailable

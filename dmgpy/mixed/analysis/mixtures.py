@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from dmgpy.mixed.predictive import IN_CACHE
+from dmgpy.mixed.observation.row_densities import IN_CACHE
 from dmgpy.sampling.estimates import mean_error
 
 TOLERANCE = 1e-3

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri, owens_t
 
 from dmgpy.mixed.analysis.summaries import correlations, spread_draws
+from dmgpy.mixed.observation.conditionals import SWEEPS, hidden_draws
 from dmgpy.mixed.problem import Problem
-from dmgpy.mixed.scores import SWEEPS, hidden_draws
 
 _ROWS_AT_ONCE = 5000
 _FAR = 8.0

@@ -9,10 +9,10 @@ from dmgpy.data import column_names, place
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.analysis.mixtures import describe_levels, describe_mixtures
 from dmgpy.mixed.analysis.summaries import Tabular, check_draws, spread_draws
+from dmgpy.mixed.observation.conditionals import SWEEPS, Conditionals, Rows
+from dmgpy.mixed.observation.row_densities import IN_CACHE
 from dmgpy.mixed.posterior import Posterior
-from dmgpy.mixed.predictive import IN_CACHE
 from dmgpy.mixed.problem import Problem
-from dmgpy.mixed.scores import SWEEPS, Conditionals, Rows
 from dmgpy.sampling.diagnostics import check_level
 from dmgpy.spelling import suggestion
 

@@ -14,12 +14,12 @@ from dmgpy.data import CovarianceData, Data, numeric_values
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.classes import hasse_order
 from dmgpy.graphs.given import GraphLike
-from dmgpy.mixed.evidence.errors import Part, parts_of
-from dmgpy.mixed.evidence.modes import log_volume
+from dmgpy.mixed.evidence.multimodal import log_volume
+from dmgpy.mixed.evidence.prior_normalizer import Part, parts_of
 from dmgpy.mixed.model.implied import BATCH_CELLS
+from dmgpy.mixed.model.prior_density import standard_scale
 from dmgpy.mixed.model.statements import Model
-from dmgpy.mixed.precision import LOG_2PI
-from dmgpy.mixed.prior_density import standard_scale
+from dmgpy.mixed.observation.precision import LOG_2PI
 from dmgpy.mixed.problem import Problem, pose
 from dmgpy.sampling.bridge import StudentT, log_integral_near
 from dmgpy.sampling.chains import choose_seed

@@ -11,8 +11,8 @@ import numpy as np
 
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.evidence.marginal import check_agreement, smooth_weights, thinned
+from dmgpy.mixed.observation.row_densities import IN_CACHE, Densities, log_densities
 from dmgpy.mixed.posterior import Posterior
-from dmgpy.mixed.predictive import IN_CACHE, Densities, log_densities
 from dmgpy.sampling.estimates import Unavailable, mean_error
 
 LEAST_DRAWS, FEW_DRAWS, MOST_DRAWS = 100, 500, 4000

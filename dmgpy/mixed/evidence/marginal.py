@@ -8,13 +8,13 @@ import numpy as np
 
 from dmgpy.covariance.normalizer import Effort
 from dmgpy.errors import InputError
-from dmgpy.mixed.engine.target import Target
-from dmgpy.mixed.evidence.density import Joint
-from dmgpy.mixed.evidence.errors import parts_of
+from dmgpy.mixed.evidence.joint import Joint
+from dmgpy.mixed.evidence.prior_normalizer import parts_of
+from dmgpy.mixed.model.prior_density import spouse_counts
 from dmgpy.mixed.model.priors import District
 from dmgpy.mixed.posterior import Posterior, sample_posterior
-from dmgpy.mixed.prior_density import spouse_counts
 from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.target.density import Target
 from dmgpy.sampling.bridge import check_size, log_integral
 from dmgpy.sampling.chains import RunLength
 from dmgpy.sampling.estimates import Estimate, Unavailable, mean_error

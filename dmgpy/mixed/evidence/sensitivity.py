@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from dmgpy.mixed.conflict import LEAST_DRAWS, conflicts, power_scaling
 from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.power_scaling import LEAST_DRAWS, conflicts, power_scaling
 
 CONFLICT, SENSITIVE, STRONG = "conflict", "sensitive", "strong prior"
 SENSITIVE_SHIFT, STRONG_SHARE = 0.3, 0.5

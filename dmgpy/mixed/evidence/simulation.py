@@ -11,12 +11,12 @@ import pandas as pd
 from dmgpy.data import Data
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
-from dmgpy.mixed.engine.sampler import MixedSampler
-from dmgpy.mixed.evidence.errors import Part, parts_of
-from dmgpy.mixed.kernels.density import THRESHOLD_VARIANCE
+from dmgpy.mixed.evidence.prior_normalizer import Part, parts_of
+from dmgpy.mixed.kernels.log_density import THRESHOLD_VARIANCE
+from dmgpy.mixed.mcmc.sampler import MixedSampler
 from dmgpy.mixed.model.implied import BATCH_CELLS
+from dmgpy.mixed.model.prior_density import error_block, origins, threshold_columns
 from dmgpy.mixed.model.statements import Model
-from dmgpy.mixed.prior_density import error_block, origins, threshold_columns
 from dmgpy.mixed.problem import Problem, pose
 from dmgpy.sampling.chains import RunLength, choose_seed, run_chains
 from dmgpy.sampling.diagnostics import check_level
@@ -145,10 +145,10 @@ def sample_prior(
         raise InputError(f"the number of draws is {n_draws}", f"Give from 1 to {most:,}")
     rng, column = np.random.default_rng(seed), {parameter: k for k, parameter in enumerate(specification.parameters)}
     values, warnings = np.zeros((n_draws, threshold_columns(problem).stop)), []
-    for group in specification.groups():
-        if gaussian := prior.gaussians.get(group[0]):
+    for tie in specification.ties():
+        if gaussian := prior.gaussians.get(tie[0]):
             drawn = rng.normal(gaussian.mean, math.sqrt(gaussian.variance), (n_draws, 1))
-        values[:, [column[parameter] for parameter in group]] = drawn if gaussian else group[0].value or 0.0
+        values[:, [column[parameter] for parameter in tie]] = drawn if gaussian else tie[0].value or 0.0
 
     offsets, cuts = origins(problem, values), threshold_columns(problem)
     centred = [column[parameter] for parameter, gaussian in prior.gaussians.items() if gaussian.centred]

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import scipy.linalg
 
-from dmgpy.mixed.fitting.density import Density
+from dmgpy.mixed.target.explicit import Density
 from dmgpy.syntax.statements import BIDIRECTED
 
 

@@ -12,23 +12,23 @@ import numpy as np
 from dmgpy.data import Data
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
-from dmgpy.mixed.engine.readout import Readout
-from dmgpy.mixed.engine.target import Target
-from dmgpy.mixed.fitting.blocks import check_size
-from dmgpy.mixed.fitting.density import Density
 from dmgpy.mixed.fitting.geometry import Geometry
-from dmgpy.mixed.fitting.likelihood import Likelihood
-from dmgpy.mixed.fitting.missing import ObservedDensity
-from dmgpy.mixed.fitting.probit import ProbitDensity
+from dmgpy.mixed.fitting.limits import check_size
 from dmgpy.mixed.fitting.result import Fit, Method
-from dmgpy.mixed.fitting.search import Summit, maximize
 from dmgpy.mixed.fitting.uncertainty import STEP, expected_spread, observed_spread
 from dmgpy.mixed.fitting.variational import approximate
 from dmgpy.mixed.model.identification import identify
 from dmgpy.mixed.model.implied import BATCH_CELLS
 from dmgpy.mixed.model.priors import Gaussian
 from dmgpy.mixed.model.statements import Model
+from dmgpy.mixed.observation.fiml import ObservedDensity
+from dmgpy.mixed.observation.likelihood import Likelihood
+from dmgpy.mixed.observation.probit import ProbitDensity
 from dmgpy.mixed.problem import Problem, pose
+from dmgpy.mixed.target.density import Target
+from dmgpy.mixed.target.explicit import Density
+from dmgpy.mixed.target.modes import Summit, maximize
+from dmgpy.mixed.target.readout import Readout
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.estimates import Unavailable
 
@@ -154,7 +154,7 @@ def _linearize(
 def _check_bounded(geometry: Geometry, summit: Summit, is_ml: bool) -> None:
     """Refuse a density that still rises at a bound, or whose search is lost in following rows too few to span Sigma."""
     density, sample = geometry.density, geometry.density.target.sample
-    rising = [density.groups[k][0].name for k in summit.rising]
+    rising = [density.ties[k][0].name for k in summit.rising]
     if is_ml and sample.n <= len(sample.mean) and not rising and np.abs(geometry.whitener).max() > 300:
         rising = geometry.boundary(np.linalg.eigh(geometry.errors)[1][:, :1])
     if rising:
@@ -178,9 +178,9 @@ def _mark_flat(result: Fit, drifts: np.ndarray) -> None:
 def _mark_boundary(result: Fit, names: list[str]) -> None:
     """An unidentified parameter may be anywhere, so it does not count."""
     specification = result.problem.specification
-    for group in specification.groups() if names else ():
-        if any(p.name in names and p.name not in result.unidentified for p in group):
-            result.boundary += [p.name for p in group if p.name in names or p.kind == "variance"]
+    for tie in specification.ties() if names else ():
+        if any(p.name in names and p.name not in result.unidentified for p in tie):
+            result.boundary += [p.name for p in tie if p.name in names or p.kind == "variance"]
     for k, parameter in enumerate(specification.parameters if result.boundary else ()):
         if parameter.name in result.boundary and parameter.value is None:
             result.se[k] = math.nan
@@ -195,7 +195,7 @@ def _mark_boundary(result: Fit, names: list[str]) -> None:
 
 
 def _variational(problem: Problem, seed: int) -> Fit:
-    if not problem.specification.free_groups() and not problem.thresholds:
+    if not problem.specification.free_ties() and not problem.thresholds:
         raise InputError("the model has no free parameter, so it has no posterior", "Use --method ml to test it")
     density = ProbitDensity(problem) if problem.specification.ordinal else _density(Target(problem))
     rng, readout = np.random.default_rng(seed), Readout(problem, density.target)

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.mixed.fitting.variational import Trust
+from dmgpy.mixed.model_warnings import review
 from dmgpy.mixed.problem import Problem
-from dmgpy.mixed.review import review
 from dmgpy.sampling.diagnostics import check_level
 
 Method = Literal["ml", "map", "variational"]

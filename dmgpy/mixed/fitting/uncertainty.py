@@ -8,10 +8,10 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse import csr_array
 
-from dmgpy.mixed.engine.blocks import HANDY
-from dmgpy.mixed.fitting.density import Density
 from dmgpy.mixed.fitting.geometry import Geometry
-from dmgpy.mixed.fitting.search import Summit
+from dmgpy.mixed.target.explicit import Density
+from dmgpy.mixed.target.modes import Summit
+from dmgpy.mixed.target.partition import HANDY
 
 STEP = 0.01
 """In standard errors: how far differences are taken, which keeps both rounding and curvature under five digits."""
@@ -63,7 +63,7 @@ def expected_spread(geometry: Geometry) -> Spread:
     gap = whitener @ (mean - geometry.mean[: len(mean)]) * (sample.values is not None)
     excess = whitener @ covariance @ whitener.T + np.outer(gap, gap) - np.eye(len(gap))
     gradient, found = sample.n * ((excess @ u * v).sum(axis=0) + w * (gap @ u)), []
-    for moves in _group_moves(density):
+    for moves in _tie_moves(density):
         if singular.size:
             moves = geometry.along_boundary(singular, moves) @ moves
         used = np.flatnonzero(moves[:, density.slots].any(axis=0))
@@ -74,16 +74,16 @@ def expected_spread(geometry: Geometry) -> Spread:
     return Spread(np.vstack(axes), all(plain), geometry.boundary(singular))
 
 
-def _group_moves(density: Density) -> Iterator[np.ndarray]:
-    """For each block, the moves of a record as each group of equal parameters moves."""
+def _tie_moves(density: Density) -> Iterator[np.ndarray]:
+    """For each block, the moves of a record as each tie of equal parameters moves."""
     target, layout = density.target, density.target.layout
     for block in density.blocks:
-        groups = [density.groups[k] for k in block]
-        groups = [own for own in groups if target.sample.values is not None or own[0].kind != "intercept"]
-        moves = np.zeros((len(groups), layout.n_slots))
-        for k, group in enumerate(groups):
-            for parameter in group:
-                moves[k, layout.slot[parameter]] = target.unit[group[0]] / target.unit[parameter]
+        ties = [density.ties[k] for k in block]
+        ties = [own for own in ties if target.sample.values is not None or own[0].kind != "intercept"]
+        moves = np.zeros((len(ties), layout.n_slots))
+        for k, tie in enumerate(ties):
+            for parameter in tie:
+                moves[k, layout.slot[parameter]] = target.unit[tie[0]] / target.unit[parameter]
         if target.uncentred:
             children = layout.first_intercept + layout.arrows.child
             np.add.at(moves.T, children, (moves[:, : layout.first_intercept] * density.levers).T)

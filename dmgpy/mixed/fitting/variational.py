@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dmgpy.mixed.engine.metric import Metric
-from dmgpy.mixed.fitting.density import Density
-from dmgpy.mixed.fitting.search import maximize
+from dmgpy.mixed.target.explicit import Density
+from dmgpy.mixed.target.metric import Metric
+from dmgpy.mixed.target.modes import maximize
 
 MOST_ROUNDS = 40
 FEWEST_PAIRS, MOST_PAIRS = 50, 1000

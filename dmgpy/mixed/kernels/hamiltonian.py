@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmgpy.compiled import inlined, inner_kernel
-from dmgpy.mixed.kernels.density import Terms, Work, log_density
+from dmgpy.mixed.kernels.log_density import Terms, Work, log_density
 from dmgpy.mixed.kernels.rows import add_row, add_tile, dot_rows, mix_rows, set_row
 
 # The rows of `Flow.state`. A proposal's position, point and gradient become the current ones on acceptance.

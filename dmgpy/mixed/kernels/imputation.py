@@ -11,9 +11,9 @@ import numpy as np
 
 from dmgpy.compiled import bare_kernel, inlined, inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
-from dmgpy.mixed.kernels.density import Terms, Work
 from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.gaussian import NO_VALUE, Block, gaussian_term
+from dmgpy.mixed.kernels.log_density import Terms, Work
 from dmgpy.mixed.kernels.ordinal import Ordinal, update_ordinal
 from dmgpy.mixed.kernels.rows import LANES, add_row, dot_rows, set_row
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from dmgpy.compiled import inner_kernel
-from dmgpy.mixed.kernels.density import D_ROW, MEAN_FACTOR, MEAN_SLOPE, OFFSET, Terms, Work
 from dmgpy.mixed.kernels.gaussian import NO_VALUE, gaussian_term
+from dmgpy.mixed.kernels.log_density import D_ROW, MEAN_FACTOR, MEAN_SLOPE, OFFSET, Terms, Work
 
 
 @inner_kernel

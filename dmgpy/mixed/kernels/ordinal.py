@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmgpy.compiled import bare_kernel, inner_kernel
-from dmgpy.mixed.kernels.density import THRESHOLD_VARIANCE
+from dmgpy.mixed.kernels.log_density import THRESHOLD_VARIANCE
 from dmgpy.mixed.kernels.rows import dot_rows
 
 

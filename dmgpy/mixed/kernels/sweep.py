@@ -4,10 +4,10 @@ import numpy as np
 
 from dmgpy.compiled import outer_kernel
 from dmgpy.mixed.kernels.coordinates import hold_values
-from dmgpy.mixed.kernels.density import COVARIANCE, Terms, Work, log_density
 from dmgpy.mixed.kernels.hamiltonian import FORCE, LOG_DENSITY, POINT, POSITION, Flow, transition
 from dmgpy.mixed.kernels.imputation import Table, impute, reduce_changes
 from dmgpy.mixed.kernels.intercepts import draw_intercepts
+from dmgpy.mixed.kernels.log_density import COVARIANCE, Terms, Work, log_density
 from dmgpy.mixed.kernels.ordinal import rescale
 from dmgpy.mixed.kernels.rows import set_row
 

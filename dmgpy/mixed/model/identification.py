@@ -14,7 +14,7 @@ import numpy as np
 from dmgpy.errors import InputError
 from dmgpy.mixed.model.modular import PRIME, echelon, inverse, null_space, product, reduced, residue
 from dmgpy.mixed.model.specification import Parameter, Specification
-from dmgpy.mixed.sample import Sample
+from dmgpy.mixed.observation.sample import Sample
 from dmgpy.syntax.statements import Expression, Operation
 
 MOST_PARAMETERS = 4000
@@ -50,32 +50,32 @@ def identify(specification: Specification, sample: Sample | None = None, full_ra
     if sample is not None and sample.values is not None and sample.n_missing:
         together = pair_counts(sample.values) > 0
     moments = (int(together.sum()) + p) // 2 + p * has_means - 2 * n_ordinal
-    groups = [group for group in specification.free_groups() if has_means or group[0].kind != "intercept"]
+    ties = [tie for tie in specification.free_ties() if has_means or tie[0].kind != "intercept"]
     if (full_rank or together.all() and _meets_the_rules(specification)) and (
         has_means or not specification.definitions
     ):
-        return Identification(_in_order(specification, set(), has_means), moments, len(groups), moments - len(groups))
-    if len(groups) > MOST_PARAMETERS:
-        return Identification([], moments, None, moments - len(groups))
+        return Identification(_in_order(specification, set(), has_means), moments, len(ties), moments - len(ties))
+    if len(ties) > MOST_PARAMETERS:
+        return Identification([], moments, None, moments - len(ties))
 
     rng = np.random.default_rng(0)
     draws = iter(rng.integers(1, PRIME, len(specification.parameters)).tolist())
     values: dict[Parameter, int] = {}
-    for group in specification.groups():
-        values |= dict.fromkeys(group, next(draws) if group[0].value is None else residue(float(group[0].value)))
-    null = null_space(_jacobian(specification, values, groups, together, has_means, rng))
+    for tie in specification.ties():
+        values |= dict.fromkeys(tie, next(draws) if tie[0].value is None else residue(float(tie[0].value)))
+    null = null_space(_jacobian(specification, values, ties, together, has_means, rng))
 
     loose = np.count_nonzero(null, axis=1) > 0
-    found = {parameter for group, is_loose in zip(groups, loose, strict=False) if is_loose for parameter in group}
+    found = {parameter for tie, is_loose in zip(ties, loose, strict=False) if is_loose for parameter in tie}
     names = _in_order(specification, found, has_means)
-    lost = np.logical_or(*loose[len(groups) :].reshape(2, -1))
+    lost = np.logical_or(*loose[len(ties) :].reshape(2, -1))
     names += [f"{name} | t" for name, is_loose in zip(specification.ordinal, lost, strict=True) if is_loose]
     if specification.definitions:  # one may be determined though its parts are not: follow a random null vector
         along = product(null, rng.integers(1, PRIME, (null.shape[1], 1)))[:, 0].tolist()
-        steps = {group[0]: step for group, step in zip(groups, along, strict=False)}
+        steps = {tie[0]: step for tie, step in zip(ties, along, strict=False)}
         labelled = {
             own.label: (values[own], steps.get(own, 0 if own.value is not None else int(rng.integers(1, PRIME))))
-            for own, *_ in specification.groups()
+            for own, *_ in specification.ties()
             if own.label
         }
         names += _moved_definitions(specification, labelled, rng)
@@ -124,19 +124,19 @@ def _meets_the_rules(specification: Specification) -> bool:
     if any(specification.variance(name).value is None for name in specification.ordinal):
         return False
     rest = [p for p in specification.of_kind("coefficient", "covariance") if p.target not in pendant]
-    alone = {group[0] for group in specification.free_groups() if len(group) == 1}
+    alone = {tie[0] for tie in specification.free_ties() if len(tie) == 1}
     return alone.issuperset(rest) or len({p.kind for p in rest}) == 1
 
 
 def _jacobian(
     specification: Specification,
     values: dict[Parameter, int],
-    groups: list[list[Parameter]],
+    ties: list[list[Parameter]],
     together: np.ndarray,
     has_means: bool,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """A column for each group, then for each ordinal variable's unseen scale, and then for its unseen location.
+    """A column for each tie, then for each ordinal variable's unseen scale, and then for its unseen location.
 
     Each row is the slope of a random combination of the moments, a' Sigma b + c' mean, over the pairs seen together.
     With F = (I - B)^-1, j -> i changes Sigma by F_i Sigma_j' and its transpose, and the mean by F_i mean_j; i <-> j
@@ -153,9 +153,9 @@ def _jacobian(
         i, j = index[parameter.target], index.get(parameter.source, 0)
         return {"coefficient": (i, m + j, mean[j]), "intercept": (i, zero, 1)}.get(parameter.kind, (i, j, 0))
 
-    slopes = [slope(parameter) for group in groups for parameter in group]
+    slopes = [slope(parameter) for tie in ties for parameter in tie]
     slopes += [(unit + i, m + i, 0) for i in ordinal] + [(unit + i, zero, 1) for i in ordinal]
-    firsts = np.cumsum([0, *map(len, groups), *[1] * (2 * len(ordinal))])[:-1]
+    firsts = np.cumsum([0, *map(len, ties), *[1] * (2 * len(ordinal))])[:-1]
     if not slopes:
         return np.zeros((0, 0), dtype=np.int64)
     u, v, shift = np.array(slopes, dtype=np.int64).T

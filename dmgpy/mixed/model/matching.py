@@ -147,7 +147,7 @@ def _set(parameter: Parameter, attribute: str, given: object, place: Place | Non
 
 def _share_labels(specification: Specification) -> None:
     """Give all the parameters with one label the value and the prior that any of them has."""
-    for first, *others in specification.groups():
+    for first, *others in specification.ties():
         for other in others:
             if other.kind != first.kind:
                 cause = f"the label {first.label} ties the {first.kind} {first.name} to the {other.kind} {other.name}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.specification import Parameter, Specification
-from dmgpy.mixed.sample import Sample
+from dmgpy.mixed.observation.sample import Sample
 
 COEFFICIENT_VARIANCE = 10.0
 INTERCEPT_VARIANCE = 100.0
@@ -67,9 +67,9 @@ def choose_prior(
         centres.setdefault(name, _latent_centre(specification, name, centres))
 
     gaussians: dict[Parameter, Gaussian] = {}
-    for group in specification.free_groups():
-        if group[0].kind in ("coefficient", "intercept"):
-            gaussians |= dict.fromkeys(group, _gaussian(specification, group, scales, centres))
+    for tie in specification.free_ties():
+        if tie[0].kind in ("coefficient", "intercept"):
+            gaussians |= dict.fromkeys(tie, _gaussian(specification, tie, scales, centres))
     return Prior(_describe(specification), scales, centres, gaussians, _districts(specification))
 
 
@@ -95,15 +95,15 @@ def _latent_centre(specification: Specification, name: str, centres: Mapping[str
 
 
 def _gaussian(
-    specification: Specification, group: list[Parameter], scales: Mapping[str, float], centres: Mapping[str, float]
+    specification: Specification, tie: list[Parameter], scales: Mapping[str, float], centres: Mapping[str, float]
 ) -> Gaussian:
-    """The prior that a group of equal parameters shares: that of the first."""
-    first, scale = group[0], scales[group[0].target]
+    """The prior that a tie of equal parameters shares: that of the first."""
+    first, scale = tie[0], scales[tie[0].target]
     if first.prior or specification.degrees:
         return Gaussian(*(first.prior or (0.0, 1.0)))
     if first.kind == "coefficient":
         return Gaussian(0.0, COEFFICIENT_VARIANCE * (scale / scales[first.source]) ** 2)
-    if len(group) == 1:
+    if len(tie) == 1:
         return Gaussian(0.0, INTERCEPT_VARIANCE * scale**2, centred=True)
     # Equal intercepts are equal in the data's units, where the parents' means add to their spread.
     spread = sum((centres[parent] / scales[parent]) ** 2 for parent in specification.graph.parents(first.target))

@@ -89,15 +89,15 @@ class Specification:
     def of_kind(self, *kinds: str) -> list[Parameter]:
         return [parameter for parameter in self.parameters if parameter.kind in kinds]
 
-    def groups(self) -> list[list[Parameter]]:
+    def ties(self) -> list[list[Parameter]]:
         """The parameters, with those that a label makes equal together."""
-        groups: dict[object, list[Parameter]] = {}
+        ties: dict[object, list[Parameter]] = {}
         for parameter in self.parameters:
-            groups.setdefault(parameter.label or parameter, []).append(parameter)
-        return list(groups.values())
+            ties.setdefault(parameter.label or parameter, []).append(parameter)
+        return list(ties.values())
 
-    def free_groups(self) -> list[list[Parameter]]:
-        return [group for group in self.groups() if group[0].value is None]
+    def free_ties(self) -> list[list[Parameter]]:
+        return [tie for tie in self.ties() if tie[0].value is None]
 
     def columns(self) -> dict[str, str]:
         """Each parameter's column in a log: `x.D.y`, `.D.y` or `x.B.y`."""

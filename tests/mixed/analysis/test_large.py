@@ -8,13 +8,13 @@ import pytest
 
 from dmgpy import InputError, gibbs
 from dmgpy.data import CovarianceData
-from dmgpy.mixed import predictive
-from dmgpy.mixed.analysis import absent, assess, assessment, deviance, effects, paths, summaries
-from dmgpy.mixed.engine import blocks
+from dmgpy.mixed.analysis import assess, assessment, deviance, effects, modification_indices, summaries, total_effects
 from dmgpy.mixed.evidence import crossvalidation, simulation
 from dmgpy.mixed.evidence.bidirected import MOST_BRIDGED, score_bidirected
 from dmgpy.mixed.model import implied
-from dmgpy.mixed.scores import Conditionals
+from dmgpy.mixed.observation import row_densities
+from dmgpy.mixed.observation.conditionals import Conditionals
+from dmgpy.mixed.target import partition
 from dmgpy.report.conclusions import fit_tables
 from tests.mixed import twins
 from tests.mixed.analysis import cases
@@ -39,19 +39,19 @@ def posterior():
 
 
 def test_sparse_densities_equal_dense_ones(monkeypatch):
-    monkeypatch.setattr(predictive, "IN_CACHE", 2000)
+    monkeypatch.setattr(row_densities, "IN_CACHE", 2000)
     problem, draws = posterior().problem, posterior().values[::20]
 
     def collect():
         found = [[] for _ in range(300)]
-        for part, block in predictive.log_densities(problem, draws, problem.sample.values, None):
+        for part, block in row_densities.log_densities(problem, draws, problem.sample.values, None):
             for row, own in zip(part, block.T, strict=True):
                 found[row].extend(own)
         return np.array(found)
 
-    assert predictive.is_sparse(problem)
+    assert row_densities.is_sparse(problem)
     sparse = collect()
-    monkeypatch.setattr(predictive, "is_sparse", lambda _: False)
+    monkeypatch.setattr(row_densities, "is_sparse", lambda _: False)
     assert sparse == pytest.approx(collect(), abs=1e-8)
 
 
@@ -75,8 +75,8 @@ def test_effects_by_source_equal_those_by_inverse(monkeypatch):
             inverse += inverse @ b
         return [inverse[:, index[target], index[source]] for source, target in pairs]
 
-    monkeypatch.setattr(paths, "_totals", by_inverse)
-    monkeypatch.setattr(paths, "_CELLS_AT_ONCE", 1)
+    monkeypatch.setattr(total_effects, "_totals", by_inverse)
+    monkeypatch.setattr(total_effects, "_CELLS_AT_ONCE", 1)
     pd.testing.assert_frame_equal(fast, effects(posterior()).table, rtol=1e-9, atol=0)
 
 
@@ -106,7 +106,7 @@ def test_conditionals_made_in_batches_equal_those_made_at_once(monkeypatch):
 
 def test_past_their_limit_score_tests_give_a_reason_and_the_rest_stays(monkeypatch):
     whole = assess(posterior())
-    monkeypatch.setattr(absent, "MOST_WORK", 1e6)
+    monkeypatch.setattr(modification_indices, "MOST_WORK", 1e6)
     monkeypatch.setattr(assessment, "MOST_LISTED", 5)
     result = assess(posterior())
     assert whole.untested is None
@@ -119,14 +119,14 @@ def test_past_their_limit_score_tests_give_a_reason_and_the_rest_stays(monkeypat
 
 
 def test_too_many_pairs_are_refused_unless_some_are_chosen(monkeypatch):
-    monkeypatch.setattr(paths, "MOST_PAIRS", P)
+    monkeypatch.setattr(total_effects, "MOST_PAIRS", P)
     with pytest.raises(InputError, match="the limit is 45"):
         effects(posterior())
     assert len(effects(posterior(), "y0").table)
 
 
 def test_too_much_factorising_is_refused(monkeypatch):
-    monkeypatch.setattr(predictive, "is_sparse", lambda _: False)
+    monkeypatch.setattr(row_densities, "is_sparse", lambda _: False)
     monkeypatch.setattr(crossvalidation, "MOST_CUBES", P**3 - 1)
     with pytest.raises(InputError, match="91,125, and the limit is 91,124"):
         crossvalidation.cross_validate(posterior())
@@ -142,8 +142,8 @@ def test_too_many_samples_of_a_large_district_are_refused():
 def test_score_tests_by_block_equal_those_made_whole(extra, monkeypatch):
     run = gibbs(f"{GRAPH}\n{extra}", table(), 50, seed=1, jobs=1)
     by_block = assess(run).absent_edges
-    monkeypatch.setattr(absent, "independent_blocks", lambda _, __, groups: [np.arange(len(groups))])
-    assert len(run.problem.specification.free_groups()) > blocks.HANDY
+    monkeypatch.setattr(modification_indices, "independent_blocks", lambda _, __, groups: [np.arange(len(groups))])
+    assert len(run.problem.specification.free_ties()) > partition.HANDY
     pd.testing.assert_frame_equal(by_block.sort_index(), assess(run).absent_edges.sort_index(), atol=1e-8)
 
 

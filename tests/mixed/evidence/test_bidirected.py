@@ -9,7 +9,7 @@ from scipy.special import multigammaln
 
 from dmgpy import CovarianceData, InputError, Model
 from dmgpy.covariance.normalizer import log_normalizer
-from dmgpy.mixed.evidence import modes
+from dmgpy.mixed.evidence import multimodal
 from dmgpy.mixed.evidence.bidirected import score_bidirected
 from tests.harness import Z_LIMIT
 from tests.mixed.cases import load
@@ -93,12 +93,12 @@ def test_a_cycle_that_fits_agrees_with_sampling_by_rows():
 def test_every_mode_of_a_wrong_graph_counts(monkeypatch):
     """These correlations have the symmetries of the 4-cycle, and its posterior has modes that are images of each
     other. Any one of them alone falls short by the log of their number."""
-    names, found, search = list("abcd"), [], modes._find_modes
+    names, found, search = list("abcd"), [], multimodal._find_modes
     matrix = pd.DataFrame(0.1 * np.eye(4) + 0.9, columns=names)
     model, data = Model(nx.cycle_graph(names), "df 3"), CovarianceData(matrix, 2000)
-    monkeypatch.setattr(modes, "_find_modes", lambda *given: found.append(search(*given)) or found[-1])
+    monkeypatch.setattr(multimodal, "_find_modes", lambda *given: found.append(search(*given)) or found[-1])
     whole = score_bidirected(model, data, seed=1)
-    monkeypatch.setattr(modes, "_find_modes", lambda *_: found[0][:1])
+    monkeypatch.setattr(multimodal, "_find_modes", lambda *_: found[0][:1])
     one = score_bidirected(model, data, seed=2)
     assert len(found[0]) == 2
     gap = whole.log_marginal_likelihood - one.log_marginal_likelihood - math.log(2)

@@ -12,13 +12,13 @@ from scipy.special import logsumexp
 
 from dmgpy import InputError, Model, gibbs
 from dmgpy.covariance.normalizer import Effort
-from dmgpy.mixed.evidence import density, marginal
+from dmgpy.mixed.evidence import joint, marginal
 from dmgpy.mixed.evidence.bidirected import score_bidirected
-from dmgpy.mixed.evidence.errors import parts_of
 from dmgpy.mixed.evidence.marginal import marginal_likelihood, with_strength
-from dmgpy.mixed.evidence.modes import log_volume
+from dmgpy.mixed.evidence.multimodal import log_volume
+from dmgpy.mixed.evidence.prior_normalizer import parts_of
 from dmgpy.mixed.evidence.simulation import sample_prior
-from dmgpy.mixed.predictive import log_densities
+from dmgpy.mixed.observation.row_densities import log_densities
 from dmgpy.mixed.problem import pose
 from dmgpy.sampling.diagnostics import Diagnostics
 from tests.harness import Z_LIMIT
@@ -74,7 +74,7 @@ def test_it_is_the_mean_of_the_likelihood_over_the_prior(case):
 def test_that_check_catches_a_forgotten_mirror_image():
     posterior = run(*MIRRORED)
     found = marginal_likelihood(posterior)
-    assert len(density.Joint(posterior.problem)._sides) == 1
+    assert len(joint.Joint(posterior.problem)._sides) == 1
     assert z_against_the_prior(found - type(found)(math.log(2)), posterior.problem) > Z_LIMIT
 
 

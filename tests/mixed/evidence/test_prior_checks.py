@@ -7,10 +7,10 @@ import pytest
 from scipy import stats
 
 from dmgpy import InputError, Model, gibbs
-from dmgpy.mixed.conflict import conflict_warnings
 from dmgpy.mixed.evidence.sensitivity import sensitivity
 from dmgpy.mixed.evidence.simulation import prior_predictive
-from dmgpy.mixed.prior_density import origins
+from dmgpy.mixed.model.prior_density import origins
+from dmgpy.mixed.power_scaling import conflict_warnings
 from tests.harness import Z_LIMIT, worst, z_between, z_of_means
 from tests.mixed.cases import ROOT, example_posterior, load
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from dmgpy import CovarianceData, InputError
-from dmgpy.mixed.engine import blocks as engine_blocks
-from dmgpy.mixed.fitting import blocks, fit, uncertainty
+from dmgpy.mixed.fitting import fit, limits, uncertainty
 from dmgpy.mixed.problem import pose
+from dmgpy.mixed.target import partition
 
 P = 16
 PATHS = [f"y{j} -> y{i}" for i in range(3, P) for j in {i // 2, i - 3}] + ["y0 <-> y1", "y9 <-> y11", "y11 <-> y4"]
@@ -32,23 +32,23 @@ def test_a_fit_by_blocks_equals_the_whole(name, method, has_rows, monkeypatch):
     graph = "\n".join(line for line in PATHS + EXTRAS[name] if has_rows or "_INT" not in line)
     data = table() if has_rows else CovarianceData(table().cov(), 400)
     whole = fit(graph, data, method)
-    for module in (engine_blocks, uncertainty):
+    for module in (partition, uncertainty):
         monkeypatch.setattr(module, "HANDY", 1)
     split, specification = fit(graph, data, method), whole.problem.specification
-    assert len(blocks.independent_blocks(specification, whole.problem.sample, specification.free_groups())) > 8
+    assert len(limits.independent_blocks(specification, whole.problem.sample, specification.free_ties())) > 8
     assert whole.converged and split.converged
     pd.testing.assert_frame_equal(split.summary(), whole.summary(), rtol=1e-4, atol=1e-5)
     assert (split.df, split.warnings, split.loglik) == (whole.df, whole.warnings, pytest.approx(whole.loglik))
 
 
 def test_the_limits_count_a_block_and_the_whole(monkeypatch):
-    monkeypatch.setattr(engine_blocks, "HANDY", 1)
-    monkeypatch.setattr(blocks, "MOST_PARAMETERS", 20)
+    monkeypatch.setattr(partition, "HANDY", 1)
+    monkeypatch.setattr(limits, "MOST_PARAMETERS", 20)
     graph = "\n".join(PATHS)
-    blocks.check_size(pose(graph, table()), splits=True)
+    limits.check_size(pose(graph, table()), splits=True)
     for data, method in ((table(), "variational"), (table().mask(np.eye(400, P + 2) > 0), "ml")):
         with pytest.raises(InputError, match="must be estimated together, and `fit` takes 20"):
             fit(graph, data, method)
-    monkeypatch.setattr(blocks, "MOST_IN_ALL", 30)
+    monkeypatch.setattr(limits, "MOST_IN_ALL", 30)
     with pytest.raises(InputError, match="takes 30"):
         fit(graph, table())

@@ -4,8 +4,9 @@ import pytest
 from scipy import stats
 
 from dmgpy import Model, gibbs
-from dmgpy.mixed.fitting import fit, probit
+from dmgpy.mixed.fitting import fit
 from dmgpy.mixed.fitting.variational import pareto_shape
+from dmgpy.mixed.observation import probit
 from tests.mixed.cases import load
 
 FACTOR = "F -> a\nF -> b\nF -> c\nF -> d\nx -> F\n"

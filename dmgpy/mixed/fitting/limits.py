@@ -1,0 +1,37 @@
+"""The sets of parameters that a fit can take one at a time, and the limits on their sizes."""
+
+import numpy as np
+
+from dmgpy.errors import InputError
+from dmgpy.mixed.model.identification import MOST_PARAMETERS
+from dmgpy.mixed.model.specification import Parameter, Specification
+from dmgpy.mixed.observation.sample import Sample
+from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.target.partition import positions, variable_blocks
+
+MOST_IN_ALL = 8000
+
+
+def independent_blocks(specification: Specification, sample: Sample, ties: list[list[Parameter]]) -> list[np.ndarray]:
+    """Positions in `ties`, so that likelihood and prior are products with a factor for each block.
+
+    With complete data and no latents there is one for each district, unless a cycle or a label joins several.
+    """
+    if specification.latent or not sample.is_complete:
+        return [np.arange(len(ties))]
+    owners = [tie[0].target for tie in ties]
+    return positions(variable_blocks(specification, owners, most=len(ties)), owners)
+
+
+def check_size(problem: Problem, splits: bool) -> None:
+    """A block's time grows as the cube of its size, and the memory as the square of all of them together."""
+    ties = problem.specification.free_ties()
+    blocks = independent_blocks(problem.specification, problem.sample, ties) if splits else [ties]
+    remedy = "Use `dmgpy gibbs` or, for a bi-directed graph, `dmgpy covariance fit`"
+    if (count := max(map(len, blocks))) > MOST_PARAMETERS:
+        cause = f"{count:,} free parameters must be estimated together, and `fit` takes {MOST_PARAMETERS:,} at most"
+        raise InputError(cause, remedy)
+    if len(ties) > MOST_IN_ALL:
+        raise InputError(
+            f"the model has {len(ties):,} free parameters, and `fit` takes {MOST_IN_ALL:,} at most", remedy
+        )

@@ -1,0 +1,1 @@
+"""The Markov chain of a mixed graph model: its moves and its warm-up."""

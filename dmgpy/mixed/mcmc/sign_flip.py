@@ -1,0 +1,47 @@
+"""A move between the two modes of a latent whose marker is too weak to fix its sign.
+
+Reversing the latent negates every coordinate with one end in it, and changes only the marker's fit. The metric is
+reversed with it, so the chain is tuned to either mode. The map is its own inverse and keeps volume.
+"""
+
+import math
+
+import numpy as np
+
+from dmgpy.mixed.kernels.hamiltonian import CENTRE, LOG_DENSITY, POINT, Flow
+from dmgpy.mixed.kernels.log_density import Work
+from dmgpy.mixed.kernels.rows import LANES
+from dmgpy.mixed.target.density import Target
+
+WITHIN_REACH = 12.0
+"""In nats. A reversal that loses more at each of a few typical points is not tried."""
+
+
+def reversals(target: Target, work: Work, points: np.ndarray) -> list[np.ndarray]:
+    """The signs that reverse each latent worth trying, judged at `points` of the posterior."""
+    specification, found = target.specification, []
+    heights = target.evaluate(work, points)[0]
+    for name in specification.markers:
+        signs = np.ones(target.size)
+        ends = [(first.source == name) != (first.target == name) for first, *_ in target.ties]
+        signs[len(specification.ordinal) + np.flatnonzero(ends)] = -1
+        turned = any(loading.value is None for loading in specification.loadings(name))
+        if turned and (target.evaluate(work, points * signs)[0] > heights - WITHIN_REACH).any():
+            found.append(signs)
+    return found
+
+
+def try_reversal(
+    target: Target, work: Work, flow: Flow, candidates: list[np.ndarray], rng: np.random.Generator
+) -> None:
+    signs = candidates[rng.integers(len(candidates))]
+    point = flow.state[POINT, : target.size]
+    (here, there), _ = target.evaluate(work, np.array([point, point * signs]))
+    # Barker's rule: with even modes, Metropolis's would swing between them in lockstep, which thinning could hide.
+    if there - here > rng.logistic():
+        signs = np.pad(signs, (0, flow.state.shape[1] - target.size))
+        flow.state[[POINT, CENTRE]] *= signs
+        flow.root.values[:] *= signs[flow.root.column[:, None, None] + np.arange(LANES)]
+        for tiles in (flow.transpose, flow.inverse):
+            tiles.values[:] *= signs[tiles.row[:, None, None] + np.arange(LANES)[:, None]]
+        flow.numbers[LOG_DENSITY] = math.nan

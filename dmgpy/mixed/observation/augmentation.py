@@ -1,0 +1,111 @@
+"""The table that a chain completes when cells are missing or ordinal: the arrays behind `kernels.imputation`."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from dmgpy.covariance.districts import sparse_rows
+from dmgpy.mixed.kernels.factor import Pattern
+from dmgpy.mixed.kernels.gaussian import new_block
+from dmgpy.mixed.kernels.imputation import Gaps, Table
+from dmgpy.mixed.kernels.ordinal import SHIFT, Ordinal
+from dmgpy.mixed.kernels.rows import padded
+from dmgpy.mixed.observation.sample import gap_patterns, normal_scores
+from dmgpy.mixed.target.density import Target
+from dmgpy.mixed.target.layout import indices
+
+
+class Completion:
+    """What every chain's table starts from. With no ordinal variable its size depends on the patterns, not the rows."""
+
+    def __init__(self, target: Target) -> None:
+        sample, specification, observed = target.sample, target.specification, target.layout.observed
+        assert sample.values is not None
+        self._target = target
+        rows = np.column_stack([np.ones(sample.n), (sample.values - target.centre[observed]) / target.scale[observed]])
+        self._columns = indices([specification.graph.index[name] + 1 for name in sample.levels])
+        levels = np.nan_to_num(sample.values[:, self._columns - 1].T, nan=-1).astype(np.int8)
+        self._thresholds = [np.zeros(0)]
+        for column, own in zip(self._columns, levels, strict=True):
+            scores, thresholds = normal_scores(own[own >= 0])
+            rows[own >= 0, column] = math.sqrt(2) * scores
+            self._thresholds.append(math.sqrt(2) * thresholds)
+
+        patterns = list(gap_patterns(rows))
+        self._known_scatter, self._values, self._gaps = pack_gaps(rows, patterns, keep_rows=bool(sample.levels))
+        self._levels = np.ascontiguousarray(levels[:, np.concatenate([members for members, _ in patterns])])
+        unknown, gaps = np.zeros(self._values.shape, dtype=bool), self._gaps
+        for own, missing in zip(pairwise(gaps.first_row), pairwise(gaps.first_column), strict=True):
+            unknown[slice(*own), gaps.column[slice(*missing)]] = True
+        unknown[:, self._columns] = True
+        self._unknown = Pattern(*map(indices, sparse_rows(unknown)))
+        self.cells = self._values.size * 10
+        """A measure of the work in one step."""
+
+    def new_table(self) -> Table:
+        target, size = self._target, len(self._known_scatter)
+        layout, n_ordinal = target.layout, len(self._columns)
+        unit = new_block([0, len(layout.order)], len(layout.arrows.latent), size)
+        unit.z[layout.observed, np.arange(1, size)] = 1.0
+        heights = len(self._values), size, size, size, size, size + 1
+        values, known, settled, precision, scatter, spare = (padded(n, unit.z.shape[1]) for n in heights)
+        values[:, :size], known[:, :size] = self._values, self._known_scatter
+        gaps = self._gaps._replace(chol=np.zeros((size, size)), vector=np.zeros(size))  # each chain's own scratch
+        ordinal = Ordinal(
+            self._columns,
+            self._levels,
+            indices(list(accumulate(map(len, self._thresholds)))),
+            np.concatenate(self._thresholds),
+            np.zeros((n_ordinal, 2)),
+            indices(target.terms.coordinates.coordinate[layout.n_slots :]).reshape(-1, 2),
+            np.zeros((SHIFT + 1, max(map(len, self._thresholds)) + 1)),
+        )
+        return Table(
+            values, known, self._unknown, settled, layout.observed, gaps, ordinal, unit, precision, scatter, spare
+        )
+
+
+def pack_gaps(
+    rows: np.ndarray, patterns: Iterable[tuple[np.ndarray, np.ndarray]], keep_rows: bool = False
+) -> tuple[np.ndarray, np.ndarray, Gaps]:
+    """The scatter of the complete rows; the others, by pattern and compressed, with 0 in their gaps; and those gaps.
+
+    With `keep_rows` every row stays as it is, complete or not.
+    """
+    size = rows.shape[1]
+    known_scatter, blocks, columns = np.zeros((size, size)), [], []
+    for members, missing in patterns:
+        block = np.nan_to_num(rows[members])
+        if len(missing) or keep_rows:
+            blocks.append([(block, 0, 0)] if keep_rows else list(_compress(block, missing)))
+            columns.append(missing)
+        else:
+            known_scatter = block.T @ block
+    parts, freedom, lead = zip(*(part for own in blocks for part in own), strict=True)
+    lengths = [len(part) for part in parts]
+    gaps = Gaps(
+        indices([0, *accumulate(sum(len(part) for part, _, _ in own) for own in blocks)]),
+        indices([0, *accumulate(map(len, columns))]),
+        indices(np.concatenate(columns)),
+        np.repeat(freedom, lengths).astype(float),
+        np.repeat(lead, lengths),
+        np.zeros((size, size)),
+        np.zeros(size),
+    )
+    return known_scatter, np.concatenate(parts), gaps
+
+
+def _compress(block: np.ndarray, missing: np.ndarray) -> Iterator[tuple[np.ndarray, int, int]]:
+    """Rows that share their gaps, as parts (rows, freedom, lead) in the sense of `Gaps`."""
+    n, size = block.shape
+    if n <= size:
+        yield block, 0, 0
+        return
+    known = np.setdiff1d(np.arange(size), missing)
+    root = np.zeros((len(known), size))
+    root[:, known] = np.linalg.qr(block[:, known], mode="r")
+    yield root, 0, 0
+    for lead in range(len(missing)):
+        yield np.zeros((1, size)), n - len(known) - lead, lead

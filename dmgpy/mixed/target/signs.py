@@ -1,0 +1,63 @@
+"""Latents whose sign nothing fixes: the posterior has mirror-image modes, and every draw is reported in one of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dmgpy.mixed.model.priors import children_first
+from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.target.start import stand_ins
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """Negating the `flipped` parameters leaves the posterior as it is. It is done where `weights` . draw < 0."""
+
+    flipped: np.ndarray
+    weights: np.ndarray
+
+    def align(self, values: np.ndarray) -> None:
+        values[np.ix_(values[:, : len(self.weights)] @ self.weights < 0, self.flipped)] *= -1
+
+
+def mirrors(problem: Problem) -> list[Mirror]:
+    """The independent sets of latents that can change sign together, children first.
+
+    Negating a set of latents negates each parameter with one end in it. That must not happen to a parameter whose
+    value or prior is off zero, and must happen to all or none with one label: linear equations modulo 2, held as bits.
+    Each mirror makes one latent go with its indicators, signed so that the first is positive.
+    """
+    specification, prior = problem.specification, problem.prior
+    latents = children_first(specification)
+    bit = {name: 1 << k for k, name in enumerate(latents)}
+
+    def ends(source: str, target: str) -> int:
+        return bit.get(source, 0) ^ bit.get(target, 0)
+
+    equations = [ends(entry.source, entry.target) for entry in specification.scale_entries if entry.value]
+    equations += [bit[name] for name in latents if prior.centres[name]]
+    for first, *others in specification.ties():
+        own = ends(first.source, first.target)
+        equations += [own ^ ends(other.source, other.target) for other in others]
+        equations += [own] * bool(first.value or (first in prior.gaussians and prior.gaussians[first].mean))
+    basis = dict(bit)
+    for equation in set(equations):
+        if broken := [name for name, members in basis.items() if (members & equation).bit_count() % 2]:
+            dropped = basis.pop(broken.pop())
+            basis |= {name: basis[name] ^ dropped for name in broken}
+    if not basis:
+        return []
+
+    index, stand_in = specification.graph.index, stand_ins(specification, problem.sample)
+    correlation = stand_in @ problem.sample.correlation @ stand_in.T
+    found = []
+    for name, members in basis.items():
+        flips = np.array([(members & ends(p.source, p.target)).bit_count() % 2 for p in specification.parameters])
+        weights = [
+            correlation[index[name], index[p.target]] / prior.scales[p.target]
+            if p.source == name and p.kind == "coefficient"
+            else 0.0
+            for p in specification.parameters
+        ]
+        found.append(Mirror(np.flatnonzero(flips), flips * np.array(weights)))
+    return found

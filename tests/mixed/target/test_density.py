@@ -1,0 +1,157 @@
+"""The compiled density against its dense twin, and its gradient against differences."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dmgpy import Model
+from dmgpy.mixed.kernels.log_density import COVARIANCE
+from dmgpy.mixed.mcmc.reparameterize import straightened
+from dmgpy.mixed.mcmc.sampler import MixedSampler
+from dmgpy.mixed.problem import pose
+from dmgpy.mixed.target import start
+from dmgpy.mixed.target.density import Target
+from tests.mixed import twins
+
+FACTORS = "F -> a\nF -> b\nF -> c\nG -> d\nG -> e\nG -> f\n"
+SQUARE = "a <-> b\nb <-> d\nd <-> e\ne <-> a\n"
+MODELS = {
+    "regression": ("a -> c\nb -> c\nc -> d\na <-> b", ""),
+    "latents and a 4-cycle": (FACTORS + SQUARE + "F -> G", ""),
+    "a latent joined to a column": (FACTORS + "F <-> G\nG <-> a", "_INT -> F 1 2\nc <-> c 3"),
+    "stated": (FACTORS + SQUARE + "F -> G", "df 3\na <-> d 0.3\na <-> a 2\nF -> a 2 1 true\n_INT -> b 1 1 true"),
+    "per district": (FACTORS + "F <-> G", "df 0.5 per-district\nF -> b 1 3\nF <-> F 2 true"),
+    "a 6-cycle": ("a <-> b\nb <-> c\nc <-> d\nd <-> e\ne <-> f\nf <-> a", ""),
+    "bows in a wide district": ("correlated a b c d\na -> b\ne -> a\nf -> c\ne -> f", "df 2"),
+    "known means": ("a -> b\nb <-> c", "_INT -> a 1 1 true\n_INT -> b 0 1 true\n_INT -> c -2 1 true"),
+    "feedback": ("cyclic\na -> c\nb -> d\nc -> d\nd -> e\ne -> c\nc <-> d", ""),
+    "two loops": ("cyclic\na -> b\nb -> a\nb -> c\nc -> d\nd -> e\ne -> c\nf -> a\nf -> d", ""),
+    "labels": (FACTORS + "F -> b = l\nG -> e = l\na <-> a = v\nd <-> d = v\n_INT -> b = m\n_INT -> e = m\na <-> c", ""),
+    "tied covariances": (SQUARE + "a <-> b = s\nd <-> e = s\nb <-> d = 0.2\nb <-> b = 3", ""),
+    "fixed variances": (FACTORS + "F <-> G\nF <-> F = 1\nG <-> G = 2", ""),
+    "growth": (
+        "\n".join(f"I -> {y} = 1\nS -> {y} = {t}\n_INT -> {y} = 0" for t, y in enumerate("abcd"))
+        + "\n_INT -> I\n_INT -> S\nI <-> S",
+        "",
+    ),
+}
+
+
+def natural(target, work, point):
+    """The parameters at a point, in the data's units."""
+    target.evaluate(work, point[None])
+    slots = np.concatenate([work.slots[: target.layout.first_entry], work.entries[COVARIANCE]])
+    return np.array([slots[target.layout.slot[p]] * target.unit[p] for p in target.specification.parameters])
+
+
+def differences(function, point):
+    steps = 1e-6 * np.eye(len(point))
+    return np.array([(function(point + step) - function(point - step)) / 2e-6 for step in steps])
+
+
+def points(target, work, count):
+    rng = np.random.default_rng(1)
+    return [start.scatter(target, work, start.rough_estimate(target), 1.0, rng) for _ in range(count)]
+
+
+def distance_from_twin(problem, coordinates):
+    """How much the difference of the two log densities varies from point to point."""
+    target = coordinates(Target(problem))
+    work, free = target.new_work(), [problem.specification.parameters.index(tie[0]) for tie in target.ties]
+    gaps = []
+    for point in points(target, work, 3):
+        jacobian = differences(lambda x: natural(target, work, x)[free], point)
+        twin = twins.log_posterior(problem, natural(target, work, point)) + np.linalg.slogdet(jacobian)[1]
+        gaps.append(target.evaluate(work, point[None])[0][0] - twin)
+    return np.ptp(gaps)
+
+
+@pytest.mark.parametrize(("n", "coordinates"), [(4, lambda target: target), (15, straightened)])
+@pytest.mark.parametrize("name", MODELS)
+def test_density_equals_its_twin_but_for_a_constant(name, n, coordinates):
+    assert distance_from_twin(pose(Model(*MODELS[name]), twins.noise("abcdef", n)), coordinates) < 1e-6
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_bands_of_one_district_give_the_whole_blocks_density(name, monkeypatch):
+    problem = pose(Model(*MODELS[name]), twins.noise("abcdef", 15))
+    target = Target(problem)
+    whole = target.new_work()
+    monkeypatch.setattr("dmgpy.mixed.target.scatter.BAND_CELLS", 1)
+    banded, at = target.new_work(), np.array(points(target, whole, 2))
+    assert (len(whole.scatter.bounds), len(banded.scatter.bounds)) == (2, len(target.layout.districts) + 1)
+    for own, expected in zip(target.evaluate(banded, at), target.evaluate(whole, at), strict=True):
+        np.testing.assert_allclose(own, expected, rtol=1e-10, atol=1e-10)
+
+
+@st.composite
+def random_lines(draw):
+    """An acyclic mixed graph on six columns and maybe a latent, whose marker is held."""
+    names = draw(st.sampled_from(["abcdef", "aGbcdef"]))
+    edges = st.sets(st.sampled_from(list(combinations(names, 2))), max_size=10)
+    lines = [f"{x} -> {y}" for x, y in sorted(draw(edges))] + [f"{x} <-> {y}" for x, y in sorted(draw(edges))]
+    return [*lines, "variables a b c d e f", *["G -> f = 1"] * ("G" in names)]
+
+
+@given(random_lines())
+def test_density_equals_its_twin_on_random_graphs(lines):
+    assert distance_from_twin(pose("\n".join(lines), twins.noise("abcdef", 9)), straightened) < 1e-6
+
+
+@given(random_lines(), st.randoms())
+def test_the_order_of_rows_columns_and_lines_does_not_matter(lines, random):
+    frame = twins.noise("abcdef", 9)
+    shuffled = frame.loc[random.sample(range(9), 9), random.sample("abcdef", 6)]
+    one, other = pose("\n".join(lines), frame), pose("\n".join(random.sample(lines, len(lines))), shuffled)
+    target, own = Target(one), one.specification
+    work = target.new_work()
+    values = natural(target, work, points(target, work, 1)[0])
+    moved = values[
+        [own.parameters.index(own.find(p.source, p.arrow, p.target)) for p in other.specification.parameters]
+    ]
+    assert twins.log_posterior(other, moved) == pytest.approx(twins.log_posterior(one, values))
+
+
+@pytest.mark.parametrize("maximize", [None, "posterior", "likelihood"])
+@pytest.mark.parametrize("name", MODELS)
+def test_gradient_equals_differences(name, maximize):
+    target = Target(pose(Model(*MODELS[name]), twins.noise("abcdef", 15)), maximize)
+    target = target if maximize else straightened(target)
+    work = target.new_work()
+    (point,) = points(target, work, 1)
+    expected = differences(lambda x: target.evaluate(work, x[None])[0][0], point)
+    np.testing.assert_allclose(target.evaluate(work, point[None])[1][0], expected, rtol=1e-5, atol=1e-5)
+
+
+def test_gradient_in_ordinal_locations_and_scales():
+    frame = twins.noise("abcdef", 30)
+    frame[["b", "c"]] = (frame[["b", "c"]] > frame[["b", "c"]].mean()) * 1 + (frame[["b", "c"]] > 1.5)
+    sampler = MixedSampler(pose(Model(FACTORS + "ordinal b c\nb -> c\nc -> f\nb <-> d"), frame))
+    target, state = sampler.target, sampler.state_at(start.rough_estimate(sampler.target))
+    point = state.metric.centre + 0.1
+    expected = differences(lambda x: target.evaluate(state.work, x[None])[0][0], point)
+    np.testing.assert_allclose(target.evaluate(state.work, point[None])[1][0], expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("lines", ["", "ordinal b"])
+def test_the_scatter_from_the_changed_cells_is_that_of_the_whole_table(lines):
+    frame, rng = twins.noise("abcdefghij", 200), np.random.default_rng(0)
+    frame = frame.assign(b=frame["b"].rank() % 3).mask(rng.random(frame.shape) < [0.3, 0.1, *[0.01] * 8])
+    sampler = MixedSampler(pose(Model(FACTORS + "correlated g h i j\n" + lines), frame))
+    state = sampler.start(rng)
+    sampler.advance(state, rng, 3, 1)
+    table = state.table
+    values, root = table.values[:, :11], np.triu(table.scatter[:, :11])
+    np.testing.assert_allclose(root.T @ root, table.known_scatter[:, :11] + values.T @ values, atol=1e-9)
+
+
+def test_a_point_out_of_range_leaves_no_trace():
+    target = Target(pose(Model(*MODELS["latents and a 4-cycle"]), twins.noise("abcdef", 15)))
+    work = target.new_work()
+    (point,) = points(target, work, 1)
+    values, gradients = target.evaluate(work, np.array([point, point * 1e3, point * np.nan, -point * 1e200, point]))
+    assert values[0] == values[-1] > values[1:-1].max()
+    assert (gradients[0] == gradients[-1]).all()

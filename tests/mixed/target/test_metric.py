@@ -1,0 +1,102 @@
+"""The metric's blocks, and its tiles against the dense matrices that they stand for."""
+
+import numpy as np
+import pytest
+
+from dmgpy import Model
+from dmgpy.mixed.kernels.hamiltonian import ACCEPTED, CENTRE, FORCE, POINT, POSITION, PULL, STEP_SIZE
+from dmgpy.mixed.mcmc.sampler import MixedSampler
+from dmgpy.mixed.mcmc.sign_flip import try_reversal
+from dmgpy.mixed.problem import pose
+from dmgpy.mixed.target import partition, start
+from dmgpy.mixed.target.density import Target
+from dmgpy.mixed.target.metric import BlockMetric, Metric
+from tests.mixed import twins
+
+FACTORS = "F -> a\nF -> b\nF -> c\nG -> d\nG -> e\nG -> f\nF -> G\n"
+
+
+def owners(graph):
+    target = Target(pose(Model(graph), twins.noise("abcdef", 40)))
+    return {"".join(sorted({target.ties[k][0].target for k in block})) for block in target.blocks}
+
+
+@pytest.mark.parametrize(
+    ("graph", "expected"),
+    [
+        (FACTORS, {"Fabc", "Gdef"}),
+        (FACTORS + "c <-> d", {"FGabcdef"}),
+        ("a -> b\nb -> c\nc <-> d\nd -> e = k\na -> f = k", {"a", "b", "cd", "ef"}),
+        ("cyclic\na -> c\nb -> d\nc -> d\nd -> c", {"a", "b", "cd"}),
+    ],
+)
+def test_blocks_follow_the_graph(graph, expected, monkeypatch):
+    monkeypatch.setattr(partition, "HANDY", 0)
+    assert owners(graph) == expected
+
+
+def test_a_small_model_has_one_block():
+    assert owners(FACTORS) == {"FGabcdef"}
+
+
+def test_independent_blocks_share_their_probes_of_the_curvature(monkeypatch):
+    monkeypatch.setattr(partition, "HANDY", 0)
+    target = Target(pose(Model("a -> b\nb -> c\na -> c\nc <-> d\nd -> e\ne <-> f"), twins.noise("abcdef", 400)))
+    work = target.new_work()
+    mode, _ = start.climb(target, work, start.rough_estimate(target))
+    root = start.laplace(target, work, mode).points(np.eye(target.size)) - mode
+    assert len(target.blocks) == 4
+    np.testing.assert_allclose(root @ start.curvature(target, work, mode) @ root.T, np.eye(target.size), atol=0.01)
+
+
+def chain_with_scattered_blocks():
+    sampler, rng = MixedSampler(pose(Model(FACTORS), twins.noise("abcdef", 40))), np.random.default_rng(0)
+    state, size = sampler.start(rng), sampler.target.size
+    parts = [np.sort(own) for own in np.split(rng.permutation(size), [1, 6])]
+    centre = state.metric.centre
+    state.install(BlockMetric(parts, [Metric(centre[k], rng.normal(0, 0.05, (len(k), len(k)))) for k in parts]))
+    return sampler, state, rng
+
+
+def assert_in_step(sampler, state, centre, root):
+    point, position, force = state.flow.state[[POINT, POSITION, FORCE], : sampler.target.size]
+    _, (gradient,) = sampler.target.evaluate(state.work, point[None], bool(state.flow.numbers[PULL]))
+    np.testing.assert_allclose(point, centre + position @ root, atol=1e-12)
+    np.testing.assert_allclose(force, position + root @ gradient, atol=1e-10)
+
+
+def test_the_kernels_products_are_those_of_the_dense_root():
+    sampler, state, rng = chain_with_scattered_blocks()
+    before, centre = state.flow.state[POINT].copy(), state.metric.centre
+    root = state.metric.points(np.eye(len(centre))) - centre
+    state.flow.numbers[STEP_SIZE] = 1e-13
+    sampler.advance(state, rng, 1, 1)
+    np.testing.assert_allclose(state.flow.state[POINT], before, atol=1e-9)  # through the inverse, and back
+    state.flow.numbers[STEP_SIZE] = 0.3
+    sampler.advance(state, rng, 5, 1)
+    assert_in_step(sampler, state, centre, root)
+
+
+def test_a_reversal_mirrors_the_metric():
+    sampler, state, rng = chain_with_scattered_blocks()
+    centre = state.metric.centre
+    root = state.metric.points(np.eye(len(centre))) - centre
+    signs = np.array([-1.0 if first.name in ("G -> e", "G -> f") else 1.0 for first, *_ in sampler.target.ties])
+    state.flow.state[POINT, : len(signs)] *= signs  # so that going back gains
+    while (state.flow.state[CENTRE, : len(signs)] == centre).all():
+        try_reversal(sampler.target, state.work, state.flow, [signs], rng)
+    sampler.advance(state, rng, 5, 1)
+    assert_in_step(sampler, state, centre * signs, root * signs)
+
+
+def test_a_path_that_overflows_leaves_no_trace():
+    sampler, rng = MixedSampler(pose(Model(FACTORS), twins.noise("abcdef", 40))), np.random.default_rng(0)
+    state = sampler.start(rng)
+    tuned = state.metric
+    for sd in np.geomspace(1, 1000, 10):
+        state.install(BlockMetric.isotropic(tuned.blocks, tuned.centre, sd))
+        sampler.advance(state, rng, 10, 1)
+    state.install(tuned)
+    state.flow.numbers[[ACCEPTED, STEP_SIZE]] = 0.0, 0.1
+    sampler.advance(state, rng, 50, 1)
+    assert state.flow.numbers[ACCEPTED] > 25
