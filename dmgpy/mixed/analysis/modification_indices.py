@@ -14,9 +14,9 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from dmgpy.mixed.analysis.summaries import exogenous
-from dmgpy.mixed.fitting.limits import independent_blocks
 from dmgpy.mixed.observation.sample import gap_patterns
 from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.target.partition import independent_blocks
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
 
 COLUMNS = ["statistic", "mcse", "p_value", "p_adjusted", "expected", "standardized"]

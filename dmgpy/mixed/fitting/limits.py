@@ -1,26 +1,11 @@
 """The sets of parameters that a fit can take one at a time, and the limits on their sizes."""
 
-import numpy as np
-
 from dmgpy.errors import InputError
 from dmgpy.mixed.model.identification import MOST_PARAMETERS
-from dmgpy.mixed.model.specification import Parameter, Specification
-from dmgpy.mixed.observation.sample import Sample
 from dmgpy.mixed.problem import Problem
-from dmgpy.mixed.target.partition import positions, variable_blocks
+from dmgpy.mixed.target.partition import independent_blocks
 
 MOST_IN_ALL = 8000
-
-
-def independent_blocks(specification: Specification, sample: Sample, ties: list[list[Parameter]]) -> list[np.ndarray]:
-    """Positions in `ties`, so that likelihood and prior are products with a factor for each block.
-
-    With complete data and no latents there is one for each district, unless a cycle or a label joins several.
-    """
-    if specification.latent or not sample.is_complete:
-        return [np.arange(len(ties))]
-    owners = [tie[0].target for tie in ties]
-    return positions(variable_blocks(specification, owners, most=len(ties)), owners)
 
 
 def check_size(problem: Problem, splits: bool) -> None:

@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from dmgpy.mixed.fitting.limits import independent_blocks
 from dmgpy.mixed.kernels.factor import factorize, multiply
 from dmgpy.mixed.model.implied import Equations
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start
 from dmgpy.mixed.target.density import Target
+from dmgpy.mixed.target.partition import independent_blocks
 
 
 class Density:
