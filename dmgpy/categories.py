@@ -1,11 +1,13 @@
 """Text and categorical columns, as numbers."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import place, select_columns
+from dmgpy.data import mostly_numbers, numeric_values, place, select_columns
 from dmgpy.errors import InputError, listing
 
 MOST_LEVELS = 100
@@ -15,24 +17,117 @@ def level_name(level: object) -> str:
     return f"{level + 0.0:.15g}" if isinstance(level, float) else str(level)
 
 
+def record_labels(frame: pd.DataFrame, labels: Mapping[str, Mapping], quantities: Sequence[str]) -> None:
+    """Keep a file's value labels with its table, and the labelled columns that it declares to be ordered or metric.
+
+    They are kept as text, since pandas copies `attrs` at every step.
+    """
+    named = {name: {level_name(value): str(label) for value, label in pairs.items()} for name, pairs in labels.items()}
+    frame.attrs["labels"] = json.dumps([named, list(quantities)])
+
+
+@lru_cache(maxsize=1)
+def _read_labels(record: str | None) -> tuple[dict[str, dict[str, str]], list[str]]:
+    labels, quantities = json.loads(record) if record else ({}, [])
+    return labels, quantities
+
+
+def _value_labels(frame: pd.DataFrame, name: str) -> dict[str, str]:
+    return _read_labels(frame.attrs.get("labels"))[0].get(name, {})
+
+
+def _labels_in_use(frame: pd.DataFrame, name: str) -> list[str]:
+    """The labels in the order of their values, or none unless each value in the column has a label to itself."""
+    if not (labels := _value_labels(frame, name)):
+        return []
+    values = [level_name(value) for value in sorted(select_columns(frame, [name])[0].dropna().unique())]
+    used = [labels[value] for value in values if value in labels]
+    return used if len(set(used)) == len(values) else []
+
+
+def is_categorical(frame: pd.DataFrame, name: str) -> bool:
+    """Whether a column, as a predictor, stands for categories and not for a quantity.
+
+    Text and Categoricals do. So do three or more numbers that all have value labels, unless their file says otherwise.
+    """
+    (column,) = select_columns(frame, [name])
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return True
+    if len(_labels_in_use(frame, name)) > 2:
+        return name not in _read_labels(frame.attrs.get("labels"))[1]
+    return not (column.dtype.kind in "mM" or mostly_numbers(column))
+
+
+def category_levels(frame: pd.DataFrame, name: str) -> list:
+    """The levels that occur: in the order of their labelled values or of a pandas Categorical, and else sorted."""
+    (column,) = select_columns(frame, [name])
+    return _labels_in_use(frame, name) or list(pd.Categorical(column).remove_unused_categories().categories)
+
+
+def ordinal_levels(frame: pd.DataFrame, name: str, declared: Sequence[str], warnings: list[str]) -> list[str]:
+    """An ordinal column's levels that occur, lowest first. An empty one has no threshold that data could place."""
+    possible = list(declared) or _ordered_levels(frame, name, warnings)
+    counts = np.bincount(level_codes(frame, name, possible) + 1, minlength=len(possible) + 1)[1:]
+    levels = [level for level, count in zip(possible, counts, strict=True) if count]
+    if not 2 <= len(levels) <= MOST_LEVELS:
+        cause = f"the ordinal column {name} has {len(levels)} levels in use, and needs from 2 to {MOST_LEVELS}"
+        raise InputError(cause, "Treat it as continuous, or leave it out", place(frame, column=name))
+    if empty := [level for level, count in zip(possible, counts, strict=True) if not count]:
+        warnings.append(f"No row has {name} at the level {listing(empty)}, so no threshold bounds that level.")
+    return levels
+
+
+def _ordered_levels(frame: pd.DataFrame, name: str, warnings: list[str]) -> list[str]:
+    """The levels of a column that shows their order itself, with any that no row has."""
+    (column,) = select_columns(frame, [name])
+    is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
+    if mostly_numbers(column):
+        numbers = numeric_values(frame, [name], missing=True)[:, 0]
+        if not is_ordered:
+            return _numbered_levels(column.iloc[np.unique(numbers, return_index=True)[1]].dropna())
+    if is_ordered:
+        return [level_name(level) for level in column.cat.categories]
+    levels = [level_name(level) for level in category_levels(frame, name)]
+    line = f"`ordinal {name} = {' < '.join(levels[:9])}`"
+    if len(levels) > 2:
+        cause = f"the ordinal column {name} holds text, or categories with no order"
+        raise InputError(cause, f"Give their order, lowest first, in the model: {line}", place(frame, column=name))
+    if len(levels) == 2 and levels[0].lower() not in ("no", "n", "false"):
+        warnings.append(f"{levels[1]} counts as the higher level of {name}. To choose, add a line such as {line}.")
+    return levels
+
+
+def _numbered_levels(cells: pd.Series) -> list[str]:
+    levels = [level_name(cell) for cell in cells]
+    whole = all(level.lstrip("-").isdigit() for level in levels)
+    if whole and int(levels[-1]) - int(levels[0]) < 2 * len(levels) - 2:  # 1, 2, 4, 5 but not 10, 20, 30
+        return [str(level) for level in range(int(levels[0]), int(levels[-1]) + 1)]
+    return levels
+
+
 def level_codes(frame: pd.DataFrame, name: str, levels: Sequence) -> np.ndarray:
-    """Each cell's position among `levels`, or -1 where it is missing. Cells and levels are compared by name."""
+    """Each cell's position among `levels`, or -1 where it is missing. Cells match levels by name or value label."""
     codes, cells = pd.factorize(select_columns(frame, [name])[0])
     position = {level_name(level): k for k, level in enumerate(levels)}
-    for code, cell in enumerate(map(level_name, cells)):
+    labels = _value_labels(frame, name)
+    names = [level_name(cell) for cell in cells]
+    if all(labels.get(cell) in position for cell in names) and not set(names) <= set(position):
+        names = [labels[cell] for cell in names]
+    for code, cell in enumerate(names):
         if cell not in position:
             where = place(frame, int(np.argmax(codes == code)), name)
-            raise InputError(f"{cell!r} is not one of the levels {listing(position)}", "Correct it", where)
-    return np.array([*(position[level_name(cell)] for cell in cells), -1])[codes]
+            remedy = "Correct it or, if it stands for a missing value, give it to --missing (in Python, missing=)"
+            raise InputError(f"{cell!r} is not one of the levels {listing(position)}", remedy, where)
+    return np.array([*(position[cell] for cell in names), -1])[codes]
 
 
 def dummy_code(frame: pd.DataFrame, name: str, levels: Sequence | None = None) -> pd.DataFrame:
     """A 0/1 column `name[level]` for each level but the first, which is the reference; a missing cell stays missing.
 
-    Unless given, the levels are sorted, or in the order of a pandas Categorical.
+    Unless given, the levels are those of `category_levels`.
     """
     if levels is None:
-        levels = list(pd.Categorical(select_columns(frame, [name])[0]).remove_unused_categories().categories)
+        levels = category_levels(frame, name)
     if len(levels) < 2:
         raise InputError(f"{name} has no two different values", "Leave it out", place(frame, column=name))
     if len(levels) > MOST_LEVELS:

@@ -1,17 +1,20 @@
 """The data as engines take it: columns found by name and checked, with the place of whatever is wrong."""
 
+import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from dmgpy.errors import InputError, Place, listing
-from dmgpy.spelling import suggestion
+from dmgpy.missing_codes import NONE, Missing, MissingCodes, cells_with_codes, parse_missing
+from dmgpy.screening import gross_outliers, is_covariance, is_identifier, suspected_codes
+from dmgpy.spelling import check_encoding, suggestion
 
 ROW_NAMES = "(row names)"
 """What a table's first column is called when its header gives it no name."""
@@ -21,21 +24,46 @@ STRAY_POINT = " (in a table of decimal commas)"
 
 _ROW_NAME_HEADERS = (ROW_NAMES, "", "Unnamed: 0")
 _LOOKS_NUMERIC = re.compile(r"(?i)[-+−–(<>$€£\s]{0,4}(?:[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?|inf(?:inity)?)[%)$€£]?")
+_SUMMARIES = {
+    "SD": re.compile(r"(?i)s\.?d\.?s?|std|(st|std|standard)[._ ]*dev(iations?|s|\.)?"),
+    "MEAN": re.compile(r"(?i)m|means?"),
+    "N": re.compile(r"(?i)n"),
+}
+_MOST_OUTLIER_WARNINGS = 5
 _COLLINEAR = 1e-12  # The share of a column's variance that may be left by rounding alone.
 
 
 @dataclass(frozen=True, eq=False)
 class CovarianceData:
-    """A sample covariance matrix (divisor n - 1) of `n` rows. One triangle is enough, and row names are optional."""
+    """A sample covariance matrix, in place of the rows.
+
+    Parameters
+    ----------
+    matrix : DataFrame
+        Covariances with the divisor n - 1, or correlations and a row `SD`. It may have a row `MEAN`. One triangle is
+        enough, and row names are optional.
+    n : int
+        The number of rows behind the matrix.
+    mean : Series, optional
+        The means by name, if the matrix has no row of them.
+    """
 
     matrix: pd.DataFrame
     n: int
+    mean: pd.Series | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "matrix", _as_frame(self.matrix))
         where = place(self.matrix)
         if not isinstance(self.n, Real) or self.n % 1 != 0 or self.n < 2:
             raise InputError(f"n is {self.n}", "Give the number of rows behind the matrix, 2 or more", where)
-        matrix = _symmetric(self.matrix)
+        square, summaries = split_summaries(self.matrix)
+        matrix = _symmetric(square)
+        if "SD" in summaries:
+            matrix = _scaled(matrix, _by_variable(summaries["SD"], matrix, "SD"))
+        mean = summaries.get("MEAN") if self.mean is None else self.mean
+        if mean is not None:
+            object.__setattr__(self, "mean", _by_variable(mean, matrix, "mean"))
         _check_rank(matrix, int(self.n), where)
         object.__setattr__(self, "matrix", matrix)
         object.__setattr__(self, "n", int(self.n))
@@ -48,13 +76,153 @@ class CovarianceData:
 Data: TypeAlias = pd.DataFrame | CovarianceData
 
 
+def as_data(data: object, missing: Missing = None) -> Data:
+    """Whatever a function is given as data, as a pandas table with its missing-value codes blanked.
+
+    Parameters
+    ----------
+    data : object
+        A pandas, polars or Arrow table, a dict of columns, a list of dicts, a structured array, or `CovarianceData`.
+        It is not changed.
+    missing : str, number, list or dict, optional
+        Codes for missing values: text as for `--missing`, numbers, or a dict of either by column.
+
+    Returns
+    -------
+    DataFrame or CovarianceData
+    """
+    if isinstance(data, CovarianceData):
+        return data
+    frame = _as_frame(data)
+    if _holds_covariances(frame):
+        raise matrix_without_n(place(frame))
+    return blank_codes(frame, missing)
+
+
+def matrix_without_n(where: Place) -> InputError:
+    remedy = "Give the number of rows behind it with --n, or in Python as CovarianceData(matrix, n)"
+    return InputError("the table is a covariance or correlation matrix, and not rows of data", remedy, where)
+
+
+def _as_frame(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, str | os.PathLike):
+        cause = f"the data is the text or path {str(data)[:80]!r}, and not a table"
+        raise InputError(cause, "Read the file first, with dmgpy.read_table(path)")
+    if isinstance(data, pd.Series):
+        return data.to_frame()
+    if hasattr(data, "get_columns"):  # polars, whose to_pandas would need pyarrow.
+        return pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
+    is_records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
+    if isinstance(data, Mapping) or is_records or (isinstance(data, np.ndarray) and data.dtype.names):
+        try:
+            return pd.DataFrame(dict(data) if isinstance(data, Mapping) else data)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the data is no table: {error}", "Give each column a list of the same length") from error
+    if isinstance(data, np.ndarray | list | tuple):
+        raise InputError("the data has no column names", "Name them: pandas.DataFrame(data, columns=[...])")
+    if hasattr(data, "to_pandas"):
+        return _as_frame(data.to_pandas())
+    raise InputError(f"the data is of type {type(data).__name__}", "Give a pandas or polars DataFrame, or a dict")
+
+
+def _from_polars(column: Any) -> np.ndarray | pd.Categorical:
+    if type(column.dtype).__name__ == "Enum":
+        return pd.Categorical(column.to_list(), list(column.dtype.categories), ordered=True)
+    return column.to_numpy()
+
+
+def _holds_covariances(frame: pd.DataFrame) -> bool:
+    if len(frame) < 2 or abs(len(frame) - frame.shape[1]) > len(_SUMMARIES) + 1:
+        return False
+    if frame.shape[1] and (column_names(frame)[0] in _ROW_NAME_HEADERS or not mostly_numbers(frame.iloc[:, 0])):
+        frame = frame.iloc[:, 1:].set_axis(frame.iloc[:, 0].astype(str))
+    square, _ = split_summaries(frame)
+    if square.shape[0] != square.shape[1] or not all(dtype.kind in "iuf" for dtype in square.dtypes):
+        return False
+    if sorted(map(_name, square.index)) == sorted(column_names(square)) and square.index.dtype.kind == "O":
+        return True
+    return len(square) > 2 and is_covariance(square.to_numpy(dtype=float, na_value=np.nan))
+
+
+def blank_codes(frame: pd.DataFrame, missing: Missing) -> pd.DataFrame:
+    """A copy of the table with NaN for each code, and with a record of the codes for later checks."""
+    if missing is None:
+        return frame
+    names = column_names(frame)
+    settled = parse_missing(missing, names, lambda columns: expand_columns(columns, names))
+    blanked = frame.copy(deep=False)
+    for position, name in enumerate(names):
+        if (codes := settled.in_column(name)) and name != ROW_NAMES:
+            column = frame.iloc[:, position]
+            if (coded := cells_with_codes(column, codes)).any():
+                blanked.isetitem(position, _without(column, coded))
+    settled.record(blanked)
+    return blanked
+
+
+def _without(column: pd.Series, coded: np.ndarray) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_categories(column[coded].unique().tolist())
+    return column.mask(coded)
+
+
+def missing_codes(data: Data) -> MissingCodes:
+    """The codes that were settled for the training data, to give as `missing` with held-out or new rows."""
+    return MissingCodes() if isinstance(data, CovarianceData) else MissingCodes.of(data)
+
+
+def summary_kind(label: object) -> str | None:
+    """Which of SD, MEAN and N the label of a matrix's row or column spells, if any."""
+    return next((kind for kind, pattern in _SUMMARIES.items() if pattern.fullmatch(str(label).strip())), None)
+
+
+def split_summaries(frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+    """A matrix without its rows or columns of SDs, means and counts, and those by kind. A variable may be called M."""
+    rows, columns = [_name(label) for label in frame.index], column_names(frame)
+    extra_rows = {kind: k for k, name in enumerate(rows) if (kind := summary_kind(name)) and name not in columns}
+    extra_columns = {kind: k for k, name in enumerate(columns) if (kind := summary_kind(name)) and name not in rows}
+    if len(rows) - len(extra_rows) == len(columns):
+        extra_columns = {}
+    kept_rows = np.delete(np.arange(len(rows)), list(extra_rows.values()))
+    kept_columns = np.delete(np.arange(len(columns)), list(extra_columns.values()))
+    summaries = {kind: frame.iloc[k, kept_columns] for kind, k in extra_rows.items()}
+    summaries |= {kind: frame.iloc[kept_rows, k] for kind, k in extra_columns.items()}
+    return frame.iloc[kept_rows, kept_columns], summaries
+
+
+def _by_variable(given: Any, matrix: pd.DataFrame, what: str) -> pd.Series:
+    """A number for each of the matrix's variables: by name or, from a plain list, in their order."""
+    numbers = pd.to_numeric(pd.Series(given), errors="coerce").astype(float)
+    if numbers.index.dtype.kind == "i" and len(numbers) == len(matrix):
+        numbers = numbers.set_axis(matrix.columns)
+    numbers = numbers.rename(index=_name).reindex(matrix.columns).rename(None)
+    for name in numbers.index[~np.isfinite(numbers)][:1]:
+        raise InputError(f"the {what} of {name} is missing, or is no number", "Fill it in", place(matrix))
+    return numbers
+
+
+def _scaled(matrix: pd.DataFrame, sd: pd.Series) -> pd.DataFrame:
+    """Covariances, from correlations and standard deviations. Covariances that agree with them stay as they are."""
+    for name in sd.index[sd <= 0][:1]:
+        raise InputError(f"the SD of {name} is {sd[name]:g}", "Correct it, or remove the variable", place(matrix))
+    diagonal = np.diag(matrix)
+    if np.allclose(diagonal, 1):
+        return matrix * np.outer(sd, sd)
+    for name in sd.index[~np.isclose(np.sqrt(diagonal), sd, rtol=0.02)][:1]:
+        cause = f"{name} has {matrix.loc[name, name]:g} on the diagonal, which is neither 1 nor the square of its SD"
+        raise InputError(cause, "Give correlations with 1 on the diagonal, or remove the SDs", place(matrix))
+    return matrix
+
+
 def _symmetric(frame: pd.DataFrame) -> pd.DataFrame:
     """The full matrix, with its rows in the order of its columns."""
     names, where = column_names(frame), place(frame)
     if not names or len(frame) != len(names):
         cause = f"the covariance matrix has {len(frame)} rows and {len(names)} columns"
         raise InputError(cause, "Give a square matrix, or give the table of rows without n", where)
-    values = numeric_values(frame, names, missing=True, constant=True)
+    values = matrix_values(frame, names)
     rows = [_name(label) for label in frame.index]
     if sorted(rows) == sorted(names):
         values = values[pd.Index(rows).get_indexer(pd.Index(names))]
@@ -127,6 +295,7 @@ def select_columns(frame: pd.DataFrame, names: Iterable[str]) -> list[pd.Series]
 
 
 def _no_column(name: str, columns: Sequence[str], where: Place | None = None) -> InputError:
+    check_encoding(name, columns, where)
     near = suggestion(name, columns)
     remedy = f"The nearest is {near}" if near else f"The columns are {listing(columns)}"
     return InputError(f"there is no column {name}", remedy, where)
@@ -161,13 +330,44 @@ def numeric_columns(data: Data) -> list[str]:
     ]
 
 
+def measured_columns(data: Data, named: Collection[str] = ()) -> tuple[list[str], list[str]]:
+    """What "every numeric column" stands for, and a warning that lists the ids and running numbers left out of it.
+
+    Columns that the user has `named`, to model or to ignore, are never taken for ids.
+    """
+    names = numeric_columns(data)
+    if isinstance(data, CovarianceData):
+        return names, []
+    identifiers = [
+        name
+        for name, (_, column) in zip(column_names(data), data.items(), strict=True)
+        if name not in named and name not in _ROW_NAME_HEADERS and column.dtype.kind in "iuf"
+        if is_identifier(name, column.to_numpy(dtype=float, na_value=np.nan))
+    ]
+    if not identifiers:
+        return names, []
+    warning = f"Left out as an id or a running number: {listing(identifiers)}."
+    return [name for name in names if name not in identifiers], [warning]
+
+
+def matrix_values(frame: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+    """`numeric_values` for a matrix of parameters, in which any number is a real one and any cell may be empty."""
+    return numeric_values(blank_codes(frame, NONE), names, missing=True, constant=True)
+
+
 def numeric_values(
-    frame: pd.DataFrame, names: Sequence[str], *, missing: bool = False, constant: bool = False
+    frame: pd.DataFrame,
+    names: Sequence[str],
+    *,
+    missing: bool = False,
+    constant: bool = False,
+    training: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The named columns as a new (rows, columns) array of floats.
+    """The named columns as a new (rows, columns) array of floats. A value that looks like a missing code is refused.
 
     `missing` allows NaN cells, and `constant` a column with a single value. With both, a column may be wholly missing,
-    as in rows to be predicted.
+    as in rows to be predicted. Such rows may be too few to show a code, so they are judged together with `training`,
+    the same columns of the rows that were fitted.
     """
     columns = select_columns(frame, names)
     if len(frame) == 0:
@@ -190,7 +390,92 @@ def numeric_values(
                 raise InputError("the table has one row, so no column varies", "Give two rows or more", place(frame))
             cause = f"the column is constant: every value is {least:g}"
             raise InputError(cause, "Leave it out of the model", place(frame, None, name))
+    _check_codes(frame, names, values if training is None else np.hstack([values, training.T]))
     return np.ascontiguousarray(values.T)
+
+
+def _check_codes(frame: pd.DataFrame, names: Sequence[str], columns: np.ndarray) -> None:
+    """Refuse suspected codes, all in one message. Each of `columns` starts with the table's rows."""
+    settled = MissingCodes.of(frame)
+    found: dict[str, list[float]] = {}
+    for name, numbers in zip(names, columns, strict=True):
+        if NONE not in settled.in_column(name):
+            suspected = suspected_codes(numbers[~np.isnan(numbers)])
+            if codes := [code for code in suspected if code in numbers[: len(frame)]]:
+                found[name] = codes
+    if not found:
+        return
+    (name, codes), *others = found.items()
+    numbers = columns[list(names).index(name)]
+    coded = np.isin(numbers, codes)
+    count, rest = int(coded[: len(frame)].sum()), numbers[~coded]
+    cause = (
+        f"{_code_list(codes)} looks like a code for missing values: it fills {count:,} of {len(frame):,} cells, "
+        f"and the other values run from {np.nanmin(rest):g} to {np.nanmax(rest):g}"
+    )
+    if others:
+        cause += f". Likewise in {listing(f'{other} ({_code_list(values)})' for other, values in others)}"
+    option = _missing_option(frame, found)
+    remedy = (
+        f"If so, give --missing {option if re.fullmatch(r'[-.,=0-9A-Za-z_]+', option) else repr(option)} "
+        f"(in Python, missing={option!r}). If the values are real, give --missing none"
+    ).replace("'", '"')
+    if settled.codes:
+        remedy += ". Keep the codes that you gave too"
+    raise InputError(cause, remedy, place(frame, int(coded.argmax()), name))
+
+
+def _code_list(codes: Iterable[float]) -> str:
+    return ",".join(f"{code:.0f}" if code % 1 == 0 else f"{code:.7g}" for code in codes)
+
+
+def _missing_option(frame: pd.DataFrame, found: dict[str, list[float]]) -> str:
+    """The codes for every column, unless that would blank a real value: the 9 of an item may be a child's age too."""
+    codes = sorted({code for values in found.values() for code in values})
+    for name, (_, column) in zip(column_names(frame), frame.items(), strict=True):
+        if column.dtype.kind in "iuf" and column.isin(set(codes) - set(found.get(name, []))).any():
+            quoted = {other: f'"{other}"' if re.search("[,;]", other) else other for other in found}
+            return ",".join(f"{quoted[other]}={_code_list(values)}" for other, values in found.items())
+    return _code_list(codes)
+
+
+def data_warnings(data: Data, names: Sequence[str]) -> list[str]:
+    """A warning for each of the named columns that has a gross outlier, with its line and what it moves."""
+    if isinstance(data, CovarianceData):
+        return []
+    wanted = set(names)
+    columns = {
+        name: column.to_numpy(dtype=float, na_value=np.nan)
+        for name, (_, column) in zip(column_names(data), data.items(), strict=True)
+        if name in wanted and column.dtype.kind in "iuf"
+    }
+    outliers = {name: rows for name, numbers in columns.items() if len(rows := gross_outliers(numbers))}
+    shown, others = list(outliers)[:_MOST_OUTLIER_WARNINGS], list(outliers)[_MOST_OUTLIER_WARNINGS:]
+    warnings = [_outlier_warning(data, columns, name, outliers[name]) for name in shown]
+    if others:
+        warnings.append(f"There are gross outliers in {listing(others)} too.")
+    return warnings
+
+
+def _outlier_warning(frame: pd.DataFrame, columns: dict[str, np.ndarray], name: str, rows: np.ndarray) -> str:
+    table = pd.DataFrame(columns)
+    column, rest = table[name], table[name].drop(index=rows)
+    subject, verb = f"{column[rows[0]]:g} is an outlier", "It moves"
+    if len(rows) > 1:
+        subject, verb = f"{column[rows[0]]:g} and {len(rows) - 1} more are outliers", "They move"
+    moved = (
+        f"the column's mean from {rest.mean():.4g} to {column.mean():.4g}, "
+        f"its SD from {rest.std():.4g} to {column.std():.4g}"
+    )
+    with np.errstate(all="ignore"):
+        before, after = (table.drop(columns=name).corrwith(values) for values in (rest, column))
+    if len(change := (after - before).abs().dropna()):
+        other = change.idxmax()
+        moved += f", and its correlation with {other} from {before[other]:.2f} to {after[other]:.2f}"
+    return (
+        f"{place(frame, int(rows[0]), name)}: {subject}, where the other values run from {rest.min():g} to "
+        f"{rest.max():g}. {verb} {moved}. If it is a slip, correct it or write NA."
+    )
 
 
 def _floats(frame: pd.DataFrame, name: str, column: pd.Series) -> np.ndarray:

@@ -21,6 +21,8 @@ LAYERS = [
     "syntax",
     "categories",
     "data",
+    "missing_codes",
+    "screening",
     "results",
     "tables",
     "dense",

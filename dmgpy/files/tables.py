@@ -4,24 +4,30 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import ROW_NAMES, column_names, mostly_numbers, numeric_values, place
+from dmgpy.data import ROW_NAMES, CovarianceData, blank_codes, column_names, matrix_values, mostly_numbers, place
 from dmgpy.errors import InputError, Place
 from dmgpy.files.cells import MISSING, decimal_mark, is_number, tidy_column
 from dmgpy.files.layout import SEPARATORS, Layout, Row, filled_rows, find_layout, lines_of, ragged, split_rows
 from dmgpy.files.text import decode, read_bytes
 from dmgpy.files.workbook import is_workbook, workbook_text
+from dmgpy.missing_codes import Missing
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".RData", ".parquet")
+Names = str | Path | Sequence[str] | None
 
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|somme|average|mean|mittelwert|moyenne):?")
 
 
-def read_table(path: str | Path) -> pd.DataFrame:
+def read_table(
+    path: str | Path, *, names: Names = None, missing: Missing = None, as_text: str | Sequence[str] | None = ()
+) -> pd.DataFrame:
     """A table, indexed by the file's line numbers, with its path in `attrs["source"]`.
 
     Empty rows are left out. Row names are kept as text in the column `ROW_NAMES`. A column that is not numbers
@@ -29,7 +35,12 @@ def read_table(path: str | Path) -> pd.DataFrame:
     """
     frame = _parse(_table_text(path), str(path))
     _check_no_totals(frame)
-    return frame
+    return blank_codes(frame, missing)
+
+
+def read_covariance(path: str | Path, n: int, *, names: Names = None) -> CovarianceData:
+    """A covariance matrix of `n` rows."""
+    return CovarianceData(read_matrix(path), n)
 
 
 def read_matrix(path: str | Path) -> pd.DataFrame:
@@ -47,7 +58,7 @@ def read_matrix(path: str | Path) -> pd.DataFrame:
     else:
         cause = f"the matrix has {len(frame)} rows and {len(names)} columns, and no row names"
         raise InputError(cause, "Put each row's name in a first column", place(frame))
-    matrix = pd.DataFrame(numeric_values(frame, names, missing=True, constant=True), index=rows, columns=names)
+    matrix = pd.DataFrame(matrix_values(frame, names), index=rows, columns=names)
     matrix.attrs.update(frame.attrs)
     return matrix
 

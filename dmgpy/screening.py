@@ -1,0 +1,161 @@
+"""Numbers that are not measurements: codes for missing values, gross outliers, identifiers and summary matrices.
+
+benchmarks/screening.py measures the false alarms and the power of these rules.
+"""
+
+import re
+
+import numpy as np
+
+_NINES = [10.0**digits - 1 for digits in range(2, 10)]
+_SPIKES = [*_NINES[1:], *(-nines for nines in _NINES)]  # Not 99, at which percentiles pile up.
+_CODE = re.compile(r"9+[4-9]|9+\.9+|6{2,}|7{2,}|8{2,}|[7-9]")
+_TAIL = 20  # How many of the other values describe a tail.
+_MOST_TIES = 10  # More copies of a value add no evidence: real values come in heaps too.
+
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?id([\W_](no|nr|num|number))?)|.*[a-z]I[dD]")
+_UNIT_NAME = re.compile(
+    r"(?i)(subj(ect)?|participant|respondent|resp|person|patient|student|user|record|[ps])[\W_]?(id|no|nr|num|number)"
+    r"|subj(ect)?|participant|respondent|caseid"
+)
+_ROW_NAME = re.compile(r"(?i)(case|row|obs|serial|seq)[\W_]?(no|nr|num|number|n|names?)?|index|no\.?|nr\.?|#|id[\W_].*")
+
+
+def suspected_codes(numbers: np.ndarray) -> list[float]:
+    """The values of a column, with no NaN, that look like codes for missing values.
+
+    A code is a conventional number, such as -99, 999 or 8 and 9, that lies beyond the other values by more than their
+    tail explains. A run of nines also counts among the other values, if it is far more frequent than any of them.
+    """
+    if len(numbers) < 3:
+        return []
+    low, high = numbers.min(), numbers.max()
+    spikes = [code for code in _SPIKES if low <= code <= high and np.count_nonzero(numbers == code) >= 5]
+    if not (spikes or _is_conventional(low) or _is_conventional(high)):
+        return []
+    values, counts = np.unique(numbers, return_counts=True)
+    below = _codes_at_end(values[::-1], counts[::-1])
+    above = _codes_at_end(values[len(below) :], counts[len(below) :])
+    ordinary = counts[~np.isin(values, [0, *spikes, *below, *above])]
+    spikes = [code for code in spikes if len(ordinary) >= 20 and counts[values == code][0] >= 5 * ordinary.max()]
+    return sorted({*below, *above, *spikes})
+
+
+def _is_conventional(value: float) -> bool:
+    # Seven digits, since a float32 holds 99.9 no better.
+    text = f"{abs(value):.0f}" if value % 1 == 0 else f"{abs(value):.7g}"
+    return value in range(-6, 0) or _CODE.fullmatch(text) is not None
+
+
+def _codes_at_end(values: np.ndarray, counts: np.ndarray) -> list[float]:
+    """The longest run of codes that ends the distinct `values`, which are sorted in either direction."""
+    first = len(values)
+    while first > 1 and _is_conventional(values[first - 1]) and (values[first - 1] > 0) == (values[-1] > values[0]):
+        first -= 1
+    for split in range(first, len(values)):
+        if _are_codes(values[split:], int(counts[split:].sum()), values[:split], counts[:split]):
+            return values[split:].tolist()
+    return []
+
+
+def _are_codes(codes: np.ndarray, copies: int, others: np.ndarray, counts: np.ndarray) -> bool:
+    """The more often a number is a real value, the wider the gap that it needs. `codes[0]` is next to `others[-1]`."""
+    nearest = codes[0]
+    is_unmistakable = nearest > 100 or nearest < -10
+    if len(others) == 1:
+        return bool(is_unmistakable)
+    sign = np.sign(nearest)
+    chance = _gap_probability(sign * nearest, copies, sign * others, counts)
+    only_negatives = nearest < 0 <= others[-1]
+    if is_unmistakable:
+        is_remote = abs(nearest - others[-1]) > 10 * np.ptp(others)
+        return bool(only_negatives or is_remote or chance < 0.02)
+    if only_negatives and nearest <= -7:
+        return (copies > 1 and counts.sum() >= 20) or chance < 0.05
+    if nearest < 0:
+        is_bipolar = others[0] == -codes[-1] or (len(codes) > 1 and nearest == -1 and others[0] <= 5)
+        return (only_negatives or nearest == -9) and not is_bipolar and chance < 1e-4
+    if nearest < 10:
+        return _could_follow_scale(codes, copies, others, counts) and chance < 1e-3
+    is_remote = nearest > 5 * others[-1] and _is_short_scale(others)
+    return bool(is_remote or chance < (1e-3 if codes[-1] >= 98 else 1e-5))
+
+
+def _is_short_scale(levels: np.ndarray) -> bool:
+    """Whether these are a few consecutive whole numbers. A scale of five or more may have a level that nobody chose."""
+    unused = np.ptp(levels) + 1 - len(levels)
+    return len(levels) <= 11 and not np.any(levels % 1) and unused <= (1 if len(levels) >= 4 else 0)
+
+
+def _could_follow_scale(codes: np.ndarray, copies: int, levels: np.ndarray, counts: np.ndarray) -> bool:
+    """Without a 9, a 7 is more likely the days of a week, and a frequent 8 the last wave or dose of a design."""
+    return _is_short_scale(levels) and (codes[-1] >= 9 or (codes[-1] == 8 and 2 * copies < counts.mean()))
+
+
+def _gap_probability(code: float, copies: float, others: np.ndarray, counts: np.ndarray) -> float:
+    """The chance of so wide a gap between the ascending `others` and `copies` values above them, in a Pareto tail.
+
+    On a log scale such a tail is exponential. With k copies, a gap g, and the m largest other values exceeding the next
+    by a total of s, the chance is (1 + k g / s)^-m. Tied values are first spread evenly over their rounding interval.
+    """
+    step = float(np.median(np.diff(others[-10:])))
+    if step != 1:  # Ties then come from repeated rows of one subject, and not from a scale of whole numbers.
+        repeats = np.median(counts[-10:])
+        copies, counts = max(1, copies / repeats), np.ceil(counts / repeats)
+    m = int(min(_TAIL, max(counts.sum() // 2, 1)))
+    edges = np.concatenate([[others[0] - step / 2], (others[1:] + others[:-1]) / 2, [others[-1] + step / 2]])
+    ranks = np.concatenate([[0], np.cumsum(counts)])
+    origin = others[0] - step
+    tail = np.log(np.interp(ranks[-1] - 0.5 - np.arange(m + 1), ranks, edges) - origin)
+    gap = np.log(max(code - step / 2, edges[-1]) - origin) - np.log(edges[-1] - origin)
+    excess = max(float(np.sum(tail[:-1] - tail[-1])), 1e-12)
+    return float((1 + min(copies, _MOST_TIES) * gap / excess) ** -m)
+
+
+def gross_outliers(numbers: np.ndarray) -> np.ndarray:
+    """The positions of up to ten values that lie far from all the others and inflate the variance by half or more.
+
+    Far means 8 of the others' standard deviations from their mean, and twice as far as any of them.
+    """
+    present = np.flatnonzero(~np.isnan(numbers))
+    values, most = numbers[present], min(10, len(present) // 10)
+    if most == 0 or np.max((values - values.mean()) ** 2) < len(values) * values.var() / (4 * most):
+        return present[:0]
+    distances = np.abs(values - np.median(values))
+    order = np.argsort(-distances, kind="stable")
+    for count in range(most, 0, -1):
+        last, rest = order[count - 1], values[order[count:]]
+        is_far = distances[last] > 2 * distances[order[count]] and abs(values[last] - rest.mean()) > 8 * rest.std()
+        if is_far and values.var() > 1.5 * rest.var() > 0:
+            return present[order[:count]]
+    return present[:0]
+
+
+def is_identifier(name: str, numbers: np.ndarray) -> bool:
+    """Whether a column numbers the rows or the subjects: whole numbers under such a name, or a running number.
+
+    A running number counts from 0 or 1. In a long table it may start anywhere but at a year, and skip dropped rows.
+    """
+    numbers = numbers[~np.isnan(numbers)]
+    if len(numbers) < 3 or np.any(numbers[:100] % 1) or np.any(numbers % 1) or numbers.min() < 0:
+        return False
+    if _ID_NAME.fullmatch(name) or _UNIT_NAME.fullmatch(name):
+        return len(np.unique(numbers)) > 2
+    if _ROW_NAME.fullmatch(name):
+        return len(np.unique(numbers)) == len(numbers)
+    steps = np.diff(numbers)
+    if len(numbers) < 10 or steps.min() < 1:
+        return False
+    is_years = numbers[0] >= 1500 and numbers[-1] <= 2100
+    return bool(numbers[0] <= 1 and steps.max() == 1) or (len(numbers) >= 30 and np.median(steps) == 1 and not is_years)
+
+
+def is_covariance(square: np.ndarray) -> bool:
+    """Whether a square table, or its one filled triangle, is symmetric and holds correlations within their bounds."""
+    full = np.where(np.isnan(square), square.T, square)
+    if not np.isfinite(full).all() or full.diagonal().min() <= 0:
+        return False
+    scale = np.sqrt(full.diagonal())
+    correlation = full / scale / scale[:, None]
+    is_diagonal = np.count_nonzero(full) == len(full)  # As a design that varies one factor at a time is.
+    return not is_diagonal and np.allclose(correlation, correlation.T, atol=0.011) and np.abs(correlation).max() < 1.001
