@@ -16,13 +16,13 @@ from benchmarks import markdown
 from benchmarks.covariance import both_ways, seconds
 from dmgpy import chain
 from dmgpy.chain import Guess, Prior, Settings, Study, simulate
+from dmgpy.chain.experiments.problem import Problem
+from dmgpy.chain.experiments.search import Box, Candidates
 from dmgpy.chain.laplace import laplace
 from dmgpy.chain.matrices import unvech, vec
 from dmgpy.chain.model import ConjugatePosterior, Regression
-from dmgpy.chain.networks import MODELS, network
-from dmgpy.chain.problem import Problem
-from dmgpy.chain.search import Box, Candidates
-from dmgpy.chain.study import PRIORS, study_prior
+from dmgpy.chain.simulation.networks import MODELS, network
+from dmgpy.chain.simulation.study import PRIORS, study_prior
 
 K, N = 50, 200
 COMMAND_SIZES = {
@@ -44,7 +44,7 @@ def _speed() -> str:
     y = x @ sigma + rng.standard_normal((N, K)) @ np.linalg.cholesky(sigma).T
     duplication = np.column_stack([vec(unvech(unit, K)) for unit in np.eye(K * (K + 1) // 2)])
     posterior = ConjugatePosterior.of(prior, Regression.of_rows(x, y))
-    law, c = posterior.law, posterior.c
+    distribution, c = posterior.marginal, posterior.c
     dense = replace(prior, kind="independent", precision=1e3 * np.eye(K * K), free=np.arange(K * K))
     problem, box = Problem(prior, omega, N, x[:0]), Box(-np.ones(K), np.ones(K))
     candidates = Candidates(rng.uniform(-1, 1, (1000, K)))
@@ -62,11 +62,13 @@ def _speed() -> str:
         ("E from X", lambda: np.linalg.eigvalsh(kronecker())[0], ours("E"), 0.05),
         (
             "MGIG mode from the rows (peer: SciPy's Riccati solver alone)",
-            lambda: solve_continuous_are(c * identity, np.linalg.cholesky(law.phi), law.psi, identity),
+            lambda: solve_continuous_are(
+                c * identity, np.linalg.cholesky(distribution.phi), distribution.psi, identity
+            ),
             lambda: ConjugatePosterior.of(prior, Regression.of_rows(x, y)).mode[0],
             0.003,
         ),
-        ("1,000 MGIG draws", None, lambda: law.roots(rng, law.start(rng), 1000), 4),
+        ("1,000 MGIG draws", None, lambda: distribution.roots(rng, distribution.start(rng), 1000), 4),
         ("one design start: D in a box", None, lambda: problem.search("D", box, rng), 1),
         ("one design start: E in a box", None, lambda: problem.search("E", box, rng), 20),
         ("one design start: D from 1,000 candidates", None, lambda: problem.search("D", candidates, rng), 1),

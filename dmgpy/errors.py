@@ -21,14 +21,25 @@ class Place:
 
 
 class InputError(ValueError):
-    """Bad input: its cause, its remedy and its place. The command line prints it and exits with status 2."""
+    """Bad input. The command line prints it and exits with status 2.
+
+    Parameters
+    ----------
+    cause : str
+        What is wrong, as a clause with no full stop.
+    remedy : str
+        What to do about it, as a sentence with no full stop.
+    place : Place, optional
+        The file, line and column at fault.
+    """
 
     def __init__(self, cause: str, remedy: str, place: Place | None = None) -> None:
         super().__init__(cause, remedy, place)
         self.cause, self.remedy, self.place = cause, remedy, place
 
     def __str__(self) -> str:
-        return f"{self.place}: " * bool(self.place) + f"{self.cause}. {self.remedy}."
+        message = f"{self.cause}. {self.remedy}."
+        return f"{self.place}: {message}" if self.place else message
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

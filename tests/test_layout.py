@@ -5,32 +5,67 @@ import tomllib
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import dmgpy
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    "cli",
-    "report",
-    "files",
-    "learning",
-    "mixed",
-    "chain",
-    "covariance",
-    "sampling",
-    "graphs",
-    "syntax",
-    "categories",
-    "data",
-    "missing_codes",
-    "screening",
-    "results",
-    "tables",
-    "dense",
-    "compiled",
-    "kernel_cache",
-    "spelling",
-    "errors",
-]
+# For each package, its modules and folders from the top down. Each may import only those after it.
+LAYERS = {
+    "dmgpy": [
+        "cli",
+        "report",
+        "files",
+        "learning",
+        "mixed",
+        "chain",
+        "covariance",
+        "sampling",
+        "graphs",
+        "syntax",
+        "categories",
+        "data",
+        "missing_codes",
+        "screening",
+        "arguments",
+        "results",
+        "tables",
+        "dense",
+        "compiled",
+        "kernel_cache",
+        "spelling",
+        "lazy",
+        "errors",
+    ],
+    "dmgpy.chain": [
+        "simulation",
+        "experiments",
+        "fitting",
+        "results",
+        "guess",
+        "samplers",
+        "hyperparameters",
+        "priors",
+        "independent",
+        "laplace",
+        "model",
+        "parameters",
+        "coding",
+        "labelled",
+        "mgig",
+        "matrices",
+    ],
+    "dmgpy.chain.experiments": [
+        "design",
+        "bound",
+        "baselines",
+        "misspecification",
+        "plan",
+        "regions",
+        "problem",
+        "search",
+    ],
+}
 
 
 def module_name(path):
@@ -44,16 +79,22 @@ def imports(tree):
     """The package's own modules that a module imports, at its top or later."""
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and node.module in MODULES:
-            yield from (own if (own := f"{node.module}.{name.name}") in MODULES else node.module for name in node.names)
+            dotted = (f"{node.module}.{name.name}" for name in node.names)
+            yield from (name if name in MODULES else node.module for name in dotted)
         elif isinstance(node, ast.Import):
             yield from (name.name for name in node.names if name.name in MODULES)
 
 
-def test_imports_point_down_the_layers():
-    def depth(module):
-        return -1 if module in ("dmgpy", "dmgpy.__main__") else LAYERS.index(module.split(".")[1])
-
-    assert [(name, own) for name, tree in MODULES.items() for own in imports(tree) if depth(own) < depth(name)] == []
+@pytest.mark.parametrize("package", LAYERS)
+def test_imports_point_down_the_layers(package):
+    inside = {
+        name: name.removeprefix(f"{package}.").split(".")[0] for name in MODULES if name.startswith(f"{package}.")
+    }
+    inside.pop("dmgpy.__main__", None)
+    assert set(inside.values()) <= set(LAYERS[package])
+    depth = {name: LAYERS[package].index(layer) for name, layer in inside.items()} | {package: -1}
+    pairs = [(name, imported) for name in inside for imported in imports(MODULES[name]) if imported in depth]
+    assert [(name, imported) for name, imported in pairs if depth[imported] < depth[name]] == []
 
 
 def test_imports_have_no_cycle():

@@ -1,12 +1,12 @@
 """Gaussian chain graphs: the network among responses under treatments, and the design of experiments to learn it."""
 
-from dmgpy.chain.designing import Design, design
+from dmgpy.chain.experiments.design import Design, design
+from dmgpy.chain.experiments.plan import Bound, bound
 from dmgpy.chain.fitting import fit
 from dmgpy.chain.guess import Guess
-from dmgpy.chain.plan import Bound, bound
 from dmgpy.chain.priors import Prior
 from dmgpy.chain.results import Fit, Mode
-from dmgpy.chain.study import Settings, Study, simulate
+from dmgpy.chain.simulation.study import Settings, Study, simulate
 
 __all__ = [
     "Bound",

@@ -13,7 +13,7 @@ from dmgpy.data import mostly_numbers, numeric_values, place, select_columns
 from dmgpy.errors import InputError, listing
 
 MOST_CODES = 12
-"""A column of so few values is a factor if a word recurs among its numbers. Other such words are slips."""
+"""A column of so few values is a factor if a word recurs among its numbers. Other such words are typos."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Coding:
         return [
             f"The levels {listing(alike)} of {name} look alike, and are fitted apart."
             for (name, _), alike in spellings.items()
-            if alike[1:]
+            if len(alike) > 1
         ]
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
@@ -71,7 +71,8 @@ class Coding:
                 continue
             labels, levels = _labels(frame, name), self.factors[name]
             codes = pd.Index(levels).get_indexer(labels)
-            for row in np.flatnonzero(codes < 0)[:1]:
+            if len(unknown := np.flatnonzero(codes < 0)):
+                row = unknown[0]
                 remedy = f"Its levels in the fit or the prior are {listing(levels)}"
                 raise InputError(f"{labels[row]} is no level of {name}", remedy, place(frame, row, name))
             parts.append(codes[:, None] == np.arange(1, len(levels)))
@@ -80,11 +81,10 @@ class Coding:
 
 def complete_rows(frame: pd.DataFrame, predictors: list[str]) -> tuple[pd.DataFrame, list[str]]:
     """The rows that have every predictor, and a warning of the others. The model is conditional on the predictors, so
-    leaving those out biases nothing, unless a gap depends on the responses."""
-    gaps = np.array([column.isna() for column in select_columns(frame, predictors)], bool).reshape(
-        len(predictors), len(frame)
-    )
-    lacking, dropped = listing(np.array(predictors)[gaps.any(axis=1)]), gaps.any(axis=0)
+    leaving those out biases nothing, unless missingness depends on the responses."""
+    is_missing = np.array([column.isna() for column in select_columns(frame, predictors)], bool)
+    is_missing = is_missing.reshape(len(predictors), len(frame))
+    lacking, dropped = listing(np.array(predictors)[is_missing.any(axis=1)]), is_missing.any(axis=0)
     if dropped.all():
         cause = f"every row lacks one of {lacking}" if len(frame) else "the table has no rows"
         raise InputError(cause, "Give rows that have every predictor", place(frame))
@@ -109,8 +109,9 @@ def _is_text(column: pd.Series) -> bool:
 
 def _labels(frame: pd.DataFrame, name: str) -> list[str]:
     (column,) = select_columns(frame, [name])
-    for row in np.flatnonzero(column.isna())[:1]:
-        raise InputError("the cell is missing", "Fill it in, or remove the row", place(frame, row, name))
+    if len(missing_rows := np.flatnonzero(column.isna())):
+        row = missing_rows[0]
+        raise InputError("the value is missing", "Fill it in, or remove the row", place(frame, row, name))
     return [f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in column.tolist()]
 
 
@@ -124,7 +125,8 @@ def log_ratios(
     """
     names = [*responses, reference]
     values = numeric_values(frame, names, constant=True)
-    for row, column in np.argwhere(values < 0)[:1]:
+    if len(negative := np.argwhere(values < 0)):
+        row, column = negative[0]
         cause = f"{values[row, column]:g} is negative, so it has no log-ratio"
         raise InputError(
             cause, "Give counts or proportions, or leave out --log-ratio", place(frame, row, names[column])
@@ -134,7 +136,8 @@ def log_ratios(
         pseudocount = 0.5 if whole else 0.0 if values.all() else float(values[values > 0].min()) / 2
     if not 0 <= pseudocount < 1e100:
         raise InputError(f"the pseudocount is {pseudocount:g}", "Give 0 or more")
-    for row, column in np.argwhere(values + pseudocount == 0)[:1]:
+    if len(zeros := np.argwhere(values + pseudocount == 0)):
+        row, column = zeros[0]
         raise InputError("0 has no logarithm", "Give a pseudocount above 0", place(frame, row, names[column]))
     logs = np.log(values + pseudocount)
     return logs[:, :-1] - logs[:, -1:], pseudocount

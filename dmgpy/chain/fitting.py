@@ -13,7 +13,7 @@ from dmgpy.chain.independent import MOST_UNKNOWNS_ITERATED, IndependentPosterior
 from dmgpy.chain.labelled import solvable
 from dmgpy.chain.laplace import laplace
 from dmgpy.chain.model import MOST_COLUMNS, ConjugatePosterior, Regression
-from dmgpy.chain.parameters import Parameters
+from dmgpy.chain.parameters import Parameters, design_matrix, predictor_names
 from dmgpy.chain.priors import Prior
 from dmgpy.chain.results import Fit, IndependentDraws, Mode
 from dmgpy.chain.samplers import ConjugateSampler, IndependentSampler
@@ -55,10 +55,10 @@ def fit(
     With `log_ratio`, the responses are taken as log-ratios to that column. Where Omega's posterior is a Wishart,
     each chain has `ess` independent draws; otherwise the chains run until they converge.
     """
-    prior, length = (prior or Prior()).settled("wishart"), RunLength(chains=chains, ess=ess)
+    prior, length = (prior or Prior()).resolved("wishart"), RunLength(chains=chains, ess=ess)
     frame, warnings = complete_rows(frame, expand_columns(predictors, column_names(frame)))
-    coding, responses, reference = _roles(frame, predictors, responses, factors, log_ratio, prior)
-    names, k = [INTERCEPT] * intercept + coding.predictors, len(responses)
+    coding, responses, reference = _columns_by_role(frame, predictors, responses, factors, log_ratio, prior)
+    names, k = predictor_names(coding.predictors, intercept), len(responses)
     if sample and prior.kind == "independent":
         check_size(len(names), k, MOST_UNKNOWNS_ITERATED)
     if sample and (size := k * k + 2 * k * len(names)) > MOST_QUANTITIES:
@@ -76,9 +76,12 @@ def fit(
 
     with solvable():
         x = coding.matrix(frame)
-        x_origin, y_origin = (_centre(values) * intercept for values in (x, y))
-        x, y = np.hstack([np.ones((len(x), int(intercept))), x - x_origin]), y - y_origin
-        parameters = Parameters(names, responses, np.append([0.0] * intercept, x_origin), y_origin)
+        if intercept:
+            x_origin, y_origin = _centre(x), _centre(y)
+            parameters = Parameters(names, responses, np.append(0.0, x_origin), y_origin)
+            x, y = design_matrix(x, x_origin, intercept), y - y_origin
+        else:
+            parameters = Parameters(names, responses, np.zeros(len(names)), np.zeros(k))
         data = Regression.of_rows(x, y)
         warnings += _check_data(frame, data, parameters, prior, (y * y).sum(axis=0))
         numbers, weight, more = hyperparameters(prior, names, responses, Scales.of(data), data.n, data.rank)
@@ -99,7 +102,7 @@ def fit(
     return Fit(data.n, coding, parameters, numbers, pseudocount, mode, marginal_mode, local, run, warnings)
 
 
-def _roles(
+def _columns_by_role(
     frame: pd.DataFrame, predictors: Columns, responses: Columns, factors: Columns, log_ratio: str | None, prior: Prior
 ) -> tuple[Coding, list[str], str | None]:
     """The predictors' coding, the responses, and the reference of their log-ratios."""
@@ -110,8 +113,10 @@ def _roles(
         raise InputError(f"the log-ratios have {len(references)} references", "Name one column")
     if both := [name for name in predictors if name in responses + references]:
         raise InputError(f"{listing(both)} would be both predictor and response", "Give each column one role")
-    if strays := [name for name in factors if name not in predictors]:
-        raise InputError(f"only a predictor can be a factor, and {listing(strays)} is none", "Add it to the predictors")
+    if not_predictors := [name for name in factors if name not in predictors]:
+        raise InputError(
+            f"only a predictor can be a factor, and {listing(not_predictors)} is none", "Add it to the predictors"
+        )
     responses = [name for name in responses if name not in references]
     guesses = [guess for guess in (prior.direct_effects, prior.marginal_effects) if guess is not None]
     coding = Coding.of(frame, predictors, factors, column_names(guesses[0].T) if guesses else [])
@@ -119,10 +124,9 @@ def _roles(
         if not 1 <= len(names) <= MOST_COLUMNS:
             raise InputError(f"there are {len(names):,} {role}", f"Name 1 to {MOST_COLUMNS:,} with --{role}")
     variables = pd.Index([INTERCEPT, *coding.predictors, *responses])
-    for name in variables[variables.duplicated()][:1]:
-        raise InputError(
-            f"{name} is the name of a column, and of the intercept or a factor's level", "Rename the column"
-        )
+    if len(repeated := variables[variables.duplicated()]):
+        cause = f"{repeated[0]} is the name of a column, and of the intercept or a factor's level"
+        raise InputError(cause, "Rename the column")
     return coding, responses, next(iter(references), None)
 
 
@@ -136,21 +140,22 @@ def _check_data(
 ) -> list[str]:
     """Refuse data that leaves no posterior, and warn of effects that only a vague prior tells apart."""
     (p, k), where, warnings = data.slopes.shape, place(frame), []
-    counted = f"{p} predictors" + " (with the intercept)" * parameters.intercept
+    counted = f"{p} predictors (with the intercept)" if parameters.intercept else f"{p} predictors"
     if prior.kind == "flat" and data.n < p + k:
         cause = f"{data.n} rows are too few for the flat prior, which needs {p + k} for {counted} and {k} responses"
         raise InputError(cause, "Add rows, or use --prior wishart", where)
-    if not prior.states_spread and (tied := collinear_columns(data.gram, parameters.predictors)):
-        cause = f"the predictors {listing(tied)} are collinear" if tied[1:] else f"the predictor {tied[0]} is constant"
+    if not prior.has_uncertainty and (tied := collinear_columns(data.gram, parameters.predictors)):
+        fault = f"predictors {listing(tied)} are collinear" if len(tied) > 1 else f"predictor {tied[0]} is constant"
         if prior.kind == "flat":
-            raise InputError(f"{cause}, which the flat prior cannot resolve", f"Leave out {tied[-1]}", where)
-        warnings.append(f"T{cause[1:]}, so the data cannot tell the effects apart, and their intervals are very wide.")
-    spare = data.n - data.rank
-    unexplained = data.scatter.diagonal() if spare else totals
-    for j in np.flatnonzero(unexplained <= 1e-22 * totals)[:1]:
+            raise InputError(f"the {fault}, which the flat prior cannot resolve", f"Leave out {tied[-1]}", where)
+        warnings.append(f"The {fault}, so the data cannot tell the effects apart, and their intervals are very wide.")
+    residual_df = data.n - data.rank
+    unexplained = data.scatter.diagonal() if residual_df else totals
+    if len(explained := np.flatnonzero(unexplained <= 1e-22 * totals)):
+        j = explained[0]
         cause = f"the response {parameters.responses[j]} is constant, or an exact function of the predictors"
         raise InputError(cause, "Leave it out", where)
-    if spare >= k and (tied := collinear_columns(data.scatter, parameters.responses)):
+    if residual_df >= k and (tied := collinear_columns(data.scatter, parameters.responses)):
         remedy = "Leave one out or, if they are shares of a whole, give --log-ratio"
         raise InputError(f"the responses {listing(tied)} are collinear, given the predictors", remedy, where)
     return warnings

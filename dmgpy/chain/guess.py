@@ -20,7 +20,7 @@ class Guess:
     """`precision` is Omega. `prior` holds the direct effects and their uncertainty, and is MGIG by default.
 
     `intercept` says whether the analysis will estimate the responses' means. A guess from a fit also has the fit's
-    `coding`, and `from_pilot` is true when the effects' uncertainty is the fit's own.
+    `coding`, and `from_pilot` is true when the effects' uncertainty comes from the fit.
     """
 
     precision: pd.DataFrame
@@ -47,9 +47,9 @@ class Guess:
         if prior.kind != "mgig" and (zeros := [names[entry] for entry in np.flatnonzero(fixed & (means == 0))]):
             prior = replace(prior, zeros=[*zeros, *(prior.zeros or ())])
         mean, errors = means.reshape(k, -1).T, entries - means
-        prior = replace(prior, direct_effects=pd.DataFrame(mean, predictors, responses)).settled("mgig")
-        if prior.states_spread:
-            advice = "The pilot's estimates of the effects are used with your uncertainty in place of the pilot's own."
+        prior = replace(prior, direct_effects=pd.DataFrame(mean, predictors, responses)).resolved("mgig")
+        if prior.has_uncertainty:
+            advice = "The pilot's estimates of the effects are used with your uncertainty in place of the pilot's."
             return replace(guess, prior=prior, warnings=(f"{advice} If yours is smaller, the gain is overstated.",))
         with solvable():
             if prior.kind == "mgig":
@@ -62,7 +62,7 @@ class Guess:
 
 
 def _effect_scale(mean: np.ndarray, errors: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    """Lambda such that Omega (x) Lambda stands for the spread of draws of B - `mean`, with Omega's own doubt in it.
+    """Lambda such that Omega (x) Lambda stands for the spread of draws of B - `mean`, allowing for Omega's uncertainty.
 
     The posterior's Q^-1 would not do: it is the spread given Omega, and strong effects vary mostly with Omega.
     Lambda = E[(B - B0) Sigma (B - B0)'] / k is right on average over directions. It is then widened to cover the one

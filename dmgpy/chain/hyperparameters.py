@@ -17,7 +17,8 @@ from dmgpy.syntax.statements import INTERCEPT
 
 VAGUENESS = 1e4
 """How many times a weak prior's variance exceeds the largest square that an effect could have."""
-DOUBT = 2.5
+CONFLICT_SDS = 2.5
+"""An effect that is stated to be zero gets a warning if its guess is this many standard deviations away."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,12 @@ class Scales:
     @classmethod
     def of(cls, data: Regression) -> "Scales":
         """From least squares, as far as there are rows for it."""
-        k, spare = len(data.scatter), data.n - data.rank
+        k, residual_df = len(data.scatter), data.n - data.rank
         totals = (data.scatter + data.slopes.T @ data.gram @ data.slopes).diagonal() / data.n
-        if spare >= k + 2:
-            diagonal = inverse(cholesky(data.scatter / spare)).diagonal()
+        if residual_df >= k + 2:
+            diagonal = inverse(cholesky(data.scatter / residual_df)).diagonal()
         else:
-            diagonal = 1 / (data.scatter.diagonal() / spare if spare >= 2 else totals)
+            diagonal = 1 / (data.scatter.diagonal() / residual_df if residual_df >= 2 else totals)
         spreads = np.where(data.gram.diagonal() > 0, data.gram.diagonal() / data.n, 1)
         return cls(np.diag(diagonal), spreads, max(1.0, float((totals * diagonal).max())))
 
@@ -48,7 +49,7 @@ class Scales:
 def hyperparameters(
     prior: Prior, predictors: list[str], responses: list[str], scales: Scales, n: int, rank: int
 ) -> tuple[Hyperparameters, float, list[str]]:
-    """The numbers of a settled prior for n rows whose predictors have this rank; w, below; and warnings.
+    """The numbers of a resolved prior for n rows whose predictors have this rank; w, below; and warnings.
 
     An intercept, which comes first, has the limit of a vague prior. So have all effects, unless their uncertainty is
     stated. By default Psi is 0, Phi is w rows' worth of the variances 1 / Omega_jj, and df leaves the posterior
@@ -56,12 +57,12 @@ def hyperparameters(
     """
     assert prior.kind is not None
     p, k, first = len(predictors), len(responses), int(predictors[:1] == [INTERCEPT])
-    mean, nothing = np.zeros((p, k)), np.zeros((k, k))
+    mean, zero = np.zeros((p, k)), np.zeros((k, k))
     if prior.kind == "flat":
-        return Hyperparameters("flat", 0.0, nothing, nothing, mean, np.zeros((p, p))), 0, []
+        return Hyperparameters("flat", 0.0, zero, zero, mean, np.zeros((p, p))), 0, []
     for guess in (prior.direct_effects, prior.marginal_effects):
         if guess is not None:
-            prior.require_spread()
+            prior.require_uncertainty()
             mean[first:] = aligned(guess, predictors[first:], responses, "the guessed effects")
     if prior.effect_scale is None:
         scale = np.diag(VAGUENESS * scales.strength / scales.spreads[first:])
@@ -69,7 +70,7 @@ def hyperparameters(
         scale = definite(prior.effect_scale, predictors[first:], "the effect scale")
 
     free, warnings = None, list[str]()
-    vague: float = first if prior.states_spread else rank
+    vague: float = first if prior.has_uncertainty else rank
     if prior.kind == "independent":
         check_size(p, k, MOST_UNKNOWNS)
         covariance = _effect_covariance(prior, predictors[first:], responses, scales.omega, scale)
@@ -85,7 +86,7 @@ def hyperparameters(
     weight = max(1.0, k + 2 + vague - n + (vague if prior.kind == "independent" else p))
     weak_df = {"wishart": weight - vague, "mgig": (weight - vague) / 2, "independent": weight / 2 - vague}[prior.kind]
     phi = np.diag(weight / scales.omega.diagonal()) if prior.phi is None else definite(prior.phi, responses, "Phi")
-    psi = nothing if prior.psi is None else definite(prior.psi, responses, "Psi", zero_rows=True)
+    psi = zero if prior.psi is None else definite(prior.psi, responses, "Psi", zero_rows=True)
     result = Hyperparameters(prior.kind, weak_df if prior.df is None else prior.df, phi, psi, mean, precision, free)
     if (c := result.curvature(n)) <= 0:
         least = result.df - (2 * c if prior.kind == "wishart" else c)
@@ -119,7 +120,8 @@ def _effect_covariance(
         sds = vec(aligned(prior.effect_sd, predictors, responses, "the effects' standard deviations"))
     else:
         sds = np.full(len(predictors) * len(responses), float(prior.effect_sd))
-    for entry in np.flatnonzero(~((sds == 0) | (sds >= 1e-50) & (sds <= 1e50)))[:1]:
+    if len(out_of_range := np.flatnonzero(~((sds == 0) | (sds >= 1e-50) & (sds <= 1e50)))):
+        entry = out_of_range[0]
         cause = f"the standard deviation of {effect_names(predictors, responses)[entry]} is {sds[entry]:g}"
         raise InputError(cause, "Give a number from 1e-50 to 1e50, or 0 for an effect that is known exactly")
     return np.diag(sds**2)
@@ -132,13 +134,15 @@ def _given_zeros(
     names = effect_names(predictors, responses)
     named = sorted({entry for zero in prior.zeros or () for entry in _entries(zero, predictors, responses)})
     entries, sds = vec(mean).copy(), np.sqrt(covariance.diagonal())
-    doubted = [f"{names[entry]} ({entries[entry]:.3g})" for entry in named if abs(entries[entry]) > DOUBT * sds[entry]]
+    conflicting = [
+        f"{names[entry]} ({entries[entry]:.3g})" for entry in named if abs(entries[entry]) > CONFLICT_SDS * sds[entry]
+    ]
     if uncertain := [entry for entry in named if sds[entry] > 0]:
         weights = solve(cholesky(covariance[np.ix_(uncertain, uncertain)]), covariance[uncertain]).T
         entries, covariance = entries - weights @ entries[uncertain], covariance - weights @ covariance[uncertain]
     entries[named] = covariance[named] = covariance[:, named] = 0
-    warning = f"Effects stated to be zero are guessed over {DOUBT} standard deviations from it: {listing(doubted)}."
-    return unvec(entries, len(responses)), covariance, [warning] if doubted else []
+    conflict = f"Effects stated to be zero are guessed over {CONFLICT_SDS} standard deviations from it"
+    return unvec(entries, len(responses)), covariance, [f"{conflict}: {listing(conflicting)}."] if conflicting else []
 
 
 def _entries(zero: str, predictors: list[str], responses: list[str]) -> list[int]:

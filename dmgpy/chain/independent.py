@@ -8,7 +8,7 @@ import numpy as np
 
 from dmgpy.chain.laplace import DenseLaplace, effects_factor
 from dmgpy.chain.matrices import cholesky, inverse, log_det, multiplicity, solve, unvec, unvech, vec, vech
-from dmgpy.chain.mgig import Mgig
+from dmgpy.chain.mgig.distribution import Mgig
 from dmgpy.chain.model import Hyperparameters, Regression
 from dmgpy.covariance.matrices import symmetrized
 from dmgpy.errors import InputError
@@ -59,19 +59,19 @@ class IndependentPosterior:
         sigma = inverse(chol)
         marginal = self.effects(free) @ sigma
         error, shift = marginal - self.data.slopes, free - self._free_mean
-        weighted, pull = self.data.gram @ error, self.prior.precision @ shift
+        weighted, prior_term = self.data.gram @ error, self.prior.precision @ shift
         traces = np.vdot(omega, self._scatter + error.T @ weighted) + np.vdot(self.prior.psi, sigma)
-        value = self.c * log_det(chol) - (traces + shift @ pull) / 2
+        value = self.c * log_det(chol) - (traces + shift @ prior_term) / 2
         twice = sigma @ self.prior.psi @ sigma - self._scatter + symmetrized(weighted.T @ (marginal + self.data.slopes))
         in_omega = multiplicity(len(omega)) * vech(self.c * sigma + twice / 2)
-        return float(value), in_omega, -vec(weighted)[self.prior.free] - pull
+        return float(value), in_omega, -vec(weighted)[self.prior.free] - prior_term
 
     def effects_given(self, omega: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean of the free effects given Omega, and the Cholesky factor of their precision."""
         sigma = inverse(cholesky(omega))
         chol = effects_factor(self.prior, sigma, self.data.gram)
-        push = vec(self.data.gram @ (self.data.slopes - self.prior.mean @ sigma))[self.prior.free]
-        return self._free_mean + solve(chol, push), chol
+        linear_term = vec(self.data.gram @ (self.data.slopes - self.prior.mean @ sigma))[self.prior.free]
+        return self._free_mean + solve(chol, linear_term), chol
 
     def omega_given(self, effects: np.ndarray) -> Mgig:
         gram, slopes = self.data.gram, self.data.slopes
@@ -87,7 +87,7 @@ class IndependentPosterior:
 
         The search starts from the better of two modes: with B held at B0, and with B left wholly to the data.
         """
-        starts = [self.omega_given(self.prior.mean).peak(self.c), 2 * self.c * inverse(cholesky(self._scatter))]
+        starts = [self.omega_given(self.prior.mean).mode(self.c), 2 * self.c * inverse(cholesky(self._scatter))]
         omega = max(starts, key=lambda start: self._profile(start)[0])
         value, gradient, free = self._profile(omega)
         for _ in range(MOST_NEWTON_STEPS):
@@ -111,7 +111,7 @@ class IndependentPosterior:
             return -math.inf, np.empty(0), np.empty(0)
         return *self.log_density(omega, free)[:2], free
 
-    def middle(self) -> "IndependentPosterior":
+    def near_mean(self) -> "IndependentPosterior":
         """This density with c raised by (k + 1 + q)/2, which moves its mode close to the posterior mean.
 
         q = tr(I - Hb^-1 Lv)/k counts the predictors whose effects the data decide. The match is exact when the
@@ -119,5 +119,5 @@ class IndependentPosterior:
         """
         omega = self.mode[0]
         chol, k = self.effects_given(omega)[1], len(omega)
-        decided = (len(chol) - float(np.vdot(inverse(chol), self.prior.precision))) / k
-        return replace(self, c=self.c + (k + 1 + decided) / 2)
+        n_determined = (len(chol) - float(np.vdot(inverse(chol), self.prior.precision))) / k
+        return replace(self, c=self.c + (k + 1 + n_determined) / 2)

@@ -31,7 +31,7 @@ def solvable() -> Iterator[None]:
 def aligned(
     matrix: pd.DataFrame, rows: Sequence[str], columns: Sequence[str], what: str, mirror: bool = False
 ) -> np.ndarray:
-    """The entries of `what`, which must have just these rows and columns. `mirror` fills gaps from the transpose."""
+    """The entries of `what`, which must have just these rows and columns. `mirror` fills empty ones by symmetry."""
     found_rows, found_columns = column_names(matrix.T), column_names(matrix)
     for side, found, wanted in (("rows", found_rows, rows), ("columns", found_columns, columns)):
         if sorted(found) == sorted(wanted):
@@ -50,8 +50,9 @@ def aligned(
     values = numeric_values(matrix, columns, missing=True, constant=True)[[found_rows.index(name) for name in rows]]
     if mirror:
         values = np.where(np.isnan(values), values.T, values)
-    for i, j in np.argwhere(np.isnan(values))[:1]:
-        raise InputError(f"the cell of {what} for {rows[i]} and {columns[j]} is empty", "Fill it in", _where(matrix))
+    if len(empty := np.argwhere(np.isnan(values))):
+        i, j = empty[0]
+        raise InputError(f"the entry of {what} for {rows[i]} and {columns[j]} is empty", "Fill it in", _where(matrix))
     return values
 
 
@@ -69,13 +70,15 @@ def definite(given: float | pd.DataFrame, names: Sequence[str], what: str, zero_
             raise InputError(f"{what} is {given:g}", "Give a positive number, from 1e-100 to 1e100")
         return given * np.eye(len(names))
     matrix = aligned(given, names, names, what, mirror=True)
-    kept = np.flatnonzero(matrix.any(axis=0) | matrix.any(axis=1) | (not zero_rows))
+    kept = np.flatnonzero(matrix.any(axis=0) | matrix.any(axis=1)) if zero_rows else np.arange(len(names))
     part, remedy = matrix[np.ix_(kept, kept)], "Check its entries, and that they were saved with enough digits"
-    for i in np.flatnonzero(part.diagonal() <= 0)[:1]:
+    if len(not_positive := np.flatnonzero(part.diagonal() <= 0)):
+        i = not_positive[0]
         cause = f"{what} is not positive definite: its diagonal has {part[i, i]:g} for {names[kept[i]]}"
         raise InputError(cause, remedy, _where(given))
     part = standardized(part)[0]
-    for i, j in kept[np.argwhere(np.abs(part - part.T) > ROUNDING)[:1]]:
+    if len(asymmetric := np.argwhere(np.abs(part - part.T) > ROUNDING)):
+        i, j = kept[asymmetric[0]]
         cause = f"{what} is not symmetric: {matrix[i, j]:g} and {matrix[j, i]:g} stand for {names[i]} and {names[j]}"
         raise InputError(cause, "Make the two equal", _where(given))
     if len(kept) and (least := np.linalg.eigvalsh(symmetrized(part))[0]) < SINGULAR:

@@ -99,22 +99,22 @@ class SpectralLaplace:
             inner, squares = self.w.T @ self.w, self.w**2
             lengths = inner.diagonal()
             return float(np.vdot(r, np.outer(lengths, lengths) + inner**2 + 2 * squares.T @ squares)) / 4
-        return 1 / self._least_known[0]
+        return 1 / self._largest_variance[0]
 
     def gradient(self, criterion: Criterion) -> np.ndarray:
-        r, turned = self.r, self.offset @ self.v
+        r, rotated = self.r, self.offset @ self.v
         if criterion == "D":
-            return turned * (r.diagonal() + r.sum(axis=1)) @ turned.T / 2
+            return rotated * (r.diagonal() + r.sum(axis=1)) @ rotated.T / 2
         if criterion == "S":
-            return -turned * (r.diagonal() ** 2 + (r * r).sum(axis=1)) @ turned.T / 4
+            return -rotated * (r.diagonal() ** 2 + (r * r).sum(axis=1)) @ rotated.T / 4
         if criterion == "A":
             inner = self.w.T @ self.w
             middle = (inner * r) @ (inner * r) + inner * (r * inner.diagonal() @ r)
             for f in self._r_factors:  # sum_aj W_ai W_al W_aj^2 r_ij r_jl
                 middle += 2 * (self.w * f).T @ (self.w * (self.w**2 * f @ r))
-            return -turned @ middle @ turned.T / 4
+            return -rotated @ middle @ rotated.T / 4
         # Sigma H Sigma H Sigma, with vech H the unit eigenvector
-        half = turned @ (self.v.T @ unvech(self._least_known[1], self.k) @ self.v)
+        half = rotated @ (self.v.T @ unvech(self._largest_variance[1], self.k) @ self.v)
         return half @ half.T
 
     def matrix(self) -> np.ndarray:
@@ -136,7 +136,7 @@ class SpectralLaplace:
         return vech(self.w @ (self.w.T @ spread @ self.w * self.r) @ self.w.T)
 
     @cached_property
-    def _least_known(self) -> tuple[float, np.ndarray]:
+    def _largest_variance(self) -> tuple[float, np.ndarray]:
         """The largest eigenvalue of P^-1 and its unit eigenvector."""
         size = len(multiplicity(self.k))
         if self.k <= MOST_FOR_DENSE_EIGENVALUES:
@@ -161,7 +161,7 @@ class DenseLaplace:
         self, prior: Hyperparameters, c: float, omega: np.ndarray, effects: np.ndarray, gram: np.ndarray
     ) -> None:
         self.sigma = inverse(cholesky(omega))
-        free, jv = prior.free, _following(effects @ self.sigma)
+        free, jv = prior.free, _effects_jacobian(effects @ self.sigma)
         self.chol_effects = effects_factor(prior, self.sigma, gram)
         self.kv = jv.copy()
         self.kv[free] = 0
@@ -211,7 +211,7 @@ def effects_factor(prior: Hyperparameters, sigma: np.ndarray, gram: np.ndarray) 
     return cholesky(precision.T)
 
 
-def _following(marginal: np.ndarray) -> np.ndarray:
+def _effects_jacobian(marginal: np.ndarray) -> np.ndarray:
     """(I (x) B Sigma) Dk."""
     p, k = marginal.shape
     i, j = pairs(k)
@@ -246,7 +246,7 @@ def _dense_bound(prior: Hyperparameters, c: float, omega: np.ndarray, effects: n
     """The design term tends to Jv' Lv Jv, and to infinity in the directions that move an effect known exactly."""
     assert prior.free is not None
     sigma = inverse(cholesky(omega))
-    jv = _following(effects @ sigma)
+    jv = _effects_jacobian(effects @ sigma)
     chol = cholesky(base_precision(c, sigma, prior.psi) + jv[prior.free].T @ prior.precision @ jv[prior.free])
     root = inverse_root(chol)
     pinned = np.delete(jv, prior.free, axis=0) @ root

@@ -74,12 +74,12 @@ def inverse(chol: np.ndarray) -> np.ndarray:
     return root @ root.T
 
 
-def diagonalize(matrix: np.ndarray, metric: np.ndarray, times: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """V and d, ascending, with V' B V = I and A V = B V diag(d) or, with `times`, A B V = V diag(d).
+def diagonalize(matrix: np.ndarray, metric: np.ndarray, product: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """V and d, ascending, with V' B V = I and A V = B V diag(d) or, with `product`, A B V = V diag(d).
 
     A is positive semidefinite. Raises LinAlgError unless B, the `metric`, is positive definite.
     """
-    values, vectors, failed = lapack.dsygvd(matrix, metric, itype=1 + times)
+    values, vectors, failed = lapack.dsygvd(matrix, metric, itype=2 if product else 1)
     if failed:
         raise np.linalg.LinAlgError("a matrix is not positive definite")
     return vectors, np.maximum(values, 0)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lstsq
 
 from dmgpy.chain.matrices import cholesky, solve
-from dmgpy.chain.mgig import Mgig
+from dmgpy.chain.mgig.distribution import Mgig
 from dmgpy.covariance.matrices import symmetrized
 
 Kind = Literal["flat", "wishart", "mgig", "independent"]
@@ -23,7 +23,7 @@ MOST_COLUMNS = 1000
 
 @dataclass(frozen=True)
 class Regression:
-    """All that n rows say: G = X'X, a least-squares solution of Y on X, its residuals' scatter and X's rank."""
+    """The sufficient statistics of n rows: G = X'X, least-squares slopes of Y on X, the residual scatter and rank X."""
 
     n: int
     gram: np.ndarray
@@ -82,12 +82,12 @@ class Hyperparameters:
 class ConjugatePosterior:
     """The posterior under the flat, Wishart and MGIG priors.
 
-    Omega ~ `law`, and vec B | Omega ~ N(vec(Theta Omega + K), Omega (x) Q^-1), where Q = G + L = chol_q chol_q',
+    Omega ~ `marginal`, and vec B | Omega ~ N(vec(Theta Omega + K), Omega (x) Q^-1), where Q = G + L = chol_q chol_q',
     Theta is `slopes` and K is `offset`.
     """
 
     c: float
-    law: Mgig
+    marginal: Mgig
     slopes: np.ndarray
     offset: np.ndarray
     chol_q: np.ndarray
@@ -97,9 +97,9 @@ class ConjugatePosterior:
         p, k = prior.mean.shape
         c, chol_q = prior.curvature(data.n), cholesky(data.gram + prior.precision)
         guess = prior.mean if prior.kind == "wishart" else 0
-        pull = solve(chol_q, prior.precision @ (guess - data.slopes))
-        slopes = data.slopes + pull
-        phi = prior.phi + data.scatter + pull.T @ data.gram @ pull
+        shrinkage = solve(chol_q, prior.precision @ (guess - data.slopes))
+        slopes = data.slopes + shrinkage
+        phi = prior.phi + data.scatter + shrinkage.T @ data.gram @ shrinkage
         phi += (slopes - guess).T @ prior.precision @ (slopes - guess)
         offset, gain = information_gain(prior, data.gram, chol_q)
         return cls(c, Mgig(c + (k + p + 1) / 2, prior.psi + gain, symmetrized(phi)), slopes, offset, chol_q)
@@ -107,13 +107,13 @@ class ConjugatePosterior:
     @cached_property
     def mode(self) -> tuple[np.ndarray, np.ndarray]:
         """The joint mode of Omega and B."""
-        omega = self.law.peak(self.c)
+        omega = self.marginal.mode(self.c)
         return omega, self.slopes @ omega + self.offset
 
     @property
     def marginal_mode(self) -> np.ndarray:
         """The mode of Omega with B integrated out."""
-        return self.law.peak(self.c + len(self.slopes) / 2)
+        return self.marginal.mode(self.c + len(self.slopes) / 2)
 
 
 def information_gain(prior: Hyperparameters, gram: np.ndarray, chol_q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The quantities in a draw: their names, their columns in a log, and their values in the data's own origin."""
+"""The quantities in a draw: their names, their columns in a log, and their values about the data's origin."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +7,16 @@ import numpy as np
 
 from dmgpy.chain.matrices import pairs, vech
 from dmgpy.syntax.statements import INTERCEPT
+
+
+def predictor_names(predictors: list[str], intercept: bool) -> list[str]:
+    """The names of X's columns. An intercept comes first."""
+    return [INTERCEPT, *predictors] if intercept else list(predictors)
+
+
+def design_matrix(x: np.ndarray, origin: np.ndarray, intercept: bool) -> np.ndarray:
+    """X about this origin, after a column of ones if there is an intercept."""
+    return np.hstack([np.ones((len(x), 1)), x - origin]) if intercept else x - origin
 
 
 def effect_names(predictors: list[str], responses: list[str]) -> list[str]:
@@ -51,7 +61,7 @@ class Parameters:
 
     @property
     def variables(self) -> list[str]:
-        return [*self.predictors[self.intercept :], *self.responses]
+        return [name for name in self.predictors if name != INTERCEPT] + self.responses
 
     @property
     def columns(self) -> list[str]:
@@ -60,7 +70,7 @@ class Parameters:
         return [f"{numbers[left]}.{letter}.{numbers[right]}" for left, letter, right in self.terms.values()]
 
     def restore(self, omega: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Direct and marginal effects about the data's own origin, for one draw or a stack of them."""
+        """Direct and marginal effects about the data's origin, for one draw or a stack of them."""
         direct, marginal = effects.copy(), np.linalg.solve(omega, effects.mT).mT
         if self.intercept:
             direct[..., 0, :] += self.y_origin @ omega - self.x_origin @ direct

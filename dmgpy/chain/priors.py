@@ -20,7 +20,7 @@ _APPLIES_TO = {
     "phi": ("wishart", "mgig", "independent"),
     "psi": ("mgig", "independent"),
 }
-_SPREADS = ("effect_scale", "effect_sd", "effect_covariance")
+_UNCERTAINTIES = ("effect_scale", "effect_sd", "effect_covariance")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,28 +46,30 @@ class Prior:
     psi: float | pd.DataFrame | None = None
 
     @property
-    def states_spread(self) -> bool:
-        return any(getattr(self, name) is not None for name in _SPREADS)
+    def has_uncertainty(self) -> bool:
+        return any(getattr(self, name) is not None for name in _UNCERTAINTIES)
 
-    def settled(self, usual: Kind) -> "Prior":
-        """This prior, checked, with its kind filled in: `usual` if that takes all that is given."""
+    def resolved(self, default: Kind) -> "Prior":
+        """This prior, checked, with its kind filled in: `default` if that takes all that is given."""
         given = [name for name in _APPLIES_TO if getattr(self, name) is not None]
-        fitting = (kind for kind in (usual, "mgig", "independent") if all(kind in _APPLIES_TO[name] for name in given))
-        kind = self.kind or next(fitting, usual)
+        suitable = (
+            kind for kind in (default, "mgig", "independent") if all(kind in _APPLIES_TO[name] for name in given)
+        )
+        kind = self.kind or next(suitable, default)
         if kind not in get_args(Kind):
             raise InputError(f"there is no prior called {kind}", f"Choose from {listing(get_args(Kind))}")
         for name in given:
             if kind not in _APPLIES_TO[name]:
                 remedy = f"Leave that out, or use the {' or '.join(_APPLIES_TO[name])} prior"
                 raise InputError(f"the {kind} prior takes no {_option(name)}", remedy)
-        if len(spreads := [_option(name) for name in given if name in _SPREADS]) > 1:
-            raise InputError(f"{' and '.join(spreads)} each state the effects' uncertainty", "Give one of them")
+        if len(stated := [_option(name) for name in given if name in _UNCERTAINTIES]) > 1:
+            raise InputError(f"{' and '.join(stated)} each state the effects' uncertainty", "Give one of them")
         if self.df is not None and not abs(self.df) < 1e15:
             raise InputError(f"the degrees of freedom are {self.df:g}", "Give a finite number")
         return replace(self, kind=kind)
 
-    def require_spread(self) -> None:
-        if not self.states_spread:
+    def require_uncertainty(self) -> None:
+        if not self.has_uncertainty:
             remedy = (
                 "Give --effect-scale or --effect-sd. There is no default, because a confident wrong guess does harm"
             )

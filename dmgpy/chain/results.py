@@ -52,7 +52,7 @@ class Mode:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A chain graph's posterior. `marginal_mode` is Omega's own mode, which the independent prior lacks."""
+    """A chain graph's posterior. `marginal_mode` is Omega's marginal mode, which the independent prior lacks."""
 
     n: int
     coding: Coding

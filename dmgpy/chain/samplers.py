@@ -8,13 +8,13 @@ from scipy.linalg.blas import dtrmv
 
 from dmgpy.chain.independent import IndependentPosterior
 from dmgpy.chain.matrices import inverse_root, solve, unvech, vech
-from dmgpy.chain.mgig import Mgig
+from dmgpy.chain.mgig.distribution import Mgig
 from dmgpy.chain.model import ConjugatePosterior
 from dmgpy.chain.parameters import Parameters
 
 WARM_UP_STEPS = 150
 ACCEPTANCE = 0.8
-TRAJECTORY, MOST_LEAPS = 2.2, 32
+TRAJECTORY, MOST_LEAPFROG_STEPS = 2.2, 32
 """A little over a quarter turn of the Laplace approximation, which is narrower than the posterior."""
 GIBBS_EFFECTS = 50
 """With m free effects, more than this, their joint draw costs O(m^3) and is made in this many steps out of m."""
@@ -32,21 +32,21 @@ class _ConjugateState:
 
 
 class ConjugateSampler:
-    """Omega from its own law, then B = Theta Omega + K + chol(Q)^-T Z R', where Omega = R R' and Z is standard normal.
+    """Omega from its marginal, then B = Theta Omega + K + chol(Q)^-T Z R', where Omega = R R' and Z is standard normal.
 
-    The draws are independent when the law is a Wishart, and otherwise a Markov chain.
+    The draws are independent when that marginal is a Wishart, and otherwise a Markov chain.
     """
 
     def __init__(self, posterior: ConjugatePosterior, parameters: Parameters) -> None:
         self.posterior, self.parameters, self.names = posterior, parameters, parameters.names
-        self.independent = posterior.law.is_wishart
+        self.independent = posterior.marginal.is_wishart
 
     def compile(self) -> None:
         if not self.independent:
             _compile_sweep()
 
     def start(self, rng: np.random.Generator) -> _ConjugateState:
-        return _ConjugateState(rng.spawn(3), None if self.independent else self.posterior.law.start(rng))
+        return _ConjugateState(rng.spawn(3), None if self.independent else self.posterior.marginal.start(rng))
 
     def warm_up(self, state: _ConjugateState, rng: np.random.Generator) -> bool:
         return True
@@ -54,9 +54,9 @@ class ConjugateSampler:
     def advance(self, state: _ConjugateState, rng: np.random.Generator, n_draws: int, step: int) -> np.ndarray:
         posterior, (normals, gammas, noise) = self.posterior, state.streams
         if state.unit is None:
-            roots = posterior.law.wishart_roots(normals, gammas, n_draws)
+            roots = posterior.marginal.wishart_roots(normals, gammas, n_draws)
         else:
-            roots = posterior.law.roots(rng, state.unit, n_draws, step)
+            roots = posterior.marginal.roots(rng, state.unit, n_draws, step)
         omegas = roots @ roots.mT
         scatter = inverse_root(posterior.chol_q) @ noise.standard_normal((n_draws, *posterior.slopes.shape)) @ roots.mT
         return self.parameters.rows(omegas, posterior.slopes @ omegas + posterior.offset + scatter)
@@ -74,16 +74,16 @@ class IndependentSampler:
     """A step draws B given Omega, sweeps Omega given B, and then moves both by Hamiltonian Monte Carlo.
 
     Strong effects tie B to Omega along a narrow, straight ridge, where the first two moves crawl. The third follows it,
-    also when some effects are fixed: its metric is the Laplace approximation about the middle of the posterior.
+    also when some effects are fixed: its metric is the Laplace approximation near the posterior mean.
     """
 
     independent = False
 
     def __init__(self, posterior: IndependentPosterior, parameters: Parameters) -> None:
         self.posterior, self.parameters, self.names = posterior, parameters, parameters.names
-        middle = posterior.middle()
-        self.centre, effects = middle.mode
-        local = middle.laplace(self.centre, effects)
+        near_mean = posterior.near_mean()
+        self.centre, effects = near_mean.mode
+        local = near_mean.laplace(self.centre, effects)
         omega_root, effects_root = inverse_root(local.chol), inverse_root(local.chol_effects)
         self.n_entries = len(omega_root)
         blocks = [[omega_root, np.zeros(local.regression.T.shape)], [local.regression @ omega_root, effects_root]]
@@ -112,7 +112,7 @@ class IndependentSampler:
         return self.parameters.rows(np.array(omegas), np.array(effects))
 
     def step(self, state: _IndependentState, rng: np.random.Generator) -> float:
-        """Take one step, and return the Hamiltonian move's chance of acceptance."""
+        """Take one step, and return the Hamiltonian move's acceptance probability."""
         if rng.random() * len(state.free) < GIBBS_EFFECTS:
             mean, chol = self.posterior.effects_given(state.omega)
             state.free = mean + solve(chol, chol @ rng.standard_normal(len(mean)))
@@ -122,21 +122,21 @@ class IndependentSampler:
     def _hamiltonian(self, state: _IndependentState, rng: np.random.Generator) -> float:
         size = state.step_size * rng.uniform(0.6, 1.2)
         position, momentum = np.concatenate([vech(state.omega), state.free]), rng.standard_normal(len(self.root))
-        value, force = self._density(position)
+        value, gradient = self._density(position)
         before = value - momentum @ momentum / 2
-        for _ in range(min(math.ceil(TRAJECTORY / state.step_size), MOST_LEAPS)):
-            momentum = momentum + size / 2 * force
+        for _ in range(min(math.ceil(TRAJECTORY / state.step_size), MOST_LEAPFROG_STEPS)):
+            momentum = momentum + size / 2 * gradient
             position = position + dtrmv(self.root, size * momentum, trans=1)
             try:
-                value, force = self._density(position)
+                value, gradient = self._density(position)
             except np.linalg.LinAlgError:
                 return 0.0
-            momentum = momentum + size / 2 * force
-        rise = float(value - momentum @ momentum / 2 - before)
-        chance = math.exp(min(rise, 0.0)) if math.isfinite(rise) else 0.0
-        if rng.random() < chance:
+            momentum = momentum + size / 2 * gradient
+        log_ratio = float(value - momentum @ momentum / 2 - before)
+        acceptance = math.exp(min(log_ratio, 0.0)) if math.isfinite(log_ratio) else 0.0
+        if rng.random() < acceptance:
             state.omega, state.free = self._split(position)
-        return chance
+        return acceptance
 
     def _split(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return unvech(position[: self.n_entries], len(self.centre)), position[self.n_entries :]

@@ -1,4 +1,4 @@
-"""Laws on covariance matrices with zeros: draws, constants, closed forms and estimators.
+"""Distributions on covariance matrices with zeros: draws, constants, closed forms and estimators.
 
 Each name is imported on first use, so that one submodule does not bring in pandas or numba for the others.
 """

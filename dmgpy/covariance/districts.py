@@ -1,4 +1,4 @@
-"""A graph's districts as arrays. Every law and estimator here is a product over districts."""
+"""A graph's districts as arrays. Every distribution and estimator here is a product over districts."""
 
 from collections import Counter
 from collections.abc import Sequence

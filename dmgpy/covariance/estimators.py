@@ -33,8 +33,8 @@ def loss(name: str, estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """
     check_choice(name, BAYES_ESTIMATOR, "loss")
     if name in ("squared", "precision"):
-        gap = estimate - truth if name == "squared" else inverse(estimate) - inverse(truth)
-        return np.square(gap).sum(axis=(-2, -1))
+        error = estimate - truth if name == "squared" else inverse(estimate) - inverse(truth)
+        return np.square(error).sum(axis=(-2, -1))
     top, bottom = (estimate, truth) if name == "stein" else (truth, estimate)
     return (top * inverse(bottom)).sum(axis=(-2, -1)) - log_determinant(top) + log_determinant(bottom) - len(truth)
 

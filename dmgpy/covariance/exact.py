@@ -47,11 +47,11 @@ def _build(
     for number in range(len(entries)):
         given, sigma = regressions[number], entries[number]
         for i in range(len(ends)):
-            first, own = row_starts[i], row_starts[i + 1] - 1
-            variance = 1.0 / given[own] ** 2
-            for k in range(first, own):
-                beta[parents[k]], across[parents[k]] = -given[k] / given[own], 0.0
-            for k in range(first, own):
+            first, last = row_starts[i], row_starts[i + 1] - 1
+            variance = 1.0 / given[last] ** 2
+            for k in range(first, last):
+                beta[parents[k]], across[parents[k]] = -given[k] / given[last], 0.0
+            for k in range(first, last):
                 j = parents[k]
                 total = across[j] + sigma[starts[j]] * beta[j]
                 for place in range(starts[j] + 1, ends[j]):

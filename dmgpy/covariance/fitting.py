@@ -83,7 +83,7 @@ def fit(
     scatter, n = centred_scatter(data, names)
 
     if estimator == "ml":
-        return _likeliest(variables, scatter, n, restarts)
+        return _fit_by_maximum_likelihood(variables, scatter, n, restarts)
 
     ordered = decomposable_order(graph, None if order is None else expand_columns(order, names))
     districts = split(graph, ordered)
@@ -97,9 +97,15 @@ def fit(
     posterior = prior.update(scatter, n - 1)
     for part in posterior.parts():
         check_estimable(*part, estimator, "the posterior")
-    warnings += chosen.warnings + ([] if recipe.scale == "diagonal" else _swamped(names, chosen.scale, scatter))
-    warnings += _collinear(districts, scatter, n)
-    evidence = _evidence(prior, scatter, n - 1, seed) if marginal_likelihood or (exact and prior.is_proper) else None
+    warnings += chosen.warnings + (
+        [] if recipe.scale == "diagonal" else _strong_prior_warnings(names, chosen.scale, scatter)
+    )
+    warnings += _collinearity_warnings(districts, scatter, n)
+    evidence = (
+        _log_marginal_likelihood(prior, scatter, n - 1, seed)
+        if marginal_likelihood or (exact and prior.is_proper)
+        else None
+    )
     warnings += evidence.warnings if evidence else []
 
     sampler, needed, run = posterior.sampler(), estimator in AVERAGES and not exact, None
@@ -135,7 +141,9 @@ def log_columns(graph: GraphLike, data: Data, ignore: Names = None) -> list[str]
     return Entries(split(covariance_graph(graph, data, ignore).graph.bidirected)).log_columns
 
 
-def _likeliest(variables: ModelVariables, scatter: np.ndarray, n: int, restarts: int | None) -> CovarianceFit:
+def _fit_by_maximum_likelihood(
+    variables: ModelVariables, scatter: np.ndarray, n: int, restarts: int | None
+) -> CovarianceFit:
     graph = variables.graph.bidirected
     districts = split(graph)
     _check_full_rank(districts, scatter, n, "there is no maximum likelihood estimate", "a Bayes estimator")
@@ -153,30 +161,30 @@ def _check_full_rank(districts: Sequence[District], scatter: np.ndarray, n: int,
         if n <= len(district):
             cause += f": {n} rows are too few for the {len(district)} connected variables {listing(district.names, 4)}"
             raise InputError(cause, f"Use {other}, or more rows than variables")
-        if culprits := collinear_columns(district.block(scatter), district.names):
-            raise InputError(f"{cause}: {listing(culprits)} are collinear", f"Drop one of them, or use {other}")
+        if collinear := collinear_columns(district.block(scatter), district.names):
+            raise InputError(f"{cause}: {listing(collinear)} are collinear", f"Drop one of them, or use {other}")
 
 
-def _collinear(districts: Sequence[District], scatter: np.ndarray, n: int) -> list[str]:
+def _collinearity_warnings(districts: Sequence[District], scatter: np.ndarray, n: int) -> list[str]:
     """A proper prior hides an exact relation, such as a copied column. With too few rows there always is one."""
     singular = (one for one in districts if n > len(one) and not is_positive_definite(one.block(scatter)))
     return [
-        f"{listing(culprits)} are collinear, and only the prior keeps them apart. Drop one of them."
+        f"{listing(collinear)} are collinear, and only the prior keeps them apart. Drop one of them."
         for one in singular
-        if (culprits := collinear_columns(one.block(scatter), one.names))
+        if (collinear := collinear_columns(one.block(scatter), one.names))
     ]
 
 
-def _swamped(names: list[str], scale: np.ndarray, scatter: np.ndarray) -> list[str]:
-    if swamped := [names[k] for k in np.flatnonzero(np.diag(scale) > np.diag(scatter))]:
+def _strong_prior_warnings(names: list[str], scale: np.ndarray, scatter: np.ndarray) -> list[str]:
+    if outweighed := [names[k] for k in np.flatnonzero(np.diag(scale) > np.diag(scatter))]:
         return [
-            f"The prior's scale outweighs the data on {listing(swamped)}, and at least doubles the variance. "
+            f"The prior's scale outweighs the data on {listing(outweighed)}, and at least doubles the variance. "
             "The scale `diagonal` follows each column's units."
         ]
     return []
 
 
-def _evidence(prior: CovarianceWishart, scatter: np.ndarray, n: int, seed: int) -> LogConstant:
+def _log_marginal_likelihood(prior: CovarianceWishart, scatter: np.ndarray, n: int, seed: int) -> LogConstant:
     try:
         return prior.log_marginal_likelihood(scatter, n, seed=seed)
     except InputError as error:

@@ -119,8 +119,8 @@ def mean_precision(district: District, scale: np.ndarray, alpha: np.ndarray) -> 
     matrix = np.zeros_like(scale)
     for factor in factors(district, scale):
         count, both = len(factor.twins), np.concatenate([factor.below, factor.twins])
-        own = 2 * _shape(alpha, district.n_earlier)[factor.twins] + np.arange(count)[::-1]
-        weights = np.concatenate([np.full(len(factor.below), count), own])
+        twin_weights = 2 * _shape(alpha, district.n_earlier)[factor.twins] + np.arange(count)[::-1]
+        weights = np.concatenate([np.full(len(factor.below), count), twin_weights])
         matrix[..., both[:, None], both] += factor.whitener.mT * weights @ factor.whitener
     return symmetrized(matrix)
 
@@ -157,10 +157,10 @@ def _log_bessel(order: float, x: float) -> float:
 
 
 def _attach(matrix: np.ndarray, factor: Factor, ratios: np.ndarray) -> None:
-    """Fill in a class, whose members have U's own regressions with the variances `ratios * u_i`."""
+    """Fill in a class, whose members have U's regressions with the variances `ratios * u_i`."""
     below, twins, size = factor.below, factor.twins, len(factor.below)
-    own = factor.chol[..., size:, size:]
-    slopes, root = -own @ factor.whitener[..., size:, :size], own * np.sqrt(ratios)[..., None, :]
+    twin_chol = factor.chol[..., size:, size:]
+    slopes, root = -twin_chol @ factor.whitener[..., size:, :size], twin_chol * np.sqrt(ratios)[..., None, :]
     across = slopes @ block(matrix, below, below)
     matrix[..., twins[:, None], below] = across
     matrix[..., below[:, None], twins] = across.mT

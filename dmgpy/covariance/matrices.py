@@ -16,14 +16,18 @@ def as_symmetric(values: Any, names: Sequence, what: str) -> np.ndarray:
     """A finite, symmetric matrix with a row for each name. A DataFrame is matched by its labels."""
     if hasattr(values, "loc") and set(names) <= set(values.index) & set(values.columns):
         values = values.loc[list(names), list(names)]
-    matrix = np.array(values, dtype=float)
+    try:
+        matrix = np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} is not a matrix of numbers", "Give an array or a DataFrame") from error
     if matrix.shape != (len(names), len(names)):
         cause = f"{what} has the shape {matrix.shape}, and the graph has {len(names)} vertices"
         raise InputError(cause, "Give a row and a column for each vertex")
     if not np.isfinite(matrix).all():
-        raise InputError(f"{what} has a missing or infinite entry", "Give a number in each cell")
+        raise InputError(f"{what} has a missing or infinite entry", "Give a number for each entry")
     spread = np.sqrt(np.abs(np.diag(matrix)))
-    for i, j in np.argwhere(np.abs(matrix - matrix.T) > 1e-8 * np.outer(spread, spread))[:1]:
+    if len(asymmetric := np.argwhere(np.abs(matrix - matrix.T) > 1e-8 * np.outer(spread, spread))):
+        i, j = asymmetric[0]
         cause = f"{what} is not symmetric: it has {matrix[i, j]:g} and {matrix[j, i]:g} for {names[i]} and {names[j]}"
         raise InputError(cause, "Correct one of them")
     return symmetrized(matrix)
@@ -68,7 +72,7 @@ def bartlett(
     With two generators, the draws do not depend on how the calls are batched.
     """
     rank = min(math.ceil(degrees), size)
-    (i, j), own, lower = np.tril_indices(size, -1, rank), np.arange(rank), np.zeros((count, size, rank))
+    (i, j), pivots, lower = np.tril_indices(size, -1, rank), np.arange(rank), np.zeros((count, size, rank))
     lower[:, i, j] = normals.standard_normal((count, len(i)))
-    lower[:, own, own] = np.sqrt(squares.chisquare(degrees - own, (count, rank)))
+    lower[:, pivots, pivots] = np.sqrt(squares.chisquare(degrees - pivots, (count, rank)))
     return lower

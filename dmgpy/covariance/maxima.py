@@ -16,8 +16,8 @@ from dmgpy.errors import InputError, listing
 
 TOLERANCE = 1e-10
 """On the change of any entry, in standard units, over one round."""
-SAME_PEAK = 0.01
-"""A climb has met a known maximum once no entry is further from it than this share of its least residual variance."""
+SAME_MAXIMUM = 0.01
+"""An ascent has met a known maximum once no entry is further from it than this share of its least residual variance."""
 ROUND, MOST_ROUNDS, MOST_WORK = 5, 4000, 2e11
 MOST_RESTARTS = 1000
 MOST_ERRORS = 3000
@@ -39,7 +39,7 @@ def maximum_likelihood(
 ) -> MaximumLikelihood:
     """The maximum likelihood estimate of Sigma on any graph; rows are in the order of the graph's vertices.
 
-    It is exact on homogeneous districts. Elsewhere it is the best of climbs from the diagonal and from `restarts`
+    It is exact on homogeneous districts. Elsewhere it is the best of ascents from the diagonal and from `restarts`
     random matrices: by default 20, and fewer in districts of over 58 variables.
     """
     names = list(graph)
@@ -83,19 +83,19 @@ def maximize(
     step, cost = _step(district, unit, divisors)
     rounds = int(np.clip(MOST_WORK / (ROUND * cost * (1 + restarts)), 20, MOST_ROUNDS))
     starts = [np.eye(len(district)), *(_random_start(district, rng) for _ in range(restarts))]
-    matrices, changes = zip(*_distinct_climbs(step, starts, rounds), strict=True)
-    heights = np.array([height(matrix, unit, divisors) for matrix in matrices])
-    if not np.isfinite(heights.max()):
+    matrices, changes = zip(*_distinct_ascents(step, starts, rounds), strict=True)
+    values = np.array([objective(matrix, unit, divisors) for matrix in matrices])
+    if not np.isfinite(values.max()):
         cause = f"the covariance matrix of {listing(district.names)} became singular in floating point"
         raise InputError(cause, "Drop a column that is nearly a combination of others")
-    near = 1e-7 * (1 + abs(heights.max()))
-    best, warnings = min(np.flatnonzero(heights > heights.max() - near), key=lambda k: changes[k] > TOLERANCE), []
+    near = 1e-7 * (1 + abs(values.max()))
+    best, warnings = min(np.flatnonzero(values > values.max() - near), key=lambda k: changes[k] > TOLERANCE), []
     if changes[best] > 1e-6:
         warnings.append(
             f"The search for the maximum on {listing(district.names)} stopped while correlations were still "
             f"moving by {changes[best] / ROUND:.1g} a cycle."
         )
-    if ((heights < heights.max() - near) & (np.array(changes) <= TOLERANCE)).any():
+    if ((values < values.max() - near) & (np.array(changes) <= TOLERANCE)).any():
         warnings.append(
             f"There are several local maxima on {listing(district.names)}, a sign of a poor fit or of few rows. "
             f"This is the highest from {len(starts)} starts."
@@ -109,23 +109,23 @@ def _step(
     """A round of uphill cycles, and the cost of one. Gibbs sweeps without noise are cheaper, where they are valid."""
     size, n_edges = len(district), district.n_later.sum()
     if not district.is_elimination:
-        from dmgpy.covariance.conditional import fit_conditionally  # loads numba
+        from dmgpy.covariance.conditional_fitting import fit_conditionally  # loads numba
 
         cost = 4 * size**3 + size * np.sum(district.degrees**2) // 2
         return lambda matrix: fit_conditionally(district, scale, matrix, ROUND), cost
     from dmgpy.covariance.sweeps import Sweeps  # loads numba
 
     sweeps = Sweeps(district)
-    quiet = np.zeros((ROUND, n_edges)), np.tile(divisors, (ROUND, 1)), np.arange(ROUND) == ROUND - 1
+    noiseless = np.zeros((ROUND, n_edges)), np.tile(divisors, (ROUND, 1)), np.arange(ROUND) == ROUND - 1
     cost = 3 * size * (size + n_edges) + np.sum(district.n_later**3) + size**3 // 50
-    return lambda matrix: district.matrix(sweeps.run(scale, sweeps.factorize(matrix), *quiet)[0]), cost
+    return lambda matrix: district.matrix(sweeps.run(scale, sweeps.factorize(matrix), *noiseless)[0]), cost
 
 
-def _distinct_climbs(
+def _distinct_ascents(
     step: Callable[[np.ndarray], np.ndarray], starts: list[np.ndarray], rounds: int
 ) -> Iterator[tuple[np.ndarray, float]]:
-    """The last matrix and last change of each climb that meets no earlier maximum. NaN if the climb broke down."""
-    peaks: list[tuple[np.ndarray, float]] = []
+    """The last matrix and last change of each ascent that meets no earlier maximum. NaN if the ascent broke down."""
+    maxima: list[tuple[np.ndarray, float]] = []
     for matrix in starts:
         change, known = math.inf, False
         for _ in range(rounds):
@@ -135,13 +135,13 @@ def _distinct_climbs(
             except (np.linalg.LinAlgError, InputError):
                 matrix, change = np.full_like(matrix, np.nan), math.inf
                 break
-            known = any(np.abs(matrix - peak).max() < radius for peak, radius in peaks)
+            known = any(np.abs(matrix - maximum).max() < radius for maximum, radius in maxima)
             if known or not (change := float(np.abs(matrix - before).max())) > TOLERANCE:
                 break
         if not known:
             yield matrix, change
             if change <= TOLERANCE and len(starts) > 1 and is_positive_definite(matrix):
-                peaks.append((matrix, SAME_PEAK / inverse(matrix).diagonal().max()))
+                maxima.append((matrix, SAME_MAXIMUM / inverse(matrix).diagonal().max()))
 
 
 def _random_start(district: District, rng: np.random.Generator) -> np.ndarray:
@@ -149,7 +149,7 @@ def _random_start(district: District, rng: np.random.Generator) -> np.ndarray:
     return np.eye(len(district)) - 0.95 * edges / np.linalg.eigvalsh(edges)[0]
 
 
-def height(matrix: np.ndarray, scale: np.ndarray, divisors: np.ndarray) -> float:
+def objective(matrix: np.ndarray, scale: np.ndarray, divisors: np.ndarray) -> float:
     """-tr(Sigma^-1 U) - sum divisor_i log D_i; minus infinity unless Sigma is positive definite."""
     if not is_positive_definite(matrix):
         return -math.inf

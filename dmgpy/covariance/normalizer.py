@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 CLOSED_FORM, MONTE_CARLO = "closed form", "sequential Monte Carlo"
 LEAST_REPLICATES, PILOT_REPLICATES = 40, 8
-STEADY = 0.35
+MOST_LOG_SD = 0.35
 """While the replicates' logs spread less than this, their mean is near normal and its standard error can be trusted."""
 MOST_WORK = 3e10
 """For one district, in the units of `RowSampler.cost`: half a minute to a minute."""
@@ -118,7 +118,7 @@ def log_product(parts: Sequence[tuple[District, np.ndarray, np.ndarray]], effort
 
 
 def shape_shortfall(district: District, alpha: np.ndarray, mean: bool = False) -> np.ndarray:
-    """n_i + 2 - alpha_i, which is negative throughout in a proper law; or n_i + 4 - alpha_i, in one with a `mean`."""
+    """n_i + 2 - alpha_i, negative throughout if the distribution is proper; or n_i + 4 - alpha_i, for a `mean`."""
     return district.n_earlier + (4 if mean else 2) - alpha
 
 
@@ -147,8 +147,8 @@ def _sampled(
     goal, logs = max(LEAST_REPLICATES, math.ceil((effort.n_samples or 0) / n_particles)), np.empty(0)
     while len(logs) < goal:
         logs = np.append(logs, [sampler.run(n_particles, rng) for _ in range(goal - len(logs))])
-        if not _spread(logs) < 3 * STEADY:
-            raise _unsteady(district)
+        if not _log_sd(logs) < 3 * MOST_LOG_SD:
+            raise _disagreement(district)
         weights = np.exp(logs - logs.max())
         variance = float(weights.var(ddof=1) / weights.mean() ** 2)
         if effort.n_samples is None and variance / len(logs) > effort.target_error**2:
@@ -175,19 +175,19 @@ def _enough_particles(sampler: "RowSampler", district: District, effort: Effort,
         raise InputError(cause + " for a Monte Carlo normalising constant", "Use a sparser or a homogeneous graph")
     wanted = 2e7 / sampler.cost if effort.n_samples is None else effort.n_samples / LEAST_REPLICATES
     n_particles = int(np.clip(wanted, 16, min(most, 256)))
-    while (spread := _spread(np.array([sampler.run(n_particles, rng) for _ in range(PILOT_REPLICATES)]))) > STEADY:
+    while (spread := _log_sd(np.array([sampler.run(n_particles, rng) for _ in range(PILOT_REPLICATES)]))) > MOST_LOG_SD:
         if n_particles == most:
-            if spread > 2 * STEADY:
-                raise _unsteady(district)
+            if spread > 2 * MOST_LOG_SD:
+                raise _disagreement(district)
             break
         n_particles = min(4 * n_particles, most)
     return n_particles
 
 
-def _spread(logs: np.ndarray) -> float:
+def _log_sd(logs: np.ndarray) -> float:
     return float(logs.std(ddof=1)) if np.isfinite(logs).all() else math.inf
 
 
-def _unsteady(district: District) -> InputError:
+def _disagreement(district: District) -> InputError:
     cause = f"Monte Carlo estimates of the normalising constant of {listing(district.names)} do not agree"
     return InputError(cause, "Use a scale matrix that is nearer to diagonal, or a smaller or homogeneous graph")

@@ -6,7 +6,7 @@ where gamma_i is the variance of vertex i given the earlier ones. Row i is the r
 and k earlier spouses. Its factor is gamma^(-e_i / 2) exp(-q / (2 gamma)), where q = res + (beta - b)' M (beta - b).
 
 Each of the c_i later spouses will bring a factor of about gamma, and some a factor of about q^(-1/2) too. So the row
-is drawn from its own factor times gamma^c_i q^(-lambda_i / 2), and those spouses take this advance back in equal
+is drawn from its factor times gamma^c_i q^(-lambda_i / 2), and those spouses take this advance back in equal
 shares. With d = e_i - 2 c_i - 2 and nu = d - k + lambda_i,
 
     beta = b + sqrt(res / chisq(nu)) N(0, M^-1),        gamma = q / chisq(d),

@@ -18,7 +18,7 @@ FAMILIES = ("alpha1", "alpha2", "star")
 EMPIRICAL = "empirical"
 LEAST_EXCESS, MOST_EXCESS = 1e-3, 1e4
 """Empirical Bayes searches c this far above the least value that gives a proper prior."""
-LADDER = 8
+GRID_SIZE = 8
 
 
 @dataclass(frozen=True)
@@ -81,13 +81,14 @@ class Recipe:
     @property
     def label(self) -> str:
         tau, c = (EMPIRICAL if value is None else f"{value:g}" for value in (self.tau, self.c))
-        return f"{self.scale}{f':{tau}' * (tau != '1')}, {self.family}:{c}"
+        scale = self.scale if tau == "1" else f"{self.scale}:{tau}"
+        return f"{scale}, {self.family}:{c}"
 
     def hyperparameters(self, districts: Sequence[District], scatter: np.ndarray, n: float) -> Hyperparameters:
         """For n rows with mean zero. Empirical Bayes needs a Hasse order."""
         variances = diagonal(scatter) / n
-        flat = variances.mean(axis=-1, keepdims=True) if self.scale == "trace" else float(self.scale == "identity")
-        base = (variances if self.scale == "diagonal" else flat + 0 * variances)[..., None] * np.eye(scatter.shape[-1])
+        diagonals = {"diagonal": variances, "trace": variances.mean(axis=-1, keepdims=True), "identity": 1, "zero": 0}
+        base = np.broadcast_to(diagonals[self.scale], variances.shape)[..., None] * np.eye(scatter.shape[-1])
         offsets = self._offsets(districts)
         if self.tau is not None and self.c is not None:
             return Hyperparameters(self.tau * base, offsets + self.c, self.c, self.tau)
@@ -100,9 +101,9 @@ class Recipe:
         for district in districts:
             n_earlier[district.places] = district.n_earlier
         if self.family != "star":
-            return n_earlier * 2 * (self.family == "alpha2")
-        if strangers := [name for name in self.shrink or () if name not in places]:
-            raise InputError(f"{listing(strangers)} cannot be shrunk", "Name variables of the graph")
+            return 2 * n_earlier if self.family == "alpha2" else np.zeros_like(n_earlier)
+        if unknown := [name for name in self.shrink or () if name not in places]:
+            raise InputError(f"{listing(unknown)} cannot be shrunk", "Name variables of the graph")
         quarter = np.argsort(n_earlier, kind="stable")[3 * len(n_earlier) // 4 :]
         n_earlier[quarter if self.shrink is None else [places[name] for name in self.shrink]] *= 2
         return n_earlier
@@ -145,7 +146,7 @@ class DefaultRecipe(Recipe):
     """U = w diag(S) with alpha2:(w + 4), which centres the prior on diag(S) with the weight of w rows.
 
     w is 1, unless some vertex has k > n / 4 earlier neighbours. So weak a prior would let that regression overfit, and
-    near k = n its variance comes out many times too large. Then w is the likeliest of a ladder from 1 to min(k, n).
+    near k = n its variance comes out many times too large. Then w is the likeliest of a grid from 1 to min(k, n).
     """
 
     @property
@@ -162,11 +163,11 @@ class DefaultRecipe(Recipe):
         alone = split(nx.empty_graph(1))
 
         def log_bayes_factor(w: float) -> float:
-            """Against independence: U holds the sample variances, whose own likelihood just favours a large w."""
+            """Against independence: U holds the sample variances, whose likelihood just favours a large w."""
             variance = _log_score(alone, np.array([[n]]), n, np.array([[w]]), np.array([w + 4]))
             return _log_score(districts, scatter, n, w * weak.scale, weak.alpha + w - 1) - len(scatter) * variance
 
-        best = max(np.geomspace(1, min(_most_parents(districts), n), LADDER).tolist(), key=log_bayes_factor)
+        best = max(np.geomspace(1, min(_most_parents(districts), n), GRID_SIZE).tolist(), key=log_bayes_factor)
         return Hyperparameters(best * weak.scale, weak.alpha + best - 1, best + 4, best)
 
 

@@ -51,7 +51,7 @@ class CovarianceFit:
 
     @property
     def p_value(self) -> float | None:
-        """Of the deviance, by its chi-square law. None once that law's bias, about df m / 3n, is half its spread."""
+        """Of the deviance's chi-square test. None once the statistic's bias, about df m / 3n, is half its spread."""
         from scipy.special import chdtrc
 
         if not self.df or self.deviance is None or len(self.graph) * self.df**0.5 > 2 * self.n:

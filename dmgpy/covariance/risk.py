@@ -28,7 +28,7 @@ from dmgpy.sampling.workers import workers
 SLIDES_SIGMA = ((1, 0.4, 0, 0.5), (0.4, 1, 0, 0.5), (0, 0, 1, 0.7), (0.5, 0.5, 0.7, 2))
 SLIDES_SIZES = (5, 7, 10, 20, 25, 30, 40)
 SLIDES_ALPHAS = ("alpha1:5", "alpha2:5", "alpha1:8", "alpha2:8", "alpha1:11", "alpha2:11")
-CELL_WORK, TASK_WORK = 5e8, 2e7
+ESTIMATOR_WORK, TASK_WORK = 5e8, 2e7
 """For one estimator and sample size, in about nanoseconds: by default in all, and in each task."""
 MOST_RUNS, MOST_SWEEPS, MOST_ROWS = 1_000_000, 100_000, 10**12
 
@@ -93,7 +93,7 @@ def simulate(
     recipes = _recipes(model, scales, alphas, expand_columns(shrink, model), warnings)
     trials = Trials(truth, districts, recipes, loss, sweeps)
     cost = trials.cost(min(sizes))
-    runs = runs or int(np.clip(float(f"{CELL_WORK / cost:.1g}"), 20, 10_000))
+    runs = runs or int(np.clip(float(f"{ESTIMATOR_WORK / cost:.1g}"), 20, 10_000))
 
     seed, batch = choose_seed(seed), max(1, int(TASK_WORK / cost))
     tasks = [(int(n), min(batch, runs - done), (seed, int(n), done)) for n in sizes for done in range(0, runs, batch)]
@@ -109,8 +109,8 @@ def simulate(
         (table.risk.isna(), "Too few rows or too weak a prior leave no estimate for"),
         (table.pop("heavy"), "The loss has such heavy tails that the risk and its standard error are rough for"),
     ):
-        if cells := [f"{label} at n = {n}" for label, n in table.index[column]]:
-            warnings.append(f"{text} {listing(cells)}.")
+        if affected := [f"{label} at n = {n}" for label, n in table.index[column]]:
+            warnings.append(f"{text} {listing(affected)}.")
     return RiskStudy(table, loss, runs, seed, list(model), warnings)
 
 
@@ -125,7 +125,7 @@ def _truth(sigma: ArrayLike, graph: GraphLike | None) -> tuple[np.ndarray, nx.Gr
     variables = covariance_graph(nx.from_pandas_adjacency(data.matrix != 0) if graph is None else graph, data)
     truth, found = data.matrix.to_numpy(), variables.graph.bidirected
     if not is_positive_definite(truth):
-        raise InputError("Sigma is not positive definite", "Check it for a slip")
+        raise InputError("Sigma is not positive definite", "Check it for a typo")
     if outside := np.count_nonzero(np.triu(truth, 1) * (nx.to_numpy_array(found) == 0)):
         variables.warnings.append(f"Sigma is not zero at {outside:,} of the graph's missing edges: the model is wrong.")
     return truth, found, variables.warnings
@@ -149,7 +149,9 @@ def _summarize(trials: Trials, n: int, losses: np.ndarray) -> pd.DataFrame:
     runs, risk, error = losses.shape[1], losses.mean(axis=1), batch_error(losses.T)
     # One run holds over half of the variance.
     heavy = (np.square(losses - risk[:, None]).max(axis=1) > (error * runs) ** 2 / 2) & (runs >= 200)
-    spare = n - trials.inverted if trials.loss == "squared" and trials.inverted and np.isfinite(risk[1]) else math.inf
+    spare = math.inf  # the degrees of freedom that decide which moments maximum likelihood's loss has
+    if trials.loss == "squared" and trials.inverted_size and np.isfinite(risk[1]):
+        spare = n - trials.inverted_size
     heavy[1] = spare > 3 and (heavy[1] or spare <= 7)
     ratio = risk / risk[1] if spare > 3 else np.full_like(risk, np.nan)
     ratio_error = batch_error((losses - ratio[:, None] * losses[1]).T) / risk[1]

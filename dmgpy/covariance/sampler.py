@@ -33,7 +33,7 @@ class DistrictSampler:
         self.district, self.alpha, self.exact = district, alpha, district.is_hasse and not gibbs
         self.scale, units = standardized(scale)
         self.units = units[district.entries]
-        self.degrees = alpha - 2.0 - district.n_earlier * self.exact
+        self.degrees = alpha - 2.0 - district.n_earlier if self.exact else alpha - 2.0
 
     @cached_property
     def sweeps(self) -> "Sweeps":
@@ -124,6 +124,8 @@ class WishartSampler:
 
     def advance(self, state: _State, rng: np.random.Generator, n_draws: int, step: int) -> np.ndarray:
         draws = np.empty((n_draws, len(self.names)))
-        for sampler, own, places in zip(self.districts, state.districts, self.entries.of_district, strict=True):
-            draws[:, places] = sampler.advance(own, n_draws, step)
+        for sampler, district_state, places in zip(
+            self.districts, state.districts, self.entries.of_district, strict=True
+        ):
+            draws[:, places] = sampler.advance(district_state, n_draws, step)
         return draws

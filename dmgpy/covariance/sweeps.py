@@ -66,14 +66,14 @@ def _fill_precision(
     """Omega[v, >v] = -L[C, v]' Omega[C, >v] and Omega[v, v] = 1 / D_v - L[C, v]' Omega[C, v], from the last v."""
     size = len(omega)
     for v in range(size - 1, -1, -1):
-        row, own = omega[v, v + 1 :], 1.0 / factor[starts[v]]
+        row, diagonal = omega[v, v + 1 :], 1.0 / factor[starts[v]]
         for j in range(len(row)):
             row[j] = 0.0
         for k in range(starts[v] + 1, starts[v + 1]):
             add_multiple(row, -factor[k], omega[members[k], v + 1 :])
         for k in range(starts[v] + 1, starts[v + 1]):
-            own -= factor[k] * omega[v, members[k]]
-        omega[v, v] = own
+            diagonal -= factor[k] * omega[v, members[k]]
+        omega[v, v] = diagonal
         for j in range(len(row)):
             row[j] = row[j] if abs(row[j]) > NEGLIGIBLE else 0.0
         for j in range(v + 1, reach[v] + 1):

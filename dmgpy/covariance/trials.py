@@ -1,4 +1,4 @@
-"""One cell of a risk study: simulated data sets, their estimates and their losses."""
+"""One sample size of a risk study: simulated data sets, their estimates and their losses."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from dmgpy.covariance.districts import District, join
 from dmgpy.covariance.matrices import bartlett
 from dmgpy.covariance.maxima import maximize
 from dmgpy.covariance.normalizer import shape_shortfall
-from dmgpy.covariance.recipes import LADDER, Recipe
+from dmgpy.covariance.recipes import GRID_SIZE, Recipe
 from dmgpy.covariance.sampler import DistrictSampler
 
 SAMPLE, ML = "sample covariance", "maximum likelihood"
@@ -32,7 +32,7 @@ class Trials:
     def cost(self, n: int) -> float:
         """The work for one estimate, in about nanoseconds, but counted: the same seed must give the same study."""
         total = 30.0 * len(self.truth) ** 2 + len(self.truth) ** 3 / 10
-        tries = (200 if one.is_empirical else LADDER for one in self.recipes if one.searches(self.districts, n))
+        tries = (200 if one.is_empirical else GRID_SIZE for one in self.recipes if one.searches(self.districts, n))
         families = [len(below) + len(twins) for one in self.districts for below, twins in one.twin_classes]
         total += max(tries, default=0) * sum(3e4 + 10 * size**2 for size in families)
         for one in self.districts:
@@ -55,12 +55,12 @@ class Trials:
         return np.array(
             [
                 score(scatters / n if n >= size or self.loss == "squared" else None),
-                score(self._likeliest(scatters / n) if n >= max(map(len, self.districts)) else None),
+                score(self._maximum_likelihood(scatters / n) if n >= max(map(len, self.districts)) else None),
                 *(score(self._bayes(recipe, scatters, n, rng)) for recipe in self.recipes),
             ]
         )
 
-    def _likeliest(self, samples: np.ndarray) -> np.ndarray:
+    def _maximum_likelihood(self, samples: np.ndarray) -> np.ndarray:
         def solve(district: District) -> np.ndarray:
             ones, blocks = np.ones(len(district)), district.block(samples)
             if district.is_hasse:
@@ -89,7 +89,7 @@ class Trials:
         return join(self.districts, blocks)
 
     @property
-    def inverted(self) -> int:
+    def inverted_size(self) -> int:
         """The most parents that a vertex has which are not all joined, over homogeneous districts.
 
         Maximum likelihood then involves the inverse of a Wishart matrix of that size k, so its squared error has a mean

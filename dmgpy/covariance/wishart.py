@@ -13,7 +13,7 @@ from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, join, split
 from dmgpy.covariance.estimators import AVERAGES, MODES, check_choice, check_estimable, exact_average
 from dmgpy.covariance.matrices import as_symmetric, is_positive_definite
-from dmgpy.covariance.maxima import height, maximize
+from dmgpy.covariance.maxima import maximize, objective
 from dmgpy.covariance.normalizer import Effort, LogConstant, Seed, check_proper, log_product, shape_shortfall
 from dmgpy.covariance.sampler import DistrictSampler, WishartSampler
 from dmgpy.errors import InputError, listing
@@ -27,7 +27,7 @@ def decomposable_order(graph: nx.Graph, order: Sequence | None = None) -> list:
     if graph.is_directed():
         raise InputError("the graph is directed", "Give an undirected networkx graph")
     if cycle := classes.chordless_cycle(graph):
-        shown = [*cycle[:10], *["..."] * (len(cycle) > 11), *cycle[10:][-1:], cycle[0]]
+        shown = [*cycle[:10], "...", cycle[-1], cycle[0]] if len(cycle) > 11 else [*cycle, cycle[0]]
         cause = f"the graph is not decomposable: the cycle {' <-> '.join(map(str, shown))} has no chord"
         raise InputError(cause, "Add a chord, or use `dmgpy gibbs` or the estimator `ml`, which take any graph")
     if order is None:
@@ -37,15 +37,30 @@ def decomposable_order(graph: nx.Graph, order: Sequence | None = None) -> list:
 
 
 class CovarianceWishart:
-    """The law pi(U, alpha) of a covariance matrix that is zero at the missing edges of a decomposable graph.
+    """The distribution pi(U, alpha) of a covariance matrix that is zero at the missing edges of a decomposable graph.
 
     Put the vertices in an elimination order and write Sigma = L D L'. The density of (L, D) is
 
         exp(-tr(Sigma^-1 U) / 2) prod D_i^(-alpha_i / 2) / z(U, alpha).
 
-    `scale` is U. Every matrix and vector, given or returned, is in the order of the graph's own vertices. The law
-    depends on the elimination `order`, which is found if not given. The closed forms need a homogeneous graph in a
-    Hasse order. The law may be improper, as a prior often is; whatever needs it to be proper raises InputError.
+    Every matrix and vector, given or returned, is in the order of the graph's vertices. The closed forms need a
+    homogeneous graph in a Hasse order. The distribution may be improper, as a prior often is; whatever needs it to be
+    proper raises InputError.
+
+    Parameters
+    ----------
+    graph : networkx.Graph
+        A decomposable graph, whose edges are the covariances that may differ from zero.
+    scale : array_like
+        U, a symmetric matrix. A DataFrame is matched by its labels.
+    alpha : float or array_like
+        The shape: one number, or one for each vertex.
+    order : sequence, optional
+        The elimination order, on which the distribution depends. By default one is found.
+
+    References
+    ----------
+    Khare and Rajaratnam (2011), "Wishart distributions for decomposable covariance graph models", Annals of Statistics.
     """
 
     def __init__(self, graph: nx.Graph, scale: ArrayLike, alpha: ArrayLike, order: Sequence | None = None) -> None:
@@ -58,11 +73,11 @@ class CovarianceWishart:
 
     @classmethod
     def g_inverse_wishart(cls, graph: nx.Graph, a: float, scale: ArrayLike) -> Self:
-        """The law with density |Sigma|^(-a/2) exp(-tr(Sigma^-1 U) / 2) in Sigma: alpha_i = a - 2 c_i, in any order."""
-        law = cls(graph, scale, a)
-        for district in law.districts:
-            law.alpha[district.places] -= 2 * district.n_later
-        return law
+        """The member with density |Sigma|^(-a/2) exp(-tr(Sigma^-1 U) / 2) in Sigma. It has alpha_i = a - 2 c_i."""
+        distribution = cls(graph, scale, a)
+        for district in distribution.districts:
+            distribution.alpha[district.places] -= 2 * district.n_later
+        return distribution
 
     @property
     def has_closed_forms(self) -> bool:
@@ -92,11 +107,12 @@ class CovarianceWishart:
     def log_marginal_likelihood(
         self, scatter: ArrayLike, n: float, *, target_error: float = 0.01, seed: Seed = None
     ) -> LogConstant:
-        """log p(Y) = log z(U + Y'Y, alpha + n) - log z(U, alpha) - (n m / 2) log(2 pi), with this law as the prior."""
+        """log p(Y) = log z(U + Y'Y, alpha + n) - log z(U, alpha) - (n m / 2) log(2 pi), under this prior."""
         for part in self.parts():
             check_proper(*part, "there is no marginal likelihood, as the prior")
         rng, each = np.random.default_rng(seed), target_error / math.sqrt(2)
-        after, before = (law.log_normalizer(target_error=each, seed=rng) for law in (self.update(scatter, n), self))
+        after = self.update(scatter, n).log_normalizer(target_error=each, seed=rng)
+        before = self.log_normalizer(target_error=each, seed=rng)
         return after - before - LogConstant(n * len(self.graph) / 2 * homogeneous.LOG_2PI)
 
     def log_kernel(self, covariance: ArrayLike) -> float:
@@ -104,7 +120,9 @@ class CovarianceWishart:
         matrix = self._matrix(covariance, "the covariance matrix")
         if matrix[~join(self.districts, [district.closed for district in self.districts])].any():
             return -math.inf
-        return sum(height(one.block(matrix), scale, alpha + 2 * one.n_later) for one, scale, alpha in self.parts()) / 2
+        return (
+            sum(objective(one.block(matrix), scale, alpha + 2 * one.n_later) for one, scale, alpha in self.parts()) / 2
+        )
 
     def mean(self) -> np.ndarray:
         """E[Sigma]."""
@@ -130,7 +148,8 @@ class CovarianceWishart:
         found = []
         for district, scale, alpha in self.parts():
             check_proper(district, scale, alpha, "the distribution")
-            found.append(maximize(district, scale, alpha + 2 * district.n_later * (estimator == "mode"), restarts))
+            divisors = alpha + 2 * district.n_later if estimator == "mode" else alpha
+            found.append(maximize(district, scale, divisors, restarts))
         return join(self.districts, [mode for mode, _ in found]), [text for _, texts in found for text in texts]
 
     def laplace_transform(self, theta: ArrayLike) -> float:
@@ -145,8 +164,8 @@ class CovarianceWishart:
             if vertex in district.names:
                 number = district.names.index(vertex)
                 parents = [district.names[k] for k in np.flatnonzero(district.adjacent[number, :number])]
-                if strangers := [name for name in weights if name not in parents]:
-                    cause = f"{listing(strangers)} is not an earlier neighbour of {vertex}"
+                if unknown := [name for name in weights if name not in parents]:
+                    cause = f"{listing(unknown)} is not an earlier neighbour of {vertex}"
                     raise InputError(cause, f"Give weights for these alone: {listing(parents) or 'none'}")
                 vector = np.array([weights.get(name, 0.0) for name in district.names])
                 return _exp(homogeneous.log_regression_transform(district, scale, alpha, number, rate, vector))

@@ -98,14 +98,14 @@ def _advance(sampler: GraphSampler, n_sweeps: int, chain: Chain) -> tuple[Chain,
 def _work(degrees: np.ndarray, n_missing: int = 0) -> float:
     """A sweep's cost in about nanoseconds, but counted: the same seed must give the same run."""
     size = len(degrees)
-    imputing = (5e4 + size**3 + size * n_missing * (4 + size / 8) / 8) * bool(n_missing)
+    imputing = 5e4 + size**3 + size * n_missing * (4 + size / 8) / 8 if n_missing else 0
     return 400 * size + 20 * size**2 + size**3 / 5 + (6 + size / 8) * float(degrees @ degrees) + imputing
 
 
 def _averages(batches: list[np.ndarray], sweeps: int) -> Averages:
     """Each batch has a matrix for each chain. Errors are taken row by row, which spares copies of them all."""
     means = np.mean(sum(batches), axis=0) / len(batches)
-    errors = np.array([_errors(np.stack([own[:, row] for own in batches], axis=1)) for row in range(len(means))])
+    errors = np.array([_errors(np.stack([batch[:, row] for batch in batches], axis=1)) for row in range(len(means))])
     return Averages(_lower(means), _lower(errors), _upper(means), _upper(errors), sweeps)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from dmgpy.chain.matrices import cholesky, inverse
 from dmgpy.errors import InputError
 from dmgpy.learning.constraints import Constraints
-from dmgpy.learning.gaps import CompletedRows
+from dmgpy.learning.imputation import CompletedRows
 from dmgpy.learning.inputs import Standardized, collinear
 from dmgpy.learning.sweep import Space, run_sweeps, workspace
 
@@ -103,5 +103,6 @@ def _close_groups(correlation: np.ndarray) -> list[list[int]]:
         closeness[i] = closeness[:, i] = merged
         closeness[j] = closeness[:, j] = -np.inf
         clusters[i] = clusters[i] + clusters[j]
-        groups += [clusters[i]] if len(clusters[i]) <= 20 else []
+        if len(clusters[i]) <= 20:
+            groups.append(clusters[i])
     return groups

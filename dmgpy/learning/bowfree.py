@@ -16,7 +16,7 @@ from dmgpy.compiled import as_int, inner_kernel, outer_kernel
 from dmgpy.covariance.matrices import standardized
 from dmgpy.dense import add_multiple, cholesky, copy, solve_upper
 from dmgpy.learning.constraints import BACKWARD, BOTH, FORWARD, MIRROR, NONE, Constraints
-from dmgpy.learning.memo import Memo, new_memo, recall, remember
+from dmgpy.learning.score_cache import ScoreCache, look_up, new_cache, store
 from dmgpy.learning.search import ALIKE, TIE, Plan
 
 MOST_CYCLES = 60
@@ -27,7 +27,7 @@ SPOUSE_COST = 2 * TIE
 class Work(NamedTuple):
     """A cache, a graph and buffers. A row of `errors` or `regressors` is a combination c of the variables, then c S."""
 
-    memo: Memo
+    cache: ScoreCache
     marks: np.ndarray
     members: np.ndarray
     seen: np.ndarray
@@ -68,15 +68,21 @@ class BowFreeGraphs:
 
     def workspace(self) -> Work:
         size = len(self.correlation)
-        square, wide = np.zeros((2, size, size)), np.zeros((2, size, 2 * size))
-        lists = np.zeros((size, size), np.int8), np.zeros(size, np.int64), np.zeros(size, bool)
         return Work(
-            new_memo((size, size, 4), 2**19), *lists, square[0], wide[0], wide[1], square[1], np.zeros((2, size))
+            cache=new_cache((size, size, 4), 2**19),
+            marks=np.zeros((size, size), np.int8),
+            members=np.zeros(size, np.int64),
+            seen=np.zeros(size, bool),
+            precision=np.zeros((size, size)),
+            errors=np.zeros((size, 2 * size)),
+            regressors=np.zeros((size, 2 * size)),
+            gram=np.zeros((size, size)),
+            vectors=np.zeros((2, size)),
         )
 
-    def walk(self, graph: np.ndarray, plan: Plan, rivals: np.ndarray, work: Work) -> float:
+    def walk(self, graph: np.ndarray, plan: Plan, state_scores: np.ndarray, work: Work) -> float:
         allowed, before = self.constraints.allowed, self.constraints.before
-        return _walk(graph, plan, rivals, self.correlation, float(self.n), self.penalty, allowed, before, work)
+        return _walk(graph, plan, state_scores, self.correlation, float(self.n), self.penalty, allowed, before, work)
 
     def marks(self, graph: np.ndarray) -> np.ndarray:
         return graph
@@ -86,7 +92,7 @@ class BowFreeGraphs:
 def _walk(
     best_marks: np.ndarray,
     plan: Plan,
-    rivals: np.ndarray,
+    state_scores: np.ndarray,
     sample: np.ndarray,
     n: float,
     penalty: float,
@@ -102,7 +108,7 @@ def _walk(
         for j in range(i):
             score -= _cost(as_int(marks[i, j]), penalty)
     best = score
-    _note(rivals, marks, score)
+    _record_scores(state_scores, marks, score)
     for step in range(len(plan.moves)):
         i, j, state = plan.moves[step, 0], plan.moves[step, 1], plan.moves[step, 2]
         old = as_int(marks[i, j])
@@ -119,11 +125,11 @@ def _walk(
             gain += fit if turn >= 2 else -fit
         cost = _cost(state, penalty) - _cost(old, penalty)
         proposed = score + gain - cost
-        rivals[i, j, state] = max(rivals[i, j, state], proposed)
-        if proposed > plan.floor and plan.weights[step] * gain - cost > plan.bars[step]:
+        state_scores[i, j, state] = max(state_scores[i, j, state], proposed)
+        if proposed > plan.floor and plan.weights[step] * gain - cost > plan.thresholds[step]:
             score = proposed
             if score > best - 3 * ALIKE:
-                _note(rivals, marks, score)
+                _record_scores(state_scores, marks, score)
             if score > best - 1e-9:
                 best = score
                 copy(best_marks, marks)
@@ -143,10 +149,10 @@ def _set(marks: np.ndarray, i: int, j: int, state: int) -> None:
 
 
 @inner_kernel
-def _note(rivals: np.ndarray, marks: np.ndarray, score: float) -> None:
+def _record_scores(state_scores: np.ndarray, marks: np.ndarray, score: float) -> None:
     for i in range(len(marks)):
         for j in range(i + 1):
-            rivals[i, j, marks[i, j]] = max(rivals[i, j, marks[i, j]], score)
+            state_scores[i, j, marks[i, j]] = max(state_scores[i, j, marks[i, j]], score)
 
 
 @inner_kernel
@@ -168,7 +174,7 @@ def _reaches(start: int, goal: int, before: np.ndarray, work: Work) -> bool:
 @inner_kernel
 def _district_fit(vertex: int, unless: int, sample: np.ndarray, n: float, work: Work) -> float:
     """The fit of a vertex's district, which is left in `members`; 0 if it holds the vertex `unless`."""
-    marks, members, seen, words = work.marks, work.members, work.seen, work.memo.words
+    marks, members, seen, words = work.marks, work.members, work.seen, work.cache.words
     for j in range(len(seen)):
         seen[j] = j == vertex
     members[0], done, count, key = vertex, 0, 1, 0
@@ -188,10 +194,10 @@ def _district_fit(vertex: int, unless: int, sample: np.ndarray, n: float, work: 
         if seen[j]:
             members[count] = j
             count += 1
-    fit = recall(work.memo, key)
+    fit = look_up(work.cache, key)
     if math.isnan(fit):
         fit = _fit(members[:count], sample, n, work)
-        remember(work.memo, key, fit)
+        store(work.cache, key, fit)
     return fit
 
 

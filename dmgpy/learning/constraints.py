@@ -48,7 +48,8 @@ class Constraints:
         lines: list[Line] = []
         for i, j in pairs:
             lines += self.rules.get(frozenset((i, j)), [])
-            lines += [self.tiers[i], self.tiers[j]] if self.before[i, j] or self.before[j, i] else []
+            if self.before[i, j] or self.before[j, i]:
+                lines += [self.tiers[i], self.tiers[j]]
         return lines
 
     def precedence(self) -> nx.DiGraph:
@@ -86,7 +87,8 @@ def constrain(lines: Sequence[Line], names: list[str], skipped: Sequence[str], d
     closed = found.before if directed else np.ones((size, size), bool)
     found.allowed[closed, BACKWARD] = found.allowed[closed.T, FORWARD] = False
 
-    for i, j in np.argwhere(~found.allowed.any(axis=2))[:1].tolist():
+    if impossible := np.argwhere(~found.allowed.any(axis=2)).tolist():
+        i, j = impossible[0]
         if directed:
             raise conflict(f"the knowledge on {names[i]} and {names[j]} contradicts itself", found.lines_on([(i, j)]))
         cause = f"only a directed edge may join {names[i]} and {names[j]}, and this kind of graph has none"

@@ -19,7 +19,7 @@ from dmgpy.compiled import as_int, inner_kernel, outer_kernel
 from dmgpy.covariance.homogeneous import vertex_score
 from dmgpy.dense import cholesky, copy
 from dmgpy.learning.constraints import BOTH, NONE, Constraints, conflict
-from dmgpy.learning.memo import Memo, new_memo, recall, remember
+from dmgpy.learning.score_cache import ScoreCache, look_up, new_cache, store
 from dmgpy.learning.search import Plan
 
 MOST_EXACT = 18
@@ -39,7 +39,7 @@ class Terms(NamedTuple):
 
 
 class Work(NamedTuple):
-    memo: Memo
+    cache: ScoreCache
     forests: np.ndarray
     keys: np.ndarray
     members: np.ndarray
@@ -91,13 +91,18 @@ class HomogeneousGraphs:
 
     def workspace(self) -> Work:
         size = len(self.scatter)
-        lists = np.zeros((2, size), np.int64), np.zeros(size, np.int64), np.zeros(size, np.int64)
-        return Work(new_memo((2, size), 2**19), *lists, np.zeros((size, size)))
+        return Work(
+            cache=new_cache((2, size), 2**19),
+            forests=np.zeros((2, size), np.int64),
+            keys=np.zeros(size, np.int64),
+            members=np.zeros(size, np.int64),
+            chol=np.zeros((size, size)),
+        )
 
-    def walk(self, graph: np.ndarray, plan: Plan, rivals: np.ndarray, work: Work) -> float:
-        score = _walk(graph, plan, rivals, self.terms, work)
-        own = self.marks(graph)[:, :, None]
-        np.put_along_axis(rivals, own, np.maximum(np.take_along_axis(rivals, own, 2), score), 2)
+    def walk(self, graph: np.ndarray, plan: Plan, state_scores: np.ndarray, work: Work) -> float:
+        score = _walk(graph, plan, state_scores, self.terms, work)
+        states = self.marks(graph)[:, :, None]
+        np.put_along_axis(state_scores, states, np.maximum(np.take_along_axis(state_scores, states, 2), score), 2)
         return score
 
     def marks(self, graph: np.ndarray) -> np.ndarray:
@@ -178,8 +183,8 @@ def _recurse(
 
 
 @outer_kernel
-def _walk(best_forest: np.ndarray, plan: Plan, rivals: np.ndarray, terms: Terms, work: Work) -> float:
-    """The weights temper the whole score, since the marginal likelihood holds its own penalty."""
+def _walk(best_forest: np.ndarray, plan: Plan, state_scores: np.ndarray, terms: Terms, work: Work) -> float:
+    """The weights temper the whole score, since the marginal likelihood includes the penalty."""
     forest, proposal = work.forests[0], work.forests[1]
     copy(forest, best_forest)
     best = score = _score(forest, terms, work)
@@ -189,8 +194,8 @@ def _walk(best_forest: np.ndarray, plan: Plan, rivals: np.ndarray, terms: Terms,
             continue
         proposed = _score(proposal, terms, work)
         if proposed > best - 40.0:
-            _note(rivals, forest, proposal, proposed)
-        if proposed > plan.floor and plan.weights[step] * (proposed - score) > plan.bars[step]:
+            _record_scores(state_scores, forest, proposal, proposed)
+        if proposed > plan.floor and plan.weights[step] * (proposed - score) > plan.thresholds[step]:
             score = proposed
             copy(forest, proposal)
             if score > best - 1e-9:
@@ -242,7 +247,7 @@ def _score(forest: np.ndarray, terms: Terms, work: Work) -> float:
     for pair in range(len(terms.required)):
         if not _joined(forest, terms.required[pair, 0], terms.required[pair, 1]):
             return -math.inf
-    size, keys, words, total = len(forest), work.keys, work.memo.words, 0.0
+    size, keys, words, total = len(forest), work.keys, work.cache.words, 0.0
     copy(keys, words[0])
     for vertex in range(size):
         above = forest[vertex]
@@ -252,7 +257,7 @@ def _score(forest: np.ndarray, terms: Terms, work: Work) -> float:
             keys[above] += words[1, vertex]
             above = forest[above]
     for hub in range(size):
-        term = recall(work.memo, keys[hub])
+        term = look_up(work.cache, keys[hub])
         if math.isnan(term):
             k = as_int(0)
             for vertex in range(size):
@@ -262,21 +267,21 @@ def _score(forest: np.ndarray, terms: Terms, work: Work) -> float:
             work.members[k] = hub
             whole, below = _log_dets(terms, k + 1, work)
             term = _term(terms, k, whole, below)
-            remember(work.memo, keys[hub], term)
+            store(work.cache, keys[hub], term)
         total += term
     return total
 
 
 @inner_kernel
-def _note(rivals: np.ndarray, forest: np.ndarray, proposal: np.ndarray, score: float) -> None:
+def _record_scores(state_scores: np.ndarray, forest: np.ndarray, proposal: np.ndarray, score: float) -> None:
     """Credit a proposal's score to the edges that it has, and to the absence of those that it drops."""
     for vertex in range(len(forest)):
         above = proposal[vertex]
         while above != ROOT:
-            rivals[vertex, above, BOTH] = max(rivals[vertex, above, BOTH], score)
+            state_scores[vertex, above, BOTH] = max(state_scores[vertex, above, BOTH], score)
             above = proposal[above]
         above = forest[vertex]
         while above != ROOT:
-            if score > rivals[vertex, above, NONE] and not _joined(proposal, vertex, above):
-                rivals[vertex, above, NONE] = score
+            if score > state_scores[vertex, above, NONE] and not _joined(proposal, vertex, above):
+                state_scores[vertex, above, NONE] = score
             above = forest[above]

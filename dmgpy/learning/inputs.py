@@ -26,7 +26,7 @@ LEAST_ROWS = 5
 class Standardized:
     """Columns of mean 0 and variance 1; `sd` gives them their units back.
 
-    `incomplete` holds the rows if a cell is missing. `correlation` then takes each such cell as 0, and serves only
+    `incomplete` holds the rows if a value is missing. `correlation` then takes each such value as 0, and serves only
     for starting points and proposals.
     """
 
@@ -53,7 +53,9 @@ def standardize(data: Data, ignore: str | Sequence[str] | None, most: int) -> St
     names = [name for name in numeric_columns(data) if name not in ignored]
     if not 2 <= len(names) <= most:
         cause = f"this kind of graph takes from 2 to {most:,} columns of numbers, and there are {len(names):,}"
-        raise InputError(cause, "Drop columns with --ignore" if names[2:] else "Check the table and --ignore", where)
+        raise InputError(
+            cause, "Drop columns with --ignore" if len(names) > 2 else "Check the table and --ignore", where
+        )
     if INTERCEPT in names:
         raise InputError(f"{INTERCEPT} stands for the intercept in a graph", "Rename the column", where)
     skipped = [name for name in columns if name not in names]
@@ -91,8 +93,9 @@ def _check_collinearity(sample: Standardized, where: Place) -> None:
         if (n := len(complete)) <= len(scatter) + LEAST_ROWS:
             return
         scatter = np.cov(complete.T)
-    culprits = collinear_columns(scatter, sample.names)
-    if len(culprits) > 1 and (n > len(scatter) or 2 * len(culprits) < n):
-        raise collinear(culprits, where)
-    for pair in np.argwhere(np.triu(np.abs(sample.correlation) > 1 - 1e-12, 1))[: int(n > 2 * LEAST_ROWS)]:
-        raise collinear([sample.names[i] for i in pair], where)
+    related = collinear_columns(scatter, sample.names)
+    if len(related) > 1 and (n > len(scatter) or 2 * len(related) < n):
+        raise collinear(related, where)
+    copies = np.argwhere(np.triu(np.abs(sample.correlation) > 1 - 1e-12, 1))
+    if len(copies) and n > 2 * LEAST_ROWS:
+        raise collinear([sample.names[i] for i in copies[0]], where)

@@ -44,7 +44,7 @@ class LearnedGraph:
     @property
     def graph(self) -> MixedGraph:
         edges = self.chosen[["source", "arrow", "target"]].to_numpy().tolist()
-        directed, bidirected = ([(a, b) for a, own, b in edges if own == arrow] for arrow in (DIRECTED, BIDIRECTED))
+        directed, bidirected = ([(a, b) for a, kind, b in edges if kind == arrow] for arrow in (DIRECTED, BIDIRECTED))
         return MixedGraph(self.variables, directed, bidirected)
 
     @property

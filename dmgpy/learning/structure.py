@@ -17,8 +17,8 @@ from dmgpy.learning.constraints import Constraints, constrain
 from dmgpy.learning.homogeneous import MOST_EXACT, HomogeneousGraphs
 from dmgpy.learning.inputs import Standardized, standardize
 from dmgpy.learning.results import LearnedGraph
-from dmgpy.learning.search import challenge, search
-from dmgpy.learning.tables import sampled_fields, searched_fields
+from dmgpy.learning.search import perturb_edges, search
+from dmgpy.learning.summaries import sampled_fields, searched_fields
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax.knowledge import Rule, Tier, parse_knowledge
@@ -81,7 +81,7 @@ def learn(
             space = _space(kind, data, sample, constraints, options["penalty"])
             if isinstance(space, HomogeneousGraphs) and len(sample.names) <= MOST_EXACT:
                 space.start()  # refuses knowledge that no forest fits
-                options["restarts"], found = None, challenge(space, space.best(), np.random.SeedSequence(0))
+                options["restarts"], found = None, perturb_edges(space, space.best(), np.random.SeedSequence(0))
             else:
                 found = search(space, options["restarts"], seed, executor, show)
             fields = searched_fields(kind, sample, constraints, options, found, space.marks(found.graph))
@@ -90,7 +90,7 @@ def learn(
 
 
 def _options(kind: str, given: dict[str, Any], size: int) -> dict[str, Any]:
-    """The kind's own options, with their defaults."""
+    """The kind's options, with their defaults."""
     options: dict[str, Any] = {"restarts": 8, "penalty": math.log(size) if kind == "mixed" else 0.0}
     if kind == "bidirected":
         options = {"fdr": None, "error": 0.02, "sweeps": None, "chains": 4}
@@ -109,8 +109,10 @@ def _space(
     kind: str, data: Data, sample: Standardized, constraints: Constraints, penalty: float
 ) -> HomogeneousGraphs | BowFreeGraphs:
     if sample.incomplete is not None:
-        gappy = listing(np.array(sample.names)[np.isnan(sample.incomplete).any(axis=0)])
-        cause = f"--kind {kind} needs complete rows, and cells are missing in {gappy} ({sample.n_missing:,} in all)"
+        incomplete = listing(np.array(sample.names)[np.isnan(sample.incomplete).any(axis=0)])
+        cause = (
+            f"--kind {kind} needs complete rows, and values are missing in {incomplete} ({sample.n_missing:,} in all)"
+        )
         raise InputError(cause, "Remove the incomplete rows or those columns, or use --kind bidirected", place(data))
     if kind == "homogeneous":
         return HomogeneousGraphs(sample.scatter, sample.n - 1, penalty, constraints)

@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.chain.gig import draw_gig
+from dmgpy.chain.mgig.gig import draw_gig
 from dmgpy.compiled import as_int, inner_kernel, outer_kernel
 from dmgpy.dense import add_multiple, cholesky
 from dmgpy.mixed.kernels.rows import add_row, padded
@@ -216,9 +216,9 @@ def _draw_spouses(
         if space.free[i, j]:
             n_edges -= inside[j]
             root, exponent = _odds_terms(tableau, j, n_edges, space.n_free)
-            chance = 1.0 / (1.0 + root * math.exp(-min(exponent, 500.0)))
-            probabilities[j] += chance
-            if (rng.random() < chance) != inside[j]:
+            probability = 1.0 / (1.0 + root * math.exp(-min(exponent, 500.0)))
+            probabilities[j] += probability
+            if (rng.random() < probability) != inside[j]:
                 _complete(inverse, crossed, j)
                 _flip(tableau, j, inverse, crossed, gamma)
             n_edges += inside[j]
@@ -273,17 +273,17 @@ def _flip(tableau: Tableau, j: int, inverse: np.ndarray, crossed: np.ndarray, ga
             add_row(rows, j, -crossed[j, a] / gamma - inverse[j, a], rows, a)
         for a in spouses[1 : count + 1]:
             row[a] = rows[a, j]
-    pivot, own = diagonal[j], linear[j]
+    pivot, linear_pivot = diagonal[j], linear[j]
     scale = (-1.0 if inside[j] else 1.0) / pivot
     for a in spouses[1 : count + 1]:
         add_row(rows, a, -row[a] / pivot, rows, j)
         rows[a, j] = row[a] * scale
     for k in range(size):
         diagonal[k] -= row[k] * row[k] / pivot
-        linear[k] -= row[k] * own / pivot
+        linear[k] -= row[k] * linear_pivot / pivot
         row[k] *= scale
     row[j] = diagonal[j] = -1.0 / pivot
-    linear[j] = own * scale
+    linear[j] = linear_pivot * scale
     inside[j] = not inside[j]
     if inside[j]:
         count += 1

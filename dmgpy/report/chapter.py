@@ -16,7 +16,7 @@ from dmgpy.report.diagram import MOST_EDGES, MOST_VERTICES, path_diagram
 from dmgpy.report.plots import interval_plot, trace_plot
 from dmgpy.report.svg import Svg
 from dmgpy.syntax.statements import INTERCEPT
-from dmgpy.tables import VERDICTS, Table, first_rows, fixed
+from dmgpy.tables import VERDICTS, Table, counted, first_rows, fixed
 
 MOST_INTERVALS, MOST_TRACES = 100, 12
 Summary = Mapping[str, Any]
@@ -99,8 +99,8 @@ def traces(parameters: Mapping[str, Summary], draws: np.ndarray | None) -> list[
         return []
     names, varies = list(parameters), np.isfinite(draws).all(axis=(0, 1)) & (draws != draws[0, 0]).any(axis=(0, 1))
     ess = np.array([parameters[name].get("ess_bulk") for name in names], dtype=float)
-    dull = np.array([name.startswith(f"{INTERCEPT} ") for name in names]) & (ess > 1000)
-    worst = [k for k in np.lexsort([ess, dull]) if varies[k]][:MOST_TRACES]
+    well_mixed_intercept = np.array([name.startswith(f"{INTERCEPT} ") for name in names]) & (ess > 1000)
+    worst = [k for k in np.lexsort([ess, well_mixed_intercept]) if varies[k]][:MOST_TRACES]
     caption = "The quantities that mix worst, but for intercepts that mix well. Each chain has a colour."
     return [Figure("traces", trace_plot({names[k]: draws[:, :, k] for k in worst}), caption)] if worst else []
 
@@ -108,7 +108,7 @@ def traces(parameters: Mapping[str, Summary], draws: np.ndarray | None) -> list[
 def run_facts(summary: Summary, draws: np.ndarray | None) -> str:
     if draws is None:
         return ""
-    chains = f"{len(draws)} chain{'s' * (len(draws) > 1)} of {draws.shape[1]:,} draws"
+    chains = f"{counted(len(draws), 'chain')} of {counted(draws.shape[1], 'draw')}"
     return f"{chains}, seed {summary['seed']}: {VERDICTS[summary['converged']]}"
 
 
@@ -152,20 +152,25 @@ def repeating(
 def _file_options(inputs: Mapping[str, Mapping[str, str]], name: str) -> tuple[dict[str, str], str]:
     """The options that name the files which DOMAIN would not find by itself, and DOMAIN."""
     files = {role: entry["file"] for role, entry in inputs.items()}
-    own = [file for file in files.values() if file.endswith((".test", ".train", ".cov"))]
-    domain = str(PurePath(files.pop("test", own[0])).with_suffix("")) if own else name
+    tables = [file for file in files.values() if file.endswith((".test", ".train", ".cov"))]
+    domain = str(PurePath(files.pop("test", tables[0])).with_suffix("")) if tables else name
     usual = {"data": (".train", ".cov"), "graph": (".graph",), "priors": (".priors",), "knowledge": (".knowledge",)}
     files = {role: file for role, file in files.items() if file not in [domain + end for end in usual.get(role, ())]}
-    files |= {"out": name} if domain != name or "graph" in files else {}
-    return files, "./" * domain.startswith("-") + domain
+    if domain != name or "graph" in files:
+        files["out"] = name
+    return files, f"./{domain}" if domain.startswith("-") else domain
 
 
 def _flags(options: Summary) -> Iterator[str]:
     for key, value in options.items():
         flag = "--" + key.replace("_", "-")
-        for own in value if isinstance(value, tuple) else [value]:  # a tuple repeats its option
-            word = _word(own)
-            yield from [flag] if own is True else [f"{flag}={word}"] if word.startswith("-") else [flag, word]
+        for item in value if isinstance(value, tuple) else [value]:  # a tuple repeats its option
+            if item is True:
+                yield flag
+            elif (word := _word(item)).startswith("-"):
+                yield f"{flag}={word}"
+            else:
+                yield from (flag, word)
 
 
 def _word(value: object) -> str:

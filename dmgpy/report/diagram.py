@@ -40,8 +40,8 @@ def path_diagram(
     nodes = {name: _node(name, notes[name], name in latent) for name in graph.vertices}
     n_labels = sum(map(bool, words))
     arrows = [
-        Arrow(*edge, _label_half(own) if own and n_labels <= MOST_LABELS else 0j, np.zeros(4))
-        for edge, own in zip(edges, words, strict=True)
+        Arrow(*edge, _label_half(label) if label and n_labels <= MOST_LABELS else 0j, np.zeros(4))
+        for edge, label in zip(edges, words, strict=True)
     ]
     for room in _ROOMS:
         place(graph, nodes, room)
@@ -49,19 +49,20 @@ def path_diagram(
         if not place_labels(arrows, nodes):
             break
 
+    bidirected_heads = 0 if undirected else 2
     parts = [
-        _draw_arrow(arrow, f"{name} {own}", name in dashed, 2 * (not undirected) if arrow.two_headed else 1)
-        for arrow, name, own in zip(arrows, names, words, strict=True)
+        _draw_arrow(arrow, f"{name} {label}", name in dashed, bidirected_heads if arrow.two_headed else 1)
+        for arrow, name, label in zip(arrows, names, words, strict=True)
     ]
     parts += [_draw_node(name, notes[name], node) for name, node in nodes.items()]
     parts += [
-        _draw_label(own, a.spot, a.label_half) for a, own in zip(arrows, words, strict=True) if a.spot is not None
+        _draw_label(label, a.spot, a.label_half) for a, label in zip(arrows, words, strict=True) if a.spot is not None
     ]
     points = np.array(list(_extremes(nodes, arrows)) or [0j])
     left, top = points.real.min() - _MARGIN, points.imag.min() - _MARGIN
     width, height = np.ptp(points.real) + 2 * _MARGIN, np.ptp(points.imag) + 2 * _MARGIN
     if unplaced := n_labels - sum(arrow.spot is not None for arrow in arrows):
-        note = f"Labels with no room: {unplaced:,}. Point at an edge to see its own."
+        note = f"Labels with no room: {unplaced:,}. Point at an edge to see its label."
         parts.append(svg.text(note, left + _MARGIN, top + height + 4, "start", _LABEL_SIZE, fill=svg.GREY))
         width, height = max(width, svg.text_width(note, _LABEL_SIZE) + 2 * _MARGIN), height + 16
     return svg.picture("Path diagram", parts, width, height, left, top)
@@ -104,14 +105,15 @@ def _draw_node(name: str, note: str, node: Node) -> str:
         shape = svg.element("ellipse", cx=x, cy=y, rx=node.half.real, ry=node.half.imag, fill="#f2f2f2", stroke=svg.INK)
     else:
         shape = _box(node.centre, node.half, fill="white", stroke=svg.INK)
-    lines = [svg.text(svg.shorten(name, _LONGEST_NAME), x, y - 6.5 * bool(note))]
-    lines += [svg.text(note, x, y + 7, size=_LABEL_SIZE - 1, fill=svg.GREY)] * bool(note)
+    lines = [svg.text(svg.shorten(name, _LONGEST_NAME), x, y - 6.5 if note else y)]
+    if note:
+        lines.append(svg.text(note, x, y + 7, size=_LABEL_SIZE - 1, fill=svg.GREY))
     return svg.element("g", svg.tooltip(name), shape, *lines, class_="variable", stroke_width=0.9)
 
 
 def _draw_label(words: str, spot: complex, half: complex) -> str:
-    own = svg.text(words, spot.real, spot.imag, size=_LABEL_SIZE)
-    return svg.element("g", _box(spot, half, fill="white"), own, class_="label")
+    text = svg.text(words, spot.real, spot.imag, size=_LABEL_SIZE)
+    return svg.element("g", _box(spot, half, fill="white"), text, class_="label")
 
 
 def _draw_arrow(arrow: Arrow, title: str, is_dashed: bool, n_heads: int) -> str:

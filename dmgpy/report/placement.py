@@ -30,18 +30,18 @@ class Node:
 
 def indicators(graph: MixedGraph, latent: Collection[str]) -> dict[str, list[str]]:
     """Each factor's childless observed children. A shared one goes to the parent with fewest children."""
-    owned: dict[str, list[str]] = {}
+    by_factor: dict[str, list[str]] = {}
     for name in graph.vertices:
         parents = [parent for parent in graph.parents(name) if parent in latent]
         if parents and name not in latent and not graph.children(name):
-            owned.setdefault(min(parents, key=graph.directed.out_degree), []).append(name)
-    return owned
+            by_factor.setdefault(min(parents, key=graph.directed.out_degree), []).append(name)
+    return by_factor
 
 
 def place(graph: MixedGraph, nodes: Mapping[str, Node], room: float) -> None:
     """Set every centre. `room` stretches the distances, and is 1 at the tightest."""
-    if owned := indicators(graph, {name for name, node in nodes.items() if node.is_latent}):
-        _place_around_factors(graph, nodes, owned, room)
+    if by_factor := indicators(graph, {name for name, node in nodes.items() if node.is_latent}):
+        _place_around_factors(graph, nodes, by_factor, room)
     elif nodes:
         _place_with_graphviz(graph, nodes, room)
 
@@ -54,12 +54,12 @@ def _layers(graph: MixedGraph) -> dict[str, int]:
 
 
 def _place_around_factors(
-    graph: MixedGraph, nodes: Mapping[str, Node], owned: dict[str, list[str]], room: float
+    graph: MixedGraph, nodes: Mapping[str, Node], by_factor: dict[str, list[str]], room: float
 ) -> None:
     layer = _layers(graph)
-    factors = sorted(owned, key=lambda name: (layer[name], graph.index[name]))
-    outer = [name for factor in factors for name in owned[factor]]
-    inner = [name for name in graph.vertices if name not in owned and name not in outer]
+    factors = sorted(by_factor, key=lambda name: (layer[name], graph.index[name]))
+    outer = [name for factor in factors for name in by_factor[factor]]
+    inner = [name for name in graph.vertices if name not in by_factor and name not in outer]
     general = [
         name for name in inner if nodes[name].is_latent and {*nx.all_neighbors(graph.directed, name)} <= {*outer}
     ]
@@ -72,13 +72,13 @@ def _place_around_factors(
     step = 2 * widest + 90 * room
     right = step * (len(columns) + 1)
 
-    counts = np.cumsum([len(owned[factor]) for factor in factors])
+    counts = np.cumsum([len(by_factor[factor]) for factor in factors])
     if len(outer) > MOST_IN_A_COLUMN and len(factors) > 1:
         split = int(np.abs(counts[:-1] - len(outer) / 2).argmin()) + 1
-        _stack(nodes, owned, factors[:split], 0.0, -1, room)
-        _stack(nodes, owned, factors[split:][::-1], right, 1, room)
+        _stack(nodes, by_factor, factors[:split], 0.0, -1, room)
+        _stack(nodes, by_factor, factors[split:][::-1], right, 1, room)
     else:
-        _stack(nodes, owned, factors, right, 1, room)
+        _stack(nodes, by_factor, factors, right, 1, room)
     for name in general:  # a bifactor model's general factor faces the others across the indicators
         last = nodes[outer[-1]]
         nodes[name].centre = complex(last.centre.real + max(150 * room, last.centre.imag) + last.half.real, 0)
@@ -99,19 +99,19 @@ def _place_around_factors(
 
 
 def _stack(
-    nodes: Mapping[str, Node], owned: dict[str, list[str]], factors: list[str], x: float, side: int, room: float
+    nodes: Mapping[str, Node], by_factor: dict[str, list[str]], factors: list[str], x: float, side: int, room: float
 ) -> None:
     """One column of factors at x, centred on y = 0, with a column of equal boxes beside it."""
-    boxes = [nodes[name] for factor in factors for name in owned[factor]]
+    boxes = [nodes[name] for factor in factors for name in by_factor[factor]]
     half = complex(max(box.half.real for box in boxes), max(box.half.imag for box in boxes))
     pitch = 2 * half.imag + _GAP * room**2
-    fan = max(85 * room, 0.3 * pitch * max(len(owned[factor]) for factor in factors))
+    fan = max(85 * room, 0.3 * pitch * max(len(by_factor[factor]) for factor in factors))
     beside = x + side * (max(nodes[factor].half.real for factor in factors) + fan + half.real)
-    heights = [max(pitch * len(owned[f]) + 1.5 * _GAP, 2 * nodes[f].half.imag + 52 * room) for f in factors]
+    heights = [max(pitch * len(by_factor[f]) + 1.5 * _GAP, 2 * nodes[f].half.imag + 52 * room) for f in factors]
     for factor, y in zip(factors, np.cumsum(heights) - (np.array(heights) + sum(heights)) / 2, strict=True):
         nodes[factor].centre = complex(x, y)
-        for k, name in enumerate(owned[factor]):
-            nodes[name].centre = complex(beside, y + pitch * (k - (len(owned[factor]) - 1) / 2))
+        for k, name in enumerate(by_factor[factor]):
+            nodes[name].centre = complex(beside, y + pitch * (k - (len(by_factor[factor]) - 1) / 2))
             nodes[name].half, nodes[name].side = half, side
 
 

@@ -44,8 +44,8 @@ def interval_plot(table: pd.DataFrame, title: str = "") -> svg.Svg:
 def trace_plot(draws: Mapping[str, np.ndarray]) -> svg.Svg:
     """A panel for each quantity, whose draws have the shape (chain, draw), and a colour for each chain."""
     columns, width, height = min(3, max(1, len(draws))), 150, 56
-    scales = [_ticks(own.min(), own.max(), 3, cover=False) for own in draws.values()]
-    margin = 12 + max((svg.text_width(label, _SMALL - 1) for own in scales for label in own.values()), default=0)
+    scales = [_ticks(chains.min(), chains.max(), 3, cover=False) for chains in draws.values()]
+    margin = 12 + max((svg.text_width(label, _SMALL - 1) for ticks in scales for label in ticks.values()), default=0)
     parts = []
     for k, ((name, chains), ticks) in enumerate(zip(draws.items(), scales, strict=True)):
         left, top = margin + (k % columns) * (width + margin), 20.0 + (k // columns) * (height + 36)
@@ -91,7 +91,8 @@ def residual_plot(matrix: pd.DataFrame) -> svg.Svg:
             parts.append(
                 square(values[i, j], margin + cell * j, y - cell / 2, svg.tooltip(f"{names[j]}, {names[i]}: {value}"))
             )
-            parts += [svg.text(value, margin + cell * (j + 0.5), y, size=_SMALL - 1)] * (cell > 20)
+            if cell > 20:
+                parts.append(svg.text(value, margin + cell * (j + 0.5), y, size=_SMALL - 1))
     for k, value in enumerate(limit * np.array([1, 0.5, -0.5, -1]) if cell < 20 else []):
         x, y = margin + size - 50, 8 + 12.0 * k
         parts += [square(value, x, y), svg.text(fixed(value, 2), x + 38, y + 4.5, "end", _SMALL - 1)]

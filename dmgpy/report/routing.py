@@ -59,7 +59,7 @@ def route(arrows: Sequence[Arrow], nodes: Mapping[str, Node]) -> None:
 
 
 def place_labels(arrows: Sequence[Arrow], nodes: Mapping[str, Node]) -> int:
-    """Put each label on its own curve, clear of variables and labels, and where it can be, of the other curves.
+    """Put each label on its curve, clear of variables and labels, and where it can be, of the other curves.
 
     Returns the number that found no room.
     """
@@ -82,7 +82,7 @@ def place_labels(arrows: Sequence[Arrow], nodes: Mapping[str, Node]) -> int:
 
 
 def _route_outside(arrows: list[Arrow], nodes: Mapping[str, Node]) -> None:
-    """Arcs beside one column of indicators. Those whose spans overlap get lanes of their own, the shortest inmost."""
+    """Arcs beside one column of indicators. Those whose spans overlap get separate lanes, the shortest inmost."""
     spans = [sorted(nodes[end].centre.imag for end in (arrow.source, arrow.target)) for arrow in arrows]
     width = max((2 * arrow.label_half.real + 4 for arrow in arrows), default=0)
     lanes: list[tuple[float, float, int]] = []
@@ -110,7 +110,10 @@ def _candidates(
     sign = 1 if (toward * (1j * chord).conjugate()).real >= 0 else -1
     in_a_column = inside is not None and not chord.real
     signs = [sign] if in_a_column and (two_headed or start.is_latent) else [sign, -sign]
-    bends = [own * bend for bend in _BENDS[two_headed * (1 + in_a_column) :] for own in signs]
+    least_bend = 0
+    if two_headed:
+        least_bend = 2 if in_a_column else 1
+    bends = [side * bend for bend in _BENDS[least_bend:] for side in signs]
     for bend in bends if two_headed else [0, *bends]:
         yield first + chord * np.array([0, 0.25 + 1j * bend, 0.75 + 1j * bend, 1])
 

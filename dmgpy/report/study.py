@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from dmgpy.chain.study import MEASURES, Study
+from dmgpy.chain.simulation.study import MEASURES, Study
 from dmgpy.errors import import_extra
 
 if TYPE_CHECKING:

@@ -39,13 +39,13 @@ class StudentT:
         size, sd = points.shape[1], points.std(axis=0)
         spread, slopes = (points - points.mean(axis=0)) / sd, (gradients - gradients.mean(axis=0)) * sd
         ridge = np.eye(size) * (1e-8 if len(points) > 2 * size else size)
-        # The product's eigenvalues are at least count^2 but for sampling error, unless the density ends at a wall.
+        # The product's eigenvalues are at least count^2 but for sampling error, unless the density ends at a boundary.
         least = max(len(points) * max(1 - math.sqrt(size / len(points)), 0) ** 2 / 2, 1) ** 2
         root = geometric_mean_root(spread.T @ spread + ridge, slopes.T @ slopes + ridge, least) * sd
         centre = points.mean(axis=0) + gradients.mean(axis=0) @ root.T @ root
         squares = cls(centre, root, math.inf)._squares(points)
         stretch = math.exp(np.log(squares / size).mean() + 1 / size)
-        degrees = max(_DEGREES, key=lambda own: _log_standard_t(squares / stretch, size, own).sum())
+        degrees = max(_DEGREES, key=lambda df: _log_standard_t(squares / stretch, size, df).sum())
         return cls(centre, root * math.sqrt(stretch), degrees)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -90,9 +90,9 @@ def log_integral(log_density: LogDensity, draws: np.ndarray, rng: np.random.Gene
     if not (np.isfinite(values).all() and np.isfinite(gradients).all() and np.ptp(draws[fitting], axis=0).all()):
         raise Unavailable("the draws are stuck, or lie where the density is zero")
     proposal = StudentT.fit(draws[fitting], gradients[fitting])
-    own = values[~fitting] - proposal.log_density(draws[~fitting])
-    proposed = proposal.draw(len(own), rng)
-    estimate = _solve(own, log_density(proposed)[0] - proposal.log_density(proposed))
+    at_draws = values[~fitting] - proposal.log_density(draws[~fitting])
+    proposed = proposal.draw(len(at_draws), rng)
+    estimate = _solve(at_draws, log_density(proposed)[0] - proposal.log_density(proposed))
     if not estimate.standard_error < MOST_ERROR:
         raise Unavailable(f"the draws are too far from normal for bridge sampling with {count:,} of them")
     return estimate
@@ -107,7 +107,7 @@ def log_integral_near(
 ) -> Estimate:
     """The log of the integral of a density with one mode and exponential tails, so that a Student t bounds it.
 
-    The `proposal` moves to the weighted moments of its own draws, with the weights tempered
+    The `proposal` moves to the weighted moments of its at_draws draws, with the weights tempered
     until a fifth of them count. It then gives at least `n_samples` draws or, without that, meets the `target_error`.
     """
     size = len(proposal.centre)
@@ -151,17 +151,17 @@ def check_size(size: int) -> None:
         raise Unavailable(f"there are {size:,} free parameters, and bridge sampling takes up to {MOST_DIMENSIONS:,}")
 
 
-def _solve(own: np.ndarray, proposed: np.ndarray) -> Estimate:
+def _solve(at_draws: np.ndarray, proposed: np.ndarray) -> Estimate:
     """Meng and Wong's iteration, on log(q / g) at the draws of q and at those of g."""
     if not (proposed > -math.inf).any():
         return Estimate(math.nan, math.inf)
-    value = float(np.median(own))
+    value = float(np.median(at_draws))
     for _ in range(200):
-        step = float(logsumexp(log_expit(proposed - value)) - logsumexp(log_expit(value - own)))
+        step = float(logsumexp(log_expit(proposed - value)) - logsumexp(log_expit(value - at_draws)))
         value += step
         if abs(step) < 1e-9:
             break
-    above, below = expit(proposed - value), expit(value - own)
+    above, below = expit(proposed - value), expit(value - at_draws)
     if not min(above.sum(), below.sum()) > 1:
         return Estimate(value, math.inf)
     serial = mean_error(below) / below.mean()

@@ -11,7 +11,7 @@ from dmgpy.sampling.mixing import RankScores, effective_size, scale_reduction, s
 from dmgpy.sampling.workers import in_threads
 
 LEAST_DRAWS = 8
-_BLOCK_CELLS = 100_000
+_BLOCK_VALUES = 100_000
 
 
 class Diagnostics:
@@ -43,7 +43,7 @@ class Diagnostics:
 
     @cached_property
     def mcse_sd(self) -> np.ndarray:
-        """That of each standard deviation, from the squares' own autocorrelation, which antithetic draws raise."""
+        """That of each standard deviation, from the squares' autocorrelation, which antithetic draws raise."""
 
         def in_sds(block: np.ndarray) -> list[np.ndarray]:
             squares = (block - block.mean(axis=(1, 2), keepdims=True)) ** 2
@@ -77,7 +77,11 @@ class Diagnostics:
     @cached_property
     def _moments(self) -> np.ndarray:
         """Each mean and standard deviation, and the mean's error in standard deviations."""
-        return self._each(lambda own: [own.mean(axis=(1, 2)), own.std(axis=(1, 2)), effective_size(split(own)) ** -0.5])
+
+        def moments(block: np.ndarray) -> list[np.ndarray]:
+            return [block.mean(axis=(1, 2)), block.std(axis=(1, 2)), effective_size(split(block)) ** -0.5]
+
+        return self._each(moments)
 
     @cached_property
     def _ranked(self) -> np.ndarray:
@@ -110,8 +114,8 @@ def _by_blocks(
     statistics: Callable[[np.ndarray], Sequence[np.ndarray]], draws: np.ndarray, jobs: int | None
 ) -> np.ndarray:
     """A row for each statistic, and a column for each quantity. `statistics` gets a few quantities at a time, which
-    stay in the cache, along the first axis of its own copy."""
-    width = max(1, _BLOCK_CELLS * draws.shape[-1] // max(draws.size, 1))
+    stay in the cache, along the first axis of a copy."""
+    width = max(1, _BLOCK_VALUES * draws.shape[-1] // max(draws.size, 1))
 
     def of_block(first: int) -> np.ndarray:
         with np.errstate(all="ignore"):

@@ -1,4 +1,4 @@
-"""A Monte Carlo figure with its error, or the reason why there is none."""
+"""A Monte Carlo estimate with its error, or the reason why there is none."""
 
 import math
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from dmgpy.sampling.diagnostics import batch_error, batches_of
 
 
 class Unavailable(Exception):
-    """A figure cannot be had. The message says why."""
+    """An estimate is not available. The message says why."""
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure and its Monte Carlo standard error. Sums and differences take their terms as independent."""
+    """An estimate and its Monte Carlo standard error. Sums and differences take their terms as independent."""
 
     value: float
     standard_error: float = 0.0
@@ -34,4 +34,4 @@ def mean_error(values: np.ndarray) -> np.ndarray:
 
 @lru_cache(4)
 def _batch_weights(count: int) -> np.ndarray:
-    return np.array([np.bincount(own, minlength=count) / len(own) for own in batches_of(np.arange(count))])
+    return np.array([np.bincount(batch, minlength=count) / len(batch) for batch in batches_of(np.arange(count))])

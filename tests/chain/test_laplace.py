@@ -7,8 +7,8 @@ from dmgpy.chain.independent import IndependentPosterior
 from dmgpy.chain.laplace import CRITERIA, SpectralLaplace, information_bound, laplace
 from dmgpy.chain.matrices import cholesky, kronecker_form, unvec, unvech, vec, vech
 from dmgpy.chain.model import ConjugatePosterior, Hyperparameters, Regression, information_gain
-from dmgpy.chain.networks import network
-from dmgpy.chain.study import study_prior
+from dmgpy.chain.simulation.networks import network
+from dmgpy.chain.simulation.study import study_prior
 from tests.chain.cases import (
     FOUR,
     FOUR_DATA,
@@ -40,10 +40,10 @@ def test_scalar_case_by_hand():
     data = Regression.of_rows(given["X"], given["Y"])
     posterior = ConjugatePosterior.of(prior, data)
     found = {
-        "nu": posterior.law.nu,
+        "nu": posterior.marginal.nu,
         "c": posterior.c,
-        "Phi_post": posterior.law.phi,
-        "Psi_post": posterior.law.psi,
+        "Phi_post": posterior.marginal.phi,
+        "Psi_post": posterior.marginal.psi,
         "Omega_map": posterior.mode[0],
         "B_map": posterior.mode[1],
         "P": laplace(prior, *posterior.mode, data.gram, 4).matrix(),
@@ -68,7 +68,7 @@ def test_every_reference_value_of_the_four_priors(kind):
     else:
         posterior, huge = ConjugatePosterior.of(prior, FOUR_DATA), 1e13 * FOUR_DATA.gram
         found["Omega_map"], found["B_map"] = posterior.mode
-        found |= {"nu": posterior.law.nu, "Phi_post": posterior.law.phi, "Psi_post": posterior.law.psi}
+        found |= {"nu": posterior.marginal.nu, "Phi_post": posterior.marginal.phi, "Psi_post": posterior.marginal.psi}
         found |= {"Theta": posterior.slopes, "K": posterior.offset, "Omega_marginal_mode": posterior.marginal_mode}
         found["gain"] = information_gain(prior, FOUR_DATA.gram, posterior.chol_q)[1]
         found["gain_bound"] = information_gain(prior, huge, cholesky(huge + prior.precision))[1]

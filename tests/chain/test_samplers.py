@@ -48,14 +48,14 @@ def test_independent_draws_match_closed_forms(kind):
     """Omega is Wishart, and the marginal effects are matrix t."""
     draws = fit(FOUR_FRAME, XS, YS, four_prior(kind), intercept=False, seed=1, ess=4000).run.draws
     wanted = expected(kind)
-    law, q = (
+    distribution, q = (
         stats.wishart(2 * wanted["nu"], np.linalg.inv(wanted["Phi_post"])),
         FOUR_DATA.gram + four_numbers(kind).precision,
     )
     sds = np.sqrt(np.outer(np.linalg.inv(q).diagonal(), wanted["Phi_post"].diagonal()) / (2 * wanted["nu"] - 4))
-    means = [*vech(law.mean()), *vec(wanted["Theta"] @ law.mean()), *vec(wanted["Theta"])]
+    means = [*vech(distribution.mean()), *vec(wanted["Theta"] @ distribution.mean()), *vec(wanted["Theta"])]
     assert worst(z_of_means(draws[:, :, np.r_[:6, 9:21]], means)) < Z_LIMIT
-    assert worst(z_of_sds(draws[:, :, np.r_[:6, 15:21]], [*vech(np.sqrt(law.var())), *vec(sds)])) < Z_LIMIT
+    assert worst(z_of_sds(draws[:, :, np.r_[:6, 15:21]], [*vech(np.sqrt(distribution.var())), *vec(sds)])) < Z_LIMIT
 
 
 def prior_draws(prior, rng, count):

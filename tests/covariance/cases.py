@@ -20,7 +20,7 @@ def graph_of(size, edges):
     return graph
 
 
-def law_of(case):
+def distribution_of(case):
     return CovarianceWishart(graph_of(case["m"], case["edges"]), case["U"], case["alpha"], order=range(case["m"]))
 
 

@@ -8,7 +8,7 @@ from scipy import stats
 from dmgpy.covariance import fit, fitting
 from dmgpy.data import CovarianceData
 from dmgpy.errors import InputError
-from tests.covariance.cases import EXAMPLES, REFERENCE, law_of
+from tests.covariance.cases import EXAMPLES, REFERENCE, distribution_of
 from tests.harness import Z_LIMIT
 
 PATH, STAR = "a <-> b\nb <-> c\nc <-> d", "b <-> a\nb <-> c\nb <-> d"
@@ -70,10 +70,10 @@ def test_draws_are_named_in_the_datas_order():
 @pytest.mark.parametrize(("estimator", "key"), [("mean", "E_Sigma"), ("stein", "stein_estimate_in_PG")])
 def test_sampled_estimates_meet_quadrature_within_their_errors(estimator, key):
     case = REFERENCE["decomposable"]["cases"][1]
-    law = law_of(case)
-    sampler, rng = law.sampler(), np.random.default_rng(1)
+    distribution = distribution_of(case)
+    sampler, rng = distribution.sampler(), np.random.default_rng(1)
     draws = sampler.advance(sampler.start(rng), rng, 20_000, 2)[None]
-    estimate, errors = fitting._average(law, estimator, sampler.entries, draws)
+    estimate, errors = fitting._average(distribution, estimator, sampler.entries, draws)
     assert (np.abs(estimate - case[key]) <= 5 * errors).all()  # t on 19 degrees of freedom
     assert errors.max() < 2 * 0.2 / np.sqrt(20_000)
 

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dmgpy.covariance import maxima, maximum_likelihood
-from dmgpy.covariance.conditional import fit_conditionally
+from dmgpy.covariance.conditional_fitting import fit_conditionally
 from dmgpy.covariance.districts import split
 from dmgpy.errors import InputError
 from tests.covariance.cases import REFERENCE, YEAST, graph_of, random_scale

@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from dmgpy.covariance import log_normalizer, normalizer
 from dmgpy.errors import InputError
-from tests.covariance.cases import NESTED, REFERENCE, law_of, random_scale
+from tests.covariance.cases import NESTED, REFERENCE, distribution_of, random_scale
 from tests.harness import Z_LIMIT
 
 
@@ -41,7 +41,7 @@ def test_graphs_that_are_not_decomposable(graph, a):
 
 @pytest.mark.parametrize("case", REFERENCE["decomposable"]["cases"], ids=lambda case: case["name"])
 def test_an_exponent_for_each_vertex(case):
-    assert_meets(law_of(case).log_normalizer(target_error=0.002, seed=1), case["log_z"])
+    assert_meets(distribution_of(case).log_normalizer(target_error=0.002, seed=1), case["log_z"])
 
 
 def test_monte_carlo_meets_the_closed_form():

@@ -11,7 +11,7 @@ from dmgpy.covariance.estimators import sampled_average
 from dmgpy.covariance.recipes import Recipe
 from dmgpy.covariance.sampler import DistrictSampler
 from dmgpy.covariance.sweeps import Sweeps
-from tests.covariance.cases import BRANCHED, NESTED, REFERENCE, YEAST, fifty, graph_of, law_of, random_scale
+from tests.covariance.cases import BRANCHED, NESTED, REFERENCE, YEAST, distribution_of, fifty, graph_of, random_scale
 from tests.harness import Z_LIMIT, worst, z_between, z_of_means, z_of_sds
 
 
@@ -50,7 +50,7 @@ def test_the_sweep_equals_its_slow_twin(seed):
 
 def test_the_sweep_without_noise():
     case = REFERENCE["density_and_conditionals"]
-    (district,), expected = law_of(case).districts, case["noise_free_sweep"]
+    (district,), expected = distribution_of(case).districts, case["noise_free_sweep"]
     factor = (sweeps := Sweeps(district)).factorize(np.array(case["Sigma"]))
     sweeps.run(np.array(case["U"]), factor, np.zeros((1, 6)), np.ones((1, 5)), np.zeros(1, dtype=bool))
     assert_allclose(np.tril(district.matrix(factor)), np.tril(expected["L"], -1) + np.diag(expected["q"]), atol=1e-10)
@@ -58,15 +58,15 @@ def test_the_sweep_without_noise():
 
 @pytest.mark.parametrize("case", REFERENCE["decomposable"]["cases"], ids=lambda case: case["name"])
 def test_gibbs_meets_quadrature(case):
-    law = law_of(case)
-    draws = law.sample(40_000, seed=1)
-    sds = free(law.graph, case["sd_of_Sigma_entries"])
-    assert worst(z_of_means(free(law.graph, draws), free(law.graph, case["E_Sigma"]))) < Z_LIMIT
-    assert worst(z_of_sds(free(law.graph, draws), sds, 0.005 * sds)) < Z_LIMIT
+    distribution = distribution_of(case)
+    draws = distribution.sample(40_000, seed=1)
+    sds = free(distribution.graph, case["sd_of_Sigma_entries"])
+    assert worst(z_of_means(free(distribution.graph, draws), free(distribution.graph, case["E_Sigma"]))) < Z_LIMIT
+    assert worst(z_of_sds(free(distribution.graph, draws), sds, 0.005 * sds)) < Z_LIMIT
     assert worst(z_of_means(np.linalg.inv(draws).reshape(1, len(draws), -1), np.ravel(case["E_Sigma_inv"]))) < Z_LIMIT
-    batches = np.split(free(law.graph, draws)[0], 40)
-    steins = free(law.graph, [sampled_average(law.districts[0], batch, "stein") for batch in batches])
-    assert worst(z_of_means(steins, free(law.graph, case["stein_estimate_in_PG"]))) < Z_LIMIT
+    batches = np.split(free(distribution.graph, draws)[0], 40)
+    steins = free(distribution.graph, [sampled_average(distribution.districts[0], batch, "stein") for batch in batches])
+    assert worst(z_of_means(steins, free(distribution.graph, case["stein_estimate_in_PG"]))) < Z_LIMIT
 
 
 def test_exact_draws_equal_their_slow_twin():
@@ -83,10 +83,10 @@ def test_exact_draws_equal_their_slow_twin():
 
 
 def test_exact_draws_gibbs_draws_and_closed_forms_agree():
-    law = CovarianceWishart(NESTED, random_scale(9, 1), 18 + np.arange(9))
-    direct, swept = law.sample(20_000, seed=1), law.sample(20_000, seed=2, gibbs=True)
-    assert worst(z_of_means(free(NESTED, direct), free(NESTED, law.mean()))) < Z_LIMIT
-    assert worst(z_of_means(free(NESTED, np.linalg.inv(direct)), free(NESTED, law.mean_precision()))) < Z_LIMIT
+    distribution = CovarianceWishart(NESTED, random_scale(9, 1), 18 + np.arange(9))
+    direct, swept = distribution.sample(20_000, seed=1), distribution.sample(20_000, seed=2, gibbs=True)
+    assert worst(z_of_means(free(NESTED, direct), free(NESTED, distribution.mean()))) < Z_LIMIT
+    assert worst(z_of_means(free(NESTED, np.linalg.inv(direct)), free(NESTED, distribution.mean_precision()))) < Z_LIMIT
     assert worst(z_between(free(NESTED, direct), free(NESTED, swept))) < Z_LIMIT
     assert np.count_nonzero(direct[0]) == np.count_nonzero(swept[0]) == 9 + 2 * len(NESTED.edges)
 
@@ -107,9 +107,9 @@ def test_the_yeast_posteriors(name):
 def test_the_fifty_vertex_error():
     graph, sigma = fifty()
     alpha = Recipe.parse("zero").hyperparameters(split(graph), sigma, 1).alpha
-    law = CovarianceWishart(graph, 100 * sigma, alpha + 100)
-    error = law.sample(5000, seed=1, gibbs=True).mean(axis=0) - law.mean()
-    assert np.linalg.norm(error, 2) <= 0.018 * np.linalg.norm(law.mean(), 2)
+    distribution = CovarianceWishart(graph, 100 * sigma, alpha + 100)
+    error = distribution.sample(5000, seed=1, gibbs=True).mean(axis=0) - distribution.mean()
+    assert np.linalg.norm(error, 2) <= 0.018 * np.linalg.norm(distribution.mean(), 2)
 
 
 @pytest.mark.parametrize(("miscount", "passes"), [(0, True), (1, False)])

@@ -11,45 +11,51 @@ from dmgpy.covariance import CovarianceWishart, loss, maximum_likelihood, vertex
 from dmgpy.covariance.districts import split
 from dmgpy.covariance.recipes import Recipe
 from dmgpy.errors import InputError
-from tests.covariance.cases import BRANCHED, NESTED, REFERENCE, YEAST, fifty, graph_of, law_of, random_scale
+from tests.covariance.cases import BRANCHED, NESTED, REFERENCE, YEAST, distribution_of, fifty, graph_of, random_scale
 
 
 @pytest.mark.parametrize("case", REFERENCE["homogeneous"]["cases"], ids=lambda case: case["name"])
 def test_closed_forms(case):
-    law, rows, laplace = law_of(case), np.array(case["Y"]), case["block_laplace"]
+    distribution, rows, laplace = distribution_of(case), np.array(case["Y"]), case["block_laplace"]
     found = {
-        "log_z": law.log_normalizer().value,
-        "E_Sigma": law.mean(),
-        "E_Sigma_inv": law.mean_precision(),
-        "E_logdet": law.mean_log_determinant(),
-        "E_exp_minus_tr_Theta_Sigma_inv": law.laplace_transform(case["Theta"]),
-        "stein_estimate_in_PG": law.estimate("stein"),
-        "mode_Sigma_coordinates": law.estimate("mode"),
-        "mode_LD_coordinates": law.estimate("mode-ld"),
-        "log_marginal_likelihood": law.log_marginal_likelihood(rows.T @ rows, 6).value,
-        "posterior_mean": law.update(rows.T @ rows, 6).mean(),
-        "mle": maximum_likelihood(law.graph, rows.T @ rows / 6).covariance,
+        "log_z": distribution.log_normalizer().value,
+        "E_Sigma": distribution.mean(),
+        "E_Sigma_inv": distribution.mean_precision(),
+        "E_logdet": distribution.mean_log_determinant(),
+        "E_exp_minus_tr_Theta_Sigma_inv": distribution.laplace_transform(case["Theta"]),
+        "stein_estimate_in_PG": distribution.estimate("stein"),
+        "mode_Sigma_coordinates": distribution.estimate("mode"),
+        "mode_LD_coordinates": distribution.estimate("mode-ld"),
+        "log_marginal_likelihood": distribution.log_marginal_likelihood(rows.T @ rows, 6).value,
+        "posterior_mean": distribution.update(rows.T @ rows, 6).mean(),
+        "mle": maximum_likelihood(distribution.graph, rows.T @ rows / 6).covariance,
     }
     for key, value in found.items():
         assert_allclose(value, case[key], rtol=1e-9, err_msg=key)
-    assert_allclose(law.estimate("precision"), np.linalg.inv(case["E_Sigma_inv"]), rtol=1e-8)
-    transform = law.regression_laplace_transform(laplace["vertex"], laplace["lam"], dict(enumerate(laplace["w"])))
+    assert_allclose(distribution.estimate("precision"), np.linalg.inv(case["E_Sigma_inv"]), rtol=1e-8)
+    transform = distribution.regression_laplace_transform(
+        laplace["vertex"], laplace["lam"], dict(enumerate(laplace["w"]))
+    )
     assert transform == pytest.approx(laplace["value"], rel=1e-9)
 
 
 def test_transforms_at_their_limits():
-    law = CovarianceWishart(nx.empty_graph(1), [[5000.0]], 5002)
-    assert law.regression_laplace_transform(0, 0.5, {}) == pytest.approx(
+    distribution = CovarianceWishart(nx.empty_graph(1), [[5000.0]], 5002)
+    assert distribution.regression_laplace_transform(0, 0.5, {}) == pytest.approx(
         stats.invgamma(2500, scale=2500).expect(lambda x: np.exp(-x / 2), lb=0.8, ub=1.3)
     )
-    assert law.regression_laplace_transform(0, -0.1, {}) == law.laplace_transform([[-2500.0]]) == math.inf
+    assert (
+        distribution.regression_laplace_transform(0, -0.1, {})
+        == distribution.laplace_transform([[-2500.0]])
+        == math.inf
+    )
 
 
 def test_the_density():
     case = REFERENCE["density_and_conditionals"]
-    law = law_of(case)
-    assert law.log_kernel(case["Sigma"]) == pytest.approx(case["log_kernel_Sigma"], abs=1e-9)
-    assert law.log_kernel(np.array(case["Sigma"]) + 0.01) == law.log_kernel(-np.eye(5)) == -math.inf
+    distribution = distribution_of(case)
+    assert distribution.log_kernel(case["Sigma"]) == pytest.approx(case["log_kernel_Sigma"], abs=1e-9)
+    assert distribution.log_kernel(np.array(case["Sigma"]) + 0.01) == distribution.log_kernel(-np.eye(5)) == -math.inf
 
 
 def test_the_g_inverse_wishart_is_a_special_case():
@@ -57,8 +63,10 @@ def test_the_g_inverse_wishart_is_a_special_case():
     complete = CovarianceWishart.g_inverse_wishart(nx.complete_graph(4), 11, scale)
     density = complete.log_kernel(matrix) - complete.log_normalizer().value
     assert density == pytest.approx(stats.invwishart(6, scale).logpdf(matrix))
-    law, diagonal = CovarianceWishart.g_inverse_wishart(BRANCHED, 11, np.eye(8)), np.arange(1.0, 9.0)
-    assert law.log_kernel(np.diag(diagonal)) == pytest.approx(-np.sum(11 * np.log(diagonal) + 1 / diagonal) / 2)
+    distribution, diagonal = CovarianceWishart.g_inverse_wishart(BRANCHED, 11, np.eye(8)), np.arange(1.0, 9.0)
+    assert distribution.log_kernel(np.diag(diagonal)) == pytest.approx(
+        -np.sum(11 * np.log(diagonal) + 1 / diagonal) / 2
+    )
 
 
 def test_the_fifty_vertex_posterior():
@@ -81,20 +89,22 @@ def test_estimates_follow_the_units(graph, estimator):
 
 
 def test_a_searched_mode_is_the_top_of_the_density():
-    law = CovarianceWishart(BRANCHED, random_scale(8, 4), np.arange(8) + 9)
-    mode = law.estimate("mode")
+    distribution = CovarianceWishart(BRANCHED, random_scale(8, 4), np.arange(8) + 9)
+    mode = distribution.estimate("mode")
     for row, column in [*BRANCHED.edges, *zip(range(8), range(8), strict=True)]:
         step = np.zeros((8, 8))
         step[row, column] = step[column, row] = 1e-5
-        assert law.log_kernel(mode) > max(law.log_kernel(mode + step), law.log_kernel(mode - step))
+        assert distribution.log_kernel(mode) > max(
+            distribution.log_kernel(mode + step), distribution.log_kernel(mode - step)
+        )
 
 
 @pytest.mark.parametrize("name", ["squared", "entropy", "precision", "stein"])
 def test_each_bayes_estimator_beats_the_others_at_its_loss(name):
-    law = law_of(REFERENCE["homogeneous"]["cases"][2])
-    draws, own = law.sample(600, seed=1), {"squared": "mean", "entropy": "mean"}.get(name, name)
+    distribution = distribution_of(REFERENCE["homogeneous"]["cases"][2])
+    draws, own = distribution.sample(600, seed=1), {"squared": "mean", "entropy": "mean"}.get(name, name)
     rivals = ["mean", "stein", "mode"] + ["precision"] * (name == "precision")
-    estimates = np.array([law.estimate(rival) for rival in rivals])
+    estimates = np.array([distribution.estimate(rival) for rival in rivals])
     assert rivals[np.sum([loss(name, estimates, truth) for truth in draws], axis=0).argmin()] == own
 
 

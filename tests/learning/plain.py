@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from dmgpy.chain.gig import draw_gig
+from dmgpy.chain.mgig.gig import draw_gig
 
 SLAB = 0.16
 

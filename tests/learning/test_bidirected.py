@@ -9,7 +9,7 @@ from dmgpy.learning.averaging import _errors, prior_probability
 from dmgpy.learning.bidirected import GraphSampler, State
 from dmgpy.learning.constraints import constrain
 from dmgpy.learning.inputs import Standardized, standardize
-from dmgpy.learning.tables import choose_by_fdr
+from dmgpy.learning.summaries import choose_by_fdr
 from dmgpy.sampling.diagnostics import batch_error
 from dmgpy.syntax.knowledge import parse_knowledge
 from tests.harness import Z_LIMIT, worst

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dmgpy.chain import Settings, simulate
-from dmgpy.chain.networks import MODELS, network
+from dmgpy.chain.simulation.networks import MODELS, network
 from dmgpy.errors import InputError
 from tests.chain.cases import REFERENCE, assert_close
 
@@ -72,7 +72,7 @@ def test_ctrl_c_leaves_no_process_behind(monkeypatch):
         raise KeyboardInterrupt
 
     earlier, started = set(multiprocessing.active_children()), set()
-    monkeypatch.setattr("dmgpy.chain.study._worth_processes", lambda _: True)
+    monkeypatch.setattr("dmgpy.chain.simulation.study._worth_processes", lambda _: True)
     with pytest.raises(KeyboardInterrupt):
         simulate(Settings(["ar1"], responses=4, repetitions=200), jobs=2, progress=interrupt)
     assert started and not any(process.is_alive() for process in started)

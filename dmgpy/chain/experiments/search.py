@@ -13,7 +13,7 @@ Objective = Callable[[np.ndarray], tuple[float, Callable[[], np.ndarray]]]
 
 FIRST_ITERATIONS, MOST_ITERATIONS = 40, 300
 SWAPS_TRIED = 50
-LEAST_RISE = 1e-12
+LEAST_GAIN = 1e-12
 TOLERANCE = 1e-10
 """A climb ends when a step gains under this share of f for each entry that moves."""
 
@@ -30,17 +30,17 @@ class Box:
 
         A first climb to the top would crawl for hundreds of steps towards a corner that the jumps then leave.
         """
-        rows = self._climb(objective, rng.uniform(self.low, self.high, (runs, len(self.low))), FIRST_ITERATIONS)
-        return self._climb(objective, self._jump(objective, rows), MOST_ITERATIONS - FIRST_ITERATIONS)
+        rows = self._ascend(objective, rng.uniform(self.low, self.high, (runs, len(self.low))), FIRST_ITERATIONS)
+        return self._ascend(objective, self._jump(objective, rows), MOST_ITERATIONS - FIRST_ITERATIONS)
 
-    def _climb(self, objective: Objective, start: np.ndarray, iterations: int) -> np.ndarray:
+    def _ascend(self, objective: Objective, start: np.ndarray, iterations: int) -> np.ndarray:
         """L-BFGS-B, in the unit cube, on the entries that the slope does not hold against a bound."""
         from scipy.optimize import Bounds, minimize
 
-        rows, pull = start.copy(), start @ objective(start.T @ start)[1]()
-        free = np.flatnonzero(((start > self.low) | (pull > 0)) & ((start < self.high) | (pull < 0)))
+        rows, gradient = start.copy(), start @ objective(start.T @ start)[1]()
+        free = np.flatnonzero(((start > self.low) | (gradient > 0)) & ((start < self.high) | (gradient < 0)))
         low, high = self.low[free % len(self.low)], self.high[free % len(self.low)]
-        if not len(free) or not (scale := float(np.abs(2 * pull.take(free) * (high - low)).mean())):
+        if not len(free) or not (scale := float(np.abs(2 * gradient.take(free) * (high - low)).mean())):
             return start
 
         def place(unit: np.ndarray) -> np.ndarray:
@@ -70,7 +70,7 @@ class Box:
             while batch:
                 old = rows[moved := order[:batch]]
                 new = np.where(np.arange(len(n)) == columns[moved, None], self._farther(old), old)
-                if (outcome := objective(trial := gram + (new.T @ new - old.T @ old)))[0] > value + LEAST_RISE:
+                if (outcome := objective(trial := gram + (new.T @ new - old.T @ old)))[0] > value + LEAST_GAIN:
                     rows[moved], jumps[moved] = new, self._farther(new) - new
                     gram, (value, slope), batch = trial, outcome, batch + 1 + batch // 5
                     break
@@ -113,7 +113,7 @@ class Candidates:
             for leaving, entering in self._promising(self._scores(slope()), chosen):
                 out, into = self.rows[chosen[leaving]], self.rows[entering]
                 trial = gram + np.outer(into, into) - np.outer(out, out)
-                if (outcome := objective(trial))[0] > value + LEAST_RISE:
+                if (outcome := objective(trial))[0] > value + LEAST_GAIN:
                     chosen[leaving], gram, (value, slope) = entering, trial, outcome
                     break
             else:

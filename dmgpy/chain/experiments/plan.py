@@ -6,19 +6,20 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.chain.coding import Coding, complete_rows
+from dmgpy.chain.experiments.problem import Problem
 from dmgpy.chain.guess import Guess
 from dmgpy.chain.hyperparameters import Scales, hyperparameters
 from dmgpy.chain.labelled import definite, solvable
 from dmgpy.chain.model import MOST_COLUMNS, Hyperparameters
+from dmgpy.chain.parameters import design_matrix, predictor_names
 from dmgpy.chain.priors import Prior
-from dmgpy.chain.problem import Problem
 from dmgpy.data import ROW_NAMES, column_names
 from dmgpy.errors import InputError
 from dmgpy.syntax.statements import INTERCEPT
 
 MOST_RUNS = 10**9
-FORGOTTEN = 1e-8
-"""The share of a pilot's precision that is kept, as a vague prior, when the pilot's own rows will be fitted."""
+PILOT_DISCOUNT = 1e-8
+"""The share of a pilot's precision that is kept, as a vague prior, when the pilot's rows will be fitted."""
 _NO_DESIGN_HELPS = (
     "Under the {} prior no design helps: the network is known as well after any experiment as after as many runs with"
     " no treatment, so only more runs, or prior knowledge of the direct effects, can gain anything."
@@ -34,12 +35,12 @@ _PILOT_NOTE = (
 class Plan:
     """With an intercept, the rows of `problem` are a 1 and then the predictors less `origin`.
 
-    `analysis` is the prior that `fit` would use, and `doubt` the one that says how far off the guess may be.
+    `fitting_prior` is the prior that `fit` would use, and `belief` the one that says how far off the guess may be.
     """
 
     problem: Problem
-    analysis: Hyperparameters
-    doubt: Hyperparameters
+    fitting_prior: Hyperparameters
+    belief: Hyperparameters
     coding: Coding
     responses: list[str]
     intercept: bool
@@ -52,7 +53,7 @@ class Plan:
         if not 1 <= runs <= MOST_RUNS:
             raise InputError(f"the number of runs is {runs:,}", f"Give 1 to {MOST_RUNS:,}")
         prior, responses = _effective_prior(guess.prior), column_names(guess.precision)
-        predictors, k = [INTERCEPT] * guess.intercept + coding.predictors, len(responses)
+        predictors, k = predictor_names(coding.predictors, guess.intercept), len(responses)
         if not 1 <= k <= MOST_COLUMNS or len(predictors) > MOST_COLUMNS:
             cause = f"the guess has {len(predictors):,} predictors and {k:,} responses"
             raise InputError(cause, f"Give 1 to {MOST_COLUMNS:,} of each")
@@ -61,32 +62,43 @@ class Plan:
         if existing is not None:
             existing, dropped = complete_rows(existing, coding.columns)
             old, warnings = coding.matrix(existing), warnings + dropped
-        origin = (old.mean(axis=0) if len(old) else middle) * guess.intercept
+        origin = np.zeros(len(middle))
+        if guess.intercept:
+            origin = old.mean(axis=0) if len(old) else middle
         n, scales = runs + len(old), Scales(omega, np.ones(len(predictors)), 1.0)
 
         if prior.kind == "flat" and n < len(predictors) + k:
             cause = f"{n} runs are too few for the flat prior, which needs one for each predictor and each response"
             raise InputError(cause, f"Give {len(predictors) + k} or more")
-        doubt, _, doubts = hyperparameters(prior, predictors, responses, scales, n, len(predictors))
-        analysis = doubt
+        belief, _, prior_warnings = hyperparameters(prior, predictors, responses, scales, n, len(predictors))
+        fitting_prior = belief
         if guess.from_pilot and existing is not None:
             weak = replace(prior, direct_effects=None, effect_scale=None, effect_covariance=None)
-            analysis = _without_pilot(
-                doubt, hyperparameters(weak, predictors, responses, scales, n, len(predictors))[0]
+            fitting_prior = _without_pilot(
+                belief, hyperparameters(weak, predictors, responses, scales, n, len(predictors))[0]
             )
         elif guess.from_pilot:
             warnings.append(_PILOT_NOTE)
-        papers_df = max(2 * k + 2 if prior.kind == "wishart" else k + 1, doubt.df)
-        design_prior = replace(analysis, df=papers_df if prior.df is None else prior.df)
-        problem = Problem(design_prior, omega, runs, _shifted(old, origin, guess.intercept))
-        return cls(problem, analysis, doubt, coding, responses, guess.intercept, origin, warnings + doubts)
+        published_df = max(2 * k + 2 if prior.kind == "wishart" else k + 1, belief.df)
+        design_prior = replace(fitting_prior, df=published_df if prior.df is None else prior.df)
+        problem = Problem(design_prior, omega, runs, design_matrix(old, origin, guess.intercept))
+        return cls(
+            problem=problem,
+            fitting_prior=fitting_prior,
+            belief=belief,
+            coding=coding,
+            responses=responses,
+            intercept=guess.intercept,
+            origin=origin,
+            warnings=warnings + prior_warnings,
+        )
 
     @property
     def helps(self) -> bool:
         return self.problem.prior.kind in ("mgig", "independent")
 
     def rows(self, x: np.ndarray) -> np.ndarray:
-        return _shifted(x, self.origin, self.intercept)
+        return design_matrix(x, self.origin, self.intercept)
 
     @property
     def untreated(self) -> np.ndarray:
@@ -159,10 +171,10 @@ def coding_of(guess: Guess, table: pd.DataFrame | None) -> Coding:
 
 
 def _effective_prior(prior: Prior) -> Prior:
-    """The settled prior. Under the flat and Wishart priors nothing about the effects matters, so it is dropped."""
+    """The resolved prior. Under the flat and Wishart priors nothing about the effects matters, so it is dropped."""
     if prior.kind in ("flat", "wishart"):
-        return Prior(prior.kind, df=prior.df).settled("wishart")
-    prior = prior.settled("mgig")
+        return Prior(prior.kind, df=prior.df).resolved("wishart")
+    prior = prior.resolved("mgig")
     if prior.direct_effects is None:
         raise InputError("there is no guess of the direct effects", "Give --direct-effects or --from-fit")
     return prior
@@ -171,13 +183,9 @@ def _effective_prior(prior: Prior) -> Prior:
 def _without_pilot(prior: Hyperparameters, weak: Hyperparameters) -> Hyperparameters:
     """The runs that exist are the pilot's, and count as rows. So the prior keeps only the effects known exactly."""
     if prior.free is None or len(prior.free) == prior.mean.size:
-        cause = "no design helps when the pilot's own runs are added to and nothing else is known of the direct effects"
+        cause = "no design helps when the pilot's runs are added to and nothing else is known of the direct effects"
         remedy = (
             "State outside knowledge with --zero, or with --direct-effects and its uncertainty; or leave out --existing"
         )
         raise InputError(cause, remedy)
-    return replace(prior, df=weak.df, phi=weak.phi, precision=prior.precision * FORGOTTEN)
-
-
-def _shifted(x: np.ndarray, origin: np.ndarray, intercept: bool) -> np.ndarray:
-    return np.hstack([np.ones((len(x), int(intercept))), x - origin])
+    return replace(prior, df=weak.df, phi=weak.phi, precision=prior.precision * PILOT_DISCOUNT)

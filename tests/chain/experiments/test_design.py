@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from dmgpy.chain import Guess, Prior, bound, design, fit
+from dmgpy.chain.experiments.search import Box
 from dmgpy.chain.laplace import CRITERIA
-from dmgpy.chain.search import Box
 from dmgpy.errors import InputError
 from tests.chain.cases import (
     FOUR,

@@ -8,9 +8,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from dmgpy.chain.experiments.search import Box, Candidates, Objective
 from dmgpy.chain.laplace import CRITERIA, Criterion, Laplace, information_bound, laplace
 from dmgpy.chain.model import Hyperparameters
-from dmgpy.chain.search import Box, Candidates, Objective
 
 
 def to_maximise(criterion: Criterion, value: float) -> float:

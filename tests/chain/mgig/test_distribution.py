@@ -4,21 +4,21 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dmgpy.chain.gig import draw_gig
 from dmgpy.chain.matrices import vech
-from dmgpy.chain.mgig import Mgig, Moments, divergence, stein_loss
-from dmgpy.chain.networks import network
+from dmgpy.chain.mgig.distribution import Mgig, Moments, divergence, stein_loss
+from dmgpy.chain.mgig.gig import draw_gig
+from dmgpy.chain.simulation.networks import network
 from tests.chain.cases import REFERENCE, arrays, assert_close
 from tests.harness import Z_LIMIT, worst, z_of_means, z_of_sds
 
 
-def law_of(case):
+def distribution_of(case):
     return Mgig(case["nu"], np.atleast_2d(case["Psi"]), np.atleast_2d(case["Phi"]))
 
 
-def sample(law, n_draws, seed=1):
+def sample(distribution, n_draws, seed=1):
     rng = np.random.default_rng(seed)
-    roots = law.roots(rng, law.start(rng), n_draws)
+    roots = distribution.roots(rng, distribution.start(rng), n_draws)
     return roots @ roots.mT
 
 
@@ -51,27 +51,29 @@ def test_gig_gives_nan_for_no_density_and_does_not_hang(bad):
 
 
 def test_one_response_matches_bessel_moments():
-    law, wanted = law_of(REFERENCE["mgig_k1"]), REFERENCE["mgig_k1"]["expected"]
-    draws = sample(law, 20_000).reshape(1, -1, 1)
+    distribution, wanted = distribution_of(REFERENCE["mgig_k1"]), REFERENCE["mgig_k1"]["expected"]
+    draws = sample(distribution, 20_000).reshape(1, -1, 1)
     assert worst(z_of_means(np.dstack([draws, 1 / draws]), [wanted["mean"], wanted["mean_inverse"]])) < 4
     assert worst(z_of_sds(draws, np.sqrt(wanted["var"]))) < 4
-    assert law.log_constant == pytest.approx(wanted["logZ"], abs=0.01)
+    assert distribution.log_constant == pytest.approx(wanted["logZ"], abs=0.01)
 
 
 @pytest.mark.parametrize(("name", "other"), [("first", "second"), ("second", "first")])
 def test_two_responses_match_quadrature(name, other):
     case = REFERENCE["mgig_k2"]
-    law, wanted = law_of(case[name]), arrays(case[name]["expected"])
-    draws = sample(law, 20_000)
+    distribution, wanted = distribution_of(case[name]), arrays(case[name]["expected"])
+    draws = sample(distribution, 20_000)
     inverses, log_dets = np.linalg.inv(draws), np.linalg.slogdet(draws)[1]
     features = np.column_stack([vech(draws), vech(inverses), log_dets])[None]
     assert (
         worst(z_of_means(features, [*vech(wanted["mean"]), *vech(wanted["mean_inverse"]), wanted["mean_logdet"]])) < 4
     )
     assert worst(z_of_sds(vech(draws)[None], vech(wanted["sd"]))) < 4
-    assert law.log_constant == pytest.approx(case[name]["logZ_approx"], abs=1e-9)
+    assert distribution.log_constant == pytest.approx(case[name]["logZ_approx"], abs=1e-9)
     moments = Moments(draws.mean(axis=0), inverses.mean(axis=0), log_dets.mean())
-    assert divergence(law, law_of(case[other]), moments) == pytest.approx(case[f"KL_{name}_to_{other}"], abs=0.15)
+    assert divergence(distribution, distribution_of(case[other]), moments) == pytest.approx(
+        case[f"KL_{name}_to_{other}"], abs=0.15
+    )
 
 
 @pytest.mark.parametrize(("slip", "passes"), [(0, True), (0.5, False)])
@@ -79,9 +81,9 @@ def test_moment_identity_at_fifty_responses(slip, passes):
     """E[Omega] Phi - Psi E[Omega^-1] = 2 nu I, and a sampler that is off by half in nu fails it."""
     rng = np.random.default_rng(3)
     x, y = rng.standard_normal((2, 200, 50))
-    law = Mgig(151.0, x.T @ x, y.T @ y + 200 * network("ar2", 50))
-    draws = sample(replace(law, nu=law.nu + slip), 1200)
-    errors = draws @ law.phi - law.psi @ np.linalg.inv(draws) - 2 * law.nu * np.eye(50)
+    distribution = Mgig(151.0, x.T @ x, y.T @ y + 200 * network("ar2", 50))
+    draws = sample(replace(distribution, nu=distribution.nu + slip), 1200)
+    errors = draws @ distribution.phi - distribution.psi @ np.linalg.inv(draws) - 2 * distribution.nu * np.eye(50)
     features = np.column_stack([errors.reshape(len(draws), -1), errors.trace(axis1=1, axis2=2)])
     batches = features.reshape(200, -1, features.shape[1]).mean(axis=1)
     z = batches.mean(axis=0) / batches.std(axis=0, ddof=1) * np.sqrt(len(batches))
@@ -89,7 +91,7 @@ def test_moment_identity_at_fifty_responses(slip, passes):
 
 
 def test_a_sweep_equals_its_slow_twin():
-    from dmgpy.chain.sweep import sweeps
+    from dmgpy.chain.mgig.sweep import sweeps
 
     k, nu, d = 4, 6.0, np.array([0.0, 0.5, 3.0, 40.0])
     unit = np.eye(k) + np.tril(np.random.default_rng(0).standard_normal((k, k)), -1)

@@ -1,4 +1,4 @@
-"""Draws from the generalised inverse Gaussian law."""
+"""Draws from the generalised inverse Gaussian distribution."""
 
 import math
 
@@ -11,7 +11,7 @@ from dmgpy.compiled import bare_kernel, inner_kernel
 def draw_gig(rng: np.random.Generator, q: float, u: float, v: float) -> float:
     """Draw x > 0 with density proportional to x^(q-1) exp(-(u x + v/x)/2). NaN if that is no density.
 
-    v may be 0 when q > 0 (a gamma law), and u when q < 0 (an inverse gamma law). With m the mode of log x,
+    v may be 0 when q > 0 (gamma), and u when q < 0 (inverse gamma). With m the mode of log x,
     s = log x - m has the concave log density -a (e^s - 1 - s) - b (e^-s - 1 + s), where a = u e^m / 2 and
     b = v e^-m / 2. It is drawn by rejection from a flat centre and two tangents.
     """
@@ -25,25 +25,25 @@ def draw_gig(rng: np.random.Generator, q: float, u: float, v: float) -> float:
     right, right_scale = _tangent(a, b)
     left, left_scale = _tangent(b, a)
     while True:
-        spot = rng.random() * (left + right + left_scale + right_scale)
-        if spot < left + right:
-            s, drop = spot - left, 0.0
+        position = rng.random() * (left + right + left_scale + right_scale)
+        if position < left + right:
+            s, drop = position - left, 0.0
         else:
             drop = -math.log1p(-rng.random())
-            s = right + drop * right_scale if spot < left + right + right_scale else -left - drop * left_scale
-        if -math.log1p(-rng.random()) >= _fall(a, b, s) - drop:
+            s = right + drop * right_scale if position < left + right + right_scale else -left - drop * left_scale
+        if -math.log1p(-rng.random()) >= _log_drop(a, b, s) - drop:
             return centre * math.exp(s)
 
 
 @inner_kernel
-def _fall(a: float, b: float, s: float) -> float:
-    """How far the log density at s lies below its peak."""
+def _log_drop(a: float, b: float, s: float) -> float:
+    """How far the log density at s lies below its mode."""
     return a * (math.expm1(s) - s) + b * (math.expm1(-s) + s)
 
 
 @inner_kernel
 def _tangent(a: float, b: float) -> tuple[float, float]:
-    """Where a tangent at a fall of about 1, right of the peak, meets the peak's height; and 1 / its steepness."""
+    """Where a tangent at a fall of about 1, right of the mode, meets the mode's height; and 1 / its steepness."""
     s = min(math.log1p(1 / a + math.sqrt(2 / a)), 1 / b + math.sqrt(2 / b), math.sqrt(2 / (a + b)) + 1 / (a + b), 700.0)
     steepness = a * math.expm1(s) - b * math.expm1(-s)
-    return s - _fall(a, b, s) / steepness, 1 / steepness
+    return s - _log_drop(a, b, s) / steepness, 1 / steepness

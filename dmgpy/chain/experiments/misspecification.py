@@ -1,4 +1,4 @@
-"""What a design loses when the guessed effects are wrong, by simulating the experiment and fitting it."""
+"""Robustness to a misspecified guess: the Stein loss of simulated experiments whose true effects differ from it."""
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from dmgpy.chain.experiments.plan import Plan
 from dmgpy.chain.independent import IndependentPosterior
 from dmgpy.chain.matrices import cholesky, inverse_root, unvec
-from dmgpy.chain.mgig import stein_loss
+from dmgpy.chain.mgig.distribution import stein_loss
 from dmgpy.chain.model import ConjugatePosterior, Hyperparameters, Regression
-from dmgpy.chain.plan import Plan
 from dmgpy.sampling.diagnostics import batch_error
 
 SCENARIOS = (
@@ -23,10 +23,10 @@ SCENARIOS = (
 )
 
 
-def usual_repetitions(plan: Plan) -> int:
+def default_repetitions(plan: Plan) -> int:
     """Fewer for large problems, where each costs more and varies less."""
-    p, k = plan.analysis.mean.shape
-    if plan.analysis.kind == "independent":
+    p, k = plan.fitting_prior.mean.shape
+    if plan.fitting_prior.kind == "independent":
         return int(np.clip(3000 // (p * k + k * k // 2), 3, 60))
     return int(np.clip(2e7 // ((p + k) ** 2 * (plan.problem.n + p + k) // 20 + 1), 5, 200))
 
@@ -68,39 +68,39 @@ def _losses(plan: Plan, rows: np.ndarray, rng: np.random.Generator) -> np.ndarra
     def loss(new: np.ndarray, effects: np.ndarray) -> float:
         x = np.vstack([problem.existing, new])
         data = Regression.of_rows(x, (x @ effects @ root + noise) @ root.T)
-        return stein_loss(problem.omega, _estimate(plan.analysis, data))
+        return stein_loss(problem.omega, _estimate(plan.fitting_prior, data))
 
     truths, untreated = _truths(plan, rows, rng), np.tile(plan.untreated, (problem.runs, 1))
-    matter = truths if len(problem.existing) else truths[:1]  # with no treatment at all, the effects do not show
+    distinct = truths if len(problem.existing) else truths[:1]  # with no treatment at all, the effects do not show
     losses = np.empty((len(truths), 2))
-    losses[:, 0], losses[:, 1] = [loss(rows, b) for b in truths], [loss(untreated, b) for b in matter]
+    losses[:, 0], losses[:, 1] = [loss(rows, b) for b in truths], [loss(untreated, b) for b in distinct]
     return losses
 
 
 def _truths(plan: Plan, rows: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """True direct effects for each scenario. A typical effect is the root mean square, in standard units."""
-    doubt, omega, first = plan.doubt, plan.problem.omega, int(plan.intercept)
-    guess, (p, k) = doubt.mean, doubt.mean.shape
-    stated, careless = np.zeros((2, p, k))
-    if doubt.free is None:
-        root = inverse_root(cholesky(doubt.precision[first:, first:]))
+    belief, omega, first = plan.belief, plan.problem.omega, int(plan.intercept)
+    guess, (p, k) = belief.mean, belief.mean.shape
+    stated, relative = np.zeros((2, p, k))
+    if belief.free is None:
+        root = inverse_root(cholesky(belief.precision[first:, first:]))
         stated[first:] = root @ rng.standard_normal((p - first, k)) @ cholesky(omega).T
     else:
-        inner, entries = doubt.free % p >= first, np.zeros(p * k)
-        root = inverse_root(cholesky(doubt.precision[inner][:, inner]))
-        entries[doubt.free[inner]] = root @ rng.standard_normal(len(root))
+        inner, entries = belief.free % p >= first, np.zeros(p * k)
+        root = inverse_root(cholesky(belief.precision[inner][:, inner]))
+        entries[belief.free[inner]] = root @ rng.standard_normal(len(root))
         stated = unvec(entries, k)
     x = np.vstack([plan.problem.existing, rows])[:, first:]
     spreads = np.ptp(x, axis=0) / 2 if plan.intercept else np.abs(x).max(axis=0)
     units = spreads[:, None] / np.sqrt(omega.diagonal())
     typical = np.sqrt(np.mean((guess[first:] * units) ** 2))
-    np.divide(0.3 * typical * rng.standard_normal(units.shape), units, out=careless[first:], where=units > 0)
-    return [guess, guess + stated, guess + 3 * stated, guess + careless, guess / 2]
+    np.divide(0.3 * typical * rng.standard_normal(units.shape), units, out=relative[first:], where=units > 0)
+    return [guess, guess + stated, guess + 3 * stated, guess + relative, guess / 2]
 
 
 def _estimate(prior: Hyperparameters, data: Regression) -> np.ndarray:
     """Close to the posterior mean of Omega, which is the estimate that this loss favours."""
     if prior.kind == "independent":
-        return IndependentPosterior(prior, data, prior.curvature(data.n)).middle().mode[0]
-    law = ConjugatePosterior.of(prior, data).law
-    return law.peak(law.nu)
+        return IndependentPosterior(prior, data, prior.curvature(data.n)).near_mean().mode[0]
+    marginal = ConjugatePosterior.of(prior, data).marginal
+    return marginal.mode(marginal.nu)

@@ -9,12 +9,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from dmgpy.chain.experiments.problem import Problem
+from dmgpy.chain.experiments.search import Box
 from dmgpy.chain.matrices import cholesky, inverse, inverse_root
-from dmgpy.chain.mgig import Mgig, divergence, stein_loss
+from dmgpy.chain.mgig.distribution import Mgig, divergence, stein_loss
 from dmgpy.chain.model import ConjugatePosterior, Hyperparameters, Regression
-from dmgpy.chain.networks import MODELS, network
-from dmgpy.chain.problem import Problem
-from dmgpy.chain.search import Box
+from dmgpy.chain.simulation.networks import MODELS, network
 from dmgpy.errors import InputError, listing
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.diagnostics import check_level
@@ -76,7 +76,7 @@ class Study:
     """`table` has a row for each model, design, prior, size `n` and measure ("kl" or "stein").
 
     `mean`, its standard error `mcse`, `sd`, `lower` and `upper` describe log(design's value / null design's value) over
-    the repetitions. `value` and `value_mcse` give the mean of the design's own value, and `null_value` the null's.
+    the repetitions. `value` and `value_mcse` give the mean of the design's value, and `null_value` the null's.
     """
 
     table: pd.DataFrame
@@ -98,7 +98,7 @@ def simulate(
     """Run the study. A cell's result depends on the seed, but not on which other models, designs and priors are run.
 
     KL is KL(prior || posterior) of Omega, approximate under the MGIG prior. Stein loss is that of the joint mode under
-    the Wishart prior and of Omega's own mode under the MGIG prior, as in the authors' code. A large study runs in
+    the Wishart prior and of Omega's marginal mode under the MGIG prior, as in the authors' code. A large study runs in
     several processes, so a script must call this under `if __name__ == "__main__":`, or with `jobs=1`.
     """
     settings, seed = (settings or Settings()).checked(), choose_seed(seed)
@@ -141,8 +141,8 @@ def _check_count(name: str, count: int, least: int) -> None:
 
 def _worth_processes(settings: Settings) -> bool:
     """True from about two seconds of work, which repays starting them."""
-    cells = len(settings.models) * (len(settings.designs) + 1) * len(settings.priors) * len(settings.sizes)
-    return cells * settings.repetitions * max(0.3, (settings.responses / 50) ** 2) > 4000
+    n_fits = len(settings.models) * (len(settings.designs) + 1) * len(settings.priors) * len(settings.sizes)
+    return n_fits * settings.repetitions * max(0.3, (settings.responses / 50) ** 2) > 4000
 
 
 def _rng(seed: int, model: str, *key: int) -> np.random.Generator:
@@ -170,14 +170,14 @@ def _design_rows(
 
 
 def _repetition(settings: Settings, seed: int, model: str, optimum: np.ndarray | None, number: int) -> np.ndarray:
-    """Values by design (the null first), prior, size and measure. Each design has its own noise."""
+    """Values by design (the null first), prior, size and measure. Each design has separate noise."""
     k = settings.responses
     omega = network(model, k)
     root = inverse_root(cholesky(omega))
     guess = np.eye(k) + settings.effect_error * _rng(seed, model, number).standard_normal((k, k))
     priors = [study_prior(name, omega, guess) for name in settings.priors]
-    laws = [Mgig(k + 1, prior.psi, prior.phi) for prior in priors]
-    moments = laws[0].wishart_moments()
+    marginals = [Mgig(k + 1, prior.psi, prior.phi) for prior in priors]
+    moments = marginals[0].wishart_moments()
     values = np.empty((1 + len(settings.designs), len(priors), len(settings.sizes), len(MEASURES)))
     for design, outcomes in zip(("null", *settings.designs), values, strict=True):
         treatments, noise = _rng(seed, model, number, DESIGNS.index(design)).spawn(2)
@@ -188,25 +188,25 @@ def _repetition(settings: Settings, seed: int, model: str, optimum: np.ndarray |
                 rows = np.hstack([x, (x @ root + noise.standard_normal(x.shape)) @ root.T])
                 products += rows.T @ rows
             data, done = Regression.of_products(size, products[:k, :k], products[:k, k:], products[k:, k:]), size
-            for prior, law, outcome in zip(priors, laws, outcomes, strict=True):
+            for prior, marginal, outcome in zip(priors, marginals, outcomes, strict=True):
                 posterior = ConjugatePosterior.of(prior, data)
-                estimate = posterior.marginal_mode if prior.kind == "mgig" else posterior.law.peak(posterior.c)
-                outcome[place] = divergence(law, posterior.law, moments), stein_loss(omega, estimate)
+                estimate = posterior.marginal_mode if prior.kind == "mgig" else posterior.marginal.mode(posterior.c)
+                outcome[place] = divergence(marginal, posterior.marginal, moments), stein_loss(omega, estimate)
     return values
 
 
 def _summary(settings: Settings, model: str, values: np.ndarray, level: float) -> pd.DataFrame:
     count = len(values)
     ratios = pd.DataFrame(np.log(values[:, 1:] / values[:, :1]).reshape(count, -1))
-    own = pd.DataFrame(values[:, 1:].reshape(count, -1))
-    cells = product([model], settings.designs, settings.priors, settings.sizes, MEASURES)
-    return pd.DataFrame(list(cells), columns=["model", "design", "prior", "n", "measure"]).assign(
+    outcomes = pd.DataFrame(values[:, 1:].reshape(count, -1))
+    conditions = product([model], settings.designs, settings.priors, settings.sizes, MEASURES)
+    return pd.DataFrame(list(conditions), columns=["model", "design", "prior", "n", "measure"]).assign(
         mean=ratios.mean(),
         mcse=ratios.std() / math.sqrt(count),
         sd=ratios.std(),
         lower=ratios.quantile((1 - level) / 2),
         upper=ratios.quantile((1 + level) / 2),
-        value=own.mean(),
-        value_mcse=own.std() / math.sqrt(count),
+        value=outcomes.mean(),
+        value_mcse=outcomes.std() / math.sqrt(count),
         null_value=np.tile(values[:, 0].mean(axis=0).ravel(), len(settings.designs)),
     )

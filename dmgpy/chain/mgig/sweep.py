@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from dmgpy.chain.gig import draw_gig
+from dmgpy.chain.mgig.gig import draw_gig
 from dmgpy.compiled import inner_kernel, outer_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
 
@@ -110,6 +110,6 @@ def _draw_columns(
         solve_upper(h, t, size)
         for row in range(size):
             unit[first + row, i] = t[row]
-            pull = n[i, i] * t[row] - n[i, first + row]
+            weight = n[i, i] * t[row] - n[i, first + row]
             for column in range(row, size):
-                n[first + row, first + column] += pull * t[column] - t[row] * n[i, first + column]
+                n[first + row, first + column] += weight * t[column] - t[row] * n[i, first + column]

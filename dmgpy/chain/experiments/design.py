@@ -8,25 +8,25 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from dmgpy.chain import mistakes, regions
 from dmgpy.chain.coding import complete_rows
+from dmgpy.chain.experiments import misspecification, regions
+from dmgpy.chain.experiments.baselines import compare_with_baselines
+from dmgpy.chain.experiments.plan import Plan, coding_of
+from dmgpy.chain.experiments.regions import Range
+from dmgpy.chain.experiments.search import Box, Candidates
 from dmgpy.chain.guess import Guess
 from dmgpy.chain.hyperparameters import stated_effects
 from dmgpy.chain.independent import MOST_UNKNOWNS_ITERATED, check_size
 from dmgpy.chain.labelled import solvable
 from dmgpy.chain.laplace import CRITERIA, Criterion
-from dmgpy.chain.plan import Plan, coding_of
 from dmgpy.chain.priors import Prior
-from dmgpy.chain.regions import Range
-from dmgpy.chain.rivals import compare
-from dmgpy.chain.search import Box, Candidates
 from dmgpy.data import select_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.workers import workers
 
 MOST_RUNS = 10_000
-MOST_CELLS = 1_000_000
+MOST_ENTRIES = 1_000_000
 """The limit on runs times predictors."""
 LEAST_FOR_THREADS = 60
 """With fewer predictors and responses the time goes to Python, and threads only wait on each other."""
@@ -89,11 +89,11 @@ def design(
     """
     coding, seed = coding_of(guess, candidates), choose_seed(seed)
     _check_options(guess, runs, len(coding.predictors), criterion, starts, repetitions)
-    searching, checking, rivalry, order = np.random.default_rng(seed).spawn(4)
+    search_rng, simulation_rng, baseline_rng, order_rng = np.random.default_rng(seed).spawn(4)
     warnings: list[str] = []
     if candidates is None:
         limits, warnings = regions.ranges_of(coding, bounds, ranges or {})
-        candidates = regions.corners(coding, limits, order) if coding.factors else None
+        candidates = regions.corners(coding, limits, order_rng) if coding.factors else None
     elif bounds is not None or ranges:
         raise InputError("both bounds and candidates are given", "Give one or the other")
     else:
@@ -115,8 +115,8 @@ def design(
         _check_gain(plan)
         distinct = np.unique(points, axis=0, return_index=True)[1]
         region = Box(*plan.rows(points)) if candidates is None else Candidates(plan.rows(points[distinct]))
-        outcomes = plan.problem.searches(criterion, region, searching.spawn(starts), executor)
-        found = order.permutation(max(tracked("searching", outcomes, starts), key=lambda outcome: outcome[0])[1])
+        outcomes = plan.problem.searches(criterion, region, search_rng.spawn(starts), executor)
+        found = order_rng.permutation(max(tracked("searching", outcomes, starts), key=lambda outcome: outcome[0])[1])
         if candidates is None:
             sheet = pd.DataFrame(_box_values(plan, found, *points), columns=coding.columns)
         else:
@@ -124,13 +124,19 @@ def design(
             sheet = sheet.iloc[distinct[found]].reset_index(drop=True)
         rows = plan.rows(coding.matrix(sheet))
         criteria = plan.criteria(rows)
-        comparison = compare(plan, criterion, region, points, rows, criteria, rivalry)
-        repetitions = mistakes.usual_repetitions(plan) if repetitions is None else repetitions
-        losses = mistakes.simulated_losses(plan, rows, checking.spawn(repetitions), executor)
-        if_wrong = mistakes.loss_table(np.array(tracked("simulating", losses, repetitions))) if repetitions else None
-        warnings += plan.warnings + _intercept_warnings(plan, criterion, rows) + mistakes.harm_warnings(if_wrong)
+        comparison = compare_with_baselines(plan, criterion, region, points, rows, criteria, baseline_rng)
+        repetitions = misspecification.default_repetitions(plan) if repetitions is None else repetitions
+        losses = misspecification.simulated_losses(plan, rows, simulation_rng.spawn(repetitions), executor)
+        if_wrong = (
+            misspecification.loss_table(np.array(tracked("simulating", losses, repetitions))) if repetitions else None
+        )
+        warnings += (
+            plan.warnings + _intercept_warnings(plan, criterion, rows) + misspecification.harm_warnings(if_wrong)
+        )
         prior = (
-            stated_effects(plan.analysis, coding.predictors, plan.responses) if plan.analysis is plan.doubt else None
+            stated_effects(plan.fitting_prior, coding.predictors, plan.responses)
+            if plan.fitting_prior is plan.belief
+            else None
         )
     return Design(
         sheet=sheet,
@@ -156,13 +162,13 @@ def _check_options(guess: Guess, runs: int, p: int, criterion: str, starts: int,
         )
         remedy = "Only the number of runs matters there. To design, state the direct effects under the mgig prior"
         raise InputError(cause, remedy)
-    if guess.prior.settled("mgig").kind == "independent":
+    if guess.prior.resolved("mgig").kind == "independent":
         check_size(p + guess.intercept, len(guess.precision), MOST_UNKNOWNS_ITERATED)
     if p == 0:
         raise InputError("there is no guess of the direct effects", "Give --direct-effects or --from-fit")
     if criterion not in CRITERIA:
         raise InputError(f"there is no criterion {criterion}", f"Choose from {listing(CRITERIA)}")
-    most = min(MOST_RUNS, MOST_CELLS // p)
+    most = min(MOST_RUNS, MOST_ENTRIES // p)
     if not 1 <= runs <= most:
         raise InputError(f"the number of runs is {runs:,}", f"Give 1 to {most:,}, and repeat the sheet for more")
     if not 1 <= starts <= 1000:
@@ -181,7 +187,7 @@ def _check_gain(plan: Plan) -> None:
 
 
 def _box_values(plan: Plan, rows: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """The rows in the predictors' own terms, to a millionth of each range, with signs balanced where that is free."""
+    """The rows in the predictors' units, to a millionth of each range, with signs balanced where that is free."""
     x = rows[:, int(plan.intercept) :] + plan.origin
     if not plan.intercept and (low == -high).all():
         x = regions.balanced(x, plan.problem.existing.sum(axis=0))
@@ -198,10 +204,10 @@ def _intercept_warnings(plan: Plan, criterion: Criterion, rows: np.ndarray) -> l
         return []
     objective, old = plan.problem.objective(criterion), plan.problem.existing
     centred = (every := np.vstack([old, rows])) - every.mean(axis=0)
-    none, whole, left = (objective(x.T @ x - old.T @ old)[0] for x in (0 * every, every, centred))
-    if left - none >= 0.9 * (whole - none) - 1e-12:
+    none, designed, left = (objective(x.T @ x - old.T @ old)[0] for x in (0 * every, every, centred))
+    if left - none >= 0.9 * (designed - none) - 1e-12:
         return []
-    kept = max(left - none, 0) / (whole - none)
+    kept = max(left - none, 0) / (designed - none)
     return [
         "The design assumes that the responses' means without treatment are known to be 0. If they will be estimated,"
         f" as `chain fit` does by default, it keeps {kept:.0%} of its gain: give --intercept."

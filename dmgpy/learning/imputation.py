@@ -1,4 +1,4 @@
-"""Missing cells, drawn given the covariance matrix. The means have a flat prior."""
+"""Data augmentation: missing values drawn given the covariance matrix. The means have a flat prior."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from dmgpy.mixed.observation.sample import gap_patterns
 
 
 class CompletedRows:
-    """One chain's table. Rows start with a 1, and many that share their gaps are replaced by a few."""
+    """One chain's table. Rows start with a 1, and many that share a missingness pattern are replaced by a few."""
 
     def __init__(self, incomplete: np.ndarray) -> None:
         rows = np.column_stack([np.ones(len(incomplete)), incomplete])
@@ -22,7 +22,7 @@ class CompletedRows:
         self._n = len(rows)
 
     def redraw(self, chol: np.ndarray, inverse: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw the means and then the cells, given V = chol chol' and its inverse. Returns the centred scatter."""
+        """Draw the means and the missing values given V = chol chol' and its inverse; return the centred scatter."""
         size = len(self._known)
         mean = self._mean + chol @ rng.standard_normal(size - 1) / np.sqrt(self._n)
         self._precision[1:, 1:size], self._precision[1:, 0] = inverse, -inverse @ mean

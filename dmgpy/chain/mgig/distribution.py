@@ -1,4 +1,4 @@
-"""The matrix generalised inverse Gaussian law, of which the Wishart is a case."""
+"""The matrix generalised inverse Gaussian distribution, of which the Wishart is a case."""
 
 import math
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Moments:
 
 @dataclass(frozen=True)
 class Mgig:
-    """The law with density proportional to |Omega|^(nu - (k+1)/2) exp(-tr(Phi Omega + Psi Omega^-1)/2).
+    """The distribution with density proportional to |Omega|^(nu - (k+1)/2) exp(-tr(Phi Omega + Psi Omega^-1)/2).
 
     With Psi = 0 it is the Wishart with 2 nu degrees of freedom and scale Phi^-1.
     """
@@ -46,9 +46,9 @@ class Mgig:
         """F and d, ascending, such that F^-1 Omega F^-T ~ MGIG(nu, diag(d), I)."""
         if self.is_wishart:
             return inverse_root(self._chol), np.zeros(len(self.phi))
-        return diagonalize(self.psi, self.phi, times=True)
+        return diagonalize(self.psi, self.phi, product=True)
 
-    def peak(self, c: float) -> np.ndarray:
+    def mode(self, c: float) -> np.ndarray:
         """The positive definite root of Omega Phi Omega - 2c Omega = Psi: the mode when c = nu - (k+1)/2."""
         f, d = self.basis
         root = f * np.sqrt(c + np.sqrt(c * c + d))
@@ -62,8 +62,8 @@ class Mgig:
         return unit
 
     def roots(self, rng: np.random.Generator, state: np.ndarray, n_draws: int, step: int = 1) -> np.ndarray:
-        """Matrices R whose R R' are a Markov chain with this law, from `state`, which moves along."""
-        from dmgpy.chain.sweep import sweeps  # numba is slow to import, and only sampling needs it
+        """Matrices R whose R R' are a Markov chain that targets it, from `state`, which moves along."""
+        from dmgpy.chain.mgig.sweep import sweeps  # numba is slow to import, and only sampling needs it
 
         f, d = self.basis
         return f @ sweeps(rng, self.nu, d, state, n_draws, step)
@@ -96,7 +96,7 @@ class Mgig:
 
 
 def divergence(first: Mgig, second: Mgig, moments: Moments) -> float:
-    """KL(first || second), given the moments of the first law."""
+    """KL(first || second), given the moments of the first distribution."""
     constants = second.log_constant - first.log_constant
     traces = np.vdot(second.phi - first.phi, moments.mean) + np.vdot(second.psi - first.psi, moments.mean_inverse)
     return float(constants + (first.nu - second.nu) * moments.mean_log_det + traces / 2)

@@ -16,11 +16,11 @@ Range = tuple[float, float]
 
 
 def ranges_of(coding: Coding, bounds: Range | None, ranges: Mapping[str, Range]) -> tuple[dict[str, Range], list[str]]:
-    """Each numeric predictor's bounds, from `ranges`, else `bounds`, else the pilot's own range; and warnings."""
+    """Each numeric predictor's bounds, from `ranges`, else `bounds`, else the pilot's range; and warnings."""
     numeric = [name for name in coding.columns if name not in coding.factors]
     ranges = {unicodedata.normalize("NFC", name): limits for name, limits in ranges.items()}
-    if strays := [name for name in ranges if name not in numeric]:
-        raise InputError(f"{listing(strays)} is no numeric predictor", f"Give ranges for {listing(numeric)}")
+    if unknown := [name for name in ranges if name not in numeric]:
+        raise InputError(f"{listing(unknown)} is no numeric predictor", f"Give ranges for {listing(numeric)}")
     known = {**coding.ranges, **({} if bounds is None else dict.fromkeys(numeric, bounds)), **ranges}
     if missing := [name for name in numeric if name not in known]:
         raise InputError(f"there are no bounds for {listing(missing)}", "Give --bounds, --range or --candidates")

@@ -1,6 +1,7 @@
-"""From a chain's averages, or a search's best graph and its rivals, to the fields of a `LearnedGraph`."""
+"""From a chain's averages, or a search's scores, to the fields of a `LearnedGraph`."""
 
 import math
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from dmgpy.learning.averaging import Averages
 from dmgpy.learning.bowfree import SPOUSE_COST
 from dmgpy.learning.constraints import BOTH, FORWARD, NONE, Constraints
 from dmgpy.learning.inputs import Standardized
-from dmgpy.learning.search import ALIKE, Found, support
+from dmgpy.learning.search import ALIKE, SearchResult, support
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
 
 _STATE_NAMES = ("absent", DIRECTED, "<-", BIDIRECTED)
@@ -20,7 +21,9 @@ _STATE_NAMES = ("absent", DIRECTED, "<-", BIDIRECTED)
 def _edge_table(names: list[str], arrow: str, pairs: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
     """A row for each pair that is true in `pairs`, with these matrices' entries."""
     source, target = (np.array(names, object)[ends] for ends in np.nonzero(pairs))
-    table = {"source": source, "arrow": arrow, "target": target} | {key: own[pairs] for key, own in columns.items()}
+    table = {"source": source, "arrow": arrow, "target": target} | {
+        key: matrix[pairs] for key, matrix in columns.items()
+    }
     return pd.DataFrame(table, index=pd.Index(source + f" {arrow} " + target, name="edge"))
 
 
@@ -42,18 +45,18 @@ def sampled_fields(
     free = ~edges["required"]
     if options["fdr"] is not None:
         edges.loc[free, "chosen"] = choose_by_fdr(edges.loc[free, "probability"].to_numpy(), options["fdr"])
-    if len(rough := edges["mcse"][edges["mcse"] > options["error"]].sort_values(ascending=False)):
-        worst = listing((f"{name} ({value:.3f})" for name, value in rough.items()), 5)
+    if len(imprecise := edges["mcse"][edges["mcse"] > options["error"]].sort_values(ascending=False)):
+        worst = listing((f"{name} ({value:.3f})" for name, value in imprecise.items()), 5)
         warnings.append(
             f"After {means.sweeps:,} sweeps a chain, the Monte Carlo error is over {options['error']:g} for {worst}. "
             "Give more --sweeps. Chains move slowly where many variables are strongly correlated, and a factor model "
             "or --kind mixed may then suit the data better."
         )
-    doubt = 1 - edges.loc[free & edges["chosen"], "probability"]
+    false_probability = 1 - edges.loc[free & edges["chosen"], "probability"]
     details = {
         "missing_cells": sample.n_missing,
         "sweeps": means.sweeps,
-        "expected_false_edges": float(doubt.sum()),
+        "expected_false_edges": float(false_probability.sum()),
         "expected_missed_edges": float(edges.loc[~edges["chosen"], "probability"].sum()),
     }
     units, labels = np.outer(sample.sd, sample.sd), {"index": sample.names, "columns": sample.names}
@@ -68,12 +71,17 @@ def sampled_fields(
 
 
 def searched_fields(
-    kind: str, sample: Standardized, constraints: Constraints, options: dict[str, Any], found: Found, marks: np.ndarray
+    kind: str,
+    sample: Standardized,
+    constraints: Constraints,
+    options: dict[str, Any],
+    found: SearchResult,
+    marks: np.ndarray,
 ) -> dict[str, Any]:
-    shares, alike = support(found.rivals), np.empty(marks.shape, object)
-    others = (found.rivals > found.score - ALIKE) & (np.arange(4) != marks[:, :, None])
+    shares, alike = support(found.state_scores), np.empty(marks.shape, object)
+    others = (found.state_scores > found.score - ALIKE) & (np.arange(4) != marks[:, :, None])
     for pair in np.ndindex(marks.shape):
-        alike[pair] = [name for name, own in zip(_STATE_NAMES, others[pair], strict=True) if own]
+        alike[pair] = list(compress(_STATE_NAMES, others[pair]))
     tables = [
         _edge_table(
             sample.names,

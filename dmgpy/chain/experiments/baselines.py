@@ -1,20 +1,20 @@
-"""A design beside the plain ones that it should beat, and the ceiling that none passes."""
+"""A design's efficiency against baselines (none, one at a time, random), and the ceiling that no design passes."""
 
 import math
 
 import numpy as np
 import pandas as pd
 
+from dmgpy.chain.experiments.plan import Plan
+from dmgpy.chain.experiments.problem import from_maximised, to_maximise
+from dmgpy.chain.experiments.search import Box, Candidates, ceiling
 from dmgpy.chain.laplace import Criterion
-from dmgpy.chain.plan import Plan
-from dmgpy.chain.problem import from_maximised, to_maximise
-from dmgpy.chain.search import Box, Candidates, ceiling
 from dmgpy.sampling.diagnostics import batch_error
 
 RANDOM_DESIGNS = 20
 
 
-def compare(
+def compare_with_baselines(
     plan: Plan,
     criterion: Criterion,
     region: Box | Candidates,
@@ -26,26 +26,27 @@ def compare(
     """The table of `Design.comparison`. `points` are the box's two corners, or the candidates."""
     objective, runs, k = plan.problem.objective(criterion), len(rows), len(plan.responses)
 
-    def f(x: np.ndarray) -> float:
+    def evaluate(x: np.ndarray) -> float:
         new = plan.rows(x[np.arange(runs) % len(x)])
         return objective(new.T @ new)[0]
 
-    none, own, limit = (to_maximise(criterion, value) for value in criteria[criterion])
+    none, achieved, limit = (to_maximise(criterion, value) for value in criteria[criterion])
     values, shape = {"no experiment": [none]}, (runs, points.shape[1])
     singles = _one_at_a_time(*points) if isinstance(region, Box) else _single_treatments(points)
     if singles:
-        values["one at a time"] = [max(map(f, singles))]
+        values["one at a time"] = [max(map(evaluate, singles))]
     if isinstance(region, Box):
-        values["random"] = [f(rng.uniform(points[0], points[1], shape)) for _ in range(RANDOM_DESIGNS)]
-        values["random corners"] = [f(np.where(rng.random(shape) < 0.5, *points)) for _ in range(RANDOM_DESIGNS)]
+        values["random"] = [evaluate(rng.uniform(points[0], points[1], shape)) for _ in range(RANDOM_DESIGNS)]
+        values["random corners"] = [evaluate(np.where(rng.random(shape) < 0.5, *points)) for _ in range(RANDOM_DESIGNS)]
     else:
-        values["random"] = [f(rng.choice(points, runs)) for _ in range(RANDOM_DESIGNS)]
-    values |= {"design": [own], "ceiling": [max(own, min(limit, ceiling(region, objective, rows)))]}
+        values["random"] = [evaluate(rng.choice(points, runs)) for _ in range(RANDOM_DESIGNS)]
+    values |= {"design": [achieved], "ceiling": [max(achieved, min(limit, ceiling(region, objective, rows)))]}
 
-    table, per, sign = {}, k * (k + 1) / 2 if criterion == "D" else 1, 1 if criterion in "DE" else -1
-    for name, fs in values.items():
-        mean, error = float(np.mean(fs)), float(batch_error(np.array(fs)))
-        value, ratio = from_maximised(criterion, mean), math.exp(sign * (own - mean) / per)
+    table, sign = {}, 1 if criterion in "DE" else -1
+    per = k * (k + 1) / 2 if criterion == "D" else 1  # the D-factor is per distinct entry of Omega
+    for name, objectives in values.items():
+        mean, error = float(np.mean(objectives)), float(batch_error(np.array(objectives)))
+        value, ratio = from_maximised(criterion, mean), math.exp(sign * (achieved - mean) / per)
         mcse = error if criterion == "D" else error * value
         table[name] = {"value": value, "mcse": mcse, "lead": sign * (ratio - 1) + 0.0, "lead_mcse": ratio * error / per}
     return pd.DataFrame.from_dict(table, orient="index")

@@ -1,0 +1,1 @@
+"""The matrix generalised inverse Gaussian (MGIG) distribution and its Gibbs sampler."""

@@ -1,0 +1,1 @@
+"""The simulation study of Shen and Solis-Lemus."""
