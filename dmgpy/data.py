@@ -134,6 +134,7 @@ def _from_polars(column: Any) -> np.ndarray | pd.Categorical:
 
 
 def _holds_covariances(frame: pd.DataFrame) -> bool:
+    """Whether a table is a covariance or correlation matrix: its rows have its columns' names, or it is symmetric."""
     if len(frame) < 2 or abs(len(frame) - frame.shape[1]) > len(_SUMMARIES) + 1:
         return False
     if frame.shape[1] and (column_names(frame)[0] in _ROW_NAME_HEADERS or not mostly_numbers(frame.iloc[:, 0])):
@@ -165,7 +166,10 @@ def blank_codes(frame: pd.DataFrame, missing: Missing) -> pd.DataFrame:
 def _without(column: pd.Series, coded: np.ndarray) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_categories(column[coded].unique().tolist())
-    return column.mask(coded)
+    rest = column.mask(coded)
+    if rest.dtype.kind == "O" and (numbers := pd.to_numeric(rest, errors="coerce")).count() == rest.count():
+        return numbers
+    return rest
 
 
 def missing_codes(data: Data) -> MissingCodes:
@@ -503,7 +507,10 @@ def _not_a_number(cell: str, column: pd.Series) -> tuple[str, str]:
     if _looks_numeric(cell):
         return f"{cell!r} is not a plain number", plain
     if mostly_numbers(column):
-        return f"{cell!r} is not a number", "Correct it, or write NA if it is missing"
+        return (
+            f"{cell!r} is not a number",
+            "Correct it or, if it means missing, give it to --missing (in Python, missing=)",
+        )
     return f"the column holds text, such as {cell!r}", "Code it as numbers, or leave it out of the model"
 
 

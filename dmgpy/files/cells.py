@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from string import ascii_letters
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,8 @@ MISSING = frozenset({"", ".", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", 
 # In a column of text, these may be answers.
 _MISSING_NUMBER = MISSING | {
     *("na", "n.a.", "N.A.", "NAN", "-nan", "Null", "None", "missing", "\\N", "#NV", "#N/D", "#N/B"),
-    *("?", "-", "--", "–", "—"),
+    *("?", "*", "-", "--", "–", "—"),
+    *(f".{letter}" for letter in f"{ascii_letters}_"),  # The extended missing values of Stata and SAS.
 }
 
 
@@ -37,6 +39,23 @@ def is_number(cell: str) -> bool:
 
 def is_missing(cell: str) -> bool:
     return cell in _MISSING_NUMBER
+
+
+def to_float(cell: str, mark: str) -> float | None:
+    """The number that a cell with no thousands separator spells, if any."""
+    other = "," if mark == "." else "."
+    return float(cell.translate(_TO_PLAIN[mark])) if other not in cell and _NUMBER[mark].fullmatch(cell) else None
+
+
+def number_text(number: float) -> str:
+    """A stored number with all its digits, and with no decimals if it is whole."""
+    return f"{number:.0f}" if number.is_integer() and abs(number) < 1e20 else repr(number)
+
+
+def as_written(column: pd.Series) -> pd.Series:
+    """A stored column as text. A missing value stays missing."""
+    cells = column.astype(object)
+    return cells.map(lambda cell: number_text(cell) if isinstance(cell, float) else str(cell), na_action="ignore")
 
 
 def protect(text: str) -> str:

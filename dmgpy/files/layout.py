@@ -9,7 +9,7 @@ from itertools import islice, tee
 from typing import NamedTuple
 
 from dmgpy.data import ROW_NAMES
-from dmgpy.errors import InputError, Place
+from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.cells import clean, decimal_mark, is_missing, is_number
 
 MAX_COLUMNS = 100_000
@@ -72,8 +72,11 @@ def filled_rows(text: str, separator: str, most: float = float("inf")) -> list[R
     return rows
 
 
-def find_layout(text: str, source: str) -> Layout:
-    """Of the separators under which a header fits the rows, choose the one that puts most digits in numbers."""
+def find_layout(text: str, source: str, names: list[str] | None = None) -> Layout:
+    """Of the separators under which a header fits the rows, choose the one that puts most digits in numbers.
+
+    `names` stand in for a header that the text lacks.
+    """
     _check_size(text, source)
     top = text[:1_000_000]
     present = [separator for separator in SEPARATORS if separator in top or (separator == " " and "\t" in top)]
@@ -81,7 +84,26 @@ def find_layout(text: str, source: str) -> Layout:
     guesses = [_Guess(separator, rows) for separator, rows in splits if rows]
     if not guesses:
         raise InputError("the file holds no table", "Give it a header, and a row of values a line", Place(source))
-    return max(guesses, key=_Guess.merit).layout(source)
+    best = max(guesses, key=_Guess.merit)
+    if names is None:
+        return best.layout(source)
+    fitting = [guess for guess in guesses if guess.takes(names)]
+    if fitting and (headless := max(fitting, key=lambda guess: guess.digits)).starts_with_data():
+        return headless.layout_under(names, source)
+    if (widest := max(guesses, key=lambda guess: (guess.digits, guess.width))).starts_with_data():
+        cause = f"the rows have {widest.width} cells, but {len(names)} names are given"
+        raise InputError(cause, "Give a name for each column, in order", Place(source, widest.rows[0].line))
+    layout = best.layout(source)
+    check_same_names(layout.names, names, Place(source, layout.header.line))
+    return layout
+
+
+def check_same_names(header: list[str], names: list[str] | None, where: Place) -> None:
+    """A table may have a header beside given names, as new rows for a model may, but it is not renamed."""
+    found = set(header) - {"", ROW_NAMES}
+    if names is not None and not (found <= set(names) or found >= set(names)):
+        cause = f"names are given, but the table has other names already: {listing(filter(None, header))}"
+        raise InputError(cause, "Leave out --names (in Python, names=), or remove the header", where)
 
 
 def _check_size(text: str, source: str) -> None:
@@ -196,6 +218,18 @@ class _Guess:
     def _in_numeric_columns(self, row: Row) -> list[str]:
         return [row.cells[column] for column in self.numeric]
 
+    def takes(self, names: list[str]) -> bool:
+        """Whether the rows have a cell for each name, and at most a separator after the last."""
+        ends_empty = not any(row.cells[-1] for row in self.rows)
+        return self.width == len(names) or (self.width == len(names) + 1 and ends_empty)
+
+    def starts_with_data(self) -> bool:
+        return self._is_data(self.rows[0])
+
+    def layout_under(self, names: list[str], source: str) -> Layout:
+        padded = names + [""] * (self.width - len(names))
+        return Layout(self.separator, Row(0, 0, padded, ""), padded, self._decimal(self.rows, padded, source), False)
+
     def layout(self, source: str) -> Layout:
         header, where = self.rows[self.header], Place(source, self.rows[self.header].line)
         if self.width > MAX_COLUMNS:
@@ -203,7 +237,8 @@ class _Guess:
             raise InputError(cause, "Keep the columns that you need", where)
         if self._lacks_names(header):
             self._check_under_names(source)
-            raise InputError("the table starts with numbers, not names", "Add a header that names the columns", where)
+            remedy = "Add a header, or give the names with --names A,B,C (in Python, names=)"
+            raise InputError("the table starts with numbers, not names", remedy, where)
         self._check_one_header(source)
         names = [" ".join(clean(cell.strip("\ufeff\u200b")).split("\n")) for cell in self._header_cells(header)]
         short = len(names) > len(header.cells) and not names[0]
@@ -213,11 +248,13 @@ class _Guess:
             if count > 1:
                 positions = " and ".join(str(index + 1) for index, other in enumerate(names) if other == name)
                 raise InputError(f"the name {name} is repeated, in columns {positions}", "Rename one of them", where)
-        body = (cell for row in self.rows[self.header + 1 :] for cell in row.cells[:2000])
-        decimal = decimal_mark(body)
+        return Layout(self.separator, header, names, self._decimal(self.rows[self.header + 1 :], names, source), short)
+
+    def _decimal(self, body: list[Row], names: list[str], source: str) -> str | None:
+        decimal = decimal_mark(cell for row in body for cell in row.cells[:2000])
         if decimal is None and self.separator == ";":
-            self._check_points(names, source)
-        return Layout(self.separator, header, names, decimal, short)
+            self._check_points(body, names, source)
+        return decimal
 
     def _check_under_names(self, source: str) -> None:
         """Numbers were taken for the header. If there are words above them, it is the rows that do not fit."""
@@ -227,9 +264,9 @@ class _Guess:
             if row := next((row for row in rows if len(row.cells) != len(names.cells)), None):
                 raise ragged(len(row.cells), len(names.cells), names.line, Place(source, row.line))
 
-    def _check_points(self, names: list[str], source: str) -> None:
+    def _check_points(self, body: list[Row], names: list[str], source: str) -> None:
         """Semicolons suggest a locale in which 3.060, in a column that also has 980, is a whole number."""
-        rows = [row for row in self.rows[self.header + 1 :] if len(row.cells) == len(names) == self.width]
+        rows = [row for row in body if len(row.cells) == len(names) == self.width]
         for column in self.numeric:
             pointed = [row for row in rows if "." in row.cells[column] and is_number(row.cells[column])]
             if pointed and any(row.cells[column].isdigit() and len(row.cells[column]) > 1 for row in rows):
@@ -252,6 +289,7 @@ class _Guess:
 
 
 def ragged(count: int, width: int, header_line: int, where: Place) -> InputError:
-    cause = f"the row has {count} cell{'s' * (count != 1)}, but the header, on line {header_line}, calls for {width}"
+    header = f"the header, on line {header_line}," if header_line else "the list of names"
+    cause = f"the row has {count} {'cell' if count == 1 else 'cells'}, but {header} calls for {width}"
     remedy = "Give every row a cell for each column: write NA for a missing one, and quote text that holds a separator"
     return InputError(cause, remedy, where)

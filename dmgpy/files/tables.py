@@ -1,51 +1,193 @@
-"""The one table reader: text with any common separator, or an .xlsx workbook."""
+"""The one door for tables and matrices in files, whose format is told by their content."""
 
-import csv
-import io
+import os
 import re
-import warnings
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import ROW_NAMES, CovarianceData, blank_codes, column_names, matrix_values, mostly_numbers, place
+from dmgpy.data import (
+    ROW_NAMES,
+    CovarianceData,
+    blank_codes,
+    column_names,
+    expand_columns,
+    matrix_values,
+    matrix_without_n,
+    mostly_numbers,
+    place,
+    split_summaries,
+)
 from dmgpy.errors import InputError, Place
-from dmgpy.files.cells import MISSING, decimal_mark, is_number, tidy_column
-from dmgpy.files.layout import SEPARATORS, Layout, Row, filled_rows, find_layout, lines_of, ragged, split_rows
-from dmgpy.files.text import decode, read_bytes
+from dmgpy.files.cells import as_written, clean
+from dmgpy.files.delimited import check_no_totals, parse_table, written_cells
+from dmgpy.files.layout import check_same_names
+from dmgpy.files.matrices import fill_triangle, headless_matrix, take_summaries
+from dmgpy.files.statistical import blank_empty_text, is_statistical, read_statistical
+from dmgpy.files.surveys import without_questions
+from dmgpy.files.text import decode, read_bytes, read_start, read_text
 from dmgpy.files.workbook import is_workbook, workbook_text
 from dmgpy.missing_codes import Missing
+from dmgpy.screening import is_covariance
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".RData", ".parquet")
-Names = str | Path | Sequence[str] | None
+Names: TypeAlias = str | Path | Sequence[str] | None
 
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|somme|average|mean|mittelwert|moyenne):?")
+_MOST_MATRIX_LINES = 1000  # A longer table that cannot be read is not tried as a matrix.
 
 
 def read_table(
     path: str | Path, *, names: Names = None, missing: Missing = None, as_text: str | Sequence[str] | None = ()
 ) -> pd.DataFrame:
-    """A table, indexed by the file's line numbers, with its path in `attrs["source"]`.
+    """Read a table from text, a workbook, or a file of SPSS, Stata, SAS, R or Parquet.
 
-    Empty rows are left out. Row names are kept as text in the column `ROW_NAMES`. A column that is not numbers
-    throughout stays text, and `data.numeric_values` names the cell at fault if the column is used.
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+    names : str, Path or list of str, optional
+        The names of the columns of a file that has no header: "A,B,C", a list, or a file that holds them.
+    missing : str, number, list or dict, optional
+        Codes for missing values: text as for `--missing`, numbers, or a dict of either by column.
+    as_text : str or list of str, optional
+        Columns to keep exactly as they are written, such as ids.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by the file's lines, or by its rows from 1, with its path in `attrs["source"]`. Row names are in the
+        column "(row names)". A column that is not numbers throughout stays text; an analysis that uses it names the
+        cell at fault.
     """
-    frame = _parse(_table_text(path), str(path))
-    _check_no_totals(frame)
-    return blank_codes(frame, missing)
+    header, source = read_names(names), _source(path)
+    if is_statistical(read_start(path)):
+        stored = _stored_table(path, header)
+        frame = blank_codes(blank_empty_text(stored), missing)
+        for name in expand_columns(as_text, frame.columns):
+            frame[name] = as_written(stored[name])
+        return frame
+    text = without_questions(_table_text(path))
+    frame = blank_codes(_text_table(text, source, header), missing)
+    if kept := expand_columns(as_text, frame.columns):
+        frame[kept] = written_cells(text, source, header).loc[frame.index, kept]
+    return frame
 
 
 def read_covariance(path: str | Path, n: int, *, names: Names = None) -> CovarianceData:
-    """A covariance matrix of `n` rows."""
-    return CovarianceData(read_matrix(path), n)
+    """Read a covariance matrix, or correlations with a row `SD`. It may have a row `MEAN`.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+    n : int
+        The number of rows behind the matrix.
+    names : str, Path or list of str, optional
+        The names of the variables, if the file has none.
+
+    Returns
+    -------
+    CovarianceData
+    """
+    return CovarianceData(read_matrix(path, names=names), n)
 
 
-def read_matrix(path: str | Path) -> pd.DataFrame:
+def read_matrix(path: str | Path, *, names: Names = None) -> pd.DataFrame:
     """A matrix of floats, indexed by its row names, which a square one may omit. Cells left out are NaN."""
-    frame = _parse(_fill_triangle(_table_text(path)), str(path))
+    header, source = read_names(names), _source(path)
+    if is_statistical(read_start(path)):
+        return _labelled_matrix(_stored_table(path, header))
+    return _text_matrix(_table_text(path), source, header)
+
+
+def read_names(names: Names) -> list[str] | None:
+    """The names that `--names` gives, in itself or in a file. As in Mplus, y1-y3 stands for y1, y2 and y3."""
+    if names is None:
+        return None
+    if isinstance(names, Path) or (isinstance(names, str) and os.path.isfile(names)):  # noqa: PTH113
+        names = read_text(names)
+    elif isinstance(names, str) and re.fullmatch(r"[^,;\s]+\.(txt|csv|names?|inp)", names):
+        raise InputError("there is no such file of names", "Check its name", Place(names))
+    if isinstance(names, str):
+        text = re.sub(r"(?i)^\s*names\s*(are\s|=)", "", names).strip().rstrip(";")
+        separators = r",;\t\n" if re.search(r"[,;\t]", text) else r"\s"
+        words = [word.strip() for word in re.findall(rf'(?:"[^"]*"|[^{separators}])+', text)]
+        names = [name.strip('"') for word in words if word for name in _numbered_names(word)]
+    listed = [clean(str(name)) for name in names]
+    if not listed:
+        raise InputError("the list of names is empty", "Give a name for each column, as in A,B,C")
+    for name, count in Counter(listed).most_common(1):
+        if count > 1:
+            raise InputError(f"the name {name} is given {count} times", "Give each column a name of its own")
+    return listed
+
+
+def _numbered_names(word: str) -> list[str]:
+    span = re.fullmatch(r"(\D+)(\d{1,5})[-:]\1(\d{1,5})", word)
+    if span is None or int(span[2]) >= int(span[3]):
+        return [word]
+    return [f"{span[1]}{number:0{len(span[2])}}" for number in range(int(span[2]), int(span[3]) + 1)]
+
+
+def _source(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"the path is of type {type(path).__name__}", "Give the name of a file")
+    return str(path)
+
+
+def _stored_table(path: str | Path, names: list[str] | None) -> pd.DataFrame:
+    frame = read_statistical(Path(path))
+    frame.attrs["source"] = str(path)
+    check_same_names(column_names(frame), names, place(frame))
+    return frame
+
+
+def _table_text(path: str | Path) -> str:
+    content = read_bytes(path)
+    text = (workbook_text if is_workbook(content) else decode)(content, str(path))
+    return text.removesuffix("\x1a")  # The end-of-file mark of DOS programs.
+
+
+def _text_table(text: str, source: str, names: list[str] | None) -> pd.DataFrame:
+    try:
+        frame = parse_table(text, source, names)
+        check_no_totals(frame)
+    except InputError:
+        if _is_covariance_text(text, source, names):  # A triangle is ragged, and a row of means is a total.
+            raise matrix_without_n(Place(source)) from None
+        raise
+    return frame
+
+
+def _is_covariance_text(text: str, source: str, names: list[str] | None) -> bool:
+    if text.count("\n") > _MOST_MATRIX_LINES:
+        return False
+    try:
+        square, _ = split_summaries(_text_matrix(text, source, names))
+    except InputError:
+        return False
+    return len(square) == square.shape[1] > 1 and is_covariance(square.to_numpy())
+
+
+def _text_matrix(text: str, source: str, names: list[str] | None) -> pd.DataFrame:
+    text, summaries = take_summaries(text, source, names)
+    matrix = None if names is None else headless_matrix(text, source, names)
+    if matrix is None:
+        matrix = _labelled_matrix(parse_table(fill_triangle(text), source, names))
+    for label, (numbers, where) in summaries.items():
+        if len(numbers) != matrix.shape[1]:
+            cause = f"the row {label} has {len(numbers)} numbers, and the matrix has {matrix.shape[1]} columns"
+            raise InputError(cause, "Give it a number for each column", where)
+        matrix.loc[label] = numbers
+    matrix.attrs["source"] = source
+    return matrix
+
+
+def _labelled_matrix(frame: pd.DataFrame) -> pd.DataFrame:
     names = column_names(frame)
     first = frame.iloc[:, 0]
     if names[0] == ROW_NAMES or not mostly_numbers(first):
@@ -61,167 +203,3 @@ def read_matrix(path: str | Path) -> pd.DataFrame:
     matrix = pd.DataFrame(matrix_values(frame, names), index=rows, columns=names)
     matrix.attrs.update(frame.attrs)
     return matrix
-
-
-def _check_no_totals(frame: pd.DataFrame) -> None:
-    """Refuse a last row that sums up the others: by its label, or by being their sum in two or more columns."""
-    if len(frame) < 4:
-        return
-    is_numeric = np.array([dtype.kind in "if" for dtype in frame.dtypes])
-    labelled = any(
-        _TOTAL.fullmatch(str(column.iloc[-1])) and (column == column.iloc[-1]).sum() == 1
-        for _, column in frame.loc[:, ~is_numeric].items()
-    )
-    numbers = frame.loc[:, is_numeric].iloc[:, :20]
-    last, others = numbers.iloc[-1].dropna(), numbers.iloc[:-1]
-    with np.errstate(all="ignore"):
-        sums = (abs(others[name].sum() - value) <= 1e-9 * abs(value) for name, value in last.items())
-        stands_out = (others[name].max() < value for name, value in last.items())
-        summed = len(frame) > 5 and all(sums) and sum(stands_out) >= 2
-    if (labelled and len(last)) or summed:
-        remedy = "Remove it: every row under the header counts as data"
-        raise InputError("the last row is a total or an average of the others", remedy, place(frame, len(frame) - 1))
-
-
-def _table_text(path: str | Path) -> str:
-    content = read_bytes(path)
-    return (workbook_text if is_workbook(content) else decode)(content, str(path))
-
-
-def _fill_triangle(text: str) -> str:
-    """Pad the rows of a lower triangle, each a cell longer than the last, with NA."""
-    for separator in filter(text.__contains__, SEPARATORS):
-        rows = filled_rows(text, separator)
-        if len(rows) < 3 or not is_number(rows[-1].cells[-1]):
-            continue
-        width, size = len(rows[-1].cells), 1
-        while size < len(rows) - 1 and len(rows[-size - 1].cells) == width - size:
-            size += 1
-        if size >= max(2, width - 1):
-            lines = text.split("\n")
-            for row in rows[-size:]:
-                lines[row.last_line - 1] += f"{separator}NA" * (width - len(row.cells))
-            return "\n".join(lines)
-    return text
-
-
-def _parse(text: str, source: str) -> pd.DataFrame:
-    text = text.removesuffix("\x1a")  # The end-of-file mark of DOS programs.
-    layout = find_layout(text, source)
-    frame = _read_body(text, layout, source)
-    texts = [position for position, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]
-    if texts:
-        values = (position for position in texts if layout.names[position] != ROW_NAMES)
-        cells = (str(cell).strip() for position in values for cell in frame[position].dropna().unique()[:1000])
-        mark = layout.decimal or decimal_mark(cells) or "."
-        for position in texts:
-            is_names = layout.names[position] == ROW_NAMES
-            frame[position] = tidy_column(frame[position], None if is_names else mark)
-    filled = frame.notna().to_numpy()
-    _check_names(frame, filled, layout, source)
-    kept = [index for index, name in enumerate(layout.names) if name and (name != ROW_NAMES or filled[:, index].any())]
-    if len(kept) < len(layout.names) or not filled.any(axis=1).all():
-        frame = frame.iloc[filled.any(axis=1), kept]
-    frame.columns = pd.Index([layout.names[index] for index in kept])
-    frame.attrs["source"] = source
-    return frame
-
-
-def _read_body(text: str, layout: Layout, source: str) -> pd.DataFrame:
-    """The rows under the header, blank ones too, indexed by line, with the columns numbered."""
-    width, separator = len(layout.names), layout.separator
-    content, start = io.BytesIO(text.encode()), 0
-    for _ in range(layout.header.last_line):
-        start = text.find("\n", start) + 1 or len(text)
-    offset = content.seek(len(text[:start].encode()))
-    read = partial(
-        pd.read_csv,
-        sep=r"\s+" if separator == " " else separator,
-        decimal=layout.decimal or ".",
-        header=None,
-        names=range(width),
-        index_col=False,
-        dtype={0: str} if layout.names[0] == ROW_NAMES else None,
-        na_values=sorted(MISSING),
-        keep_default_na=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    )
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)  # Of cells that it would drop.
-            warnings.simplefilter("error", pd.errors.DtypeWarning)
-            try:
-                frame = read(content)
-            except pd.errors.DtypeWarning:  # Read in pieces, which is faster, a column came out as two types.
-                content.seek(offset)
-                frame = read(content, low_memory=False)
-    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        last = _scan(text[start:], layout, source)[-1]
-        raise _open_quote(Place(source, last)) from error
-    first = layout.header.last_line + 1
-    if len(frame) == text.count("\n", start) + (start < len(text) and text[-1] != "\n"):
-        lines: Iterable[int] = range(first, first + len(frame))
-        # pandas pads a short row in silence, so look again at the rows that end in a gap.
-        gaps = np.flatnonzero(frame[width - 1].isna()).tolist()
-        texts = text[start:].split("\n") if gaps else []
-        suspects = [row for row in gaps if not _is_plainly_full(texts[row], separator, width)]
-        for position, row in zip(suspects, split_rows((texts[i] for i in suspects), separator), strict=False):
-            _check_width(row, layout, Place(source, first + position))
-    else:
-        lines = _scan(text[start:], layout, source)[: len(frame)]
-    return frame.set_axis(pd.Index(lines, name="line"))
-
-
-def _is_plainly_full(line: str, separator: str, width: int) -> bool:
-    return '"' not in line and width == (len(line.split()) if separator == " " else line.count(separator) + 1)
-
-
-def _scan(body: str, layout: Layout, source: str) -> list[int]:
-    """Check every row's width, the slow way, and give the line on which each starts."""
-    lines, done = [], layout.header.last_line
-    try:
-        for row in split_rows(lines_of(body), layout.separator):
-            lines.append(done + 1)
-            done = layout.header.last_line + row.last_line
-            _check_width(row, layout, Place(source, lines[-1]))
-            if row.last_line > row.line and not _closes_cleanly(row, layout.separator):
-                raise _open_quote(Place(source, lines[-1]))
-    except csv.Error as error:
-        raise _open_quote(Place(source, done + 1)) from error
-    return lines
-
-
-def _closes_cleanly(row: Row, separator: str) -> bool:
-    """Whether each quote of a row that spans lines ends a cell. A stray one swallows rows up to the next."""
-    between = re.sub(r'"(?:[^"]|"")*"', '"', row.text)
-    return re.search(rf'" *[^\s{separator}]' if separator != " " else r'"\S', between) is None
-
-
-def _open_quote(where: Place) -> InputError:
-    return InputError("a double quote opens here and is not closed", "Close it or remove it", where)
-
-
-def _check_width(row: Row, layout: Layout, where: Place) -> None:
-    count, width = len(row.cells), len(layout.names)
-    if count == width or (count < width and not (any(row.cells) and any(layout.names[count:]))):
-        return
-    if row.last_line > row.line:
-        raise _open_quote(where)
-    raise ragged(count, width, layout.header.line, where)
-
-
-def _check_names(frame: pd.DataFrame, filled: np.ndarray, layout: Layout, source: str) -> None:
-    """Refuse values that have no name above them, unless they can be row names."""
-    remedy = "Name every column in the header"
-    for position, name in enumerate(layout.names):
-        if not name and filled[:, position].any():
-            line = frame.index[filled[:, position].argmax()]
-            cause = f"column {position + 1} has no name, but has a value on line {line}"
-            raise InputError(cause, remedy, Place(source, layout.header.line))
-    if layout.short_header:
-        labels = frame[0].dropna()
-        measured = any(is_number(label) and not label.isdigit() for label in labels[:100])
-        if not labels.is_unique or measured:
-            cause = "the header has one name fewer than the rows have cells, and their first cells are no row names"
-            raise InputError(cause, remedy, Place(source, layout.header.line))

@@ -1,6 +1,7 @@
 """A file's bytes and text."""
 
 import math
+import os
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -15,9 +16,15 @@ def unreadable(path: str | Path, error: OSError) -> InputError:
     return InputError(cause, "Check its name and its permissions", Place(str(path)))
 
 
-def read_bytes(path: str | Path) -> bytes:
+def read_start(path: str | Path) -> bytes:
+    """Enough of a file to tell its format. A pipe, which can be read only once, is left untouched."""
+    return read_bytes(path, 32) if os.path.isfile(path) else b""  # noqa: PTH113
+
+
+def read_bytes(path: str | Path, most: int = -1) -> bytes:
     try:
-        return Path(path).read_bytes()
+        with Path(path).open("rb") as file:
+            return file.read(most)
     except OSError as error:
         raise unreadable(path, error) from error
 
@@ -29,7 +36,7 @@ def decode(content: bytes, source: str) -> str:
     best = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     text = "\0" if best is None else str(best)
     if "\0" in text:
-        remedy = "Save it as UTF-8 text; from SPSS, Stata or an .xls workbook, export a table as CSV or .xlsx"
+        remedy = "Save it as UTF-8 text or, if it is a table, as CSV or .xlsx"
         raise InputError("the file is not text in UTF-8, UTF-16 or Windows-1252", remedy, Place(source))
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 

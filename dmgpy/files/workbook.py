@@ -1,49 +1,121 @@
-"""An .xlsx workbook as text, a line a row, so that it is read as any other table is."""
+"""An .xlsx, .xls or .ods workbook as text, a line a row, so that it is read as any other table is."""
 
 import csv
 import io
 import warnings
-from itertools import chain
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, TypeAlias
+from xml.etree import ElementTree
+from zipfile import ZipFile
 
 from dmgpy.errors import InputError, Place
-from dmgpy.files.cells import is_number
+from dmgpy.files.cells import is_number, number_text
+
+_ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+Cell: TypeAlias = tuple[int, int]
+"""A row and a column, from 0."""
 
 
 def is_workbook(content: bytes) -> bool:
-    return content.startswith(b"PK\x03\x04")
+    return content.startswith((_ZIP, _XLS))
 
 
 def workbook_text(content: bytes, source: str) -> str:
     """The first visible sheet that has two rows with numbers, or else the first that has anything."""
+    try:
+        sheet, values = _choose_sheet(content)
+        merged, formulas = [] if sheet is None else sheet.merged_cell_ranges or [], []
+        if content.startswith(_ZIP) and any(None in row for row in values):
+            with ZipFile(io.BytesIO(content)) as archive:
+                if "content.xml" in archive.namelist():
+                    merged, formulas = _ods_structure(archive.read("content.xml"), sheet.name)
+                else:
+                    formulas = _xlsx_formulas(content, sheet.name)
+    except Exception as error:  # A damaged archive fails in zipfile, zlib, an XML parser or either library.
+        cause = "the file is an archive, but no .xlsx, .xls or .ods workbook that can be read"
+        raise InputError(cause, "Save the table again as .xlsx or CSV, with no password", Place(source)) from error
+    for row, column in formulas:
+        if row < len(values) and column < len(values[row]) and values[row][column] is None:
+            cause = "the cell holds a formula with no stored value, as the program that wrote it computes none"
+            remedy = "Open the workbook in Excel or LibreOffice, and save it again"
+            raise InputError(cause, remedy, Place(source, row + 1, column + 1))
+    rows = [[_cell_text(value) for value in row] for row in values]
+    for first, last in merged:
+        _fill_merged(rows, first, last)
+    return _text(rows)
+
+
+def _choose_sheet(content: bytes) -> tuple[Any, list[list]]:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    fallback: tuple[Any, list[list]] = None, []
+    for about in book.sheets_metadata:
+        if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet:
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
+            values: list[list] = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+            numbered = (row for row in values if any(is_number(_cell_text(value)) for value in row))
+            if next(numbered, None) and next(numbered, None):
+                return sheet, values
+            if values and not fallback[1]:
+                fallback = sheet, values
+    return fallback
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float):
+        return number_text(value)
+    # An error, such as #DIV/0!, has its text as its value.
+    return "" if value is None else " ".join(str(getattr(value, "value", value)).splitlines())
+
+
+def _xlsx_formulas(content: bytes, sheet: str) -> list[Cell]:
+    """The cells with formulas, which calamine does not tell from others."""
     from openpyxl import load_workbook
 
-    fallback: list[list[str]] = []
-    try:
-        with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which hold no values.
-            for sheet in load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
-                if sheet.sheet_state == "visible":
-                    sheet.reset_dimensions()  # Some programs record a wrong size.
-                    rows = [_cells(row) for row in sheet.iter_rows(values_only=True)]
-                    numbered = (row for row in rows if any(map(is_number, row)))
-                    if next(numbered, None) and next(numbered, None):
-                        return _text(rows)
-                    fallback = fallback if any(chain(*fallback)) else rows
-    except Exception as error:  # A damaged archive fails in zipfile, zlib, the XML parser or openpyxl itself.
-        cause = "the file is an archive, but no .xlsx workbook that can be read"
-        raise InputError(cause, "Save the table again as .xlsx or CSV", Place(source)) from error
-    return _text(fallback)
+    with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which hold no values.
+        cells = load_workbook(io.BytesIO(content), read_only=True)[sheet]
+        cells.reset_dimensions()  # Some programs record a wrong size.
+        return [(cell.row - 1, cell.column - 1) for row in cells.iter_rows() for cell in row if cell.data_type == "f"]
 
 
-def _cells(row: tuple[object, ...]) -> list[str]:
-    cells = ["" if value is None else " ".join(str(value).splitlines()) for value in row]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+def _ods_structure(document: bytes, sheet: str) -> tuple[list[tuple[Cell, Cell]], list[Cell]]:
+    """The merged ranges, and the cells with formulas that show nothing. calamine reports neither for this format."""
+    merged, formulas = [], []
+    tables = ElementTree.fromstring(document).iter(f"{_ODS_TABLE}table")
+    table = next(table for table in tables if table.get(f"{_ODS_TABLE}name") == sheet)
+    for row, cells in _positions(table.iter(f"{_ODS_TABLE}table-row"), "rows"):
+        for column, cell in _positions(iter(cells), "columns"):
+            height, width = (int(cell.get(f"{_ODS_TABLE}number-{axis}-spanned", 1)) for axis in ("rows", "columns"))
+            if height * width > 1:
+                merged.append(((row, column), (row + height - 1, column + width - 1)))
+            if cell.get(f"{_ODS_TABLE}formula") and len(cell) == 0:
+                formulas.append((row, column))
+    return merged, formulas
+
+
+def _positions(elements: Iterator[ElementTree.Element], axis: str) -> Iterator[tuple[int, ElementTree.Element]]:
+    position = 0
+    for element in elements:
+        yield position, element
+        position += int(element.get(f"{_ODS_TABLE}number-{axis}-repeated", 1))
+
+
+def _fill_merged(rows: list[list[str]], first: Cell, last: Cell) -> None:
+    """Give merged cells their value. Text goes only downwards, since text across columns is a title."""
+    (top, left), (bottom, right) = first, last
+    if top < len(rows) and left < len(rows[top]):
+        value = rows[top][left]
+        columns = range(left, min(right + 1, len(rows[top]))) if is_number(value) else [left]
+        for row, column in product(rows[top : bottom + 1], columns):
+            row[column] = value
 
 
 def _text(rows: list[list[str]]) -> str:
-    width, text = max(map(len, rows), default=0), io.StringIO()
-    margin = min((next(i for i, cell in enumerate(row) if cell) for row in rows if row), default=0)
-    padded = ((row + [""] * (width - len(row)))[margin:] for row in rows)
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(padded)
+    used = [position for position, cells in enumerate(zip(*rows, strict=True)) if any(cells)] or [0]
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(row[used[0] : used[-1] + 1] for row in rows)
     return text.getvalue()

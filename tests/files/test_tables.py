@@ -190,7 +190,7 @@ MANY = "1,2\n3,4\n" * 150
         ("a,b\n1,1\n2,1\n3,1\n4,1\n5,2\n15,6\n", "line 7: the last row is a total"),
         ("\n \n", "holds no table"),
         (b"$FL2\0\0\x01\x81", "not text"),
-        (b"PK\x03\x04 and no more", "no .xlsx workbook"),
+        (b"PK\x03\x04 and no more", "no .xlsx, .xls or .ods workbook"),
     ],
     ids=lambda value: str(value)[:30],
 )
