@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from numbers import Integral, Real
@@ -50,6 +51,19 @@ def check_fields(instance: Any) -> None:
     """`checked`, for the `__post_init__` of a dataclass that users build."""
     for field in fields(instance):
         object.__setattr__(instance, field.name, _argument(field.name, getattr(instance, field.name), field.type))
+
+
+def whole_number(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
+    """A count from `least` to `most` as an int, or else InputError. `name` follows "the": "number of chains"."""
+    try:
+        number = _scalar(value, int)
+    except _Mismatch:
+        raise InputError(f"the {name} is {value!r}", f"Give a whole number, {least} or more") from None
+    if number < least:
+        raise InputError(f"the {name} is {number:,}", f"Give {least} or more")
+    if number > most:
+        raise InputError(f"the {name} is {number:,}", f"Give at most {most:,}")
+    return number
 
 
 def _argument(name: str, value: Any, annotation: Any) -> Any:

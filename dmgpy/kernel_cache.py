@@ -120,9 +120,9 @@ def _names(code: CodeType) -> Iterator[str]:
 
 def _describe_type(kind: Any) -> Any:
     """A numba type's name leaves out the fields of a named tuple, whose order the machine code depends on."""
-    if isinstance(kind, numba.types.BaseTuple):
-        home = kind.instance_class.__module__ if isinstance(kind, numba.types.BaseNamedTuple) else None
-        return str(kind), home, getattr(kind, "fields", ()), [_describe_type(member) for member in kind]
+    if hasattr(kind, "types"):  # a tuple
+        home = kind.instance_class.__module__ if hasattr(kind, "instance_class") else None
+        return str(kind), home, getattr(kind, "fields", ()), [_describe_type(member) for member in kind.types]
     return str(kind)
 
 

@@ -33,7 +33,7 @@ def run_summary(posterior: Posterior, level: float, predictive: PredictiveLoglik
         "steps": run.steps,
         "draws": len(posterior.values),
         "converged": run.converged,
-        "doubts": run.doubts,
+        "doubts": run.mode_warnings,
         "sampling_cpu_seconds": run.cpu_seconds,
         "n": problem.sample.n,
         "missing_cells": problem.sample.n_missing,

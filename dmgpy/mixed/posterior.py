@@ -61,7 +61,9 @@ def sample_posterior(
         began, sampler = time.thread_time(), sampler_for(problem, alone=length.n_chains == 1)
         set_up = time.thread_time() - began
         run = run_chains(sampler, length, executor, seed, progress, sampler.cheap_steps, jobs)
-    return Posterior(problem, replace(run, cpu_seconds=run.cpu_seconds + set_up, doubts=missed_modes(problem, run)))
+    return Posterior(
+        problem, replace(run, cpu_seconds=run.cpu_seconds + set_up, mode_warnings=missed_modes(problem, run))
+    )
 
 
 @dataclass(frozen=True)

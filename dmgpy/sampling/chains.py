@@ -1,7 +1,6 @@
 """The one driver of Markov chains: seeds, run length, thinning, progress and interruption."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass, field
@@ -9,7 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from dmgpy.arguments import check_fields, whole_number
 from dmgpy.errors import InputError, listing
+from dmgpy.sampling.clock import Stopwatch
+from dmgpy.sampling.cluster import ClusterError
 from dmgpy.sampling.diagnostics import LEAST_DRAWS, Diagnostics, rough_rhat
 
 RHAT_LIMIT = 1.01
@@ -57,14 +59,15 @@ class RunLength:
     ess: float = 1000
 
     def __post_init__(self) -> None:
-        counts = {"number of samples": self.n_samples, "step": self.step, "number of chains": self.chains}
-        for name, count in (counts | {"target ESS": self.ess}).items():
-            if count is not None and not 1 <= count < math.inf:
-                raise InputError(f"the {name} is {count}", "Give 1 or more")
-        if self.n_chains > MOST_CHAINS:
-            raise InputError(f"the number of chains is {self.chains:,}", f"Give at most {MOST_CHAINS:,}")
-        if self.burn_in < 0:
-            raise InputError(f"the burn-in is {self.burn_in}", "Give 0 or more")
+        check_fields(self)
+        if self.n_samples is not None:
+            whole_number(self.n_samples, "number of samples")
+        whole_number(self.burn_in, "burn-in", least=0)
+        whole_number(self.step, "step")
+        if self.chains is not None:
+            whole_number(self.chains, "number of chains", most=MOST_CHAINS)
+        if not 1 <= self.ess < math.inf:
+            raise InputError(f"the target ESS is {self.ess}", "Give 1 or more")
         if self.n_samples is None and (self.burn_in, self.step) != (0, 1):
             raise InputError("a burn-in or step is given without a number of samples", "Give all three, or none")
         if self.n_samples is not None and self.burn_in >= self.n_samples:
@@ -101,8 +104,8 @@ class Run:
     seed: int
     steps: int
     cpu_seconds: float
-    doubts: Sequence[str] = ()
-    """Evidence against convergence that the draws do not hold."""
+    mode_warnings: Sequence[str] = ()
+    """Modes that the chains missed: evidence against convergence that the draws do not hold."""
 
     @property
     def draws(self) -> np.ndarray:
@@ -117,14 +120,16 @@ class Run:
         """Which quantities fall short of convergence, worst first."""
         rhat, ess, varies = self.diagnostics.rhat, self.diagnostics.ess_bulk, self.diagnostics.varies
         target = self.length.ess if self.length.n_samples is None else 100 * self.length.n_chains
-        messages = list(self.doubts)
-        if apart := [f"{self.names[k]} ({rhat[k]:.3f})" for k in np.argsort(-rhat) if rhat[k] >= RHAT_LIMIT]:
+        messages = list(self.mode_warnings)
+        high_rhat = [f"{self.names[k]} ({rhat[k]:.3f})" for k in np.argsort(-rhat) if rhat[k] >= RHAT_LIMIT]
+        low_ess = [f"{self.names[k]} ({ess[k]:.0f})" for k in np.argsort(ess) if varies[k] and not ess[k] > target]
+        if high_rhat:
             advice = "The posterior may have several modes" if np.nanmax(rhat) > 1.1 else "Run longer"
-            messages.append(f"The chains disagree (R-hat of {RHAT_LIMIT} or more) on {listing(apart)}. {advice}.")
+            messages.append(f"The chains disagree (R-hat of {RHAT_LIMIT} or more) on {listing(high_rhat)}. {advice}.")
         if self.draws.shape[1] < LEAST_DRAWS:
             messages.append(f"With under {LEAST_DRAWS} draws in a chain, Monte Carlo errors cannot be estimated.")
-        elif few := [f"{self.names[k]} ({ess[k]:.0f})" for k in np.argsort(ess) if varies[k] and not ess[k] > target]:
-            messages.append(f"There are under {target:g} effective draws of {listing(few)}.")
+        elif low_ess:
+            messages.append(f"There are under {target:g} effective draws of {listing(low_ess)}.")
         return messages
 
 
@@ -138,9 +143,9 @@ class Interrupted(KeyboardInterrupt):
 
 def choose_seed(seed: int | None) -> int:
     """The seed given, or a fresh one that is short enough to type again."""
-    if seed is not None and seed < 0:
-        raise InputError(f"the seed is {seed}", "Give 0 or more")
-    return int(np.random.default_rng().integers(10**9)) if seed is None else seed
+    if seed is None:
+        return int(np.random.default_rng().integers(10**9))
+    return whole_number(seed, "seed", least=0)
 
 
 def run_chains(
@@ -155,6 +160,7 @@ def run_chains(
     """Run the chains on `executor`, and their diagnostics on `jobs` threads. The draws depend on the seed alone.
 
     An automatic run takes more steps than it is likely to need, up to `cheap_steps`, before its first check.
+    Ctrl-C raises Interrupted, and a broken cluster ClusterError: both carry the draws so far.
     """
     seed = choose_seed(seed)
     driver = _Driver(sampler, length, executor, seed, progress or (lambda _: None), jobs)
@@ -162,6 +168,9 @@ def run_chains(
         diagnostics = driver.run_fixed(length.n_samples) if length.n_samples else driver.run_to_convergence(cheap_steps)
     except KeyboardInterrupt:
         raise Interrupted(sampler.names, driver.kept()) from None
+    except ClusterError as failure:
+        failure.names, failure.draws = sampler.names, driver.kept()
+        raise
     states, steps = [chain.state for chain in driver.chains], driver.chains[0].steps
     cpu_seconds = driver.cpu_seconds + sum(chain.cpu_seconds for chain in driver.chains)
     return Run(sampler.names, diagnostics, states, length, seed, steps, cpu_seconds)
@@ -181,18 +190,18 @@ class _Chain:
 def _work(sampler: Sampler, chain: _Chain, n_draws: int, step: int) -> tuple[_Chain, np.ndarray | None]:
     """One task: some of the warm-up or, after it, up to `n_draws` draws."""
     sampler.compile()
-    began, draws = time.thread_time(), None
+    task, draws = Stopwatch(), None
     if chain.state is None:
         chain.state = sampler.start(chain.rng)
-    while not chain.warm and time.thread_time() - began < TASK_SECONDS:
+    while not chain.warm and task.seconds() < TASK_SECONDS:
         chain.warm = sampler.warm_up(chain.state, chain.rng)
     if chain.warm:
-        warmed = time.thread_time()
+        sampling = Stopwatch()
         n_draws = min(n_draws, max(1, chain.batch // step), max(1, TASK_VALUES // len(sampler.names)))
         draws = sampler.advance(chain.state, chain.rng, n_draws, step)
         chain.steps += n_draws * step
-        chain.batch = int(n_draws * step * TASK_SECONDS / max(time.thread_time() - warmed, 1e-4))
-    chain.cpu_seconds += time.thread_time() - began
+        chain.batch = int(n_draws * step * TASK_SECONDS / max(sampling.seconds(), 1e-4))
+    chain.cpu_seconds += task.cpu_seconds()
     return chain, draws
 
 
@@ -209,7 +218,7 @@ class _Driver:
     cpu_seconds: float = 0.0
     chains: list[_Chain] = field(init=False)
     draws: np.ndarray = field(init=False)
-    """With room for the round in hand. Each chain has `filled` so many rows."""
+    """Chains by draws by quantities, with room for this round. `filled` counts each chain's draws so far."""
     filled: list[int] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -217,7 +226,7 @@ class _Driver:
         self.draws, self.filled = np.empty((len(self.chains), 0, len(self.sampler.names))), [0] * len(self.chains)
 
     def kept(self) -> list[np.ndarray]:
-        return [own[:filled] for own, filled in zip(self.draws, self.filled, strict=True)]
+        return [draws[:filled] for draws, filled in zip(self.draws, self.filled, strict=True)]
 
     def run_fixed(self, n_samples: int) -> Diagnostics:
         burn_in, step = self.length.burn_in, self.length.step
@@ -239,7 +248,7 @@ class _Driver:
         step = 1
         while True:
             while goal > most_draws * step:
-                self.draws = self.draws[:, ::-2][:, ::-1]
+                self.draws = self.draws[:, ::-2][:, ::-1]  # every second draw, ending with the last
                 self.filled = [self.draws.shape[1]] * n_chains
                 step *= 2
             n_draws = math.ceil((goal - self.chains[0].steps) / step)
@@ -247,7 +256,7 @@ class _Driver:
             self._extend(n_draws, step, goal)
             self.report(Progress("checking", goal * n_chains, goal * n_chains, self.rhat, self.ess))
             diagnostics = Diagnostics(self.draws, self.jobs)
-            self.rhat = float(np.nanmax(diagnostics.rhat, initial=0)) or math.nan
+            self.rhat = float(np.fmax.reduce(diagnostics.rhat, initial=math.nan))
             self.ess = float(np.nanmin(diagnostics.ess_bulk, initial=math.inf))
             done = self.ess > target and not self.rhat >= RHAT_LIMIT
             if done or goal >= most_steps or self._in_separate_modes(diagnostics):
@@ -274,9 +283,9 @@ class _Driver:
 
     def _extend(self, n_draws: int, step: int, total: int, keep: bool = True) -> None:
         """Add `n_draws` draws to every chain."""
-        began, left = time.thread_time(), [n_draws] * len(self.chains)
+        watch, left = Stopwatch(), [n_draws] * len(self.chains)
         running: dict[Future, int] = {}
-        due = time.monotonic() + 2 * TASK_SECONDS
+        rhat_due = 2 * TASK_SECONDS
 
         def submit(number: int) -> None:
             if left[number] > 0:
@@ -291,13 +300,23 @@ class _Driver:
                 if draws is not None:
                     left[number] -= len(draws)
                     if keep:
-                        self.draws[number, self.filled[number] :][: len(draws)] = draws
+                        first = self.filled[number]
+                        self.draws[number, first : first + len(draws)] = draws
                         self.filled[number] += len(draws)
                 done = sum(chain.steps for chain in self.chains)
                 submit(number)
-                if time.monotonic() > due:
-                    now, self.rhat = time.monotonic(), rough_rhat(self.kept())
-                    due = now + max(2 * TASK_SECONDS, 50 * (time.monotonic() - now))
-                stage, whole = "sampling" if done else "warming up", total * len(self.chains)
-                self.report(Progress(stage, done, whole, self.rhat, self.ess, number, draws, self.sampler.names))
-        self.cpu_seconds += time.thread_time() - began
+                if (now := watch.seconds()) > rhat_due:
+                    self.rhat = rough_rhat(self.kept())
+                    rhat_due = now + max(2 * TASK_SECONDS, 50 * (watch.seconds() - now))  # at most 2% of the time
+                progress = Progress(
+                    stage="sampling" if done else "warming up",
+                    done=done,
+                    total=total * len(self.chains),
+                    rhat=self.rhat,
+                    ess=self.ess,
+                    chain=number,
+                    latest=draws,
+                    names=self.sampler.names,
+                )
+                self.report(progress)
+        self.cpu_seconds += watch.cpu_seconds()

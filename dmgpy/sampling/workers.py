@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,10 +11,12 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from dmgpy.errors import InputError, import_extra
+from dmgpy.arguments import whole_number
+from dmgpy.sampling.cluster import cluster
 
-CONNECT_SECONDS, WORKER_SECONDS = 5, 30
 MOST_JOBS = 1000
+MOST_WINDOWS_PROCESSES = 61
+"""The largest process pool that Python can wait on there."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,11 +27,11 @@ def workers(jobs: int | None = None, scheduler: str | None = None, *, processes:
     """An executor with `jobs` workers (by default one a core) and one BLAS thread each, or Dask's at `scheduler`.
 
     Threads suit kernels, which release the GIL; ask for `processes` when the work is mostly Python. A task must be a
-    picklable function of its arguments alone, with its own seed, so that results do not depend on where it runs.
+    picklable function of its arguments alone, its seed among them, so that results do not depend on where it runs.
     """
-    if jobs is not None and not 1 <= jobs <= MOST_JOBS:
-        raise InputError(f"the number of jobs is {jobs}", f"Give 1 to {MOST_JOBS:,}")
-    with threadpool_limits(1), _cluster(scheduler) if scheduler else _local(jobs or _cores(), processes) as executor:
+    jobs = _cores() if jobs is None else whole_number(jobs, "number of jobs", most=MOST_JOBS)
+    pool = cluster(scheduler) if scheduler else _local(jobs, processes)
+    with threadpool_limits(1), pool as executor:
         yield executor
 
 
@@ -54,6 +57,8 @@ def _local(jobs: int, processes: bool) -> Iterator[Executor]:
     executor: Executor
     earlier = set(multiprocessing.active_children())
     if processes and jobs > 1:
+        if sys.platform == "win32":
+            jobs = min(jobs, MOST_WINDOWS_PROCESSES)
         executor = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), initializer=_prepare_process)
     else:
         executor = ThreadPoolExecutor(jobs)
@@ -67,19 +72,3 @@ def _local(jobs: int, processes: bool) -> Iterator[Executor]:
         raise
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
-
-
-@contextmanager
-def _cluster(address: str) -> Iterator[Executor]:
-    distributed = import_extra("distributed", "cluster")
-    try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        remedy = "Start one with `dask scheduler`, and give the address that it prints"
-        raise InputError(f"no Dask scheduler answers at {address}", remedy) from error
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        except TimeoutError as error:
-            raise InputError(f"the scheduler at {address} has no worker", f"Run `dask worker {address}`") from error
-        yield client.get_executor(pure=False)

@@ -1,19 +1,24 @@
-"""A real Dask scheduler and two workers on loopback, each in a folder of its own."""
+"""A real Dask scheduler and workers on loopback, each in a separate folder."""
 
 import json
 import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
 import time
 from contextlib import chdir
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import dmgpy
-from dmgpy.sampling import workers
+from dmgpy.sampling import cluster
+from dmgpy.sampling.cluster import ClusterError
+from dmgpy.sampling.workers import workers
 from tests.mixed.cases import load
 
 COMMANDS = [
@@ -25,28 +30,55 @@ COMMANDS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    processes = []
+DASK_WITHOUT_DMGPY = """
+import sys
+from dask.cli import run_cli
 
-    def dask(*arguments):
-        folder, command = tmp_path_factory.mktemp("dask"), [sys.executable, "-m", "dask", *arguments]
+class Absent:
+    def find_spec(self, name, *_):
+        if name == "dmgpy":
+            raise ModuleNotFoundError("No module named 'dmgpy'", name=name)
+
+sys.meta_path.insert(0, Absent())
+run_cli()
+"""
+
+
+class Dask:
+    """A scheduler, which has no dmgpy, and its workers."""
+
+    def __init__(self, new_folder):
+        self.new_folder, self.processes = new_folder, []
+
+    def start(self, *arguments, folder=None, has_dmgpy=True):
+        folder = folder or self.new_folder("dask")
+        program = ["-m", "dask"] if has_dmgpy else ["-c", DASK_WITHOUT_DMGPY]
         options = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(folder)}
-        processes.append(subprocess.Popen(command + options, cwd=folder, env=environment, stderr=subprocess.DEVNULL))
-        return folder
+        command = [sys.executable, *program, *arguments, *options]
+        self.processes.append(subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL))
+        return self.processes[-1]
 
-    try:
-        file = dask("scheduler", "--port", "0", "--scheduler-file", "address.json") / "address.json"
+    def start_scheduler(self):
+        file = self.new_folder("dask") / "address.json"
+        self.scheduler = self.start("scheduler", "--port", "0", "--scheduler-file", file, has_dmgpy=False)
         deadline = time.monotonic() + 60
         while not (file.exists() and file.read_text().endswith("}")) and time.monotonic() < deadline:
             time.sleep(0.05)
-        address = json.loads(file.read_text())["address"]
-        for _ in range(2):
-            dask("worker", address, "--nthreads", "1", "--no-nanny")
-        yield address, processes[1:]
+        self.address = json.loads(file.read_text())["address"]
+
+    def start_worker(self, **options):
+        return self.start("worker", self.address, "--nthreads", "1", "--no-nanny", **options)
+
+
+@pytest.fixture
+def dask(tmp_path_factory):
+    dask = Dask(tmp_path_factory.mktemp)
+    try:
+        dask.start_scheduler()
+        yield dask
     finally:
-        for process in processes:
+        for process in dask.processes:
             process.kill()
             process.wait()
 
@@ -55,8 +87,8 @@ def without_times(printed):
     return {key: value for key, value in printed.items() if "seconds" not in key}
 
 
-def test_commands_give_the_local_results_also_when_a_worker_is_killed(cluster, cli):
-    address, processes = cluster
+def test_commands_give_the_local_results_also_when_a_worker_is_killed(dask, cli):
+    address, processes = dask.address, [dask.start_worker(), dask.start_worker()]
     for example, folder in product(["abilities", "democracy", "stress", "yeast"], ["local", "remote"]):
         cli("example", example, folder)
 
@@ -78,8 +110,52 @@ def test_commands_give_the_local_results_also_when_a_worker_is_killed(cluster, c
     np.testing.assert_array_equal(remote.values, dmgpy.gibbs(model, frame, 3000, chains=4, seed=1).values)
 
 
+def test_a_lost_worker_or_scheduler_ends_the_run_and_keeps_its_draws(dask, monkeypatch):
+    model, frame = load("examples/abilities")
+    local = dmgpy.gibbs(model, frame, 100, seed=1).run.draws[0]
+
+    def run_and_kill(process, cause):
+        def kill(progress):
+            if progress.done >= len(local):
+                monkeypatch.setattr(cluster, "OUTAGE_SECONDS", 1)
+                time.sleep(2 * cluster.POLL_SECONDS)
+                process.kill()
+
+        monkeypatch.setattr(cluster, "OUTAGE_SECONDS", 30)
+        with pytest.raises(ClusterError, match=cause) as caught:
+            dmgpy.gibbs(model, frame, 1_000_000, seed=1, scheduler=dask.address, progress=kill)
+        np.testing.assert_array_equal(caught.value.draws[0][: len(local)], local)
+
+    run_and_kill(dask.start_worker(), "has lost its last worker")
+    dask.start_worker()
+    run_and_kill(dask.scheduler, "has stopped answering")
+
+
+def test_a_worker_without_dmgpy_is_named(dask, cli):
+    dask.start_worker(has_dmgpy=False)
+    cli("example", "abilities")
+    outcome = cli("gibbs", "abilities", "--scheduler", dask.address)
+    assert outcome.status == 2
+    assert re.search(r"worker at tcp://127.0.0.1:\d+ has no dmgpy", outcome.err)
+
+
+def test_a_worker_that_joins_with_another_version_gives_no_result(dask, tmp_path):
+    shutil.copytree(Path(dmgpy.__file__).parent, tmp_path / "dmgpy", ignore=shutil.ignore_patterns("__pycache__"))
+    with (tmp_path / "dmgpy/errors.py").open("a") as source:
+        source.write("CHANGED = True\n")
+    first = dask.start_worker()
+    with workers(scheduler=dask.address) as executor:
+        assert executor.submit(abs, -1).result() == 1
+        with pytest.raises(ValueError, match="invalid literal"):
+            executor.submit(int, "a task's error is its caller's").result()
+        dask.start_worker(folder=tmp_path)
+        first.kill()
+        with pytest.raises(ClusterError, match=r"worker at tcp://.* has another version of dmgpy"):
+            executor.submit(abs, -1).result()
+
+
 def test_an_unreachable_scheduler_is_a_clear_error(cli, monkeypatch):
-    monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
     cli("example", "abilities")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

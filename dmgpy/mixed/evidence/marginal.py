@@ -88,7 +88,7 @@ class Evidence:
     def _integral(self) -> Estimate:
         if self.posterior.problem.thresholds:
             raise Unavailable("the likelihood of ordinal columns has no closed form")
-        if self.posterior.run.doubts:
+        if self.posterior.run.mode_warnings:
             raise Unavailable("the chains missed a mode of the posterior")
         check_size(Target(self.posterior.problem).size)
         check_agreement(self.posterior)
