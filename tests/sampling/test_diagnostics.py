@@ -35,7 +35,7 @@ def test_a_summary_does_not_depend_on_blocks_or_jobs_and_leaves_the_draws_alone(
     draws = every_kind(2, 300)
     names, before = list(map(str, range(draws.shape[2]))), draws.copy()
     whole = summarize(Diagnostics(draws), names)
-    monkeypatch.setattr(diagnostics, "_BLOCK_CELLS", 4000)
+    monkeypatch.setattr(diagnostics, "_BLOCK_VALUES", 4000)
     pd.testing.assert_frame_equal(summarize(Diagnostics(draws, jobs=2), names), whole, rtol=1e-12)
     summarize(Diagnostics(one := draws[:, :, :1].copy()), ["x"])
     assert (draws == before).all() and (one == before[:, :, :1]).all()
