@@ -70,14 +70,17 @@ def _are_codes(codes: np.ndarray, copies: int, others: np.ndarray, counts: np.nd
     if is_unmistakable:
         is_remote = abs(nearest - others[-1]) > 10 * np.ptp(others)
         return bool(only_negatives or is_remote or chance < 0.02)
+    # Counts start at 0 and have a long tail. A rating scale starts at 1 and has none.
+    is_rating = _is_short_scale(others) and others.min() == 1 and counts.sum() >= 20
     if only_negatives and nearest <= -7:
-        return (copies > 1 and counts.sum() >= 20) or chance < 0.05
+        return is_rating or (copies > 1 and counts.sum() >= 20) or chance < 0.05
     if nearest < 0:
-        is_bipolar = others[0] == -codes[-1] or (len(codes) > 1 and nearest == -1 and others[0] <= 5)
-        return (only_negatives or nearest == -9) and not is_bipolar and chance < 1e-4
+        is_bipolar = others[0] == -codes[-1] or (nearest == -1 and others[0] <= (5 if len(codes) > 1 else 3))
+        return (only_negatives or nearest == -9) and not is_bipolar and (is_rating or chance < 1e-3)
     if nearest < 10:
-        return _could_follow_scale(codes, copies, others, counts) and chance < 1e-3
-    is_remote = nearest > 5 * others[-1] and _is_short_scale(others)
+        level = 0.05 if is_rating and others[-1] <= 5 else 0.01 if others[-1] <= 4 else 1e-3
+        return _could_follow_scale(codes, copies, others, counts) and chance < level
+    is_remote = others[-1] <= 11 and others[0] >= -5 and counts.sum() >= 2 * len(others)
     return bool(is_remote or chance < (1e-3 if codes[-1] >= 98 else 1e-5))
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from itertools import product
@@ -26,19 +27,19 @@ def is_workbook(content: bytes) -> bool:
 def workbook_text(content: bytes, source: str) -> str:
     """The first visible sheet that has two rows with numbers, or else the first that has anything."""
     try:
-        sheet, values = _choose_sheet(content)
-        merged, formulas = [] if sheet is None else sheet.merged_cell_ranges or [], []
-        if content.startswith(_ZIP) and any(None in row for row in values):
-            with ZipFile(io.BytesIO(content)) as archive:
-                if "content.xml" in archive.namelist():
-                    merged, formulas = _ods_structure(archive.read("content.xml"), sheet.name)
-                else:
-                    formulas = _xlsx_formulas(content, sheet.name)
+        archive = ZipFile(io.BytesIO(content)) if content.startswith(_ZIP) else None
+        is_ods = archive is not None and "content.xml" in archive.namelist()
+        sheet, values = _choose_sheet(content, load_merged=not is_ods)
+        if archive is not None and is_ods:
+            merged, formulas = _ods_structure(archive.read("content.xml"), sheet.name)
+        else:
+            merged = sheet.merged_cell_ranges or []
+            formulas = _xlsx_formulas(content, sheet.name) if archive and _has_empty_formula(archive) else []
     except Exception as error:  # A damaged archive fails in zipfile, zlib, an XML parser or either library.
         cause = "the file is an archive, but no .xlsx, .xls or .ods workbook that can be read"
         raise InputError(cause, "Save the table again as .xlsx or CSV, with no password", Place(source)) from error
     for row, column in formulas:
-        if row < len(values) and column < len(values[row]) and values[row][column] is None:
+        if row >= len(values) or column >= len(values[row]) or values[row][column] is None:
             cause = "the cell holds a formula with no stored value, as the program that wrote it computes none"
             remedy = "Open the workbook in Excel or LibreOffice, and save it again"
             raise InputError(cause, remedy, Place(source, row + 1, column + 1))
@@ -48,19 +49,19 @@ def workbook_text(content: bytes, source: str) -> str:
     return _text(rows)
 
 
-def _choose_sheet(content: bytes) -> tuple[Any, list[list]]:
+def _choose_sheet(content: bytes, load_merged: bool) -> tuple[Any, list[list]]:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     fallback: tuple[Any, list[list]] = None, []
     for about in book.sheets_metadata:
         if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet:
-            sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=load_merged)
             values: list[list] = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
             numbered = (row for row in values if any(is_number(_cell_text(value)) for value in row))
             if next(numbered, None) and next(numbered, None):
                 return sheet, values
-            if values and not fallback[1]:
+            if not fallback[1]:
                 fallback = sheet, values
     return fallback
 
@@ -70,6 +71,12 @@ def _cell_text(value: object) -> str:
         return number_text(value)
     # An error, such as #DIV/0!, has its text as its value.
     return "" if value is None else " ".join(str(getattr(value, "value", value)).splitlines())
+
+
+def _has_empty_formula(archive: ZipFile) -> bool:
+    """Whether some formula is followed by no value. This spares most workbooks a second, slow reading."""
+    sheets = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+    return any(re.search(rb"(?:</(?:\w+:)?f>|<(?:\w+:)?f [^>]*/>)(?!\s*<(?:\w+:)?v>[^<])", sheet) for sheet in sheets)
 
 
 def _xlsx_formulas(content: bytes, sheet: str) -> list[Cell]:

@@ -1,0 +1,20 @@
+# Writes the files of R, SPSS, Stata and SAS in this folder. Needs haven.
+library(haven)
+plain <- data.frame(id = c("00123", "1E5", "NA", "x", "y"), größe = c(1.5, NA, 2.25, 4, 1 / 3), n = c(1L, 2L, NA, 4L, 7L))
+labels <- c(low = 1, mid = 2, high = 3)
+survey <- plain
+survey$school <- factor(c("north", "east", "west", "east", NA), levels = c("north", "west", "east"))
+survey$ends <- labelled(c(1, 2, 3, 4, 5), c(never = 1, always = 5))
+survey$q <- labelled_spss(c(3, 1, 2, 9, -2), c(labels, refused = 9), na_values = 9, na_range = c(-5, -1))
+write_sav(survey, "survey.sav")
+saveRDS(tibble::as_tibble(survey), "survey.rds")
+other <- 1:3
+save(other, survey, file = "workspace.RData", compress = "xz")
+save(plain, survey, file = "two.RData")
+survey$q <- labelled(c(3, 1, 2, tagged_na("a"), tagged_na("b")), c(labels, refused = tagged_na("a")))
+write_dta(survey, "survey.dta")
+write_sas(setNames(plain, c("id", "size", "n")), "plain.sas7bdat")
+saveRDS(matrix(c(4, 1, 1, 9), 2, dimnames = list(c("a", "b"), c("a", "b"))), "matrix.rds")
+odd <- data.frame(day = as.Date("2020-01-01") + 0:2, sorted = factor(c("low", "mid", "high")), row.names = c("p", "q", "r"))
+odd$z <- scale(c(1, 2, 3))
+saveRDS(odd, "odd.rds")
