@@ -51,13 +51,14 @@ def cluster(address: str) -> Iterator[Executor]:
 @contextmanager
 def _without_dask_logs() -> Iterator[None]:
     """Dask logs a traceback for each lost connection, which would bury the error that explains it."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
+    levels = {logger: logger.level for logger in map(logging.getLogger, ["distributed", "distributed.client"])}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 @cache
