@@ -13,6 +13,7 @@ from dmgpy.files.output import input_record, with_suffix
 from dmgpy.files.tables import read_matrix, read_table
 from dmgpy.files.text import read_text
 from dmgpy.spelling import suggestion
+from dmgpy.syntax.defaults import DefaultsOptions
 from dmgpy.syntax.graph import parse_graph
 from dmgpy.syntax.lavaan import parse_lavaan
 from dmgpy.syntax.priors import parse_priors
@@ -127,7 +128,7 @@ class Domain:
             raise InputError("there is no model file", remedy, Place(f"{self.stem}.graph"))
         text, source = read_text(self.graph_path), str(self.graph_path)
         if self.graph_path.suffix.lower() == ".lav":
-            return parse_lavaan(text, source, std_lv=std_lv) + self.read_priors()
+            return parse_lavaan(text, source, DefaultsOptions(std_lv=std_lv)) + self.read_priors()
         return (parse_tetrad if is_tetrad(text) else parse_graph)(text, source) + self.read_priors()
 
     def read_priors(self) -> list[Statement]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import networkx as nx
 
-from dmgpy.data import Data, column_names, expand_columns, numeric_columns
+from dmgpy.data import Data, column_names, expand_columns, measured_columns, numeric_columns
 from dmgpy.errors import InputError, Place
 from dmgpy.graphs.mixed import MixedGraph
-from dmgpy.spelling import respelling, suggestion
+from dmgpy.spelling import check_encoding, respelling, suggestion
 from dmgpy.syntax import statements as syntax
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Statement
+from dmgpy.syntax.statements import DIRECTED, INTERCEPT, Statement
 
 MOST_VARIABLES = 5000
 
@@ -27,27 +27,35 @@ class ModelVariables:
 
 
 def choose_variables(
-    statements: Sequence[Statement], data: Data | None, ignore: str | Sequence[str] | None = None
+    statements: Sequence[Statement], data: Data | None, ignore: str | Sequence[str] | None = None, legacy: bool = False
 ) -> ModelVariables:
     """Match a model's names to the data's columns. With no data, every name not declared latent is observed.
 
-    The model's columns are those that it names. Every numeric column counts under dmgBayes's prior, and when there
-    is no directed edge. A name that is no column is a latent, unless it looks like a mistake.
+    The model's columns are those that it names. Unless it has lavaan's defaults, every numeric column but an id counts
+    under dmgBayes's prior, and when there is no directed edge. A name that is no column is a latent, unless it looks
+    like a mistake. For `legacy`, see `Model`.
     """
-    mentions = _mentions(statements)
+    mentions = mentioned_names(statements)
     declared = {name for line in statements if isinstance(line, syntax.Latents) for name in line.names}
     columns = [name for name in mentions if name not in declared] if data is None else column_names(data)
     ignored = set(expand_columns(ignore, columns))
     available = set(columns) - ignored
+    if not legacy:
+        _check_readings(statements, mentions, declared, columns)
     _check_roles(statements, mentions, declared, columns, ignored)
 
     edges = [line for line in statements if isinstance(line, syntax.Edge) and line.source != INTERCEPT]
     directed = [(edge.source, edge.target) for edge in edges if edge.arrow == DIRECTED]
-    bidirected = [
-        (e.source, e.target) for e in edges if e.arrow == BIDIRECTED and e.source != e.target and e.value != 0
-    ]
-    stated = any(isinstance(line, syntax.Degrees) for line in statements)
-    used = set(mentions) | set(numeric_columns(data) if data is not None and (stated or not directed) else ())
+    bidirected = [(edge.source, edge.target) for edge in edges if edge.is_covariance and edge.value != 0]
+    has_dmgbayes_prior = any(isinstance(line, syntax.Degrees) for line in statements)
+    numeric: list[str] = []
+    warnings: list[str] = []
+    if data is not None and (has_dmgbayes_prior or not directed):
+        if legacy:
+            numeric = numeric_columns(data)
+        elif not any(isinstance(line, syntax.AppliedDefaults) for line in statements):
+            numeric, warnings = measured_columns(data, named=mentions.keys() | ignored)
+    used = {*mentions, *numeric}
     observed = [name for name in columns if name in used and name in available]
     latent = [name for name in mentions if name not in available]
     if (count := len(observed) + len(latent)) > MOST_VARIABLES:
@@ -56,16 +64,16 @@ def choose_variables(
     graph = MixedGraph(observed + latent, directed, bidirected)
 
     unnamed = [name for name in columns if name not in mentions and name in available]
-    doubts = list(_doubtful_latents(graph, observed, mentions, declared, unnamed))
-    if doubts and not (stated and observed):
-        raise doubts[0]
+    misspellings = list(_misspelt_columns(graph, observed, mentions, declared, unnamed))
+    if misspellings and not (has_dmgbayes_prior and observed):
+        raise misspellings[0]
     if not observed:
         raise InputError("the model has no observed variable", "Name at least one numeric column in the graph")
-    kept = set(observed)
-    return ModelVariables(observed, latent, [name for name in columns if name not in kept], graph, [*map(str, doubts)])
+    skipped = [name for name in columns if name not in used or name in ignored]
+    return ModelVariables(observed, latent, skipped, graph, [*warnings, *map(str, misspellings)])
 
 
-def _mentions(statements: Iterable[Statement]) -> dict[str, Place | None]:
+def mentioned_names(statements: Iterable[Statement]) -> dict[str, Place | None]:
     """Each name in the graph, with the place where it first stands."""
     mentions: dict[str, Place | None] = {}
     for line in statements:
@@ -74,6 +82,19 @@ def _mentions(statements: Iterable[Statement]) -> dict[str, Place | None]:
                 mentions.setdefault(name, line.place)
     mentions.pop(INTERCEPT, None)
     return mentions
+
+
+def _check_readings(
+    statements: Iterable[Statement], mentions: dict[str, Place | None], declared: set[str], columns: list[str]
+) -> None:
+    """Refuse a text in which a column was taken for a label, a comment or, in another encoding, a latent."""
+    known = set(columns)
+    for line in statements:
+        if isinstance(line, syntax.NotAColumn) and (line.name in known or line.name in declared):
+            raise InputError(line.cause, line.remedy, line.place)
+    for name, place in mentions.items():
+        if name not in known and name not in declared:
+            check_encoding(name, columns, place)
 
 
 def _check_roles(
@@ -97,7 +118,7 @@ def _check_roles(
                 raise InputError(f"{name} is not a column of the data", _respell(name, columns), line.place)
 
 
-def _doubtful_latents(
+def _misspelt_columns(
     graph: MixedGraph, observed: list[str], mentions: dict[str, Place | None], declared: set[str], unnamed: list[str]
 ) -> Iterable[InputError]:
     """Latents that are probably misspelt columns."""

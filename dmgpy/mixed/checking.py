@@ -11,6 +11,7 @@ from dmgpy.data import Data, expand_columns
 from dmgpy.errors import InputError
 from dmgpy.graphs import classes
 from dmgpy.graphs.given import GraphLike
+from dmgpy.mixed.model.defaults import describe_defaults
 from dmgpy.mixed.model.identification import identify
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.priors import COEFFICIENT_VARIANCE, INTERCEPT_VARIANCE, District, choose_prior
@@ -84,6 +85,7 @@ class Check:
             "Elimination order": order(self.elimination_order),
             "Hasse order": order(self.hasse_order),
             "Identified": f"no: {', '.join(self.unidentified)}" if self.unidentified else identification,
+            **describe_defaults(self.specification),
             "Prior": self.prior,
         }
 
@@ -98,7 +100,7 @@ class Check:
 
     def _statements(self) -> list[Statement]:
         specification, graph = self.specification, self.specification.graph
-        kept = [line for line in self.model.statements if isinstance(line, Edge | syntax.Definition)]
+        kept = [line for line in specification.statements if isinstance(line, Edge | syntax.Definition)]
         alone = [n for n in specification.observed if not (graph.directed.degree[n] or graph.bidirected[n])]
         lines: list[Statement] = [syntax.Latents(tuple(specification.latent))] * bool(specification.latent)
         lines += [syntax.Variables(tuple(alone))] * bool(alone) + [syntax.Cyclic()] * bool(self.cycle)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from dmgpy.errors import listing
+from dmgpy.mixed.model.defaults import describe_defaults
 from dmgpy.mixed.problem import Problem
 
 _HEADINGS = {
@@ -19,21 +20,25 @@ def describe_problem(problem: Problem) -> dict[str, str]:
     markers = specification.markers
 
     def latent(name: str) -> str:
-        fixed = specification.variance(name).value
-        return (
-            f"{name} (marker {markers[name]})"
-            if name in markers
-            else name + f" (variance {fixed or 0:g})" * bool(fixed)
-        )
+        if name in markers:
+            return f"{name} (marker {markers[name]})"
+        variance = specification.variance(name).value
+        return f"{name} (variance {variance:g})" if variance else name
 
-    source = " (from a covariance matrix, so with no means)" * (sample.values is None)
+    rows = f"{sample.n:,}"
+    if sample.values is None:
+        rows += " (from a covariance matrix, so with no means)"
+    if sample.n_missing:
+        rows += f", with {sample.n_missing:,} missing cells"
+    references = {name: levels[0] for name, levels in specification.covariates.levels.items()}
     return {
-        "Rows": f"{sample.n:,}{source}" + f", with {sample.n_missing:,} missing cells" * bool(sample.n_missing),
+        "Rows": rows,
         "Columns": listing(specification.observed, 100),
         "Skipped": listing(specification.skipped, 100),
         "Ordinal": listing((f"{name} ({' < '.join(levels)})" for name, levels in sample.levels.items()), 100),
-        "Dummies": listing(f"{name} (against {own[0]})" for name, own in specification.covariates.levels.items()),
+        "Dummies": listing(f"{name} (against {reference})" for name, reference in references.items()),
         "Latents": listing(map(latent, specification.latent), 100),
+        **describe_defaults(specification),
         "Prior": problem.prior.description,
     }
 
@@ -44,9 +49,9 @@ def sections(problem: Problem) -> dict[str, list[str]]:
     groups = {heading: specification.of_kind(kind) for kind, heading in _HEADINGS.items()}
     groups["Intercepts"] = [p for p in groups["Intercepts"] if not p.by_default and problem.sample.values is not None]
     names = {heading: [parameter.name for parameter in group] for heading, group in groups.items()}
-    names["Thresholds"] = [name for own in problem.thresholds.values() for name in own]
+    names["Thresholds"] = [name for thresholds in problem.thresholds.values() for name in thresholds]
     names["Defined"] = [definition.name for definition in specification.definitions]
-    return {heading: own for heading, own in names.items() if own}
+    return {heading: section for heading, section in names.items() if section}
 
 
 def hidden_names(problem: Problem) -> set[str]:

@@ -1,7 +1,10 @@
-"""The arithmetic of `name := expression`, to a tree and back."""
+"""R's arithmetic, as in `name := expression` and `(1/2)*x`: to a tree, its value, and back to text."""
 
 import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
 
+import numpy as np
 from lark import Tree
 
 from dmgpy.errors import InputError, Place
@@ -9,34 +12,106 @@ from dmgpy.syntax.parsing import format_number, number, parse, quoted, unquote
 from dmgpy.syntax.statements import Expression, Operation
 
 MAX_NESTING = 200
-FUNCTIONS = ("exp", "log", "sqrt", "abs")
 
-_REMEDY = f"Use labels, numbers, + - * / ^, parentheses and the functions {', '.join(FUNCTIONS)}"
+
+def _special(name: str) -> Callable:
+    """A function of scipy.special, which is slow to import and seldom needed."""
+
+    def function(x: np.ndarray) -> np.ndarray:
+        from scipy import special
+
+        return getattr(special, name)(x)
+
+    return function
+
+
+_OPERATORS: dict[str, Callable] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    "neg": np.negative,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+FUNCTIONS_OF_ONE: dict[str, Callable] = {
+    "exp": np.exp,
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "sign": np.sign,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "tanh": np.tanh,
+    "atanh": np.arctanh,
+    "dnorm": lambda x: np.exp(-np.square(x) / 2) / np.sqrt(2 * np.pi),
+    "pnorm": _special("ndtr"),
+    "qnorm": _special("ndtri"),
+    "plogis": _special("expit"),
+    "qlogis": _special("logit"),
+}
+_FUNCTIONS_OF_MANY = {"sum": "+", "prod": "*", "min": "min", "max": "max"}  # Each repeats an operator of two.
+_FUNCTIONS = (*FUNCTIONS_OF_ONE, *_FUNCTIONS_OF_MANY)
+
+_REMEDY = f"Use labels, numbers, + - * / ^, parentheses and the functions {', '.join(_FUNCTIONS)}"
 _SPELLINGS = {"**": "^", "−": "-", "–": "-"}
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "^": 4}
 
 
 def parse_expression(text: str, place: Place) -> Expression:
-    def build(tree: Tree, depth: int) -> Expression:
-        if depth > MAX_NESTING:
-            cause = f"the expression nests more than {MAX_NESTING} operations or parentheses, which is the limit"
-            raise InputError(cause, "Define its parts on lines of their own", place)
-        words = [child for child in tree.children if isinstance(child, str)]
-        operands = tuple(build(child, depth + 1) for child in tree.children if isinstance(child, Tree))
-        match tree.data:
-            case "number":
-                return number(words[0], place)
-            case "symbol":
-                return unquote(words[0])
-            case "group":
-                return operands[0]
-            case "sign":
-                return operands[0] if words[0] == "+" else Operation("neg", operands)
-            case "call" if words[0] not in FUNCTIONS:
-                raise InputError(f"the function `{words[0]}` is not supported", _REMEDY, place)
-        return Operation(_SPELLINGS.get(words[0], str(words[0])), operands)
+    return build_expression(parse("expression", text, place, lambda _: _REMEDY), place)
 
-    return build(parse("expression", text, place, lambda _: _REMEDY), 0)
+
+def build_expression(tree: Tree, place: Place, depth: int = 0) -> Expression:
+    """The expression that a parse tree of arithmetic stands for."""
+    if depth + (len(tree.children) if tree.data == "call" else 0) > MAX_NESTING:
+        cause = f"the expression nests more than {MAX_NESTING} operations or parentheses, which is the limit"
+        raise InputError(cause, "Define its parts on lines of their own", place)
+    words = [child for child in tree.children if isinstance(child, str)]
+    operands = tuple(build_expression(child, place, depth + 1) for child in tree.children if isinstance(child, Tree))
+    match tree.data:
+        case "number":
+            return number(words[0], place)
+        case "symbol" | "string":
+            return unquote(words[0])
+        case "group":
+            return operands[0]
+        case "sign":
+            return operands[0] if words[0] == "+" else Operation("neg", operands)
+        case "call" if words[0] not in _FUNCTIONS:
+            raise InputError(f"the function `{words[0]}` is not supported", _REMEDY, place)
+        case "call" if words[0] in _FUNCTIONS_OF_MANY:
+            return reduce(lambda left, right: Operation(_FUNCTIONS_OF_MANY[words[0]], (left, right)), operands)
+        case "call" if len(operands) > 1:
+            raise InputError(f"`{words[0]}` is given {len(operands)} arguments", "Give it one", place)
+    return Operation(_SPELLINGS.get(words[0], str(words[0])), operands)
+
+
+def names_in(expression: Expression) -> Iterator[str]:
+    """The labels and defined names that an expression uses."""
+    if isinstance(expression, Operation):
+        for operand in expression.operands:
+            yield from names_in(operand)
+    elif isinstance(expression, str):
+        yield expression
+
+
+def evaluate_expression(expression: Expression, values: Mapping[str, np.ndarray]) -> np.ndarray:
+    """An expression's value, given those of its names. It is NaN where undefined, as the log of a negative is."""
+    if isinstance(expression, str):
+        return values[expression]
+    if not isinstance(expression, Operation):
+        return np.asarray(expression, dtype=float)
+    operands = [evaluate_expression(operand, values) for operand in expression.operands]
+    with np.errstate(all="ignore"):
+        return (_OPERATORS.get(expression.operator) or FUNCTIONS_OF_ONE[expression.operator])(*operands)
 
 
 def format_label(label: str) -> str:
@@ -50,12 +125,12 @@ def format_expression(expression: Expression, least: int = 0) -> str:
     if not isinstance(expression, Operation):
         return f"({format_number(expression)})" if expression < 0 else format_number(expression)
     operator, operands = expression.operator, expression.operands
-    if operator in FUNCTIONS:
-        return f"{operator}({format_expression(operands[0])})"
-    own = _PRECEDENCE[operator]
+    if operator in _FUNCTIONS:
+        return f"{operator}({', '.join(map(format_expression, operands))})"
+    precedence = _PRECEDENCE[operator]
     if operator == "neg":
-        text = f"-{format_expression(operands[0], own)}"
+        text = f"-{format_expression(operands[0], precedence)}"
     else:
-        left, right = (own + 1, own - 1) if operator == "^" else (own, own + 1)
+        left, right = (precedence + 1, precedence - 1) if operator == "^" else (precedence, precedence + 1)
         text = f"{format_expression(operands[0], left)} {operator} {format_expression(operands[1], right)}"
-    return f"({text})" if own < least else text
+    return f"({text})" if precedence < least else text

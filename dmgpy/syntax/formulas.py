@@ -1,5 +1,6 @@
 """lavaan's model syntax (grammars/lavaan.lark) as it is written, before any default is applied."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -8,140 +9,236 @@ from typing import cast
 from lark import Token, Tree
 
 from dmgpy.errors import InputError, Place
-from dmgpy.syntax.expressions import parse_expression
-from dmgpy.syntax.parsing import check_count, excerpt, first_hint, number, numbered_lines, parse
-from dmgpy.syntax.statements import INTERCEPT, Definition
+from dmgpy.syntax.expressions import build_expression, evaluate_expression, names_in, parse_expression
+from dmgpy.syntax.graph import KEYWORDS, parse_graph_line
+from dmgpy.syntax.parsing import check_count, excerpt, first_hint, numbered_lines, parse
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Definition, Statement
 
-_QUOTED = r"`[^`]*`|\"[^\"]*\"|'[^']*'"
+PRODUCT_AS_COLUMN = "add the product to the data as a column, and name that column"
+
+_QUOTED = r"`[^`]*`|\"[^\"]*\"|'[^']*'|[“„][^“”]*[“”]"
+_TILDE = "[~˜∼]"
+_KEYWORD_LINE = re.compile(rf"(?:{'|'.join(KEYWORDS)})(?:\s+[^\s+*=:~˜∼](?:(?![:=]\s*=)[^~˜∼])*)?")
 
 # What is refused by name, as (pattern, name, remedy).
 _ONE_GROUP = "Fit each group as a domain of its own"
 _UNSUPPORTED = (
+    (r"<->|↔", "an arrow in lavaan syntax", "Write `x <-> y` as `x ~~ y`, or name the file .graph"),
     (r"<-", "R code (`<-`)", "Keep only the model, without the assignment and the quotes around it"),
-    (r"->|[→↔]", "an arrow in lavaan syntax", "Write `y ~ x` or `x ~~ y`, or name the file .graph"),
-    (r"(?i)^(group|class|block)\s*:(?!=)", "a model with several groups (`group:`)", _ONE_GROUP),
-    (r"(?i)^level\s*:(?!=)", "a multilevel model (`level:`)", "Fit a model of one level"),
-    (r"~\s*\*\s*~", "a scale factor (`~*~`)", "Remove it; name ordered columns with --ordinal"),
+    (r"->|→", "an arrow in lavaan syntax", "Write `x -> y` as `y ~ x` or, for a loading, `x =~ y`"),
+    (r"(?i)^(group|class|block)\s*:(?!\s*=)", "a model with several groups (`group:`)", _ONE_GROUP),
+    (r"(?i)^level\s*:(?!\s*=)", "a multilevel model (`level:`)", "Fit a model of one level"),
+    (r"~\s*\*\s*~", "a scale factor (`~*~`)", "Remove it, and list ordered columns on a line `ordinal x1 x2`"),
     (r"<\s*~", "a formative factor (`<~`)", "Regress a latent on its causes with `~`, and give it indicators"),
-    (r"\|", "a threshold (`|`)", "Remove it: the columns named with --ordinal get free thresholds"),
+    (r"\|", "a threshold (`|`)", "Remove it: the columns on a line `ordinal x1 x2` get free thresholds"),
     (r"[<>]", "an inequality (`<` or `>`)", "Remove it, or state a prior in the .priors file"),
-    (r"(?<![\w.])c\s*\(", "a modifier for several groups (`c(...)`)", _ONE_GROUP),
+    (r"(?<![\w.])c\s*\([^()]*,", "a modifier for several groups (`c(...)`)", _ONE_GROUP),
     (r"(?<![\w.])efa\s*\(", "an exploratory block (`efa()`)", "List each factor's loadings"),
-    (r"(?<![\w.])equal\s*\(", "`equal()`", "Give the parameters one label, as in `a*x1 + a*x2`"),
     (r"(?<![\w.])(prior|lower|upper)\s*\(", "`prior()`, `lower()` or `upper()`", "State priors in the .priors file"),
     (r"(?<![\w.])rv\s*\(", "a random slope (`rv()`)", "Fit a model with fixed slopes"),
-    (r":(?!=)", "an interaction (`x:z`)", "Add the product to the data as a column of its own"),
+    (r":(?!\s*=)", "an interaction (`x:z`)", PRODUCT_AS_COLUMN.capitalize()),
 )
+_EQUALITY_REMEDY = "`==` can join two labels, or a label and a number; other constraints are not supported"
 _remedy = first_hint(
-    (
-        (r"==", "`==` can join two labels, or a label and a number; other constraints are not supported"),
-        (r":=", "Write `name := expression`"),
-        (r"=\s+~|~=|~\s+~", "Write the operator as `=~` or `~~`, with no space inside"),
-    ),
+    ((r"=\s*=", _EQUALITY_REMEDY), (r":\s*=", "Write `name := expression`"), (r"~\s*=", "Write the operator as `=~`")),
     "Write `f =~ x1 + x2`, `y ~ x1 + x2`, `x ~~ y` or `y ~ 1`, with any value or label before its term, as in `a*x1`",
 )
+
+Key = tuple[str, str, str]
 
 
 @dataclass(frozen=True)
 class Term:
-    """One parameter of a formula. In `y ~ 1`, `right` is `_INT`; in `f =~ 0`, which only declares f, it is f."""
+    """One parameter of a formula. In `y ~ 1`, `right` is `_INT`; in `f =~ 0`, which only declares f, it is f.
+
+    `free` is lavaan's `NA*`. `added_by` names the switch that added or fixed the parameter, if the text did not.
+    """
 
     left: str
     operator: str
     right: str
-    place: Place
+    place: Place | None
     label: str | None = None
     value: float | None = None
     free: bool = False
     start: float | None = None
+    added_by: str | None = None
+
+    @property
+    def ends(self) -> Key:
+        """The source, the arrow and the target of its edge."""
+        if self.operator == "~":
+            return self.right, DIRECTED, self.left
+        return self.left, DIRECTED if self.operator == "=~" else BIDIRECTED, self.right
+
+    @property
+    def key(self) -> Key:
+        """The same for every way to write one parameter."""
+        source, arrow, target = self.ends
+        return (target, arrow, source) if arrow == BIDIRECTED and target < source else (source, arrow, target)
+
+    @property
+    def is_regression(self) -> bool:
+        return self.operator == "~" and self.right != INTERCEPT
+
+    @property
+    def is_variance(self) -> bool:
+        return self.operator == "~~" and self.left == self.right
+
+    @property
+    def is_covariance(self) -> bool:
+        return self.operator == "~~" and self.left != self.right
+
+    def __str__(self) -> str:
+        return f"{self.left} {self.operator} {'1' if self.right == INTERCEPT else self.right}"
 
 
 @dataclass
 class Formulas:
+    """`keyword_lines` are the statements of .graph lines, such as `ordinal x1`.
+
+    `possible_products` are the regressions whose label stands bare, as in `y ~ a*x`: R's `lm` would multiply the two.
+    """
+
     terms: list[Term] = field(default_factory=list)
     definitions: list[Definition] = field(default_factory=list)
     equalities: list[tuple[str | float, str | float, Place]] = field(default_factory=list)
+    keyword_lines: list[Statement] = field(default_factory=list)
+    possible_products: list[Term] = field(default_factory=list)
 
 
 def read_formulas(text: str, source: str) -> Formulas:
     formulas = Formulas()
-    for formula, place in _join(text, source):
+    for formula, place, is_keyword_line in _split_formulas(text, source):
+        if is_keyword_line:
+            formulas.keyword_lines += parse_graph_line(formula.replace("`", '"'), place, len(formulas.keyword_lines))
+            continue
         tree = parse("lavaan", formula, place, _remedy)
-        words = cast(list[Token], tree.children)
         if tree.data == "definition":
-            formulas.definitions.append(Definition(_name(words[0]), parse_expression(words[1], place), place=place))
+            name, expression = cast(list[Token], tree.children)
+            formulas.definitions.append(Definition(_name(name), parse_expression(expression, place), place=place))
         elif tree.data == "equality":
-            one, other = (_number(word, place) if word.type == "NUMBER" else _name(word) for word in words)
+            one, other = (_side_of_equality(side, place) for side in cast(list[Tree], tree.children))
             formulas.equalities.append((one, other, place))
         else:
-            lefts, _, *terms = cast(list[Tree], tree.children)
-            check_count(len(formulas.terms) + len(lefts.children) * len(terms), place)
-            names = map(_name, cast(list[Token], lefts.children))
-            formulas.terms += (_term(name, str(words[1]), term, place) for name in names for term in terms)
+            _read_terms(tree, place, formulas)
     return formulas
 
 
-def _join(text: str, source: str) -> Iterator[tuple[str, Place]]:
-    """The formulas, without comments. As in lavaan, a line with no operator goes on with the formula before it."""
+def _split_formulas(text: str, source: str) -> Iterator[tuple[str, Place, bool]]:
+    """Each formula or keyword line without comments, its place, and whether it is a keyword line.
+
+    As in lavaan, a line with no operator goes on with the formula before it.
+    """
     parts: list[str] = []
     first, last_line, has_operator = Place(source), 0, False
     for line, place in numbered_lines(text, source):
         code = re.sub(rf"({_QUOTED})|[#!].*", r"\1", line)
         for part in filter(None, map(str.strip, re.findall(rf"(?:{_QUOTED}|[^;])+", code))):
-            bare = re.sub(_QUOTED, "x", part)
+            unquoted = re.sub(_QUOTED, "x", part)
+            awaits_term = bool(parts) and re.match(rf"[-+*/^(,=]|{_TILDE}", parts[-1][-1]) is not None
+            if not awaits_term and _KEYWORD_LINE.fullmatch(unquoted):
+                yield part, place, True
+                continue
             for pattern, what, remedy in _UNSUPPORTED:
-                if re.search(pattern, bare):
+                if re.search(pattern, unquoted):
                     raise InputError(f"{what} is not supported, in `{excerpt(part)}`", remedy, place)
-            starts = re.search("[~=]", bare) is not None
-            if starts and has_operator:
-                yield "".join(parts), first
+            starts_formula = re.search(f"=|{_TILDE}", unquoted) is not None
+            if starts_formula and has_operator:
+                yield "".join(parts), first, False
                 parts = []
             if not parts:
                 first, last_line = place, cast(int, place.line)
-            parts += ["\n" * (cast(int, place.line) - last_line) or " ", part]
-            last_line, has_operator = cast(int, place.line), starts or has_operator
+            line_breaks = cast(int, place.line) - last_line  # Kept, so that each term knows its line.
+            parts += ["\n" * line_breaks if line_breaks else " ", part]
+            last_line, has_operator = cast(int, place.line), starts_formula or has_operator
     if parts:
-        yield "".join(parts), first
+        yield "".join(parts), first, False
 
 
-def _name(word: str) -> str:
-    return word.strip("`")
+def _name(word: object) -> str:
+    return str(word).strip("`")
 
 
-def _number(word: str, place: Place) -> float:
-    return number("".join(word.split()), place)
+def _side_of_equality(tree: Tree, place: Place) -> str | float:
+    tree = _without_parentheses(tree)
+    if tree.data in ("symbol", "string"):
+        return _label(tree)
+    return _constant(tree, place, _EQUALITY_REMEDY)
 
 
-def _term(left: str, operator: str, tree: Tree, formula: Place) -> Term:
-    *modifiers, word = cast(list[Token], tree.children)
+def _read_terms(formula: Tree, place: Place, formulas: Formulas) -> None:
+    lefts, *terms = (child for child in formula.children if isinstance(child, Tree))
+    operator = re.sub(_TILDE, "~", "".join(str(formula.children[1]).split()))
+    check_count(len(formulas.terms) + len(lefts.children) * len(terms), place)
+    for left in map(_name, lefts.children):
+        for tree in terms:
+            *modifiers, variable = cast(list[Tree], tree.children)
+            term = _apply_modifiers(_plain_term(left, operator, variable, place), modifiers)
+            formulas.terms.append(term)
+            if term.is_regression and term.label and any(modifier.data == "symbol" for modifier in modifiers):
+                formulas.possible_products.append(term)
+
+
+def _plain_term(left: str, operator: str, variable: Tree, formula: Place) -> Term:
+    variable = _without_parentheses(variable)
+    word = cast(Token, next(node for node in variable.iter_subtrees() if isinstance(node.children[0], str)).children[0])
     place = replace(formula, line=cast(int, formula.line) + cast(int, word.line) - 1)
-    term = Term(left, operator, _name(word), place)
-    if word.type == "NUMBER":
-        if (operator, word) not in (("~", "1"), ("~", "0"), ("=~", "0")):
-            remedy = "Fix a value as in `0.5*x`, or an intercept as in `y ~ 0.5*1`"
-            raise InputError(f"the number {word} stands where a variable should", remedy, place)
-        term = replace(term, right=INTERCEPT if operator == "~" else left, value=0.0 if word == "0" else None)
-    for modifier in modifiers:
-        term = merge(term, _modified(Term(left, operator, term.right, place), modifier))
-    return term
+    if variable.data == "symbol":
+        return Term(left, operator, _name(word), place)
+    if variable.data != "number":
+        cause = f"`{left} {operator} ...` has an expression, at `{excerpt(word)}`, where a variable should stand"
+        raise InputError(cause, "Join plain names with `+`, and put any value before its name, as in `-1*x`", place)
+    if (operator, word) not in (("~", "1"), ("~", "0"), ("=~", "0")):
+        remedy = "Fix a value as in `0.5*x`, or an intercept as in `y ~ 0.5*1`"
+        raise InputError(f"the number {word} stands where a variable should", remedy, place)
+    return Term(left, operator, INTERCEPT if operator == "~" else left, place, value=0.0 if word == "0" else None)
 
 
-def _modified(term: Term, modifier: Token | Tree) -> Term:
-    function = None
-    if isinstance(modifier, Tree):
-        function = "start" if modifier.data == "start_value" else modifier.children[0]
-        modifier = cast(Token, modifier.children[-1])
-    match function, modifier.type:
-        case None, "NUMBER":
-            return replace(term, value=_number(modifier, term.place))
-        case None, "NAME":
-            return replace(term, free=True) if modifier == "NA" else replace(term, label=_name(modifier))
-        case None | "label", "STRING":
-            return replace(term, label=modifier[1:-1])
-        case "start", "NUMBER":
-            return replace(term, start=_number(modifier, term.place))
-    remedy = "Use a number, NA, a label, label() or start()"
-    raise InputError(f"the modifier `{function}({modifier})` is not supported", remedy, term.place)
+def _apply_modifiers(plain: Term, modifiers: list[Tree]) -> Term:
+    """The term with what its modifiers say. Numbers multiply, as in `2*0.5*x`."""
+    place = cast(Place, plain.place)
+    remedy = "Use a number or arithmetic on numbers, NA, a label, label(), equal() or start()"
+    term, numbers = plain, []
+    for modifier in map(_without_parentheses, modifiers):
+        function = modifier.children[0] if modifier.data == "call" and len(modifier.children) == 2 else None
+        argument = cast(Tree, modifier.children[-1])
+        if modifier.data == "start_value" or function == "start":
+            term = replace(term, start=_constant(argument, place, remedy))
+        elif function in ("label", "equal") and argument.data in ("string", "symbol"):
+            term = merge(term, replace(plain, label=_label(argument)))
+        elif modifier.data == "symbol" and modifier.children == ["NA"]:
+            term = merge(term, replace(plain, free=True))
+        elif modifier.data in ("symbol", "string"):
+            term = merge(term, replace(plain, label=_label(modifier)))
+        else:
+            numbers.append(_constant(modifier, place, remedy))
+    return merge(term, replace(plain, value=_finite(math.prod(numbers), place))) if numbers else term
+
+
+def _without_parentheses(tree: Tree) -> Tree:
+    """`(a)` and `c(a)` are `a`."""
+    while tree.data == "group" or (tree.data == "call" and tree.children[:-1] == ["c"]):
+        tree = cast(Tree, tree.children[-1])
+    return tree
+
+
+def _label(tree: Tree) -> str:
+    word = str(tree.children[0])
+    return word[1:-1] if tree.data == "string" else _name(word)
+
+
+def _constant(tree: Tree, place: Place, remedy: str) -> float:
+    expression = build_expression(tree, place)
+    for name in names_in(expression):
+        raise InputError(f"arithmetic on the name {name} is not supported here", remedy, place)
+    return _finite(float(evaluate_expression(expression, {})), place)
+
+
+def _finite(value: float, place: Place) -> float:
+    if not math.isfinite(value):
+        raise InputError(f"the arithmetic gives {value}, which is not a finite number", "Correct it", place)
+    return value
 
 
 def merge(term: Term, again: Term) -> Term:
@@ -149,8 +246,10 @@ def merge(term: Term, again: Term) -> Term:
     labels = {term.label, again.label} - {None}
     values = {term.value, again.value} - {None}
     free = term.free or again.free
-    if len(labels) > 1 or len(values) + free > 1:
-        cause = f"`{again.left} {again.operator} {again.right.replace(INTERCEPT, '1')}` has modifiers that conflict"
-        raise InputError(cause, "Give it one label at most, and one value or NA", again.place)
+    if len(labels) > 1 or len(values) > 1 or (values and free):
+        remedy = "Give it one label at most, and one value or NA"
+        if len(labels) > 1 and term.is_regression:
+            remedy += f". For an interaction, {PRODUCT_AS_COLUMN}"
+        raise InputError(f"`{again}` has modifiers that conflict", remedy, again.place)
     start = term.start if again.start is None else again.start
     return replace(term, label=next(iter(labels), None), value=next(iter(values), None), free=free, start=start)

@@ -26,13 +26,17 @@ from dmgpy.syntax.statements import (
     DIRECTED,
     INTERCEPT,
     Cyclic,
+    Defaults,
     Definition,
     Edge,
     Latents,
     Ordinals,
+    Orthogonal,
     Statement,
     Variables,
 )
+
+KEYWORDS = ("correlated", "variables", "latent", "ordinal", "cyclic", "defaults", "orthogonal")
 
 _remedy = first_hint(
     (
@@ -40,9 +44,11 @@ _remedy = first_hint(
         (r":=", "Write `name := expression`, with a name that starts with a letter and has no spaces"),
         *ARROW_HINTS,
         (r"^(correlated|variables|latent)\b", "List the names with spaces between; `correlated` needs two or more"),
-        (r"^cyclic\b", "Write `cyclic` alone on its line"),
-        (r"(?i)^(correlated|variables?|latents?|ordinal|cyclic)\b", "The keywords are `correlated`, `variables`, "
-         "`latent`, `ordinal` and `cyclic`, in lower case"),
+        (r"^(cyclic|orthogonal)\b", "Write the keyword alone on its line"),
+        (r"^defaults\b", "Write `defaults` and then sem, cfa, growth or lavaan"),
+        (r"(?i)^(correlated|variables?|latents?|ordinal|cyclic|defaults?|orthogonal)\b",
+         f"The keywords are {', '.join(KEYWORDS)}, in lower case"),
+        (r"[>→↔]\s*#\S", 'A word that starts with # opens a comment. If it is a name, put it in double quotes'),
         (r"=\s*-?\d+,\d", "Write decimals with a point"),
         (r"=", "Write `X -> Y = 0.5` to fix a value or `X -> Y = a` to label it, with a space before `=`"),
         (r"(?i)^df\s+\d|>\s*\S+\s+-?[\d.]+(\s|$)", "Priors go in the .priors file; to fix a value, write `X -> Y = 1`"),
@@ -56,31 +62,41 @@ def parse_graph(text: str, source: str = "graph") -> list[Statement]:
     """The statements of a .graph text, in order. Repeated and reversed edges stay as they are."""
     statements: list[Statement] = []
     for line, place in numbered_lines(text, source):
-        tree = parse("graph", line, place, _remedy)
-        words = cast(list[Token], tree.children)
-        names = tuple(unquote(word) for word in words if word.type == "NAME")
-        if tree.data != "edge" and INTERCEPT in names:
-            check_ends(INTERCEPT, BIDIRECTED, INTERCEPT, place)
-        check_count(len(statements) + (comb(len(names), 2) if tree.data == "correlated" else 1), place)
-        match tree.data:
-            case "edge":
-                statements.append(_edge(words, place))
-            case "definition":
-                statements.append(Definition(unquote(words[0]), parse_expression(words[1], place), place=place))
-            case "correlated":
-                _check_distinct(names, place)
-                statements += (Edge(one, BIDIRECTED, other, place=place) for one, other in combinations(names, 2))
-            case "variables":
-                statements.append(Variables(names, place=place))
-            case "latent":
-                statements.append(Latents(names, place=place))
-            case "ordinal":
-                levels = tuple(unquote(word) for word in words if word.type == "LEVEL")
-                _check_distinct(levels, place)
-                statements.append(Ordinals(names, levels, place=place))
-            case "cyclic":
-                statements.append(Cyclic(place=place))
+        statements += parse_graph_line(line, place, len(statements))
     return statements
+
+
+def parse_graph_line(line: str, place: Place, n_earlier: int) -> list[Statement]:
+    """The statements of one line. `n_earlier` counts those before it, towards the limit on a model's size."""
+    tree = parse("graph", line, place, _remedy)
+    words = cast(list[Token], tree.children)
+    names = tuple(unquote(word) for word in words if word.type == "NAME")
+    if tree.data != "edge" and INTERCEPT in names:
+        check_ends(INTERCEPT, BIDIRECTED, INTERCEPT, place)
+    check_count(n_earlier + (comb(len(names), 2) if tree.data == "correlated" else 1), place)
+    match tree.data:
+        case "edge":
+            return [_edge(words, place)]
+        case "definition":
+            return [Definition(unquote(words[0]), parse_expression(words[1], place), place=place)]
+        case "correlated":
+            _check_distinct(names, place)
+            return [Edge(one, BIDIRECTED, other, place=place) for one, other in combinations(names, 2)]
+        case "variables":
+            return [Variables(names, place=place)]
+        case "latent":
+            return [Latents(names, place=place)]
+        case "ordinal":
+            levels = tuple(unquote(word) for word in words if word.type == "LEVEL")
+            _check_distinct(levels, place)
+            return [Ordinals(names, levels, place=place)]
+        case "cyclic":
+            return [Cyclic(place=place)]
+        case "defaults":
+            return [Defaults(words[0].strip(), place=place)]
+        case "orthogonal":
+            return [Orthogonal(place=place)]
+    return []
 
 
 def _check_distinct(names: tuple[str, ...], place: Place) -> None:
@@ -114,8 +130,12 @@ def _format(statement: Statement) -> str:
     match statement:
         case Edge(source, arrow, target, label, value, free):
             parts = [f"{quote(source)} {arrow} {quote(target)}"]
-            parts += [] if label is None else [format_label(label)]
-            parts += ["free"] * (free and source != INTERCEPT) if value is None else [format_number(value)]
+            if label is not None:
+                parts.append(format_label(label))
+            if value is not None:
+                parts.append(format_number(value))
+            elif free and source != INTERCEPT:
+                parts.append("free")
             return " = ".join(parts)
         case Definition(name, expression):
             return f"{format_label(name)} := {format_expression(expression)}"
@@ -128,4 +148,8 @@ def _format(statement: Statement) -> str:
             return " ".join(["ordinal", *map(quote, names)]) + order
         case Cyclic():
             return "cyclic"
+        case Defaults(choice):
+            return f"defaults {choice}"
+        case Orthogonal():
+            return "orthogonal"
     raise TypeError(f"{statement} does not belong in a .graph text")

@@ -1,160 +1,211 @@
-"""lavaan syntax to statements, with the defaults of lavaan's `sem(fixed.x = FALSE)` made explicit."""
+"""lavaan syntax to statements, with every default made explicit; and the same defaults for a graph."""
 
-from collections import Counter
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
-from math import comb
 
 from dmgpy.errors import InputError, Place
-from dmgpy.syntax.formulas import Formulas, Term, merge, read_formulas
-from dmgpy.syntax.parsing import check_count, check_ends
+from dmgpy.syntax.ambiguity import check_written_for_sem
+from dmgpy.syntax.defaults import DefaultsOptions, ParameterTable, Switches, parse_switches
+from dmgpy.syntax.expressions import names_in
+from dmgpy.syntax.formulas import PRODUCT_AS_COLUMN, Formulas, Key, Term, read_formulas
+from dmgpy.syntax.parsing import check_ends
 from dmgpy.syntax.statements import (
     BIDIRECTED,
     DIRECTED,
     INTERCEPT,
+    AppliedDefaults,
     Cyclic,
+    Defaults,
     Definition,
     Edge,
     Expression,
     Latents,
+    NotAColumn,
     Operation,
+    Orthogonal,
     Statement,
     Variables,
 )
 
-Key = tuple[str, str, str]
 
-
-def parse_lavaan(text: str, source: str = "model", *, std_lv: bool = False) -> list[Statement]:
-    """The statements of a lavaan model. `std_lv` fixes each latent's variance at 1, in place of its first loading.
+def parse_lavaan(text: str, source: str = "model", options: DefaultsOptions | None = None) -> list[Statement]:
+    """The statements of a lavaan model, under the defaults that the options or its lines choose, or else `sem`'s.
 
     A latent's coefficients that lavaan leaves free are marked `free`, so that no marker is chosen among them later.
     """
-    formulas = read_formulas(text, source)
-    terms = formulas.terms
-    places: dict[str, Place] = {}
-    for term in terms:
-        places.setdefault(term.left, term.place)
-        places.setdefault(term.right, term.place)
-    places.pop(INTERCEPT, None)
-    latents = dict.fromkeys(term.left for term in terms if term.operator == "=~")
+    options, formulas = options or DefaultsOptions(), read_formulas(text, source)
+    lines = formulas.keyword_lines
+    declared = [name for line in lines if isinstance(line, Latents) for name in line.names]
+    table = ParameterTable(formulas.terms, declared)
+    chosen = options.chosen(lines)
+    switches = options.added_to(chosen or parse_switches("sem"), lines)
+    if chosen is None:
+        check_written_for_sem(table, switches)
 
-    parameters: dict[Key, Term] = {}
-    for term in terms:
-        _add(parameters, term)
-    _fix_scales(parameters, terms, std_lv)
-    for group in _covarying(terms, latents, places):
-        check_count(len(parameters) + comb(len(group), 2), Place(source))
-        for one, other in combinations(group, 2):
-            _add(parameters, Term(one, "~~", other, places[other]))
-    equated, definitions = _equate(list(parameters.values()), formulas)
+    parameters = table.complete(switches)
+    _add_correlated(parameters, table, [line for line in lines if isinstance(line, Edge)])
+    terms, definitions = _equate(parameters, table, formulas)
 
     statements: list[Statement] = [Cyclic(place=Place(source))]
-    statements += (Latents((name,), place=places[name]) for name in latents)
-    statements += (Variables((name,), place=place) for name, place in places.items() if name not in latents)
-    statements += filter(None, (_edge(term, latents) for term in equated))
-    return statements + list(definitions)
+    statements += (Latents((name,), place=table.places[name]) for name in table.loadings)
+    statements += (Variables((name,), place=place) for name, place in table.places.items() if name not in table.latents)
+    statements += _statements(terms, table, switches, Place(source))
+    statements += (line for line in lines if not isinstance(line, Edge | Defaults | Orthogonal))
+    return [*statements, *definitions, *_possible_products(formulas)]
 
 
-def _ends(term: Term) -> Key:
-    if term.operator == "~":
-        return term.right, DIRECTED, term.left
-    return term.left, DIRECTED if term.operator == "=~" else BIDIRECTED, term.right
+def apply_defaults(statements: Sequence[Statement], latents: set[str], switches: Switches) -> list[Statement]:
+    """A graph's statements under lavaan's defaults.
+
+    A latent's edges to columns are its loadings or, if it has none, its edges to latents. Other edges are regressions.
+    """
+    edges = [line for line in statements if isinstance(line, Edge)]
+    measured = {edge.source for edge in edges if edge.arrow == DIRECTED and edge.target not in latents}
+
+    def as_term(edge: Edge) -> Term:
+        if edge.arrow == BIDIRECTED:
+            left, operator, right = edge.source, "~~", edge.target
+        elif edge.source in latents and not (edge.target in latents and edge.source in measured):
+            left, operator, right = edge.source, "=~", edge.target
+        else:
+            left, operator, right = edge.target, "~", edge.source
+        return Term(left, operator, right, edge.place, edge.label, edge.value, edge.free)
+
+    table = ParameterTable([as_term(edge) for edge in edges], latents)
+    completed = _statements(table.complete(switches).values(), table, switches, None)
+    variances = [edge for edge in edges if edge.is_variance]  # These may be a variable's only mention.
+    return [*completed, *variances, *(line for line in statements if not isinstance(line, Edge))]
 
 
-def _key(term: Term) -> Key:
-    source, arrow, target = _ends(term)
-    return (target, arrow, source) if arrow == BIDIRECTED and target < source else (source, arrow, target)
+def _add_correlated(parameters: dict[Key, Term], table: ParameterTable, covariances: list[Edge]) -> None:
+    """Add the pairs of `correlated` lines. Unlike `~~`, these leave a covariate exogenous, with its covariances."""
+    for edge in covariances:
+        term = Term(edge.source, "~~", edge.target, edge.place)
+        if not table.is_written(term):
+            parameters[term.key] = term
+        elif (written := table.written[term.key]).value == 0:
+            cause = f"`correlated` joins {edge.source} and {edge.target}, but their covariance is fixed at 0"
+            raise InputError(cause, f"Remove `{written.left} ~~ 0*{written.right}`, or this line", edge.place)
 
 
-def _add(parameters: dict[Key, Term], term: Term) -> None:
-    key = _key(term)
-    parameters[key] = merge(parameters[key], term) if key in parameters else term
+def _possible_products(formulas: Formulas) -> Iterator[NotAColumn]:
+    """`y ~ x1*x2` is an interaction to R's `lm`. A name that a constraint or definition uses is plainly a label."""
+    used = {name for definition in formulas.definitions for name in names_in(definition.expression)}
+    used |= {side for one, other, _ in formulas.equalities for side in (one, other) if isinstance(side, str)}
+    for term in formulas.possible_products:
+        if term.label and term.label not in used:
+            label, predictor = term.label, term.right
+            cause = f"in `{term.left} ~ {label}*{predictor}`, {label} is a label, but it is also a variable"
+            remedy = (
+                f"An interaction is written `{label}:{predictor}`, which is not supported yet: {PRODUCT_AS_COLUMN}. "
+                f'If a label is meant, rename it or write `label("{label}")*{predictor}`'
+            )
+            yield NotAColumn(label, cause, remedy, place=term.place)
 
 
-def _fix_scales(parameters: dict[Key, Term], terms: list[Term], std_lv: bool) -> None:
-    """Fix each first loading, or latent variance, at 1; and at 0 the variance of a latent's only indicator."""
-    loadings: dict[str, dict[str, Term]] = {}
-    for term in terms:
-        if term.operator == "=~":
-            loadings.setdefault(term.left, {}).setdefault(term.right, term)
-    given = set(parameters)
-    factors = Counter(indicator for indicators in loadings.values() for indicator in indicators)
-    for latent, indicators in loadings.items():
-        first = next(iter(indicators.values()))
-        default = Term(latent, "~~", latent, first.place) if std_lv else first
-        scale = parameters.setdefault(_key(default), default)
-        if scale.value is None and not scale.free:  # lavaan fixes it at its starting value, if it has one.
-            parameters[_key(scale)] = replace(scale, value=1.0 if scale.start is None else scale.start)
-    for latent, indicators in loadings.items():
-        (indicator, term), *others = indicators.items()
-        if not others and indicator != latent and factors[indicator] == 1:
-            variance = Term(indicator, "~~", indicator, term.place, value=0.0)
-            if _key(variance) not in given:
-                parameters[_key(variance)] = variance
+def _label_references(parameters: dict[Key, Term], table: ParameterTable, formulas: Formulas) -> list[tuple[str, str]]:
+    """Label each parameter that another refers to by name, as in `equal("f=~x2")*x3` or `.p2. == .p3.`.
+
+    Returns each such name with the label that its parameter then has.
+    """
+    names = [(term.label, term.place) for term in parameters.values() if term.label]
+    names += [(side, place) for *sides, place in formulas.equalities for side in sides if isinstance(side, str)]
+    numbered = {f".p{number}.": key for number, key in enumerate(table.written, 1)}
+    labels = {term.label for term in parameters.values()}
+    references = []
+    for name, place in dict(names).items():
+        if formula := re.fullmatch(r"([^~=]+)(=~|~~|~)([^~]+)", "".join(name.split())):
+            left, operator, right = formula.groups()
+            target = Term(left, operator, INTERCEPT if right == "1" else right, place)
+            if target.right == INTERCEPT and left in table.places and left not in table.latents:
+                parameters.setdefault(target.key, target)
+            if target.key not in parameters:
+                raise InputError(f"the model has no parameter `{name}`", "Name one that it has, or use a label", place)
+            key = target.key
+        elif name in numbered and name not in labels:
+            key = numbered[name]
+        else:
+            continue
+        label = parameters[key].label or name
+        parameters[key] = replace(parameters[key], label=label)
+        references.append((name, label))
+    return references
 
 
-def _covarying(terms: list[Term], latents: dict[str, None], names: Iterable[str]) -> list[list[str]]:
-    """The groups within which lavaan adds covariances: exogenous latents, pure outcomes and exogenous columns."""
-    indicators = {term.right for term in terms if term.operator == "=~"}
-    regressions = [term for term in terms if term.operator == "~" and term.right != INTERCEPT]
-    outcomes, predictors = {term.left for term in regressions}, {term.right for term in regressions}
-    # A predictor with a variance, covariance or intercept of its own in the text is no longer exogenous to lavaan.
-    modelled = {
-        name for term in terms if term.operator == "~~" or term.right == INTERCEPT for name in (term.left, term.right)
-    }
-    groups = (
-        latents.keys() - indicators - outcomes,
-        outcomes - indicators - predictors,
-        predictors - indicators - outcomes - modelled - latents.keys(),
-    )
-    return [[name for name in names if name in group] for group in groups]
-
-
-def _equate(terms: list[Term], formulas: Formulas) -> tuple[list[Term], list[Definition]]:
+def _equate(
+    parameters: dict[Key, Term], table: ParameterTable, formulas: Formulas
+) -> tuple[list[Term], list[Definition]]:
     """Give the labels that `==` joins one name, and a value that fixes any parameter of a label to all of them."""
-    joined = {term.label: [term.label] for term in terms if term.label is not None}
+    references = _label_references(parameters, table, formulas)
+    terms = list(parameters.values())
+    equal_labels = {term.label: [term.label] for term in terms if term.label is not None}
+    equal_labels |= {name: [name] for name, _ in references}
+
+    def join(one: str, other: str) -> None:
+        larger, smaller = sorted((equal_labels[one], equal_labels[other]), key=len, reverse=True)
+        if larger is not smaller:
+            larger += smaller
+            equal_labels.update(dict.fromkeys(smaller, larger))
+
+    for name, label in references:
+        join(label, name)
     fixed = [(term.label, term.value, term.place) for term in terms if term.label and term.value is not None]
     for one, other, place in formulas.equalities:
         labels = [side for side in (one, other) if isinstance(side, str)]
-        if not labels or not all(label in joined for label in labels):
+        if not labels or not all(label in equal_labels for label in labels):
             cause = f"`{one} == {other}` is not supported: each name in it must be a parameter's label"
             raise InputError(cause, "Label the parameters, as in `a*x1`", place)
         if len(labels) == 1:
             fixed.append((labels[0], one if isinstance(one, float) else float(other), place))
-            continue
-        large, small = sorted((joined[label] for label in labels), key=len, reverse=True)
-        if large is not small:
-            large += small
-            joined |= dict.fromkeys(small, large)
+        else:
+            join(*labels)
     values: dict[str, float] = {}
-    for label, value, place in fixed:
-        if (earlier := values.setdefault(joined[label][0], value)) != value:
+    for label, value, where in fixed:
+        if (earlier := values.setdefault(equal_labels[label][0], value)) != value:
             cause = f"the parameters labelled {label} are equal, but are fixed at both {earlier:g} and {value:g}"
-            raise InputError(cause, "Keep one value, or use two labels", place)
+            raise InputError(cause, "Keep one value, or use two labels", where)
 
     def equated(term: Term) -> Term:
-        label = None if term.label is None else joined[term.label][0]
-        return term if label is None else replace(term, label=label, value=values.get(label))
+        if term.label is None:
+            return term
+        label = equal_labels[term.label][0]
+        return replace(term, label=label, value=values.get(label))
 
     def renamed(expression: Expression) -> Expression:
         if isinstance(expression, Operation):
             return Operation(expression.operator, tuple(map(renamed, expression.operands)))
-        return joined[expression][0] if isinstance(expression, str) and expression in joined else expression
+        return equal_labels[expression][0] if isinstance(expression, str) and expression in equal_labels else expression
 
     definitions = [replace(item, expression=renamed(item.expression)) for item in formulas.definitions]
     return [equated(term) for term in terms], definitions
 
 
-def _edge(term: Term, latents: dict[str, None]) -> Edge | None:
-    """None for what a graph says by silence: a zero covariance, a variance with no modifier, and `f =~ 0`."""
-    source, arrow, target = _ends(term)
-    if term.operator == "=~" and source == target and term.value == 0:
-        return None
-    check_ends(source, arrow, target, term.place, term.value)
-    free = term.value is None and (term.free or (arrow == DIRECTED and (source in latents or source == INTERCEPT)))
-    silent = (term.value is None and not free) if source == target else (arrow == BIDIRECTED and term.value == 0)
-    if silent and term.label is None:
-        return None
-    return Edge(source, arrow, target, term.label, term.value, free, place=term.place)
+def _statements(
+    terms: Iterable[Term], table: ParameterTable, switches: Switches, place: Place | None
+) -> list[Statement]:
+    """The edges that a graph needs to say the same as these terms, and the record of what the defaults added."""
+    edges = []
+    for term in terms:
+        source, arrow, target = term.ends
+        if term.operator == "=~" and source == target and term.value == 0:
+            continue  # `f =~ 0` only declares f.
+        check_ends(source, arrow, target, term.place, term.value)
+        fixed_by_a_graph = arrow == DIRECTED and (source in table.latents or source == INTERCEPT)  # By default.
+        free = term.value is None and (term.free or fixed_by_a_graph)
+        edges.append(
+            Edge(source, arrow, target, term.label, term.value, free, added_by=term.added_by, place=term.place)
+        )
+    record = AppliedDefaults(switches.name, tuple(edge for edge in edges if edge.added_by), place=place)
+    return [*(edge for edge in edges if not _goes_without_saying(edge, table)), record]
+
+
+def _goes_without_saying(edge: Edge, table: ParameterTable) -> bool:
+    """Whether a graph with no such line has the same parameter."""
+    if edge.label is not None:
+        return False
+    if edge.is_variance:
+        return edge.value is None and not edge.free
+    if edge.source == INTERCEPT and edge.added_by:
+        return edge.value == (0 if edge.target in table.latents else None)
+    return False

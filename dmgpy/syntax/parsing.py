@@ -70,23 +70,24 @@ def first_hint(hints: tuple[tuple[str, str], ...], otherwise: str) -> Callable[[
 
 
 def excerpt(text: str, most: int = 70) -> str:
-    shown = "".join(sign if sign.isprintable() else " " for sign in text.strip()[:most])
-    return shown + "..." * (len(text.strip()) > most)
+    text = text.strip()
+    shown = "".join(character if character.isprintable() else " " for character in text[:most])
+    return f"{shown}..." if len(text) > most else shown
 
 
-def check_count(count: int, place: Place) -> None:
+def check_count(count: int, place: Place | None) -> None:
     """Refuse a model before a short line such as `correlated ...` expands past the limit."""
     if count > MAX_STATEMENTS:
         cause = f"the model reaches {count:,} edges here, and the limit is {MAX_STATEMENTS:,}"
         raise InputError(cause, "Join fewer variables", place)
 
 
-def check_ends(source: str, arrow: str, target: str, place: Place, value: float | None = None) -> None:
+def check_ends(source: str, arrow: str, target: str, place: Place | None, value: float | None = None) -> None:
     """Refuse ends that no edge can have, or not at this fixed `value`."""
     if target == INTERCEPT or (source == INTERCEPT and arrow == BIDIRECTED):
         raise InputError(f"{INTERCEPT} stands for the intercept", f"Use it only as `{INTERCEPT} -> Y`", place)
     if source == target and arrow != BIDIRECTED:
-        remedy = f"Remove the edge; its error variance is `{quote(source)} <-> {quote(source)}`"
+        remedy = f"Remove it. Its error variance is `{quote(source)} <-> {quote(source)}` (in lavaan syntax, `~~`)"
         raise InputError(f"{source} is its own parent", remedy, place)
     if source == target and value is not None and value < 0:
         raise InputError(f"the variance of {source} is fixed below zero", "Give it a value of 0 or more", place)

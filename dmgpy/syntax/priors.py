@@ -1,6 +1,5 @@
 """The .priors language (grammars/priors.lark), to statements."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
@@ -31,7 +30,7 @@ _remedy = first_hint(
 
 def parse_priors(text: str, source: str = "priors") -> list[Statement]:
     """The statements of a .priors text, in order. A line that only repeats an earlier one is left out."""
-    said: dict[object, Statement] = {}
+    by_subject: dict[object, Statement] = {}
     for line, place in numbered_lines(text, source):
         tree = parse("priors", line, place, _remedy)
         if tree.data == "blank":
@@ -39,14 +38,14 @@ def parse_priors(text: str, source: str = "priors") -> list[Statement]:
         read = {"degrees": _degrees, "coefficient": _coefficient, "scale": _scale}[tree.data]
         statement = read(cast(list[str], tree.children), place)
         subject, meaning = _meaning(statement)
-        if isinstance(statement, Degrees) and said and subject not in said:
+        if isinstance(statement, Degrees) and by_subject and subject not in by_subject:
             raise InputError("`df` comes after other priors", "Move it to the first line", place)
-        earlier = said.setdefault(subject, statement)
+        earlier = by_subject.setdefault(subject, statement)
         if earlier is not statement and _meaning(earlier)[1] != meaning:
             first = cast(Place, earlier.place).line
             cause = f"`{format_prior(statement)}` contradicts `{format_prior(earlier)}` on line {first}"
             raise InputError(cause, "Remove one of the two", place)
-    return list(said.values())
+    return list(by_subject.values())
 
 
 def _meaning(statement: Statement) -> tuple[object, object]:
@@ -74,9 +73,13 @@ def _coefficient(words: list[str], place: Place) -> Statement:
     check_ends(source, DIRECTED, target, place)
     if fixed and len(words) == 5:
         raise InputError("the variance is missing before `true`", _COEFFICIENT, place)
-    mean, variance = number(words[3], place), 1.0
-    with suppress(*[InputError] * fixed):  # A fixed coefficient's variance is ignored, and may be anything.
+    mean = number(words[3], place)
+    try:
         variance = _positive(words[4], f"the prior variance of {source} -> {target}", place)
+    except InputError:
+        if not fixed:
+            raise
+        variance = 1.0  # A fixed coefficient's variance is ignored, and may be anything.
     return CoefficientPrior(source, target, mean, variance, fixed, place=place)
 
 
@@ -92,10 +95,11 @@ def format_prior(statement: Statement) -> str:
     """A line that parses to this statement."""
     match statement:
         case Degrees(df, per_district):
-            return f"df {format_number(df)}" + " per-district" * per_district
+            return f"df {format_number(df)} per-district" if per_district else f"df {format_number(df)}"
         case CoefficientPrior(source, target, mean, variance, fixed):
-            numbers = f"{format_number(mean)} {format_number(variance)}"
-            return f"{quote(source)} -> {quote(target)} {numbers}" + " true" * fixed
+            line = f"{quote(source)} -> {quote(target)} {format_number(mean)} {format_number(variance)}"
+            return f"{line} true" if fixed else line
         case ScalePrior(source, target, value, fixed):
-            return f"{quote(source)} <-> {quote(target)} {format_number(value)}" + " true" * fixed
+            line = f"{quote(source)} <-> {quote(target)} {format_number(value)}"
+            return f"{line} true" if fixed else line
     raise TypeError(f"{statement} does not belong in a .priors text")

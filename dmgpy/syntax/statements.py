@@ -19,7 +19,8 @@ class Edge(Statement):
     """A coefficient (`X -> Y`), intercept (`_INT -> Y`), error covariance (`X <-> Y`) or variance (`Y <-> Y`).
 
     Parameters with one `label` are equal. `value` fixes the parameter. `free` keeps it from being fixed by default,
-    as a marker's loading and a latent's intercept are.
+    as a marker's loading and a latent's intercept are. `added_by` names the switch of lavaan's, such as `auto.var`,
+    that added or fixed the parameter, if the text did not.
     """
 
     source: str
@@ -28,6 +29,19 @@ class Edge(Statement):
     label: str | None = None
     value: float | None = None
     free: bool = False
+    added_by: str | None = field(default=None, compare=False, kw_only=True)
+
+    @property
+    def name(self) -> str:
+        return f"{self.source} {self.arrow} {self.target}"
+
+    @property
+    def is_variance(self) -> bool:
+        return self.arrow == BIDIRECTED and self.source == self.target
+
+    @property
+    def is_covariance(self) -> bool:
+        return self.arrow == BIDIRECTED and self.source != self.target
 
 
 @dataclass(frozen=True)
@@ -58,8 +72,41 @@ class Cyclic(Statement):
 
 
 @dataclass(frozen=True)
+class Defaults(Statement):
+    """`defaults growth` or `defaults lavaan,auto.var`: the lavaan function whose defaults apply, and any switches."""
+
+    choice: str
+
+
+@dataclass(frozen=True)
+class Orthogonal(Statement):
+    """The defaults add no covariance between latents."""
+
+
+@dataclass(frozen=True)
+class AppliedDefaults(Statement):
+    """A record that lavaan's defaults have been applied: whose, and each parameter that they added or fixed."""
+
+    name: str
+    added: tuple[Edge, ...]
+
+    def to_dict(self) -> dict[str, object]:
+        added = [{"parameter": edge.name, "value": edge.value, "switch": edge.added_by} for edge in self.added]
+        return {"name": self.name, "added": added}
+
+
+@dataclass(frozen=True)
+class NotAColumn(Statement):
+    """The text was read on the assumption that `name` is no column. If it is one, `cause` and `remedy` say why not."""
+
+    name: str
+    cause: str
+    remedy: str
+
+
+@dataclass(frozen=True)
 class Operation:
-    """`operator` is one of + - * / ^, "neg", or a function: exp, log, sqrt or abs."""
+    """`operator` is one of + - * / ^, "neg", or the name of a function."""
 
     operator: str
     operands: tuple["Expression", ...]

@@ -37,7 +37,8 @@ def parse_tetrad(text: str, source: str = "graph") -> list[Statement]:
             statements += _nodes(line, nodes, place)
         elif section == "graph edges":
             check_count(len(statements) + 1, place)
-            statements.append(_edge(line, nodes, place))
+            if edge := _edge(line, nodes, place):
+                statements.append(edge)
     if not has_edges:
         raise InputError("there is no `Graph Edges:` line", "Put it after the nodes, above any edges", Place(source))
     return statements
@@ -46,7 +47,8 @@ def parse_tetrad(text: str, source: str = "graph") -> list[Statement]:
 def _nodes(line: str, nodes: dict[str, str], place: Place) -> list[Statement]:
     observed: list[str] = []
     latent: list[str] = []
-    for word in filter(None, map(str.strip, re.split("[;,]", line))):
+    words = re.split("[;,]", line) if re.search("[;,]", line) else line.split()
+    for word in filter(None, map(str.strip, words)):
         if word[0] + word[-1] == "[]":
             raise InputError(f"selection nodes such as {word} are not supported", "Remove it from the graph", place)
         name = word[1:-1] if word[0] + word[-1] == "()" and len(word) > 2 else word
@@ -56,9 +58,12 @@ def _nodes(line: str, nodes: dict[str, str], place: Place) -> list[Statement]:
     return [kind(tuple(names), place=place) for kind, names in groups if names]
 
 
-def _edge(line: str, nodes: dict[str, str], place: Place) -> Edge:
+def _edge(line: str, nodes: dict[str, str], place: Place) -> Edge | None:
+    """None for a pair that a bootstrap lists as having no edge."""
     tree = parse("tetrad", line, place, lambda _: "Write a Tetrad edge as `1. X --> Y` or `2. X <-> Y`")
     left, marks, right = cast(list[str], tree.children)
+    if marks in ("...", "…"):
+        return None
     if marks not in ("-->", "<--", "<->"):
         kind = "an undirected edge" if marks == "---" else "an edge with a circle"
         remedy = "It stands for several models: choose one, and write `-->`, `<--` or `<->`"

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dmgpy.errors import InputError, Place
-from dmgpy.syntax.expressions import FUNCTIONS, MAX_NESTING
+from dmgpy.syntax.expressions import FUNCTIONS_OF_ONE, MAX_NESTING
 from dmgpy.syntax.graph import format_graph, parse_graph, quote
 from dmgpy.syntax.lavaan import parse_lavaan
 from dmgpy.syntax.parsing import MAX_LINE_LENGTH
@@ -117,7 +117,7 @@ expressions = st.recursive(
     names | positives,
     lambda inner: (
         st.builds(Operation, st.sampled_from("+-*/^"), st.tuples(inner, inner))
-        | st.builds(Operation, st.sampled_from(["neg", *FUNCTIONS]), st.tuples(inner))
+        | st.builds(Operation, st.sampled_from(["neg", *FUNCTIONS_OF_ONE]), st.tuples(inner))
     ),
     max_leaves=6,
 )

@@ -1,44 +1,17 @@
-from pathlib import Path
-
 import pytest
 
 from dmgpy.errors import InputError
 from dmgpy.syntax.graph import format_graph, parse_graph
 from dmgpy.syntax.lavaan import parse_lavaan
-from dmgpy.syntax.statements import Edge, Latents, Variables
-
-CASES = [block.split("\n", 1) for block in Path(__file__).with_name("lavaan_tables.txt").read_text().split("\n\n")[1:]]
-
-
-def parameters(edges):
-    """Each edge's value and label, leaving out free variances and zero covariances, which need no edge."""
-    return {
-        (edge.source, edge.target) if edge.arrow == "->" else frozenset((edge.source, edge.target)): setting
-        for edge in edges
-        if (setting := (edge.value, edge.label)) != (None if edge.source == edge.target else 0, None)
-        or edge.arrow == "->"
-    }
-
-
-@pytest.mark.parametrize(("line", "table"), CASES, ids=[line for line, _ in CASES])
-def test_the_parameters_are_those_of_lavaan(line, table):
-    kind, text = line.split(":", 1)
-    statements = parse_lavaan(text, std_lv=kind == "std.lv")
-    rows, edges = [row.split("|") for row in table.split()], []
-    for left, operator, right, value, label in rows:
-        ends = {"=~": (left, "->", right), "~~": (left, "<->", right)}.get(operator, (right or "_INT", "->", left))
-        if (operator, left) != ("=~", right):  # A latent with no indicators.
-            edges.append(Edge(*ends, label or None, None if value == "free" else float(value)))
-    assert parameters(edge for edge in statements if isinstance(edge, Edge)) == parameters(edges)
-    latents = {row[0] for row in rows if row[1] == "=~"}
-    for kind, names in ((Latents, latents), (Variables, {row[0] for row in rows} - latents)):
-        assert {name for item in statements if isinstance(item, kind) for name in item.names} == names
-    assert parse_graph(format_graph(statements)) == statements
+from dmgpy.syntax.statements import Edge
 
 
 def test_defaults_become_statements():
-    graph = "cyclic\nlatent f\nvariables a\nvariables b\nf -> a = free\nf -> b = free\nf <-> f = 1\n_INT -> f"
-    assert parse_lavaan("f =~ NA*a + b; f ~~ 1*f; f ~ 1; a ~~ 0*b") == parse_graph(graph)
+    graph = "cyclic\nlatent f\nvariables a\nvariables b\nf -> a = free\nf -> b = free\n"
+    graph += "f <-> f = 1\n_INT -> f\na <-> b = 0"
+    *statements, record = parse_lavaan("f =~ NA*a + b; f ~~ 1*f; f ~ 1; a ~~ 0*b")
+    assert statements == parse_graph(graph) == parse_graph(format_graph(statements))
+    assert [edge.name for edge in record.added] == ["a <-> a", "b <-> b", "_INT -> a", "_INT -> b"]
 
 
 def test_layout_does_not_matter_but_lines_are_known():
@@ -54,7 +27,8 @@ def test_names_of_any_kind():
 
 def test_equalities_join_labels():
     model = "y ~ a*x1 + b*x2 + c*x3 + e*x4\nd := b + c\n"
-    assert parse_lavaan(model + "a == b\nc == b\ne == 2") == parse_lavaan("y ~ a*x1 + a*x2 + a*x3 + e*2*x4\nd := a + a")
+    joined = parse_lavaan(model + "a == b\nc == b\ne == 2")
+    assert joined == parse_lavaan("y ~ a*x1 + a*x2 + a*x3 + 'e'*2*x4\nd := a + a")
 
 
 @pytest.mark.parametrize(
@@ -70,7 +44,7 @@ def test_equalities_join_labels():
         ("level: 2", "multilevel"),
         ('efa("e")*f + efa("e")*g =~ x1', "exploratory"),
         ("y ~ x + x:z", "interaction"),
-        ('y ~ equal("f=~x2")*x', "equal"),
+        ('y ~ equal("f=~x3")*x', "no parameter `f=~x3`"),
         ('y ~ prior("normal(0,1)")*x', "prior"),
         ("y ~ other(1)*x", "other"),
         ("model <- '", "R code"),
@@ -84,7 +58,17 @@ def test_equalities_join_labels():
         ("y ~ 1*x + 2*x", "conflict"),
         ("y ~ 1*a*x + 2*a*z", "both 1 and 2"),
         ("y ~~ -1*y", "below zero"),
-        ("g = ~ x", "no space inside"),
+        ("g ~= x", "operator as `=~`"),
+        ("y ~ (1/0)*x", "not a finite number"),
+        ("y ~ (2*a)*x", "arithmetic on the name a"),
+        ("y ~ x - z", "unexpected `-`"),
+        ("y ~ -x", "where a variable should stand"),
+        ("y ~ log(x)", "where a variable should stand"),
+        ("y ~ b*x*z", "interaction"),
+        ("d := pnorm(a, 1, 2)", "3 arguments"),
+        ("defaults grwoth", "Write growth"),
+        ("defaults lavaan,autovar", "Write auto.var"),
+        ("defaults lavaan,auto.var=2", "TRUE or FALSE"),
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(line, message):

@@ -5,11 +5,11 @@ from itertools import combinations, product
 
 import pandas as pd
 
-from dmgpy.categories import dummy_code
-from dmgpy.data import Data, column_names, mostly_numbers, place, select_columns
+from dmgpy.categories import category_levels, dummy_code, is_categorical, ordinal_levels
+from dmgpy.data import Data, column_names, place, select_columns
 from dmgpy.errors import InputError
 from dmgpy.syntax import statements as syntax
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Statement
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
 
 
 @dataclass(frozen=True)
@@ -34,24 +34,55 @@ class Covariates:
         return dummy_code(frame, name, self.levels[name])
 
 
-def code_covariates(statements: list[Statement], data: Data | None) -> tuple[Covariates, list[Statement], Data | None]:
+def declared_ordinals(statements: list[Statement]) -> dict[str, tuple[str, ...]]:
+    """Each column that is listed as ordinal, with its levels if a line gives them."""
+    ordinal: dict[str, tuple[str, ...]] = {}
+    for line in statements:
+        if isinstance(line, syntax.Ordinals):
+            ordinal |= {name: line.levels or ordinal.get(name, ()) for name in line.names}
+    return ordinal
+
+
+def exogenous_predictors(statements: list[Statement]) -> set[str]:
+    """The variables that have a child and no parent, and covary only with others that have no parent."""
+    edges = [line for line in statements if isinstance(line, Edge) and line.source != INTERCEPT]
+    endogenous = {edge.target for edge in edges if edge.arrow == DIRECTED}
+    covariances = [{edge.source, edge.target} for edge in edges if edge.is_covariance and edge.value != 0]
+    confounded = {name for pair in covariances if pair & endogenous for name in pair}
+    return {edge.source for edge in edges if edge.arrow == DIRECTED} - endogenous - confounded
+
+
+def binary_covariates(statements: list[Statement], data: Data | None) -> dict[str, list[str]]:
+    """The exogenous predictors that are listed as ordinal and have two levels, with those levels.
+
+    As in lavaan, their children are regressed on the observed values, and not on a latent response.
+    """
+    if not isinstance(data, pd.DataFrame):
+        return {}
+    ordinal = declared_ordinals(statements)
+    candidates = exogenous_predictors(statements) & ordinal.keys()
+    names = [name for name in column_names(data) if name in candidates]
+    binary = [name for name, column in zip(names, select_columns(data, names), strict=True) if column.nunique() == 2]
+    return {name: ordinal_levels(data, name, ordinal[name], []) for name in binary}
+
+
+def code_covariates(
+    statements: list[Statement], data: Data | None, binary: dict[str, list[str]]
+) -> tuple[Covariates, list[Statement], Data | None]:
     """Code the text or categorical columns that have children and no parent, in both the statements and the data.
 
-    One covariate's dummies are correlated with each other, and each has the covariate's edges.
+    One covariate's dummies are correlated with each other, and each has the covariate's edges. The `binary`
+    covariates stop being ordinal.
     """
     if not isinstance(data, pd.DataFrame):
         return Covariates(), statements, data
     arrows = [line for line in statements if isinstance(line, Edge) and line.arrow == DIRECTED]
-    ordinal = {name for line in statements if isinstance(line, syntax.Ordinals) for name in line.names}
+    ordinal = declared_ordinals(statements).keys() - binary.keys()
     roots = {edge.source for edge in arrows} - {edge.target for edge in arrows} - ordinal
-    names = [name for name in column_names(data) if name in roots]
-    levels = {
-        name: list(pd.Categorical(column).remove_unused_categories().categories)
-        for name, column in zip(names, select_columns(data, names), strict=True)
-        if isinstance(column.dtype, pd.CategoricalDtype) or not (column.dtype.kind in "mM" or mostly_numbers(column))
-    }
+    names = [name for name in column_names(data) if name in roots and is_categorical(data, name)]
+    levels = {name: binary.get(name) or category_levels(data, name) for name in names}
     covariates = Covariates(levels)
-    dummies = {name: list(dummy_code(data, name).columns) for name in levels}
+    dummies = {name: list(dummy_code(data, name, levels[name]).columns) for name in levels}
     coded: list[Statement] = []
     for line in statements:
         if isinstance(line, Edge | syntax.CoefficientPrior) and (line.source in levels or line.target in levels):
@@ -62,7 +93,10 @@ def code_covariates(statements: list[Statement], data: Data | None) -> tuple[Cov
             coded += [replace(line, source=source, target=target) for source, target in pairs]
         elif isinstance(line, syntax.Variables):
             coded.append(replace(line, names=tuple(new for name in line.names for new in dummies.get(name, [name]))))
+        elif isinstance(line, syntax.Ordinals):
+            coded.append(replace(line, names=tuple(name for name in line.names if name in ordinal)))
         else:
             coded.append(line)
-    coded += [Edge(first, BIDIRECTED, second) for own in dummies.values() for first, second in combinations(own, 2)]
+    for columns in dummies.values():
+        coded += [Edge(first, BIDIRECTED, second) for first, second in combinations(columns, 2)]
     return covariates, coded, covariates.code(data)

@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import networkx as nx
+
 from dmgpy.data import Data, column_names, expand_columns
-from dmgpy.errors import InputError, Place
+from dmgpy.errors import InputError, Place, listing
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.graphs.variables import choose_variables
-from dmgpy.mixed.model.covariates import code_covariates
+from dmgpy.mixed.model.covariates import binary_covariates, code_covariates, declared_ordinals, exogenous_predictors
+from dmgpy.mixed.model.defaults import settle_defaults
 from dmgpy.mixed.model.definitions import check_definitions
 from dmgpy.mixed.model.specification import Parameter, Specification
 from dmgpy.mixed.model.statements import Model
@@ -18,18 +21,23 @@ from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Statement
 
 def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None = None) -> Specification:
     """Match a model to the data's columns, or with no data to its own `latent` lines, and apply the defaults."""
-    statements = list(model.statements)
+    statements, columns = list(model.statements), None
     if data is not None:
         columns = column_names(data)
         statements = [_expand_ranges(line, columns) for line in statements]
         statements.append(syntax.Ordinals(tuple(expand_columns(model.ordinal, columns))))
-    covariates, statements, data = code_covariates(statements, data)
-    chosen = choose_variables(statements, data, ignore)
+    settled, warnings = settle_defaults(statements, model.defaults, columns)
+    binary = {} if model.legacy else binary_covariates(settled, data)
+    covariates, statements, data = code_covariates(settled, data, binary)
+    chosen = choose_variables(statements, data, ignore, model.legacy)
     graph = chosen.graph
     _check_cycles(graph, statements)
-    ordinal: dict[str, tuple[str, ...]] = {}
-    for line in _only(syntax.Ordinals, statements):
-        ordinal |= {name: line.levels or ordinal.get(name, ()) for name in line.names}
+    ordinal = declared_ordinals(statements)
+    if predictors := graph.in_order(exogenous_predictors(statements) & ordinal.keys()):
+        warnings.append(
+            f"The effects of the ordinal predictors {listing(predictors)} are those of their latent responses. To "
+            "use a predictor's observed values, as lavaan does, do not list it as ordinal."
+        )
     specification = Specification(
         graph,
         chosen.observed,
@@ -41,13 +49,14 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
         next(iter(_only(syntax.Degrees, statements)), None),
         [line for line in _only(syntax.ScalePrior, statements) if not line.fixed],
         _only(syntax.Definition, statements),
-        list(chosen.warnings),
+        [*chosen.warnings, *warnings],
+        statements=settled,
     )
     specification.parameters = _parameters(graph, specification.numbering)
     for line in statements:
         _apply(specification, line)
     _share_labels(specification)
-    _apply_defaults(specification, model.std_lv)
+    _apply_defaults(specification, model.defaults.std_lv)
     _check_fixed_errors(specification)
     check_definitions(specification.definitions, {p.label for p in specification.parameters if p.label})
     return specification
@@ -189,10 +198,20 @@ def _apply_defaults(specification: Specification, std_lv: bool) -> None:
 
 
 def _check_fixed_errors(specification: Specification) -> None:
+    """A variance fixed at 0 makes a variable a function of its parents: a latent with none is a constant."""
+    graph = specification.graph
+    with_errors = [name for name in graph.vertices if specification.variance(name).value != 0]
+    varying = {name for layer in nx.bfs_layers(graph.directed, with_errors) for name in layer}
     for variance in specification.of_kind("variance"):
         name, value = variance.target, variance.value
         if value is not None and value < 0:
             raise InputError(f"{variance.name} is fixed at {value:g}", "A variance cannot be negative", variance.place)
-        if value == 0 and (specification.graph.spouses(name) or not specification.graph.parents(name)):
-            cause = f"{variance.name} is fixed at 0, which needs {name} to have a parent and no bi-directed edge"
-            raise InputError(cause, "Free the variance, or change those edges", variance.place)
+        if value != 0:
+            continue
+        freeing = f"free the variance (in lavaan syntax, `{name} ~~ {name}`)"
+        if spouses := graph.spouses(name):
+            cause = f"{variance.name} is fixed at 0, so {name} can have no covariance with {listing(spouses)}"
+            raise InputError(cause, f"Remove the covariance, or {freeing}", variance.place)
+        if name not in varying and graph.index[name] < len(specification.observed):
+            cause = f"{variance.name} is fixed at 0 and {name} has no parent that varies, so it would be constant"
+            raise InputError(cause, f"Give it a parent, or {freeing}", variance.place)

@@ -55,6 +55,13 @@ class Specification:
     definitions: list[syntax.Definition]
     warnings: list[str]
     parameters: list[Parameter] = field(default_factory=list)
+    statements: list[syntax.Statement] = field(default_factory=list)
+    """The model's, with the defaults settled, before categorical covariates are coded."""
+
+    @property
+    def defaults(self) -> syntax.AppliedDefaults | None:
+        """Which of lavaan's defaults the model has, if any, and what they added."""
+        return next((line for line in self.statements if isinstance(line, syntax.AppliedDefaults)), None)
 
     @property
     def variables(self) -> list[str]:

@@ -1,52 +1,104 @@
 """A mixed graph model as its user wrote it, before it meets any data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dmgpy.errors import InputError
-from dmgpy.graphs.given import GraphLike, as_statements
+from dmgpy.graphs.given import GraphLike, as_statements, as_text
 from dmgpy.syntax import statements as syntax
+from dmgpy.syntax.defaults import DefaultsOptions
 from dmgpy.syntax.priors import parse_priors
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
+from dmgpy.syntax.texts import commented_names, parse_model_text
 
 
 class Model:
-    """A graph and its priors.
+    """A structural equation model and its priors.
 
-    `graph` is the text of a `.graph` file, a networkx DiGraph (directed edges) or Graph (bi-directed edges), a
-    MixedGraph, or parsed statements. `priors` is the text of a `.priors` file. `ordinal` names binary or ordered
-    columns. `std_lv` fixes the latents' variances at 1, in place of their markers' loadings. The default prior
-    takes each variable's scale and centre from the data, except where `scales` and `centres` give them.
+    Parameters
+    ----------
+    graph : str, list of str, or networkx graph
+        The text or the lines of a `.graph` file, of lavaan syntax or of a Tetrad graph; or a networkx DiGraph (directed
+        edges) or Graph (bi-directed edges).
+    priors : str or list of str, optional
+        The text or the lines of a `.priors` file.
+    ordinal : str or list of str, optional
+        The binary or ordered columns: a list, "Q1,Q2" or a range such as "Q1:Q9".
+    std_lv : bool, default False
+        Fix the latents' variances at 1, in place of their markers' loadings.
+    defaults : str, optional
+        The lavaan function whose defaults complete the model: "sem", "cfa", "growth" or "lavaan", then any switches,
+        as in "lavaan,auto.var,int.ov.free". Without it, lavaan syntax gets those of "sem", and a graph gets none.
+    orthogonal : bool, default False
+        Leave exogenous latents uncorrelated.
+    scales, centres : dict of str to float, optional
+        Variables' scales and centres for the default prior, which otherwise takes them from the data.
+
+    Raises
+    ------
+    InputError
+        If a text cannot be read, or if `defaults` is not given for one that reads as written for `growth()` or
+        `lavaan()`.
     """
 
     def __init__(
         self,
         graph: GraphLike,
-        priors: str = "",
+        priors: str | Sequence[str] = "",
         *,
         ordinal: str | Sequence[str] | None = None,
         std_lv: bool = False,
+        defaults: str | None = None,
+        orthogonal: bool = False,
         scales: Mapping[str, float] | None = None,
         centres: Mapping[str, float] | None = None,
     ) -> None:
-        self.statements: list[Statement] = [*as_statements(graph), *(parse_priors(priors) if priors else ())]
+        if ordinal is not None and not isinstance(ordinal, Iterable):
+            raise InputError(f"`ordinal` is {ordinal!r}", 'Name the ordered columns, as in ["Q1", "Q2"] or "Q1:Q9"')
+        self.defaults = DefaultsOptions(defaults, orthogonal, std_lv)
+        self.statements: list[Statement] = as_statements(graph, self.defaults)
+        if priors:
+            text = as_text(priors, "priors")
+            self.statements += [*parse_priors(text), *commented_names(text, "priors")]
         self.ordinal = ordinal
-        self.std_lv = std_lv
-        self.scales, self.centres = dict(scales or {}), dict(centres or {})
+        self.scales, self.centres = _numbers_by_name("scales", scales), _numbers_by_name("centres", centres)
         self.numbering: list[str] | None = None
         """The variables in the order of their numbers in a log, where that is not the usual one."""
+        self.legacy = False
+        """Whether to match the model to the data as for a saved run of format 1: "every numeric column" includes ids
+        and holds for lavaan syntax too, a binary predictor stays ordinal, and no label or comment is questioned."""
 
     @classmethod
     def from_lavaan(
-        cls, text: str, priors: str = "", *, ordinal: str | Sequence[str] | None = None, std_lv: bool = False
+        cls,
+        text: str | Sequence[str],
+        priors: str | Sequence[str] = "",
+        *,
+        ordinal: str | Sequence[str] | None = None,
+        std_lv: bool = False,
+        defaults: str | None = None,
+        orthogonal: bool = False,
     ) -> Self:
-        """A model in lavaan's syntax, with the defaults of `sem(fixed.x = FALSE)`."""
-        from dmgpy.syntax.lavaan import parse_lavaan
+        """A model in lavaan's syntax.
 
-        return cls(parse_lavaan(text, std_lv=std_lv), priors, ordinal=ordinal)
+        Parameters
+        ----------
+        text : str or list of str
+            The model's formulas, and any keyword lines such as `ordinal Q1 Q2` or `defaults growth`.
+        priors, ordinal, std_lv, defaults, orthogonal
+            As for `Model`.
+
+        Returns
+        -------
+        Model
+        """
+        options = DefaultsOptions(defaults, orthogonal, std_lv)
+        statements = parse_model_text(as_text(text, "model"), "model", options, lavaan=True)
+        return cls(statements, priors, ordinal=ordinal, std_lv=std_lv)
 
     @classmethod
     def from_arrays(
@@ -63,9 +115,27 @@ class Model:
     ) -> Self:
         """A model from the arguments of dmgBayes's R call, under its prior.
 
-        `names` numbers the variables from 1, latents included. A row of `directed` is [child, parent]. The prior
-        means, variances and fixed flags run over the children in order: each one's parents by number, then its
-        intercept. They default to 0, 1 and false, and `prior_V` (the matrix U) to the identity.
+        Parameters
+        ----------
+        names : list of str
+            The variables, latents included, which this numbers from 1.
+        directed : array of shape (edges, 2), optional
+            A row [child, parent] for each directed edge.
+        bidirected : array of shape (edges, 2), optional
+            A row for each bi-directed edge.
+        islatent : array of shape (variables,), optional
+            1 for a latent and 0 for a column. By default all are columns.
+        prior_V : array of shape (variables, variables), optional
+            The scale matrix U of the error covariances' prior. By default the identity.
+        df : float, default 1
+            That prior's degrees of freedom.
+        prior_mean, prior_var, fixed : arrays of shape (directed edges + variables,), optional
+            The coefficients' prior means and variances, and whether each is fixed at its mean: by default 0, 1 and
+            false. They run over the children in order: each one's parents by number, and then its intercept.
+
+        Returns
+        -------
+        Model
         """
         names = list(names)
         if len(set(names)) < len(names):
@@ -107,6 +177,37 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<dmgpy.Model with {sum(isinstance(line, Edge) for line in self.statements)} edges>"
+
+
+def parse_model(
+    text: str,
+    source: str,
+    priors: Iterable[Statement] = (),
+    *,
+    ordinal: str | Sequence[str] | None = None,
+    std_lv: bool = False,
+    defaults: str | None = None,
+    orthogonal: bool = False,
+    legacy: bool = False,
+) -> Model:
+    """The model in the text of the file `source`, which is lavaan syntax if its name ends in .lav.
+
+    The options are those of `Model`. With `legacy`, lavaan syntax has `sem`'s defaults whatever it looks like.
+    """
+    lavaan = source.lower().endswith(".lav")
+    options = DefaultsOptions("sem" if legacy and lavaan else defaults, orthogonal, std_lv)
+    statements = [*parse_model_text(text, source, options, lavaan=lavaan), *priors]
+    model = Model(statements, ordinal=ordinal, std_lv=std_lv, defaults=defaults, orthogonal=orthogonal)
+    model.legacy = legacy
+    return model
+
+
+def _numbers_by_name(name: str, given: Mapping[str, float] | None) -> dict[str, float]:
+    if given is None:
+        return {}
+    if not hasattr(given, "keys") or not all(isinstance(number, Real) for number in dict(given).values()):
+        raise InputError(f"`{name}` is not a dict of numbers", 'Give them by variable, as in {"x1": 2.5}')
+    return dict(given)
 
 
 def _array(name: str, given: ArrayLike | None, default: np.ndarray, wanted: str) -> np.ndarray:

@@ -1,0 +1,91 @@
+"""The part of lavaan's defaults that waits for the data, which says what is latent and what is ordinal."""
+
+from dataclasses import replace
+
+from dmgpy.errors import listing
+from dmgpy.graphs.variables import mentioned_names
+from dmgpy.mixed.model.specification import Specification
+from dmgpy.syntax import statements as syntax
+from dmgpy.syntax.defaults import DefaultsOptions
+from dmgpy.syntax.lavaan import apply_defaults
+from dmgpy.syntax.parsing import format_number
+from dmgpy.syntax.statements import DIRECTED, INTERCEPT, AppliedDefaults, Edge, Statement
+
+
+def settle_defaults(
+    statements: list[Statement], options: DefaultsOptions, columns: list[str] | None
+) -> tuple[list[Statement], list[str]]:
+    """The statements under the defaults that are asked for, and any warning. With no `columns`, only the names on
+    `latent` lines are latent."""
+    if not any(isinstance(line, AppliedDefaults) for line in statements):
+        latents = {name for line in statements if isinstance(line, syntax.Latents) for name in line.names}
+        if columns is not None:
+            latents |= mentioned_names(statements).keys() - set(columns)
+        if switches := options.chosen(statements):
+            statements = apply_defaults(statements, latents, options.added_to(switches, statements))
+        elif options.is_orthogonal(statements):
+            return _without(statements, _exogenous_covariances(statements, latents)), []
+        else:
+            return statements, []
+
+    ordinal = {name for line in statements if isinstance(line, syntax.Ordinals) for name in line.names}
+    statements = _without(statements, {edge for edge in _added(statements) if _sets_ordinal_scale(edge, ordinal)})
+    constant = {line.target for line in statements if isinstance(line, Edge) and line.is_variance and line.value == 0}
+    impossible = [
+        edge
+        for edge in _added(statements)
+        if edge.is_covariance and edge.label is None and constant & {edge.source, edge.target}
+    ]
+    if not impossible:
+        return statements, []
+    warning = (
+        f"A variance fixed at 0 allows no covariance, so the defaults leave out {listing(e.name for e in impossible)}. "
+        "lavaan does the same only if the text fixes that at 0, as in `i ~~ 0*s`; otherwise it has fewer degrees of "
+        "freedom, and a covariance matrix that is not positive definite."
+    )
+    return _without(statements, set(impossible)), [warning]
+
+
+def describe_defaults(specification: Specification) -> dict[str, str]:
+    """The line "Defaults" of an output: whose they are, and the parameters that they freed or fixed."""
+    if specification.defaults is None:
+        return {}
+    groups: dict[str, list[str]] = {}
+    for edge in specification.defaults.added:
+        state = "free" if edge.value is None else f"fixed at {format_number(edge.value)}"
+        if edge.is_variance or edge.source == INTERCEPT:
+            kind, name = "variances" if edge.is_variance else "intercepts", edge.target
+        else:
+            kind, name = "covariances" if edge.is_covariance else "loadings", edge.name
+        groups.setdefault(f"{kind} {state}", []).append(name)
+    added = "; ".join(f"{heading}: {listing(names, 30)}" for heading, names in sorted(groups.items()))
+    return {"Defaults": f"{specification.defaults.name}, which added {added or 'nothing'}"}
+
+
+def _added(statements: list[Statement]) -> tuple[Edge, ...]:
+    return next(line.added for line in statements if isinstance(line, AppliedDefaults))
+
+
+def _sets_ordinal_scale(edge: Edge, ordinal: set[str]) -> bool:
+    """An ordinal variable's error variance is 1 and its intercept 0, whatever the switches for continuous ones say."""
+    is_moment = edge.is_variance or edge.source == INTERCEPT
+    return is_moment and edge.target in ordinal and edge.label is None and edge.added_by != "auto.fix.single"
+
+
+def _exogenous_covariances(statements: list[Statement], latents: set[str]) -> set[Edge]:
+    """The free covariances between latents that have no parent."""
+    edges = [line for line in statements if isinstance(line, Edge) and line.source != INTERCEPT]
+    exogenous = latents - {edge.target for edge in edges if edge.arrow == DIRECTED}
+    plain = [edge for edge in edges if edge.is_covariance and edge.value is None and edge.label is None]
+    return {edge for edge in plain if {edge.source, edge.target} <= exogenous}
+
+
+def _without(statements: list[Statement], edges: set[Edge]) -> list[Statement]:
+    """The statements, and the record of what the defaults added, with these edges taken out."""
+    kept: list[Statement] = []
+    for line in statements:
+        if isinstance(line, AppliedDefaults):
+            kept.append(replace(line, added=tuple(edge for edge in line.added if edge not in edges)))
+        elif not (isinstance(line, Edge) and line in edges):
+            kept.append(line)
+    return kept

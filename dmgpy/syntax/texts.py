@@ -1,0 +1,39 @@
+"""A model's text in any of its syntaxes, to statements."""
+
+import re
+from collections.abc import Iterator
+
+from dmgpy.syntax.defaults import DefaultsOptions
+from dmgpy.syntax.graph import parse_graph
+from dmgpy.syntax.lavaan import parse_lavaan
+from dmgpy.syntax.parsing import numbered_lines, quoted
+from dmgpy.syntax.statements import NotAColumn, Statement
+from dmgpy.syntax.tetrad import is_tetrad, parse_tetrad
+
+_QUOTED = r'"[^"\n]*"|`[^`\n]*`'
+
+
+def is_lavaan(text: str) -> bool:
+    """Whether a text with no file name is lavaan syntax: outside comments and quotes it has a `~`, and no arrow."""
+    code = re.sub(rf"{_QUOTED}|[#!].*", "", text)
+    return "~" in code and re.search(r"[-–—−]>|[→⟶➔➝↔⟷]", code) is None
+
+
+def parse_model_text(text: str, source: str, options: DefaultsOptions, *, lavaan: bool) -> list[Statement]:
+    """The statements of lavaan syntax or else of a graph, which is Tetrad's if it has Tetrad's headings."""
+    if lavaan:
+        statements = parse_lavaan(text, source, options)
+    else:
+        statements = parse_tetrad(text, source) if is_tetrad(text) else parse_graph(text, source)
+    return [*statements, *commented_names(text, source, lavaan=lavaan)]
+
+
+def commented_names(text: str, source: str, *, lavaan: bool = False) -> Iterator[NotAColumn]:
+    """The words such as `#kids` that open comments. dmgBayes has no comments, so to it they are names."""
+    for line, place in numbered_lines(text, source) if "#" in text else ():
+        _, _, comment = re.sub(_QUOTED, "", line).partition("#")
+        if word := re.match(r"(?:(?!<?->)[^\s#+~;])+", comment):
+            name = f"#{word[0]}"
+            spelling = f"`{name}`, with the backticks" if lavaan else quoted(name)
+            remedy = f"For the column, write {spelling}. For a comment, put a space after the #"
+            yield NotAColumn(name, f"{name} is a column, but # opens a comment", remedy, place=place)
