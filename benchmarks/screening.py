@@ -87,7 +87,7 @@ def alarms(folder: Path) -> str:
     codes = [
         f"`{source}${name}` ({', '.join(f'{code:g}' for code in found)})"
         for source, name, numbers in columns
-        if (found := suspected_codes(numbers[~np.isnan(numbers)]))
+        if (found := suspected_codes(numbers))
     ]
     identifiers = [f"`{source}${name}`" for source, name, numbers in columns if is_identifier(name, numbers)]
     outliers = sum(len(gross_outliers(numbers)) > 0 for _, _, numbers in columns)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -213,7 +214,9 @@ def _scaled(matrix: pd.DataFrame, sd: pd.Series) -> pd.DataFrame:
         raise InputError(f"the SD of {name} is {sd[name]:g}", "Correct it, or remove the variable", place(matrix))
     diagonal = np.diag(matrix)
     if np.allclose(diagonal, 1):
-        return matrix * np.outer(sd, sd)
+        covariances = matrix * np.outer(sd, sd)
+        covariances.attrs = matrix.attrs
+        return covariances
     for name in sd.index[~np.isclose(np.sqrt(diagonal), sd, rtol=0.02)][:1]:
         cause = f"{name} has {matrix.loc[name, name]:g} on the diagonal, which is neither 1 nor the square of its SD"
         raise InputError(cause, "Give correlations with 1 on the diagonal, or remove the SDs", place(matrix))
@@ -225,7 +228,10 @@ def _symmetric(frame: pd.DataFrame) -> pd.DataFrame:
     names, where = column_names(frame), place(frame)
     if not names or len(frame) != len(names):
         cause = f"the covariance matrix has {len(frame)} rows and {len(names)} columns"
-        raise InputError(cause, "Give a square matrix, or give the table of rows without n", where)
+        if extra := [label for label in frame.index if isinstance(label, str) and _name(label) not in names]:
+            cause += f", and no column for {listing(extra, most=3)}"
+        remedy = "Give a square matrix, with any further rows called SD and MEAN, or give the table of rows without n"
+        raise InputError(cause, remedy, where)
     values = matrix_values(frame, names)
     rows = [_name(label) for label in frame.index]
     if sorted(rows) == sorted(names):
@@ -403,34 +409,34 @@ def _check_codes(frame: pd.DataFrame, names: Sequence[str], columns: np.ndarray)
     settled = MissingCodes.of(frame)
     found: dict[str, list[float]] = {}
     for name, numbers in zip(names, columns, strict=True):
-        if NONE not in settled.in_column(name):
-            suspected = suspected_codes(numbers[~np.isnan(numbers)])
-            if codes := [code for code in suspected if code in numbers[: len(frame)]]:
-                found[name] = codes
+        suspected = [] if NONE in settled.in_column(name) else suspected_codes(numbers)
+        if codes := [code for code in suspected if code in numbers[: len(frame)]]:
+            found[name] = codes
     if not found:
         return
     (name, codes), *others = found.items()
     numbers = columns[list(names).index(name)]
     coded = np.isin(numbers, codes)
     count, rest = int(coded[: len(frame)].sum()), numbers[~coded]
+    subject = f"{_code_list(codes, ' and ')} {'looks like a code' if len(codes) == 1 else 'look like codes'}"
     cause = (
-        f"{_code_list(codes)} looks like a code for missing values: it fills {count:,} of {len(frame):,} cells, "
-        f"and the other values run from {np.nanmin(rest):g} to {np.nanmax(rest):g}"
+        f"{subject} for missing values, in {count:,} of {len(frame):,} cells: "
+        f"the other values run from {np.nanmin(rest):g} to {np.nanmax(rest):g}"
     )
     if others:
         cause += f". Likewise in {listing(f'{other} ({_code_list(values)})' for other, values in others)}"
     option = _missing_option(frame, found)
     remedy = (
-        f"If so, give --missing {option if re.fullmatch(r'[-.,=0-9A-Za-z_]+', option) else repr(option)} "
-        f"(in Python, missing={option!r}). If the values are real, give --missing none"
-    ).replace("'", '"')
+        f"If so, give --missing {shlex.quote(option)} (in Python, missing={option!r}). "
+        "If the values are real, give --missing none"
+    )
     if settled.codes:
         remedy += ". Keep the codes that you gave too"
     raise InputError(cause, remedy, place(frame, int(coded.argmax()), name))
 
 
-def _code_list(codes: Iterable[float]) -> str:
-    return ",".join(f"{code:.0f}" if code % 1 == 0 else f"{code:.7g}" for code in codes)
+def _code_list(codes: Iterable[float], separator: str = ",") -> str:
+    return separator.join(f"{code:.0f}" if code % 1 == 0 else f"{code:.7g}" for code in codes)
 
 
 def _missing_option(frame: pd.DataFrame, found: dict[str, list[float]]) -> str:

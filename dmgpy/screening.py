@@ -22,18 +22,18 @@ _ROW_NAME = re.compile(r"(?i)(case|row|obs|serial|seq)[\W_]?(no|nr|num|number|n|
 
 
 def suspected_codes(numbers: np.ndarray) -> list[float]:
-    """The values of a column, with no NaN, that look like codes for missing values.
+    """The values of a column that look like codes for missing values.
 
     A code is a conventional number, such as -99, 999 or 8 and 9, that lies beyond the other values by more than their
     tail explains. A run of nines also counts among the other values, if it is far more frequent than any of them.
     """
     if len(numbers) < 3:
         return []
-    low, high = numbers.min(), numbers.max()
+    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
     spikes = [code for code in _SPIKES if low <= code <= high and np.count_nonzero(numbers == code) >= 5]
     if not (spikes or _is_conventional(low) or _is_conventional(high)):
         return []
-    values, counts = np.unique(numbers, return_counts=True)
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     below = _codes_at_end(values[::-1], counts[::-1])
     above = _codes_at_end(values[len(below) :], counts[len(below) :])
     ordinary = counts[~np.isin(values, [0, *spikes, *below, *above])]
@@ -120,18 +120,22 @@ def gross_outliers(numbers: np.ndarray) -> np.ndarray:
 
     Far means 8 of the others' standard deviations from their mean, and twice as far as any of them.
     """
-    present = np.flatnonzero(~np.isnan(numbers))
-    values, most = numbers[present], min(10, len(present) // 10)
-    if most == 0 or np.max((values - values.mean()) ** 2) < len(values) * values.var() / (4 * most):
-        return present[:0]
+    is_missing = np.isnan(numbers)
+    values = numbers[~is_missing] if is_missing.any() else numbers
+    most, none = min(10, len(values) // 10), np.arange(0)
+    if most == 0:
+        return none
+    deviations = values - values.mean()
+    if max(deviations.max(), -deviations.min()) ** 2 < deviations @ deviations / (4 * most):
+        return none
     distances = np.abs(values - np.median(values))
     order = np.argsort(-distances, kind="stable")
-    for count in range(most, 0, -1):
-        last, rest = order[count - 1], values[order[count:]]
-        is_far = distances[last] > 2 * distances[order[count]] and abs(values[last] - rest.mean()) > 8 * rest.std()
-        if is_far and values.var() > 1.5 * rest.var() > 0:
-            return present[order[:count]]
-    return present[:0]
+    farthest = distances[order[: most + 1]]
+    for last in np.flatnonzero(farthest[:-1] > 2 * farthest[1:])[::-1]:
+        rest = values[order[last + 1 :]]
+        if abs(values[order[last]] - rest.mean()) > 8 * rest.std() and values.var() > 1.5 * rest.var() > 0:
+            return np.flatnonzero(~is_missing)[order[: last + 1]]
+    return none
 
 
 def is_identifier(name: str, numbers: np.ndarray) -> bool:

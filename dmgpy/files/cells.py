@@ -42,9 +42,9 @@ def is_missing(cell: str) -> bool:
 
 
 def to_float(cell: str, mark: str) -> float | None:
-    """The number that a cell with no thousands separator spells, if any."""
-    other = "," if mark == "." else "."
-    return float(cell.translate(_TO_PLAIN[mark])) if other not in cell and _NUMBER[mark].fullmatch(cell) else None
+    """The number that a cell spells, if any. It may have thousands separators only beside the decimal `mark`."""
+    is_plain = mark in cell or ("," if mark == "." else ".") not in cell
+    return float(cell.translate(_TO_PLAIN[mark])) if is_plain and _NUMBER[mark].fullmatch(cell) else None
 
 
 def number_text(number: float) -> str:

@@ -15,8 +15,8 @@ from dmgpy.errors import InputError, Place
 from dmgpy.files.cells import MISSING, decimal_mark, is_number, tidy_column
 from dmgpy.files.layout import Layout, Row, find_layout, lines_of, ragged, split_rows
 
-# Before pandas 3.1, the default parser may miss a float's last digits.
-_EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
+EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
+"""Options for `pandas.read_csv`. Before 3.1, its default parser may miss a float's last digits."""
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|somme|average|mean|mittelwert|moyenne):?")
 
 
@@ -87,7 +87,7 @@ def _read_body(text: str, layout: Layout, source: str, as_text: bool = False) ->
         keep_default_na=False,
         skip_blank_lines=False,
         skipinitialspace=True,
-        **_EXACT_FLOATS,
+        **EXACT_FLOATS,
     )
     if as_text:
         read = partial(read, dtype=str, na_values=[""])

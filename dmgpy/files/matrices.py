@@ -82,7 +82,7 @@ def headless_matrix(text: str, source: str, names: list[str]) -> pd.DataFrame | 
         raise InputError(cause, remedy, Place(source))
     values = np.full((size, size), np.nan)
     if is_square:
-        values.flat = numbers
+        values[:] = np.reshape(numbers, (size, size))
     else:
         is_upper = lengths == list(range(size, 0, -1))
         values[np.triu_indices(size) if is_upper else np.tril_indices(size)] = numbers
