@@ -16,6 +16,7 @@ from benchmarks.markdown import table
 from dmgpy import CovarianceData, Model, gibbs
 from dmgpy.data import Data
 from dmgpy.files.domain import Domain
+from dmgpy.files.options import Options
 from dmgpy.mixed.checking import check
 from dmgpy.mixed.fitting import Fit, fit
 
@@ -59,7 +60,7 @@ def _seconds(task: Callable[[], object]) -> float:
 
 
 def _example(name: str, n: int | None = None) -> tuple[Model, Data]:
-    domain = Domain.find(EXAMPLES / name, n=n)
+    domain = Domain.find(EXAMPLES / name, Options(n=n))
     return Model(domain.read_statements()), domain.read_data()
 
 

@@ -2,18 +2,27 @@
 
 import gc
 import io
+import logging
 import os
 import pkgutil
+import signal
 import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from dmgpy.cli import commands
+from dmgpy.cli import commands, screen
 from dmgpy.errors import InputError
 
 INTERRUPTED = 130
+
+
+class _Notices(logging.Handler):
+    """Says what became of earlier files, whichever command moved them."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        screen.note(record.getMessage())
 
 
 def _print_version(asked: bool) -> None:
@@ -48,17 +57,24 @@ def build_app() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. The exit status is 0 when done, 2 on bad input and 3 when an automatic run does not converge."""
+    logger, handler = logging.getLogger("dmgpy.files"), _Notices()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
     try:
         build_app()(arguments, prog_name="dmgpy")
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        logger.removeHandler(handler)
 
 
 def run() -> None:
-    """`main`, as a process of its own."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    """`main`, as a whole process."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so a job's time limit keeps the draws
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # work is parallel by chain, and idle BLAS threads spin
     gc.set_threshold(700_000)  # imports make about so many objects, and no garbage
     try:

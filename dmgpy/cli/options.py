@@ -1,9 +1,60 @@
 """Arguments and options that mean the same in every command."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 from typer import Argument, BadParameter, Option
+
+from dmgpy.files.options import Options, flag
+
+
+@dataclass(frozen=True)
+class Takes:
+    """Which fields of `Options` a command takes: those about these subjects, with some added or left out."""
+
+    subjects: tuple[str, ...] = ()
+    also: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+
+    def includes(self, name: str, subject: str) -> bool:
+        return name in self.also or (subject in self.subjects and name not in self.without)
+
+
+ForModel = Annotated[Options, Takes(("file", "data", "model"))]
+ForModels = Annotated[Options, Takes(("file", "data", "model"), without=("graph",))]
+ForGraphAndPriors = Annotated[Options, Takes(("file", "data"))]
+ForGraph = Annotated[Options, Takes(("file", "data"), without=("priors",))]
+ForData = Annotated[Options, Takes(("data",), also=("data",))]
+ForRows = Annotated[Options, Takes(("data",), also=("data",), without=("n", "ignore"))]
+ForDesign = Annotated[Options, Takes(also=("missing",))]
+
+
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of `Options` in place of a command's parameter `given`, which gets them as one object."""
+    parameters = list(inspect.signature(command).parameters.values())
+    position = [parameter.name for parameter in parameters].index("given")
+    _, takes = get_args(parameters[position].annotation)
+    taken = [field for field in fields(Options) if takes.includes(field.name, field.metadata["subject"])]
+    expanded = []
+    for field in taken:
+        option = Option(flag(field.name), metavar=field.metadata["metavar"], help=field.metadata["help"])
+        annotation = Annotated[field.type, option]  # type: ignore[name-defined]
+        expanded.append(parameters[position].replace(name=field.name, default=field.default, annotation=annotation))
+    parameters[position : position + 1] = expanded
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        given = Options(**{field.name: arguments.pop(field.name) for field in taken})
+        command(given=given, **arguments)
+
+    signature = inspect.Signature([parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters])
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
 def _prefix(text: str) -> Path:
@@ -13,13 +64,7 @@ def _prefix(text: str) -> Path:
 
 
 Domain = Annotated[Path, Argument(metavar="DOMAIN", help="A path without its extension, or one of its files.")]
-Data = Annotated[Path | None, Option("--data", metavar="FILE", help="A table to use in place of DOMAIN.train.")]
-Rows = Annotated[int | None, Option("--n", metavar="N", help="The data is a covariance matrix (DOMAIN.cov) of N rows.")]
 Graph = Annotated[Path | None, Option("--graph", metavar="FILE", help="A model to use in place of DOMAIN.graph.")]
-Priors = Annotated[Path | None, Option("--priors", metavar="FILE", help="Priors to use in place of DOMAIN.priors.")]
-Ignore = Annotated[str | None, Option("--ignore", metavar="A,B", help="Columns to leave out.")]
-Ordinal = Annotated[str | None, Option("--ordinal", metavar="A,B", help="Binary or ordered columns; Q1:Q9 is a range.")]
-StdLv = Annotated[bool, Option("--std-lv", help="Fix every latent's variance at 1, in place of a marker's loading.")]
 
 Chains = Annotated[int | None, Option("--chains", metavar="N", help="Chains to run: 4, or 1 with N_SAMPLES.")]
 Ess = Annotated[float, Option("--ess", metavar="N", help="Run until every bulk effective sample size is over N.")]

@@ -1,7 +1,7 @@
 """The files of `dmgpy chain`: priors and guesses to read, and fits and designs to write."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,11 @@ from dmgpy.chain import Design, Fit, Guess, Prior
 from dmgpy.chain.coding import Coding
 from dmgpy.errors import InputError, Place
 from dmgpy.files.domain import Domain, domain_stem
-from dmgpy.files.mcmc import read_mcmc, read_summary
-from dmgpy.files.output import input_record, matrix_json, with_suffix, write_csv, write_json
+from dmgpy.files.ledger import replace_together
+from dmgpy.files.mcmc import named_draws
+from dmgpy.files.options import Options, flag
+from dmgpy.files.output import csv_bytes, input_record, json_bytes, matrix_json, with_suffix
+from dmgpy.files.saved import CHAIN, find_run, names_an_output
 from dmgpy.files.tables import read_matrix, read_table
 
 Given = Mapping[str, str | Path | None]
@@ -35,10 +38,10 @@ def _resolved(given: Given) -> dict[str, float | Path]:
 
 
 def read_prior(kind: str | None, given: Given, zeros: list[str] | None, df: float | None) -> Prior:
-    fields: dict[str, Any] = {
+    parts: dict[str, Any] = {
         name: read_matrix(value) if isinstance(value, Path) else value for name, value in _resolved(given).items()
     }
-    return Prior(**{"kind": kind and str(kind), **fields}, zeros=zeros or None, df=df)
+    return Prior(**{"kind": kind and str(kind), **parts}, zeros=zeros or None, df=df)
 
 
 def hashes(given: Given, prefix: Path) -> dict[str, dict[str, str]]:
@@ -46,20 +49,22 @@ def hashes(given: Given, prefix: Path) -> dict[str, dict[str, str]]:
 
 
 def read_rows(domain: Domain) -> pd.DataFrame:
-    if domain.data_path is not None and domain.data_path.suffix.lower() == ".cov":
+    if domain.has_matrix:
         cause = "a chain graph is fitted to rows, and this is a covariance matrix"
-        raise InputError(cause, "Name the table of rows with --data", Place(str(domain.data_path)))
+        raise InputError(cause, "Name the table of rows with --data", Place(str(domain.paths["data"])))
     return domain.read_data()
 
 
-def read_runs(path: Path | None) -> pd.DataFrame | None:
-    return None if path is None else read_table(path)
+def read_runs(path: Path | None, options: Options) -> pd.DataFrame | None:
+    return None if path is None else read_table(path, missing=options.missing)
 
 
-def fit_prefix(domain: Path) -> Path:
-    """DOMAIN.chain, from the domain or from any of its files."""
-    stem = domain_stem(domain)
-    return stem if stem.suffix == ".chain" else with_suffix(stem, ".chain")
+def fit_domain(path: Path) -> Path:
+    """The domain of a fit that may be named as DOMAIN.chain, or by one of its files."""
+    stem = domain_stem(path)
+    if stem.suffix == ".chain":
+        return with_suffix(stem.with_suffix(""), ".mcmc" if names_an_output(path) else "")
+    return path
 
 
 def read_guess(from_fit: Path | None, precision: Path | None, prior: Prior, intercept: bool | None) -> Guess:
@@ -68,16 +73,13 @@ def read_guess(from_fit: Path | None, precision: Path | None, prior: Prior, inte
         if precision is None:
             raise InputError("there is no guess of the network", "Give --precision or --from-fit")
         return Guess(read_matrix(precision), prior, bool(intercept))
-    prefix = fit_prefix(from_fit)
+    run = find_run(fit_domain(from_fit), Options(), CHAIN)
     try:
-        summary = read_summary(prefix)
-        coding, responses, fitted = Coding(**summary["coding"]), summary["responses"], summary["options"]["intercept"]
-        draws = read_mcmc(with_suffix(prefix, ".mcmc"))
-    except InputError as error:
-        raise InputError(error.cause, "Run `dmgpy chain fit` to write it", error.place) from error
+        coding, responses = Coding(**run.summary["coding"]), run.summary["responses"]
+        fitted = run.summary["options"]["intercept"]
     except (KeyError, TypeError) as error:
-        where = Place(f"{prefix}.summary.json")
-        raise InputError("this is no summary of a chain graph", "Run `dmgpy chain fit`", where) from error
+        raise InputError("this is no summary of a chain graph", "Run `dmgpy chain fit`", run.place) from error
+    draws = named_draws(run)
     guess = Guess.from_draws(draws, coding, responses, fitted if intercept is None else intercept, prior)
     return guess if precision is None else replace(guess, precision=read_matrix(precision))
 
@@ -112,13 +114,12 @@ def save_design(prefix: Path, design: Design, from_pilot: bool, given: Given) ->
     inputs, tables = hashes(given, prefix), {"sheet": design.sheet}
     if from_pilot and design.prior is not None:
         tables |= {name: value for name, value in vars(design.prior).items() if isinstance(value, pd.DataFrame)}
-    files = {
-        name: with_suffix(prefix, f".design.{name.replace('_', '-')}.csv".replace(".sheet", "")) for name in tables
-    }
-    for name, path in _resolved(given).items():
-        if isinstance(path, Path) and path.resolve() in [file.resolve() for file in files.values()]:
-            cause = f"the design would replace its own --{name.replace('_', '-')} file"
-            raise InputError(cause, "Choose another prefix with --out", Place(str(path)))
+    files = {role: _design_file(prefix, role) for role in tables}
+    in_use = {path.resolve(): role for role, path in _resolved(given).items() if isinstance(path, Path)}
+    for file in files.values():
+        if role := in_use.get(file.resolve()):
+            cause = f"the design would replace its own {flag(role)} file"
+            raise InputError(cause, "Choose another prefix with --out", Place(str(file)))
     summary = {
         "prior": design.kind,
         "criterion": design.criterion,
@@ -136,7 +137,12 @@ def save_design(prefix: Path, design: Design, from_pilot: bool, given: Given) ->
         "files": files,
         "warnings": design.warnings,
     }
-    for name, table in tables.items():
-        write_csv(files[name], table)
-    write_json(with_suffix(prefix, ".design.json"), summary)
+    contents = {files[name]: csv_bytes(table) for name, table in tables.items()}
+    earlier_priors = {_design_file(prefix, option.name) for option in fields(Prior)} - contents.keys()
+    unused = [path for path in sorted(earlier_priors) if path.resolve() not in in_use]
+    replace_together(contents | {with_suffix(prefix, ".design.json"): json_bytes(summary)}, obsolete=unused)
     return summary
+
+
+def _design_file(prefix: Path, role: str) -> Path:
+    return with_suffix(prefix, ".design.csv" if role == "sheet" else f".design.{role.replace('_', '-')}.csv")

@@ -5,6 +5,7 @@ from pathlib import Path
 from dmgpy.data import numeric_columns
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.domain import Domain
+from dmgpy.files.options import Options
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge
 
 
@@ -13,10 +14,10 @@ def dmgbayes_names(prefix: Path, columns: list[str]) -> dict[str, str]:
     where = Place(f"{prefix}.mcmc")
     cause = "the log has no summary that was written with it"
     remedy = "Run `dmgpy gibbs` again, or load the numbered columns with pandas.read_csv(path, sep=r'\\s+')"
-    domain = Domain.find(prefix)
-    if domain.data_path is None or domain.graph_path is None:
+    domain = Domain.find(prefix, Options(missing=["none"]))
+    if not {"data", "graph"} <= domain.paths.keys():
         raise InputError(f"{cause}, and no data and graph beside it to name its columns", remedy, where)
-    edges = [statement for statement in domain.read_statements() if isinstance(statement, Edge)]
+    edges = [statement for statement in domain.read_model(legacy=True).statements if isinstance(statement, Edge)]
     mentioned = [name for edge in edges for name in (edge.source, edge.target) if name != INTERCEPT]
     variables = dict.fromkeys([*numeric_columns(domain.read_data()), *mentioned])
     numbers = {name: number for number, name in enumerate(variables, 1)}
@@ -31,5 +32,5 @@ def dmgbayes_names(prefix: Path, columns: list[str]) -> dict[str, str]:
             names[f"{numbers[edge.source]}.D.{numbers[edge.target]}"] = f"{edge.source} {DIRECTED} {edge.target}"
     strangers = [column for column in columns if column not in names]
     if strangers := strangers or sorted(set(names.values()) - intercepts - {names[column] for column in columns}):
-        raise InputError(f"{cause}, and differs from {domain.graph_path} in {listing(strangers)}", remedy, where)
+        raise InputError(f"{cause}, and differs from {domain.paths['graph']} in {listing(strangers)}", remedy, where)
     return names

@@ -3,28 +3,27 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
-from dmgpy.data import CovarianceData, Data
+from dmgpy.data import Data, as_data, missing_codes
 from dmgpy.errors import InputError, Place, listing
-from dmgpy.files.output import input_record, with_suffix
-from dmgpy.files.tables import read_matrix, read_table
+from dmgpy.files.options import Options
+from dmgpy.files.output import input_record, recorded_path, with_suffix
+from dmgpy.files.tables import TABLE_SUFFIXES, read_covariance, read_table
 from dmgpy.files.text import read_text
+from dmgpy.mixed.model.statements import Model, parse_model
 from dmgpy.spelling import suggestion
-from dmgpy.syntax.defaults import DefaultsOptions
-from dmgpy.syntax.graph import parse_graph
-from dmgpy.syntax.lavaan import parse_lavaan
 from dmgpy.syntax.priors import parse_priors
 from dmgpy.syntax.statements import Statement
-from dmgpy.syntax.tetrad import is_tetrad, parse_tetrad
 
-_TABLES = (".train", ".csv", ".tsv", ".xlsx")
+_TABLES = (".train", *TABLE_SUFFIXES)
 _OTHER_TABLES = (".txt", ".dat", ".tab")  # These count only when DOMAIN names the file.
 _MODELS = (".graph", ".lav")
-_INPUTS = (*_TABLES, *_OTHER_TABLES, ".cov", ".test", *_MODELS, ".priors")
-_SUFFIXES = (*_INPUTS, ".latents.mcmc", ".mcmc.partial", ".mcmc", ".summary.json", ".html")
+_ROLES = {"data": (*_TABLES, *_OTHER_TABLES, ".cov"), "graph": _MODELS, "priors": (".priors",)}
+_OUTPUTS = (".latents.mcmc", ".mcmc.partial", ".mcmc", ".summary.json", ".html")
+_SUFFIXES = (*_ROLES["data"], *_MODELS, ".priors", ".test", *_OUTPUTS)
 
 Name = str | Path
 
@@ -39,102 +38,118 @@ def domain_stem(path: Name) -> Path:
     path = Path(path)
     if _existing(path, "") or not _existing(path, *_SUFFIXES):
         for suffix in _SUFFIXES:
-            if path.name.lower().endswith(suffix) and len(path.name) > len(suffix):
+            if path.name.lower().endswith(suffix.lower()) and len(path.name) > len(suffix):
                 return path.with_name(path.name[: -len(suffix)])
     return path
 
 
-def _given(path: Name | None) -> Path | None:
-    if path is not None and not os.path.exists(path):  # noqa: PTH110
-        raise InputError("there is no such file", _nearest(Path(path), "Check its name"), Place(str(path)))
-    return None if path is None else Path(path)
+def data_files(stem: Path) -> list[Path]:
+    """A domain's tables and its covariance matrix."""
+    return _existing(stem, *_TABLES, ".cov")
 
 
-def _nearest(path: Path, otherwise: str) -> str:
+def output_prefix(path: Path, options: Options) -> Path:
+    """Where outputs go without --out: they take the name of --graph, or else of DOMAIN."""
+    return domain_stem(path) if options.graph is None else Path(options.graph).with_suffix("")
+
+
+def named_files(path: Path, options: Options) -> dict[str, Path]:
+    """By role, the inputs that DOMAIN and the options single out. An option wins over DOMAIN."""
+    stem, named = domain_stem(path), {}
+    for role, suffixes in _ROLES.items():
+        if path != stem and path.suffix.lower() in map(str.lower, suffixes):
+            named[role] = path
+    if options.n is not None and "data" not in named and (matrices := _existing(stem, ".cov")):
+        named["data"] = matrices[0]
+    files = {role: Path(file) for role, file in options.about("file").items() if file is not None}
+    for file in [*named.values(), *files.values()]:
+        if not os.path.exists(file):  # noqa: PTH110
+            raise InputError("there is no such file", nearest(file, "Check its name"), Place(str(file)))
+    if options.names is not None and _existing(Path(options.names), ""):
+        files["names"] = Path(options.names)
+    return named | files
+
+
+def nearest(path: Path, otherwise: str) -> str:
+    """A remedy: the file or domain whose name is nearest to this one's, if it is misspelt."""
     files = sorted(file.name for file in path.parent.glob("*"))
-    near = suggestion(path.name, [*files, *(Path(name).stem for name in files if name.endswith(_SUFFIXES))])
-    return f"The nearest is {path.with_name(near)}" if near and near != path.name else otherwise
+    names = [*files, *(Path(name).stem for name in files if name.endswith(_SUFFIXES))]
+    near = None if path.name in names else suggestion(path.name, names)
+    return f"The nearest is {path.with_name(near)}" if near else otherwise
+
+
+def _usual_files(stem: Path, options: Options, needs_data: bool) -> dict[str, Path]:
+    """By role, the files that a domain's name stands for."""
+    found = {"graph": _existing(stem, *_MODELS), "priors": _existing(stem, ".priors"), "test": _existing(stem, ".test")}
+    if needs_data:
+        tables = _existing(stem, *_TABLES) if options.n is None else []
+        if len(tables) > 1 and tables[0].suffix != ".train":
+            raise InputError(f"{listing(tables)} could each be the data", "Name one with --data", Place(str(stem)))
+        found["data"] = tables or _existing(stem, ".cov")
+    return {role: files[0] for role, files in found.items() if files}
 
 
 @dataclass(frozen=True)
 class Domain:
-    """The files of one analysis. A path is None when there is no such file; reading data or a graph then fails."""
+    """The files of one analysis, and how to read them."""
 
     stem: Path
-    data_path: Path | None
-    graph_path: Path | None
-    priors_path: Path | None
-    test_path: Path | None
+    paths: dict[str, Path]
+    """The files that there are, by role: data, names, graph, priors and test."""
     prefix: Path
     """Where outputs go, without the extension."""
-    n: int | None = None
-    """When given, the data is a covariance matrix of this many rows."""
+    options: Options
 
     @classmethod
-    def find(
-        cls,
-        path: Name,
-        *,
-        data: Name | None = None,
-        graph: Name | None = None,
-        priors: Name | None = None,
-        n: int | None = None,
-        out: Name | None = None,
-    ) -> Self:
+    def find(cls, path: Name, options: Options | None = None, out: Name | None = None) -> Self:
         """Resolve DOMAIN and the options that stand in for its files."""
-        path, stem = Path(path), domain_stem(path)
-        named = path.suffix.lower() if path != stem else ""
-        if named in _INPUTS:
-            _given(path)
-        elif data is None and not _existing(stem, *_SUFFIXES):
+        path, stem, options = Path(path), domain_stem(path), options or Options()
+        named = named_files(path, options)
+        if "data" not in named and not _existing(stem, *_SUFFIXES):
             remedy = f"Name a domain that has a {stem.name}.train, .csv or .xlsx file, or name the table with --data"
-            raise InputError("there is no such domain", _nearest(stem, remedy), Place(str(path)))
+            raise InputError("there is no such domain", nearest(stem, remedy), Place(str(path)))
+        paths = _usual_files(stem, options, "data" not in named) | named
+        return cls(stem, paths, output_prefix(path, options) if out is None else Path(out), options)
 
-        def choose(option: Name | None, *suffixes: str) -> Path | None:
-            """The option's file; else the file that DOMAIN itself names; else the first there is."""
-            if option is not None or named in suffixes:
-                return _given(path if option is None else option)
-            found = _existing(stem, *suffixes)
-            if len(found) > 1 and found[0].suffix in _TABLES[1:]:
-                raise InputError(f"{listing(found)} could each be the data", "Name one with --data", Place(str(path)))
-            return next(iter(found), None)
-
-        if data is None and named in (*_TABLES[1:], *_OTHER_TABLES, ".cov"):
-            data = path
-        data_path = (choose(data, *_TABLES) if n is None else None) or choose(data, ".cov")
-        graph_path = choose(graph, *_MODELS)
-        prefix = Path(out) if out is not None else stem if graph is None else Path(graph).with_suffix("")
-        return cls(stem, data_path, graph_path, choose(priors, ".priors"), choose(None, ".test"), prefix, n)
+    @property
+    def has_matrix(self) -> bool:
+        """Whether the data file is a `.cov`."""
+        return "data" in self.paths and self.paths["data"].suffix.lower() == ".cov"
 
     def read_data(self) -> Data:
-        if self.data_path is None:
-            expected = with_suffix(self.stem, ".train" if self.n is None else ".cov")
-            remedy = "Put the table there" if self.n is None else "--n goes with a covariance matrix: put it there"
+        options = self.options
+        if "data" not in self.paths:
+            expected = with_suffix(self.stem, ".train" if options.n is None else ".cov")
+            remedy = "Put the table there" if options.n is None else "--n goes with a covariance matrix: put it there"
             raise InputError("there is no data file", f"{remedy}, or name it with --data", Place(str(expected)))
-        if self.n is not None:
-            return CovarianceData(read_matrix(self.data_path), self.n)
-        if self.data_path.suffix.lower() == ".cov":
+        path = self.paths["data"]
+        if options.n is not None:
+            return as_data(read_covariance(path, options.n, names=options.names), options.missing)
+        if self.has_matrix:
             cause = "a covariance matrix needs the number of rows behind it"
-            raise InputError(cause, "Give it with --n", Place(str(self.data_path)))
-        return read_table(self.data_path)
+            raise InputError(cause, "Give it with --n", Place(str(path)))
+        return as_data(read_table(path, names=options.names, missing=options.missing))
 
-    def read_test(self) -> pd.DataFrame | None:
-        return None if self.test_path is None else read_table(self.test_path)
+    def read_test(self, training: Data) -> pd.DataFrame | None:
+        """The held-out rows, read as the training rows were."""
+        if "test" not in self.paths:
+            return None
+        return read_table(self.paths["test"], names=self.options.names, missing=missing_codes(training))
 
-    def read_statements(self, std_lv: bool = False) -> list[Statement]:
-        """The graph's statements, then the priors'. `std_lv` bears only on the defaults of lavaan syntax."""
-        if self.graph_path is None:
+    def read_model(self, legacy: bool = False) -> Model:
+        """The graph and its priors. `legacy` reads them as they were read for runs of format 1."""
+        if "graph" not in self.paths:
             remedy = f"Write its edges there, or lavaan syntax in {self.stem.name}.lav, or name a file with --graph"
             raise InputError("there is no model file", remedy, Place(f"{self.stem}.graph"))
-        text, source = read_text(self.graph_path), str(self.graph_path)
-        if self.graph_path.suffix.lower() == ".lav":
-            return parse_lavaan(text, source, DefaultsOptions(std_lv=std_lv)) + self.read_priors()
-        return (parse_tetrad if is_tetrad(text) else parse_graph)(text, source) + self.read_priors()
+        graph, priors = self.paths["graph"], self.paths.get("priors")
+        statements = [] if priors is None else parse_priors(read_text(priors), str(priors))
+        return parse_model(read_text(graph), str(graph), statements, legacy=legacy, **self.options.about("model"))
 
-    def read_priors(self) -> list[Statement]:
-        return [] if self.priors_path is None else parse_priors(read_text(self.priors_path), str(self.priors_path))
+    def read_statements(self) -> list[Statement]:
+        return self.read_model().statements
 
-    def inputs(self) -> dict[str, dict[str, str]]:
-        """Each input's hash, and its path from the folder of the outputs."""
-        paths = {"data": self.data_path, "graph": self.graph_path, "priors": self.priors_path, "test": self.test_path}
-        return {role: input_record(path, self.prefix) for role, path in paths.items() if path is not None}
+    def provenance(self, *roles: str) -> dict[str, Any]:
+        """A summary's `domain` and `inputs`: each file's hash and path. `roles` picks some. Take it before reading."""
+        paths = {role: path for role, path in sorted(self.paths.items()) if role in roles or not roles}
+        inputs = {role: input_record(path, self.prefix) for role, path in paths.items()}
+        return {"domain": recorded_path(self.stem, self.prefix), "inputs": inputs}

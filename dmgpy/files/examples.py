@@ -4,7 +4,7 @@ from importlib import resources
 from pathlib import Path
 
 from dmgpy.errors import InputError, Place, listing
-from dmgpy.files.drafts import replacing, writing
+from dmgpy.files.drafts import write_new, writing
 
 _INPUTS = (".train", ".test", ".graph", ".lav", ".priors", ".cov", ".csv")
 
@@ -19,15 +19,15 @@ def copy_example(name: str, folder: Path) -> list[Path]:
     if name not in descriptions():
         raise InputError(f"there is no example called {name}", f"Choose one of {listing(descriptions(), 30)}")
     files = resources.files("dmgpy.examples").iterdir()
-    own = {folder / f.name: f.read_bytes() for f in files if f.name.startswith(f"{name}.") and f.name.endswith(_INPUTS)}
+    inputs = [file for file in files if file.name.startswith(f"{name}.") and file.name.endswith(_INPUTS)]
+    contents = {folder / file.name: file.read_bytes() for file in inputs}
     with writing(folder):
-        for path, content in own.items():
+        for path, content in contents.items():
             if path.exists() and path.read_bytes() != content:
                 raise InputError(
                     "the file exists and differs from the example's", "Name another folder", Place(str(path))
                 )
         folder.mkdir(parents=True, exist_ok=True)
-    for path, content in own.items():
-        with replacing(path) as file:
-            file.write(content)
-    return sorted(own)
+    for path, content in contents.items():
+        write_new(path, content)
+    return sorted(contents)

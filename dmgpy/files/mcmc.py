@@ -1,31 +1,29 @@
-"""Logs of draws (.mcmc) and the summary that goes with each."""
+"""Logs of draws (.mcmc): writing and reading them."""
 
 import hashlib
 import io
-import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock
 
-from dmgpy.data import column_names, numeric_values
+from dmgpy.data import blank_codes, column_names, numeric_values
 from dmgpy.errors import InputError, Place
 from dmgpy.files.dmgbayes import dmgbayes_names
 from dmgpy.files.domain import domain_stem
-from dmgpy.files.drafts import back_up, creating, draft_of, replacing, writing
-from dmgpy.files.output import file_hash, number_lines, to_json, with_suffix
-from dmgpy.files.text import read_bytes, unreadable
+from dmgpy.files.ledger import replacing
+from dmgpy.files.options import Options
+from dmgpy.files.output import number_lines, with_suffix
+from dmgpy.files.saved import GIBBS, SavedRun, UnusableRun, check_log, find_run, names_an_output, read_run
+from dmgpy.files.text import unreadable
 from dmgpy.sampling.workers import workers
-
-FORMAT_VERSION = 1
 
 _BLOCK_BYTES = 5_000_000
 
@@ -43,12 +41,12 @@ def _lines(rows: np.ndarray, width: int, lead: bytes = b"", counts: bool = False
 
 def _log_text(columns: Sequence[str], chains: Sequence[np.ndarray]) -> Iterator[bytes]:
     several = len(chains) > 1
-    yield _header(["chain"] * several + list(columns))
+    yield _header(["chain", *columns] if several else columns)
     for number, draws in enumerate(chains, 1):
         yield from _lines(draws, len(columns), b"%d " % number if several else b"")
 
 
-def _write_log(file: BinaryIO, columns: Sequence[str], chains: Sequence[np.ndarray]) -> str:
+def write_log(file: BinaryIO, columns: Sequence[str], chains: Sequence[np.ndarray]) -> str:
     """Returns the log's SHA-256. Each block is hashed and written while a thread prints the next."""
     digest, blocks = hashlib.sha256(), _log_text(columns, chains)
     with ThreadPoolExecutor(1) as printer:
@@ -63,89 +61,23 @@ def _write_log(file: BinaryIO, columns: Sequence[str], chains: Sequence[np.ndarr
 def write_mcmc(path: str | Path, columns: Sequence[str], chains: Sequence[np.ndarray]) -> None:
     """Write a (draws, columns) array for each chain. With several, a first column `chain` counts them from 1."""
     with replacing(path) as file:
-        _write_log(file, columns, chains)
+        write_log(file, columns, chains)
 
 
 @contextmanager
 def streaming_mcmc(path: str | Path, columns: Sequence[str]) -> Iterator[Callable[[np.ndarray], None]]:
-    """Give `write(block)`, which appends rows to a log too large to hold. The log appears at `path` at the end.
-
-    A file already there is taken for another program's, and kept as a backup, unless its first column is like ours.
-    """
-    path = Path(path)
+    """Give `write(block)`, which appends rows to a log too large to hold. The log appears at `path` at the end."""
     with replacing(path) as file:
         file.write(_header(columns))
         yield lambda block: file.writelines(_lines(block, len(columns), counts=True))
-        if path.is_file():
-            with path.open("rb") as earlier:
-                first = earlier.readline(1000).decode(errors="replace").split()[:1]
-            if not set(first) & {"chain", *columns[: 1 + (columns[0] == "chain")]}:
-                back_up(path)
 
 
-def save_partial(prefix: str | Path, columns: Sequence[str], chains: Sequence[np.ndarray]) -> Path:
-    """Keep the draws of an interrupted run in PREFIX.mcmc.partial."""
-    path = with_suffix(prefix, ".mcmc.partial")
-    write_mcmc(path, columns, chains)
-    return path
-
-
-def save_run(
-    prefix: str | Path, columns: Sequence[str], chains: Sequence[np.ndarray], summary: Mapping[str, Any]
-) -> tuple[dict[str, Any], Path | None]:
-    """Write PREFIX.mcmc and PREFIX.summary.json as a pair.
-
-    Returns the summary as written, and the backup that now holds an earlier log, if dmgpy did not write that one.
-    """
-    log, summary_path = with_suffix(prefix, ".mcmc"), with_suffix(prefix, ".summary.json")
-    with draft_of(log) as log_draft:
-        with creating(log_draft) as file:
-            written = {"format_version": FORMAT_VERSION, **summary, "mcmc_sha256": _write_log(file, columns, chains)}
-        with draft_of(summary_path) as summary_draft:
-            with creating(summary_draft) as file:
-                file.writelines([to_json(written).encode(), b"\n"])
-            with writing(log), FileLock(log.with_name(f".{log.name}.lock")):
-                backup = back_up(log) if log.is_file() and not _is_ours(log, summary_path) else None
-                log_draft.replace(log)
-                summary_draft.replace(summary_path)
-                with_suffix(log, ".partial").unlink(missing_ok=True)
-    return written, backup
-
-
-def _is_ours(log: Path, summary_path: Path) -> bool:
-    """Whether the summary has the log's hash. Searching a large one is far quicker than parsing it."""
-    try:
-        return f'"mcmc_sha256": "{file_hash(log)}"'.encode() in read_bytes(summary_path)
-    except InputError:
-        return False
-
-
-def read_summary(prefix: str | Path) -> dict[str, Any]:
-    """PREFIX.summary.json, unless the log beside it has changed since the two were written."""
-    path, remedy = with_suffix(prefix, ".summary.json"), "Run `dmgpy gibbs` to write it"
-    if not path.exists():
-        raise InputError("there is no finished run", remedy, Place(str(path)))
-    content = read_bytes(path)
-    try:
-        summary = json.loads(content)
-        version = summary["format_version"]
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise InputError("the file is damaged, or is no summary of a run", remedy, Place(str(path))) from error
-    if version != FORMAT_VERSION:
-        cause = f"the summary has format {version}, and this dmgpy reads format {FORMAT_VERSION}"
-        raise InputError(cause, f"{remedy} again", Place(str(path)))
-    log = with_suffix(prefix, ".mcmc")
-    if log.is_file() and file_hash(log) != summary.get("mcmc_sha256"):
-        raise InputError(f"the summary is not that of the draws now in {log}", f"{remedy} again", Place(str(path)))
-    return summary
-
-
-def read_draws(prefix: str | Path, width: int) -> np.ndarray:
-    """The last `width` columns of a log that `read_summary` has vouched for.
+def read_draws(log: Path, width: int) -> np.ndarray:
+    """The last `width` columns of a log that `find_run` has vouched for.
 
     Its layout is therefore known, and pandas reads its numbers twice as fast as one column, a part on each core.
     """
-    log, numbers = _existing_log(prefix), bytearray()
+    numbers = bytearray()
 
     def parse(span: tuple[int, int]) -> bytes:
         with log.open("rb") as file:
@@ -173,29 +105,75 @@ def _line_starts(log: Path) -> Iterator[int]:
     yield size
 
 
-def read_mcmc(domain: str | Path) -> pd.DataFrame:
-    """The draws of DOMAIN.mcmc, with columns named `X -> Y`, `_INT -> Y` and `X <-> Y`, after `chain` if it has one."""
+def read_chains(run: SavedRun) -> np.ndarray:
+    """A run's draws, with the shape (chain, draw, parameter)."""
+    width = len(run.summary["parameters"])
+    return read_draws(run.log, width).reshape(run.summary["chains"], -1, width)
+
+
+def named_draws(run: SavedRun) -> pd.DataFrame:
+    """A run's draws by parameter name, after a column `chain` if the log has one."""
+    columns = _read_log(run.log, rows=0).columns
+    draws = pd.DataFrame(read_draws(run.log, len(columns)), columns=columns, copy=False)
+    if columns[0] == "chain":
+        draws["chain"] = draws["chain"].astype(int)
+    names = {parameter.get("column"): name for name, parameter in run.summary.get("parameters", {}).items()}
+    return draws.rename(columns=names)
+
+
+def read_mcmc(domain: str | Path, *, graph: str | Path | None = None) -> pd.DataFrame:
+    """The draws of a saved run, or of a log that dmgBayes wrote.
+
+    Parameters
+    ----------
+    domain : str or Path
+        A domain, or one of its files. `DOMAIN.covariance` and `DOMAIN.chain` name those commands' runs. The path of
+        the log itself gives its draws whatever has become of the files that they came from.
+    graph : str or Path, optional
+        The model file, for a run that was given one with `--graph`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each draw. The columns are named `X -> Y`, `_INT -> Y` and `X <-> Y`, after `chain` if there are
+        several chains.
+
+    Raises
+    ------
+    InputError
+        If the run is of other files than those named, or they have changed since.
+    """
     prefix = domain_stem(domain)
-    log, summary = _existing_log(prefix), None
-    with suppress(InputError):  # the log is then another program's
-        summary = read_summary(prefix)
+    log = with_suffix(prefix, ".mcmc")
+    if graph is None:
+        if not log.is_file():
+            raise InputError("there is no log of draws", "Run `dmgpy gibbs` to write it", Place(str(log)))
+        try:
+            check_log(run := read_run(prefix, GIBBS))
+        except UnusableRun:
+            return _read_dmgbayes(prefix, log)
+        if names_an_output(Path(domain)):
+            return named_draws(run)
     try:
-        draws = pd.read_csv(log, sep=r"\s+", low_memory=False, nrows=None if summary is None else 0)
-    except (OSError, ValueError) as error:
-        cause = f"cannot read the log: {str(error).strip()}"
-        raise InputError(cause, "Run `dmgpy gibbs` to write it again", Place(str(log))) from error
-    if summary is not None:
-        draws = pd.DataFrame(read_draws(prefix, draws.shape[1]), columns=draws.columns, copy=False)
-        if draws.columns[0] == "chain":
-            draws["chain"] = draws["chain"].astype(int)
-        return draws.rename(columns={own.get("column"): name for name, own in summary.get("parameters", {}).items()})
+        return named_draws(find_run(domain, Options(graph=None if graph is None else Path(graph))))
+    except UnusableRun as error:
+        if error.run is None:
+            raise
+        remedy = f"Make the run again or, for its draws as they stand, name {error.run.log}"
+        raise InputError(error.cause, remedy, error.place) from None
+
+
+def _read_dmgbayes(prefix: Path, log: Path) -> pd.DataFrame:
+    draws = _read_log(log)
     lines = draws.set_axis(pd.RangeIndex(2, len(draws) + 2, name="line"))
     lines.attrs["source"] = str(log)
-    numeric_values(lines, column_names(lines), constant=True)
+    numeric_values(blank_codes(lines, "none"), column_names(lines), constant=True)
     return draws.rename(columns=dmgbayes_names(prefix, [name for name in draws.columns if name != "chain"]))
 
 
-def _existing_log(prefix: str | Path) -> Path:
-    if not (log := with_suffix(prefix, ".mcmc")).is_file():
-        raise InputError("there is no log of draws", "Run `dmgpy gibbs` to write it", Place(str(log)))
-    return log
+def _read_log(log: Path, rows: int | None = None) -> pd.DataFrame:
+    try:
+        return pd.read_csv(log, sep=r"\s+", low_memory=False, nrows=rows)
+    except (OSError, ValueError) as error:
+        cause = f"cannot read the log: {str(error).strip()}"
+        raise InputError(cause, "Run `dmgpy gibbs` to write it again", Place(str(log))) from error

@@ -1,17 +1,18 @@
 """Results as files: their names, the hashes of their inputs, and JSON and CSV."""
 
-import hashlib
+import io
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import orjson
 import pandas as pd
 
 from dmgpy.files.cells import protect
-from dmgpy.files.drafts import draft_of, replacing, writing
+from dmgpy.files.drafts import clear_abandoned_drafts, draft_of, writing
+from dmgpy.files.ledger import replacing, sha256
 from dmgpy.files.text import unreadable
 
 _BLOCK_CELLS = 200_000
@@ -23,34 +24,36 @@ def with_suffix(prefix: str | Path, suffix: str) -> Path:
 
 
 def check_writable(prefix: str | Path) -> None:
-    """Fail now, before any long work, if files cannot be written at this prefix."""
+    """Fail now, before any long work, if files cannot be written at this prefix. Clears what killed runs left."""
     with draft_of(with_suffix(prefix, ".mcmc")) as draft, draft.open("xb") as file:
         file.write(b"\n")
     for path in (with_suffix(prefix, suffix) for suffix in (".mcmc", ".summary.json")):
         with writing(path):
             if path.is_dir():
                 raise IsADirectoryError("a folder has its name")
+    clear_abandoned_drafts(Path(prefix).parent)
 
 
 def file_hash(path: str | Path) -> str:
     """The SHA-256 of a file, in hexadecimal."""
     try:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return sha256(Path(path))
     except OSError as error:
         raise unreadable(path, error) from error
 
 
+def recorded_path(path: Path, prefix: Path) -> str:
+    """A path from the folder of the outputs; or in full, if it is on another drive."""
+    absolute = path.parent.resolve() / path.name
+    try:
+        return Path(os.path.relpath(absolute, prefix.parent.resolve())).as_posix()
+    except ValueError:
+        return absolute.as_posix()
+
+
 def input_record(path: Path, prefix: Path) -> dict[str, str]:
-    """An entry of a summary's `inputs`: the file's path from the folder of the outputs, and its hash."""
-    relative = os.path.relpath(path.parent.resolve() / path.name, prefix.parent.resolve())
-    return {"file": relative, "sha256": file_hash(path)}
-
-
-def changed_inputs(prefix: Path, inputs: Mapping[str, Mapping[str, str]]) -> list[Path]:
-    """Those of a summary's `inputs` that are gone, or differ from when it was written."""
-    hashes = {prefix.parent / entry["file"]: entry["sha256"] for entry in inputs.values()}
-    return [path for path, earlier in hashes.items() if not path.is_file() or file_hash(path) != earlier]
+    """An entry of a summary's `inputs`."""
+    return {"file": recorded_path(path, prefix), "sha256": file_hash(path)}
 
 
 def _plain(value: Any) -> Any:
@@ -74,9 +77,13 @@ def to_json(content: Mapping[str, Any]) -> str:
     return orjson.dumps(_plain(content), option=orjson.OPT_INDENT_2).decode()
 
 
+def json_bytes(content: Mapping[str, Any]) -> bytes:
+    return f"{to_json(content)}\n".encode()
+
+
 def write_json(path: str | Path, content: Mapping[str, Any]) -> None:
     with replacing(path) as file:
-        file.write(f"{to_json(content)}\n".encode())
+        file.write(json_bytes(content))
 
 
 def matrix_json(frame: pd.DataFrame) -> dict[str, dict[str, float]]:
@@ -102,7 +109,18 @@ def number_lines(
 
 def write_csv(path: str | Path, frame: pd.DataFrame) -> None:
     """Write a table whose text stays text in a spreadsheet. An index that is not numbers becomes row names."""
+    with replacing(path) as file:
+        _print_csv(file, frame)
 
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """What `write_csv` writes."""
+    buffer = io.BytesIO()
+    _print_csv(buffer, frame)
+    return buffer.getvalue()
+
+
+def _print_csv(file: BinaryIO, frame: pd.DataFrame) -> None:
     def guard(cell: object) -> object:
         return protect(cell) if isinstance(cell, str) else cell
 
@@ -113,12 +131,11 @@ def write_csv(path: str | Path, frame: pd.DataFrame) -> None:
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
             table.isetitem(position, table.iloc[:, position].astype(object).map(guard))
-    with replacing(path) as file:
-        if not named and table.size > _BLOCK_CELLS and _is_plain(table):  # ten times as fast as pandas
-            table[:0].to_csv(file, index=False, lineterminator="\n")
-            file.writelines(number_lines(table.to_numpy(float), b",", b"", counts=True))
-        else:
-            table.to_csv(file, index=named, lineterminator="\n")
+    if not named and table.size > _BLOCK_CELLS and _is_plain(table):  # ten times as fast as pandas
+        table[:0].to_csv(file, index=False, lineterminator="\n")
+        file.writelines(number_lines(table.to_numpy(float), b",", b"", counts=True))
+    else:
+        table.to_csv(file, index=named, lineterminator="\n")
 
 
 def _is_plain(table: pd.DataFrame) -> bool:

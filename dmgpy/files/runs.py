@@ -1,23 +1,27 @@
 """A finished run of a mixed graph model: saved and read back."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from dmgpy.errors import InputError, Place, listing
-from dmgpy.files.domain import Domain, domain_stem
-from dmgpy.files.mcmc import read_draws, read_summary, save_run, streaming_mcmc
-from dmgpy.files.models import ModelOptions, read_problem
-from dmgpy.files.output import changed_inputs, matrix_json, with_suffix
+from dmgpy.data import blank_codes, missing_codes
+from dmgpy.errors import InputError, listing
+from dmgpy.files.domain import Domain
+from dmgpy.files.mcmc import read_chains
+from dmgpy.files.models import read_problem
+from dmgpy.files.options import Options
+from dmgpy.files.output import matrix_json
+from dmgpy.files.saved import GIBBS, SavedRun, find_run
+from dmgpy.files.saving import save_run
+from dmgpy.files.tables import read_table
 from dmgpy.mixed.observation.row_densities import PredictiveLoglik
 from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.chains import Run, RunLength
 from dmgpy.sampling.diagnostics import Diagnostics
-
-MOST_LATENT_VALUES = 2_000_000_000
 
 
 def run_summary(posterior: Posterior, level: float, predictive: PredictiveLoglik | None = None) -> dict[str, Any]:
@@ -56,56 +60,81 @@ def run_summary(posterior: Posterior, level: float, predictive: PredictiveLoglik
 
 
 def save_posterior(
-    domain: Domain, inputs: dict, options: ModelOptions, posterior: Posterior, summary: dict[str, Any]
-) -> tuple[dict[str, Any], Path | None]:
-    """Write the log and its summary; `inputs` are the domain's, as they were when read. Returns as `save_run` does."""
-    summary = summary | {"inputs": inputs, "options": asdict(options) | {"n": domain.n}}
-    return save_run(domain.prefix, list(posterior.problem.columns.values()), list(posterior.run.draws), summary)
+    domain: Domain, provenance: dict[str, Any], posterior: Posterior, summary: dict[str, Any]
+) -> dict[str, Any]:
+    """Write the log and its summary, and return that as written. `provenance` is from when the files were read."""
+    summary = summary | provenance | {"options": domain.options.record()}
+    return save_run(domain.prefix, GIBBS, list(posterior.problem.columns.values()), list(posterior.run.draws), summary)
 
 
-def load_posterior(path: str | Path) -> Posterior:
-    """A finished run, from its log and the inputs that it names, which must not have changed."""
-    prefix = domain_stem(path)
-    return restore_posterior(prefix, read_summary(prefix))
+def load_posterior(path: str | Path, *, graph: str | Path | None = None) -> Posterior:
+    """A run that `dmgpy gibbs` saved. Its table and model are read again, with the options that it was given.
+
+    Parameters
+    ----------
+    path : str or Path
+        The run's domain, or its `--out` prefix, or one of its files.
+    graph : str or Path, optional
+        The model file, for a run that was given one with `--graph`.
+
+    Returns
+    -------
+    Posterior
+        As `gibbs` returns it.
+
+    Raises
+    ------
+    InputError
+        If there is no run of the files named, or they have changed since.
+    """
+    return restore_posterior(find_run(path, Options(graph=None if graph is None else Path(graph))))
 
 
-def restore_posterior(prefix: Path, summary: dict[str, Any]) -> Posterior:
-    """`load_posterior`, for a caller that holds what `read_summary` gave, which is slow on a large run."""
-    where = Place(str(with_suffix(prefix, ".summary.json")))
+def restore_posterior(run: SavedRun) -> Posterior:
+    """The posterior of a run that `find_run` gave."""
+    summary = run.summary
     if summary.get("command") != "gibbs":
-        raise InputError("this is not the summary of a `gibbs` run", "Run `dmgpy gibbs`", where)
-    inputs = posterior_inputs(summary)
-    paths = {role: prefix.parent / entry["file"] for role, entry in inputs.items()}
-    if changed := changed_inputs(prefix, inputs):
-        raise InputError(f"{listing(changed)} changed since this run", "Run `dmgpy gibbs` again", where)
-    options = dict(summary["options"])
-    domain = Domain(prefix, paths["data"], paths["graph"], paths.get("priors"), None, prefix, options.pop("n"))
-    problem = read_problem(domain, ModelOptions(**options))
-    names = list(problem.columns)
-    diagnostics = Diagnostics(read_draws(prefix, len(names)).reshape(summary["chains"], -1, len(names)), jobs=None)
+        raise InputError("this is not the summary of a `gibbs` run", "Run `dmgpy gibbs`", run.place)
+    if gone := [path for path in run.paths.values() if not path.is_file()]:
+        remedy = "Put it back, or name its copy with --data, --graph or --priors, or run `dmgpy gibbs` again"
+        raise InputError(f"this run read {listing(gone)}, which is gone", remedy, run.place)
+    problem, _ = read_problem(domain_of(run), legacy=_is_legacy(run))
+    _check_same_problem(run, problem)
     record = [summary[key] for key in ("seed", "steps", "sampling_cpu_seconds", "doubts")]
-    return Posterior(problem, Run(names, diagnostics, [], RunLength(**summary["length"]), *record))
+    diagnostics = Diagnostics(read_chains(run), jobs=None)
+    return Posterior(problem, Run(list(problem.columns), diagnostics, [], RunLength(**summary["length"]), *record))
 
 
-def posterior_inputs(summary: dict[str, Any]) -> dict[str, Any]:
-    """The inputs that the draws depend on."""
-    return {role: entry for role, entry in summary["inputs"].items() if role != "test"}
+def read_rows(run: SavedRun, path: Path | None, given: Options) -> pd.DataFrame:
+    """The run's training rows; or another table, read with the run's names and missing codes, and with those given."""
+    if path is None:
+        return read_table(run.paths["data"], names=run.options.names, missing=domain_of(run).options.missing)
+    codes = missing_codes(domain_of(run).read_data()) if run.options.missing else None
+    frame = read_table(path, names=given.names or run.options.names, missing=codes)
+    return blank_codes(frame, given.missing)
 
 
-def save_latents(prefix: Path, posterior: Posterior) -> Path:
-    """Stream PREFIX.latents.mcmc: a line for each kept draw and training row, numbered from 1."""
-    path, latent = with_suffix(prefix, ".latents.mcmc"), posterior.problem.specification.latent
-    (n_chains, n_draws, _), rows = posterior.run.draws.shape, posterior.problem.sample.kept + 1
-    if (size := n_chains * n_draws * len(rows) * len(latent)) > MOST_LATENT_VALUES:
-        cause = f"the run is saved, but its latents would be {size:,} numbers, and the limit is {MOST_LATENT_VALUES:,}"
-        raise InputError(
-            cause, "Keep fewer draws with N_SAMPLES BURN_IN STEP, or use `dmgpy predict`", Place(str(path))
-        )
-    several, done = n_chains > 1, 0
-    with streaming_mcmc(path, ["chain"] * several + ["draw", "row", *latent]) as write:
-        for block in posterior.latent_draws():
-            chain, draw = np.divmod(np.repeat(np.arange(done, done + len(block)), len(rows)), n_draws)
-            labels = [chain + 1] * several + [draw + 1, np.tile(rows, len(block))]
-            write(np.column_stack([*labels, block.reshape(-1, len(latent))]))
-            done += len(block)
-    return path
+def domain_of(run: SavedRun) -> Domain:
+    """The files that a run read, with the options that read them in the same way now."""
+    options = replace(run.options, missing=["none"]) if _is_legacy(run) else run.options
+    return Domain(run.stem or run.prefix, run.paths, run.prefix, options)
+
+
+def _is_legacy(run: SavedRun) -> bool:
+    """Format 1 took every number for a value, and read any model in one way, with no ambiguity refused."""
+    return run.summary["format_version"] == 1
+
+
+def _check_same_problem(run: SavedRun, problem: Problem) -> None:
+    """Draws are never attached to another model or other rows than they came from, whichever version reads them."""
+    summary, sample = run.summary, problem.sample
+    then_and_now = {
+        "parameters": (list(summary["parameters"]), list(problem.columns)),
+        "rows": (summary["n"], sample.n),
+        "missing values": (summary["missing_cells"], sample.n_missing),
+        "ordinal levels": (summary["levels"], sample.levels),
+    }
+    if differing := [name for name, (then, now) in then_and_now.items() if then != now]:
+        cause = f"this version of dmgpy reads {run.subject} with other {listing(differing)} than the run had"
+        remedy = f"Run `dmgpy gibbs` again; `dmgpy.read_mcmc` still reads the draws in {run.log}"
+        raise InputError(cause, remedy, run.place)

@@ -1,109 +1,107 @@
 """The report of a domain's finished runs, read back from their files."""
 
-import json
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dmgpy.errors import InputError, Place, listing
-from dmgpy.files.mcmc import FORMAT_VERSION, read_draws, read_summary
-from dmgpy.files.output import changed_inputs, with_suffix
-from dmgpy.files.text import read_bytes, read_text
+from dmgpy.files.domain import domain_stem, output_prefix
+from dmgpy.files.mcmc import read_chains
+from dmgpy.files.options import Options
+from dmgpy.files.output import file_hash, with_suffix
+from dmgpy.files.saved import GIBBS, KINDS, NoRun, RunKind, SavedRun, find_run, names_an_output
+from dmgpy.files.text import read_text
 from dmgpy.report.chain import chain_chapter
 from dmgpy.report.chapter import Chapter, Source
 from dmgpy.report.covariance import covariance_chapter
 from dmgpy.report.learned import learn_chapter
 from dmgpy.report.page import Report
 
-_COMMANDS = {"gibbs": "gibbs", "covariance": "covariance fit", "chain": "chain fit", "learn": "learn"}
-_FILES = {
-    "gibbs": [".summary.json"],
-    "covariance": [".covariance.summary.json", ".covariance.estimate.json", ".covariance.ml.json"],
-    "chain": [".chain.summary.json", ".chain.mode.json"],
-    "learn": [".learn.json"],
-}
+
+def _family(kind: RunKind) -> str:
+    """gibbs, covariance, chain or learn."""
+    return kind.command.split()[0]
 
 
-def find_runs(stem: Path) -> tuple[Path, str | None]:
-    """The prefix that a name stands for and, for one such as DOMAIN.chain, the kind of run."""
-    for kind, suffixes in _FILES.items():
-        for suffix in [f".{kind}", *suffixes]:
-            prefix = Path(str(stem).removesuffix(suffix))
-            if prefix != stem and any(_finished(prefix, [kind])) and not _is_gibbs_run(stem):
-                return prefix, kind
-    return stem, None
+def report_saved(path: Path, options: Options, only: str | None = None, raw: bool = False) -> tuple[Report, Path]:
+    """A chapter for each run that answers for DOMAIN, or for those of `only` one family; and the first run's prefix.
 
-
-def _is_gibbs_run(prefix: Path) -> bool:
-    """`gibbs --graph DOMAIN.learn.graph` writes at the prefix DOMAIN.learn too."""
-    try:
-        return read_summary(prefix).get("command") == "gibbs"
-    except InputError:
-        return False
-
-
-def report_saved(prefix: Path, only: str | None = None, raw: bool = False) -> Report:
-    """A chapter for each run at this prefix, or for those of `only` one kind.
-
-    A run that cannot be read back is left out with a warning, unless no other is left.
+    A run that does not answer is left out with a warning, unless no other is left.
     """
-    if only is not None and only not in _FILES:
-        raise InputError(f"there is no kind of run called {only}", f"Choose one of {listing(_FILES)}")
-    chapters, errors = [], []
-    for kind, path in _finished(prefix, [only] if only else list(_FILES)):
+    families = dict.fromkeys(map(_family, KINDS))
+    if only is not None and only not in families:
+        raise InputError(f"there is no kind of run called {only}", f"Choose one of {listing(families)}")
+    if options.graph is None:
+        path, named = _split_family(path)
+        only = only or named
+    kinds = [kind for kind in KINDS if only in (None, _family(kind))]
+    chapters, prefixes, errors = [], [], []
+    for kind in kinds:
         try:
-            own, variant = _chapter(prefix, kind, path, raw), path.name.split(".")[-2]
-            chapters.append(own if variant in ("summary", kind) else replace(own, kind=f"{kind}-{variant}"))
+            run = find_run(path, _bearing_on(kind, options), kind)
+            chapters.append(replace(_chapter(run, raw), kind=kind.name))
+            prefixes.append(run.prefix)
+        except NoRun:
+            continue
         except InputError as error:
             errors.append(error)
     if not chapters:
-        remedy = f"Run `dmgpy {_COMMANDS[only or 'gibbs']}` first"
-        raise errors[0] if errors else InputError("there is no finished run", remedy, Place(str(prefix)))
-    return Report(prefix.name, chapters, [f"A run is left out. {error}" for error in errors])
+        where = Place(str(output_prefix(path, options)))
+        raise errors[0] if errors else NoRun("there is no finished run", f"Run `dmgpy {kinds[0].command}` first", where)
+    return Report(prefixes[0].name, chapters, [f"A run is left out. {error}" for error in errors]), prefixes[0]
 
 
-def _finished(prefix: Path, kinds: list[str]) -> Iterator[tuple[str, Path]]:
-    for kind in kinds:
-        yield from ((kind, path) for suffix in _FILES[kind] if (path := with_suffix(prefix, suffix)).is_file())
+def _bearing_on(kind: RunKind, options: Options) -> Options:
+    """Only `gibbs` takes the options of a model."""
+    return options if kind is GIBBS else Options(**options.about("file", "data"))
 
 
-def _chapter(prefix: Path, kind: str, path: Path, raw: bool) -> Chapter:
-    if kind == "gibbs":
+def _split_family(path: Path) -> tuple[Path, str | None]:
+    """For a name such as DOMAIN.chain or DOMAIN.learn.json, the domain and the family of runs."""
+    stem = domain_stem(path)
+    for kind in KINDS[1:]:
+        for suffix in (f".{_family(kind)}", kind.summary):
+            prefix = Path(str(stem).removesuffix(suffix))
+            if prefix == stem or not with_suffix(prefix, kind.summary).is_file():
+                continue
+            # `gibbs --graph DOMAIN.learn.graph` writes at the prefix DOMAIN.learn too.
+            if kind.name != "learn" or not with_suffix(stem, GIBBS.summary).is_file():
+                return with_suffix(prefix, ".mcmc" if names_an_output(path) else ""), _family(kind)
+    return path, None
+
+
+def _chapter(run: SavedRun, raw: bool) -> Chapter:
+    if "inputs" not in run.summary:
+        remedy = f"Run `dmgpy {run.kind.command}` again"
+        raise InputError("the file is damaged, or is no summary of a run", remedy, run.place)
+    summary = _summary_to_show(run)
+    if run.kind is GIBBS:
         from dmgpy.files.runs import restore_posterior
         from dmgpy.report.mixed import mixed_chapter
 
-        summary = read_summary(prefix)
-        return mixed_chapter(restore_posterior(prefix, summary), summary, _source(prefix, summary), raw)
-    again, where = f"Run `dmgpy {_COMMANDS[kind]}` again", Place(str(path))
-    try:
-        summary, draws = _read(with_suffix(prefix, f".{kind}"), path)
-        changed = changed_inputs(prefix, summary["inputs"])
-    except InputError as error:
-        raise InputError(error.cause, again, error.place) from error
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
-        raise InputError("the file is damaged, or is no summary of a run", again, where) from error
-    if changed:
-        raise InputError(f"{listing(changed)} changed since this run", again, where)
-    source = _source(prefix, summary)
-    if kind == "covariance":
-        return covariance_chapter(summary, draws, source, raw)
-    return chain_chapter(summary, draws, source) if kind == "chain" else learn_chapter(summary, source)
+        return mixed_chapter(restore_posterior(run), summary, _source(run), raw)
+    draws = read_chains(run) if run.kind.log else None
+    match _family(run.kind):
+        case "covariance":
+            return covariance_chapter(summary, draws, _source(run), raw)
+        case "chain":
+            return chain_chapter(summary, draws, _source(run))
+    return learn_chapter(summary, _source(run))
 
 
-def _read(prefix: Path, path: Path) -> tuple[dict[str, Any], np.ndarray | None]:
-    if not path.name.endswith(".summary.json"):
-        summary = json.loads(read_bytes(path))
-        if summary.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise InputError(f"the summary has format {summary['format_version']}", "", Place(str(path)))
-        return summary, None
-    summary = read_summary(prefix)
-    width = len(summary["parameters"])
-    return summary, read_draws(prefix, width).reshape(summary["chains"], -1, width)
+def _summary_to_show(run: SavedRun) -> dict[str, Any]:
+    """With `--missing` as a repeated option, and without the score of held-out rows that have changed."""
+    summary = dict(run.summary)
+    if run.options.missing:
+        summary["options"] = summary["options"] | {"missing": tuple(run.options.missing)}
+    if summary.get("predictive_loglik") and (test := summary["inputs"].get("test")):
+        path = run.prefix.parent / test["file"]
+        if path.is_file() and file_hash(path) != test["sha256"]:
+            summary["predictive_loglik"] = None
+            summary["warnings"] = [*summary["warnings"], f"{path} changed since this run, so its score is left out."]
+    return summary
 
 
-def _source(prefix: Path, summary: dict[str, Any]) -> Source:
-    names = [entry["file"] for role, entry in summary["inputs"].items() if role in ("graph", "priors", "knowledge")]
-    return Source(prefix.name, {name: read_text(prefix.parent / name) for name in names})
+def _source(run: SavedRun) -> Source:
+    roles = [role for role in ("graph", "priors", "knowledge") if role in run.paths]
+    return Source(run.prefix.name, {run.summary["inputs"][role]["file"]: read_text(run.paths[role]) for role in roles})

@@ -50,7 +50,7 @@ def test_compare_samples_once_and_then_reads_back(study):
 
     Path("chain.graph").write_text("x4 -> x5\nx4 -> x6\n")
     changed = study("compare", "study", "chain")
-    assert "Sampling chain: chain.graph changed since its run." in changed.err
+    assert "Sampling chain: chain.graph changed since this run." in changed.err
     assert "Sampling study" not in changed.err
     assert "log Bayes factor" in changed.out
 

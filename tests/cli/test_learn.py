@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from dmgpy.files.domain import Domain
-from dmgpy.files.models import ModelOptions, read_problem
+from dmgpy.files.models import read_problem
+from dmgpy.files.options import Options
 
 NAMES = ["my age", "<b>#1", "variables", "alone"]
 
@@ -22,7 +23,7 @@ def study(cli):
 
 
 def model_for_gibbs():
-    problem = read_problem(Domain.find("study", graph="study.learn.graph"), ModelOptions())
+    problem = read_problem(Domain.find("study", Options(graph="study.learn.graph")))[0]
     return problem.specification.observed, set(problem.columns)
 
 

@@ -9,8 +9,10 @@ import pandas as pd
 import pytest
 
 from dmgpy.errors import InputError
-from dmgpy.files import mcmc
-from dmgpy.files.mcmc import read_mcmc, read_summary, save_partial, save_run, streaming_mcmc, write_mcmc
+from dmgpy.files import mcmc, saving
+from dmgpy.files.mcmc import read_mcmc, streaming_mcmc, write_mcmc
+from dmgpy.files.options import Options
+from dmgpy.files.saved import GIBBS, find_run
 
 COLUMNS = ["1.D.2", ".D.2", "it's #1 é"]
 SUMMARY = {"parameters": {"X -> Y": {"column": "1.D.2"}, "_INT -> Y": {"column": ".D.2"}}}
@@ -30,7 +32,15 @@ def load(path):
 
 
 def visible():
-    return sorted(path.name for path in Path().iterdir() if path.suffix != ".lock")
+    return sorted(path.name for path in Path().iterdir() if not path.name.startswith("."))
+
+
+def save_run(prefix, *arguments):
+    return saving.save_run(Path(prefix), GIBBS, *arguments)
+
+
+def read_summary(prefix):
+    return find_run(prefix, Options()).summary
 
 
 def test_chains_of_any_length_come_back_exactly(monkeypatch):
@@ -66,14 +76,15 @@ def test_streaming_replaces_its_own_log_at_the_end_and_keeps_a_foreign_one():
 
 
 def test_a_run_is_saved_and_read_by_name():
-    save_partial("a.b", COLUMNS, [draws(1)])
+    saving.save_partial("a.b", COLUMNS, [draws(1)])
     assert visible() == ["a.b.mcmc.partial"]
-    summary, backup = save_run("a.b", COLUMNS, [draws(3), draws(3)], SUMMARY)
-    assert (visible(), backup) == (["a.b.mcmc", "a.b.summary.json"], None)
-    assert read_summary("a.b") == summary and summary["format_version"] == 1
+    summary = save_run("a.b", COLUMNS, [draws(3), draws(3)], SUMMARY)
+    assert visible() == ["a.b.mcmc", "a.b.summary.json"]
+    assert read_summary("a.b") == summary and summary["format_version"] == 2
     for path in ("a.b", "a.b.mcmc", "a.b.summary.json"):
         assert list(read_mcmc(path)) == ["chain", "X -> Y", "_INT -> Y", COLUMNS[2]]
-    assert save_run("a.b", COLUMNS, [draws(2)], SUMMARY)[1] is None
+    save_run("a.b", COLUMNS, [draws(2)], SUMMARY)
+    assert visible() == ["a.b.mcmc", "a.b.summary.json"]
 
 
 @pytest.mark.parametrize("block", [1, 7, 10**6])
@@ -83,26 +94,26 @@ def test_a_saved_run_comes_back_exactly_in_parts_of_any_size(monkeypatch, block,
     chains = [draws(n, seed) for seed, n in enumerate(rows)]
     chains[-1][-1, -1] = np.nan
     save_run("d", COLUMNS, chains, {})
-    np.testing.assert_array_equal(mcmc.read_draws("d", 3), np.vstack(chains))
+    np.testing.assert_array_equal(mcmc.read_draws(Path("d.mcmc"), 3), np.vstack(chains))
     pd.testing.assert_frame_equal(read_mcmc("d"), load("d.mcmc"), check_exact=True)
 
 
 def test_every_foreign_log_is_kept():
-    for text, name in (("first", "d.mcmc.bak"), ("second", "d.mcmc.bak2")):
+    for text in ("first", "second"):
         Path("d.mcmc").write_text(text)
         with pytest.raises(InputError):
             read_summary("d")
-        assert save_run("d", COLUMNS, [draws(2)], SUMMARY)[1] == Path(name)
+        save_run("d", COLUMNS, [draws(2)], SUMMARY)
     assert [Path(name).read_text() for name in ("d.mcmc.bak", "d.mcmc.bak2")] == ["first", "second"]
 
 
 def test_a_disk_that_fills_at_the_summary_loses_nothing(monkeypatch):
-    earlier, _ = save_run("d", COLUMNS, [draws(2)], SUMMARY)
+    earlier = save_run("d", COLUMNS, [draws(2)], SUMMARY)
 
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(mcmc, "to_json", full)
+    monkeypatch.setattr(saving, "json_bytes", full)
     with pytest.raises(InputError, match="No space left"):
         save_run("d", COLUMNS, [draws(9)], SUMMARY)
     assert (read_summary("d"), len(read_mcmc("d")), visible()) == (earlier, 2, ["d.mcmc", "d.summary.json"])
@@ -110,8 +121,8 @@ def test_a_disk_that_fills_at_the_summary_loses_nothing(monkeypatch):
 
 def test_runs_at_once_leave_a_matching_pair():
     with ThreadPoolExecutor(4) as pool:
-        saved = list(pool.map(lambda rows: save_run("d", COLUMNS, [draws(rows)], {"rows": rows}), range(1, 25)))
-    assert not any(backup for _, backup in saved)  # A run that met a mixed pair would have made one.
+        list(pool.map(lambda rows: save_run("d", COLUMNS, [draws(rows)], {"rows": rows}), range(1, 25)))
+    assert visible() == ["d.mcmc", "d.summary.json"]  # A run that met a mixed pair would have made a backup.
     assert read_summary("d")["rows"] == len(read_mcmc("d"))
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from dmgpy.errors import InputError
-from dmgpy.files.output import check_writable, file_hash, matrix_json, replacing, to_json, with_suffix, write_csv
+from dmgpy.files.ledger import replacing
+from dmgpy.files.output import check_writable, file_hash, matrix_json, to_json, with_suffix, write_csv
 from dmgpy.files.tables import read_matrix, read_table
 
 

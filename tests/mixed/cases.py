@@ -8,12 +8,13 @@ import pandas as pd
 
 from dmgpy import Model, gibbs
 from dmgpy.files.domain import Domain
+from dmgpy.files.options import Options
 
 ROOT = Path(__file__).parents[2]
 
 
 def load(path, n=None):
-    domain = Domain.find(ROOT / path, n=n)
+    domain = Domain.find(ROOT / path, Options(n=n))
     return Model(domain.read_statements()), domain.read_data()
 
 

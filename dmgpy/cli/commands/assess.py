@@ -9,9 +9,11 @@ def register(app: typer.Typer) -> None:
     app.command()(assess)
 
 
+@options.with_options
 def assess(
     domain: options.Domain,
-    graph: finished.Graph = None,
+    *,
+    given: options.ForModel,
     level: options.Level = 0.95,
     out: options.Out = None,
     json: options.Json = False,
@@ -25,12 +27,11 @@ def assess(
     from dmgpy.mixed import analysis
     from dmgpy.report.conclusions import fit_tables
 
-    prefix = finished.find_prefix(domain, graph)
-    posterior, warnings = finished.read_run(prefix, out)
-    result = analysis.assess(posterior, level=level)
-    result.warnings += warnings
-    write_json(path := with_suffix(out or prefix, ".assess.json"), content := result.to_dict())
+    saved = finished.open_run(domain, given, out)
+    result = analysis.assess(saved.posterior, level=level)
+    result.warnings += saved.warnings
+    write_json(path := with_suffix(saved.prefix, ".assess.json"), content := result.to_dict())
     print(to_json(content) if json else "\n\n".join(table.to_text() for table in fit_tables(result)))
     screen.warn(result.warnings)
     if not quiet:
-        screen.note(f"Wrote {path}.")
+        saved.announce(path)

@@ -23,15 +23,11 @@ def register(app: typer.Typer) -> None:
     app.command()(check)
 
 
+@options.with_options
 def check(
     domain: options.Domain,
-    data: options.Data = None,
-    n: options.Rows = None,
-    graph: options.Graph = None,
-    priors: options.Priors = None,
-    ignore: options.Ignore = None,
-    ordinal: options.Ordinal = None,
-    std_lv: options.StdLv = False,
+    *,
+    given: options.ForModel,
     export: Annotated[
         Path | None,
         typer.Option("--export", metavar="FILE", help="Write the model to a new FILE.graph, or for Tetrad FILE.txt."),
@@ -45,14 +41,12 @@ def check(
     Says whether the graph is acyclic, decomposable and homogeneous, and if not why; and which parameters no data
     could determine. Needs only the data's header, or `latent` lines in the graph.
     """
-    from dmgpy.files import models
     from dmgpy.files.domain import Domain
     from dmgpy.files.output import to_json
     from dmgpy.mixed import checking
 
-    files = Domain.find(domain, data=data, graph=graph, priors=priors, n=n)
-    model = models.read_model(files, models.ModelOptions(ignore, ordinal, std_lv))
-    result = checking.check(model, _read_data(files), ignore=ignore)
+    files = Domain.find(domain, given)
+    result = checking.check(files.read_model(), _read_data(files), ignore=given.ignore)
     if export:
         _export(result, export)
 
@@ -60,26 +54,27 @@ def check(
     variables = {key: getattr(specification, key) for key in ("observed", "latent", "skipped")}
     content = {"command": "check", "variables": specification.numbering, **variables}
     content |= {key: getattr(result, key) for key in (*_FINDINGS, *_DETAILS)}
-    print(to_json(content) if json else _describe(result, files.data_path is not None, verbose > 0))
+    print(to_json(content) if json else _describe(result, "data" in files.paths, verbose > 0))
     screen.warn(result.warnings)
     if export and not quiet:
-        screen.note(f"Wrote {export}." + " Tetrad's format holds the graph alone." * (export.suffix.lower() == ".txt"))
+        caveat = " Tetrad's format holds the graph alone." if export.suffix.lower() == ".txt" else ""
+        screen.note(f"Wrote {export}.{caveat}")
 
 
 def _read_data(files: "Domain") -> "Data | None":
     """With no --n, a covariance matrix serves as a header."""
     from dmgpy.files.tables import read_matrix
 
-    if files.n is None and files.data_path is None:
+    if files.options.n is None and "data" not in files.paths:
         return None
-    if files.n is None and files.data_path and files.data_path.suffix.lower() == ".cov":
-        return read_matrix(files.data_path).iloc[:0]
+    if files.options.n is None and files.has_matrix:
+        return read_matrix(files.paths["data"], names=files.options.names).iloc[:0]
     return files.read_data()
 
 
 def _export(result: "Check", path: Path) -> None:
     """Any file that is already there may be someone's input, so none is replaced."""
-    from dmgpy.files.drafts import replacing, writing
+    from dmgpy.files.drafts import write_new, writing
 
     formats = {".graph": result.to_graph, ".txt": result.to_tetrad}
     if path.suffix.lower() not in formats:
@@ -91,14 +86,14 @@ def _export(result: "Check", path: Path) -> None:
             if path.read_bytes() == content:
                 return
             raise InputError("the file exists, and --export replaces none", "Choose a new name", Place(str(path)))
-    with replacing(path) as file:
-        file.write(content)
+    write_new(path, content)
 
 
 def _describe(result: "Check", has_header: bool, in_full: bool) -> str:
     specification = result.specification
+    source = "" if has_header else " (no data: all but the `latent` lines)"
     lines = {
-        "Columns": listing(specification.observed, 100) + " (no data: all but the `latent` lines)" * (not has_header),
+        "Columns": listing(specification.observed, 100) + source,
         "Skipped": listing(specification.skipped, 100),
         "Ordinal": listing(specification.ordinal, 100),
         "Latents": listing(specification.latent, 100),

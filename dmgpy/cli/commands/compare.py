@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,17 +22,14 @@ def register(app: typer.Typer) -> None:
     app.command()(compare)
 
 
+@options.with_options
 def compare(
     domains: Annotated[list[Path], typer.Argument(metavar="DOMAIN...", help="Paths without their extensions.")],
-    data: options.Data = None,
-    n: options.Rows = None,
+    *,
+    given: options.ForModels,
     graphs: Annotated[
         list[Path] | None, typer.Option("--graph", metavar="FILE", help="A model of the one DOMAIN's data; repeat it.")
     ] = None,
-    priors: options.Priors = None,
-    ignore: options.Ignore = None,
-    ordinal: options.Ordinal = None,
-    std_lv: options.StdLv = False,
     ess: options.Ess = 1000,
     seed: options.Seed = None,
     jobs: options.Jobs = None,
@@ -47,7 +45,7 @@ def compare(
     columns. Writes DOMAIN.compare.json, for the first DOMAIN.
     """
     from dmgpy.cli.candidates import find_candidate
-    from dmgpy.files.models import ModelOptions
+    from dmgpy.files.domain import domain_stem
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
     from dmgpy.mixed.evidence import comparison
     from dmgpy.sampling.chains import RunLength, choose_seed
@@ -55,27 +53,36 @@ def compare(
     if graphs and len(domains) > 1:
         raise InputError("--graph is given with several domains", "Give one domain and its graphs, or only domains")
     RunLength(ess=ess)
-    given = ModelOptions(ignore, ordinal, std_lv)
     choices: list[Path | None] = [*graphs] if graphs else [None]
-    candidates = [find_candidate(own, data, graph, priors, n, given) for own in domains for graph in choices]
-    names = [str(own.files.prefix) for own in candidates]
+    candidates = [find_candidate(domain, replace(given, graph=graph)) for domain in domains for graph in choices]
+    names = [str(candidate.files.prefix) for candidate in candidates]
     names = [
-        str(own.files.graph_path) if names.count(name) > 1 else name
-        for own, name in zip(candidates, names, strict=True)
+        str(candidate.files.paths["graph"]) if names.count(name) > 1 else name
+        for candidate, name in zip(candidates, names, strict=True)
     ]
-    comparison.align(names, [own.problem for own in candidates])
-    check_writable(prefix := out or candidates[0].files.stem)
+    comparison.align(names, [candidate.problem for candidate in candidates])
+    check_writable(prefix := out or domain_stem(domains[0]))
 
     seed = None if seed is None else choose_seed(seed)
     posteriors = list(_posteriors(names, candidates, ess, seed, jobs, scheduler, quiet, verbose))
     with screen.progress_bar(quiet) as show:
         show("comparing", 0, 1)
         result = comparison.compare(posteriors, names=names, seed=seed, jobs=jobs, scheduler=scheduler)
-    warnings = [f"{name}: {text}" for name, own in zip(names, candidates, strict=True) for text in own.problem.warnings]
+    warnings = [
+        f"{name}: {text}"
+        for name, candidate in zip(names, candidates, strict=True)
+        for text in candidate.problem.warnings
+    ]
     specification, sample = candidates[0].problem.specification, candidates[0].problem.sample
     models = [
-        {"domain": name, **row, "reasons": reasons, "prior": own.problem.prior.description, "seed": posterior.run.seed}
-        for name, row, reasons, own, posterior in zip(
+        {
+            "domain": name,
+            **row,
+            "reasons": reasons,
+            "prior": candidate.problem.prior.description,
+            "seed": posterior.run.seed,
+        }
+        for name, row, reasons, candidate, posterior in zip(
             names, result.table.to_dict("records"), result.reasons, candidates, posteriors, strict=True
         )
     ]
@@ -83,7 +90,7 @@ def compare(
     summary |= {"models": models, "warnings": [*warnings, *result.warnings]}
     write_json(path := with_suffix(prefix, ".compare.json"), summary)
 
-    described = list(dict.fromkeys(own.problem.prior.description for own in candidates))
+    described = list(dict.fromkeys(candidate.problem.prior.description for candidate in candidates))
     each = "; ".join(f"{model['domain']}: {model['prior']}" for model in models)
     lines = {"Rows": f"{sample.n:,}", "Columns": listing(specification.observed, 100)}
     lines |= {"Skipped": listing(specification.skipped, 100), "Prior": each if len(described) > 1 else described[0]}
@@ -92,7 +99,8 @@ def compare(
     if not quiet:
         screen.note(f"Wrote {path}.")
     if any(
-        own.posterior is None and posterior.run.warnings for own, posterior in zip(candidates, posteriors, strict=True)
+        candidate.posterior is None and posterior.run.warnings
+        for candidate, posterior in zip(candidates, posteriors, strict=True)
     ):
         raise typer.Exit(3)
 
@@ -114,24 +122,23 @@ def _posteriors(
     from dmgpy.mixed.posterior import sample_posterior
     from dmgpy.sampling.chains import RunLength
 
-    taken = {own.files.prefix.resolve() for own in candidates if own.posterior}
-    for name, own in zip(names, candidates, strict=True):
-        if own.posterior:
-            yield own.posterior
+    taken = {candidate.files.prefix.resolve() for candidate in candidates if candidate.posterior}
+    for name, candidate in zip(names, candidates, strict=True):
+        if candidate.posterior:
+            yield candidate.posterior
             continue
-        prefix = own.files.prefix
-        if saving := own.may_save and prefix.resolve() not in taken:
+        prefix = candidate.files.prefix
+        if saving := candidate.may_save and prefix.resolve() not in taken:
             taken.add(prefix.resolve())
             check_writable(prefix)
-        screen.note(f"Sampling {name}: {own.why}.")
-        with keeping_partial(prefix, own.problem.columns.values()), screen.chain_progress(quiet, verbose) as report:
-            posterior = sample_posterior(own.problem, RunLength(ess=ess), seed, jobs, scheduler, report)
+        screen.note(f"Sampling {name}: {candidate.why}.")
+        with (
+            keeping_partial(prefix, candidate.problem.columns.values()),
+            screen.chain_progress(quiet, verbose) as report,
+        ):
+            posterior = sample_posterior(candidate.problem, RunLength(ess=ess), seed, jobs, scheduler, report)
         if saving:
-            _, backup = runs.save_posterior(
-                own.files, own.inputs, own.options, posterior, runs.run_summary(posterior, 0.95)
-            )
-            if backup:
-                screen.note(f"The earlier log, which dmgpy did not write, is now {backup}.")
+            runs.save_posterior(candidate.files, candidate.provenance, posterior, runs.run_summary(posterior, 0.95))
         yield posterior
 
 

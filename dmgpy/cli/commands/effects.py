@@ -13,11 +13,13 @@ def register(app: typer.Typer) -> None:
     app.command()(effects)
 
 
+@options.with_options
 def effects(
     domain: options.Domain,
     sources: Annotated[str | None, typer.Option("--from", metavar="A,B", help="Only these variables' effects.")] = None,
     targets: Annotated[str | None, typer.Option("--to", metavar="A,B", help="Only the effects on these.")] = None,
-    graph: finished.Graph = None,
+    *,
+    given: options.ForModel,
     level: options.Level = 0.95,
     out: options.Out = None,
     json: options.Json = False,
@@ -32,13 +34,12 @@ def effects(
     from dmgpy.mixed import analysis
     from dmgpy.report.conclusions import effects_table
 
-    prefix = finished.find_prefix(domain, graph)
-    posterior, warnings = finished.read_run(prefix, out)
-    result = analysis.effects(posterior, sources, targets, level=level)
-    result.warnings += warnings
-    write_csv(path := with_suffix(out or prefix, ".effects.csv"), result.table.reset_index())
+    saved = finished.open_run(domain, given, out)
+    result = analysis.effects(saved.posterior, sources, targets, level=level)
+    result.warnings += saved.warnings
+    write_csv(path := with_suffix(saved.prefix, ".effects.csv"), result.table.reset_index())
     table = effects_table(result, len(result.table) if verbose else MOST_ROWS_SHOWN, "-v prints them all")
     print(to_json(result.to_dict()) if json else table.to_text())
     screen.warn(result.warnings)
     if not quiet:
-        screen.note(f"Wrote {path}.")
+        saved.announce(path)

@@ -21,7 +21,9 @@ def example(
 
     if name is None:
         width = max(map(len, descriptions()))
-        print("\n".join(f"{own:{width}}  {text.splitlines()[0].lstrip('# ')}" for own, text in descriptions().items()))
+        print(
+            "\n".join(f"{title:{width}}  {text.splitlines()[0].lstrip('# ')}" for title, text in descriptions().items())
+        )
     else:
         screen.note(f"Wrote {', '.join(map(str, copy_example(name, folder)))}.")
         print(descriptions()[name], end="")

@@ -20,16 +20,12 @@ def register(app: typer.Typer) -> None:
     app.command()(fit)
 
 
+@options.with_options
 def fit(
     domain: options.Domain,
     method: Annotated[str, typer.Option("--method", metavar="ml|map|variational", help="How to estimate.")] = "ml",
-    data: options.Data = None,
-    n: options.Rows = None,
-    graph: options.Graph = None,
-    priors: options.Priors = None,
-    ignore: options.Ignore = None,
-    ordinal: options.Ordinal = None,
-    std_lv: options.StdLv = False,
+    *,
+    given: options.ForModel,
     level: options.Level = 0.95,
     seed: options.Seed = None,
     out: options.Out = None,
@@ -42,20 +38,21 @@ def fit(
     `ml` is maximum likelihood, with standard errors and the chi-square test; `map` the posterior mode; `variational`
     a Gaussian approximation to the posterior, which also takes ordinal columns. Writes DOMAIN.fit.json.
     """
-    from dmgpy.files import models
     from dmgpy.files.domain import Domain
+    from dmgpy.files.models import read_problem
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
     from dmgpy.mixed.fitting import fit_problem
     from dmgpy.sampling.diagnostics import check_level
 
     check_level(level)
-    files = Domain.find(domain, data=data, graph=graph, priors=priors, n=n, out=out)
-    inputs, problem = files.inputs(), models.read_problem(files, models.ModelOptions(ignore, ordinal, std_lv))
+    files = Domain.find(domain, given, out)
+    provenance = files.provenance()
+    problem, _ = read_problem(files)
     check_writable(files.prefix)
     with screen.progress_bar(quiet):
         result = fit_problem(problem, method, seed)  # type: ignore[arg-type]
-    summary, path = _summary(result, level) | {"inputs": inputs}, with_suffix(files.prefix, ".fit.json")
-    write_json(path, summary)
+    summary = _summary(result, level) | provenance | {"options": given.record()}
+    write_json(path := with_suffix(files.prefix, ".fit.json"), summary)
 
     print(to_json(summary) if json else _describe(result, summary, verbose > 0))
     screen.warn(result.warnings)
@@ -93,7 +90,8 @@ def _describe(result: "Fit", summary: Mapping[str, Any], in_full: bool) -> str:
     if result.method == "ml":
         del lines["Prior"]
     header = ["", "estimate", "se" if result.method == "ml" else "sd", *bounds_header(summary["level"]), "standardised"]
-    header += ["MC error"] * (result.mcse is not None)
+    if result.mcse is not None:
+        header.append("MC error")
     parts = [facts_text(lines), aligned(header, _rows(result, summary["parameters"]))]
     if in_full:
         matrix = summary["implied_covariance"]
@@ -105,17 +103,19 @@ def _describe(result: "Fit", summary: Mapping[str, Any], in_full: bool) -> str:
 def _rows(result: "Fit", parameters: Mapping[str, Mapping[str, float]]) -> Iterator[list[str]]:
     from dmgpy.report.description import sections
 
-    given = {own.name for own in result.problem.specification.parameters if own.value is not None}
+    given = {parameter.name for parameter in result.problem.specification.parameters if parameter.value is not None}
     unidentified = set(result.unidentified)
     for heading, names in sections(result.problem).items():
         yield [heading]
         for name in names:
-            own, standardized = parameters[name], fixed(parameters[name]["standardized"])
-            if not math.isfinite(own["estimate"]):
+            row, standardized = parameters[name], fixed(parameters[name]["standardized"])
+            if not math.isfinite(row["estimate"]):
                 cells = ["unidentified" if name in unidentified else "undefined"]
             elif name in given or name in result.boundary:
-                cells = [f"{own['estimate']:.6g}", "fixed" if name in given else "boundary", "", "", standardized]
+                cells = [f"{row['estimate']:.6g}", "fixed" if name in given else "boundary", "", "", standardized]
             else:
-                cells = [number(own[key], own["se"]) for key in ("estimate", "se", "lower", "upper")]
-                cells += [standardized, error_text(own.get("mcse"))]
+                cells = [number(row[key], row["se"]) for key in ("estimate", "se", "lower", "upper")]
+                cells.append(standardized)
+                if result.mcse is not None:
+                    cells.append(error_text(row["mcse"]))
             yield [f"  {name}", *cells]

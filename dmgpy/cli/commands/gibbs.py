@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 from dmgpy.cli import options, screen
-from dmgpy.errors import InputError
 
 
 def register(app: typer.Typer) -> None:
     app.command()(gibbs)
 
 
+@options.with_options
 def gibbs(
     domain: options.Domain,
     n_samples: Annotated[
@@ -19,14 +19,13 @@ def gibbs(
     ] = None,
     burn_in: Annotated[int, typer.Argument(metavar="BURN_IN", help="Steps to discard first.")] = 0,
     step: Annotated[int, typer.Argument(metavar="STEP", help="Keep every STEP-th.")] = 1,
-    data: options.Data = None,
-    n: options.Rows = None,
-    graph: options.Graph = None,
-    priors: options.Priors = None,
-    ignore: options.Ignore = None,
-    ordinal: options.Ordinal = None,
-    std_lv: options.StdLv = False,
-    latents: Annotated[bool, typer.Option("--latents", help="Also write each row's latents at each draw.")] = False,
+    *,
+    given: options.ForModel,
+    latents: Annotated[bool, typer.Option("--latents", help="Also write draws of each row's latents.")] = False,
+    latent_draws: Annotated[
+        int | None,
+        typer.Option("--latent-draws", metavar="N", help="How many: up to 200, or all with N_SAMPLES."),
+    ] = None,
     chains: options.Chains = None,
     ess: options.Ess = 1000,
     level: options.Level = 0.95,
@@ -45,40 +44,44 @@ def gibbs(
     """
     from dmgpy.cli.estimates import describe_run
     from dmgpy.cli.interruption import keeping_partial
-    from dmgpy.files import models, runs
+    from dmgpy.files import runs
     from dmgpy.files.domain import Domain
-    from dmgpy.files.output import check_writable, to_json
+    from dmgpy.files.latents import LatentLog
+    from dmgpy.files.models import read_problem
+    from dmgpy.files.output import check_writable, to_json, with_suffix
     from dmgpy.mixed.posterior import sample_posterior
     from dmgpy.sampling.chains import RunLength
     from dmgpy.sampling.diagnostics import check_level
 
     length = RunLength(n_samples, burn_in, step, chains, ess)
     check_level(level)
-    files = Domain.find(domain, data=data, graph=graph, priors=priors, n=n, out=out)
-    inputs, model_options = files.inputs(), models.ModelOptions(ignore, ordinal, std_lv)
-    problem, test = models.read_problem(files, model_options), files.read_test()
+    files = Domain.find(domain, given, out)
+    provenance = files.provenance()
+    problem, data = read_problem(files)
+    test = files.read_test(data)
+    del data  # a large table is not held while sampling
     if test is not None:
         problem.code(test)  # a fault in it should not wait for the end of the run
-    if latents and not problem.specification.latent:
-        raise InputError("the model has no latent variable", "Leave out --latents")
-    if latents:
-        problem.sample.rows("latent values")
+    latent_log = LatentLog.plan(problem, length, latent_draws) if latents or latent_draws is not None else None
     check_writable(files.prefix)
     screen.warn(problem.warnings)
+    if latent_log and not quiet:
+        size = f"{latent_log.draws:,} draws of {latent_log.rows:,} rows, about {latent_log.megabytes:,.1f} MB"
+        screen.note(f"The latents will be {size}; --latent-draws changes that.")
 
     with keeping_partial(files.prefix, problem.columns.values()), screen.chain_progress(quiet, verbose) as report:
         posterior = sample_posterior(problem, length, seed, jobs, scheduler, report)
     with keeping_partial(files.prefix, problem.columns.values(), list(posterior.run.draws)):
         summary = runs.run_summary(posterior, level, None if test is None else posterior.predictive_loglik(test))
-        summary, backup = runs.save_posterior(files, inputs, model_options, posterior, summary)
-    written = [f"{files.prefix}.mcmc", f"{files.prefix}.summary.json"]
-    written += [str(runs.save_latents(files.prefix, posterior))] if latents else []
+        summary = runs.save_posterior(files, provenance, posterior, summary)
+    written = [with_suffix(files.prefix, suffix) for suffix in (".mcmc", ".summary.json")]
+    if latent_log:
+        written.append(with_suffix(files.prefix, ".latents.mcmc"))
+        latent_log.write(written[-1], posterior)
 
     print(to_json(summary) if json else describe_run(posterior, summary, verbose > 0))
     screen.warn(posterior.warnings[len(problem.warnings) :])
-    if backup:
-        screen.note(f"The earlier log, which dmgpy did not write, is now {backup}.")
     if not quiet:
-        screen.note(f"Wrote {', '.join(written)}.")
+        screen.note(f"Wrote {', '.join(map(str, written))}.")
     if n_samples is None and posterior.run.warnings:
         raise typer.Exit(3)

@@ -1,6 +1,7 @@
 """`dmgpy learn`: which graph the data support, and how sure each edge is."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,12 +39,12 @@ def register(app: typer.Typer) -> None:
     app.command()(learn)
 
 
+@options.with_options
 def learn(
     domain: options.Domain,
     kind: Kind = "bidirected",
-    data: options.Data = None,
-    n: options.Rows = None,
-    ignore: options.Ignore = None,
+    *,
+    given: options.ForData,
     knowledge: Knowledge = None,
     fdr: Fdr = None,
     error: Error = None,
@@ -71,9 +72,9 @@ def learn(
 
     if domain.suffix == ".knowledge" and domain.is_file():
         domain, knowledge = domain.with_suffix(""), knowledge or domain
-    files = Domain.find(domain, data=data, n=n, out=out)
+    files = Domain.find(domain, given, out)
     table, prefix = files.read_data(), with_suffix(files.prefix, ".learn")
-    lines, inputs = read_knowledge(files, knowledge)
+    lines, provenance = read_knowledge(files, knowledge)
     check_writable(prefix)
 
     with screen.progress_bar(quiet) as show:
@@ -81,7 +82,7 @@ def learn(
             table,
             kind,
             knowledge=lines,
-            ignore=ignore,
+            ignore=given.ignore,
             fdr=fdr,
             error=error,
             sweeps=sweeps,
@@ -93,20 +94,17 @@ def learn(
             scheduler=scheduler,
             progress=show,
         )
-    summary = learned_json(result, inputs, n)
-    written, backups = save_learned(prefix, result, summary, _picture(result))
-    for path, backup in backups.items():
-        screen.note(f"The earlier {path} is not as `learn` wrote it, and is now {backup}.")
+    summary = learned_json(result, provenance, given)
+    written = save_learned(prefix, result, summary, _picture(result))
 
     print(to_json(summary) if json else _text(result, verbose > 0))
     screen.warn(result.warnings)
     if not quiet:
-        given = {"--data": data, "--n": n, "--ignore": ignore, "--graph": written[0]}
-        words = [str(word) for option in given.items() if option[1] is not None for word in option]
+        words = replace(given, graph=written[0]).arguments()
         screen.note(f"Wrote {', '.join(map(str, written))}.")
         screen.note(f"To fit this graph: {shlex.join(['dmgpy', 'gibbs', str(domain), *words])}")
-        if files.priors_path:
-            screen.note(f"That reads {files.priors_path} too: if it is for another graph, name others with --priors.")
+        if priors := files.paths.get("priors"):
+            screen.note(f"That reads {priors} too: if it is for another graph, name others with --priors.")
     if result.converged is False and sweeps is None:
         raise typer.Exit(3)
 

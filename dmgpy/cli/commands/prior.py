@@ -15,16 +15,12 @@ def register(app: typer.Typer) -> None:
     app.command()(prior)
 
 
+@options.with_options
 def prior(
     domain: options.Domain,
     draws: Annotated[int, typer.Option("--draws", metavar="N", help="Draws to take from the prior.")] = 4000,
-    data: options.Data = None,
-    n: options.Rows = None,
-    graph: options.Graph = None,
-    priors: options.Priors = None,
-    ignore: options.Ignore = None,
-    ordinal: options.Ordinal = None,
-    std_lv: options.StdLv = False,
+    *,
+    given: options.ForModel,
     level: options.Level = 0.95,
     seed: options.Seed = None,
     jobs: options.Jobs = None,
@@ -40,7 +36,6 @@ def prior(
     """
     from dmgpy.cli.candidates import find_candidate
     from dmgpy.files.mcmc import write_mcmc
-    from dmgpy.files.models import ModelOptions
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
     from dmgpy.mixed.evidence.sensitivity import sensitivity
     from dmgpy.mixed.evidence.simulation import sample_prior
@@ -49,7 +44,7 @@ def prior(
     from dmgpy.sampling.diagnostics import check_level
 
     check_level(level)
-    found = find_candidate(domain, data, graph, priors, n, ModelOptions(ignore, ordinal, std_lv))
+    found = find_candidate(domain, given)
     problem, posterior = found.problem, found.posterior
     check_writable(prefix := with_suffix(out or found.files.prefix, ".prior"))
     with screen.progress_bar(quiet):
@@ -68,8 +63,12 @@ def prior(
         print(to_json(summary | {"draws": draws, "warnings": warnings}))
     else:
         lines = describe_problem(problem) | {"Draws": f"{draws:,} from the prior, seed {predictive.seed}"}
-        parts = [facts_text(lines), _expected(expected, level) * (not expected.empty)]
-        print("\n\n".join(filter(None, [*parts, "" if scaling is None or scaling.empty else _scaling(scaling)])))
+        parts = [facts_text(lines)]
+        if not expected.empty:
+            parts.append(_expected(expected, level))
+        if scaling is not None and not scaling.empty:
+            parts.append(_scaling(scaling))
+        print("\n\n".join(parts))
     screen.warn(warnings)
     if not posterior:
         screen.note(f"To see how far the prior moves each estimate, run `dmgpy gibbs` first: {found.why}.")

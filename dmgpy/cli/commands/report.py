@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dmgpy.cli import finished, options, screen
+from dmgpy.cli import options, screen
 from dmgpy.errors import import_extra
 
 
@@ -12,12 +12,14 @@ def register(app: typer.Typer) -> None:
     app.command()(report)
 
 
+@options.with_options
 def report(
     domain: options.Domain,
     only: Annotated[str | None, typer.Option(metavar="KIND", help="gibbs, covariance, chain or learn.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Label the diagram in the data's units.")] = False,
     svg: Annotated[bool, typer.Option("--svg", help="Also write each figure to DOMAIN.report.NAME.svg.")] = False,
-    graph: finished.Graph = None,
+    *,
+    given: options.ForModel,
     out: options.Out = None,
     json: options.Json = False,
     quiet: options.Quiet = False,
@@ -26,16 +28,17 @@ def report(
 
     Reads the finished runs of `gibbs`, `covariance fit`, `chain fit` and `learn`; the intervals have the run's level.
     """
-    from dmgpy.files.domain import domain_stem
-    from dmgpy.files.drafts import replacing
+    from dmgpy.files.domain import output_prefix
+    from dmgpy.files.ledger import replacing
     from dmgpy.files.output import check_writable, to_json, with_suffix
-    from dmgpy.report.saved import find_runs, report_saved
+    from dmgpy.report.saved import report_saved
 
     import_extra("jinja2", "report")
-    prefix, kind = find_runs(finished.find_prefix(domain, graph) if graph else domain_stem(domain))
-    check_writable(out or prefix)
-    result = report_saved(prefix, only or kind, raw)
-    texts = {".html": result.html} | {f".report.{name}.svg": own for name, own in result.figures.items() if svg}
+    check_writable(out or output_prefix(domain, given))
+    result, prefix = report_saved(domain, given, only, raw)
+    texts = {".html": result.html}
+    if svg:
+        texts |= {f".report.{name}.svg": figure for name, figure in result.figures.items()}
     paths = [with_suffix(out or prefix, suffix) for suffix in texts]
     for path, text in zip(paths, texts.values(), strict=True):
         with replacing(path) as file:

@@ -15,14 +15,12 @@ def register(app: typer.Typer) -> None:
     app.command("score-bidirected")(score_bidirected)
 
 
+@options.with_options
 def score_bidirected(
     domain: options.Domain,
     n_samples: Annotated[int | None, typer.Argument(help="The least draws for each Monte Carlo integral.")] = None,
-    data: options.Data = None,
-    n: options.Rows = None,
-    graph: options.Graph = None,
-    priors: options.Priors = None,
-    ignore: options.Ignore = None,
+    *,
+    given: options.ForGraphAndPriors,
     monte_carlo: Annotated[bool, typer.Option("--monte-carlo", help="Sample even where a formula is exact.")] = False,
     seed: options.Seed = None,
     jobs: options.Jobs = None,
@@ -39,19 +37,25 @@ def score_bidirected(
     """
     from dataclasses import asdict
 
-    from dmgpy.files import models
     from dmgpy.files.domain import Domain
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
     from dmgpy.mixed.evidence import bidirected
 
-    files = Domain.find(domain, data=data, graph=graph, priors=priors, n=n, out=out)
-    inputs, model, table = files.inputs(), models.read_model(files, models.ModelOptions()), files.read_data()
+    files = Domain.find(domain, given, out)
+    provenance, model, table = files.provenance(), files.read_model(), files.read_data()
     check_writable(files.prefix)
     with screen.progress_bar(quiet):
         score = bidirected.score_bidirected(
-            model, table, n_samples, monte_carlo=monte_carlo, seed=seed, ignore=ignore, jobs=jobs, scheduler=scheduler
+            model,
+            table,
+            n_samples,
+            monte_carlo=monte_carlo,
+            seed=seed,
+            ignore=given.ignore,
+            jobs=jobs,
+            scheduler=scheduler,
         )
-    summary = {"command": "score-bidirected", **asdict(score), "inputs": inputs}
+    summary = {"command": "score-bidirected", **asdict(score), **provenance, "options": given.about("data")}
     write_json(path := with_suffix(files.prefix, ".score-bidirected.json"), summary)
 
     lines = {
@@ -59,13 +63,18 @@ def score_bidirected(
         "Columns": listing(score.variables, 100),
         "Skipped": listing(score.skipped, 100),
         "Prior": score.prior,
-        "Method": score.method + f", seed {score.seed}" * (score.method in bidirected.SAMPLED),
+        "Method": f"{score.method}, seed {score.seed}" if score.method in bidirected.SAMPLED else score.method,
     }
     parts = [facts_text(lines)]
     if len(score.districts) > 1 and (verbose or len(score.districts) <= MOST_LINES):
         rows = (
-            [listing(own.variables, 6), f"{own.log_marginal_likelihood:.3f}", f"{own.standard_error:.2g}", own.method]
-            for own in score.districts
+            [
+                listing(district.variables, 6),
+                f"{district.log_marginal_likelihood:.3f}",
+                f"{district.standard_error:.2g}",
+                district.method,
+            ]
+            for district in score.districts
         )
         parts.append(aligned(["District", "log factor", "standard error", "method"], rows))
     parts.append(

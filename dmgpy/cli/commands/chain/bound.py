@@ -14,10 +14,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@options.with_options
 def bound(
     design: Annotated[Path | None, Option(metavar="FILE", help="A design to judge: a row per run.")] = None,
     runs: Annotated[int | None, Option(metavar="N", help="The number of new runs, without --design.")] = None,
     existing: stated.Existing = None,
+    *,
+    given: options.ForDesign,
     from_fit: stated.FromFit = None,
     precision: stated.Precision = None,
     direct_effects: stated.DirectEffects = None,
@@ -37,9 +40,9 @@ def bound(
     from dmgpy.files.chain import effect_options, read_guess, read_prior, read_runs
     from dmgpy.files.output import matrix_json, to_json
 
-    given = effect_options(direct_effects, effect_scale, effect_sd, effect_covariance, psi)
-    guess = read_guess(from_fit, precision, read_prior(prior, given, zero, df), intercept)
-    result = chain.bound(guess, read_runs(design), runs=runs, existing=read_runs(existing))
+    prior_parts = effect_options(direct_effects, effect_scale, effect_sd, effect_covariance, psi)
+    guess = read_guess(from_fit, precision, read_prior(prior, prior_parts, zero, df), intercept)
+    result = chain.bound(guess, read_runs(design, given), runs=runs, existing=read_runs(existing, given))
     if json:
         content = {
             "prior": result.kind,

@@ -25,6 +25,7 @@ class Criterion(StrEnum):
     E = "E"
 
 
+@options.with_options
 def design(
     runs: Annotated[int, Option(metavar="N", help="The number of new runs.")],
     bounds: Annotated[
@@ -36,6 +37,8 @@ def design(
     candidates: Annotated[Path | None, Option(metavar="FILE", help="Choose from these runs, with repeats.")] = None,
     existing: stated.Existing = None,
     criterion: Annotated[Criterion, Option(case_sensitive=False, help="S is the expected Stein loss.")] = Criterion.S,
+    *,
+    given: options.ForDesign,
     from_fit: stated.FromFit = None,
     precision: stated.Precision = None,
     direct_effects: stated.DirectEffects = None,
@@ -61,12 +64,13 @@ def design(
     Writes them in random order to PREFIX.design.csv. PREFIX is --out, or else the fit's domain, or else "chain".
     """
     from dmgpy import chain
-    from dmgpy.files.chain import effect_options, fit_prefix, read_guess, read_prior, read_runs, save_design
+    from dmgpy.files.chain import effect_options, fit_domain, read_guess, read_prior, read_runs, save_design
+    from dmgpy.files.domain import domain_stem
     from dmgpy.files.output import check_writable, to_json
 
-    given = effect_options(direct_effects, effect_scale, effect_sd, effect_covariance, psi)
-    guess = read_guess(from_fit, precision, read_prior(prior, given, zero, df), intercept)
-    prefix = out or (fit_prefix(from_fit).with_suffix("") if from_fit else Path("chain"))
+    prior_parts = effect_options(direct_effects, effect_scale, effect_sd, effect_covariance, psi)
+    guess = read_guess(from_fit, precision, read_prior(prior, prior_parts, zero, df), intercept)
+    prefix = out or (domain_stem(fit_domain(from_fit)) if from_fit else Path("chain"))
     check_writable(prefix)
     tables = {"candidates": candidates, "existing": existing}
     with screen.progress_bar(quiet) as progress:
@@ -75,8 +79,8 @@ def design(
             runs,
             bounds=bounds,
             ranges=dict(map(_range, ranges or ())),
-            candidates=read_runs(candidates),
-            existing=read_runs(existing),
+            candidates=read_runs(candidates, given),
+            existing=read_runs(existing, given),
             criterion=criterion.value,
             starts=starts,
             repetitions=repetitions,
@@ -85,7 +89,7 @@ def design(
             scheduler=scheduler,
             progress=progress,
         )
-    summary = save_design(prefix, result, guess.from_pilot, given | tables | {"precision": precision})
+    summary = save_design(prefix, result, guess.from_pilot, prior_parts | tables | {"precision": precision})
     print(to_json(summary) if json else _render(result, summary["files"]))
     screen.warn(result.warnings)
 

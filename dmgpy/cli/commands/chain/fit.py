@@ -20,11 +20,13 @@ MOST_ROWS_SHOWN = 40
 _SECTIONS = {"R": "Partial correlations", "D": "Direct effects", "M": "Marginal effects", "P": "Precision matrix"}
 
 
+@options.with_options
 def fit(
     domain: options.Domain,
     predictors: Annotated[str, Option(metavar="A,B", help="The treatments. Text columns are factors.")],
     responses: Annotated[str, Option(metavar="Y1:Y9", help="The responses; Y1:Y9 is a range of columns.")],
-    data: options.Data = None,
+    *,
+    given: options.ForRows,
     factors: Annotated[str | None, Option(metavar="A,B", help="Numeric predictors to code as factors.")] = None,
     intercept: Annotated[bool, Option(help="Whether to estimate the responses' means.")] = True,
     log_ratio: Annotated[str | None, Option(metavar="REFERENCE", help="Take log-ratios to this column.")] = None,
@@ -62,15 +64,17 @@ def fit(
     from dmgpy.cli.interruption import keeping_partial
     from dmgpy.files.chain import fit_json, hashes, read_prior, read_rows
     from dmgpy.files.domain import Domain
-    from dmgpy.files.mcmc import save_run
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv, write_json
+    from dmgpy.files.saved import CHAIN
+    from dmgpy.files.saving import save_run
     from dmgpy.sampling.diagnostics import check_level
 
     check_level(level)
-    files = Domain.find(domain, data=data, out=out)
+    files = Domain.find(domain, given, out)
+    provenance = files.provenance("data", "names")
     prefix, frame = with_suffix(files.prefix, ".chain"), read_rows(files)
     check_writable(prefix)
-    given: dict[str, Any] = {
+    prior_parts: dict[str, Any] = {
         "direct_effects": direct_effects,
         "marginal_effects": marginal_effects,
         "effect_scale": effect_scale,
@@ -80,8 +84,8 @@ def fit(
         "psi": psi,
     }
     chosen: dict[str, Any] = {"intercept": intercept, "factors": factors, "log_ratio": log_ratio, "ess": ess}
-    beliefs = read_prior(prior, given, zero, df)
-    inputs = {"data": files.inputs()["data"], **hashes(given, prefix)}
+    beliefs = read_prior(prior, prior_parts, zero, df)
+    provenance["inputs"] |= hashes(prior_parts, prefix)
     with keeping_partial(prefix), screen.chain_progress(quiet, verbose) as progress:
         result = chain.fit(
             frame,
@@ -99,18 +103,16 @@ def fit(
         )
 
     columns, draws = result.parameters.columns, [] if result.run is None else list(result.run.draws)
-    recorded = given | chosen | {"zeros": zero, "df": df, "pseudocount": result.pseudocount, "level": level}
+    recorded = prior_parts | chosen | {"zeros": zero, "df": df, "pseudocount": result.pseudocount, "level": level}
     with keeping_partial(prefix, columns, draws):
         table = None if mode_only else result.summary(level)
-        summary = fit_json(result, table) | {"options": recorded, "inputs": inputs}
+        summary = fit_json(result, table) | {"options": recorded | given.about("data")} | provenance
         if result.run is None:
             written = [with_suffix(prefix, ".mode.json")]
             write_json(written[0], summary)
         else:
             written = [with_suffix(prefix, ".mcmc"), with_suffix(prefix, ".summary.json")]
-            summary, backup = save_run(prefix, columns, draws, summary)
-            if backup:
-                screen.note(f"The earlier {written[0]} is kept as {backup}.")
+            summary = save_run(files.prefix, CHAIN, columns, draws, summary)
     if laplace:
         written.append(with_suffix(prefix, ".laplace.csv"))
         write_csv(written[-1], result.laplace_precision())

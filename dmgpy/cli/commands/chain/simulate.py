@@ -42,7 +42,7 @@ def simulate(
     from dataclasses import asdict
 
     from dmgpy import chain
-    from dmgpy.files.drafts import replacing
+    from dmgpy.files.ledger import replacing
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
     from dmgpy.report.study import study_figures
 

@@ -35,15 +35,14 @@ Evidence = Annotated[bool, Option("--marginal-likelihood", help="Estimate it whe
 Restarts = Annotated[int | None, Option("--restarts", metavar="N", help="Random starts in the search for a maximum.")]
 
 
+@options.with_options
 def fit(
     path: options.Domain,
     n_samples: Samples = None,
     burn_in: BurnIn = 0,
     step: Step = 1,
-    data_path: options.Data = None,
-    n: options.Rows = None,
-    graph: options.Graph = None,
-    ignore: options.Ignore = None,
+    *,
+    given: options.ForGraph,
     scale: Scale = None,
     alpha: Alpha = None,
     shrink: Shrink = None,
@@ -68,14 +67,15 @@ def fit(
     from dmgpy.cli.interruption import keeping_partial
     from dmgpy.covariance.fitting import log_columns
     from dmgpy.files.domain import Domain
-    from dmgpy.files.mcmc import FORMAT_VERSION, save_run
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
+    from dmgpy.files.saved import COVARIANCE, FORMAT_VERSION
+    from dmgpy.files.saving import save_run
 
-    domain = Domain.find(path, data=data_path, graph=graph, n=n, out=out)
-    statements, data, inputs = domain.read_statements(), domain.read_data(), domain.inputs()
+    domain = Domain.find(path, given, out)
+    provenance, statements, data = domain.provenance(), domain.read_statements(), domain.read_data()
     prefix = with_suffix(domain.prefix, ".covariance")
     check_writable(prefix)
-    columns = log_columns(statements, data, ignore)
+    columns = log_columns(statements, data, given.ignore)
     with keeping_partial(prefix, columns), screen.chain_progress(quiet, verbose) as progress:
         result = covariance.fit(
             statements,
@@ -85,7 +85,7 @@ def fit(
             shrink=shrink,
             estimator=estimator,
             order=order,
-            ignore=ignore,
+            ignore=given.ignore,
             draws=draws,
             n_samples=n_samples,
             burn_in=burn_in,
@@ -101,12 +101,12 @@ def fit(
             progress=progress,
         )
 
-    summary = result.to_dict() | {"options": result.options | {"n": n}, "inputs": inputs}
+    summary = result.to_dict() | {"options": result.options | given.about("data")} | provenance
     if result.run:
         with keeping_partial(prefix, columns, draws_made := list(result.run.draws)):
-            summary, backup = save_run(prefix, columns, draws_made, summary)
-        written = f"{prefix}.mcmc and {prefix}.summary.json" + f"; the earlier log is now {backup}" * bool(backup)
-    else:  # under a name of its own, as the summary belongs to the draws beside it
+            summary = save_run(domain.prefix, COVARIANCE, columns, draws_made, summary)
+        written = f"{prefix}.mcmc and {prefix}.summary.json"
+    else:  # under another name, as the summary belongs to the draws beside it
         summary = {"format_version": FORMAT_VERSION, **summary}
         write_json(written := f"{prefix}.{'ml' if estimator == 'ml' else 'estimate'}.json", summary)
     print(to_json(summary) if json else _fit_text(result))

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from dmgpy.cli import options, screen
 from dmgpy.cli.commands.covariance.fit import Shrink
 from dmgpy.errors import InputError
+from dmgpy.files.options import Options
 from dmgpy.tables import aligned, number
 
 if TYPE_CHECKING:
@@ -54,11 +55,11 @@ def simulate(
 
     truth = statements = None
     if source := path or sigma:
-        domain = Domain.find(source, data=sigma, graph=graph, n=2, out=out)  # with an n, the data is a matrix
-        if domain.data_path is None:
+        domain = Domain.find(source, Options(data=sigma, graph=graph, n=2), out)  # with an n, the data is a matrix
+        if "data" not in domain.paths:
             raise InputError(f"there is no {domain.stem}.cov", "Put the true covariance matrix there, or give --sigma")
-        truth, out = read_matrix(domain.data_path), domain.prefix
-        statements = domain.read_statements() if domain.graph_path else None
+        truth, out = read_matrix(domain.paths["data"]), domain.prefix
+        statements = domain.read_statements() if "graph" in domain.paths else None
     elif graph:
         raise InputError("a graph is given without a covariance matrix", "Give DOMAIN or --sigma")
     if not all(size.isdecimal() for size in _items(sizes)):

@@ -1,0 +1,71 @@
+"""The options that change what is read and which model is fitted.
+
+Each is declared once, as a field of `Options`. The command line makes its option from the field, a saved run records
+its value, and `Domain.read_model` passes those of the model to `Model` by name.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+Subject = Literal["file", "data", "model"]
+
+
+def _option(subject: Subject, metavar: str | None, description: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"subject": subject, "metavar": metavar, "help": description})
+
+
+def flag(name: str) -> str:
+    """A field's name as the command line spells it."""
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """An option that was not given is None or False."""
+
+    data: Path | None = _option("file", "FILE", "A table to use in place of DOMAIN.train.")
+    n: int | None = _option("data", "N", "The data is a covariance matrix (DOMAIN.cov) of N rows.")
+    names: str | None = _option("data", "A,B|FILE", "Column names, for a file that has none.")
+    missing: list[str] | None = _option(
+        "data", "CODES", "Codes for missing values: -99,999, or age=999, or none if all values are real; repeat it."
+    )
+    ignore: str | None = _option("data", "A,B", "Columns to leave out.")
+    graph: Path | None = _option("file", "FILE", "A model to use in place of DOMAIN.graph.")
+    priors: Path | None = _option("file", "FILE", "Priors to use in place of DOMAIN.priors.")
+    ordinal: str | None = _option("model", "A,B", "Binary or ordered columns; Q1:Q9 is a range.")
+    std_lv: bool = _option("model", None, "Fix every latent's variance at 1, in place of a marker's loading.", False)
+    defaults: str | None = _option(
+        "model", "NAME", "The defaults of sem, cfa, growth or lavaan, then any switches: lavaan,auto.var."
+    )
+    orthogonal: bool = _option("model", None, "Add no covariances among latents.", False)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """From a summary's `options`, among which a command may have recorded others."""
+        return cls(**{option.name: record[option.name] for option in fields(cls) if option.name in record})
+
+    def record(self) -> dict[str, Any]:
+        """A summary's `options`. Files are left to its `inputs`."""
+        return self.about("data", "model")
+
+    def about(self, *subjects: Subject) -> dict[str, Any]:
+        """The values of the options on these subjects, by name."""
+        names = [option.name for option in fields(self) if option.metadata["subject"] in subjects]
+        return {name: getattr(self, name) for name in names}
+
+    def given(self) -> dict[str, Any]:
+        """The values of the options that were given, by name."""
+        return {name: value for name, value in vars(self).items() if value is not None and value is not False}
+
+    def arguments(self) -> list[str]:
+        """The words that give these options on the command line."""
+        words = []
+        for name, value in self.given().items():
+            for item in value if isinstance(value, list) else [value]:
+                words += [flag(name)] if item is True else [flag(name), str(item)]
+        return words
+
+    def overridden_by(self, other: "Options") -> Self:
+        return replace(self, **other.given())
