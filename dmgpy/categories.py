@@ -1,14 +1,13 @@
 """Text and categorical columns, as numbers."""
 
-import json
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from dmgpy.data import mostly_numbers, numeric_values, place, select_columns
 from dmgpy.errors import InputError, listing
+from dmgpy.value_labels import is_declared_quantity, value_labels
 
 MOST_LEVELS = 100
 
@@ -17,31 +16,12 @@ def level_name(level: object) -> str:
     return f"{level + 0.0:.15g}" if isinstance(level, float) else str(level)
 
 
-def record_labels(frame: pd.DataFrame, labels: Mapping[str, Mapping], quantities: Sequence[str]) -> None:
-    """Keep a file's value labels with its table, and the labelled columns that it declares to be ordered or metric.
-
-    They are kept as text, since pandas copies `attrs` at every step.
-    """
-    named = {name: {level_name(value): str(label) for value, label in pairs.items()} for name, pairs in labels.items()}
-    frame.attrs["labels"] = json.dumps([named, list(quantities)])
-
-
-@lru_cache(maxsize=1)
-def _read_labels(record: str | None) -> tuple[dict[str, dict[str, str]], list[str]]:
-    labels, quantities = json.loads(record) if record else ({}, [])
-    return labels, quantities
-
-
-def _value_labels(frame: pd.DataFrame, name: str) -> dict[str, str]:
-    return _read_labels(frame.attrs.get("labels"))[0].get(name, {})
-
-
 def _labels_in_use(frame: pd.DataFrame, name: str) -> list[str]:
     """The labels in the order of their values, or none unless each value in the column has a label to itself."""
-    if not (labels := _value_labels(frame, name)):
+    if not (labels := value_labels(frame, name)):
         return []
-    values = [level_name(value) for value in sorted(select_columns(frame, [name])[0].dropna().unique())]
-    used = [labels[value] for value in values if value in labels]
+    values = select_columns(frame, [name])[0].dropna().unique()
+    used = [labels[value] for value in sorted(set(values) & set(labels))]
     return used if len(set(used)) == len(values) else []
 
 
@@ -54,7 +34,7 @@ def is_categorical(frame: pd.DataFrame, name: str) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
     if len(_labels_in_use(frame, name)) > 2:
-        return name not in _read_labels(frame.attrs.get("labels"))[1]
+        return not is_declared_quantity(frame, name)
     return not (column.dtype.kind in "mM" or mostly_numbers(column))
 
 
@@ -109,10 +89,10 @@ def level_codes(frame: pd.DataFrame, name: str, levels: Sequence) -> np.ndarray:
     """Each cell's position among `levels`, or -1 where it is missing. Cells match levels by name or value label."""
     codes, cells = pd.factorize(select_columns(frame, [name])[0])
     position = {level_name(level): k for k, level in enumerate(levels)}
-    labels = _value_labels(frame, name)
+    labels = value_labels(frame, name)
     names = [level_name(cell) for cell in cells]
-    if all(labels.get(cell) in position for cell in names) and not set(names) <= set(position):
-        names = [labels[cell] for cell in names]
+    if all(labels.get(cell) in position for cell in cells) and not set(names) <= set(position):
+        names = [labels[cell] for cell in cells]
     for code, cell in enumerate(names):
         if cell not in position:
             where = place(frame, int(np.argmax(codes == code)), name)

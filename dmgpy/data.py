@@ -1,10 +1,9 @@
 """The data as engines take it: columns found by name and checked, with the place of whatever is wrong."""
 
-import os
 import re
 import shlex
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
@@ -13,9 +12,11 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.errors import InputError, Place, listing
+from dmgpy.frames import as_frame
 from dmgpy.missing_codes import NONE, Missing, MissingCodes, cells_with_codes, parse_missing
 from dmgpy.screening import gross_outliers, is_covariance, is_identifier, suspected_codes
 from dmgpy.spelling import check_encoding, suggestion
+from dmgpy.value_labels import nonresponse_values, value_labels
 
 ROW_NAMES = "(row names)"
 """What a table's first column is called when its header gives it no name."""
@@ -54,7 +55,7 @@ class CovarianceData:
     mean: pd.Series | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "matrix", _as_frame(self.matrix))
+        object.__setattr__(self, "matrix", as_frame(self.matrix))
         where = place(self.matrix)
         if not isinstance(self.n, Real) or self.n % 1 != 0 or self.n < 2:
             raise InputError(f"n is {self.n}", "Give the number of rows behind the matrix, 2 or more", where)
@@ -94,7 +95,7 @@ def as_data(data: object, missing: Missing = None) -> Data:
     """
     if isinstance(data, CovarianceData):
         return data
-    frame = _as_frame(data)
+    frame = as_frame(data)
     if _holds_covariances(frame):
         raise matrix_without_n(place(frame))
     return blank_codes(frame, missing)
@@ -103,35 +104,6 @@ def as_data(data: object, missing: Missing = None) -> Data:
 def matrix_without_n(where: Place) -> InputError:
     remedy = "Give the number of rows behind it with --n, or in Python as CovarianceData(matrix, n)"
     return InputError("the table is a covariance or correlation matrix, and not rows of data", remedy, where)
-
-
-def _as_frame(data: Any) -> pd.DataFrame:
-    if isinstance(data, pd.DataFrame):
-        return data
-    if isinstance(data, str | os.PathLike):
-        cause = f"the data is the text or path {str(data)[:80]!r}, and not a table"
-        raise InputError(cause, "Read the file first, with dmgpy.read_table(path)")
-    if isinstance(data, pd.Series):
-        return data.to_frame()
-    if hasattr(data, "get_columns"):  # polars, whose to_pandas would need pyarrow.
-        return pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
-    is_records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
-    if isinstance(data, Mapping) or is_records or (isinstance(data, np.ndarray) and data.dtype.names):
-        try:
-            return pd.DataFrame(dict(data) if isinstance(data, Mapping) else data)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"the data is no table: {error}", "Give each column a list of the same length") from error
-    if isinstance(data, np.ndarray | list | tuple):
-        raise InputError("the data has no column names", "Name them: pandas.DataFrame(data, columns=[...])")
-    if hasattr(data, "to_pandas"):
-        return _as_frame(data.to_pandas())
-    raise InputError(f"the data is of type {type(data).__name__}", "Give a pandas or polars DataFrame, or a dict")
-
-
-def _from_polars(column: Any) -> np.ndarray | pd.Categorical:
-    if type(column.dtype).__name__ == "Enum":
-        return pd.Categorical(column.to_list(), list(column.dtype.categories), ordered=True)
-    return column.to_numpy()
 
 
 def _holds_covariances(frame: pd.DataFrame) -> bool:
@@ -404,25 +376,37 @@ def numeric_values(
     return np.ascontiguousarray(values.T)
 
 
+def _find_codes(
+    frame: pd.DataFrame, names: Sequence[str], columns: np.ndarray, known: Collection[float]
+) -> dict[str, list[float]]:
+    settled, found = MissingCodes.of(frame), {}
+    for name, numbers in zip(names, columns, strict=True):
+        if NONE not in settled.in_column(name):
+            suspected = {*suspected_codes(numbers, known), *nonresponse_values(frame, name)}
+            if codes := [code for code in sorted(suspected) if code in numbers[: len(frame)]]:
+                found[name] = codes
+    return found
+
+
 def _check_codes(frame: pd.DataFrame, names: Sequence[str], columns: np.ndarray) -> None:
     """Refuse suspected codes, all in one message. Each of `columns` starts with the table's rows."""
     settled = MissingCodes.of(frame)
-    found: dict[str, list[float]] = {}
-    for name, numbers in zip(names, columns, strict=True):
-        suspected = [] if NONE in settled.in_column(name) else suspected_codes(numbers)
-        if codes := [code for code in suspected if code in numbers[: len(frame)]]:
-            found[name] = codes
+    known = {code for codes in settled.codes.values() for code in codes if not isinstance(code, str)}
+    found = _find_codes(frame, names, columns, known)
     if not found:
         return
+    found = _find_codes(frame, names, columns, known.union(*found.values()))
     (name, codes), *others = found.items()
     numbers = columns[list(names).index(name)]
     coded = np.isin(numbers, codes)
-    count, rest = int(coded[: len(frame)].sum()), numbers[~coded]
+    count, rest = int(coded[: len(frame)].sum()), pd.Series(numbers[~coded])
     subject = f"{_code_list(codes, ' and ')} {'looks like a code' if len(codes) == 1 else 'look like codes'}"
     cause = (
         f"{subject} for missing values, in {count:,} of {len(frame):,} cells: "
-        f"the other values run from {np.nanmin(rest):g} to {np.nanmax(rest):g}"
+        f"the other values run from {rest.min():g} to {rest.max():g}"
     )
+    if label := value_labels(frame, name).get(codes[0]):
+        cause += f". The label of {codes[0]:g} is {label!r}"
     if others:
         cause += f". Likewise in {listing(f'{other} ({_code_list(values)})' for other, values in others)}"
     option = _missing_option(frame, found)

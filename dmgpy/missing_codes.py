@@ -108,6 +108,8 @@ def cells_with_codes(column: pd.Series, codes: list[Code]) -> np.ndarray:
         values = column.to_numpy(dtype=float, na_value=np.nan)
         # Stata and SPSS often hold 99.9 in single precision.
         return np.isin(values, [*numbers, *(float(np.float32(code)) for code in numbers if code % 1)])
+    if column.dtype.kind != "O":  # Dates, and true or false.
+        return np.zeros(len(column), bool)
     words = {code for code in codes if code != NONE}
     positions, cells = pd.factorize(column.astype(str))
     return np.array([*(cell in words or _number(cell) in numbers for cell in cells), False])[positions]

@@ -4,6 +4,7 @@ benchmarks/screening.py measures the false alarms and the power of these rules.
 """
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
@@ -21,11 +22,12 @@ _UNIT_NAME = re.compile(
 _ROW_NAME = re.compile(r"(?i)(case|row|obs|serial|seq)[\W_]?(no|nr|num|number|n|names?)?|index|no\.?|nr\.?|#|id[\W_].*")
 
 
-def suspected_codes(numbers: np.ndarray) -> list[float]:
+def suspected_codes(numbers: np.ndarray, known: Collection[float] = ()) -> list[float]:
     """The values of a column that look like codes for missing values.
 
     A code is a conventional number, such as -99, 999 or 8 and 9, that lies beyond the other values by more than their
     tail explains. A run of nines also counts among the other values, if it is far more frequent than any of them.
+    Codes that are `known` from other columns need only stand apart from a short scale, or be its only negatives.
     """
     if len(numbers) < 3:
         return []
@@ -34,8 +36,8 @@ def suspected_codes(numbers: np.ndarray) -> list[float]:
     if not (spikes or _is_conventional(low) or _is_conventional(high)):
         return []
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-    below = _codes_at_end(values[::-1], counts[::-1])
-    above = _codes_at_end(values[len(below) :], counts[len(below) :])
+    below = _codes_at_end(values[::-1], counts[::-1], known)
+    above = _codes_at_end(values[len(below) :], counts[len(below) :], known)
     ordinary = counts[~np.isin(values, [0, *spikes, *below, *above])]
     spikes = [code for code in spikes if len(ordinary) >= 20 and counts[values == code][0] >= 5 * ordinary.max()]
     return sorted({*below, *above, *spikes})
@@ -47,15 +49,21 @@ def _is_conventional(value: float) -> bool:
     return value in range(-6, 0) or _CODE.fullmatch(text) is not None
 
 
-def _codes_at_end(values: np.ndarray, counts: np.ndarray) -> list[float]:
+def _codes_at_end(values: np.ndarray, counts: np.ndarray, known: Collection[float]) -> list[float]:
     """The longest run of codes that ends the distinct `values`, which are sorted in either direction."""
     first = len(values)
     while first > 1 and _is_conventional(values[first - 1]) and (values[first - 1] > 0) == (values[-1] > values[0]):
         first -= 1
     for split in range(first, len(values)):
-        if _are_codes(values[split:], int(counts[split:].sum()), values[:split], counts[:split]):
-            return values[split:].tolist()
+        codes, others = values[split:], values[:split]
+        is_known = codes[0] in known and _stands_apart(codes[0], others)
+        if is_known or _are_codes(codes, int(counts[split:].sum()), others, counts[:split]):
+            return codes.tolist()
     return []
+
+
+def _stands_apart(code: float, others: np.ndarray) -> bool:
+    return abs(code - others[-1]) >= 2 and (code < 0 <= others[-1] or (len(others) > 1 and _is_short_scale(others)))
 
 
 def _are_codes(codes: np.ndarray, copies: int, others: np.ndarray, counts: np.ndarray) -> bool:

@@ -27,6 +27,8 @@ LAYERS = {
         "data",
         "missing_codes",
         "screening",
+    "frames",
+    "value_labels",
         "arguments",
         "results",
         "tables",

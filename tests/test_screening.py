@@ -99,6 +99,15 @@ def test_bad_settlements(missing, message):
         as_data(coded(), missing)
 
 
+def test_a_code_in_one_item_is_suspected_in_the_next():
+    frame = pd.DataFrame({"a": [*ITEM, 9], "b": [*np.minimum(ITEM + ITEM[::-1] - 1, 7), 9], "age": [*AGES % 30, 9]})
+    assert numeric_values(frame, ["b"])[-1] == 9
+    with pytest.raises(InputError, match="--missing a=9,b=9 "):
+        numeric_values(frame, ["a", "b", "age"])
+    with pytest.raises(InputError, match="--missing b=9 "):
+        numeric_values(as_data(frame, "a=9"), ["a", "b", "age"], missing=True)
+
+
 def test_words_and_categories_can_be_codes():
     frame = pd.DataFrame({"x": ["1", "refused", "3"], "q": pd.Categorical(["a", "refused", "b"], ordered=True)})
     settled = as_data(frame, "refused")

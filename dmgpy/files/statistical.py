@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dmgpy.categories import record_labels
 from dmgpy.data import ROW_NAMES
 from dmgpy.errors import InputError, Place, import_extra, listing
 from dmgpy.files.cells import MISSING, clean
 from dmgpy.files.text import read_start
+from dmgpy.value_labels import record_labels
 
 _EXTRA = "formats"
 
@@ -147,12 +147,14 @@ def read_statistical(path: Path) -> pd.DataFrame:
     return frame
 
 
-def blank_empty_text(frame: pd.DataFrame) -> pd.DataFrame:
-    """The table with NaN for text that means a missing value in any table. SPSS and Stata store one as empty text."""
+def without_blanks(frame: pd.DataFrame) -> pd.DataFrame:
+    """The table as its text would be read: with NaN for empty text and NA, and without its empty rows."""
     blanked = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O" and not isinstance(dtype, pd.CategoricalDtype):
             column = frame.iloc[:, position]
             if pd.api.types.infer_dtype(column) == "string" and (empty := column.isin(MISSING)).any():
                 blanked.isetitem(position, column.mask(empty))
-    return blanked
+    empty_rows = np.flatnonzero(blanked.iloc[:, 0].isna())
+    empty_rows = empty_rows[blanked.iloc[empty_rows].isna().all(axis=1)]
+    return blanked.drop(index=blanked.index[empty_rows]) if len(empty_rows) else blanked

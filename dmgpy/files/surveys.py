@@ -2,6 +2,7 @@
 
 import csv
 import io
+from itertools import dropwhile
 
 from dmgpy.files.cells import is_missing, is_number
 from dmgpy.files.layout import Row, filled_rows
@@ -13,10 +14,14 @@ def without_questions(text: str) -> str:
     """The text with a header of one row. Empty lines take the others' place, so that line numbers hold."""
     for separator in filter(text[:100_000].__contains__, "\t,;"):
         rows = filled_rows(text, separator, most=0)
-        if len(rows) < 3 or not len(rows[0].cells) == len(rows[1].cells) > 1:
+        width = max((len(row.cells) for row in rows), default=0)
+        rows = list(dropwhile(lambda row: len(row.cells) < width or _is_title(row), rows))
+        if len(rows) < 3 or not len(rows[1].cells) == width > 1:
             continue
-        if ids := next((row for row in rows[1:3] if any(cell.startswith('{"ImportId"') for cell in row.cells)), None):
-            return _with_header(text, separator, rows[0].cells, rows[0].line, ids.last_line)
+        for position, row in enumerate(rows[1:], 1):
+            if any(cell.startswith('{"ImportId"') for cell in row.cells):
+                header = rows[max(position - 2, 0)]
+                return _with_header(text, separator, header.cells, header.line, row.last_line)
         if rows[0].cells[0] == "Respondent ID" and not rows[1].cells[0]:  # SurveyMonkey
             pairs = zip(rows[0].cells, rows[1].cells, strict=True)
             names = [question if item in ("", *_ANSWER_KINDS) else item for question, item in pairs]
@@ -24,6 +29,10 @@ def without_questions(text: str) -> str:
         if _are_questions(rows[0], rows[1], rows[2:]):
             return _with_header(text, separator, rows[0].cells, rows[0].line, rows[1].last_line)
     return text
+
+
+def _is_title(row: Row) -> bool:
+    return 2 * sum(map(bool, row.cells)) <= len(row.cells) and row.cells[0] != "Respondent ID"
 
 
 def _are_questions(names: Row, texts: Row, body: list[Row]) -> bool:

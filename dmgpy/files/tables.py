@@ -27,7 +27,7 @@ from dmgpy.files.cells import as_written, clean
 from dmgpy.files.delimited import check_no_totals, parse_table, written_cells
 from dmgpy.files.layout import check_same_names
 from dmgpy.files.matrices import fill_triangle, headless_matrix, take_summaries
-from dmgpy.files.statistical import blank_empty_text, is_statistical, read_statistical
+from dmgpy.files.statistical import is_statistical, read_statistical, without_blanks
 from dmgpy.files.surveys import without_questions
 from dmgpy.files.text import decode, read_bytes, read_start, read_text
 from dmgpy.files.workbook import is_workbook, workbook_text
@@ -66,7 +66,7 @@ def read_table(
     header, source = read_names(names), _source(path)
     if is_statistical(read_start(path)):
         stored = _stored_table(path, header)
-        frame = blank_codes(blank_empty_text(stored), missing)
+        frame = blank_codes(without_blanks(stored), missing)
         for name in expand_columns(as_text, frame.columns):
             frame[name] = as_written(stored[name])
         return frame

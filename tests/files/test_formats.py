@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from openpyxl import Workbook
+from pyreadstat import write_sav
 
 from dmgpy.categories import dummy_code, is_categorical, level_codes, ordinal_levels
 from dmgpy.data import ROW_NAMES, as_data, numeric_columns, numeric_values
@@ -54,6 +55,14 @@ def test_value_labels_order_an_item_and_name_a_covariates_levels(name):
 
 def test_a_labelled_column_that_spss_calls_a_scale_is_a_quantity():
     assert not is_categorical(read_table(FORMATS / "survey.sav"), "q")
+
+
+def test_an_answer_labelled_as_none_is_suspected_and_an_empty_row_is_skipped(tmp_path):
+    labels = {"q": {1: "no", 2: "yes", 3: "Don't know"}}
+    write_sav(pd.DataFrame({"q": [1, 2, NAN, 3]}), str(path := tmp_path / "d.sav"), variable_value_labels=labels)
+    with pytest.raises(InputError, match="row 4, column 'q': 3 looks like a code.*Don't know"):
+        numeric_values(read_table(path), ["q"])
+    assert_columns(read_table(path, missing=3), {"q": [1, 2, NAN]})
 
 
 def test_sas():
@@ -159,6 +168,7 @@ IMPORT_IDS = '"{""ImportId"":""startDate"",""timeZone"":""Z""}","{""ImportId"":"
     [
         "StartDate,Q1,Q2\n" + QUESTIONS + IMPORT_IDS,
         "StartDate,Q1,Q2\n" + IMPORT_IDS,
+        "sep=,\nWave 1,,\n\nStartDate,Q1,Q2\n" + QUESTIONS + IMPORT_IDS,
         "StartDate,Q1,Q2\nStart Date,Mood,Age\n",
         "day,Q1,Q2\n" + QUESTIONS,
         "Respondent ID,Rate these,Q2\n,Q1,Response\n",
