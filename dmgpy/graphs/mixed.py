@@ -26,6 +26,12 @@ class MixedGraph:
     def in_order(self, vertices: Iterable[str]) -> list[str]:
         return sorted(vertices, key=self.index.__getitem__)
 
+    def subgraph(self, vertices: list[str]) -> "MixedGraph":
+        """These vertices, with the edges among them."""
+        kept = set(vertices)
+        edges = (graph.edges(vertices) for graph in (self.directed, self.bidirected))
+        return MixedGraph(vertices, *([edge for edge in kind if edge[1] in kept] for kind in edges))
+
     def parents(self, vertex: str) -> list[str]:
         return self.in_order(self.directed.predecessors(vertex))
 

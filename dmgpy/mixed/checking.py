@@ -14,8 +14,9 @@ from dmgpy.graphs.given import GraphLike
 from dmgpy.mixed.model.defaults import describe_defaults
 from dmgpy.mixed.model.identification import identify
 from dmgpy.mixed.model.matching import specify
+from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.priors import COEFFICIENT_VARIANCE, INTERCEPT_VARIANCE, District, choose_prior
-from dmgpy.mixed.model.specification import Parameter, Specification
+from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.observation.sample import Sample
 from dmgpy.mixed.problem import Problem, pose
@@ -163,7 +164,7 @@ def _without_rows(model: Model, specification: Specification) -> Problem:
     """The problem on standardised columns, which checks the priors' lines too."""
     p = len(specification.observed)
     sample = Sample(0, None, np.arange(0), {}, np.zeros(p), np.ones(p), np.eye(p), [])
-    prior = choose_prior(specification, sample, model.scales, model.centres)
+    prior = choose_prior(specification, [sample.moments], model.scales, model.centres)
     return Problem(specification, sample, prior, identify(specification))
 
 
@@ -193,6 +194,8 @@ def _priors(problem: Problem, has_rows: bool) -> Iterator[tuple[str, str]]:
         return f"GIW(a = {district.a:g}), {entry}"
 
     for parameter in specification.parameters:
+        if parameter.kind == "threshold":
+            continue
         if parameter.value is not None:
             text = f"fixed at {parameter.value:.10g}" + ", by default" * parameter.by_default
         elif leaders[parameter] is not parameter:

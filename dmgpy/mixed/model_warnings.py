@@ -38,7 +38,9 @@ def missed_modes(problem: Problem, run: Run) -> list[str]:
     low, high = draws.min(axis=0), draws.max(axis=0)
     for (point, depth), (own, _) in sorted(rivals, key=lambda pair: pair[0].depth):
         beyond = ((point < low) | (point > high)) & (low <= own) & (own <= high)
-        if apart := [p.name for k, p in enumerate(parameters) if beyond[k] and p.kind != "intercept"]:
+        if apart := [
+            p.name for k, p in enumerate(parameters) if beyond[k] and p.kind not in ("intercept", "threshold")
+        ]:
             return [
                 f"The posterior has several modes, and the chains missed one with about {math.exp(-depth):.0%} of the "
                 f"greatest one's mass. It differs in {listing(apart)}. Run more chains to see it, or change the prior."
@@ -72,7 +74,7 @@ def _independence_warnings(problem: Problem, implied_covariance: np.ndarray) -> 
     causes = [name for name in graph.vertices if graph.directed.succ[name] and not graph.directed.pred[name]]
     if len(causes) < 2 or sample.n < 10:
         return
-    weights = stand_ins(specification, sample)[[graph.index[name] for name in causes]]
+    weights = stand_ins(specification, sample.moments)[[graph.index[name] for name in causes]]
 
     def fisher_z(covariance: np.ndarray) -> np.ndarray:
         own = weights / np.sqrt(covariance.diagonal())

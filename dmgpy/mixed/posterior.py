@@ -119,7 +119,7 @@ class Posterior:
 
         def fill(parts: tuple[np.ndarray, ...]) -> None:
             out, values, sd = parts
-            out[:] = self.problem.standardize(values, sd)
+            out[:] = self.problem.specification.standardize(values, sd)
 
         in_threads(fill, zip(*map(batches_of, (standardized, self.values, self._implied.sd)), strict=True), self._jobs)
         return standardized

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 import networkx as nx
 import numpy as np
@@ -11,14 +12,17 @@ import pandas as pd
 from dmgpy.data import Data, collinear_columns, place
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
-from dmgpy.mixed.model.definitions import evaluate
 from dmgpy.mixed.model.identification import MOST_PARAMETERS, Identification, identify, pair_counts
 from dmgpy.mixed.model.implied import Equations
 from dmgpy.mixed.model.matching import specify
+from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.priors import Prior, choose_prior
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.observation.sample import Sample, observed_values, reduce_data
+
+if TYPE_CHECKING:
+    from dmgpy.mixed.target.density import Target
 
 FEW_LEVELS = 7
 
@@ -31,91 +35,35 @@ class Problem:
     known: Identification | None = None
     """The `identification`, where a caller has it already."""
 
-    @cached_property
-    def thresholds(self) -> dict[str, list[str]]:
-        """The names of each ordinal variable's thresholds."""
-        return {name: [f"{name} | t{k}" for k in range(1, len(own))] for name, own in self.sample.levels.items()}
+    @property
+    def moments(self) -> list[Moments]:
+        return [self.sample.moments]
 
-    @cached_property
-    def threshold_owners(self) -> list[int]:
-        """The position of each threshold's variable."""
-        return [self.specification.graph.index[name] for name, own in self.thresholds.items() for _ in own]
+    def target(self, maximize: Literal["posterior", "likelihood"] | None = None) -> "Target":
+        from dmgpy.mixed.target.density import Target  # only now, as `check` needs no compiler
 
-    @cached_property
+        return Target(self.specification, self.prior, self.moments, maximize)
+
+    @property
     def columns(self) -> dict[str, str]:
-        """Each quantity in a draw, with its column in a log: the parameters, the thresholds and the definitions."""
-        specification = self.specification
-        columns = specification.columns()
-        for name, own in self.thresholds.items():
-            number = specification.numbering.index(name) + 1
-            columns |= {threshold: f"{k}.T.{number}" for k, threshold in enumerate(own, 1)}
-        return columns | {definition.name: f".Q.{k}" for k, definition in enumerate(specification.definitions, 1)}
+        return self.specification.columns
 
-    @cached_property
-    def uncentred(self) -> set[str]:
-        """The variables whose intercept is given in the data's units.
-
-        One that is 0 by default is taken on the centred data, so that shifting a column changes nothing, and
-        `Readout` moves its origin afterwards. But that needs children whose intercepts can take up the move.
-        """
-        intercepts, gaussians = self.specification.of_kind("intercept"), self.prior.gaussians
-        found = [p.target for p in intercepts if not (p.by_default or (p in gaussians and gaussians[p].centred))]
-        uncentred = set(found)
-        for name in found:  # grows as it is read
-            for parent in set(self.specification.graph.directed.pred[name]) - uncentred:
-                if self.specification.intercept(parent).by_default:
-                    uncentred.add(parent)
-                    found.append(parent)
-        return uncentred
-
-    @cached_property
-    def movable(self) -> np.ndarray:
-        """For each variable, whether its intercept is 0 by default on the centred data, so that its origin moves."""
-        intercepts = map(self.specification.intercept, self.specification.variables)
-        return np.array([own.by_default and own.target not in self.uncentred for own in intercepts])
-
-    @cached_property
+    @property
     def equations(self) -> Equations:
-        return Equations(self.specification)
-
-    def cuts(self, values: np.ndarray) -> dict[int, np.ndarray]:
-        """By an ordinal variable's position, the bounds of its levels in each draw, from minus to plus infinity."""
-        cuts, first = {}, len(self.specification.parameters)
-        for name, own in self.thresholds.items():
-            ends = np.full((len(values), 1), np.inf)
-            cuts[self.specification.graph.index[name]] = np.hstack([-ends, values[:, first : first + len(own)], ends])
-            first += len(own)
-        return cuts
+        return self.specification.equations
 
     def code(self, frame: pd.DataFrame) -> np.ndarray:
         """New rows, coded as the training rows are. Columns are matched by name."""
         return observed_values(self.specification, self.sample.levels, self.specification.covariates.code(frame))
 
-    def with_definitions(self, values: np.ndarray) -> np.ndarray:
-        """Draws of the parameters and thresholds, with a column added for each definition."""
-        specification = self.specification
-        if not specification.definitions:
-            return values
-        labelled = {p.label: values[:, k] for k, p in enumerate(specification.parameters) if p.label}
-        defined = evaluate(specification.definitions, labelled).values()
-        return np.column_stack([values, *(np.broadcast_to(column, len(values)) for column in defined)])
-
-    def standardize(self, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        """Draws with every variable scaled to unit variance, given each draw's standard deviations."""
-        first = len(self.specification.parameters)
-        scaled = self.equations.standardize(values[:, : first + len(self.threshold_owners)], sd)
-        scaled[:, first:] /= sd[:, self.threshold_owners]
-        return self.with_definitions(scaled)
-
     @cached_property
     def identification(self) -> Identification:
-        return self.known or identify(self.specification, self.sample)
+        return self.known or identify(self.specification, self.moments)
 
     @cached_property
     def unidentified(self) -> list[str]:
         """The quantities that no amount of such data would determine."""
-        names = self.identification.names
-        return [own for name in names for own in self.thresholds.get(name.removesuffix(" | t"), [name])]
+        return self.identification.names
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -160,6 +108,7 @@ def pose(model: Model | GraphLike, data: Data, ignore: str | Sequence[str] | Non
     model = model if isinstance(model, Model) else Model(model)
     specification = specify(model, data, ignore)
     sample = reduce_data(specification, data)
+    specification = specification.with_thresholds(sample.levels)
     for intercept in specification.of_kind("intercept") if sample.values is None else ():
         if intercept.value:
             cause = f"{intercept.name} is fixed at {intercept.value:g}, but a covariance matrix has no means"
@@ -168,7 +117,7 @@ def pose(model: Model | GraphLike, data: Data, ignore: str | Sequence[str] | Non
         if culprits := _collinear(specification, sample, names):
             cause = f"the joined columns {listing(culprits)} are exactly collinear, so an error variance would be zero"
             raise InputError(cause, "Leave one of them out of the model", place(data))
-    return Problem(specification, sample, choose_prior(specification, sample, model.scales, model.centres))
+    return Problem(specification, sample, choose_prior(specification, [sample.moments], model.scales, model.centres))
 
 
 def _has_few_levels(column: np.ndarray) -> bool:

@@ -49,7 +49,7 @@ def sections(problem: Problem) -> dict[str, list[str]]:
     groups = {heading: specification.of_kind(kind) for kind, heading in _HEADINGS.items()}
     groups["Intercepts"] = [p for p in groups["Intercepts"] if not p.by_default and problem.sample.values is not None]
     names = {heading: [parameter.name for parameter in group] for heading, group in groups.items()}
-    names["Thresholds"] = [name for thresholds in problem.thresholds.values() for name in thresholds]
+    names["Thresholds"] = [parameter.name for parameter in specification.of_kind("threshold")]
     names["Defined"] = [definition.name for definition in specification.definitions]
     return {heading: section for heading, section in names.items() if section}
 

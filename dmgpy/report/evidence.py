@@ -74,7 +74,7 @@ def prior_tables(problem: Problem) -> Iterator[Table]:
         if parameter.kind != "intercept" or problem.sample.values is not None:
             figures = "of the centred variables" * own.centred, f"{own.mean:.6g}", number(own.variance**0.5)
             gaussians.setdefault(figures, []).append(parameter.name)
-    if problem.thresholds:
+    if problem.specification.ordinal:
         gaussians["in order", "0", number(THRESHOLD_VARIANCE**0.5)] = ["thresholds"]
     rows = [[listing(names, 200), *figures] for figures, names in gaussians.items()]
     more = first_rows(len(rows), MOST_ROWS, "dmgpy check prints them all")

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from dmgpy import CovarianceData, InputError, Model, gibbs
 from dmgpy.mixed.model import identification, modular
 from dmgpy.mixed.model.identification import identify
-from dmgpy.mixed.model.implied import Equations
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.problem import pose
 
@@ -125,7 +124,7 @@ def test_a_pair_never_observed_together(text, names, df):
     frame = rows("abcd" if "F" in text else "abc")
     frame.loc[:19, "a"] = frame.loc[20:, "b"] = np.nan
     problem = pose(text.replace(";", "\n"), frame)
-    found = identify(problem.specification, problem.sample)
+    found = identify(problem.specification, problem.moments)
     assert (set(found.names), found.moments - found.rank) == (names, df)
 
 
@@ -145,7 +144,7 @@ def test_a_covariance_matrix_has_no_means():
 
 def slow_unidentified(specification):
     """By the singular values of a Jacobian from differences, which is sound on a few variables."""
-    rng, equations, groups = np.random.default_rng(1), Equations(specification), specification.free_ties()
+    rng, equations, groups = np.random.default_rng(1), specification.equations, specification.free_ties()
     p, parameters = equations.n_observed, specification.parameters
     member = np.array([[parameter in group for parameter in parameters] for group in groups], dtype=float)
     values = (

@@ -118,7 +118,7 @@ def test_latents_tied_by_a_label_change_sign_together():
 
     graph = VISUAL + "G -> x4\nG -> x5\nG -> x6\nH -> x7\nH -> x8\nH -> x9\nvisual <-> G\nG <-> H\n"
     problem = pose(Model(graph + "visual -> x2 = l\nG -> x5 = l", "H -> x8 1 1", std_lv=True), TESTS)
-    (mirror,) = mirrors(problem)
+    (mirror,) = mirrors(problem.target())
     flipped = {list(problem.columns)[k] for k in mirror.flipped}
     loadings = {f"{'visual' if k < 4 else 'G'} -> x{k}" for k in range(1, 7)}
     assert flipped == loadings | {"G <-> H", "_INT -> visual", "_INT -> G"}

@@ -15,7 +15,7 @@ def matrices(specification, values):
             b[i, j] = value
         elif parameter.kind == "intercept":
             mu[i] = value
-        else:
+        elif parameter.kind != "threshold":
             v[i, j] = v[j, i] = value
     return b, mu, v
 
@@ -117,5 +117,5 @@ def prior_draws(problem, size, rng):
     for p in specification.of_kind("covariance"):
         variances = draws[specification.variance(p.source)] * draws[specification.variance(p.target)]
         draws[p] = correlations[p.source, p.target] * np.sqrt(variances)
-    thresholds = [np.sort(rng.normal(0, 5, (size, len(own)))) for own in problem.thresholds.values()]
-    return np.column_stack([*(draws[p] for p in specification.parameters), *thresholds])
+    thresholds = [np.sort(rng.normal(0, 5, (size, len(levels) - 1))) for levels in specification.ordinal.values()]
+    return np.column_stack([*(draws[p] for p in specification.parameters if p.kind != "threshold"), *thresholds])

@@ -106,7 +106,7 @@ def assess(posterior: Posterior, *, level: float = 0.95) -> Assessment:
     check_draws(posterior.values, "fit cannot be judged")
     result = Assessment(level, problem.specification.observed, problem.identification.df, _r_squared(posterior, level))
     result.untested = why_untested(problem)
-    (_assess_ordinal if problem.thresholds else _assess_continuous)(posterior, result)
+    (_assess_ordinal if problem.specification.ordinal else _assess_continuous)(posterior, result)
     if (result.r_squared["mean"] < 0).any():
         result.warnings.append(
             "An R-squared is below 0: it is 1 less the error's share of the variance, and with feedback or an error "

@@ -49,7 +49,7 @@ def central_point(problem: Problem, draws: np.ndarray) -> np.ndarray:
 def why_untested(problem: Problem) -> str | None:
     """Each of about 3 m^2 / 2 edges among m variables is set against all the free parameters, pattern by pattern."""
     sample, size, free = problem.sample, problem.equations.size, len(problem.specification.free_ties())
-    has_gaps = sample.n_missing and sample.values is not None and not problem.thresholds
+    has_gaps = sample.n_missing and sample.values is not None and not problem.specification.ordinal
     patterns = min(len(list(gap_patterns(sample.rows("gaps")))), 100) if has_gaps else 1
     if 1.5 * size**2 * free * (free + 100 * patterns) <= MOST_WORK:
         return None
@@ -124,8 +124,8 @@ class ScoreTests:
         parameters, and their changes (in rows) for one of the data's units of each tie of equal ones."""
         specification, sd, p = self._problem.specification, self.sd, len(self.correlation)
         index, size, zero = specification.graph.index, len(sd), 2 * len(sd) + p
-        ties, tangents = specification.free_ties(), []
-        blocks = [[ties[k] for k in own] for own in independent_blocks(specification, self._problem.sample, ties)]
+        ties, tangents = [tie for tie in specification.free_ties() if tie[0].kind != "threshold"], []
+        blocks = [[ties[k] for k in own] for own in independent_blocks(specification, self._problem.moments, ties)]
         if any(own.value is not None or own.label for own in specification.of_kind("intercept")):
             blocks = [ties]  # the means' tangents below would join them
         for parameter in (parameter for block in blocks for tie in block for parameter in tie):

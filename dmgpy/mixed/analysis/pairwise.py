@@ -70,7 +70,7 @@ def check_pairs(problem: Problem, values: np.ndarray, rng: np.random.Generator) 
 def _laws(problem: Problem, draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, dict[int, np.ndarray]]]:
     equations, p = problem.equations, problem.equations.n_observed
     for batch in equations.batches(draws):
-        cuts = problem.cuts(batch)
+        cuts = problem.specification.blocks[0].cuts(batch)
         for d, (mean, covariance) in enumerate(zip(equations.mean(batch), equations.covariance(batch), strict=True)):
             yield mean[:p], covariance[:p, :p], {j: own[d, 1:-1] for j, own in cuts.items()}
 

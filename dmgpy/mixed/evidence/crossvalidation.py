@@ -71,7 +71,7 @@ def leave_one_out(posterior: Posterior) -> CrossValidation:
     """With p the density of a row by draw and w its smoothed 1 / p, the row's LOO is log(sum w p / sum w) and its
     WAIC is log mean p - var log p. The Monte Carlo errors are those of each draw's first-order share in the totals."""
     sample = posterior.problem.sample
-    if posterior.problem.thresholds:
+    if posterior.problem.specification.ordinal:
         raise Unavailable("the likelihood of ordinal columns has no closed form")
     if sample.values is None:
         raise Unavailable("a covariance matrix has no rows to leave out")

@@ -8,7 +8,6 @@ from dmgpy.compiled import bare_kernel
 from dmgpy.mixed.kernels.factor import Pattern, factorize
 from dmgpy.mixed.observation.precision import LOG_2PI
 from dmgpy.mixed.problem import Problem
-from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.signs import mirrors
 
 
@@ -20,20 +19,20 @@ class Joint:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.target = problem, Target(problem)
+        self.problem, self.target = problem, problem.target()
         target, sample = self.target, problem.sample
         self._work, self._observed = target.new_work(), None
         cells = np.full(len(sample.mean), sample.n)
         if sample.n_missing:
             from dmgpy.mixed.observation.fiml import ObservedDensity
 
-            self._observed = ObservedDensity(target)
+            self._observed = ObservedDensity(target, sample)
             cells -= np.isnan(sample.rows("missing cells")).sum(axis=0)
 
         column = {parameter: k for k, parameter in enumerate(problem.specification.parameters)}
         self._columns = [[column[parameter] for parameter in tie] for tie in target.ties]
         self._units = np.array([target.unit[tie[0]] for tie in target.ties])
-        sides = [[mirror.weights[own].sum() for own in self._columns] for mirror in mirrors(problem)]
+        sides = [[mirror.weights[own].sum() for own in self._columns] for mirror in mirrors(target)]
         self._sides = [np.array(side) * self._units for side in sides if any(side)]
 
         gaussians = problem.prior.gaussians

@@ -14,7 +14,6 @@ from dmgpy.mixed.model.prior_density import spouse_counts
 from dmgpy.mixed.model.priors import District
 from dmgpy.mixed.posterior import Posterior, sample_posterior
 from dmgpy.mixed.problem import Problem
-from dmgpy.mixed.target.density import Target
 from dmgpy.sampling.bridge import check_size, log_integral
 from dmgpy.sampling.chains import RunLength
 from dmgpy.sampling.estimates import Estimate, Unavailable, mean_error
@@ -86,11 +85,11 @@ class Evidence:
 
     @cached_property
     def _integral(self) -> Estimate:
-        if self.posterior.problem.thresholds:
+        if self.posterior.problem.specification.ordinal:
             raise Unavailable("the likelihood of ordinal columns has no closed form")
         if self.posterior.run.mode_warnings:
             raise Unavailable("the chains missed a mode of the posterior")
-        check_size(Target(self.posterior.problem).size)
+        check_size(self.posterior.problem.target().size)
         check_agreement(self.posterior)
         return log_integral(self._joint, self._points, self.rng)
 

@@ -11,9 +11,9 @@ from dmgpy.covariance.normalizer import Effort, log_normalizer
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.evidence.joint import Joint
 from dmgpy.mixed.evidence.multimodal import FLAT, log_flat_row, log_volume
+from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.prior_density import spouse_counts, standard_scale
 from dmgpy.mixed.model.priors import District, Gaussian, Prior
-from dmgpy.mixed.model.specification import Parameter
 from dmgpy.mixed.observation.sample import Sample
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start

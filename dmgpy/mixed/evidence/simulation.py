@@ -114,7 +114,7 @@ class PriorPredictive:
             moved[:, equations.intercepts.columns] += errors[:, equations.intercepts.targets]
             blocks.append(equations.mean(moved)[:, : equations.n_observed])
         frame = pd.DataFrame(np.concatenate(blocks), columns=specification.observed)
-        for position, cuts in problem.cuts(values).items():
+        for position, cuts in problem.specification.blocks[0].cuts(values).items():
             name = specification.observed[position]
             codes = (cuts[:, 1:] < frame[name].to_numpy()[:, None]).sum(axis=1)
             frame[name] = pd.Categorical.from_codes(codes, pd.Index(problem.sample.levels[name]), ordered=True)
@@ -153,7 +153,7 @@ def sample_prior(
     offsets, cuts = origins(problem, values), threshold_columns(problem)
     centred = [column[parameter] for parameter, gaussian in prior.gaussians.items() if gaussian.centred]
     values[:, centred] += offsets[:, centred]
-    levels = [np.sort(rng.standard_normal((n_draws, len(own)))) for own in problem.thresholds.values()]
+    levels = [np.sort(rng.standard_normal((n_draws, len(own) - 1))) for own in specification.ordinal.values()]
     values[:, cuts] = offsets[:, cuts] + math.sqrt(THRESHOLD_VARIANCE) * np.hstack([values[:, :0], *levels])
 
     with workers(jobs, scheduler) as executor:
@@ -168,7 +168,7 @@ def sample_prior(
             values[:, at] = draws[np.arange(n_draws) * len(draws) // n_draws]
             if np.nanmax(run.diagnostics.rhat[: len(at)]) > 1.05:
                 warnings.append(f"The chains that drew the errors of {listing(part.vertices)} from the prior disagree.")
-    return PriorPredictive(problem, problem.with_definitions(values), seed, warnings)
+    return PriorPredictive(problem, problem.specification.with_definitions(values), seed, warnings)
 
 
 def _isolated_variances(part: Part, n_draws: int, rng: np.random.Generator) -> np.ndarray:

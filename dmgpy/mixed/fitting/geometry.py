@@ -39,7 +39,7 @@ class Geometry:
             u[:, own.columns] = effects[:, own.targets]
         v[:, edges.columns] = self.covariance[: len(effects), edges.sources]
         v[:, errors.columns] = effects[:, errors.sources] * np.where(errors.sources == errors.targets, 0.5, 1.0)
-        if self.density.target.sample.values is not None:
+        if self.density.target.sample.has_means:
             w[edges.columns], w[intercepts.columns] = self.mean[edges.sources], 1.0
         return self.whitener @ u, self.whitener @ v, w
 

@@ -69,8 +69,8 @@ def _check(problem: Problem, method: str) -> None:
     check_size(problem, splits=method != "variational")
 
 
-def _density(target: Target) -> Density:
-    return ObservedDensity(target) if target.sample.n_missing else Density(target)
+def _density(problem: Problem, target: Target) -> Density:
+    return ObservedDensity(target, problem.sample) if problem.sample.n_missing else Density(target)
 
 
 def _centred(problem: Problem) -> Problem:
@@ -81,9 +81,8 @@ def _centred(problem: Problem) -> Problem:
 
 
 def _maximum(problem: Problem, method: Method) -> Fit:
-    is_ml, specification, sample = method == "ml", problem.specification, problem.sample
-    density = _density(Target(_centred(problem), "likelihood") if is_ml else Target(problem, "posterior"))
-    density.equations = problem.equations
+    is_ml, specification = method == "ml", problem.specification
+    density = _density(problem, _centred(problem).target("likelihood") if is_ml else problem.target("posterior"))
     summit = maximize(density, TOLERANCE)
     record = density.records(summit.point[None])[0]
     geometry, p = Geometry(density, record), len(specification.observed)
@@ -91,12 +90,12 @@ def _maximum(problem: Problem, method: Method) -> Fit:
     is_expected = is_ml and density.is_complete
     spread = expected_spread(geometry) if is_expected else observed_spread(geometry, summit)
     full_rank = is_expected and spread.is_plain and not spread.boundary
-    problem = replace(problem, known=identify(specification, sample, full_rank))
+    problem = replace(problem, known=identify(specification, problem.moments, full_rank))
     nullity = problem.identification.nullity if is_ml and not spread.boundary else 0
     axes, flat, is_level = spread.split(record, nullity)
     converged = summit.converged and is_level
 
-    linearize = partial(_linearize, problem, Readout(problem, density.target), record)
+    linearize = partial(_linearize, problem, Readout(density.target), record)
     parts = np.array_split(axes, 1 + axes.size // BATCH_CELLS)
     se = np.sqrt(sum((linearize(part)[1] ** 2).sum(axis=0) for part in parts))
     alike, drifts = linearize(flat / 100)
@@ -146,7 +145,10 @@ def _linearize(
     with np.errstate(invalid="ignore", over="ignore"):
         slopes = (values[1 : count + 1] - values[count + 1 :]) / (2 * STEP)
         if problem.specification.definitions:
-            up, down = (problem.with_definitions(values[0, :first] + own * slopes[:, :first]) for own in (5e-4, -5e-4))
+            up, down = (
+                problem.specification.with_definitions(values[0, :first] + own * slopes[:, :first])
+                for own in (5e-4, -5e-4)
+            )
             slopes[:, first:] = (up - down)[:, first:] / 1e-3
     return values[: count + 1], slopes
 
@@ -195,10 +197,10 @@ def _mark_boundary(result: Fit, names: list[str]) -> None:
 
 
 def _variational(problem: Problem, seed: int) -> Fit:
-    if not problem.specification.free_ties() and not problem.thresholds:
+    if not problem.specification.free_ties():
         raise InputError("the model has no free parameter, so it has no posterior", "Use --method ml to test it")
-    density = ProbitDensity(problem) if problem.specification.ordinal else _density(Target(problem))
-    rng, readout = np.random.default_rng(seed), Readout(problem, density.target)
+    density = ProbitDensity(problem) if problem.specification.ordinal else _density(problem, problem.target())
+    rng, readout = np.random.default_rng(seed), Readout(density.target)
     found = approximate(density, rng)
     records = density.records(found.draw(DRAWS // 2, rng))
     draws = readout(records[np.isfinite(records).all(axis=1)])
@@ -209,7 +211,7 @@ def _variational(problem: Problem, seed: int) -> Fit:
     result.draws, result.trust, result.seed = draws, found.trust, seed
     result.mcse = result.se * math.sqrt(found.noise**2 + 1 / len(draws))
     if not problem.specification.ordinal:
-        (mean,), (covariance,) = density.moments(np.nanmean(records, axis=0)[None])
+        (mean,), (covariance,) = density.moments(0, np.nanmean(records, axis=0)[None])
         result.loglik, _ = _test(problem, density.target, mean, covariance, saturate=False)
     if not found.converged:
         result.notes.append("The variational fit did not settle. Use `dmgpy gibbs`.")
@@ -230,5 +232,5 @@ def _result(problem: Problem, method: Method, values: np.ndarray, se: np.ndarray
     if hidden:
         lost = np.array([name in hidden for name in problem.columns])
         estimate[lost] = se[lost] = math.nan
-    count = found.moments - found.df + len(problem.threshold_owners)
+    count = found.moments - found.df + len(specification.of_kind("threshold"))
     return Fit(problem, method, values, estimate, se, bool(converged), count, found.df, list(problem.unidentified))

@@ -64,7 +64,9 @@ class Fit:
     @cached_property
     def _standardized(self) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return self.problem.standardize(self._values, np.sqrt(np.diagonal(self._covariances, axis1=1, axis2=2)))
+            return self.problem.specification.standardize(
+                self._values, np.sqrt(np.diagonal(self._covariances, axis1=1, axis2=2))
+            )
 
     @cached_property
     def standardized(self) -> np.ndarray:

@@ -60,7 +60,7 @@ def expected_spread(geometry: Geometry) -> Spread:
     """From complete data's information, n (tr(dSigma dSigma') / 2 + dmean' dmean), within the boundary."""
     density, singular, (u, v, w) = geometry.density, geometry.singular_directions(), geometry.tangents()
     sample, (mean, covariance), whitener = density.target.sample, density.sample_moments(), geometry.whitener
-    gap = whitener @ (mean - geometry.mean[: len(mean)]) * (sample.values is not None)
+    gap = whitener @ (mean - geometry.mean[: len(mean)]) * (sample.has_means)
     excess = whitener @ covariance @ whitener.T + np.outer(gap, gap) - np.eye(len(gap))
     gradient, found = sample.n * ((excess @ u * v).sum(axis=0) + w * (gap @ u)), []
     for moves in _tie_moves(density):
@@ -79,7 +79,7 @@ def _tie_moves(density: Density) -> Iterator[np.ndarray]:
     target, layout = density.target, density.target.layout
     for block in density.blocks:
         ties = [density.ties[k] for k in block]
-        ties = [own for own in ties if target.sample.values is not None or own[0].kind != "intercept"]
+        ties = [own for own in ties if target.sample.has_means or own[0].kind != "intercept"]
         moves = np.zeros((len(ties), layout.n_slots))
         for k, tie in enumerate(ties):
             for parameter in tie:

@@ -18,7 +18,6 @@ from dmgpy.mixed.mcmc.warmup import LEAST_DURATION, next_duration, slowest_corre
 from dmgpy.mixed.observation.augmentation import Completion
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start
-from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.metric import BlockMetric
 from dmgpy.mixed.target.readout import Readout
 
@@ -55,11 +54,11 @@ class MixedSampler:
 
     def __init__(self, problem: Problem, alone: bool = False) -> None:
         self._alone = alone
-        self._plain = Target(problem)
+        self._plain = problem.target()
         self.target = straightened(self._plain)
         self.names = list(problem.columns)
-        self._readout = Readout(problem, self.target)
-        self._completion = None if problem.sample.is_complete else Completion(self.target)
+        self._readout = Readout(self.target)
+        self._completion = None if problem.sample.is_complete else Completion(self.target, problem.sample)
         self._rough = start.rough_estimate(self.target)
         self._compiled = False
         # Steps in one stage of warm-up: few enough, by a count of the work in each, for Ctrl-C to answer.

@@ -106,7 +106,7 @@ class SplitSampler(MixedSampler):
         values[:, self._columns] = rest
         for district, own in zip(self._districts, apart, strict=False):
             values[:, district.columns] = own
-        return self._problem.with_definitions(values)
+        return self._problem.specification.with_definitions(values)
 
 
 def _is_apart(problem: Problem, district: District) -> bool:

@@ -5,16 +5,18 @@ values of the free parameters. The Jacobian is found in exact arithmetic, modulo
 fixed value or choice of units can pass for a null vector. An unlucky draw misleads less than once in 10,000 models.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError
 from dmgpy.mixed.model.modular import PRIME, echelon, inverse, null_space, product, reduced, residue
-from dmgpy.mixed.model.specification import Parameter, Specification
-from dmgpy.mixed.observation.sample import Sample
+from dmgpy.mixed.model.moments import Moments, joined
+from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.specification import Specification
 from dmgpy.syntax.statements import Expression, Operation
 
 MOST_PARAMETERS = 4000
@@ -24,7 +26,7 @@ _SPARE_EQUATIONS = 2
 
 @dataclass(frozen=True)
 class Identification:
-    """`names` are the parameters and definitions that the data cannot determine; "Y | t" stands for Y's thresholds.
+    """`names` are the parameters and definitions that the data cannot determine ("Y | t" if Y's levels are unknown).
 
     `moments` counts the means, variances and covariances that the data show, and `rank` the combinations of the
     parameters that those determine. An ordinal variable shows no mean or variance. `rank` is None if unchecked.
@@ -39,19 +41,19 @@ class Identification:
     """The number of independent directions in which the parameters can move unseen."""
 
 
-def identify(specification: Specification, sample: Sample | None = None, full_rank: bool = False) -> Identification:
-    """Without a `sample`, the data are taken to be complete rows.
+def identify(specification: Specification, samples: Sequence[Moments] = (), full_rank: bool = False) -> Identification:
+    """`samples` has each block's moments. Without them, the data are taken to be complete rows.
 
     A covariance matrix determines no intercept, but only those that the model names are then listed. `full_rank` says
     that the Jacobian is known to have full rank at some point, and so at almost all.
     """
     p, n_ordinal = len(specification.observed), len(specification.ordinal)
-    has_means, together = sample is None or sample.values is not None, np.ones((p, p), dtype=bool)
-    if sample is not None and sample.values is not None and sample.n_missing:
-        together = pair_counts(sample.values) > 0
+    has_means = all(sample.has_means for sample in samples)
+    together = joined(samples).together if samples else np.ones((p, p), dtype=bool)
     moments = (int(together.sum()) + p) // 2 + p * has_means - 2 * n_ordinal
-    ties = [tie for tie in specification.free_ties() if has_means or tie[0].kind != "intercept"]
-    if (full_rank or together.all() and _meets_the_rules(specification)) and (
+    unseen = ("threshold",) if has_means else ("threshold", "intercept")  # thresholds go with their variable's units
+    ties = [tie for tie in specification.free_ties() if tie[0].kind not in unseen]
+    if (full_rank or all(sample.together.all() for sample in samples) and _meets_the_rules(specification)) and (
         has_means or not specification.definitions
     ):
         return Identification(_in_order(specification, set(), has_means), moments, len(ties), moments - len(ties))
@@ -69,7 +71,8 @@ def identify(specification: Specification, sample: Sample | None = None, full_ra
     found = {parameter for tie, is_loose in zip(ties, loose, strict=False) if is_loose for parameter in tie}
     names = _in_order(specification, found, has_means)
     lost = np.logical_or(*loose[len(ties) :].reshape(2, -1))
-    names += [f"{name} | t" for name, is_loose in zip(specification.ordinal, lost, strict=True) if is_loose]
+    for name in compress(specification.ordinal, lost):
+        names += [threshold.name for threshold in specification.thresholds(name)] or [f"{name} | t"]
     if specification.definitions:  # one may be determined though its parts are not: follow a random null vector
         along = product(null, rng.integers(1, PRIME, (null.shape[1], 1)))[:, 0].tolist()
         steps = {tie[0]: step for tie, step in zip(ties, along, strict=False)}
@@ -189,7 +192,7 @@ def _moments(specification: Specification, values: dict[Parameter, int]) -> tupl
             system[i, j] = -value % PRIME
         elif kind == "intercept":
             intercepts[i] = value
-        else:
+        elif kind != "threshold":
             errors[i, j] = errors[j, i] = value
     rows, pivots = echelon(system)
     if max(pivots) >= m:

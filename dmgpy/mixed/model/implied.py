@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.graphs.mixed import MixedGraph
-from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.parameters import Parameter
 
 BATCH_CELLS = 1_000_000
 
@@ -88,21 +88,21 @@ class Unrolled:
 class Equations:
     """Y = B Y + mu + e with e ~ N(0, V), over the observed variables and then the latents. F is (I - B)^-1."""
 
-    def __init__(self, specification: Specification) -> None:
-        self._specification, graph = specification, specification.graph
-        self.size, self.n_observed = len(graph.vertices), len(specification.observed)
+    def __init__(self, graph: MixedGraph, n_observed: int, table: list[Parameter]) -> None:
+        self._graph, self._n_parameters = graph, len(table)
+        self.size, self.n_observed = len(graph.vertices), n_observed
+        inside = [(k, parameter) for k, parameter in enumerate(table) if parameter.target in graph.index]
 
         def positions(*kinds: str) -> Positions:
-            own = [(k, p) for k, p in enumerate(specification.parameters) if p.kind in kinds]
-            rows = [(k, graph.index.get(p.source, -1), graph.index[p.target]) for k, p in own]
+            rows = [(k, graph.index.get(p.source, -1), graph.index[p.target]) for k, p in inside if p.kind in kinds]
             return Positions(*np.array(rows, dtype=int).reshape(-1, 3).T)
 
         self.coefficients, self.intercepts = positions("coefficient"), positions("intercept")
-        self.errors = positions("variance", "covariance")
+        self.errors, self.thresholds = positions("variance", "covariance"), positions("threshold")
 
     @cached_property
     def unrolled(self) -> Unrolled:
-        return Unrolled(self._specification.graph, self.coefficients, self.errors, len(self._specification.parameters))
+        return Unrolled(self._graph, self.coefficients, self.errors, self._n_parameters)
 
     def batches(self, values: np.ndarray, cells: int = 0) -> Iterator[np.ndarray]:
         """The draws, a few at a time, so that a matrix for each (or else so many `cells`) takes little memory."""
@@ -145,10 +145,11 @@ class Equations:
     def standardize(self, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
         """The parameters with every variable scaled by its implied `sd`, as lavaan's `std.all`: so an error variance
         is the share left unexplained, and an error covariance is the errors' correlation."""
-        coefficients, intercepts, errors = self.coefficients, self.intercepts, self.errors
+        coefficients, errors = self.coefficients, self.errors
         standardized = values.copy()
         standardized[:, coefficients.columns] *= sd[:, coefficients.sources] / sd[:, coefficients.targets]
-        standardized[:, intercepts.columns] /= sd[:, intercepts.targets]
+        for locations in (self.intercepts, self.thresholds):
+            standardized[:, locations.columns] /= sd[:, locations.targets]
         own, error_sd = errors.sources == errors.targets, np.empty_like(sd)
         error_sd[:, errors.targets[own]] = np.sqrt(values[:, errors.columns[own]])
         standardized[:, errors.columns[own]] /= sd[:, errors.targets[own]] ** 2

@@ -12,7 +12,8 @@ from dmgpy.graphs.variables import choose_variables
 from dmgpy.mixed.model.covariates import binary_covariates, code_covariates, declared_ordinals, exogenous_predictors
 from dmgpy.mixed.model.defaults import settle_defaults
 from dmgpy.mixed.model.definitions import check_definitions
-from dmgpy.mixed.model.specification import Parameter, Specification
+from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.spelling import respelling
 from dmgpy.syntax import statements as syntax

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from dmgpy.mixed.kernels.log_density import THRESHOLD_VARIANCE
+from dmgpy.mixed.model import priors
 from dmgpy.mixed.model.implied import BATCH_CELLS
 from dmgpy.mixed.model.priors import District
 from dmgpy.mixed.problem import Problem
@@ -79,8 +80,8 @@ def error_block(problem: Problem, vertices: list[str], values: np.ndarray) -> np
 
 
 def threshold_columns(problem: Problem) -> slice:
-    first = len(problem.specification.parameters)
-    return slice(first, first + len(problem.threshold_owners))
+    end = len(problem.specification.parameters)
+    return slice(end - len(problem.equations.thresholds.columns), end)
 
 
 def origins(problem: Problem, values: np.ndarray) -> np.ndarray:
@@ -91,7 +92,7 @@ def origins(problem: Problem, values: np.ndarray) -> np.ndarray:
     """
     specification, equations = problem.specification, problem.equations
     edges, intercepts, names = equations.coefficients, equations.intercepts, specification.variables
-    movable = problem.movable
+    movable = priors.movable(specification, problem.prior)
     given = np.array([problem.prior.centres[name] for name in names])
     alone = values.copy()
     alone[:, intercepts.columns] = np.where(movable, 0.0, given)[intercepts.targets]
@@ -102,5 +103,5 @@ def origins(problem: Problem, values: np.ndarray) -> np.ndarray:
         offsets[:, target] -= values[:, column] * centres[:, source]
     found = np.zeros_like(values)
     found[:, intercepts.columns] = offsets[:, intercepts.targets]
-    found[:, threshold_columns(problem)] = centres[:, problem.threshold_owners]
+    found[:, threshold_columns(problem)] = centres[:, equations.thresholds.targets]
     return found

@@ -1,15 +1,16 @@
 """The prior in force: dmgBayes's when a `df` line is given, and otherwise the unit-free default. See docs/priors.md."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.model.specification import Parameter, Specification
-from dmgpy.mixed.observation.sample import Sample
+from dmgpy.mixed.model.moments import Moments, joined
+from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.specification import Specification
 
 COEFFICIENT_VARIANCE = 10.0
 INTERCEPT_VARIANCE = 100.0
@@ -48,7 +49,7 @@ class Prior:
 
 
 def choose_prior(
-    specification: Specification, sample: Sample, scales: Mapping[str, float], centres: Mapping[str, float]
+    specification: Specification, moments: Sequence[Moments], scales: Mapping[str, float], centres: Mapping[str, float]
 ) -> Prior:
     """The prior of every free parameter. `scales` and `centres` override those of the data."""
     for name, scale in scales.items():
@@ -56,7 +57,7 @@ def choose_prior(
             raise InputError(f"the scale of {name} is {scale}", "Give a positive number")
     if strangers := [name for name in (*scales, *centres) if name not in specification.graph.index]:
         raise InputError(f"a scale or centre is given for {listing(strangers)}", "Name only the model's variables")
-    ordinal = specification.ordinal
+    ordinal, sample = specification.ordinal, joined(moments)
     scales = {**dict(zip(specification.observed, sample.sd, strict=True)), **dict.fromkeys(ordinal, 1.0), **scales}
     centres = {**dict(zip(specification.observed, sample.mean, strict=True)), **dict.fromkeys(ordinal, 0.0), **centres}
     for name in children_first(specification):
@@ -71,6 +72,31 @@ def choose_prior(
         if tie[0].kind in ("coefficient", "intercept"):
             gaussians |= dict.fromkeys(tie, _gaussian(specification, tie, scales, centres))
     return Prior(_describe(specification), scales, centres, gaussians, _districts(specification))
+
+
+def uncentred(specification: Specification, prior: Prior) -> set[str]:
+    """The variables whose intercept is given in the data's units.
+
+    One that is 0 by default is taken on the centred data, so that shifting a column changes nothing, and `Readout`
+    moves its origin afterwards. But that needs children whose intercepts can take up the move.
+    """
+    intercepts, gaussians = specification.of_kind("intercept"), prior.gaussians
+    found = [p.target for p in intercepts if not (p.by_default or (p in gaussians and gaussians[p].centred))]
+    names = set(found)
+    for name in found:  # grows as it is read
+        for parent in set(specification.graph.directed.pred[name]) - names:
+            if specification.intercept(parent).by_default:
+                names.add(parent)
+                found.append(parent)
+    return names
+
+
+def movable(specification: Specification, prior: Prior) -> np.ndarray:
+    """For each variable, whether its intercept is 0 by default on the centred data, so that its origin moves."""
+    names = uncentred(specification, prior)
+    return np.array(
+        [specification.intercept(name).by_default and name not in names for name in specification.variables]
+    )
 
 
 def children_first(specification: Specification) -> list[str]:

@@ -1,47 +1,29 @@
-"""A model matched to its columns: every parameter, and whether it is free, fixed or tied to others."""
+"""The parameter table: every parameter of a model on its columns, and whether it is free, fixed or tied to others."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from dmgpy.errors import Place
+import numpy as np
+
 from dmgpy.graphs.mixed import MixedGraph
+from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.covariates import Covariates
+from dmgpy.mixed.model.definitions import evaluate
+from dmgpy.mixed.model.implied import Equations
+from dmgpy.mixed.model.parameters import THRESHOLD, Parameter
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT
 
 
-@dataclass(eq=False)
-class Parameter:
-    """A coefficient, intercept, variance or covariance.
-
-    It is fixed at `value`, if it has one; `by_default` says that no line asked for that, and `free` that a line asked
-    for it not to be. Parameters with one `label` are equal. `prior` is the Gaussian mean and variance, if given.
-    """
-
-    source: str
-    arrow: str
-    target: str
-    value: float | None = None
-    by_default: bool = False
-    free: bool = False
-    label: str | None = None
-    prior: tuple[float, float] | None = None
-    place: Place | None = None
-
-    @property
-    def name(self) -> str:
-        return f"{self.source} {self.arrow} {self.target}"
-
-    @property
-    def kind(self) -> str:
-        if self.arrow == DIRECTED:
-            return "intercept" if self.source == INTERCEPT else "coefficient"
-        return "variance" if self.source == self.target else "covariance"
-
-
 @dataclass
 class Specification:
-    """`parameters` are in the order of a log's columns. `ordinal` maps a column to its declared levels, if any."""
+    """A model matched to its columns.
+
+    `parameters` are in the order of a draw, with the thresholds last. `graph` has the vertices `observed` and then
+    `latent`, each block after block. `ordinal` maps a column to its levels: those declared, if any, until
+    `with_thresholds` gives it those in the data.
+    """
 
     graph: MixedGraph
     observed: list[str]
@@ -63,9 +45,43 @@ class Specification:
         """Which of lavaan's defaults the model has, if any, and what they added."""
         return next((line for line in self.statements if isinstance(line, syntax.AppliedDefaults)), None)
 
+    def with_thresholds(self, levels: Mapping[str, list[str]]) -> "Specification":
+        """The table with a row for each threshold between the levels of an ordinal variable."""
+        thresholds = [
+            Parameter(f"t{k}", THRESHOLD, name, block=self.variance(name).block)
+            for name in self.ordinal
+            for k in range(1, len(levels[name]))
+        ]
+        ordinal = {name: tuple(levels[name]) for name in self.ordinal}
+        return replace(self, ordinal=ordinal, parameters=[*self.parameters, *thresholds])
+
     @property
     def variables(self) -> list[str]:
         return self.graph.vertices
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        members: dict[str, list[str]] = {}
+        for name in self.variables:
+            members.setdefault(self.variance(name).block, []).append(name)
+        blocks, latent = [], set(self.latent)
+        for block, names in members.items():
+            graph = self.graph if len(members) == 1 else self.graph.subgraph(names)
+            observed = [name for name in names if name not in latent]
+            blocks.append(Block(block, graph, observed, names[len(observed) :], self.parameters))
+        return blocks
+
+    @cached_property
+    def equations(self) -> Equations:
+        """The implied moments of all the variables. Those of two blocks are uncorrelated."""
+        if len(self.blocks) == 1:
+            return self.blocks[0].equations
+        return Equations(self.graph, len(self.observed), self.parameters)
+
+    @cached_property
+    def position(self) -> dict[Parameter, int]:
+        """Each parameter's place in a draw."""
+        return {parameter: k for k, parameter in enumerate(self.parameters)}
 
     @cached_property
     def _by_edge(self) -> dict[tuple[str, str, str], Parameter]:
@@ -80,6 +96,11 @@ class Specification:
 
     def variance(self, name: str) -> Parameter:
         return self._by_edge[name, BIDIRECTED, name]
+
+    def thresholds(self, name: str) -> list[Parameter]:
+        """An ordinal variable's, lowest first."""
+        found = (self.find(f"t{k}", THRESHOLD, name) for k in range(1, len(self.ordinal[name])))
+        return [threshold for threshold in found if threshold]
 
     def loadings(self, name: str) -> list[Parameter]:
         """A variable's outgoing coefficients, in the order in which they were written."""
@@ -106,8 +127,25 @@ class Specification:
     def free_ties(self) -> list[list[Parameter]]:
         return [tie for tie in self.ties() if tie[0].value is None]
 
+    @cached_property
     def columns(self) -> dict[str, str]:
-        """Each parameter's column in a log: `x.D.y`, `.D.y` or `x.B.y`."""
+        """Each quantity in a draw, with its column in a log: `x.D.y`, `.D.y`, `x.B.y`, `k.T.y` and then `.Q.k`."""
         number = {INTERCEPT: ""} | {name: str(k) for k, name in enumerate(self.numbering, 1)}
-        letter = {DIRECTED: "D", BIDIRECTED: "B"}
-        return {p.name: f"{number[p.source]}.{letter[p.arrow]}.{number[p.target]}" for p in self.parameters}
+        letter = {DIRECTED: "D", BIDIRECTED: "B", THRESHOLD: "T"}
+        columns = {}
+        for parameter in self.parameters:
+            source = parameter.source.removeprefix("t") if parameter.kind == "threshold" else number[parameter.source]
+            columns[parameter.name] = f"{source}.{letter[parameter.arrow]}.{number[parameter.target]}"
+        return columns | {definition.name: f".Q.{k}" for k, definition in enumerate(self.definitions, 1)}
+
+    def with_definitions(self, values: np.ndarray) -> np.ndarray:
+        """Draws of the parameters, with a column added for each definition."""
+        if not self.definitions:
+            return values
+        labelled = {p.label: values[:, k] for k, p in enumerate(self.parameters) if p.label}
+        defined = evaluate(self.definitions, labelled).values()
+        return np.column_stack([values, *(np.broadcast_to(column, len(values)) for column in defined)])
+
+    def standardize(self, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        """Draws with every variable scaled to unit variance, given each draw's standard deviations."""
+        return self.with_definitions(self.equations.standardize(values[:, : len(self.parameters)], sd))

@@ -12,7 +12,7 @@ from dmgpy.mixed.kernels.gaussian import new_block
 from dmgpy.mixed.kernels.imputation import Gaps, Table
 from dmgpy.mixed.kernels.ordinal import SHIFT, Ordinal
 from dmgpy.mixed.kernels.rows import padded
-from dmgpy.mixed.observation.sample import gap_patterns, normal_scores
+from dmgpy.mixed.observation.sample import Sample, gap_patterns, normal_scores
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.layout import indices
 
@@ -20,8 +20,8 @@ from dmgpy.mixed.target.layout import indices
 class Completion:
     """What every chain's table starts from. With no ordinal variable its size depends on the patterns, not the rows."""
 
-    def __init__(self, target: Target) -> None:
-        sample, specification, observed = target.sample, target.specification, target.layout.observed
+    def __init__(self, target: Target, sample: Sample) -> None:
+        specification, observed = target.specification, target.layout.observed
         assert sample.values is not None
         self._target = target
         rows = np.column_stack([np.ones(sample.n), (sample.values - target.centre[observed]) / target.scale[observed]])

@@ -53,7 +53,7 @@ class Conditionals:
 
     def __init__(self, problem: Problem, draws: np.ndarray, gaps: bool = True) -> None:
         equations, p, done = problem.equations, problem.equations.n_observed, 0
-        self.mean, self.cuts, q = equations.mean(draws), problem.cuts(draws), equations.size - p
+        self.mean, self.cuts, q = equations.mean(draws), problem.specification.blocks[0].cuts(draws), equations.size - p
         self.precision = np.empty((len(draws) if gaps or self.cuts else 0, p, p))
         self.sd, self.gain, self.leftover = (np.empty((len(draws), *own)) for own in [(p + q,), (q, p), (q, q)])
         for covariance in map(equations.covariance, equations.batches(draws)):

@@ -12,8 +12,7 @@ import numpy as np
 
 from dmgpy.compiled import kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
-from dmgpy.mixed.observation.sample import gap_patterns
-from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.observation.sample import Sample, gap_patterns
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.explicit import Density
 from dmgpy.mixed.target.readout import Readout
@@ -59,12 +58,13 @@ class ObservedDensity(Density):
 
     is_complete = False
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, sample: Sample) -> None:
         super().__init__(target)
+        self.sample = sample
         assert not target.specification.ordinal
-        assert not target.sample.is_complete  # or its scatter may be split by district, which `complete` cannot fill
+        assert not target.sample.sufficient  # or its scatter may be split by district, which `complete` cannot fill
         observed = target.layout.observed
-        self.table = (target.sample.rows("a likelihood by rows") - target.centre[observed]) / target.scale[observed]
+        self.table = (sample.rows("a likelihood by rows") - target.centre[observed]) / target.scale[observed]
         self.patterns = find_patterns(self.table)
         self.effort += 40 + len(self.patterns.rows) * len(observed) / 50
 
@@ -74,7 +74,7 @@ class ObservedDensity(Density):
             records = self.records(batch)
             inside = np.flatnonzero(np.isfinite(records).all(axis=1))
             with np.errstate(all="ignore"):
-                means, covariances = self.moments(records[inside])
+                means, covariances = self.moments(0, records[inside])
             for k, mean, covariance in zip(done + inside, means, covariances, strict=True):
                 values[k] = self._evaluate(points[k], records[k - done], mean, covariance, gradients[k])
             done += len(batch)
@@ -90,7 +90,7 @@ class ObservedDensity(Density):
     def _on_scatter(self, point: np.ndarray, scatter: np.ndarray, gradient: np.ndarray) -> float:
         """The shared density, on the scatter of a 1 and the variables, which is overwritten."""
         _lower_root(scatter)
-        self.complete(scatter[1:, 0] / scatter[0, 0], scatter[1:, 1:])
+        self.complete(0, scatter[1:, 0] / scatter[0, 0], scatter[1:, 1:])
         values, gradients = self.evaluate_complete(point[None])
         gradient[: gradients.shape[1]] = gradients[0]
         return values[0]
@@ -101,7 +101,7 @@ class ObservedDensity(Density):
         column = {parameter: k for k, parameter in enumerate(target.specification.parameters)}
         columns, units = [column[p] for p in target.collapsed], [target.unit[p] for p in target.collapsed]
         points = np.hstack([points, np.zeros((len(points), len(columns)))])
-        at_zero = Readout(Problem(target.specification, target.sample, target.prior), target)(self.records(points))
+        at_zero = Readout(target)(self.records(points))
         points[:, target.size :] = (values[:, columns] - at_zero[:, columns]) / units
         return points
 

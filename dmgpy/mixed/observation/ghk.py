@@ -24,8 +24,8 @@ def sequential_densities(
     """Slices of the rows, with their log densities by row and draw. Rows with the same gaps are best together."""
     equations, p = problem.equations, rows.shape[1]
     mean, covariance = equations.mean(draws)[:, :p].copy(), equations.covariance(draws)[:, :p, :p].copy()
-    bounds = standard_bounds(problem.cuts(draws), mean, np.ones_like(mean))
-    is_ordinal = np.isin(np.arange(p), problem.threshold_owners)
+    bounds = standard_bounds(problem.specification.blocks[0].cuts(draws), mean, np.ones_like(mean))
+    is_ordinal = np.isin(np.arange(p), equations.thresholds.targets)
     order, step = np.argsort(is_ordinal, kind="stable"), max(1, BATCH_CELLS // (len(draws) * p))
     for part in (slice(first, first + step) for first in range(0, len(rows), step)):
         logs = np.empty((len(rows[part]), len(draws)))

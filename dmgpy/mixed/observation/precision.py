@@ -22,7 +22,7 @@ _ZERO, _ONE = -1, -2
 def is_sparse(problem: Problem) -> bool:
     """Whether the precision of all the variables exists, and has far fewer entries than that of the observed ones."""
     specification, p, scales = problem.specification, problem.equations.n_observed, problem.prior.scales
-    if p < LEAST_SPARSE or problem.thresholds:
+    if p < LEAST_SPARSE or problem.specification.ordinal:
         return False
     if any(v.value is not None and v.value < 1e-6 * scales[v.target] ** 2 for v in specification.of_kind("variance")):
         return False

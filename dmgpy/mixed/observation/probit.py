@@ -25,7 +25,7 @@ class ProbitDensity(ObservedDensity):
 
     def __init__(self, problem: Problem) -> None:
         specification, sample = problem.specification, problem.sample
-        super().__init__(Target(Problem(replace(specification, ordinal={}), sample, problem.prior)))
+        super().__init__(Target(replace(specification, ordinal={}), problem.prior, problem.moments), sample)
         self._columns = [specification.graph.index[name] for name in sample.levels]
         counts = [len(levels) - 1 for levels in sample.levels.values()]
         self._first = self.size
@@ -88,7 +88,7 @@ class ProbitDensity(ObservedDensity):
 
     def _with_thresholds(self, point: np.ndarray) -> np.ndarray:
         """Add the thresholds that give each level its share of the rows."""
-        (mean,), (covariance,) = self.moments(super().records(point[None]))
+        (mean,), (covariance,) = self.moments(0, super().records(point[None]))
         for k, scores in zip(self._columns, self._scores, strict=True):
             own = np.nan_to_num(mean[k]) + np.nan_to_num(np.sqrt(covariance[k, k]), nan=1.0) * scores
             point = np.concatenate([point, own[:1], np.log(np.diff(own))])

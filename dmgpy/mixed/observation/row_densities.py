@@ -45,7 +45,7 @@ def predictive_loglik(
     Many ordinal rows get evenly spaced draws. Their densities are noisy, so that the log of a mean falls short by
     half its squared relative error, in every row alike. That is added back.
     """
-    if problem.thresholds:
+    if problem.specification.ordinal:
         draws = draws[:: max(1, len(draws) // max(ORDINAL_CELLS // rows.size, LEAST_ORDINAL_DRAWS))]
     batches, found = batches_of(draws), []
     sizes, shares = np.array([len(batch) for batch in batches]), np.zeros(len(batches))
@@ -56,7 +56,7 @@ def predictive_loglik(
         found.append(pooled := _log_sum_exp(sums.T.copy()) - math.log(len(draws)))
         ratios = np.exp(sums - pooled) / sizes[:, None]
         shares += ratios.sum(axis=1)
-        if problem.thresholds and len(batches) > 1:
+        if problem.specification.ordinal and len(batches) > 1:
             pooled += batch_error(ratios) ** 2 / 2
     return PredictiveLoglik(np.concatenate(found), float(batch_error(shares)))
 
@@ -100,7 +100,7 @@ class Densities:
 
         counts, gaps = np.array([(len(own), len(missing)) for own, missing in patterns], dtype=float).T
         of_known, of_hidden = np.sum((p - gaps) ** 3), np.sum(gaps**3 + n_latent**3) / 20
-        self._in_turn = problem.thresholds or of_known + counts @ (p - gaps) ** 2 < of_hidden
+        self._in_turn = problem.specification.ordinal or of_known + counts @ (p - gaps) ** 2 < of_hidden
         self.cubes = int(min(of_known, of_hidden + p**3 * (not sparse)))
 
     def blocks(self, draws: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:

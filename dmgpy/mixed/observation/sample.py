@@ -10,6 +10,8 @@ import pandas as pd
 from dmgpy.categories import MOST_LEVELS, level_codes, level_name
 from dmgpy.data import CovarianceData, Data, mostly_numbers, numeric_values, place, select_columns
 from dmgpy.errors import InputError, listing
+from dmgpy.mixed.model.identification import pair_counts
+from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.specification import Specification
 
 
@@ -34,6 +36,11 @@ class Sample:
     @cached_property
     def n_missing(self) -> int:
         return 0 if self.values is None else int(np.isnan(self.values).sum())
+
+    @cached_property
+    def moments(self) -> Moments:
+        counts = pair_counts(self.values) if self.n_missing and self.values is not None else None
+        return Moments(self.n, self.mean, self.sd, self.correlation, self.values is not None, self.is_complete, counts)
 
     def rows(self, purpose: str) -> np.ndarray:
         """`values`, for work that a covariance matrix cannot serve."""

@@ -1,6 +1,7 @@
 """A model's posterior as a function of unconstrained coordinates: the arrays behind `kernels.density`."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -10,8 +11,10 @@ from dmgpy.mixed.kernels.gaussian import new_block
 from dmgpy.mixed.kernels.log_density import Errors, Means, Terms, Work
 from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.sweep import evaluate
-from dmgpy.mixed.model.specification import Parameter
-from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.model.moments import Moments, joined
+from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.priors import Prior, uncentred
+from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.target import partition
 from dmgpy.mixed.target.layout import Layout, indices
 from dmgpy.mixed.target.scatter import Scatter
@@ -31,21 +34,27 @@ class Target:
     To maximise the "posterior" or the "likelihood" alone, every intercept has a coordinate and there is no Jacobian.
     """
 
-    def __init__(self, problem: Problem, maximize: Literal["posterior", "likelihood"] | None = None) -> None:
+    def __init__(
+        self,
+        specification: Specification,
+        prior: Prior,
+        moments: Sequence[Moments],
+        maximize: Literal["posterior", "likelihood"] | None = None,
+    ) -> None:
         self.maximize = maximize
-        specification, prior, sample = problem.specification, problem.prior, problem.sample
+        self.moments, sample = moments, joined(moments)
         self.specification, self.prior, self.sample = specification, prior, sample
         self.layout = layout = Layout(specification)
         self.scale = np.array([prior.scales[name] for name in layout.order])
         self.centre = np.array([prior.centres[name] for name in layout.order])
-        self.unit = {parameter: self._unit(parameter) for parameter in specification.parameters}
+        self.unit = {parameter: self._unit(parameter) for parameter in layout.slot}
 
-        free = specification.free_ties()
+        free = [tie for tie in specification.free_ties() if tie[0].kind != "threshold"]
         alone = {tie[0] for tie in free if len(tie) == 1}
         held = {p.source for p in specification.of_kind("covariance") if p not in alone}
         self.direct = {name for district in layout.districts if held.intersection(district) for name in district}
         self.collapsed = [p for p in specification.of_kind("intercept") if p in alone and not maximize]
-        self.uncentred = problem.uncentred
+        self.uncentred = uncentred(specification, prior)
         moved = [tie for tie in free if maximize or len(tie) > 1 or tie[0].kind != "intercept"]
         block = partition.variable_blocks(specification, self._owners(moved), partition.MOST_DENSE)
         self.ties = sorted(moved, key=lambda tie: (self._transform(tie[0]), block[tie[0].target]))
@@ -79,7 +88,7 @@ class Target:
             scatter,
             average,
             shape=padded(n_ordinal, scatter.z.shape[1]),
-            cuts=np.array([[len(levels) - 1.0, 0, 0] for levels in self.sample.levels.values()]).reshape(-1, 3),
+            cuts=np.array([[len(levels) - 1.0, 0, 0] for levels in self.specification.ordinal.values()]).reshape(-1, 3),
             transformed=np.zeros((3, self.size + 1)),
             slots=np.zeros(n_slots),
             slopes=np.zeros(n_slots),
@@ -184,10 +193,10 @@ class Target:
             variance[layout.row[parameter.target]] = (
                 self.prior.gaussians[parameter].variance / self.unit[parameter] ** 2
             )
-        uncentred = np.array([name in self.uncentred for name in layout.order], dtype=float)
+        given = np.array([name in self.uncentred for name in layout.order], dtype=float)
         return Means(
             variance,
-            uncentred,
+            given,
             self.centre / self.scale,
             np.zeros(len(layout.pattern.column), dtype=bool),
             bool(variance.any()),

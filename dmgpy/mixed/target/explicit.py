@@ -11,7 +11,6 @@ import numpy as np
 
 from dmgpy.mixed.kernels.factor import factorize, multiply
 from dmgpy.mixed.model.implied import Equations
-from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.partition import independent_blocks
@@ -35,7 +34,7 @@ class Density:
         self.ties = [*target.ties, *([intercept] for intercept in target.collapsed)]
         self.size, self._constant = len(self.ties), 0.0
         if target.collapsed:
-            self._explicit = Target(Problem(target.specification, target.sample, target.prior), "posterior")
+            self._explicit = Target(target.specification, target.prior, target.moments, "posterior")
             terms = self._explicit.terms
             coordinates = terms.coordinates._replace(jacobian=1.0)
             self._explicit.terms = terms._replace(coordinates=coordinates, errors=target.terms.errors)
@@ -46,7 +45,7 @@ class Density:
         self._back = np.argsort(self._order)
         self._work = self._explicit.new_work()
         layout = target.layout
-        self.slots = np.array([layout.slot[parameter] for parameter in target.specification.parameters])
+        self.slots = np.array([layout.slot[p] for p in target.specification.parameters if p in layout.slot])
         """Where each parameter stands in a record."""
         self.effort = 1 + layout.n_slots * len(layout.observed) / 200
         """About how many microseconds an evaluation takes, by a count of its work."""
@@ -60,9 +59,9 @@ class Density:
         values, gradients = self._explicit.evaluate(self._work, points[:, self._order])
         return values + self._constant, gradients[:, self._back]
 
-    def complete(self, mean: np.ndarray, root: np.ndarray) -> None:
-        """Give the shared density the observed variables' mean, and R with R R' their centred scatter."""
-        observed = self.target.layout.observed
+    def complete(self, k: int, mean: np.ndarray, root: np.ndarray) -> None:
+        """Give the shared density the mean of block k's observed variables, and R with R R' their centred scatter."""
+        observed = [self.target.layout.row[name] for name in self.target.specification.blocks[k].observed]
         self._work.average.z[observed, 0] = mean
         self._work.scatter.z[observed, : len(root)] = root
 
@@ -71,7 +70,7 @@ class Density:
         """The coordinates, in sets between which the curvature is zero."""
         target = self.target
         return (
-            independent_blocks(target.specification, target.sample, self.ties)
+            independent_blocks(target.specification, target.moments, self.ties)
             if target.maximize
             else [np.arange(self.size)]
         )
@@ -108,9 +107,9 @@ class Density:
         other._explicit.terms = terms._replace(errors=errors)
         return other
 
-    @cached_property
+    @property
     def equations(self) -> Equations:
-        return Equations(self.target.specification)
+        return self.target.specification.equations
 
     @cached_property
     def transforms(self) -> np.ndarray:
@@ -162,7 +161,8 @@ class Density:
         mean, sd = (sample.mean - target.centre[observed]) / target.scale[observed], sample.sd / target.scale[observed]
         return mean, sample.correlation * np.outer(sd, sd) * (1 - 1 / sample.n)
 
-    def moments(self, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The observed variables' mean and covariance at each record, in standard units."""
-        values, p = records[:, self.slots], self.equations.n_observed
-        return self.equations.mean(values)[:, :p].copy(), self.equations.covariance(values)[:, :p, :p].copy()
+    def moments(self, k: int, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance of block k's observed variables at each record, in standard units."""
+        equations = self.target.specification.blocks[k].equations
+        values, p = records[:, self.slots], equations.n_observed
+        return equations.mean(values)[:, :p].copy(), equations.covariance(values)[:, :p, :p].copy()

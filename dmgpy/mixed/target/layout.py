@@ -9,7 +9,8 @@ from dmgpy.graphs.classes import elimination_order
 from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.gaussian import Arrows
 from dmgpy.mixed.kernels.rows import LANES
-from dmgpy.mixed.model.specification import Parameter, Specification
+from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.specification import Specification
 
 
 def indices(values: object) -> np.ndarray:

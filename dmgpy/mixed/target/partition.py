@@ -1,14 +1,15 @@
 """Blocks of the sampler's metric and of a fit's curvature: the coordinates that the graph ties most closely."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import networkx as nx
 import numpy as np
 
-from dmgpy.mixed.model.specification import Parameter, Specification
-from dmgpy.mixed.observation.sample import Sample
+from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.specification import Specification
 
 MOST_DENSE = 2048
 """The most coordinates in a block of the metric, unless one variable has more. Its tuning grows as their cube."""
@@ -56,12 +57,14 @@ def positions(block: dict[str, int], owners: list[str]) -> list[np.ndarray]:
     return [np.flatnonzero(numbers == number) for number in np.unique(numbers)] or [np.arange(0)]
 
 
-def independent_blocks(specification: Specification, sample: Sample, ties: list[list[Parameter]]) -> list[np.ndarray]:
+def independent_blocks(
+    specification: Specification, moments: Sequence[Moments], ties: list[list[Parameter]]
+) -> list[np.ndarray]:
     """Positions in `ties`, so that likelihood and prior are products with a factor for each block.
 
     With complete data and no latents there is one for each district, unless a cycle or a label joins several.
     """
-    if specification.latent or not sample.is_complete:
+    if specification.latent or not all(block.sufficient for block in moments):
         return [np.arange(len(ties))]
     owners = [tie[0].target for tie in ties]
     return positions(variable_blocks(specification, owners, most=len(ties)), owners)

@@ -2,30 +2,32 @@
 
 import numpy as np
 
-from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.model.priors import movable
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.signs import mirrors
 
 
 class Readout:
-    """Call it on records to get a row of `Problem.columns` for each."""
+    """Call it on records to get a row of `Specification.columns` for each."""
 
-    def __init__(self, problem: Problem, target: Target) -> None:
-        specification, layout = problem.specification, target.layout
+    def __init__(self, target: Target) -> None:
+        specification, layout = target.specification, target.layout
         parameters = specification.parameters
-        self._problem, self._equations, self._mirrors = problem, problem.equations, mirrors(problem)
-        self._owners = problem.threshold_owners
+        self._specification, self._equations, self._mirrors = specification, specification.equations, mirrors(target)
+        self._owners = self._equations.thresholds.targets
         self.width = layout.n_slots + len(self._owners)
 
         leader = {parameter: tie[0] for tie in specification.ties() for parameter in tie}
         column = {parameter: k for k, parameter in enumerate(parameters)}
-        self._slots = np.array([*(layout.slot[p] for p in parameters), *range(layout.n_slots, self.width)])
-        self._units = np.array([*(target.unit[p] for p in parameters), *[1.0] * len(self._owners)])
+        self._slots = np.array(
+            [*(layout.slot[p] for p in parameters if p in layout.slot), *range(layout.n_slots, self.width)]
+        )
+        self._units = np.array([*(target.unit[p] for p in parameters if p in layout.slot), *[1.0] * len(self._owners)])
         self._fixed = {column[p]: p.value for p in parameters if p.value is not None}
         self._equal = {column[p]: column[leader[p]] for p in parameters if leader[p] is not p}
-        self._centres = np.array([problem.prior.centres[name] for name in specification.variables])
+        self._centres = np.array([target.prior.centres[name] for name in specification.variables])
         self._intercepts = np.array([column[specification.intercept(name)] for name in specification.variables])
-        self._movable, edges = problem.movable, self._equations.coefficients
+        self._movable, edges = movable(specification, target.prior), self._equations.coefficients
         self._moves = bool((self._movable[edges.targets] & ~self._movable[edges.sources]).any())
 
     def __call__(self, records: np.ndarray) -> np.ndarray:
@@ -42,7 +44,7 @@ class Readout:
             mirror.align(values)
         values[:, list(self._fixed)] = list(self._fixed.values())
         values[:, list(self._equal)] = values[:, list(self._equal.values())]
-        return self._problem.with_definitions(values)
+        return self._specification.with_definitions(values)
 
     def _move_origins(self, values: np.ndarray) -> None:
         """Shift each latent or ordinal variable by d, so that its intercept is 0 in the data's units.

@@ -8,7 +8,7 @@ import numpy as np
 
 from dmgpy.mixed.kernels.gaussian import Block, new_block
 from dmgpy.mixed.kernels.rows import LANES
-from dmgpy.mixed.observation.sample import Sample
+from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.target.layout import Layout, indices
 
 BAND_CELLS = 1024
@@ -20,10 +20,10 @@ class Scatter:
     `arrows` point to. A sparse model's density so costs no more than its edges.
     """
 
-    def __init__(self, layout: Layout, sample: Sample, scale: np.ndarray) -> None:
+    def __init__(self, layout: Layout, sample: Moments, scale: np.ndarray) -> None:
         self._layout, self._sample, self._scale = layout, sample, scale
         self.arrows, m = layout.arrows, len(layout.order)
-        self._by_district = sample.is_complete and not len(self.arrows.latent) and len(self.arrows.child) <= 10 * m
+        self._by_district = sample.sufficient and not len(self.arrows.latent) and len(self.arrows.child) <= 10 * m
         self._copies: list[dict[int, int]] = [{} for _ in layout.districts]
         self._n_copies = 0
         if self._by_district:
@@ -44,7 +44,7 @@ class Scatter:
         """Bands of whole districts. The terms of ordinal variables read all the rows afterwards, so they get one."""
         bounds, m = [0], len(self._layout.order)
         for end in accumulate(map(len, self._layout.districts)):
-            if end == m or ((end - bounds[-1]) * width >= BAND_CELLS and not self._sample.levels):
+            if end == m or ((end - bounds[-1]) * width >= BAND_CELLS and self._sample.sufficient):
                 bounds.append(end)
         return bounds
 
@@ -69,11 +69,10 @@ class Scatter:
     def _root(self) -> np.ndarray:
         """A row for each variable. It is zero for a latent, and for incomplete data, which each chain completes."""
         sample, observed = self._sample, self._layout.observed
-        few_rows = sample.values if sample.is_complete and sample.n <= len(observed) else None
-        root = np.zeros((len(self._scale), len(observed if few_rows is None else few_rows)))
-        if few_rows is not None:
-            root[observed] = (few_rows - sample.mean).T
-        elif sample.is_complete:
+        rank = min(sample.n, len(observed)) if sample.sufficient else len(observed)
+        root = np.zeros((len(self._scale), rank))
+        if sample.sufficient:
             eigenvalues, vectors = np.linalg.eigh(sample.correlation)
-            root[observed] = math.sqrt(sample.n - 1) * sample.sd[:, None] * vectors * np.sqrt(eigenvalues.clip(0))
+            axes = vectors[:, -rank:] * np.sqrt(eigenvalues[-rank:].clip(0))
+            root[observed] = math.sqrt(sample.n - 1) * sample.sd[:, None] * axes
         return root / self._scale[:, None]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dmgpy.mixed.model.priors import children_first
-from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.start import stand_ins
 
 
@@ -20,19 +20,19 @@ class Mirror:
         values[np.ix_(values[:, : len(self.weights)] @ self.weights < 0, self.flipped)] *= -1
 
 
-def mirrors(problem: Problem) -> list[Mirror]:
+def mirrors(target: Target) -> list[Mirror]:
     """The independent sets of latents that can change sign together, children first.
 
     Negating a set of latents negates each parameter with one end in it. That must not happen to a parameter whose
     value or prior is off zero, and must happen to all or none with one label: linear equations modulo 2, held as bits.
     Each mirror makes one latent go with its indicators, signed so that the first is positive.
     """
-    specification, prior = problem.specification, problem.prior
+    specification, prior = target.specification, target.prior
     latents = children_first(specification)
     bit = {name: 1 << k for k, name in enumerate(latents)}
 
-    def ends(source: str, target: str) -> int:
-        return bit.get(source, 0) ^ bit.get(target, 0)
+    def ends(one: str, other: str) -> int:
+        return bit.get(one, 0) ^ bit.get(other, 0)
 
     equations = [ends(entry.source, entry.target) for entry in specification.scale_entries if entry.value]
     equations += [bit[name] for name in latents if prior.centres[name]]
@@ -48,8 +48,8 @@ def mirrors(problem: Problem) -> list[Mirror]:
     if not basis:
         return []
 
-    index, stand_in = specification.graph.index, stand_ins(specification, problem.sample)
-    correlation = stand_in @ problem.sample.correlation @ stand_in.T
+    index, stand_in = specification.graph.index, stand_ins(specification, target.sample)
+    correlation = stand_in @ target.sample.correlation @ stand_in.T
     found = []
     for name, members in basis.items():
         flips = np.array([(members & ends(p.source, p.target)).bit_count() % 2 for p in specification.parameters])

@@ -7,9 +7,9 @@ import numpy as np
 
 from dmgpy.errors import InputError
 from dmgpy.mixed.kernels.log_density import Work
+from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.priors import children_first
 from dmgpy.mixed.model.specification import Specification
-from dmgpy.mixed.observation.sample import Sample
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.metric import BlockMetric, Metric
 
@@ -23,7 +23,7 @@ class Mode(NamedTuple):
     depth: float
 
 
-def stand_ins(specification: Specification, sample: Sample) -> np.ndarray:
+def stand_ins(specification: Specification, sample: Moments) -> np.ndarray:
     """Each variable as a combination of the standardised columns, of unit variance.
 
     A latent's is the first principal component of its observed children (or, with none, of its latent ones), signed to

@@ -35,7 +35,7 @@ def test_a_fit_by_blocks_equals_the_whole(name, method, has_rows, monkeypatch):
     for module in (partition, uncertainty):
         monkeypatch.setattr(module, "HANDY", 1)
     split, specification = fit(graph, data, method), whole.problem.specification
-    assert len(limits.independent_blocks(specification, whole.problem.sample, specification.free_ties())) > 8
+    assert len(limits.independent_blocks(specification, whole.problem.moments, specification.free_ties())) > 8
     assert whole.converged and split.converged
     pd.testing.assert_frame_equal(split.summary(), whole.summary(), rtol=1e-4, atol=1e-5)
     assert (split.df, split.warnings, split.loglik) == (whole.df, whole.warnings, pytest.approx(whole.loglik))

@@ -75,7 +75,7 @@ def give_data(problem, target, state, values, rows):
     else:
         ordinal = state.table.ordinal
         state.table.values[:, 1 : 1 + rows.shape[1]] = rows
-        for k, (column, cuts) in enumerate(problem.cuts(values[None]).items()):
+        for k, (column, cuts) in enumerate(problem.specification.blocks[0].cuts(values[None]).items()):
             ordinal.thresholds[ordinal.first[k] : ordinal.first[k + 1]] = cuts[0, 1:-1]
             ordinal.level[k] = np.where(ordinal.level[k] < 0, -1, np.searchsorted(cuts[0], rows[:, column]) - 1)
         reduce_table(state.table, state.work, point)

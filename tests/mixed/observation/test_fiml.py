@@ -6,7 +6,6 @@ import pytest
 
 from dmgpy.mixed.observation.fiml import ObservedDensity
 from dmgpy.mixed.problem import pose
-from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.explicit import Density
 from dmgpy.mixed.target.readout import Readout
 
@@ -23,6 +22,10 @@ def table(n, share):
     return pd.DataFrame(np.where(rng.random((n, 4)) < share, np.nan, values), columns=list("abcd"))
 
 
+def fiml(problem, maximize=None):
+    return ObservedDensity(problem.target(maximize), problem.sample)
+
+
 def near_start(density, count):
     return density.start() + 0.1 * np.random.default_rng(2).standard_normal((count, density.size))
 
@@ -30,9 +33,9 @@ def near_start(density, count):
 @pytest.mark.parametrize("graph", GRAPHS.values(), ids=GRAPHS)
 def test_value_is_the_likelihood_row_by_row(graph):
     problem = pose(graph, table(120, 0.25))
-    density = ObservedDensity(target := Target(problem, "likelihood"))
+    density = ObservedDensity(target := problem.target("likelihood"), problem.sample)
     point = near_start(density, 1)
-    values = Readout(problem, target)(density.records(point))
+    values = Readout(target)(density.records(point))
     mean, covariance = problem.equations.mean(values)[0, :4], problem.equations.covariance(values)[0, :4, :4]
     total = 2 * math.log(problem.sample.n)
     for row in problem.sample.values:
@@ -46,7 +49,7 @@ def test_value_is_the_likelihood_row_by_row(graph):
 @pytest.mark.parametrize("maximize", [None, "posterior", "likelihood"])
 @pytest.mark.parametrize("graph", GRAPHS.values(), ids=GRAPHS)
 def test_gradient_is_that_of_the_value(graph, maximize):
-    density = ObservedDensity(Target(pose(graph, table(120, 0.25)), maximize))
+    density = fiml(pose(graph, table(120, 0.25)), maximize)
     point, steps = near_start(density, 1), 1e-5 * np.eye(density.size)
     slopes = (density.evaluate(point + steps)[0] - density.evaluate(point - steps)[0]) / 2e-5
     np.testing.assert_allclose(density.evaluate(point)[1][0], slopes, rtol=1e-6, atol=1e-5)
@@ -55,10 +58,10 @@ def test_gradient_is_that_of_the_value(graph, maximize):
 @pytest.mark.parametrize("kind", [Density, ObservedDensity])
 @pytest.mark.parametrize("graph", GRAPHS.values(), ids=GRAPHS)
 def test_integrating_the_intercepts_gives_the_target(graph, kind, monkeypatch):
-    target = Target(problem := pose(graph, table(40, 0)))
+    target = (problem := pose(graph, table(40, 0))).target()
     with monkeypatch.context() as patch:  # the density of rows with gaps, on rows that have none
         patch.setattr(type(problem.sample), "is_complete", kind.is_complete)
-        density = kind(Target(problem))
+        density = Density(target) if kind is Density else fiml(pose(graph, table(40, 0)))
     point, k = near_start(density, 1), len(target.collapsed)
     values, gradients = density.evaluate(point + np.eye(k + 1, density.size, target.size))
     slope, curvature = gradients[-1, -k:], gradients[-1, -k:] - gradients[:-1, -k:]
@@ -71,18 +74,18 @@ def test_integrating_the_intercepts_gives_the_target(graph, kind, monkeypatch):
 @pytest.mark.parametrize("graph", GRAPHS.values(), ids=GRAPHS)
 def test_draws_give_back_their_intercepts(graph):
     problem = pose(graph, table(60, 0.2))
-    density = ObservedDensity(target := Target(problem))
+    density = ObservedDensity(target := problem.target(), problem.sample)
     points = near_start(density, 3)
-    values = Readout(problem, target)(density.records(points))
+    values = Readout(target)(density.records(points))
     np.testing.assert_allclose(density.with_intercepts(points[:, : target.size], values), points, atol=1e-10)
 
 
 def test_a_point_outside_the_support_has_no_density():
-    density = ObservedDensity(Target(pose(GRAPHS["cycle"], table(60, 0.2))))
-    point = np.where(density.transforms == 2, -9.0, 0.0)
+    density = ObservedDensity(pose(GRAPHS["cycle"], table(60, 0.2))).target()
+    point = fiml(pose(GRAPHS["cycle"], table(60, 0.2)))
     values, gradients = density.evaluate(np.array([point, density.start()]))
     assert values[0] == -math.inf and np.isfinite(values[1]) and np.isfinite(gradients).all()
 
 
 def test_the_rows_kept_do_not_grow_with_the_table():
-    assert len(ObservedDensity(Target(pose(GRAPHS["factor"], table(20_000, 0.25)))).patterns.rows) <= 14 * 5
+    assert len(fiml(pose(GRAPHS["factor"], table(20_000, 0.25))).patterns.rows) <= 14 * 5

@@ -38,8 +38,8 @@ def evaluate(density, point):
 
 def slow_loglik(density, point):
     """Each row's box, given its continuous cells, by scipy's integration."""
-    record, sample = density.records(point[None]), density.target.sample
-    (mean,), (covariance,) = density.moments(record)
+    record, sample = density.records(point[None]), density.sample
+    (mean,), (covariance,) = density.moments(0, record)
     counts = [len(levels) - 1 for levels in sample.levels.values()]
     cuts = [[-np.inf, *own, np.inf] for own in np.split(record[0, -sum(counts) :], np.cumsum(counts)[:-1])]
     total = 0.0

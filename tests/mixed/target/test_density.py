@@ -13,7 +13,6 @@ from dmgpy.mixed.mcmc.reparameterize import straightened
 from dmgpy.mixed.mcmc.sampler import MixedSampler
 from dmgpy.mixed.problem import pose
 from dmgpy.mixed.target import start
-from dmgpy.mixed.target.density import Target
 from tests.mixed import twins
 
 FACTORS = "F -> a\nF -> b\nF -> c\nG -> d\nG -> e\nG -> f\n"
@@ -59,7 +58,7 @@ def points(target, work, count):
 
 def distance_from_twin(problem, coordinates):
     """How much the difference of the two log densities varies from point to point."""
-    target = coordinates(Target(problem))
+    target = coordinates(problem.target())
     work, free = target.new_work(), [problem.specification.parameters.index(tie[0]) for tie in target.ties]
     gaps = []
     for point in points(target, work, 3):
@@ -78,7 +77,7 @@ def test_density_equals_its_twin_but_for_a_constant(name, n, coordinates):
 @pytest.mark.parametrize("name", MODELS)
 def test_bands_of_one_district_give_the_whole_blocks_density(name, monkeypatch):
     problem = pose(Model(*MODELS[name]), twins.noise("abcdef", 15))
-    target = Target(problem)
+    target = problem.target()
     whole = target.new_work()
     monkeypatch.setattr("dmgpy.mixed.target.scatter.BAND_CELLS", 1)
     banded, at = target.new_work(), np.array(points(target, whole, 2))
@@ -106,7 +105,7 @@ def test_the_order_of_rows_columns_and_lines_does_not_matter(lines, random):
     frame = twins.noise("abcdef", 9)
     shuffled = frame.loc[random.sample(range(9), 9), random.sample("abcdef", 6)]
     one, other = pose("\n".join(lines), frame), pose("\n".join(random.sample(lines, len(lines))), shuffled)
-    target, own = Target(one), one.specification
+    target, own = one.target(), one.specification
     work = target.new_work()
     values = natural(target, work, points(target, work, 1)[0])
     moved = values[
@@ -118,7 +117,7 @@ def test_the_order_of_rows_columns_and_lines_does_not_matter(lines, random):
 @pytest.mark.parametrize("maximize", [None, "posterior", "likelihood"])
 @pytest.mark.parametrize("name", MODELS)
 def test_gradient_equals_differences(name, maximize):
-    target = Target(pose(Model(*MODELS[name]), twins.noise("abcdef", 15)), maximize)
+    target = pose(Model(*MODELS[name]), twins.noise("abcdef", 15)).target(maximize)
     target = target if maximize else straightened(target)
     work = target.new_work()
     (point,) = points(target, work, 1)
@@ -149,7 +148,7 @@ def test_the_scatter_from_the_changed_cells_is_that_of_the_whole_table(lines):
 
 
 def test_a_point_out_of_range_leaves_no_trace():
-    target = Target(pose(Model(*MODELS["latents and a 4-cycle"]), twins.noise("abcdef", 15)))
+    target = pose(Model(*MODELS["latents and a 4-cycle"]), twins.noise("abcdef", 15)).target()
     work = target.new_work()
     (point,) = points(target, work, 1)
     values, gradients = target.evaluate(work, np.array([point, point * 1e3, point * np.nan, -point * 1e200, point]))

@@ -9,7 +9,6 @@ from dmgpy.mixed.mcmc.sampler import MixedSampler
 from dmgpy.mixed.mcmc.sign_flip import try_reversal
 from dmgpy.mixed.problem import pose
 from dmgpy.mixed.target import partition, start
-from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.metric import BlockMetric, Metric
 from tests.mixed import twins
 
@@ -17,7 +16,7 @@ FACTORS = "F -> a\nF -> b\nF -> c\nG -> d\nG -> e\nG -> f\nF -> G\n"
 
 
 def owners(graph):
-    target = Target(pose(Model(graph), twins.noise("abcdef", 40)))
+    target = pose(Model(graph), twins.noise("abcdef", 40)).target()
     return {"".join(sorted({target.ties[k][0].target for k in block})) for block in target.blocks}
 
 
@@ -41,7 +40,7 @@ def test_a_small_model_has_one_block():
 
 def test_independent_blocks_share_their_probes_of_the_curvature(monkeypatch):
     monkeypatch.setattr(partition, "HANDY", 0)
-    target = Target(pose(Model("a -> b\nb -> c\na -> c\nc <-> d\nd -> e\ne <-> f"), twins.noise("abcdef", 400)))
+    target = pose(Model("a -> b\nb -> c\na -> c\nc <-> d\nd -> e\ne <-> f"), twins.noise("abcdef", 400)).target()
     work = target.new_work()
     mode, _ = start.climb(target, work, start.rough_estimate(target))
     root = start.laplace(target, work, mode).points(np.eye(target.size)) - mode

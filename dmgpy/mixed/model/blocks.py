@@ -1,0 +1,37 @@
+"""Blocks: the parts of a model whose rows are independent of each other's, so that the log-likelihood is their sum."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dmgpy.graphs.mixed import MixedGraph
+from dmgpy.mixed.model.implied import Equations
+from dmgpy.mixed.model.parameters import Parameter
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The variables of one set of rows, such as a group. Blocks share no variable, only tied parameters.
+
+    `graph` has the vertices `observed` and then `latent`. `table` is the whole model's parameters, in a draw's order.
+    """
+
+    name: str
+    graph: MixedGraph
+    observed: list[str]
+    latent: list[str]
+    table: list[Parameter]
+
+    @cached_property
+    def equations(self) -> Equations:
+        """This block's implied moments, from the whole model's draws."""
+        return Equations(self.graph, len(self.observed), self.table)
+
+    def cuts(self, values: np.ndarray) -> dict[int, np.ndarray]:
+        """By an ordinal variable's position, the bounds of its levels in each draw, from minus to plus infinity."""
+        thresholds, ends = self.equations.thresholds, np.full((len(values), 1), np.inf)
+        return {
+            position: np.hstack([-ends, values[:, thresholds.columns[thresholds.targets == position]], ends])
+            for position in np.unique(thresholds.targets).tolist()
+        }

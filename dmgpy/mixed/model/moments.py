@@ -1,0 +1,52 @@
+"""All that a model and its density know of a block's data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The sample moments of a block's observed variables in `n` rows, with the divisor n - 1.
+
+    Unless they are `sufficient` statistics they are rough, and serve only for units, starting points, the default prior
+    and warnings: the density is then given its moments anew at each step. Without `has_means` the mean is 0.
+    `pair_counts` holds the rows that show each pair of variables, if that is not all of them.
+    """
+
+    n: int
+    mean: np.ndarray
+    sd: np.ndarray
+    correlation: np.ndarray
+    has_means: bool = True
+    sufficient: bool = True
+    pair_counts: np.ndarray | None = None
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return self.correlation * self.sd * self.sd[:, None]
+
+    @property
+    def together(self) -> np.ndarray:
+        """Which pairs of variables some row shows."""
+        return np.ones(self.correlation.shape, dtype=bool) if self.pair_counts is None else self.pair_counts > 0
+
+
+def joined(moments: Sequence[Moments]) -> Moments:
+    """The moments of all the blocks' variables, side by side. No row shows two blocks."""
+    if len(moments) == 1:
+        return moments[0]
+    from scipy.linalg import block_diag
+
+    return Moments(
+        sum(block.n for block in moments),
+        np.concatenate([block.mean for block in moments]),
+        np.concatenate([block.sd for block in moments]),
+        block_diag(*(block.correlation for block in moments)),
+        all(block.has_means for block in moments),
+        all(block.sufficient for block in moments),
+        block_diag(
+            *(block.together * block.n if block.pair_counts is None else block.pair_counts for block in moments)
+        ),
+    )
