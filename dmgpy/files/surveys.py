@@ -7,22 +7,21 @@ from itertools import dropwhile
 from dmgpy.files.cells import is_missing, is_number
 from dmgpy.files.layout import Row, filled_rows
 
+_SURVEYMONKEY = "Respondent ID"
 _ANSWER_KINDS = ("Response", "Open-Ended Response")
 
 
 def without_questions(text: str) -> str:
     """The text with a header of one row. Empty lines take the others' place, so that line numbers hold."""
     for separator in filter(text[:100_000].__contains__, "\t,;"):
-        rows = filled_rows(text, separator, most=0)
-        width = max((len(row.cells) for row in rows), default=0)
-        rows = list(dropwhile(lambda row: len(row.cells) < width or _is_title(row), rows))
-        if len(rows) < 3 or not len(rows[1].cells) == width > 1:
+        rows = _under_titles(filled_rows(text, separator, most=0))
+        if len(rows) < 3 or not len(rows[0].cells) == len(rows[1].cells) > 1:
             continue
         for position, row in enumerate(rows[1:], 1):
             if any(cell.startswith('{"ImportId"') for cell in row.cells):
                 header = rows[max(position - 2, 0)]
                 return _with_header(text, separator, header.cells, header.line, row.last_line)
-        if rows[0].cells[0] == "Respondent ID" and not rows[1].cells[0]:  # SurveyMonkey
+        if rows[0].cells[0] == _SURVEYMONKEY and not rows[1].cells[0]:
             pairs = zip(rows[0].cells, rows[1].cells, strict=True)
             names = [question if item in ("", *_ANSWER_KINDS) else item for question, item in pairs]
             return _with_header(text, separator, names, rows[0].line, rows[1].last_line)
@@ -31,8 +30,14 @@ def without_questions(text: str) -> str:
     return text
 
 
-def _is_title(row: Row) -> bool:
-    return 2 * sum(map(bool, row.cells)) <= len(row.cells) and row.cells[0] != "Respondent ID"
+def _under_titles(rows: list[Row]) -> list[Row]:
+    """The rows from the first that is as wide as any and mostly filled, or is SurveyMonkey's header."""
+    width = max((len(row.cells) for row in rows), default=0)
+
+    def is_title(row: Row) -> bool:
+        return row.cells[0] != _SURVEYMONKEY and (len(row.cells) < width or 2 * sum(map(bool, row.cells)) <= width)
+
+    return list(dropwhile(is_title, rows))
 
 
 def _are_questions(names: Row, texts: Row, body: list[Row]) -> bool:
