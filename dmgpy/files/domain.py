@@ -19,6 +19,7 @@ from dmgpy.syntax.priors import parse_priors
 from dmgpy.syntax.statements import Statement
 
 _TABLES = (".train", *TABLE_SUFFIXES)
+_PREFERRED_TABLES = ((".train",), (".csv", ".tsv", ".xlsx"), _TABLES)  # An export wins over the file it came from.
 _OTHER_TABLES = (".txt", ".dat", ".tab")  # These count only when DOMAIN names the file.
 _MODELS = (".graph", ".lav")
 _ROLES = {"data": (*_TABLES, *_OTHER_TABLES, ".cov"), "graph": _MODELS, "priors": (".priors",)}
@@ -82,8 +83,9 @@ def _usual_files(stem: Path, options: Options, needs_data: bool) -> dict[str, Pa
     """By role, the files that a domain's name stands for."""
     found = {"graph": _existing(stem, *_MODELS), "priors": _existing(stem, ".priors"), "test": _existing(stem, ".test")}
     if needs_data:
-        tables = _existing(stem, *_TABLES) if options.n is None else []
-        if len(tables) > 1 and tables[0].suffix != ".train":
+        choices = (_existing(stem, *suffixes) for suffixes in _PREFERRED_TABLES if options.n is None)
+        tables = next((files for files in choices if files), [])
+        if len(tables) > 1:
             raise InputError(f"{listing(tables)} could each be the data", "Name one with --data", Place(str(stem)))
         found["data"] = tables or _existing(stem, ".cov")
     return {role: files[0] for role, files in found.items() if files}

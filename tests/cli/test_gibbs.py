@@ -152,13 +152,14 @@ def test_an_example_never_replaces_the_users_file(cli):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
-def test_ctrl_c_keeps_the_draws_so_far_and_the_earlier_log(abilities):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_keeps_the_draws_so_far_and_the_earlier_log(abilities, stop):
     abilities(20)
     earlier = Path("abilities.mcmc").read_bytes()
     command = [sys.executable, "-m", "dmgpy", "gibbs", "abilities", "100000000", "0", "1000", "-vv"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if line.startswith("chain 1:"))
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         assert "abilities.mcmc.partial" in process.stderr.read()
     assert process.returncode == 130
     assert len(pd.read_csv("abilities.mcmc.partial", sep=r"\s+")) > 0

@@ -1,3 +1,4 @@
+import ntpath
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,20 @@ def test_a_file_that_is_named_wins_over_its_siblings(make):
     assert Domain.find("d.csv").paths["data"] == Path("d.csv")
     assert Domain.find("e.CSV").paths["data"] == Path("e.CSV")
     assert Edge("a", "->", "b", value=2) in Domain.find("d.lav").read_statements()
+
+
+def test_a_statistics_packages_file_is_the_table_unless_it_has_been_exported(make):
+    make("a.sav", "b.RData", "c.sav", "c.csv")
+    assert [Domain.find(name).paths["data"].name for name in "abc"] == ["a.sav", "b.RData", "c.csv"]
+    assert [Domain.find(name).stem.name for name in ("a.sav", "b.RData")] == ["a", "b"]
+
+
+def test_an_input_on_another_drive_is_recorded_in_full(make, monkeypatch):
+    make("d.train")
+    with monkeypatch.context() as patch:
+        patch.setattr("os.path.relpath", lambda *_: ntpath.relpath("C:/data", "D:/results"))
+        inputs = Domain.find("d").provenance()["inputs"]
+    assert inputs["data"]["file"] == Path("d.train").resolve().as_posix()
 
 
 def test_a_table_of_any_name_is_a_domain(make):

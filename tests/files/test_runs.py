@@ -1,4 +1,4 @@
-"""format1/ holds a run of simulated rows as release 0.1.0 wrote it. Never write it anew."""
+"""format1/ holds runs of simulated rows as release 0.1.0 wrote them. Never write them anew."""
 
 import json
 import shutil
@@ -6,10 +6,40 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import dmgpy
 
 RUN = Path(__file__).parent / "format1" / "run"
+
+
+@pytest.mark.parametrize("name", ["codes", "growth", "pair", "ids", "binary", "label", "covariates"])
+def test_a_released_run_means_what_it_meant_though_its_files_now_read_otherwise(cli, name):
+    shutil.copytree(RUN.parent, Path(), dirs_exist_ok=True)
+    summary, posterior = json.loads(Path(f"{name}.summary.json").read_text()), dmgpy.load_posterior(name)
+    written = pd.DataFrame(summary["parameters"]).T[["mean", "sd", "standardized"]].astype(float)
+    pd.testing.assert_frame_equal(posterior.summary()[written.columns], written, rtol=1e-9, check_names=False)
+    pd.testing.assert_frame_equal(posterior.implied_covariance, pd.DataFrame(summary["implied_covariance"]), rtol=1e-9)
+    assert posterior.problem.prior.description == summary["prior"]
+    assert cli("assess", "study", "--graph", summary["inputs"]["graph"]["file"]).status == 0
+
+
+def test_only_the_released_run_itself_is_spared_the_new_checks(cli):
+    shutil.copytree(RUN.parent, Path(), dirs_exist_ok=True)
+    assert len(cli("predict", "growth", "--json").json["rows"]) == 40
+    assert "Sampling" not in cli("compare", "codes").err
+    assert cli("chain", "bound", "--from-fit", "study", "--runs", 10).status == 0
+    assert "--missing" in cli("gibbs", "study", 24, "--graph", "codes.graph").err
+    Path("codes.graph").write_text("x2 -> coded\n")
+    assert "--missing" in cli("compare", "codes").err
+
+
+def test_draws_are_not_attached_to_a_model_that_reads_otherwise(cli):
+    shutil.copytree(RUN.parent, Path(), dirs_exist_ok=True)
+    path = Path("run.summary.json")
+    path.write_text(path.read_text().replace('"x -> m"', '"m -> x"'))
+    with pytest.raises(dmgpy.InputError, match="with other parameters than the run had"):
+        dmgpy.load_posterior("run")
 
 
 def test_a_released_run_opens_whole():
@@ -19,7 +49,7 @@ def test_a_released_run_opens_whole():
     for draws in (dmgpy.read_mcmc(RUN), posterior.draws):
         pd.testing.assert_frame_equal(draws, log, check_exact=True)
     assert (posterior.run.seed, posterior.converged) == (2**128 - 1, False)
-    assert [own[:50] for own in posterior.warnings] == [own[:50] for own in summary["warnings"]]
+    assert [text[:50] for text in posterior.warnings] == [text[:50] for text in summary["warnings"]]
 
     written = pd.DataFrame(summary["parameters"]).T.drop(columns="column").astype(float)
     # The two middle draws tie about their median, and rounding decides their folded ranks.

@@ -53,6 +53,7 @@ def check(
     specification = result.specification
     variables = {key: getattr(specification, key) for key in ("observed", "latent", "skipped")}
     content = {"command": "check", "variables": specification.numbering, **variables}
+    content["defaults"] = specification.defaults and specification.defaults.to_dict()
     content |= {key: getattr(result, key) for key in (*_FINDINGS, *_DETAILS)}
     print(to_json(content) if json else _describe(result, "data" in files.paths, verbose > 0))
     screen.warn(result.warnings)
