@@ -18,8 +18,10 @@ CONNECT_SECONDS = 5
 """How long a scheduler may take to accept a connection."""
 WORKER_SECONDS = 30
 """How long a new cluster may take to get its first worker."""
-OUTAGE_SECONDS = 10
-"""How long a run waits for a silent scheduler, or for a worker to replace the last one."""
+REPLACEMENT_SECONDS = 10
+"""How long a run waits for a worker to replace the last one."""
+SILENCE_SECONDS = 10
+"""How long a run waits for the scheduler to answer."""
 POLL_SECONDS = 0.25
 
 _INSTALL = "Install this copy of dmgpy in every worker's environment, and restart the workers"
@@ -159,7 +161,7 @@ class _WatchedExecutor(Executor):
             if workers:
                 self._check_installs(workers - seen)
                 seen |= workers
-                deadline = time.monotonic() + OUTAGE_SECONDS
+                deadline = time.monotonic() + REPLACEMENT_SECONDS
             elif time.monotonic() > deadline:
                 state = "has lost its last worker" if seen else "has no worker"
                 raise ClusterError(f"the scheduler at {self._address} {state}", f"Run `dask worker {self._address}`")
@@ -170,7 +172,7 @@ class _WatchedExecutor(Executor):
     def _workers(self) -> set[str]:
         try:
             if self._client.status == "running":
-                return set(self._client.sync(self._client.scheduler.ncores, callback_timeout=OUTAGE_SECONDS))
+                return set(self._client.sync(self._client.scheduler.ncores, callback_timeout=SILENCE_SECONDS))
         except Exception as error:  # Dask raises several kinds, according to how far it has got with closing
             raise self._scheduler_lost() from error
         raise self._scheduler_lost()

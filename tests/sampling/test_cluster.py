@@ -8,11 +8,13 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dmgpy
@@ -111,17 +113,15 @@ def test_commands_give_the_local_results_also_when_a_worker_is_killed(dask, cli)
 
 
 def test_a_lost_worker_or_scheduler_ends_the_run_and_keeps_its_draws(dask, monkeypatch):
+    monkeypatch.setattr(cluster, "REPLACEMENT_SECONDS", 0.5)
     model, frame = load("examples/abilities")
     local = dmgpy.gibbs(model, frame, 100, seed=1).run.draws[0]
 
     def run_and_kill(process, cause):
         def kill(progress):
             if progress.done >= len(local):
-                monkeypatch.setattr(cluster, "OUTAGE_SECONDS", 1)
-                time.sleep(2 * cluster.POLL_SECONDS)
                 process.kill()
 
-        monkeypatch.setattr(cluster, "OUTAGE_SECONDS", 30)
         with pytest.raises(ClusterError, match=cause) as caught:
             dmgpy.gibbs(model, frame, 1_000_000, seed=1, scheduler=dask.address, progress=kill)
         np.testing.assert_array_equal(caught.value.draws[0][: len(local)], local)
@@ -129,6 +129,20 @@ def test_a_lost_worker_or_scheduler_ends_the_run_and_keeps_its_draws(dask, monke
     run_and_kill(dask.start_worker(), "has lost its last worker")
     dask.start_worker()
     run_and_kill(dask.scheduler, "has stopped answering")
+
+
+def test_a_command_on_a_broken_cluster_keeps_a_partial_log(cli, monkeypatch):
+    class Breaking(ThreadPoolExecutor):
+        def submit(self, work, sampler, chain, *counts):
+            if chain.steps >= 50:
+                raise ClusterError("the cluster broke", "Mend it")
+            return super().submit(work, sampler, chain, *counts)
+
+    monkeypatch.setattr("dmgpy.sampling.workers.cluster", lambda _: Breaking(1))
+    cli("example", "abilities")
+    outcome = cli("gibbs", "abilities", 1_000_000, "--seed", 1, "--scheduler", "mock")
+    assert outcome.status == 2 and "the cluster broke" in outcome.err
+    assert len(pd.read_csv("abilities.mcmc.partial", sep=r"\s+", comment="#")) >= 50
 
 
 def test_a_worker_without_dmgpy_is_named(dask, cli):
