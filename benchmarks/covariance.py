@@ -210,7 +210,7 @@ def first_study() -> str:
         label = "maximum likelihood" if name == "MLE" else f"trace, alpha{name[1]}:{name[3:-1]}"
         rows.append([label])
         for n, slide in zip(reference["n"], published["slide"], strict=True):
-            risk, error = table.loc[(label, n), ["risk", "standard_error"]]
+            risk, error = table.loc[(label, n), ["risk", "mcse"]]
             rows[-1].append(f"{risk:.3f} / {slide}".replace("inf", "infinite"))
             if not abs(risk - slide) < 3 * np.sqrt(2) * error:
                 apart.append(f"{label} at n = {n}")
@@ -230,7 +230,7 @@ def second_study() -> str:
         for prior in (priors, {})
     )
     table = pd.concat([slides, default.loc[["default"]]])
-    cells = table.apply(lambda row: "-" if np.isnan(row.risk) else f"{row.risk:.1f} ({row.standard_error:.1f})", axis=1)
+    cells = table.apply(lambda row: "-" if np.isnan(row.risk) else f"{row.risk:.1f} ({row.mcse:.1f})", axis=1)
     rows = [[label, *cells[label]] for label in table.index.unique("estimator")]
     return (
         "A study like their table 2, whose graph is not given: 400 vertices in three cliques of 100, each joined to a "

@@ -3,9 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dmgpy.lazy import import_public
+
 if TYPE_CHECKING:
     from dmgpy import chain as chain
     from dmgpy import covariance as covariance
+    from dmgpy import report as report
     from dmgpy.data import CovarianceData as CovarianceData
     from dmgpy.errors import InputError as InputError
     from dmgpy.files.mcmc import read_mcmc as read_mcmc
@@ -29,7 +32,7 @@ if TYPE_CHECKING:
     from dmgpy.report.page import make_report as make_report
 
 # Each name is imported on first use, so that `dmgpy --help` does not wait for the numeric stack.
-_SUBPACKAGES = ["chain", "covariance"]
+_SUBPACKAGES = ["chain", "covariance", "report"]
 _HOMES = {
     "CovarianceData": "data",
     "InputError": "errors",
@@ -59,9 +62,7 @@ __all__ = [*_SUBPACKAGES, *_HOMES]
 def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return import_module(f"dmgpy.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"dmgpy.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'dmgpy' has no attribute {name!r}")
+    return import_public(__name__, name, _HOMES)
 
 
 def __dir__() -> list[str]:

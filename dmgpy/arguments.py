@@ -116,7 +116,7 @@ def _scalar(value: Any, kind: type) -> Any:
         if kind is float:
             return value if isinstance(value, int) else float(value)
         if kind is int and value % 1 == 0:
-            return int(value // 1)
+            return math.floor(value)
     raise _Mismatch
 
 

@@ -6,12 +6,16 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+from dmgpy.errors import listing
 from dmgpy.tables import Table, facts_html, facts_text, warnings_html
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MOST_ROWS_ECHOED = 60
+
+Summary = Mapping[str, Any]
+"""What `to_dict` gives, or the same read back from a saved run."""
 
 
 class Result(ABC):
@@ -56,6 +60,15 @@ class Result(ABC):
         return [table.head(MOST_ROWS_ECHOED, "to_text(in_full=True) has them all") for table in self.tables()]
 
 
+def column_facts(summary: Summary, most: int = 12) -> dict[str, str]:
+    """The rows and columns that a result used, naming at `most` so many."""
+    return {
+        "Rows": f"{summary['n']:,}",
+        "Columns": listing(summary["variables"], most),
+        "Skipped": listing(summary.get("skipped", ()), most),
+    }
+
+
 def plain(value: Any) -> Any:
     """The value as JSON holds it: arrays and tuples become lists, keys and paths text, and NaN and infinity None."""
     if isinstance(value, float):
@@ -77,3 +90,10 @@ def matrix_dict(frame: "pd.DataFrame") -> dict[str, dict[str, Any]]:
     rows = values.tolist() if np.isfinite(values).all() else plain(values)
     columns = [str(column) for column in frame.columns]
     return {str(name): dict(zip(columns, row, strict=True)) for name, row in zip(frame.index, rows, strict=True)}
+
+
+def rows_dict(frame: "pd.DataFrame") -> dict[str, dict[str, Any]]:
+    """A table with columns of any type as {row: {column: value}}, in plain values."""
+    columns = {str(name): plain(column.tolist()) for name, column in frame.items()}
+    rows = zip(frame.index, zip(*columns.values(), strict=True), strict=True)
+    return {str(name): dict(zip(columns, row, strict=True)) for name, row in rows}

@@ -131,6 +131,16 @@ def error_text(value: float | None) -> str:
     return "" if not value or not math.isfinite(value) else f"{value:.2g}"
 
 
+def with_mcse(value: str, mcse: float | None, form: str = ".2g") -> str:
+    """A number's text, followed by its Monte Carlo error if it has one."""
+    return f"{value} +- {mcse:{form}}" if mcse and math.isfinite(mcse) else value
+
+
+def run_text(n_chains: int, n_draws: int, seed: int, converged: bool | None) -> str:
+    """`n_draws` counts each chain's."""
+    return f"{counted(n_chains, 'chain')} of {counted(n_draws, 'draw')}, seed {seed}: {VERDICTS[converged]}"
+
+
 def bounds_header(level: float) -> list[str]:
     return [f"{50 - 50 * level:g}%", f"{50 + 50 * level:g}%"]
 
@@ -139,9 +149,11 @@ def first_rows(total: int, most: int, where: str) -> str:
     return f"These are the first {most:,} of {total:,}; {where}." if total > most else ""
 
 
-def estimates_table(title: str, parameters: Mapping[str, Mapping[str, Any]], level: float, note: str = "") -> Table:
+def estimates_table(
+    title: str, parameters: Mapping[str, Mapping[str, Any]], level: float, note: str = "", most: int | None = MOST_ROWS
+) -> Table:
     """From the `parameters` of a run's summary, with the columns that they have."""
-    rows = list(parameters.items())[:MOST_ROWS]
+    rows = list(parameters.items())[:most]
     lower, upper = bounds_header(level)
     titles = {"estimate": "estimate", "se": "se", "mean": "mean", "mcse": "MC error", "sd": "sd"}
     titles |= {"lower": lower, "upper": upper, "standardized": "standardised", "ess_bulk": "ESS", "rhat": "R-hat"}
@@ -158,5 +170,5 @@ def estimates_table(title: str, parameters: Mapping[str, Mapping[str, Any]], lev
         return number(row.get(key), row.get("sd", row.get("se")))
 
     cells = [[name, *(cell(row, key) for key in keys)] for name, row in rows]
-    more = first_rows(len(parameters), MOST_ROWS, "the run's JSON has them all")
+    more = first_rows(len(parameters), len(rows), "the run's JSON has them all")
     return Table(title, ["", *map(titles.__getitem__, keys)], cells, sentences(note, more))

@@ -6,8 +6,10 @@ from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from dmgpy.results import MOST_ROWS_ECHOED, Result, matrix_dict, plain
+from dmgpy.sampling.draws import Draws
 from dmgpy.tables import Table
 
 
@@ -50,3 +52,14 @@ def test_plain_values_are_strict_json():
     content = {1: np.array([0.5, np.nan]), "b": (np.int64(2), np.True_, np.inf), "c": PurePosixPath("a/b")}
     assert json.dumps(plain(content), allow_nan=False) == '{"1": [0.5, null], "b": [2, true, null], "c": "a/b"}'
     assert matrix_dict(pd.DataFrame([[1.0, np.nan]], ["r"], ["a", 2])) == {"r": {"a": 1.0, "2": None}}
+
+
+def test_draws_are_found_by_either_order_and_by_alias():
+    names = ["a <-> b", "a -> b", "x -- y (partial)", "p -- q <-> r"]
+    draws = Draws.of_chains(np.arange(24.0).reshape(2, 3, 4), names, {"slope": "a -> b"})
+    assert list(draws) == ["chain", *names] and list(draws["chain"]) == [1, 1, 1, 2, 2, 2]
+    assert list(draws[["b <-> a", "slope", "y -- x (partial)", "r <-> p -- q"]]) == names
+    assert list(draws[draws["chain"] == 2]["slope"]) == [13, 17, 21]
+    assert "b <-> a" in draws and "b -> a" not in draws
+    with pytest.raises(KeyError):
+        draws["b -> a"]

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from dmgpy.categories import dummy_code
-from dmgpy.data import mostly_numbers, numeric_values, place, select_columns
+from dmgpy.categories import category_levels, dummy_code, is_categorical, level_codes, level_name
+from dmgpy.data import as_data, blank_codes, mostly_numbers, numeric_values, place, select_columns
 from dmgpy.errors import InputError, listing
+from dmgpy.missing_codes import Missing
 
 MOST_CODES = 12
 """A column of so few values is a factor if a word recurs among its numbers. Other such words are typos."""
@@ -26,7 +27,7 @@ class Coding:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, columns: list[str], factors: Sequence[str], guessed: Sequence[str]) -> "Coding":
-        """Text and pandas Categoricals are factors, and so are the numeric columns named in `factors`.
+        """Text, Categoricals and labelled values are factors, and so are the numeric columns named in `factors`.
 
         `guessed` names the predictors of a prior's guess. Its levels hold even where the table lacks some of them.
         """
@@ -36,9 +37,9 @@ class Coding:
             if stated and name not in guessed:
                 others = sorted(set(_labels(frame, name)) - set(stated))
                 levels[name] = [others[0] if others else "(reference)", *stated]
-            elif name in factors or isinstance(column.dtype, pd.CategoricalDtype) or _is_text(column):
-                labels, dummies = _labels(frame, name), dummy_code(column.to_frame(name), name).to_numpy()
-                levels[name] = [labels[row] for row in (dummies.sum(axis=1).argmin(), *dummies.argmax(axis=0))]
+            elif name in factors or is_categorical(frame, name) or _has_recurring_word(column):
+                dummy_code(frame, name)  # refuses a factor with one level, or with too many
+                levels[name] = [level_name(level) for level in category_levels(frame, name)]
         numeric = _numeric(frame, columns, levels)
         ranges = {name: (float(values.min()), float(values.max())) for name, values in numeric.items()}
         return cls(columns, levels, ranges)
@@ -79,6 +80,20 @@ class Coding:
         return np.hstack(parts)
 
 
+def as_rows(data: object, missing: Missing) -> pd.DataFrame:
+    """`as_data`, for the functions that need rows."""
+    frame = as_data(data, missing)
+    if not isinstance(frame, pd.DataFrame):
+        cause = "a chain graph needs rows, and this is a covariance matrix"
+        raise InputError(cause, "Give the table of rows", place(frame))
+    return frame
+
+
+def as_runs(table: object, missing: Missing) -> pd.DataFrame:
+    """The same for an experiment's runs, which may well be square and symmetric without being covariances."""
+    return blank_codes(table, missing) if isinstance(table, pd.DataFrame) else as_rows(table, missing)
+
+
 def complete_rows(frame: pd.DataFrame, predictors: list[str]) -> tuple[pd.DataFrame, list[str]]:
     """The rows that have every predictor, and a warning of the others. The model is conditional on the predictors, so
     leaving those out biases nothing, unless missingness depends on the responses."""
@@ -99,9 +114,7 @@ def _numeric(frame: pd.DataFrame, columns: list[str], factors: Container[str]) -
     return dict(zip(names, numeric_values(frame, names, constant=True).T, strict=True)) if names else {}
 
 
-def _is_text(column: pd.Series) -> bool:
-    if not mostly_numbers(column):
-        return True
+def _has_recurring_word(column: pd.Series) -> bool:
     if pd.api.types.is_numeric_dtype(column) or len(counts := column.value_counts()) > MOST_CODES:
         return False
     return any(count > 1 and not mostly_numbers(pd.Series([cell])) for cell, count in counts.items())
@@ -112,7 +125,8 @@ def _labels(frame: pd.DataFrame, name: str) -> list[str]:
     if len(missing_rows := np.flatnonzero(column.isna())):
         row = missing_rows[0]
         raise InputError("the value is missing", "Fill it in, or remove the row", place(frame, row, name))
-    return [f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in column.tolist()]
+    levels = [level_name(level) for level in category_levels(frame, name)]
+    return [levels[code] for code in level_codes(frame, name, levels)]
 
 
 def log_ratios(

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dmgpy.chain.coding import Coding, complete_rows, count_warnings, log_ratios
+from dmgpy.arguments import checked
+from dmgpy.chain.coding import Coding, as_rows, complete_rows, count_warnings, log_ratios
 from dmgpy.chain.hyperparameters import Scales, hyperparameters
 from dmgpy.chain.independent import MOST_UNKNOWNS_ITERATED, IndependentPosterior, check_size
 from dmgpy.chain.labelled import solvable
@@ -17,9 +18,11 @@ from dmgpy.chain.parameters import Parameters, design_matrix, predictor_names
 from dmgpy.chain.priors import Prior
 from dmgpy.chain.results import Fit, IndependentDraws, Mode
 from dmgpy.chain.samplers import ConjugateSampler, IndependentSampler
-from dmgpy.data import collinear_columns, column_names, expand_columns, numeric_values, place
+from dmgpy.data import collinear_columns, column_names, data_warnings, expand_columns, numeric_values, place
 from dmgpy.errors import InputError, listing
+from dmgpy.missing_codes import Missing
 from dmgpy.sampling.chains import FIRST_ROUND_STEPS, MOST_VALUES, Progress, Run, RunLength, run_chains
+from dmgpy.sampling.diagnostics import check_level
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax.statements import INTERCEPT
 
@@ -31,40 +34,90 @@ LEAST_FOR_THREADS = 400
 Columns = str | Sequence[str]
 
 
+@checked
 def fit(
-    frame: pd.DataFrame,
+    data: object,
     predictors: Columns,
     responses: Columns,
     prior: Prior | None = None,
     *,
+    missing: Missing = None,
     intercept: bool = True,
-    factors: Columns = (),
+    factors: Columns | None = None,
     log_ratio: str | None = None,
     pseudocount: float | None = None,
-    sample: bool = True,
+    draws: bool = True,
     ess: float = 1000,
     chains: int | None = None,
+    level: float = 0.95,
     seed: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Fit:
-    """Fit y ~ N(Sigma B' x, Sigma). Columns are given as a list, or as text such as "a,b" or "y1:y9".
+    """Fit the Gaussian chain graph y ~ N(Sigma B' x, Sigma): the network among responses, and the direct effects B.
 
-    The prior is a weak Normal-Wishart unless stated. Text columns, and those in `factors`, are coded as factors.
-    With `log_ratio`, the responses are taken as log-ratios to that column. Where Omega's posterior is a Wishart,
-    each chain has `ess` independent draws; otherwise the chains run until they converge.
+    Columns are given as a list, or as text such as "a,b" or "y1:y9".
+
+    Parameters
+    ----------
+    data : DataFrame
+        A row for each run. One that lacks a predictor is left out, with a warning.
+    predictors : str or list of str
+        The treatments. Text columns are factors.
+    responses : str or list of str
+        The responses, which must be complete.
+    prior : Prior, optional
+        By default a weak Normal-Wishart.
+    missing : str, number, list or dict, optional
+        Codes that stand for missing values, as `--missing` takes them, or a dict of them by column.
+    intercept : bool
+        Whether to estimate the responses' means.
+    factors : str or list of str, optional
+        Numeric predictors to code as factors.
+    log_ratio : str, optional
+        Take the responses as log-ratios to this column.
+    pseudocount : float, optional
+        What is added before taking those logs: by default 0.5 for counts.
+    draws : bool
+        Whether to sample. Without draws there are only the modes and the Laplace approximation.
+    ess : float
+        The bulk effective sample size that convergence needs. Where Omega's posterior is a Wishart, each chain has
+        this many independent draws.
+    chains : int, optional
+        By default 4.
+    level : float
+        The probability of the central credible intervals.
+    seed : int, optional
+        The same seed gives the same result. By default one is chosen, and the result records it.
+    jobs : int, optional
+        Workers to use; by default one for each core. The result does not depend on it.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+    progress : callable, optional
+        Called with the state of the chains as they run.
+
+    Returns
+    -------
+    Fit
+
+    References
+    ----------
+    Shen and Solis-Lemus, arXiv:2107.01306.
+    Hamura, Irie and Sugasawa, "Gibbs sampler for matrix generalized inverse Gaussian distributions".
     """
+    check_level(level)
     prior, length = (prior or Prior()).resolved("wishart"), RunLength(chains=chains, ess=ess)
+    frame = as_rows(data, missing)
     frame, warnings = complete_rows(frame, expand_columns(predictors, column_names(frame)))
     coding, responses, reference = _columns_by_role(frame, predictors, responses, factors, log_ratio, prior)
     names, k = predictor_names(coding.predictors, intercept), len(responses)
-    if sample and prior.kind == "independent":
+    if draws and prior.kind == "independent":
         check_size(len(names), k, MOST_UNKNOWNS_ITERATED)
-    if sample and (size := k * k + 2 * k * len(names)) > MOST_QUANTITIES:
+    if draws and (size := k * k + 2 * k * len(names)) > MOST_QUANTITIES:
         cause = f"a draw would hold {size:,} quantities, and the limit is {MOST_QUANTITIES:,}"
         raise InputError(cause, "Use fewer columns, or --mode-only")
-    if sample and (kept := size * length.n_chains * ess) > MOST_VALUES:
+    if draws and (kept := size * length.n_chains * ess) > MOST_VALUES:
         raise InputError(f"the run would keep {kept:,.0f} numbers, and the limit is {MOST_VALUES:,}", "Lower --ess")
     if reference is not None:
         y, pseudocount = log_ratios(frame, responses, reference, pseudocount)
@@ -72,7 +125,7 @@ def fit(
         raise InputError("a pseudocount is given without --log-ratio", "Name the reference column, or leave it out")
     else:
         y = numeric_values(frame, responses)
-        warnings += count_warnings(y)
+        warnings += count_warnings(y) + data_warnings(frame, responses)
 
     with solvable():
         x = coding.matrix(frame)
@@ -82,28 +135,52 @@ def fit(
             x, y = design_matrix(x, x_origin, intercept), y - y_origin
         else:
             parameters = Parameters(names, responses, np.zeros(len(names)), np.zeros(k))
-        data = Regression.of_rows(x, y)
-        warnings += _check_data(frame, data, parameters, prior, (y * y).sum(axis=0))
-        numbers, weight, more = hyperparameters(prior, names, responses, Scales.of(data), data.n, data.rank)
+        regression = Regression.of_rows(x, y)
+        warnings += _check_data(frame, regression, parameters, prior, (y * y).sum(axis=0))
+        numbers, weight, more = hyperparameters(
+            prior, names, responses, Scales.of(regression), regression.n, regression.rank
+        )
         posterior: IndependentPosterior | ConjugatePosterior
         if numbers.kind == "independent":
-            posterior, marginal_mode = IndependentPosterior(numbers, data, numbers.curvature(data.n)), None
+            posterior, marginal_mode = IndependentPosterior(numbers, regression, numbers.curvature(regression.n)), None
         else:
-            posterior = ConjugatePosterior.of(numbers, data)
+            posterior = ConjugatePosterior.of(numbers, regression)
             marginal_mode = pd.DataFrame(posterior.marginal_mode, responses, responses)
-        mode, local = Mode.of(parameters, *posterior.mode), laplace(numbers, *posterior.mode, data.gram, data.n)
-        run = _sample(posterior, parameters, length, seed, jobs, scheduler, progress) if sample else None
+        mode, local = (
+            Mode.of(parameters, *posterior.mode),
+            laplace(numbers, *posterior.mode, regression.gram, regression.n),
+        )
+        run = _sample(posterior, parameters, length, seed, jobs, scheduler, progress) if draws else None
     if weight > 1 and (prior.df is None or prior.phi is None):
         warnings.append(
-            f"{data.n} rows are few for {k} responses and {len(names)} predictors, so the prior weighs as much as"
+            f"{regression.n} rows are few for {k} responses and {len(names)} predictors, so the prior weighs as much as"
             f" {weight:.0f} rows with no network among the responses."
         )
+    warnings += data_warnings(frame, list(coding.ranges))
     warnings += coding.warnings + more + (run.warnings if run else [])
-    return Fit(data.n, coding, parameters, numbers, pseudocount, mode, marginal_mode, local, run, warnings)
+    return Fit(
+        n=regression.n,
+        coding=coding,
+        parameters=parameters,
+        prior=numbers,
+        log_ratio=reference,
+        pseudocount=pseudocount,
+        level=level,
+        map=mode,
+        marginal_mode=marginal_mode,
+        laplace=local,
+        run=run,
+        warnings=warnings,
+    )
 
 
 def _columns_by_role(
-    frame: pd.DataFrame, predictors: Columns, responses: Columns, factors: Columns, log_ratio: str | None, prior: Prior
+    frame: pd.DataFrame,
+    predictors: Columns,
+    responses: Columns,
+    factors: Columns | None,
+    log_ratio: str | None,
+    prior: Prior,
 ) -> tuple[Coding, list[str], str | None]:
     """The predictors' coding, the responses, and the reference of their log-ratios."""
     predictors, responses, factors, references = (

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from dmgpy.arguments import check_fields
 from dmgpy.chain.coding import Coding
 from dmgpy.chain.independent import MOST_UNKNOWNS, check_size
 from dmgpy.chain.labelled import solvable
@@ -17,10 +18,22 @@ from dmgpy.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Guess:
-    """`precision` is Omega. `prior` holds the direct effects and their uncertainty, and is MGIG by default.
+    """What a design assumes of the network and the direct effects. `Fit.guess` makes one from a pilot.
 
-    `intercept` says whether the analysis will estimate the responses' means. A guess from a fit also has the fit's
-    `coding`, and `from_pilot` is true when the effects' uncertainty comes from the fit.
+    Parameters
+    ----------
+    precision : DataFrame
+        Omega, with the responses' names on its rows and columns.
+    prior : Prior
+        The direct effects and their uncertainty. Its kind is "mgig" by default.
+    intercept : bool
+        Whether the analysis will estimate the responses' means.
+    coding : Coding, optional
+        From a pilot: its factors' levels and its predictors' ranges.
+    from_pilot : bool
+        Whether the effects' uncertainty is a pilot's posterior.
+    warnings : tuple of str
+        Passed on to the design.
     """
 
     precision: pd.DataFrame
@@ -29,6 +42,9 @@ class Guess:
     coding: Coding | None = None
     from_pilot: bool = False
     warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_fields(self)
 
     @classmethod
     def from_draws(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.covariance.matrices import standardized, symmetrized
-from dmgpy.data import column_names, numeric_values, place
+from dmgpy.data import column_names, matrix_values, place
 from dmgpy.errors import InputError, Place, listing
 
 ROUNDING = 1e-6
@@ -47,7 +47,7 @@ def aligned(
         transposed = sorted(found_columns) == sorted(rows) and sorted(found_rows) == sorted(columns)
         remedy = "Swap its rows and columns" if transposed else f"Give it the {side} {listing(wanted)}"
         raise InputError(cause, remedy, _where(matrix))
-    values = numeric_values(matrix, columns, missing=True, constant=True)[[found_rows.index(name) for name in rows]]
+    values = matrix_values(matrix, columns)[[found_rows.index(name) for name in rows]]
     if mirror:
         values = np.where(np.isnan(values), values.T, values)
     if len(empty := np.argwhere(np.isnan(values))):

@@ -6,6 +6,7 @@ from typing import get_args
 
 import pandas as pd
 
+from dmgpy.arguments import check_fields
 from dmgpy.chain.model import Kind
 from dmgpy.errors import InputError, listing
 
@@ -25,13 +26,35 @@ _UNCERTAINTIES = ("effect_scale", "effect_sd", "effect_covariance")
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """What is known before the data. Tables are matched by name; a number stands for a multiple of the identity.
+    """What is known of a chain graph before the data.
 
-    `kind` is "flat", "wishart", "mgig" or "independent"; by default, the simplest that takes all that is given.
-    A guess of the effects has a row per predictor and a column per response. Its uncertainty is one of:
-    `effect_scale`, Lambda, so that vec B has the covariance Omega (x) Lambda; `effect_sd`, a standard deviation for
-    each direct effect; or `effect_covariance`, with rows and columns named like "dose -> y1". `zeros` so names the
-    direct effects known to be 0. `df`, `phi` and `psi` are lambda, Phi and Psi of the prior on Omega.
+    Tables are matched by name, and a number stands for that multiple of the identity. A guess of the effects needs one
+    of `effect_scale`, `effect_sd` and `effect_covariance`.
+
+    Parameters
+    ----------
+    kind : str, optional
+        "flat", "wishart", "mgig" or "independent". By default, the simplest that takes all that is given.
+    direct_effects : DataFrame, optional
+        The mean of B under "mgig" and "independent", with a row for each predictor and a column for each response.
+    marginal_effects : DataFrame, optional
+        The mean of B Sigma under "wishart".
+    effect_scale : float or DataFrame, optional
+        Lambda, such that vec B has the covariance Omega (x) Lambda.
+    effect_sd : float or DataFrame, optional
+        A standard deviation for each direct effect; 0 if it is known exactly.
+    effect_covariance : DataFrame, optional
+        The covariance of the direct effects, with rows and columns named like "dose -> y1".
+    zeros : list of str, optional
+        The direct effects that are known to be 0, named in the same way.
+    df : float, optional
+        lambda, the degrees of freedom of the prior on Omega.
+    phi, psi : float or DataFrame, optional
+        Phi and Psi of the prior on Omega.
+
+    References
+    ----------
+    Shen and Solis-Lemus, arXiv:2107.01306.
     """
 
     kind: Kind | None = None
@@ -44,6 +67,9 @@ class Prior:
     df: float | None = None
     phi: float | pd.DataFrame | None = None
     psi: float | pd.DataFrame | None = None
+
+    def __post_init__(self) -> None:
+        check_fields(self)
 
     @property
     def has_uncertainty(self) -> bool:

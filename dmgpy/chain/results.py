@@ -1,22 +1,28 @@
 """What `fit` returns."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dmgpy.arguments import checked
 from dmgpy.chain.coding import Coding
 from dmgpy.chain.guess import Guess
 from dmgpy.chain.laplace import CRITERIA, Criterion, Laplace
 from dmgpy.chain.model import Hyperparameters
 from dmgpy.chain.parameters import Parameters, precision_names
 from dmgpy.chain.priors import Prior
+from dmgpy.chain.tables import MOST_ROWS_SHOWN, fit_facts, mode_tables, posterior_tables
 from dmgpy.covariance.matrices import standardized
 from dmgpy.errors import InputError
+from dmgpy.results import Result, matrix_dict, plain, rows_dict
 from dmgpy.sampling.chains import Run
 from dmgpy.sampling.diagnostics import Diagnostics, summarize
+from dmgpy.sampling.draws import Draws
+from dmgpy.tables import Table
 
 MOST_FOR_LAPLACE_MATRIX = 100
 
@@ -34,7 +40,15 @@ class IndependentDraws(Diagnostics):
 
 @dataclass(frozen=True)
 class Mode:
-    """The joint mode of the network and the direct effects, and what follows from it."""
+    """The joint posterior mode of the network and the direct effects, and what follows from it.
+
+    Attributes
+    ----------
+    precision, partial_correlations : DataFrame
+        Omega, and -Omega_ab / sqrt(Omega_aa Omega_bb).
+    direct_effects, marginal_effects : DataFrame
+        B and B Sigma, with a row for each predictor and a column for each response.
+    """
 
     precision: pd.DataFrame
     partial_correlations: pd.DataFrame
@@ -49,16 +63,46 @@ class Mode:
         tables = (pd.DataFrame(matrix, predictors, responses) for matrix in parameters.restore(omega, effects))
         return cls(*squares, *tables)
 
+    def to_dict(self) -> dict[str, Any]:
+        return {name: matrix_dict(matrix) for name, matrix in vars(self).items()}
 
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A chain graph's posterior. `marginal_mode` is Omega's marginal mode, which the independent prior lacks."""
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(Result):
+    """A chain graph's posterior.
+
+    Attributes
+    ----------
+    draws : DataFrame or None
+        A row for each draw, with columns such as "a -- b" and "a -- b (partial)", in either order, "x -> a" and
+        "x -> a (marginal)".
+    map : Mode
+        The joint mode.
+    marginal_mode : DataFrame or None
+        The mode of Omega with the effects integrated out, which the independent prior lacks.
+    converged : bool or None
+        None for one Markov chain, or with no draws.
+    n : int
+        The number of rows fitted.
+    coding : Coding
+        The factors' levels and the other predictors' ranges.
+    prior : Hyperparameters
+        The prior, with its defaults filled in.
+    log_ratio, pseudocount : str or None, float or None
+        The reference column of the responses' log-ratios, and what was added before taking logs.
+    level : float
+        The probability of the central credible intervals.
+    warnings : list of str
+        Reasons to doubt the result.
+    """
 
     n: int
     coding: Coding
     parameters: Parameters
     prior: Hyperparameters
+    log_ratio: str | None
     pseudocount: float | None
+    level: float
     map: Mode
     marginal_mode: pd.DataFrame | None
     laplace: Laplace
@@ -71,18 +115,16 @@ class Fit:
 
     @property
     def converged(self) -> bool | None:
-        return self.independent_draws or self._run.converged
+        return None if self.run is None else self.independent_draws or self.run.converged
 
-    @cached_property
-    def draws(self) -> pd.DataFrame:
-        """A row per draw: `chain`, then columns such as "a -- b", "a -- b (partial)", "x -> a", "x -> a (marginal)"."""
-        n_chains, n_draws, width = self._run.draws.shape
-        frame = pd.DataFrame(self._run.draws.reshape(-1, width), columns=self.parameters.names)
-        frame.insert(0, "chain", np.repeat(np.arange(1, n_chains + 1), n_draws))
-        return frame
+    @property
+    def draws(self) -> Draws | None:
+        return None if self.run is None else self._draws
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        return summarize(self._run.diagnostics, self.parameters.names, level)
+    @checked
+    def summary(self, level: float | None = None) -> pd.DataFrame:
+        """A row for each quantity, with credible intervals at this `level`, or else at the fit's."""
+        return summarize(self._run.diagnostics, self.parameters.names, self.level if level is None else level)
 
     def criteria(self) -> dict[Criterion, float]:
         """The design criteria of the rows that were fitted, at the mode."""
@@ -100,12 +142,61 @@ class Fit:
         names = precision_names(self.parameters.responses)
         return pd.DataFrame(self.laplace.matrix(), names, names)
 
+    @checked
     def guess(self, prior: Prior | None = None) -> Guess:
         """This fit as the guess for a design. Whatever `prior` states takes the place of the fit's."""
-        return Guess.from_draws(self.draws, self.coding, self.parameters.responses, self.parameters.intercept, prior)
+        return Guess.from_draws(self._draws, self.coding, self.parameters.responses, self.parameters.intercept, prior)
+
+    def facts(self) -> dict[str, str]:
+        return fit_facts(self._overview(), 0 if self.run is None else self.run.draws.shape[1])
+
+    def tables(self, in_full: bool = False) -> list[Table]:
+        most = None if in_full else MOST_ROWS_SHOWN
+        if self.run is None:
+            return mode_tables(self.map.to_dict(), most)
+        return posterior_tables(rows_dict(self._quantities), self.level, most)
+
+    def to_dict(self) -> dict[str, Any]:
+        summary = self._overview() | {
+            "map": self.map.to_dict(),
+            "marginal_mode": None if self.marginal_mode is None else matrix_dict(self.marginal_mode),
+            "laplace": {"criteria": plain(self.criteria()), "sd": matrix_dict(self.laplace_sd())},
+        }
+        if self.run is not None:
+            summary["parameters"] = rows_dict(self._quantities)
+        return summary | {"warnings": list(self.warnings)}
+
+    def _overview(self) -> dict[str, Any]:
+        """The summary without the estimates."""
+        overview = {
+            "n": self.n,
+            "prior": {"kind": self.prior.kind, "df": None if self.prior.kind == "flat" else self.prior.df},
+            "variables": self.parameters.variables,
+            "predictors": self.parameters.predictors,
+            "responses": self.parameters.responses,
+            "coding": asdict(self.coding),
+            "options": {"log_ratio": self.log_ratio, "pseudocount": self.pseudocount, "level": self.level},
+        }
+        if self.run is not None:
+            overview |= {
+                "seed": self.run.seed,
+                "chains": len(self.run.draws),
+                "independent_draws": self.independent_draws,
+                "converged": self.converged,
+                "sampling_cpu_seconds": self.run.cpu_seconds,
+            }
+        return plain(overview)
+
+    @cached_property
+    def _quantities(self) -> pd.DataFrame:
+        return self.summary().assign(column=self.parameters.columns)
+
+    @cached_property
+    def _draws(self) -> Draws:
+        return Draws.of_chains(self._run.draws, self.parameters.names)
 
     @property
     def _run(self) -> Run:
         if self.run is None:
-            raise InputError("the fit has no draws", "Fit again without sample=False")
+            raise InputError("the fit has no draws", "Fit again without draws=False")
         return self.run

@@ -3,8 +3,9 @@
 Each name is imported on first use, so that one submodule does not bring in pandas or numba for the others.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from dmgpy.lazy import import_public
 
 if TYPE_CHECKING:
     from dmgpy.covariance.estimators import loss as loss
@@ -36,9 +37,7 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return import_public(__name__, name, _MODULES)
 
 
 def __dir__() -> list[str]:

@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
+from dmgpy.arguments import checked
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, block
-from dmgpy.covariance.matrices import inverse, log_determinant, standardized, symmetrized
+from dmgpy.covariance.matrices import as_floats, inverse, log_determinant, standardized, symmetrized
 from dmgpy.covariance.normalizer import check_proper, shape_shortfall
 from dmgpy.errors import InputError, listing
 
@@ -25,13 +26,32 @@ def check_choice(name: str, choices: Collection[str], what: str) -> None:
         raise InputError(f"there is no {what} called {name}", f"Choose one of {listing(choices)}")
 
 
-def loss(name: str, estimate: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """The loss of an estimate, or of each in a stack.
+@checked
+def loss(name: str, estimate: object, truth: object) -> np.ndarray:
+    """The loss of an estimate X of Sigma, where Omega is Sigma^-1 and m counts the variables.
 
-    squared: sum (X - Sigma)^2 over all entries       entropy: tr(X^-1 Sigma) - log|X^-1 Sigma| - m
-    precision: sum (X^-1 - Omega)^2                   stein: tr(X Omega) - log|X Omega| - m
+        squared: sum (X - Sigma)^2 over all entries       entropy: tr(X^-1 Sigma) - log|X^-1 Sigma| - m
+        precision: sum (X^-1 - Omega)^2                   stein: tr(X Omega) - log|X Omega| - m
+
+    Parameters
+    ----------
+    name : str
+        "squared", "entropy", "precision" or "stein".
+    estimate : array_like
+        X, or a stack of estimates.
+    truth : array_like
+        Sigma.
+
+    Returns
+    -------
+    ndarray
+        The loss of each estimate.
     """
     check_choice(name, BAYES_ESTIMATOR, "loss")
+    estimate, truth = as_floats(estimate, "the estimate"), as_floats(truth, "Sigma")
+    if truth.ndim != 2 or truth.shape != truth.T.shape or estimate.shape[-2:] != truth.shape:
+        cause = f"the estimate has the shape {estimate.shape}, and Sigma {truth.shape}"
+        raise InputError(cause, "Give square matrices of one size")
     if name in ("squared", "precision"):
         error = estimate - truth if name == "squared" else inverse(estimate) - inverse(truth)
         return np.square(error).sum(axis=(-2, -1))

@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from dmgpy.arguments import checked
 from dmgpy.covariance.districts import District, join, split
 from dmgpy.covariance.estimators import (
     AVERAGES,
@@ -24,10 +25,11 @@ from dmgpy.covariance.recipes import Recipe
 from dmgpy.covariance.results import CovarianceFit
 from dmgpy.covariance.sampler import Entries
 from dmgpy.covariance.wishart import CovarianceWishart, decomposable_order, no_closed_form
-from dmgpy.data import Data, collinear_columns, expand_columns
+from dmgpy.data import Data, as_data, collinear_columns, data_warnings, expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
 from dmgpy.graphs.variables import ModelVariables
+from dmgpy.missing_codes import Missing
 from dmgpy.sampling.chains import Progress, RunLength, choose_seed, run_chains
 from dmgpy.sampling.diagnostics import check_level, summarize
 from dmgpy.sampling.workers import workers
@@ -41,10 +43,12 @@ BATCHES = 20
 Names = str | Sequence[str] | None
 
 
+@checked
 def fit(
     graph: GraphLike,
-    data: Data,
+    data: object,
     *,
+    missing: Missing = None,
     scale: str | None = None,
     alpha: str | None = None,
     shrink: Names = None,
@@ -65,22 +69,74 @@ def fit(
     scheduler: str | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> CovarianceFit:
-    """Estimate Sigma, which is zero at the graph's missing edges. The data is centred, and counts n - 1 rows.
+    """Estimate a covariance matrix Sigma that is zero at a graph's missing edges.
 
-    `graph` is the text of a `.graph` file or a networkx Graph; `data` is a DataFrame or a CovarianceData. `scale`,
-    `alpha` and `shrink` give the prior (see `recipes.Recipe`); the default is free of units.
-    `estimator` is mean, precision, stein, mode or mode-ld, on a decomposable graph, or ml, on any graph. `draws`
-    says whether to sample where the estimate needs no draws. The marginal likelihood comes unasked where it is exact.
+    The data is centred, and counts n - 1 rows. The default prior is weak and free of units.
+
+    Parameters
+    ----------
+    graph : str or networkx.Graph
+        The bi-directed edges, as the text of a `.graph` file or as a graph on the columns' names.
+    data : DataFrame or CovarianceData
+        Complete rows, or their covariance matrix. Every numeric column counts.
+    missing : str, number, list or dict, optional
+        Codes that stand for missing values, as `--missing` takes them, or a dict of them by column.
+    scale : str, optional
+        The prior's U: "diagonal", "trace", "identity" or "zero", with ":TAU" or ":empirical" for a multiple of it.
+    alpha : str, optional
+        The prior's shapes: "alpha1:C", "alpha2:C", "star:C", "reference" or "empirical".
+    shrink : str or list of str, optional
+        The variables that "star:C" shrinks harder.
+    estimator : str
+        "mean", "precision", "stein", "mode" or "mode-ld", on a decomposable graph; or "ml", on any graph.
+    order : str or list of str, optional
+        An elimination order. By default one is found.
+    ignore : str or list of str, optional
+        Columns to leave out.
+    draws : bool, optional
+        Whether to sample where the estimate needs no draws. By default, yes up to 2,000 parameters.
+    n_samples : int, optional
+        The steps in each chain, with the burn-in. By default the chains run until they converge.
+    burn_in, step : int
+        With `n_samples`: discard the first `burn_in` steps, and keep every `step`-th of the rest.
+    chains : int, optional
+        By default 4, or 1 with `n_samples`.
+    ess : float
+        The bulk effective sample size that convergence needs.
+    level : float
+        The probability of the central credible intervals.
+    marginal_likelihood : bool
+        Estimate it by Monte Carlo where it has no closed form. Where it has one, it comes unasked.
+    restarts : int, optional
+        Random starts in the search for a mode or for maximum likelihood.
+    seed : int, optional
+        The same seed gives the same result. By default one is chosen, and the result records it.
+    jobs : int, optional
+        Workers to use; by default one for each core. The result does not depend on it.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+    progress : callable, optional
+        Called with the state of the chains as they run.
+
+    Returns
+    -------
+    CovarianceFit
+
+    References
+    ----------
+    Khare and Rajaratnam (2011), "Wishart distributions for decomposable covariance graph models", Annals of Statistics.
     """
     check_choice(estimator, ESTIMATORS, "estimator")
     check_level(level)
-    length, seed = RunLength(n_samples, burn_in, step, chains, ess), choose_seed(seed)
+    length, seed = RunLength(n_samples, burn_in, step, chains=chains, ess=ess), choose_seed(seed)
+    data = as_data(data, missing)
     variables = covariance_graph(graph, data, ignore)
     graph, names, warnings = variables.graph.bidirected, variables.observed, variables.warnings
     recipe = Recipe.parse(scale, alpha, expand_columns(shrink, names))
     if shrink and recipe.family != "star":
         raise InputError("variables to shrink are named, and only alpha star:C uses them", "Use that, or name none")
     scatter, n = centred_scatter(data, names)
+    warnings += data_warnings(data, names)
 
     if estimator == "ml":
         return _fit_by_maximum_likelihood(variables, scatter, n, restarts)
@@ -97,9 +153,9 @@ def fit(
     posterior = prior.update(scatter, n - 1)
     for part in posterior.parts():
         check_estimable(*part, estimator, "the posterior")
-    warnings += chosen.warnings + (
-        [] if recipe.scale == "diagonal" else _strong_prior_warnings(names, chosen.scale, scatter)
-    )
+    warnings += chosen.warnings
+    if recipe.scale != "diagonal":
+        warnings += _strong_prior_warnings(names, chosen.scale, scatter)
     warnings += _collinearity_warnings(districts, scatter, n)
     evidence = (
         _log_marginal_likelihood(prior, scatter, n - 1, seed)
@@ -129,11 +185,24 @@ def fit(
     options = {"estimator": estimator, "prior": recipe.label, "c": chosen.c, "tau": chosen.tau, "shrink": recipe.shrink}
     options |= {"level": level, **vars(length)}
     method = "closed form" if exact else "block Gibbs sampler" if needed else "iterative fitting"
-    result = CovarianceFit(matrix, parameters, method, graph, n, variables.skipped, options, warnings)
-    result.prior, result.posterior, result.run, result.log_marginal_likelihood = prior, posterior, run, evidence
-    result.estimate_mcse = pd.DataFrame(errors, names, names)
-    result.deviance, result.df = _deviance(graph, districts, scatter, n)
-    return result
+    deviance, df = _deviance(graph, districts, scatter, n)
+    return CovarianceFit(
+        estimate=matrix,
+        estimate_mcse=pd.DataFrame(errors, names, names),
+        parameters=parameters,
+        method=method,
+        graph=graph,
+        n=n,
+        skipped=variables.skipped,
+        options=options,
+        deviance=deviance,
+        df=df,
+        prior=prior,
+        posterior=posterior,
+        log_marginal_likelihood=evidence,
+        run=run,
+        warnings=warnings,
+    )
 
 
 def log_columns(graph: GraphLike, data: Data, ignore: Names = None) -> list[str]:
@@ -149,11 +218,20 @@ def _fit_by_maximum_likelihood(
     _check_full_rank(districts, scatter, n, "there is no maximum likelihood estimate", "a Bayes estimator")
     best = maximum_likelihood(graph, scatter / (n - 1), restarts=restarts)
     errors = join(districts, [standard_errors(one, one.block(best.covariance), n - 1) for one in districts])
-    tables = _tables(variables.observed, Entries(districts), best.covariance, se=errors)
+    matrix, parameters = _tables(variables.observed, Entries(districts), best.covariance, se=errors)
     method = "closed form" if all(district.is_hasse for district in districts) else "iterative fitting"
-    options, warnings = {"estimator": "ml", "restarts": restarts}, variables.warnings + best.warnings
-    deviance = best.deviance_per_row and n * best.deviance_per_row
-    return CovarianceFit(*tables, method, graph, n, variables.skipped, options, warnings, deviance, best.df)
+    return CovarianceFit(
+        estimate=matrix,
+        parameters=parameters,
+        method=method,
+        graph=graph,
+        n=n,
+        skipped=variables.skipped,
+        options={"estimator": "ml", "restarts": restarts},
+        deviance=best.deviance_per_row and n * best.deviance_per_row,
+        df=best.df,
+        warnings=variables.warnings + best.warnings,
+    )
 
 
 def _check_full_rank(districts: Sequence[District], scatter: np.ndarray, n: int, cause: str, other: str) -> None:

@@ -16,8 +16,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import digamma, gammaln
 
+from dmgpy.arguments import checked
 from dmgpy.covariance.districts import District, block
-from dmgpy.covariance.matrices import diagonal, symmetrized
+from dmgpy.covariance.matrices import as_floats, diagonal, symmetrized
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -68,15 +69,40 @@ def log_normalizer(district: District, scale: np.ndarray, alpha: np.ndarray) -> 
     return _log_terms(alpha, district.n_earlier, *_log_regressions(district, scale)).sum(axis=-1)
 
 
+@checked
 def vertex_score(
-    vertex: int, parents: Sequence[int], scatter: np.ndarray, n: float, scale: np.ndarray, c: float = 5.0
+    vertex: int, parents: Sequence[int], scatter: object, n: float, scale: object, c: float = 5.0
 ) -> float:
-    """f(i, pa) = log z_i(posterior) - log z_i(prior) - (n / 2) log(2 pi), under alpha_i = 2 n_i + c.
+    """One vertex's term in the log marginal likelihood of a homogeneous graph, under alpha_i = 2 n_i + c.
 
-    Over the vertices of a homogeneous graph, each with its parents under a Hasse order, these sum to the log
-    marginal likelihood of n rows with this scatter matrix. Both matrices are on all vertices, and are not checked.
+    It is f(i, pa) = log z_i(posterior) - log z_i(prior) - (n / 2) log(2 pi). Over the vertices, each with its parents
+    under a Hasse order, these sum to the log marginal likelihood.
+
+    Parameters
+    ----------
+    vertex : int
+        The vertex's row in the matrices.
+    parents : list of int
+        The rows of its earlier neighbours.
+    scatter : array_like
+        Y'Y on all vertices, for rows with mean zero. It is taken to be symmetric.
+    n : float
+        The number of rows.
+    scale : array_like
+        U on all vertices. It is taken to be positive definite.
+    c : float
+        The constant of the shapes.
+
+    Returns
+    -------
+    float
+
+    References
+    ----------
+    Khare and Rajaratnam (2011), "Wishart distributions for decomposable covariance graph models", Annals of Statistics.
     """
     both = np.array([*parents, vertex])
+    scatter, scale = as_floats(scatter, "the scatter matrix"), as_floats(scale, "the scale matrix U")
     prior = block(scale, both, both)
     logs = 2 * np.log(diagonal(np.linalg.cholesky([prior, prior + block(scatter, both, both)])))
     alpha = 2 * len(parents) + c + np.array([0, n])

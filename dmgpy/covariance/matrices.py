@@ -12,14 +12,19 @@ SINGULAR = 1e-12
 """A variable is taken for a combination of others when they leave less than this share of its variance."""
 
 
+def as_floats(values: Any, what: str) -> np.ndarray:
+    """An array of floats, from anything that holds only numbers."""
+    try:
+        return np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} is not an array of numbers", "Give a NumPy array, a list or a DataFrame") from error
+
+
 def as_symmetric(values: Any, names: Sequence, what: str) -> np.ndarray:
     """A finite, symmetric matrix with a row for each name. A DataFrame is matched by its labels."""
     if hasattr(values, "loc") and set(names) <= set(values.index) & set(values.columns):
         values = values.loc[list(names), list(names)]
-    try:
-        matrix = np.array(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} is not a matrix of numbers", "Give an array or a DataFrame") from error
+    matrix = as_floats(values, what)
     if matrix.shape != (len(names), len(names)):
         cause = f"{what} has the shape {matrix.shape}, and the graph has {len(names)} vertices"
         raise InputError(cause, "Give a row and a column for each vertex")

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import networkx as nx
 import numpy as np
-from numpy.typing import ArrayLike
 
+from dmgpy.arguments import checked
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, join, split
 from dmgpy.covariance.estimators import loss
 from dmgpy.covariance.matrices import as_symmetric, inverse, is_positive_definite, standardized
 from dmgpy.errors import InputError, listing
+from dmgpy.results import Result, plain
+from dmgpy.tables import Table, fixed, number
 
 TOLERANCE = 1e-10
 """On the change of any entry, in standard units, over one round."""
@@ -24,23 +27,70 @@ MOST_ERRORS = 3000
 """The most parameters that get standard errors, which take the inverse of a matrix of that size."""
 
 
-@dataclass(frozen=True)
-class MaximumLikelihood:
-    """The estimate, and its deviance tr(Sigma^-1 S) - log|Sigma^-1 S| - m for each row; None if S is singular."""
+@dataclass(frozen=True, repr=False, eq=False)
+class MaximumLikelihood(Result):
+    """The maximum likelihood estimate of a covariance graph model.
+
+    Attributes
+    ----------
+    covariance : ndarray
+        The estimate of Sigma.
+    deviance_per_row : float or None
+        tr(Sigma^-1 S) - log|Sigma^-1 S| - m, for m variables. None if S is singular.
+    df : int
+        The number of missing edges.
+    variables : list
+        The graph's vertices, in the order of the matrix.
+    warnings : list of str
+        Reasons to doubt the result.
+    """
 
     covariance: np.ndarray
     deviance_per_row: float | None
     df: int
+    variables: list
     warnings: list[str] = field(default_factory=list)
 
+    def facts(self) -> dict[str, str]:
+        if self.deviance_per_row is None:
+            return {}
+        return {"Deviance": f"{fixed(self.deviance_per_row, 4)} for each row, on {self.df:,} df"}
 
+    def tables(self, in_full: bool = False) -> list[Table]:
+        names, entries = self.variables, np.argwhere(np.triu(self.covariance))
+        rows = [[f"{names[i]} <-> {names[j]}", number(self.covariance[i, j])] for i, j in entries]
+        return [Table("Maximum likelihood estimates", ["", "estimate"], rows)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(vars(self) | {"variables": list(map(str, self.variables))})
+
+
+@checked
 def maximum_likelihood(
-    graph: nx.Graph, sample_covariance: ArrayLike, *, restarts: int | None = None, seed: int = 0
+    graph: nx.Graph, sample_covariance: object, *, restarts: int | None = None, seed: int = 0
 ) -> MaximumLikelihood:
-    """The maximum likelihood estimate of Sigma on any graph; rows are in the order of the graph's vertices.
+    """The maximum likelihood estimate of Sigma on any graph.
 
-    It is exact on homogeneous districts. Elsewhere it is the best of ascents from the diagonal and from `restarts`
-    random matrices: by default 20, and fewer in districts of over 58 variables.
+    It is exact on homogeneous districts. Elsewhere it is the best of iterative conditional fitting from several starts.
+
+    Parameters
+    ----------
+    graph : networkx.Graph
+        The covariances that may differ from zero.
+    sample_covariance : array_like
+        S, with its rows in the order of the graph's vertices. A DataFrame is matched by its labels.
+    restarts : int, optional
+        Random starts beside the diagonal one: by default 20, and fewer in districts of over 58 variables.
+    seed : int
+        The seed of those starts.
+
+    Returns
+    -------
+    MaximumLikelihood
+
+    References
+    ----------
+    Chaudhuri, Drton and Richardson (2007), "Estimation of a covariance matrix with zeros", Biometrika.
     """
     names = list(graph)
     sample, districts = as_symmetric(sample_covariance, names, "the sample covariance matrix"), split(graph)
@@ -53,7 +103,9 @@ def maximum_likelihood(
     if is_positive_definite(sample):
         deviance = max(float(loss("stein", sample, covariance)), 0.0)
     df = math.comb(len(names), 2) - sum(int(district.n_later.sum()) for district in districts)
-    return MaximumLikelihood(covariance, deviance, df, [warning for _, warnings in found for warning in warnings])
+    return MaximumLikelihood(
+        covariance, deviance, df, names, [warning for _, warnings in found for warning in warnings]
+    )
 
 
 def standard_errors(district: District, covariance: np.ndarray, n: float) -> np.ndarray:

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
-from numpy.typing import ArrayLike
 
+from dmgpy.arguments import checked
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, split
 from dmgpy.covariance.matrices import as_symmetric, is_positive_definite, standardized
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes
+from dmgpy.results import Result, plain
+from dmgpy.tables import Table, error_text, fixed
 
 if TYPE_CHECKING:
     from dmgpy.covariance.particles import RowSampler
@@ -29,11 +31,24 @@ MOST_NUMBERS = 30_000_000
 Seed = int | np.random.SeedSequence | np.random.Generator | None
 
 
-@dataclass(frozen=True)
-class LogConstant:
-    """The log of a constant, with its Monte Carlo standard error.
+@dataclass(frozen=True, repr=False)
+class LogConstant(Result):
+    """The log of a normalising constant or of a marginal likelihood.
 
-    `effective_size` is the least, over sampled districts, of n_samples / (1 + the relative variance of a weight).
+    Attributes
+    ----------
+    value : float
+        The natural logarithm.
+    standard_error : float
+        Its Monte Carlo error, which is 0 for a closed form.
+    method : str
+        "closed form" or "sequential Monte Carlo".
+    n_samples : int
+        The particles drawn, over all districts.
+    effective_size : float
+        The least, over sampled districts, of n_samples / (1 + the relative variance of a weight).
+    warnings : list of str
+        Reasons to doubt the result.
     """
 
     value: float
@@ -43,15 +58,26 @@ class LogConstant:
     effective_size: float = math.inf
     warnings: list[str] = field(default_factory=list)
 
+    def facts(self) -> dict[str, str]:
+        samples = f"{self.n_samples:,}, of which {self.effective_size:,.0f} effective" if self.n_samples else ""
+        return {"Method": self.method, "Samples": samples}
+
+    def tables(self, in_full: bool = False) -> list[Table]:
+        row = ["log constant", fixed(self.value, 4), error_text(self.standard_error) or "exact"]
+        return [Table("", ["", "value", "MC error"], [row])]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(vars(self))
+
     def __add__(self, other: "LogConstant") -> "LogConstant":
         """The log of a product, whose factors were estimated independently."""
         return LogConstant(
-            self.value + other.value,
-            math.hypot(self.standard_error, other.standard_error),
-            other.method if self.method == CLOSED_FORM else self.method,
-            self.n_samples + other.n_samples,
-            min(self.effective_size, other.effective_size),
-            self.warnings + other.warnings,
+            value=self.value + other.value,
+            standard_error=math.hypot(self.standard_error, other.standard_error),
+            method=other.method if self.method == CLOSED_FORM else self.method,
+            n_samples=self.n_samples + other.n_samples,
+            effective_size=min(self.effective_size, other.effective_size),
+            warnings=self.warnings + other.warnings,
         )
 
     def __sub__(self, other: "LogConstant") -> "LogConstant":
@@ -73,23 +99,57 @@ class Effort:
             raise InputError(f"the target standard error is {self.target_error:g}", "Give a positive number")
 
 
+def generator(seed: Seed) -> np.random.Generator:
+    if isinstance(seed, int) and seed < 0:
+        raise InputError(f"the seed is {seed}", "Give 0 or more")
+    return np.random.default_rng(seed)
+
+
+@checked
 def log_normalizer(
     graph: nx.Graph,
     a: float,
-    scale: ArrayLike | None = None,
+    scale: object = None,
     *,
     n_samples: int | None = None,
     target_error: float = 0.01,
     monte_carlo: bool = False,
-    order: Sequence | None = None,
+    order: Sequence[Any] | None = None,
     seed: Seed = None,
 ) -> LogConstant:
-    """log I_G(a, U), the integral of |V|^(-a/2) exp(-tr(V^-1 U) / 2) over positive definite V with the graph's zeros.
+    """The log normalising constant of the G-inverse-Wishart distribution, on any graph.
 
-    `scale` is U, by default the identity, with its rows in the order of the graph's vertices. Districts that are not
-    homogeneous, or all with `monte_carlo`, are sampled row by row in a good order, or in `order`. The sampler suits
+    I_G(a, U) is the integral of |V|^(-a/2) exp(-tr(V^-1 U) / 2) over positive definite V with the graph's zeros. It is
+    exact on homogeneous districts, and elsewhere V is built row by row with sequential Monte Carlo. That sampler suits
     priors. Given a U that is far from the graph's zeros and a large a, as in the posterior of a wrong graph, it raises
     InputError once its replicates fail to agree.
+
+    Parameters
+    ----------
+    graph : networkx.Graph
+        The entries of V that may differ from zero.
+    a : float
+        The exponent.
+    scale : array_like, optional
+        U, with its rows in the order of the graph's vertices. By default the identity.
+    n_samples : int, optional
+        Draw at least so many particles for each district, in place of meeting `target_error`.
+    target_error : float
+        The Monte Carlo error to reach.
+    monte_carlo : bool
+        Sample even where there is a closed form.
+    order : list, optional
+        The order of the rows. By default a good one is found.
+    seed : int or numpy.random.Generator, optional
+        The same seed gives the same result.
+
+    Returns
+    -------
+    LogConstant
+
+    References
+    ----------
+    Silva and Ghahramani (2009), "The hidden life of latent variables", Journal of Machine Learning Research.
     """
     if not math.isfinite(a):
         raise InputError(f"the exponent a is {a}", "Give a finite number")
@@ -111,7 +171,7 @@ def log_product(parts: Sequence[tuple[District, np.ndarray, np.ndarray]], effort
         check_proper(*part, "the distribution")
     sampled = [effort.monte_carlo or not district.is_hasse for district, _, _ in parts]
     each = Effort(effort.n_samples, effort.target_error / math.sqrt(max(sum(sampled), 1)))
-    rng, total = np.random.default_rng(seed), LogConstant(0.0)
+    rng, total = generator(seed), LogConstant(0.0)
     for part, by_sampling in zip(parts, sampled, strict=True):
         total += _sampled(*part, each, rng) if by_sampling else LogConstant(float(homogeneous.log_normalizer(*part)))
     return total
@@ -163,7 +223,12 @@ def _sampled(
         )
     rounding = 1e-12 * (abs(value) + abs(sampler.constant))
     return LogConstant(
-        value, max(error, rounding), MONTE_CARLO, n_samples, n_samples / (1 + n_particles * variance), warnings
+        value=value,
+        standard_error=max(error, rounding),
+        method=MONTE_CARLO,
+        n_samples=n_samples,
+        effective_size=n_samples / (1 + n_particles * variance),
+        warnings=warnings,
     )
 
 

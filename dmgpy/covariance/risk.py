@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
+from dmgpy.arguments import checked
 from dmgpy.covariance import estimators
 from dmgpy.covariance.districts import split
 from dmgpy.covariance.inputs import covariance_graph
-from dmgpy.covariance.matrices import as_symmetric, is_positive_definite
+from dmgpy.covariance.matrices import as_floats, as_symmetric, is_positive_definite
 from dmgpy.covariance.recipes import Recipe
 from dmgpy.covariance.trials import Trials
 from dmgpy.covariance.wishart import decomposable_order, no_closed_form
@@ -21,9 +21,11 @@ from dmgpy.data import CovarianceData, expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes
 from dmgpy.graphs.given import GraphLike
+from dmgpy.results import Result, plain
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.diagnostics import batch_error
 from dmgpy.sampling.workers import workers
+from dmgpy.tables import Table, number
 
 SLIDES_SIGMA = ((1, 0.4, 0, 0.5), (0.4, 1, 0, 0.5), (0, 0, 1, 0.7), (0.5, 0.5, 0.7, 2))
 SLIDES_SIZES = (5, 7, 10, 20, 25, 30, 40)
@@ -33,29 +35,66 @@ ESTIMATOR_WORK, TASK_WORK = 5e8, 2e7
 MOST_RUNS, MOST_SWEEPS, MOST_ROWS = 1_000_000, 100_000, 10**12
 
 
-@dataclass
-class RiskStudy:
-    """`table` has a row for each estimator and n, with the `risk` and its `standard_error`.
+@dataclass(repr=False, eq=False)
+class RiskStudy(Result):
+    """The risks of estimators: their mean losses over simulated data sets.
 
-    `reduction` is the share of maximum likelihood's risk that is saved, on the same data sets, and `reduction_error`
-    is its standard error. The risk is NaN where there is no estimate, and infinite where it is known to be.
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each estimator and n, with the `risk` and its Monte Carlo error `mcse`. The risk is NaN where there is
+        no estimate, and infinite where it is known to be. `reduction` is the share of maximum likelihood's risk that is
+        saved on the same data sets, and `reduction_mcse` is its error.
+    loss : str
+        The loss function.
+    runs : int
+        The data sets of each size.
+    seed : int
+        The seed that repeats the study.
+    variables : list of str
+        The names of Sigma's rows.
+    warnings : list of str
+        Reasons to doubt the result.
     """
 
     table: pd.DataFrame
     loss: str
     runs: int
     seed: int
-    variables: list[str] = field(repr=False)
+    variables: list[str]
     warnings: list[str]
+
+    def tables(self, in_full: bool = False) -> list[Table]:
+        """A row for each estimator, and then what the best saves on maximum likelihood or, in full, what each does."""
+        labels, sizes = self.table.index.unique("estimator"), self.table.index.unique("n")
+        rows, bayes = [[label, *(self._risk_text(label, n) for n in sizes)] for label in labels], labels[2:]
+        if in_full:
+            rows += [[f"reduction: {label}", *(self._reduction_text(label, n) for n in sizes)] for label in bayes]
+        elif len(bayes):
+            best = {n: self.table.risk.xs(n, level="n")[bayes].fillna(math.inf).idxmin() for n in sizes}
+            rows.append(["best reduction", *(self._reduction_text(best[n], n) for n in sizes)])
+        title = f"Risk under {self.loss} loss (Monte Carlo error), over {self.runs:,} data sets; seed {self.seed}"
+        return [Table(title, ["estimator", *(f"n = {n}" for n in sizes)], rows)]
 
     def to_dict(self) -> dict[str, Any]:
         rows = self.table.assign(infinite=np.isinf(self.table.risk)).reset_index().to_dict("records")
         settings = {name: getattr(self, name) for name in ("loss", "runs", "seed", "variables")}
-        return {"command": "covariance simulate", **settings, "risks": rows, "warnings": self.warnings}
+        return plain({"command": "covariance simulate", **settings, "risks": rows, "warnings": self.warnings})
+
+    def _risk_text(self, label: str, n: int) -> str:
+        risk, mcse = self.table.loc[(label, n), ["risk", "mcse"]]
+        if not math.isfinite(risk):
+            return "-" if math.isnan(risk) else "infinite"
+        return f"{number(risk, 10 * mcse)} ({number(mcse, 10 * mcse)})"
+
+    def _reduction_text(self, label: str, n: int) -> str:
+        reduction, mcse = self.table.loc[(label, n), ["reduction", "reduction_mcse"]]
+        return "-" if math.isnan(reduction) else f"{100 * reduction:.1f}% ({100 * mcse:.1f})"
 
 
+@checked
 def simulate(
-    sigma: ArrayLike | None = None,
+    sigma: object = None,
     graph: GraphLike | None = None,
     *,
     sizes: Sequence[int] | None = None,
@@ -70,11 +109,43 @@ def simulate(
     scheduler: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> RiskStudy:
-    """The risks of the sample covariance, maximum likelihood and the Bayes estimator under each scale and alpha.
+    """Compare the risks of the sample covariance, maximum likelihood and Bayes estimators, on the same simulated data.
 
-    Each of `runs` data sets has n rows from N(0, sigma), whose mean is known. The graph is by default that of sigma's
-    zeros. Where there is no closed form, an estimate averages `sweeps` Gibbs sweeps. With no `sigma`, the defaults are
-    table 1 of Khare and Rajaratnam's slides; otherwise they are the prior of `fit`, and 10,000 runs or fewer.
+    Parameters
+    ----------
+    sigma : array_like or DataFrame, optional
+        The true covariance matrix; rows are drawn from N(0, sigma), whose mean is known. Without it, the defaults of
+        all the arguments are table 1 of Khare and Rajaratnam's slides.
+    graph : str or networkx.Graph, optional
+        The graph that the estimators assume. By default, that of sigma's zeros.
+    sizes : list of int, optional
+        The rows in a data set.
+    scales, alphas : list of str, optional
+        Priors, as `fit` takes them. Each pair gives one Bayes estimator; by default there is only `fit`'s prior.
+    shrink : str or list of str, optional
+        The variables that "star:C" shrinks harder.
+    loss : str
+        "squared", "entropy", "precision" or "stein".
+    runs : int, optional
+        The data sets of each size: by default 10,000, or fewer where estimates are slow.
+    sweeps : int
+        The Gibbs sweeps that an estimate averages where it has no closed form.
+    seed : int, optional
+        The same seed gives the same result. By default one is chosen, and the result records it.
+    jobs : int, optional
+        Workers to use; by default one for each core. The result does not depend on it.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+    progress : callable, optional
+        Called with the tasks done and their total.
+
+    Returns
+    -------
+    RiskStudy
+
+    References
+    ----------
+    Khare and Rajaratnam (2011), "Wishart distributions for decomposable covariance graph models", Annals of Statistics.
     """
     estimators.check_choice(loss, estimators.BAYES_ESTIMATOR, "loss")
     sizes = [] if sizes is None else list(sizes)
@@ -86,7 +157,7 @@ def simulate(
     sizes = list(dict.fromkeys(sizes or [size // 2 + 3, size + 10, 2 * size + 20, 4 * size + 40]))
     for name, counts, most in (("a sample size", sizes, MOST_ROWS), ("the number of sweeps", [sweeps], MOST_SWEEPS)):
         for count in counts:
-            if not (1 <= count <= most and count % 1 == 0):
+            if not 1 <= count <= most:
                 raise InputError(f"{name} is {count}", f"Give a whole number from 1 to {most:,}")
     if runs is not None and not 2 <= runs <= MOST_RUNS:
         raise InputError(f"the number of runs is {runs}", f"Give from 2 to {MOST_RUNS:,}")
@@ -111,14 +182,16 @@ def simulate(
     ):
         if affected := [f"{label} at n = {n}" for label, n in table.index[column]]:
             warnings.append(f"{text} {listing(affected)}.")
-    return RiskStudy(table, loss, runs, seed, list(model), warnings)
+    return RiskStudy(table=table, loss=loss, runs=runs, seed=seed, variables=list(model), warnings=warnings)
 
 
-def _truth(sigma: ArrayLike, graph: GraphLike | None) -> tuple[np.ndarray, nx.Graph, list[str]]:
+def _truth(sigma: object, graph: GraphLike | None) -> tuple[np.ndarray, nx.Graph, list[str]]:
     if isinstance(sigma, pd.DataFrame):
         frame = sigma
+    elif isinstance(sigma, CovarianceData):
+        frame = sigma.matrix
     else:
-        values = np.atleast_2d(np.asarray(sigma, dtype=float))
+        values = np.atleast_2d(as_floats(sigma, "Sigma"))
         names = list(graph) if isinstance(graph, nx.Graph) else [f"X{k + 1}" for k in range(len(values))]
         frame = pd.DataFrame(as_symmetric(values, names, "Sigma"), names, names)
     data = CovarianceData(frame, len(frame) + 1)
@@ -157,5 +230,5 @@ def _summarize(trials: Trials, n: int, losses: np.ndarray) -> pd.DataFrame:
     ratio_error = batch_error((losses - ratio[:, None] * losses[1]).T) / risk[1]
     if spare <= 3:
         risk[1], error[1] = math.inf, math.nan
-    columns = {"risk": risk, "standard_error": error, "reduction": 1 - ratio, "reduction_error": ratio_error}
+    columns = {"risk": risk, "mcse": error, "reduction": 1 - ratio, "reduction_mcse": ratio_error}
     return pd.DataFrame(columns | {"heavy": heavy}, trials.labels)

@@ -3,18 +3,18 @@
 import copy
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
-from numpy.typing import ArrayLike
 
+from dmgpy.arguments import checked
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, join, split
 from dmgpy.covariance.estimators import AVERAGES, MODES, check_choice, check_estimable, exact_average
-from dmgpy.covariance.matrices import as_symmetric, is_positive_definite
+from dmgpy.covariance.matrices import as_floats, as_symmetric, is_positive_definite
 from dmgpy.covariance.maxima import maximize, objective
-from dmgpy.covariance.normalizer import Effort, LogConstant, Seed, check_proper, log_product, shape_shortfall
+from dmgpy.covariance.normalizer import Effort, LogConstant, Seed, check_proper, generator, log_product, shape_shortfall
 from dmgpy.covariance.sampler import DistrictSampler, WishartSampler
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes
@@ -63,16 +63,19 @@ class CovarianceWishart:
     Khare and Rajaratnam (2011), "Wishart distributions for decomposable covariance graph models", Annals of Statistics.
     """
 
-    def __init__(self, graph: nx.Graph, scale: ArrayLike, alpha: ArrayLike, order: Sequence | None = None) -> None:
+    @checked
+    def __init__(self, graph: nx.Graph, scale: object, alpha: object, order: Sequence[Any] | None = None) -> None:
         self.graph, self.order = graph, decomposable_order(graph, order)
         self.districts = split(graph, self.order)
         self.scale = self._matrix(scale, "the scale matrix U")
-        self.alpha = np.full(len(graph), alpha, dtype=float) if np.ndim(alpha) == 0 else np.array(alpha, dtype=float)
+        shapes = as_floats(alpha, "alpha")
+        self.alpha = np.full(len(graph), shapes) if shapes.ndim == 0 else shapes.copy()
         if self.alpha.shape != (len(graph),) or not np.isfinite(self.alpha).all():
             raise InputError("alpha does not match the graph", "Give one finite number, or one for each vertex")
 
     @classmethod
-    def g_inverse_wishart(cls, graph: nx.Graph, a: float, scale: ArrayLike) -> Self:
+    @checked
+    def g_inverse_wishart(cls, graph: nx.Graph, a: float, scale: object) -> Self:
         """The member with density |Sigma|^(-a/2) exp(-tr(Sigma^-1 U) / 2) in Sigma. It has alpha_i = a - 2 c_i."""
         distribution = cls(graph, scale, a)
         for district in distribution.districts:
@@ -92,30 +95,33 @@ class CovarianceWishart:
         """Each district with its U and alpha. The districts are independent."""
         return ((one, one.block(self.scale), self.alpha[one.places]) for one in self.districts)
 
-    def update(self, scatter: ArrayLike, n: float) -> Self:
+    @checked
+    def update(self, scatter: object, n: float) -> Self:
         """The posterior pi(U + Y'Y, alpha + n), given the scatter matrix Y'Y of n rows with mean zero."""
         if not 0 <= n < math.inf:
             raise InputError(f"n is {n}", "Give the number of rows behind the scatter matrix")
         return self._with(self.scale + self._matrix(scatter, "the scatter matrix"), self.alpha + n)
 
+    @checked
     def log_normalizer(
         self, *, n_samples: int | None = None, target_error: float = 0.01, monte_carlo: bool = False, seed: Seed = None
     ) -> LogConstant:
         """log z(U, alpha). The options are those of `dmgpy.covariance.log_normalizer`."""
         return log_product(list(self.parts()), Effort(n_samples, target_error, monte_carlo), seed)
 
+    @checked
     def log_marginal_likelihood(
-        self, scatter: ArrayLike, n: float, *, target_error: float = 0.01, seed: Seed = None
+        self, scatter: object, n: float, *, target_error: float = 0.01, seed: Seed = None
     ) -> LogConstant:
         """log p(Y) = log z(U + Y'Y, alpha + n) - log z(U, alpha) - (n m / 2) log(2 pi), under this prior."""
         for part in self.parts():
             check_proper(*part, "there is no marginal likelihood, as the prior")
-        rng, each = np.random.default_rng(seed), target_error / math.sqrt(2)
+        rng, each = generator(seed), target_error / math.sqrt(2)
         after = self.update(scatter, n).log_normalizer(target_error=each, seed=rng)
         before = self.log_normalizer(target_error=each, seed=rng)
         return after - before - LogConstant(n * len(self.graph) / 2 * homogeneous.LOG_2PI)
 
-    def log_kernel(self, covariance: ArrayLike) -> float:
+    def log_kernel(self, covariance: object) -> float:
         """log z plus the log density of Sigma's free entries: -(tr(Sigma^-1 U) + sum (alpha_i + 2 c_i) log D_i) / 2."""
         matrix = self._matrix(covariance, "the covariance matrix")
         if matrix[~join(self.districts, [district.closed for district in self.districts])].any():
@@ -136,6 +142,7 @@ class CovarianceWishart:
         """E log|Sigma|."""
         return sum(float(homogeneous.mean_log_determinant(*part)) for part in self._exact_parts())
 
+    @checked
     def estimate(self, estimator: str = "mean") -> np.ndarray:
         """`mean`, `precision` (E[Sigma^-1]^-1) or `stein` in closed form; or `mode` or `mode-ld`, on any graph."""
         check_choice(estimator, AVERAGES | MODES, "estimator")
@@ -152,12 +159,13 @@ class CovarianceWishart:
             found.append(maximize(district, scale, divisors, restarts))
         return join(self.districts, [mode for mode, _ in found]), [text for _, texts in found for text in texts]
 
-    def laplace_transform(self, theta: ArrayLike) -> float:
+    def laplace_transform(self, theta: object) -> float:
         """E exp(-tr(Theta Sigma^-1)) = z(U + 2 Theta, alpha) / z(U, alpha); infinite unless U + 2 Theta is positive."""
         before = log_product(self._exact_parts(), Effort(), 0)
         tilted = self._with(self.scale + 2 * self._matrix(theta, "Theta"), self.alpha)
         return _exp((tilted.log_normalizer() - before).value) if tilted.is_proper else math.inf
 
+    @checked
     def regression_laplace_transform(self, vertex: Hashable, rate: float, weights: Mapping[Hashable, float]) -> float:
         """E exp(-rate D - w' beta) for the regression of a vertex on its earlier neighbours, which key `weights`."""
         for district, scale, alpha in self._exact_parts():
@@ -177,14 +185,15 @@ class CovarianceWishart:
             check_proper(*part, "the distribution")
         return WishartSampler([DistrictSampler(*part, gibbs) for part in self.parts()])
 
+    @checked
     def sample(self, n_draws: int, seed: Seed = None, *, gibbs: bool = False) -> np.ndarray:
         """A stack of draws of Sigma: independent if there are closed forms, and else one chain after its warm-up."""
         if n_draws < 1:
             raise InputError(f"the number of draws is {n_draws}", "Give 1 or more")
-        rng, samplers = np.random.default_rng(seed), self.sampler(gibbs).districts
+        rng, samplers = generator(seed), self.sampler(gibbs).districts
         return join(self.districts, [sampler.district.matrix(sampler.sample(n_draws, rng)) for sampler in samplers])
 
-    def _matrix(self, values: ArrayLike, what: str) -> np.ndarray:
+    def _matrix(self, values: object, what: str) -> np.ndarray:
         return as_symmetric(values, list(self.graph), what)
 
     def _with(self, scale: np.ndarray, alpha: np.ndarray) -> Self:

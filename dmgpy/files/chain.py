@@ -1,20 +1,20 @@
 """The files of `dmgpy chain`: priors and guesses to read, and fits and designs to write."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from dmgpy.chain import Design, Fit, Guess, Prior
+from dmgpy.chain import Design, Guess, Prior
 from dmgpy.chain.coding import Coding
 from dmgpy.errors import InputError, Place
 from dmgpy.files.domain import Domain, domain_stem
 from dmgpy.files.ledger import replace_together
 from dmgpy.files.mcmc import named_draws
 from dmgpy.files.options import Options, flag
-from dmgpy.files.output import csv_bytes, input_record, json_bytes, matrix_json, with_suffix
+from dmgpy.files.output import csv_bytes, input_record, json_bytes, with_suffix
 from dmgpy.files.saved import CHAIN, find_run, names_an_output
 from dmgpy.files.tables import read_matrix, read_table
 
@@ -84,31 +84,6 @@ def read_guess(from_fit: Path | None, precision: Path | None, prior: Prior, inte
     return guess if precision is None else replace(guess, precision=read_matrix(precision))
 
 
-def fit_json(fit: Fit, table: pd.DataFrame | None) -> dict[str, Any]:
-    """A fit as JSON, with the summary `table` of its draws if it has any."""
-    content: dict[str, Any] = {
-        "n": fit.n,
-        "prior": {"kind": fit.prior.kind, "df": None if fit.prior.kind == "flat" else fit.prior.df},
-        "variables": fit.parameters.variables,
-        "predictors": fit.parameters.predictors,
-        "responses": fit.parameters.responses,
-        "coding": asdict(fit.coding),
-        "map": {name: matrix_json(matrix) for name, matrix in vars(fit.map).items()},
-        "marginal_mode": None if fit.marginal_mode is None else matrix_json(fit.marginal_mode),
-        "laplace": {"criteria": fit.criteria(), "sd": matrix_json(fit.laplace_sd())},
-    }
-    if fit.run is not None and table is not None:
-        content |= {
-            "seed": fit.run.seed,
-            "chains": len(fit.run.draws),
-            "independent_draws": fit.independent_draws,
-            "converged": fit.converged,
-            "sampling_cpu_seconds": fit.run.cpu_seconds,
-            "parameters": table.assign(column=fit.parameters.columns).to_dict("index"),
-        }
-    return content | {"warnings": fit.warnings}
-
-
 def save_design(prefix: Path, design: Design, from_pilot: bool, given: Given) -> dict[str, Any]:
     """Write PREFIX.design.csv and .json and, if it came from a pilot, the prior that the next fit should use."""
     inputs, tables = hashes(given, prefix), {"sheet": design.sheet}
@@ -120,23 +95,7 @@ def save_design(prefix: Path, design: Design, from_pilot: bool, given: Given) ->
         if role := in_use.get(file.resolve()):
             cause = f"the design would replace its own {flag(role)} file"
             raise InputError(cause, "Choose another prefix with --out", Place(str(file)))
-    summary = {
-        "prior": design.kind,
-        "criterion": design.criterion,
-        "runs": len(design.sheet),
-        "n": design.n,
-        "intercept": design.intercept,
-        "seed": design.seed,
-        "criteria": matrix_json(design.criteria),
-        "verdict": design.verdict,
-        "comparison": matrix_json(design.comparison),
-        "gap": design.gap,
-        "repetitions": design.repetitions,
-        "if_wrong": None if design.if_wrong is None else matrix_json(design.if_wrong),
-        "inputs": inputs,
-        "files": files,
-        "warnings": design.warnings,
-    }
+    summary = design.to_dict() | {"inputs": inputs, "files": files}
     contents = {files[name]: csv_bytes(table) for name, table in tables.items()}
     earlier_priors = {_design_file(prefix, option.name) for option in fields(Prior)} - contents.keys()
     unused = [path for path in sorted(earlier_priors) if path.resolve() not in in_use]

@@ -1,7 +1,7 @@
 """The data that a graph is learned from, in standard units."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from dmgpy.data import (
     Data,
     collinear_columns,
     column_names,
+    data_warnings,
     expand_columns,
-    numeric_columns,
+    measured_columns,
     numeric_values,
     place,
 )
@@ -36,6 +37,7 @@ class Standardized:
     sd: np.ndarray
     correlation: np.ndarray
     incomplete: np.ndarray | None = None
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def scatter(self) -> np.ndarray:
@@ -46,11 +48,15 @@ class Standardized:
         return 0 if self.incomplete is None else int(np.isnan(self.incomplete).sum())
 
 
-def standardize(data: Data, ignore: str | Sequence[str] | None, most: int) -> Standardized:
-    """Take every numeric column that is not ignored, if there are from 2 to `most`. Empty rows are left out."""
+def standardize(data: Data, ignore: str | Sequence[str] | None, most: int, named: Collection[str] = ()) -> Standardized:
+    """Take every numeric column that is not ignored, if there are from 2 to `most`.
+
+    Empty rows are left out, and so are ids, unless the user has `named` them.
+    """
     columns, where = column_names(data), place(data)
     ignored = set(expand_columns(ignore, columns))
-    names = [name for name in numeric_columns(data) if name not in ignored]
+    measured, warnings = measured_columns(data, {*ignored, *named})
+    names = [name for name in measured if name not in ignored]
     if not 2 <= len(names) <= most:
         cause = f"this kind of graph takes from 2 to {most:,} columns of numbers, and there are {len(names):,}"
         raise InputError(
@@ -75,7 +81,15 @@ def standardize(data: Data, ignore: str | Sequence[str] | None, most: int) -> St
         raise InputError(f"there are {n} rows", f"Learning a graph takes {LEAST_ROWS} or more", where)
     incomplete = rows if rows is not None and np.isnan(rows).any() else None
     correlation = np.ascontiguousarray(standardized(matrix)[0])
-    sample = Standardized(names, skipped, n, sd, correlation, incomplete)
+    sample = Standardized(
+        names=names,
+        skipped=skipped,
+        n=n,
+        sd=sd,
+        correlation=correlation,
+        incomplete=incomplete,
+        warnings=warnings + data_warnings(data, names),
+    )
     _check_collinearity(sample, where)
     return sample
 

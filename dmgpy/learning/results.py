@@ -1,26 +1,59 @@
 """What `learn` returns, as tables, as a graph's text and as JSON."""
 
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 import pandas as pd
 
 from dmgpy.graphs.mixed import MixedGraph
+from dmgpy.results import Result, Summary, column_facts, matrix_dict, plain
 from dmgpy.syntax.graph import format_graph
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Variables
+from dmgpy.tables import VERDICTS, Table, counted, fixed, with_mcse
+
+MOST_ROWS_SHOWN, MOST_RUNNERS_UP = 100, 10
+PLAUSIBLE = 0.2
+"""An edge that is not chosen is shown from this probability or support."""
+_CAUSAL_NOTE = (
+    "An edge with anything under `scores alike as` is an arbitrary pick: do not read it as causal. "
+    "One that holds is causal only if the model is right: linear, acyclic and without bows."
+)
 
 
-@dataclass(frozen=True)
-class LearnedGraph:
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class LearnedGraph(Result):
     """A chosen graph, and how sure each edge is.
 
-    `edges` has a row for each edge that could be there, surest first, with the columns `source`, `arrow`, `target`,
-    `probability`, `mcse`, `chosen` and `required`. The searches add `adjacency`, the support for any edge on the
-    pair, and `alike`: what else the pair is in graphs that score alike. Their probabilities are shares of the
-    best scores found, and have no Monte Carlo error.
-
-    `details` holds the figures particular to the kind. `anchor` is a coefficient fixed at 0 that the graph's text
-    needs, if any, so that `gibbs` reads only the variables that it lists.
+    Attributes
+    ----------
+    edges : DataFrame
+        A row for each edge that could be there, surest first, with the columns `source`, `arrow`, `target`,
+        `probability`, `mcse`, `chosen` and `required`. The searches add `adjacency`, the support for any edge on the
+        pair, and `alike`: what else the pair is in graphs that score alike. Their probabilities are shares of the best
+        scores found, and have no Monte Carlo error.
+    chosen : DataFrame
+        The rows of the chosen edges.
+    graph : MixedGraph
+        The chosen graph, as the networkx graphs `directed` and `bidirected`.
+    text : str
+        The same as a `.graph` file.
+    kind : str
+        "bidirected", "homogeneous" or "mixed".
+    variables, skipped : list of str
+        The columns that were used, and the others.
+    n, seed : int
+        The number of rows, and the seed that repeats the run.
+    options, details : dict
+        The options with their defaults, and the figures that are particular to the kind.
+    converged : bool or None
+        Whether every probability met the target error. None for a search or one chain.
+    covariance, covariance_mcse : DataFrame or None
+        For "bidirected", the covariance matrix averaged over graphs, and its Monte Carlo error.
+    anchor : Edge or None
+        A coefficient fixed at 0 that `text` needs, if any, so that `gibbs` reads only the variables that it lists.
+    warnings : list of str
+        Reasons to doubt the result.
     """
 
     kind: str
@@ -61,9 +94,22 @@ class LearnedGraph:
             lines.append(f"{format_graph([self.anchor]).rstrip()}  # no effect, but it keeps the other columns out\n")
         return "".join(lines)
 
+    def facts(self) -> dict[str, str]:
+        return learned_facts(self._overview())
+
+    def tables(self, in_full: bool = False) -> list[Table]:
+        return edge_tables(self._overview() | self._probabilities(), None if in_full else MOST_ROWS_SHOWN)
+
     def to_dict(self) -> dict[str, Any]:
-        """What `dmgpy learn --json` prints, but for what it says of files."""
-        summary = {
+        summary = self._overview() | self._probabilities()
+        if self.covariance is not None and self.covariance_mcse is not None:
+            summary["covariance"] = matrix_dict(self.covariance)
+            summary["covariance_mcse"] = matrix_dict(self.covariance_mcse)
+        return summary | {"warnings": list(self.warnings)}
+
+    def _overview(self) -> dict[str, Any]:
+        """The summary without what it has for every pair of variables."""
+        overview = {
             "command": "learn",
             "kind": self.kind,
             "seed": self.seed,
@@ -72,15 +118,71 @@ class LearnedGraph:
             "skipped": self.skipped,
             "options": self.options,
             "converged": self.converged,
-            "edges": self.edges["probability"].to_dict(),
-            "edges_mcse": self.edges["mcse"].to_dict(),
             "graph": list(self.chosen.index),
             "graph_edges": self.chosen.drop(columns="chosen").to_dict("records"),
-            **self.details,
         }
-        for key, matrix in {"covariance": self.covariance, "covariance_mcse": self.covariance_mcse}.items():
-            summary |= {} if matrix is None else {key: matrix.to_dict("index")}
-        return summary | {"warnings": self.warnings}
+        return plain(overview | self.details)
+
+    def _probabilities(self) -> dict[str, Any]:
+        columns = matrix_dict(self.edges[["probability", "mcse"]].T)
+        return {"edges": columns["probability"], "edges_mcse": columns["mcse"]}
+
+
+def learned_facts(summary: Summary, most_names: int = 12) -> dict[str, str]:
+    """These and the tables are made from the summary, so that a saved run has them too."""
+    facts, options = column_facts(summary, most_names), summary["options"]
+    chosen = counted(len(summary["graph"]), "edge")
+    if summary["kind"] != "bidirected":
+        near = f"{summary['restarts_at_best']} of {options['restarts']} restarts came near it"
+        found = "of all" if summary["exact"] else f"found ({near})"
+        if summary["kind"] == "mixed":
+            score = f"log-likelihood {summary['loglik']:.2f}, BIC {summary['bic']:.2f}"
+        else:
+            score = f"log marginal likelihood {summary['log_marginal_likelihood']:.3f}"
+        search = f"the best {summary['kind']} graph {found}, seed {summary['seed']}"
+        return facts | {"Search": search, "Chosen": chosen, "Score": score}
+
+    if summary["missing_cells"]:
+        facts["Missing"] = counted(summary["missing_cells"], "value")
+    chains = f"{counted(options['chains'], 'chain')} of {summary['sweeps']:,} sweeps over covariance graphs"
+    facts["Run"] = f"{chains}, seed {summary['seed']}: {VERDICTS[summary['converged']]}"
+    if (prior := summary["prior_edge_probability"]) is not None:
+        facts["Prior"] = with_mcse(
+            f"an edge has the probability {prior:.2g}", summary["prior_edge_probability_mcse"], ".1g"
+        )
+    rule = "probability over 0.5" if options["fdr"] is None else f"a false discovery rate of {options['fdr']:g}"
+    errors = f"{summary['expected_false_edges']:.1f} false and {summary['expected_missed_edges']:.1f} missed"
+    return facts | {"Chosen": f"{chosen}, by {rule}; expect {errors}"}
+
+
+def edge_tables(summary: Summary, most: int | None) -> list[Table]:
+    """The chosen edges and the plausible others: all, or at `most` so many of the first and a few of the second."""
+    is_sampled = summary["kind"] == "bidirected"
+    header = ["edge", "probability", "MC error"] if is_sampled else ["edge", "support", "scores alike as"]
+    chosen = []
+    for name, edge in zip(summary["graph"], summary["graph_edges"], strict=True):
+        sureness = "required" if edge["required"] else fixed(edge.get("adjacency", edge["probability"]))
+        chosen.append([name, sureness, fixed(edge["mcse"], 4) if is_sampled else ", ".join(edge["alike"]) or "(holds)"])
+    others = [[name, fixed(support)] for name, support in _runners_up(summary)]
+    if is_sampled:
+        others = [[name, support, fixed(summary["edges_mcse"][name], 4)] for name, support in others]
+    tables = [
+        Table("Chosen edges", header, chosen, _CAUSAL_NOTE if summary["kind"] == "mixed" else ""),
+        Table("Not chosen, but plausible", header if is_sampled else header[:2], others),
+    ]
+    if most is not None:
+        tables = [tables[0].head(most, "-v shows them all"), tables[1].head(MOST_RUNNERS_UP, "-v shows them all")]
+    return [table for table in tables if table.rows]
+
+
+def _runners_up(summary: Summary) -> list[tuple[str, float]]:
+    """The likeliest edge of each plausible pair that the graph leaves unjoined, with the support for any edge on it."""
+    shares, chosen, found = summary["edges"], set(summary["graph"]), []
+    for a, b in combinations(summary["variables"], 2):
+        names = [name for name in (f"{a} -> {b}", f"{b} -> {a}", f"{a} <-> {b}") if name in shares]
+        if (support := sum(shares[name] for name in names)) >= PLAUSIBLE and chosen.isdisjoint(names):
+            found.append((max(names, key=shares.__getitem__), support))
+    return sorted(found, key=lambda edge: -edge[1])
 
 
 def _standing(edge: dict) -> str:

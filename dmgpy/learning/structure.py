@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import Data, numeric_columns, numeric_values, place
+from dmgpy.arguments import checked
+from dmgpy.data import Data, as_data, numeric_columns, numeric_values, place
 from dmgpy.errors import InputError, listing
 from dmgpy.learning.averaging import BATCHES, average, prior_probability
 from dmgpy.learning.bidirected import GraphSampler
@@ -19,6 +20,7 @@ from dmgpy.learning.inputs import Standardized, standardize
 from dmgpy.learning.results import LearnedGraph
 from dmgpy.learning.search import perturb_edges, search
 from dmgpy.learning.summaries import sampled_fields, searched_fields
+from dmgpy.missing_codes import Missing
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax.knowledge import Rule, Tier, parse_knowledge
@@ -35,10 +37,12 @@ _RANGES = {
 }
 
 
+@checked
 def learn(
-    data: Data,
+    data: object,
     kind: str = "bidirected",
     *,
+    missing: Missing = None,
     knowledge: str | Iterable[Rule | Tier] = "",
     ignore: str | Sequence[str] | None = None,
     fdr: float | None = None,
@@ -52,21 +56,64 @@ def learn(
     scheduler: str | None = None,
     progress: Callable[[str, float, float], None] | None = None,
 ) -> LearnedGraph:
-    """Learn a graph on the numeric columns of a table, or on a `CovarianceData`, within the `knowledge`.
+    """Learn a graph on the numeric columns of a table, and say how sure each edge is.
 
-    "bidirected" samples covariance graphs with `chains` chains (4), until no edge's probability has a Monte Carlo
-    error above `error` (0.02), or for `sweeps` sweeps each. It chooses the edges of probability over 1/2 or, given
-    `fdr`, as many as keep the expected share of false ones within that.
+    Parameters
+    ----------
+    data : DataFrame or CovarianceData
+        Rows, or their covariance matrix. Only "bidirected" allows missing values.
+    kind : str
+        "bidirected" samples covariance graphs under a spike-and-slab prior. "homogeneous" searches for the best exact
+        marginal likelihood, and "mixed" for the best extended BIC among acyclic mixed graphs without bows.
+    missing : str, number, list or dict, optional
+        Codes that stand for missing values, as `--missing` takes them, or a dict of them by column.
+    knowledge : str
+        Required and forbidden edges, and tiers, as the text of a `.knowledge` file.
+    ignore : str or list of str, optional
+        Columns to leave out. Ids and running numbers are left out unasked, with a warning.
+    fdr : float, optional
+        For "bidirected": choose the most edges whose expected share of false ones is within this. By default, choose
+        those of probability over 1/2.
+    error : float, optional
+        For "bidirected": sample until no edge's probability has a larger Monte Carlo error. By default 0.02.
+    sweeps : int, optional
+        For "bidirected": run each chain for so many sweeps instead.
+    chains : int, optional
+        For "bidirected": by default 4.
+    restarts : int, optional
+        For the searches: by default 8.
+    penalty : float, optional
+        For the searches: an edge's cost in log score, beyond what the marginal likelihood or BIC charges. By default 0
+        for "homogeneous", and the log of the number of variables for "mixed".
+    seed : int, optional
+        The same seed gives the same result. By default one is chosen, and the result records it.
+    jobs : int, optional
+        Workers to use; by default one for each core. The result does not depend on it.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+    progress : callable, optional
+        Called with a description, the work done and its total.
 
-    "homogeneous" and "mixed" search for the best score from `restarts` starts (8). Each edge costs `penalty` in log
-    score, beyond what the marginal likelihood or BIC charges: by default 0 and log(variables).
+    Returns
+    -------
+    LearnedGraph
+
+    References
+    ----------
+    Wang (2015), "Scaling it up: stochastic search structure learning in graphical models", Bayesian Analysis.
+    Nowzohour, Maathuis, Evans and Buhlmann (2017), "Distributional equivalence and structure learning for bow-free
+    acyclic path diagrams", Electronic Journal of Statistics.
     """
     if kind not in MOST_VARIABLES:
         raise InputError(f"there is no kind of graph called {kind}", f"Choose from {listing(MOST_VARIABLES)}")
-    sample = standardize(data, ignore, MOST_VARIABLES[kind])
+    data = as_data(data, missing)
+    lines = parse_knowledge(knowledge) if isinstance(knowledge, str) else list(knowledge)
+    required = {
+        name for line in lines if isinstance(line, Rule) and line.required for name in (line.source, line.target)
+    }
+    sample = standardize(data, ignore, MOST_VARIABLES[kind], required)
     given = {"fdr": fdr, "error": error, "sweeps": sweeps, "chains": chains, "restarts": restarts, "penalty": penalty}
     options = _options(kind, given, len(sample.names))
-    lines = parse_knowledge(knowledge) if isinstance(knowledge, str) else list(knowledge)
     constraints = constrain(lines, sample.names, sample.skipped, kind == "mixed")
     seed, show = choose_seed(seed), progress or (lambda *_: None)
 
@@ -85,8 +132,17 @@ def learn(
             else:
                 found = search(space, options["restarts"], seed, executor, show)
             fields = searched_fields(kind, sample, constraints, options, found, space.marks(found.graph))
-    result = LearnedGraph(kind, sample.names, sample.skipped, sample.n, seed, options | {"ignore": ignore}, **fields)
-    return replace(result, warnings=constraints.warnings + result.warnings, anchor=_anchor(result, data))
+    result = LearnedGraph(
+        kind=kind,
+        variables=sample.names,
+        skipped=sample.skipped,
+        n=sample.n,
+        seed=seed,
+        options=options | {"ignore": ignore},
+        **fields,
+    )
+    warnings = sample.warnings + constraints.warnings + result.warnings
+    return replace(result, warnings=warnings, anchor=_anchor(result, data))
 
 
 def _options(kind: str, given: dict[str, Any], size: int) -> dict[str, Any]:

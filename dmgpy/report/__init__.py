@@ -1,1 +1,31 @@
-"""Plots and pages made from results."""
+"""Path diagrams, plots and pages made from results. Each name is imported on first use."""
+
+from typing import TYPE_CHECKING, Any
+
+from dmgpy.lazy import import_public
+
+if TYPE_CHECKING:
+    from dmgpy.report.diagram import path_diagram as path_diagram
+    from dmgpy.report.page import Report as Report
+    from dmgpy.report.page import make_report as make_report
+    from dmgpy.report.plots import interval_plot as interval_plot
+    from dmgpy.report.plots import residual_plot as residual_plot
+    from dmgpy.report.plots import trace_plot as trace_plot
+
+_MODULES = {
+    "Report": "page",
+    "interval_plot": "plots",
+    "make_report": "page",
+    "path_diagram": "diagram",
+    "residual_plot": "plots",
+    "trace_plot": "plots",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    return import_public(__name__, name, _MODULES)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from dmgpy.errors import listing
+from dmgpy.chain.tables import fit_facts, mode_tables, posterior_tables
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report import chapter
 from dmgpy.report.chapter import Block, Chapter, Source, Summary
 from dmgpy.syntax.statements import INTERCEPT
-from dmgpy.tables import estimates_table
-
-_CHAIN_TABLES = {"R": "Partial correlations", "D": "Direct effects", "M": "Marginal effects", "P": "Precision matrix"}
+from dmgpy.tables import MOST_ROWS
 
 
 def chain_chapter(summary: Summary, draws: np.ndarray | None, source: Source | None) -> Chapter:
@@ -20,28 +18,24 @@ def chain_chapter(summary: Summary, draws: np.ndarray | None, source: Source | N
     arrows = {f"{x} -> {y}": (x, y) for y in responses for x in predictors}
     if parameters := summary.get("parameters"):
         links = {(n if n in parameters else f"{b} -- {a} (partial)"): (a, b) for n, (a, b) in links.items()}
-        groups = {
-            title: {name: row for name, row in parameters.items() if row["column"].split(".")[1] == letter}
-            for letter, title in _CHAIN_TABLES.items()
-        }
+        estimates: list[Block] = [*posterior_tables(parameters, level, MOST_ROWS)]
         shown = {n: row["mean"] for n, row in parameters.items() if row["lower"] > 0 or row["upper"] < 0}
         caption = f"Posterior means, where the {100 * level:g}% interval excludes 0."
     else:
         mode = summary["map"]
         shown = {name: mode["partial_correlations"][a][b] for name, (a, b) in links.items()}
         shown |= {name: mode["direct_effects"][x][y] for name, (x, y) in arrows.items()}
-        groups = {
-            _CHAIN_TABLES[key]: {n: {"estimate": shown[n]} for n in own} for key, own in (("R", links), ("D", arrows))
-        }
+        estimates = [*mode_tables(mode, MOST_ROWS)]
         caption = "The joint mode."
-    graph = MixedGraph(summary["variables"], *([own[n] for n in own if shown.get(n)] for own in (arrows, links)))
+    graph = MixedGraph(summary["variables"], *([edges[n] for n in edges if shown.get(n)] for edges in (arrows, links)))
     labels = {name: chapter.short(shown[name]) for name in arrows if name in shown}
     labels |= {f"{a} <-> {b}": chapter.short(shown[name]) for name, (a, b) in links.items() if name in shown}
     caption += " An arrow has a direct effect, and a line has a partial correlation."
-    estimates: list[Block] = [estimates_table(title, own, level) for title, own in groups.items() if own]
-    for name, what, own in [("intervals", "partial correlation", links), ("effects", "direct effect", arrows)]:
+    for name, what, edges in [("intervals", "partial correlation", links), ("effects", "direct effect", arrows)]:
         if parameters:
-            bounds = {n.removesuffix(" (partial)"): [parameters[n][k] for k in ("mean", "lower", "upper")] for n in own}
+            bounds = {
+                n.removesuffix(" (partial)"): [parameters[n][k] for k in ("mean", "lower", "upper")] for n in edges
+            }
             estimates += chapter.intervals(bounds, what, level, name)
 
     prior = summary["prior"]
@@ -62,11 +56,5 @@ def chain_chapter(summary: Summary, draws: np.ndarray | None, source: Source | N
         "Convergence": chapter.traces(parameters or {}, draws),
         "Repeating the run": chapter.repeating("chain fit", summary, source, options),
     }
-    facts = {
-        "Rows": f"{summary['n']:,}",
-        "Predictors": listing(predictors, 100),
-        "Responses": listing(responses, 100),
-        "Prior": prior["kind"] + (f", df {prior['df']:g}" if prior["df"] is not None else ""),
-        "Run": chapter.run_facts(summary, draws),
-    }
+    facts = fit_facts(summary, 0 if draws is None else draws.shape[1])
     return Chapter("chain", "Chain graph", facts, summary["warnings"], sections)

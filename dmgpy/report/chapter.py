@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +14,12 @@ from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report.diagram import MOST_EDGES, MOST_VERTICES, path_diagram
 from dmgpy.report.plots import interval_plot, trace_plot
 from dmgpy.report.svg import Svg
+from dmgpy.results import Summary
 from dmgpy.syntax.statements import INTERCEPT
-from dmgpy.tables import VERDICTS, Table, counted, first_rows, fixed
+from dmgpy.tables import Table, first_rows, fixed, run_text
 
 MOST_INTERVALS, MOST_TRACES = 100, 12
-Summary = Mapping[str, Any]
+MOST_NAMES = 100
 
 
 @dataclass(frozen=True)
@@ -108,16 +108,7 @@ def traces(parameters: Mapping[str, Summary], draws: np.ndarray | None) -> list[
 def run_facts(summary: Summary, draws: np.ndarray | None) -> str:
     if draws is None:
         return ""
-    chains = f"{counted(len(draws), 'chain')} of {counted(draws.shape[1], 'draw')}"
-    return f"{chains}, seed {summary['seed']}: {VERDICTS[summary['converged']]}"
-
-
-def column_facts(summary: Summary, key: str = "variables") -> dict[str, str]:
-    return {
-        "Rows": f"{summary['n']:,}",
-        "Columns": listing(summary[key], 100),
-        "Skipped": listing(summary.get("skipped", ()), 100),
-    }
+    return run_text(len(draws), draws.shape[1], summary["seed"], summary["converged"])
 
 
 def length_arguments(length: Summary) -> tuple[list[object], dict[str, object]]:

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dmgpy.covariance.results import fit_facts, parameter_table
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report import chapter
 from dmgpy.report.chapter import Block, Chapter, Source, Summary
-from dmgpy.tables import MOST_ROWS, Table, error_text, estimates_table, fixed, number
+from dmgpy.tables import MOST_ROWS, Table, number
 
 
 def covariance_chapter(summary: Summary, draws: np.ndarray | None, source: Source | None, raw: bool = False) -> Chapter:
     """`draws` has the shape (chain, draw, quantity)."""
-    from dmgpy.covariance.estimators import ESTIMATORS
-
     parameters, estimate, settings = summary["parameters"], summary["estimate"], summary["options"]
     level, position = settings.get("level", 0.95), {name: k for k, name in enumerate(parameters)}
     ends = [(a, b) if f"{a} <-> {b}" in parameters else (b, a) for a, b in summary["edges"]]
@@ -24,25 +23,14 @@ def covariance_chapter(summary: Summary, draws: np.ndarray | None, source: Sourc
         correlation = estimate[a][b] / math.sqrt(estimate[a][a] * estimate[b][b])
         labels[name] = chapter.short(estimate[a][b] if raw else round(correlation, 2))
         if draws is not None:
-            own, first, second = (draws[:, :, position[key]] for key in (name, f"{a} <-> {a}", f"{b} <-> {b}"))
-            own = own / np.sqrt(first * second)
-            bounds[name] = [own.mean(), *np.quantile(own, [(1 - level) / 2, (1 + level) / 2])]
+            covariances, first, second = (draws[:, :, position[key]] for key in (name, f"{a} <-> {a}", f"{b} <-> {b}"))
+            correlations = covariances / np.sqrt(first * second)
+            bounds[name] = [correlations.mean(), *np.quantile(correlations, [(1 - level) / 2, (1 + level) / 2])]
     dashed = [name for name in labels if chapter.holds_zero(parameters[name])]
     caption = f"The estimate's {'covariances' if raw else 'correlations'}."
-    caption += f" An edge is dashed where its {100 * level:g}% interval holds 0." * bool(dashed)
+    if dashed:
+        caption += f" An edge is dashed where its {100 * level:g}% credible interval holds 0."
 
-    fit = []
-    if summary["df"] and summary["deviance"] is not None:
-        fit += [["Deviance at maximum likelihood", fixed(summary["deviance"], 2), ""]]
-        fit += [["Degrees of freedom", str(summary["df"]), ""], ["p-value", f"{summary['p_value']:.2g}", ""]]
-    if summary["log_marginal_likelihood"] is not None:
-        fit += [
-            [
-                "Log marginal likelihood",
-                fixed(summary["log_marginal_likelihood"]),
-                error_text(summary["standard_error"]),
-            ]
-        ]
     priors: list[Block] = []
     if prior := summary["prior"]:
         rows = [[name, number(prior["scale"][name]), number(prior["alpha"][name])] for name in summary["order"]]
@@ -51,16 +39,14 @@ def covariance_chapter(summary: Summary, draws: np.ndarray | None, source: Sourc
     sections: dict[str, Sequence[Block]] = {
         "Graph": [chapter.diagram(MixedGraph(summary["variables"], [], ends), caption, labels, dashed)],
         "Estimates": [
-            estimates_table("Variances and covariances", parameters, level),
+            parameter_table(summary, MOST_ROWS),
             *chapter.intervals(bounds, "correlation", level),
         ],
-        "Fit": [Table("Against the complete graph", ["", "value", "MC error"], fit)] * bool(fit),
         "Convergence": chapter.traces(parameters, draws),
         "Priors": priors,
         "Repeating the run": _repeating_covariance(summary, draws is not None, source),
     }
-    facts = {"Estimate": f"{ESTIMATORS[settings['estimator']]} ({summary['method']})"}
-    facts = chapter.column_facts(summary) | facts | {"Run": chapter.run_facts(summary, draws)}
+    facts = fit_facts(summary, chapter.MOST_NAMES)
     return Chapter("covariance", "Covariance graph", facts, summary["warnings"], sections)
 
 
@@ -72,9 +58,6 @@ def _repeating_covariance(summary: Summary, sampled: bool, source: Source | None
     if summary["prior"]:
         options |= {"draws": sampled, "no_draws": not sampled}
         options |= {"marginal_likelihood": bool(summary["standard_error"])}
-        options |= (
-            {}
-            if settings["prior"] == "default"
-            else dict(zip(("scale", "alpha"), settings["prior"].split(", "), strict=False))
-        )
+        if settings["prior"] != "default":
+            options["scale"], options["alpha"] = settings["prior"].split(", ")
     return chapter.repeating("covariance fit", summary, source, options, numbers)

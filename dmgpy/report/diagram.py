@@ -1,10 +1,11 @@
 """Path diagrams: boxes for observed variables, ellipses for latents, and a label on each edge."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import MappingProxyType
 
 import numpy as np
 
+from dmgpy.arguments import checked
 from dmgpy.errors import InputError
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report import svg
@@ -16,23 +17,42 @@ _ROOMS = (1.0, 1.3, 1.7, 2.3)
 _LABEL_SIZE, _LONGEST_NAME, _HEAD, _MARGIN = 9.5, 36, 6.5, 10
 
 
+@checked
 def path_diagram(
     graph: MixedGraph,
-    latent: Collection[str] = (),
+    latent: Iterable[str] = (),
     labels: Mapping[str, str] = MappingProxyType({}),
-    dashed: Collection[str] = (),
+    dashed: Iterable[str] = (),
     undirected: bool = False,
 ) -> svg.Svg:
-    """The graph as SVG. `labels` and `dashed` name edges as `X -> Y` or `X <-> Y`; `X <-> X` labels X itself.
-    With `undirected`, the bi-directed edges are drawn with no heads, as a chain graph's links are.
+    """Draw a graph, with boxes for observed variables and ellipses for latents.
 
-    No label overlaps another or a variable. The drawing grows to make room; a label that still has none is left to
-    its edge's tooltip, and a line under the drawing says so.
+    No label overlaps another or a variable. The drawing grows to make room; a label that still has none is left to its
+    edge's tooltip, and a line under the drawing says so.
+
+    Parameters
+    ----------
+    graph : MixedGraph
+        Such as a learned graph's `graph`, or a model's.
+    latent : list of str
+        The latent variables.
+    labels : dict
+        Text for edges, which are named `X -> Y` or `X <-> Y`. `X <-> X` labels X itself.
+    dashed : list of str
+        The edges to dash.
+    undirected : bool
+        Draw the bi-directed edges with no heads, as a chain graph's links are.
+
+    Returns
+    -------
+    Svg
+        The text of an SVG file, which a notebook shows as a picture.
     """
     edges = [(a, b, False) for a, b in graph.directed.edges] + [(a, b, True) for a, b in graph.bidirected.edges]
     if len(graph.vertices) > MOST_VERTICES or len(edges) > MOST_EDGES:
         cause = f"a graph of {len(graph.vertices):,} variables and {len(edges):,} edges is too large to draw"
         raise InputError(cause, f"Draw a part with at most {MOST_VERTICES} variables and {MOST_EDGES:,} edges")
+    latent, dashed = set(latent), set(dashed)
     known = {*labels, *dashed}
     names = [_name(*edge, known) for edge in edges]
     words = [labels.get(name, "") for name in names]

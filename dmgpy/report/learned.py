@@ -1,44 +1,51 @@
 """The chapter on a learned graph, from its run's summary."""
 
+from collections.abc import Sequence
+
 from dmgpy.graphs.mixed import MixedGraph
+from dmgpy.learning.results import LearnedGraph, edge_tables, learned_facts
 from dmgpy.report import chapter
 from dmgpy.report.chapter import Block, Chapter, Source, Summary
+from dmgpy.report.diagram import path_diagram
+from dmgpy.report.svg import Svg
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
-from dmgpy.tables import MOST_ROWS, Table, error_text, first_rows, fixed
+from dmgpy.tables import MOST_ROWS
 
-MOST_CANDIDATES = 30
+SURE = 0.9
+
+
+def learned_diagram(result: LearnedGraph) -> Svg:
+    labels, dashed = _edge_styles(result.chosen.to_dict("index"))
+    return path_diagram(result.graph, labels=labels, dashed=dashed)
+
+
+def _edge_styles(chosen: Summary) -> tuple[dict[str, str], list[str]]:
+    """Each chosen edge's label, and those to dash: the unsure ones, and those whose kind or direction is open."""
+    labels, dashed = {}, []
+    for name, edge in chosen.items():
+        is_open = bool(set(edge.get("alike", ())) - {"absent"})
+        sureness = edge.get("adjacency", edge["probability"])
+        labels[name] = f"{sureness:.2f} ?" if is_open else f"{sureness:.2f}"
+        if is_open or sureness < SURE:
+            dashed.append(name)
+    return labels, dashed
 
 
 def learn_chapter(summary: Summary, source: Source | None) -> Chapter:
-    shares, chosen = summary["edges"], dict(zip(summary["graph"], summary["graph_edges"], strict=True))
-    ends = (
-        [(e["source"], e["target"]) for e in chosen.values() if e["arrow"] == own] for own in (DIRECTED, BIDIRECTED)
+    chosen = dict(zip(summary["graph"], summary["graph_edges"], strict=True))
+    directed, bidirected = (
+        [(edge["source"], edge["target"]) for edge in chosen.values() if edge["arrow"] == arrow]
+        for arrow in (DIRECTED, BIDIRECTED)
     )
-    graph, what = MixedGraph(summary["variables"], *ends), "support" if summary["kind"] == "mixed" else "probability"
-    unsure = [name for name, edge in chosen.items() if edge.get("alike")]
-    caption = f"The chosen graph, with each edge's {what}."
-    caption += " A dashed edge is of another kind or direction in graphs that score alike." * bool(unsure)
-
-    def table(title: str, names: list[str], most: int) -> list[Block]:
-        rows = [
-            [
-                n,
-                " or ".join(chosen.get(n, {}).get("alike") or ()),
-                fixed(shares[n]),
-                error_text(summary["edges_mcse"][n]),
-            ]
-            for n in names[:most]
-        ]
-        header = ["", "scores alike as" * any(row[1] for row in rows), what, "MC error" * any(row[3] for row in rows)]
-        return [Table(title, header, rows, first_rows(len(names), most, "the run's JSON has them all"), 2)] * bool(rows)
-
+    graph, (labels, dashed) = MixedGraph(summary["variables"], directed, bidirected), _edge_styles(chosen)
+    caption = f"The chosen graph, with each edge's {'probability' if summary['kind'] == 'bidirected' else 'support'}."
+    if dashed:
+        caption += f" An edge is dashed if that is under {SURE}, or if its kind or direction is open, which adds a ?."
     options = {"kind": summary["kind"], **summary["options"], "ignore": summary["skipped"] or None}
-    others = sorted((name for name in shares if name not in chosen), key=lambda name: -shares[name])
-    sections = {
-        "Graph": [chapter.diagram(graph, caption, {name: fixed(shares[name], 2) for name in chosen}, unsure)],
-        "Edges": table("Chosen", list(chosen), MOST_ROWS) + table("Left out, likeliest first", others, MOST_CANDIDATES),
+    sections: dict[str, Sequence[Block]] = {
+        "Graph": [chapter.diagram(graph, caption, labels, dashed)],
+        "Edges": edge_tables(summary, MOST_ROWS),
         "Repeating the run": chapter.repeating("learn", summary, source, options),
     }
-    verdict = {True: ": converged", False: ": NOT CONVERGED", None: ""}[summary["converged"]]
-    facts = chapter.column_facts(summary) | {"Search": f"{summary['kind']} graphs, seed {summary['seed']}{verdict}"}
+    facts = learned_facts(summary, chapter.MOST_NAMES)
     return Chapter("learn", "Learned graph", facts, summary["warnings"], sections)

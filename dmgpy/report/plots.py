@@ -6,6 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from dmgpy.arguments import checked
+from dmgpy.covariance.matrices import as_floats
+from dmgpy.errors import InputError
 from dmgpy.report import svg
 from dmgpy.tables import fixed
 
@@ -13,12 +16,25 @@ _SMALL, _ROW, _LONGEST = 9.0, 13.0, 48
 _TRACE_POINTS, _MOST_CHAINS = 300, 8
 
 
+@checked
 def interval_plot(table: pd.DataFrame, title: str = "") -> svg.Svg:
-    """A line for each row of `table`, whose three columns are a centre, a lower bound and an upper bound.
+    """Plot estimates with their intervals. A point is hollow where its interval holds 0.
 
-    A point is hollow where its interval holds 0.
+    Parameters
+    ----------
+    table : DataFrame
+        A row for each quantity, and three columns: a centre, a lower bound and an upper bound.
+    title : str
+        The label of the axis.
+
+    Returns
+    -------
+    Svg
+        The text of an SVG file, which a notebook shows as a picture.
     """
-    table = table[np.isfinite(table.to_numpy(dtype=float)).all(axis=1)]
+    if table.shape[1] != 3:
+        raise InputError(f"the table has {table.shape[1]} columns", "Give three: a centre, a lower and an upper bound")
+    table = table[np.isfinite(as_floats(table, "the table")).all(axis=1)]
     names = [svg.shorten(str(name), _LONGEST) for name in table.index]
     values = table.to_numpy(dtype=float)
     left, width, bottom = 14 + max((svg.text_width(n, _SMALL) for n in names), default=0), 300, 8 + _ROW * len(names)
@@ -41,13 +57,29 @@ def interval_plot(table: pd.DataFrame, title: str = "") -> svg.Svg:
     return svg.picture(title or "Intervals", parts, left + width + 24, bottom + 36)
 
 
-def trace_plot(draws: Mapping[str, np.ndarray]) -> svg.Svg:
-    """A panel for each quantity, whose draws have the shape (chain, draw), and a colour for each chain."""
+@checked
+def trace_plot(draws: Mapping[str, object]) -> svg.Svg:
+    """Plot the course of Markov chains, with a panel for each quantity and a colour for each chain.
+
+    Parameters
+    ----------
+    draws : dict
+        For each quantity's name, its draws in the shape (chain, draw), or one chain's.
+
+    Returns
+    -------
+    Svg
+        The text of an SVG file, which a notebook shows as a picture.
+    """
+    traces = {name: np.atleast_2d(as_floats(chains, f"the trace of {name}")) for name, chains in draws.items()}
+    for name, chains in traces.items():
+        if chains.ndim > 2 or not chains.size or not np.isfinite(chains).all():
+            raise InputError(f"the draws of {name} cannot be plotted", "Give finite numbers, with a row for each chain")
     columns, width, height = min(3, max(1, len(draws))), 150, 56
-    scales = [_ticks(chains.min(), chains.max(), 3, cover=False) for chains in draws.values()]
+    scales = [_ticks(chains.min(), chains.max(), 3, cover=False) for chains in traces.values()]
     margin = 12 + max((svg.text_width(label, _SMALL - 1) for ticks in scales for label in ticks.values()), default=0)
     parts = []
-    for k, ((name, chains), ticks) in enumerate(zip(draws.items(), scales, strict=True)):
+    for k, ((name, chains), ticks) in enumerate(zip(traces.items(), scales, strict=True)):
         left, top = margin + (k % columns) * (width + margin), 20.0 + (k // columns) * (height + 36)
         low, span, length = chains.min(), np.ptp(chains) or 1.0, chains.shape[1]
         parts.append(svg.text(svg.shorten(name, 28), left, top - 8, "start", _SMALL))
@@ -69,9 +101,23 @@ def trace_plot(draws: Mapping[str, np.ndarray]) -> svg.Svg:
     return svg.picture("Traces", parts, columns * (width + margin) + 8, math.ceil(len(draws) / columns) * (height + 36))
 
 
+@checked
 def residual_plot(matrix: pd.DataFrame) -> svg.Svg:
-    """The lower triangle of a matrix of residual correlations: blue above 0 and red below."""
-    names, values = [svg.shorten(str(name), 24) for name in matrix.index], matrix.to_numpy()
+    """Plot the lower triangle of a matrix of residual correlations: blue above 0 and red below.
+
+    Parameters
+    ----------
+    matrix : DataFrame
+        A square matrix, such as the `residual_correlations` of `assess`.
+
+    Returns
+    -------
+    Svg
+        The text of an SVG file, which a notebook shows as a picture.
+    """
+    if matrix.empty or len(matrix) != matrix.shape[1]:
+        raise InputError(f"the matrix has the shape {matrix.shape}", "Give a square matrix")
+    names, values = [svg.shorten(str(name), 24) for name in matrix.index], as_floats(matrix, "the matrix")
     cell = 27.0 if len(names) <= 16 else 10.0
     margin = 8 + max(svg.text_width(name, _SMALL - 1) for name in names)
     size, limit = cell * (len(names) - 1), max(0.2, np.nanmax(np.abs(values)))

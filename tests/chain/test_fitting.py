@@ -26,7 +26,7 @@ TREATMENTS = ["fibre", "antibiotic", "protein"]
 
 
 def mode(frame=PILOT, prior=None, predictors=TREATMENTS, responses="bact:rum", **options):
-    return fit(frame, predictors, responses, prior, sample=False, **options)
+    return fit(frame, predictors, responses, prior, draws=False, **options)
 
 
 def test_the_example_follows_its_recipe():
@@ -206,4 +206,4 @@ def test_bad_input_names_its_cause(options, message):
 def test_size_limits_are_stated(size, kind, sample, limit):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2 * size))).add_prefix("v")
     with pytest.raises(InputError, match=f"limit is {limit}"):
-        fit(frame, list(frame)[:size], list(frame)[size:], Prior(kind), sample=sample)
+        fit(frame, list(frame)[:size], list(frame)[size:], Prior(kind), draws=sample)

@@ -60,7 +60,7 @@ def test_a_run_that_does_not_converge(cli, monkeypatch):
     monkeypatch.setattr(chains, "MOST_STEPS", 100)
     monkeypatch.setattr(chains, "RHAT_LIMIT", 0.5)
     outcome = cli("covariance", "fit", "yeast", "--n", 134, "--seed", 1)
-    assert outcome.status == 3 and "not converged" in outcome.out and Path("yeast.covariance.mcmc").exists()
+    assert outcome.status == 3 and "NOT CONVERGED" in outcome.out and Path("yeast.covariance.mcmc").exists()
 
 
 def test_ctrl_c_keeps_the_draws(cli, monkeypatch):

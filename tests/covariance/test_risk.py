@@ -20,18 +20,18 @@ def test_table_one():
             if row["risk"][k] is None:
                 assert found.risk == np.inf
                 continue
-            assert abs(found.risk - row["risk"][k]) < Z_LIMIT * found.standard_error
-            assert abs(found.risk - row["slide"][k]) < Z_LIMIT * np.sqrt(2) * found.standard_error
-            assert found.standard_error == pytest.approx(row["se_of_10000_run"][k], rel=0.2)
+            assert abs(found.risk - row["risk"][k]) < Z_LIMIT * found.mcse
+            assert abs(found.risk - row["slide"][k]) < Z_LIMIT * np.sqrt(2) * found.mcse
+            assert found.mcse == pytest.approx(row["se_of_10000_run"][k], rel=0.2)
     saved = study.table.loc[("trace, alpha2:8", 20)]
-    assert abs(saved.reduction - (1 - 1.1541 / 1.401)) < Z_LIMIT * saved.reduction_error < 0.03
+    assert abs(saved.reduction - (1 - 1.1541 / 1.401)) < Z_LIMIT * saved.reduction_mcse < 0.03
 
 
 def test_fewer_rows_than_variables():
     """The sample covariance's squared error has the mean (tr(Sigma)^2 + tr(Sigma^2)) / n."""
     _, sigma = fifty()
     study = simulate(sigma, sizes=[20], alphas=["alpha2:5", "star:10", "reference"], runs=100, seed=1)
-    risk, error = study.table.xs(20, level="n")[["risk", "standard_error"]].to_numpy().T
+    risk, error = study.table.xs(20, level="n")[["risk", "mcse"]].to_numpy().T
     assert abs(risk[0] - (50**2 + np.sum(sigma**2)) / 20) < Z_LIMIT * error[0]
     assert list(np.isnan(risk)) == [False, True, False, False, True] and max(risk[2:4]) < risk[0]
     assert "no estimate for maximum likelihood at n = 20" in study.warnings[0]
@@ -41,7 +41,7 @@ def test_fewer_rows_than_variables():
 def test_gibbs_estimates_reach_the_large_sample_risk(loss):
     """With k free parameters both losses tend to k / n."""
     table = simulate(BAND, sizes=[2000], loss=loss, runs=100, sweeps=300, seed=1).table
-    assert (np.abs(table.risk - np.array([10, 7, 7]) / 2000) < Z_LIMIT * table.standard_error).all()
+    assert (np.abs(table.risk - np.array([10, 7, 7]) / 2000) < Z_LIMIT * table.mcse).all()
 
 
 def test_any_graph_gets_maximum_likelihood():

@@ -63,10 +63,10 @@ def test_one_draw_still_gives_a_page():
 
 
 def test_the_other_kinds_of_result():
-    assert "Degrees of freedom" in check(make_report(covariance.fit('"<b>" <-> "$x$"', FRAME, seed=1, jobs=1)))
+    assert "Deviance" in check(make_report(covariance.fit('"<b>" <-> "$x$"', FRAME, seed=1, jobs=1)))
     for sample in (True, False):
-        fit = chain.fit(FRAME, ["<b>"], ["$x$", "=1+1", "<script>"], sample=sample, seed=1, jobs=1)
-        assert "Partial correlations" in check(make_report(fit))
+        fit = chain.fit(FRAME, ["<b>"], ["$x$", "=1+1", "<script>"], draws=sample, seed=1, jobs=1)
+        assert "Partial correlations" in " ".join(check(make_report(fit)))
     assert "Chosen" in check(make_report(learning.learn(FRAME, "homogeneous", seed=1, jobs=1)))
     with pytest.raises(InputError, match="no report for a DataFrame"):
         make_report(FRAME)

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from dmgpy.chain.coding import complete_rows
+from dmgpy.arguments import checked
+from dmgpy.categories import level_name
+from dmgpy.chain.coding import as_runs, complete_rows
 from dmgpy.chain.experiments import misspecification, regions
 from dmgpy.chain.experiments.baselines import compare_with_baselines
+from dmgpy.chain.experiments.bound import criteria_table
 from dmgpy.chain.experiments.plan import Plan, coding_of
 from dmgpy.chain.experiments.regions import Range
 from dmgpy.chain.experiments.search import Box, Candidates
@@ -22,8 +25,11 @@ from dmgpy.chain.laplace import CRITERIA, Criterion
 from dmgpy.chain.priors import Prior
 from dmgpy.data import select_columns
 from dmgpy.errors import InputError, listing
+from dmgpy.missing_codes import NONE, Missing
+from dmgpy.results import Result, matrix_dict
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.workers import workers
+from dmgpy.tables import Table, with_mcse
 
 MOST_RUNS = 10_000
 MOST_ENTRIES = 1_000_000
@@ -34,15 +40,34 @@ LEAST_FOR_THREADS = 60
 Item = TypeVar("Item")
 
 
-@dataclass(frozen=True)
-class Design:
-    """`sheet` has a row per new run, in random order. `criteria` and `verdict` are as `bound` gives them.
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Design(Result):
+    """The runs that teach most about the network, and how good they are.
 
-    `comparison` holds the chosen criterion's `value` for this design, its rivals and the ceiling that no design in
-    the region passes. `lead` is the share of a rival's value by which this design is better (for D, in the D-factor).
-    Rivals drawn at random have standard errors, `mcse` and `lead_mcse`. `gap` is the ceiling's lead over this design.
-    `if_wrong` holds simulated Stein losses when the true effects differ from the guess. `prior` is what the design
-    assumes of the effects, for the fit that follows; it is None when that fit takes the pilot's rows instead.
+    Attributes
+    ----------
+    sheet : DataFrame
+        A row for each new run, in random order.
+    criteria, verdict : DataFrame, str
+        As `bound` gives them for this design.
+    comparison : DataFrame
+        The chosen criterion's `value` for this design, for the baselines, and for the ceiling that no design in the
+        region passes. `lead` is the share of a baseline's value by which this design is better (for D, in the
+        D-factor). Baselines that are drawn at random have Monte Carlo errors, `mcse` and `lead_mcse`.
+    gap : float
+        The ceiling's lead over this design.
+    if_wrong : DataFrame or None
+        Stein losses, with their errors, over `repetitions` simulated experiments whose effects differ from the guess.
+    prior : Prior or None
+        What the design assumes of the effects, for the fit that follows. None if that fit takes the pilot's rows.
+    kind, criterion : str
+        The kind of prior, and the criterion that was optimised.
+    n, seed : int
+        The runs in all, with the existing ones, and the seed that repeats the search.
+    intercept : bool
+        Whether the design allows for estimating the responses' means.
+    warnings : list of str
+        Reasons to doubt the result.
     """
 
     sheet: pd.DataFrame
@@ -65,15 +90,70 @@ class Design:
         lead = self.comparison["lead"]["ceiling"]
         return abs(float(lead / (1 + lead if self.criterion in "DE" else 1 - lead)))
 
+    def facts(self) -> dict[str, str]:
+        return {
+            "Design": f"{self.criterion}-optimal, of {len(self.sheet):,} runs ({self.n:,} in all), seed {self.seed}",
+            "Prior": f"{self.kind}, {'with' if self.intercept else 'without'} an intercept",
+        }
 
+    def tables(self, in_full: bool = False) -> list[Table]:
+        tables = [criteria_table(self.criteria, self.verdict), self._comparison_table()]
+        if self.if_wrong is not None:
+            tables.append(self._robustness_table(self.if_wrong))
+        if in_full:
+            rows = [list(map(level_name, run)) for run in self.sheet.itertuples(index=False)]
+            tables.append(Table("The runs, in random order", list(self.sheet), rows, n_labels=0))
+        return tables
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "prior": self.kind,
+            "criterion": self.criterion,
+            "runs": len(self.sheet),
+            "n": self.n,
+            "intercept": self.intercept,
+            "seed": self.seed,
+            "criteria": matrix_dict(self.criteria),
+            "verdict": self.verdict,
+            "comparison": matrix_dict(self.comparison),
+            "gap": self.gap,
+            "repetitions": self.repetitions,
+            "if_wrong": None if self.if_wrong is None else matrix_dict(self.if_wrong),
+            "warnings": list(self.warnings),
+        }
+
+    def _comparison_table(self) -> Table:
+        rows = []
+        for name, row in self.comparison.iterrows():
+            lead = "" if name in ("design", "ceiling") else with_mcse(f"{row['lead']:+.1%}", row["lead_mcse"], ".1%")
+            rows.append([str(name), with_mcse(f"{row['value']:.6g}", row["mcse"]), lead])
+        gap = math.ceil(self.gap * 1e4) / 1e4
+        note = f"Gap to the ceiling: no design from the same choices is more than {gap:.2%} better."
+        return Table("Against other designs", ["", self.criterion, "this design's lead"], rows, note)
+
+    def _robustness_table(self, losses: pd.DataFrame) -> Table:
+        rows = [
+            [
+                str(name),
+                *(with_mcse(f"{row[key]:.3g}", row[f"{key}_mcse"]) for key in ("design", "no_experiment")),
+                with_mcse(f"{row['change']:+.1%}", row["change_mcse"], ".1%"),
+            ]
+            for name, row in losses.iterrows()
+        ]
+        title = f"Stein loss over {self.repetitions:,} simulated experiments, if the true effects are"
+        return Table(title, ["", "this design", "no experiment", "change"], rows)
+
+
+@checked
 def design(
     guess: Guess,
     runs: int,
     *,
     bounds: Range | None = None,
     ranges: Mapping[str, Range] | None = None,
-    candidates: pd.DataFrame | None = None,
-    existing: pd.DataFrame | None = None,
+    candidates: object = None,
+    existing: object = None,
+    missing: Missing = None,
     criterion: Criterion = "S",
     starts: int = 5,
     repetitions: int | None = None,
@@ -82,22 +162,60 @@ def design(
     scheduler: str | None = None,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> Design:
-    """The best `runs` runs to add to the `existing` ones: rows of `candidates`, or points within bounds.
+    """Find the experiment that teaches most about the network.
 
-    A predictor's bounds are those in `ranges`, else `bounds`, else its range in the pilot; a factor takes any level.
-    `repetitions` is the number of simulated experiments behind `if_wrong`, and 0 skips them.
+    Parameters
+    ----------
+    guess : Guess
+        The network and the direct effects that are assumed, from `Fit.guess` or from other knowledge.
+    runs : int
+        The number of new runs.
+    bounds : (float, float), optional
+        The lowest and highest value of every numeric predictor. By default, its range in the pilot.
+    ranges : dict, optional
+        Such bounds for single predictors, by name. A factor takes any level.
+    candidates : DataFrame, optional
+        Choose from these rows, with repeats, in place of bounds.
+    existing : DataFrame, optional
+        Runs already made, which the new ones join.
+    missing : str, number, list or dict, optional
+        Codes that stand for missing values, as `--missing` takes them, or a dict of them by column.
+    criterion : str
+        "S", the expected Stein loss, or "D", "A" or "E", of the Laplace precision of Omega.
+    starts : int
+        The searches to keep the best of.
+    repetitions : int, optional
+        The simulated experiments behind `if_wrong`, or 0 for none. By default, fewer for larger problems.
+    seed : int, optional
+        The same seed gives the same result. By default one is chosen, and the result records it.
+    jobs : int, optional
+        Workers to use; by default one for each core. The result does not depend on it.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+    progress : callable, optional
+        Called with the stage, the work done and its total.
+
+    Returns
+    -------
+    Design
+
+    References
+    ----------
+    Shen and Solis-Lemus, arXiv:2107.01306.
     """
-    coding, seed = coding_of(guess, candidates), choose_seed(seed)
+    choices = None if candidates is None else as_runs(candidates, missing)
+    earlier = None if existing is None else as_runs(existing, missing)
+    coding, seed = coding_of(guess, choices), choose_seed(seed)
     _check_options(guess, runs, len(coding.predictors), criterion, starts, repetitions)
     search_rng, simulation_rng, baseline_rng, order_rng = np.random.default_rng(seed).spawn(4)
     warnings: list[str] = []
-    if candidates is None:
+    if choices is None:
         limits, warnings = regions.ranges_of(coding, bounds, ranges or {})
-        candidates = regions.corners(coding, limits, order_rng) if coding.factors else None
+        choices = as_runs(regions.corners(coding, limits, order_rng), NONE) if coding.factors else None
     elif bounds is not None or ranges:
         raise InputError("both bounds and candidates are given", "Give one or the other")
     else:
-        candidates, warnings = complete_rows(candidates, coding.columns)
+        choices, warnings = complete_rows(choices, coding.columns)
 
     def tracked(stage: str, items: Iterable[Item], total: int) -> list[Item]:
         done: list[Item] = []
@@ -110,19 +228,19 @@ def design(
     if len(coding.predictors) + len(guess.precision) < LEAST_FOR_THREADS:
         jobs = 1 if jobs is None else jobs
     with solvable(), workers(jobs, scheduler) as executor:
-        points = np.array(list(limits.values())).T if candidates is None else coding.matrix(candidates)
-        plan = Plan.of(guess, coding, runs, existing, points.mean(axis=0))
+        points = np.array(list(limits.values())).T if choices is None else coding.matrix(choices)
+        plan = Plan.of(guess, coding, runs, earlier, points.mean(axis=0))
         _check_gain(plan)
         distinct = np.unique(points, axis=0, return_index=True)[1]
-        region = Box(*plan.rows(points)) if candidates is None else Candidates(plan.rows(points[distinct]))
+        region = Box(*plan.rows(points)) if choices is None else Candidates(plan.rows(points[distinct]))
         outcomes = plan.problem.searches(criterion, region, search_rng.spawn(starts), executor)
         found = order_rng.permutation(max(tracked("searching", outcomes, starts), key=lambda outcome: outcome[0])[1])
-        if candidates is None:
+        if choices is None:
             sheet = pd.DataFrame(_box_values(plan, found, *points), columns=coding.columns)
         else:
-            sheet = pd.concat(select_columns(candidates, coding.columns), axis=1, keys=coding.columns)
+            sheet = pd.concat(select_columns(choices, coding.columns), axis=1, keys=coding.columns)
             sheet = sheet.iloc[distinct[found]].reset_index(drop=True)
-        rows = plan.rows(coding.matrix(sheet))
+        rows = plan.rows(coding.matrix(as_runs(sheet, NONE)))
         criteria = plan.criteria(rows)
         comparison = compare_with_baselines(plan, criterion, region, points, rows, criteria, baseline_rng)
         repetitions = misspecification.default_repetitions(plan) if repetitions is None else repetitions

@@ -1,4 +1,4 @@
-"""A guess and a number of runs, turned into a design problem; and what any design can gain on it."""
+"""A guess and a number of runs, turned into a design problem."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ from dmgpy.chain.coding import Coding, complete_rows
 from dmgpy.chain.experiments.problem import Problem
 from dmgpy.chain.guess import Guess
 from dmgpy.chain.hyperparameters import Scales, hyperparameters
-from dmgpy.chain.labelled import definite, solvable
+from dmgpy.chain.labelled import definite
 from dmgpy.chain.model import MOST_COLUMNS, Hyperparameters
 from dmgpy.chain.parameters import design_matrix, predictor_names
 from dmgpy.chain.priors import Prior
@@ -123,39 +123,6 @@ class Plan:
         sentence = f"Against {self.problem.runs:,} runs with no treatment, no design can cut the expected Stein loss"
         sentence += f" of the network by more than {cuts['bound']:.1%}"
         return sentence + (f", and this one cuts it by {cuts['design']:.1%}." if "design" in cuts else ".")
-
-
-@dataclass(frozen=True)
-class Bound:
-    """`criteria` has the rows "no experiment", "design" (if one is given) and "bound", all for `n` rows in all.
-
-    Its columns are S, D, A, E and D_factor = exp((D - D with no experiment) / (k (k+1)/2)).
-    """
-
-    kind: str
-    n: int
-    predictors: list[str]
-    criteria: pd.DataFrame
-    verdict: str
-    warnings: list[str]
-
-
-def bound(
-    guess: Guess, design: pd.DataFrame | None = None, *, runs: int | None = None, existing: pd.DataFrame | None = None
-) -> Bound:
-    """What `design`, a row per run, or any design of so many `runs`, can gain when added to the `existing` runs."""
-    if design is not None and runs not in (None, len(design)):
-        raise InputError(f"the design has {len(design)} runs, not {runs}", "Leave out --runs")
-    if design is None and runs is None:
-        raise InputError("the size of the experiment is not given", "Give --runs or --design")
-    with solvable():
-        coding = coding_of(guess, design)
-        x = np.zeros((1, len(coding.predictors))) if design is None else coding.matrix(design)
-        plan = Plan.of(guess, coding, len(x) if runs is None else runs, existing, x.mean(axis=0))
-        criteria = plan.criteria(None if design is None else plan.rows(x))
-    return Bound(
-        plan.problem.prior.kind, plan.problem.n, coding.predictors, criteria, plan.verdict(criteria), plan.warnings
-    )
 
 
 def coding_of(guess: Guess, table: pd.DataFrame | None) -> Coding:

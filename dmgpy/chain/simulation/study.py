@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dmgpy.arguments import check_fields, checked
 from dmgpy.chain.experiments.problem import Problem
 from dmgpy.chain.experiments.search import Box
 from dmgpy.chain.matrices import cholesky, inverse, inverse_root
@@ -16,9 +18,11 @@ from dmgpy.chain.mgig.distribution import Mgig, divergence, stein_loss
 from dmgpy.chain.model import ConjugatePosterior, Hyperparameters, Regression
 from dmgpy.chain.simulation.networks import MODELS, network
 from dmgpy.errors import InputError, listing
+from dmgpy.results import Result, plain
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.diagnostics import check_level
 from dmgpy.sampling.workers import workers
+from dmgpy.tables import Table
 
 DESIGNS = ("null", "random", "specific", "optimal")
 PRIORS = ("wishart-certain", "wishart-vague", "mgig-certain", "mgig-vague")
@@ -28,16 +32,36 @@ HYPER_SCALE = 1e-3
 """Phi and Psi are this multiple of the identity."""
 LIMITS = {"responses": 500, "repetitions": 10_000, "sizes": 1_000, "rows": 1_000_000}
 CHUNK = 10_000
+_TITLES = {"kl": "KL divergence (above 0: the design gains)", "stein": "Stein loss (below 0: the design gains)"}
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The paper's study, by default. There are as many predictors as responses, k, and B is the identity.
+    """What the simulation study covers: by default, all that the paper does.
 
-    `sizes` are the row counts at which one growing data set is fitted: 4k, 5k, ..., 44k unless given. Each design is
-    compared with the null design X = 0. "random" is 4k rows of random signs and then uniform rows on (-1, 1);
-    "specific" repeats 3 I; "optimal" repeats the 4k rows in [-1, 1] that are S-optimal under "mgig-certain".
-    `effect_error` is the standard deviation of errors added to the priors' guess of B.
+    There are as many predictors as responses, k, and B is the identity. Each design is compared with X = 0.
+
+    Parameters
+    ----------
+    models : list of str
+        The networks: "ar1", "ar2", "block", "block1", "star", "circle" and "full".
+    designs : list of str
+        "random" is 4k rows of random signs and then uniform rows on (-1, 1). "specific" repeats 3 I. "optimal" repeats
+        the 4k rows in [-1, 1] that are S-optimal under "mgig-certain".
+    priors : list of str
+        "wishart-certain", "wishart-vague", "mgig-certain" and "mgig-vague".
+    responses : int
+        k.
+    sizes : list of int
+        The row counts at which one growing data set is fitted: by default 4k, 5k, ..., 44k.
+    repetitions : int
+        The data sets for each model and design.
+    effect_error : float
+        The standard deviation of errors that are added to the priors' guess of B.
+
+    References
+    ----------
+    Shen and Solis-Lemus, arXiv:2107.01306.
     """
 
     models: Sequence[str] = MODELS
@@ -48,7 +72,10 @@ class Settings:
     repetitions: int = 100
     effect_error: float = 0.0
 
-    def checked(self) -> "Settings":
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    def resolved(self) -> "Settings":
         k = self.responses
         sizes = self.sizes or range(4 * k, 44 * k + 1, max(k, 1))
         counts = {"responses": k, "repetitions": self.repetitions, "sizes": len(sizes)}
@@ -71,12 +98,24 @@ class Settings:
         return replace(self, models=models, designs=designs, priors=priors, sizes=sorted(set(sizes)))
 
 
-@dataclass(frozen=True)
-class Study:
-    """`table` has a row for each model, design, prior, size `n` and measure ("kl" or "stein").
+@dataclass(frozen=True, repr=False, eq=False)
+class Study(Result):
+    """What each design gains over no experiment.
 
-    `mean`, its standard error `mcse`, `sd`, `lower` and `upper` describe log(design's value / null design's value) over
-    the repetitions. `value` and `value_mcse` give the mean of the design's value, and `null_value` the null's.
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each model, design, prior, size `n` and measure ("kl" or "stein"). `mean`, its Monte Carlo error
+        `mcse`, `sd`, `lower` and `upper` describe log(design's value / null design's value) over the repetitions.
+        `value` and `value_mcse` give the mean of the design's value, and `null_value` that of the null design's.
+    settings : Settings
+        What was run, with the defaults filled in.
+    level : float
+        The share of the repetitions between `lower` and `upper`.
+    seed : int
+        The seed that repeats the study.
+    warnings : list of str
+        Reasons to doubt the result.
     """
 
     table: pd.DataFrame
@@ -85,7 +124,29 @@ class Study:
     seed: int
     warnings: list[str]
 
+    def facts(self) -> dict[str, str]:
+        size = f"{self.settings.repetitions:,} repetitions with {self.settings.responses} responses"
+        return {"Study": f"{size}, seed {self.seed}", "Shown": "mean log ratios of a design to no experiment"}
 
+    def tables(self, in_full: bool = False) -> list[Table]:
+        """The smallest and the largest data set or, in full, all of them."""
+        sizes, tables = self.settings.sizes, []
+        shown = self.table if in_full else self.table[self.table["n"].isin([sizes[0], sizes[-1]])]
+        for measure, title in _TITLES.items():
+            groups = shown[shown["measure"] == measure].groupby(["model", "design", "n"], sort=False)
+            rows = [
+                [f"{model}, {design}, n = {n}", *(f"{row.mean:+.3f} +- {row.mcse:.3f}" for row in priors.itertuples())]
+                for (model, design, n), priors in groups
+            ]
+            tables.append(Table(title, ["", *self.settings.priors], rows))
+        return tables
+
+    def to_dict(self) -> dict[str, Any]:
+        settings, table = asdict(self.settings), self.table.to_dict("records")
+        return plain({"seed": self.seed, "settings": settings, "table": table, "warnings": self.warnings})
+
+
+@checked
 def simulate(
     settings: Settings | None = None,
     *,
@@ -95,13 +156,36 @@ def simulate(
     scheduler: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Study:
-    """Run the study. A cell's result depends on the seed, but not on which other models, designs and priors are run.
+    """Run the simulation study of Shen and Solis-Lemus, or a part of it.
 
-    KL is KL(prior || posterior) of Omega, approximate under the MGIG prior. Stein loss is that of the joint mode under
-    the Wishart prior and of Omega's marginal mode under the MGIG prior, as in the authors' code. A large study runs in
-    several processes, so a script must call this under `if __name__ == "__main__":`, or with `jobs=1`.
+    KL is KL(prior || posterior) of Omega, which is approximate under the MGIG prior. Stein loss is that of the joint
+    mode under the Wishart prior and of Omega's marginal mode under the MGIG prior, as in the authors' code. A large
+    study runs in several processes, so a script must call this under `if __name__ == "__main__":`, or with `jobs=1`.
+
+    Parameters
+    ----------
+    settings : Settings, optional
+        The models, designs, priors and sizes. Each one's result does not depend on which others are run.
+    level : float
+        The share of the repetitions that the intervals hold.
+    seed : int, optional
+        The same seed gives the same result. By default one is chosen, and the result records it.
+    jobs : int, optional
+        Workers to use; by default one for each core. The result does not depend on it.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+    progress : callable, optional
+        Called with the repetitions done and their total.
+
+    Returns
+    -------
+    Study
+
+    References
+    ----------
+    Shen and Solis-Lemus, arXiv:2107.01306.
     """
-    settings, seed = (settings or Settings()).checked(), choose_seed(seed)
+    settings, seed = (settings or Settings()).resolved(), choose_seed(seed)
     check_level(level)
     for model in settings.models:
         network(model, settings.responses)

@@ -43,10 +43,8 @@ def report(
     for path, text in zip(paths, texts.values(), strict=True):
         with replacing(path) as file:
             file.write(text.encode(errors="replace"))
-    warnings = result.warnings + [warning for chapter in result.chapters for warning in chapter.warnings]
     if json:
-        runs = [chapter.kind for chapter in result.chapters]
-        print(to_json({"command": "report", "runs": runs, "files": paths, "warnings": warnings}))
-    screen.warn(warnings)
+        print(to_json(result.to_dict() | {"files": paths}))
+    screen.warn(result.warnings)
     if not (quiet or json):
         print(f"Wrote {', '.join(map(str, paths))}.")

@@ -1,17 +1,12 @@
 """`dmgpy chain bound`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from dmgpy.cli import options, screen
 from dmgpy.cli.commands.chain import options as stated
-from dmgpy.errors import listing
-from dmgpy.tables import aligned
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @options.with_options
@@ -38,26 +33,10 @@ def bound(
     """Say what an experiment can gain: each criterion with none, with a given design, and at the information bound."""
     from dmgpy import chain
     from dmgpy.files.chain import effect_options, read_guess, read_prior, read_runs
-    from dmgpy.files.output import matrix_json, to_json
+    from dmgpy.files.output import to_json
 
     prior_parts = effect_options(direct_effects, effect_scale, effect_sd, effect_covariance, psi)
     guess = read_guess(from_fit, precision, read_prior(prior, prior_parts, zero, df), intercept)
     result = chain.bound(guess, read_runs(design, given), runs=runs, existing=read_runs(existing, given))
-    if json:
-        content = {
-            "prior": result.kind,
-            "n": result.n,
-            "predictors": result.predictors,
-            "criteria": matrix_json(result.criteria),
-        }
-        print(to_json(content | {"verdict": result.verdict, "warnings": result.warnings}))
-    else:
-        print(f"{result.n:,} runs in all, under the {result.kind} prior.")
-        print(f"Predictors: {listing(result.predictors) or 'any'}\n")
-        print(f"{criteria_table(result.criteria)}\n\n{result.verdict}")
+    print(to_json(result.to_dict()) if json else result.to_text())
     screen.warn(result.warnings)
-
-
-def criteria_table(criteria: "pd.DataFrame") -> str:
-    rows = ([str(name), *(f"{value:.6g}" for value in row)] for name, row in criteria.iterrows())
-    return aligned(["", "S (low)", "D (high)", "A (low)", "E (high)", "D-factor"], rows)

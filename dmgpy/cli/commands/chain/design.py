@@ -1,21 +1,15 @@
 """`dmgpy chain design`."""
 
-import math
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from dmgpy.cli import options, screen
 from dmgpy.cli.commands.chain import options as stated
-from dmgpy.cli.commands.chain.bound import criteria_table
 from dmgpy.errors import InputError
-from dmgpy.tables import aligned
-
-if TYPE_CHECKING:
-    from dmgpy.chain import Design
 
 
 class Criterion(StrEnum):
@@ -90,7 +84,7 @@ def design(
             progress=progress,
         )
     summary = save_design(prefix, result, guess.from_pilot, prior_parts | tables | {"precision": precision})
-    print(to_json(summary) if json else _render(result, summary["files"]))
+    print(to_json(summary) if json else f"{result.to_text()}\n\n{_what_was_written(summary['files'])}")
     screen.warn(result.warnings)
 
 
@@ -103,40 +97,8 @@ def _range(text: str) -> tuple[str, tuple[float, float]]:
     raise InputError(f"the range {text!r} cannot be read", "Write NAME=LOW:HIGH, such as dose=0:10")
 
 
-def _with_error(value: str, error: float, form: str) -> str:
-    return value if math.isnan(error) else f"{value} +- {error:{form}}"
-
-
-def _render(result: "Design", files: dict[str, Path]) -> str:
-    means, gap = "with" if result.intercept else "without", math.ceil(result.gap * 1e4) / 1e4
-    rivals = [
-        [
-            str(name),
-            _with_error(f"{row['value']:.6g}", row["mcse"], ".2g"),
-            "" if name in ("design", "ceiling") else _with_error(f"{row['lead']:+.1%}", row["lead_mcse"], ".1%"),
-        ]
-        for name, row in result.comparison.iterrows()
-    ]
-    blocks = [
-        f"{result.criterion}-optimal design of {len(result.sheet):,} runs ({result.n:,} in all), "
-        f"under the {result.kind} prior {means} an intercept; seed {result.seed}.",
-        criteria_table(result.criteria),
-        result.verdict,
-        aligned(["", result.criterion, "this design's lead"], rivals),
-        f"Gap to the ceiling: no design from the same choices is more than {gap:.2%} better.",
-    ]
-    if result.if_wrong is not None:
-        rows = [
-            [
-                str(name),
-                *(_with_error(f"{row[key]:.3g}", row[f"{key}_mcse"], ".2g") for key in ("design", "no_experiment")),
-                _with_error(f"{row['change']:+.1%}", row["change_mcse"], ".1%"),
-            ]
-            for name, row in result.if_wrong.iterrows()
-        ]
-        title = f"Stein loss over {result.repetitions:,} simulated experiments, if the true effects are"
-        blocks.append(f"{title}\n{aligned(['', 'this design', 'no experiment', 'change'], rows)}")
-    blocks.append(f"Wrote the runs, in random order, to {files['sheet']}.")
-    if options := [f"--{role.replace('_', '-')} {path}" for role, path in files.items() if role != "sheet"]:
-        blocks[-1] += f"\nFit them with the prior that the design assumes: {' '.join(options)}"
-    return "\n\n".join(blocks)
+def _what_was_written(files: dict[str, Path]) -> str:
+    text = f"Wrote the runs, in random order, to {files['sheet']}."
+    if prior_options := [f"--{role.replace('_', '-')} {path}" for role, path in files.items() if role != "sheet"]:
+        text += f"\nFit them with the prior that the design assumes: {' '.join(prior_options)}"
+    return text

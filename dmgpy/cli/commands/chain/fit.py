@@ -1,23 +1,13 @@
 """`dmgpy chain fit`."""
 
-import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 from dmgpy.cli import options, screen
 from dmgpy.cli.commands.chain import options as stated
-from dmgpy.tables import aligned, number
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from dmgpy.chain import Fit
-
-MOST_ROWS_SHOWN = 40
-_SECTIONS = {"R": "Partial correlations", "D": "Direct effects", "M": "Marginal effects", "P": "Precision matrix"}
 
 
 @options.with_options
@@ -62,14 +52,12 @@ def fit(
     """
     from dmgpy import chain
     from dmgpy.cli.interruption import keeping_partial
-    from dmgpy.files.chain import fit_json, hashes, read_prior, read_rows
+    from dmgpy.files.chain import hashes, read_prior, read_rows
     from dmgpy.files.domain import Domain
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv, write_json
     from dmgpy.files.saved import CHAIN
     from dmgpy.files.saving import save_run
-    from dmgpy.sampling.diagnostics import check_level
 
-    check_level(level)
     files = Domain.find(domain, given, out)
     provenance = files.provenance("data", "names")
     prefix, frame = with_suffix(files.prefix, ".chain"), read_rows(files)
@@ -94,7 +82,8 @@ def fit(
             beliefs,
             **chosen,
             pseudocount=pseudocount,
-            sample=not mode_only,
+            draws=not mode_only,
+            level=level,
             chains=chains,
             seed=seed,
             jobs=jobs,
@@ -105,8 +94,7 @@ def fit(
     columns, draws = result.parameters.columns, [] if result.run is None else list(result.run.draws)
     recorded = prior_parts | chosen | {"zeros": zero, "df": df, "pseudocount": result.pseudocount, "level": level}
     with keeping_partial(prefix, columns, draws):
-        table = None if mode_only else result.summary(level)
-        summary = fit_json(result, table) | {"options": recorded | given.about("data")} | provenance
+        summary = result.to_dict() | {"options": recorded | given.about("data")} | provenance
         if result.run is None:
             written = [with_suffix(prefix, ".mode.json")]
             write_json(written[0], summary)
@@ -119,56 +107,7 @@ def fit(
     if json:
         print(to_json(summary))
     else:
-        print(f"{_render(result, table, level, log_ratio, verbose > 0)}\n\nWrote {', '.join(map(str, written))}.")
+        print(f"{result.to_text(verbose > 0)}\n\nWrote {', '.join(map(str, written))}.")
     screen.warn(result.warnings)
-    if result.run is not None and result.converged is False:
+    if result.converged is False:
         raise typer.Exit(3)
-
-
-def _render(result: "Fit", table: "pd.DataFrame | None", level: float, reference: str | None, whole: bool) -> str:
-    parameters = result.parameters
-    lines = [
-        f"Chain graph of {result.n:,} rows under the {result.prior.kind} prior.",
-        f"Predictors: {', '.join(parameters.predictors)}",
-        *(f"  {name} is a factor, against {levels[0]}" for name, levels in result.coding.factors.items()),
-        f"Responses: {', '.join(parameters.responses)}",
-    ]
-    if reference is not None:
-        lines.append(f"  as log-ratios to {reference}, with the pseudocount {result.pseudocount:g}")
-    if result.run is None or table is None:
-        mode = result.map
-        matrices = mode.partial_correlations, mode.direct_effects, mode.marginal_effects, mode.precision
-        for title, matrix in zip(_SECTIONS.values(), matrices, strict=True):
-            rows = ([str(name), *map(number, row)] for name, row in zip(matrix.index, matrix.values, strict=True))
-            lines += ["", f"{title} at the joint mode", aligned(["", *matrix.columns], rows)]
-        return "\n".join(lines)
-    n_chains, n_draws, _ = result.run.draws.shape
-    if result.independent_draws:
-        lines.append(f"{n_chains * n_draws:,} independent draws, seed {result.run.seed}.")
-    else:
-        checks = [("largest R-hat {:.3f}", table["rhat"].max())] * (n_chains > 1)
-        checks += [("least ESS {:,.0f}", table["ess_bulk"].min())]
-        worst = ", ".join(form.format(value) for form, value in checks if not math.isnan(value))
-        lines.append(f"{n_chains * n_draws:,} draws, seed {result.run.seed}; {worst or 'none differs from the rest'}.")
-    letters = [letter for _, letter, _ in parameters.terms.values()]
-    for letter, title in _SECTIONS.items():
-        if len(part := table[[letter == other for other in letters]]):
-            lines += ["", _section(title, part, level, whole)]
-    return "\n".join([*lines, "", "* The interval excludes 0."])
-
-
-def _section(title: str, part: "pd.DataFrame", level: float, whole: bool) -> str:
-    if len(part) > MOST_ROWS_SHOWN and not whole:
-        title += f": the {MOST_ROWS_SHOWN} of {len(part):,} that lie most clearly apart from 0 (-v shows all)"
-        clarity = (part["mean"] / part["sd"]).abs().where((part["sd"] > 0) & ~part.index.str.startswith("_INT "), 0)
-        part = part.loc[clarity.nlargest(MOST_ROWS_SHOWN).index]
-    header = ["", "mean", "mcse", "sd", f"{50 - 50 * level:.3g}%", f"{50 + 50 * level:.4g}%", ""]
-    rows = [
-        [
-            str(name).removesuffix(" (partial)").removesuffix(" (marginal)"),
-            *(number(row[column], row["sd"]) for column in ("mean", "mcse", "sd", "lower", "upper")),
-            "fixed" if row["sd"] == 0 else "*" * bool(row["lower"] > 0 or row["upper"] < 0),
-        ]
-        for name, row in part.iterrows()
-    ]
-    return f"{title}\n{aligned(header, rows)}"

@@ -2,18 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from dmgpy.cli import options, screen
 from dmgpy.errors import InputError
-from dmgpy.tables import aligned
-
-if TYPE_CHECKING:
-    from dmgpy.chain import Study
-
-_TITLES = {"kl": "KL divergence (above 0: the design gains)", "stein": "Stein loss (below 0: the design gains)"}
 
 
 def simulate(
@@ -39,16 +33,20 @@ def simulate(
 
     Writes a tidy table to PREFIX.study.csv, and plots if the `report` extra is installed. PREFIX is "chain" by default.
     """
-    from dataclasses import asdict
 
     from dmgpy import chain
     from dmgpy.files.ledger import replacing
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
     from dmgpy.report.study import study_figures
 
-    lists = (re.findall(r"[^,\s]+", text) for text in (models, designs, priors))
     settings = chain.Settings(
-        next(lists), next(lists), next(lists), responses, _sizes(sizes), repetitions, effect_error
+        models=_names(models),
+        designs=_names(designs),
+        priors=_names(priors),
+        responses=responses,
+        sizes=_sizes(sizes),
+        repetitions=repetitions,
+        effect_error=effect_error,
     )
     prefix = out or Path("chain")
     check_writable(prefix)
@@ -73,11 +71,14 @@ def simulate(
         with replacing(written[-1]) as file:
             figure.savefig(file, format="png", dpi=120)
     if json:
-        content = {"seed": study.seed, "settings": asdict(study.settings), "table": study.table.to_dict("records")}
-        print(to_json(content | {"files": written, "warnings": warnings}))
+        print(to_json(study.to_dict() | {"files": written, "warnings": warnings}))
     else:
-        print(f"{_render(study)}\n\nWrote {', '.join(map(str, written))}.")
+        print(f"{study.to_text()}\n\nWrote {', '.join(map(str, written))}.")
     screen.warn(warnings)
+
+
+def _names(text: str) -> list[str]:
+    return re.findall(r"[^,\s]+", text)
 
 
 def _sizes(text: str | None) -> range | list[int]:
@@ -90,20 +91,3 @@ def _sizes(text: str | None) -> range | list[int]:
     elif re.fullmatch(r"\s*\d{1,9}\s*(,\s*\d{1,9}\s*)*", text):
         return [int(size) for size in text.split(",")]
     raise InputError(f"the sizes {text!r} cannot be read", "Write a list such as 200,1000 or steps such as 200:2200:50")
-
-
-def _render(study: "Study") -> str:
-    settings, table = study.settings, study.table
-    ends = sorted({settings.sizes[0], settings.sizes[-1]})
-    blocks = [
-        f"Mean log ratios of a design to no experiment, over {settings.repetitions:,} repetitions with"
-        f" {settings.responses} responses; seed {study.seed}."
-    ]
-    for measure, title in _TITLES.items():
-        part = table[(table["measure"] == measure) & table["n"].isin(ends)]
-        rows = [
-            [f"{model}, {design}, n = {n}", *(f"{row.mean:+.3f} +- {row.mcse:.3f}" for row in cells.itertuples())]
-            for (model, design, n), cells in part.groupby(["model", "design", "n"], sort=False)
-        ]
-        blocks.append(f"{title}\n{aligned(['', *settings.priors], rows)}")
-    return "\n\n".join(blocks)

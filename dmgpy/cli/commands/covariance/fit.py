@@ -1,18 +1,11 @@
 """`dmgpy covariance fit`: estimate a covariance matrix that has zeros."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from dmgpy.cli import options, screen
-from dmgpy.errors import listing
-from dmgpy.tables import aligned, number
-
-if TYPE_CHECKING:
-    from dmgpy.covariance import CovarianceFit
-
-MOST_ROWS_SHOWN = 100
 
 Samples = Annotated[int | None, Argument(metavar="[N_SAMPLES]", help="Steps in all; by default, until convergence.")]
 BurnIn = Annotated[int, Argument(metavar="[BURN_IN]", help="Steps to discard.")]
@@ -109,54 +102,9 @@ def fit(
     else:  # under another name, as the summary belongs to the draws beside it
         summary = {"format_version": FORMAT_VERSION, **summary}
         write_json(written := f"{prefix}.{'ml' if estimator == 'ml' else 'estimate'}.json", summary)
-    print(to_json(summary) if json else _fit_text(result))
+    print(to_json(summary) if json else result.to_text(verbose > 0))
     screen.warn(result.warnings)
     if not quiet:
         screen.note(f"Wrote {written}.")
     if result.converged is False and n_samples is None:
         raise typer.Exit(3)
-
-
-def _fit_text(result: "CovarianceFit") -> str:
-    from dmgpy.covariance.estimators import ESTIMATORS
-
-    settings, run = result.options, result.run
-    lines = [
-        f"Rows: {result.n:,}. Edges: {result.graph.number_of_edges():,}.",
-        f"Variables: {listing(result.graph)}." + f" Skipped: {listing(result.skipped)}." * bool(result.skipped),
-    ]
-    if result.prior:
-        chosen = f"c = {settings['c']:.4g}, tau = {settings['tau']:.4g}"
-        lines.append(f"Prior: {settings['prior']} ({chosen}). Order: {listing(result.prior.order)}.")
-    lines.append(f"Estimate: {ESTIMATORS[settings['estimator']]} ({result.method}).")
-    if run:
-        verdict = {True: ", converged", False: ", not converged", None: ""}[run.converged]
-        lines.append(f"Draws: {len(run.draws)} x {run.draws.shape[1]:,}, seed {run.seed}{verdict}.")
-    lines += ["", _parameter_table(result), ""]
-    if evidence := result.log_marginal_likelihood:
-        error = f" +- {evidence.standard_error:.2g}" * bool(evidence.standard_error)
-        lines.append(f"Log marginal likelihood: {evidence.value:.3f}{error} ({evidence.method}).")
-    if result.df and result.deviance is not None:
-        test = "too few rows for a chi-square test" if result.p_value is None else f"p = {result.p_value:.2g}"
-        lines.append(f"Deviance at maximum likelihood: {result.deviance:.2f} on {result.df:,} df, {test}.")
-    return "\n".join(lines).rstrip()
-
-
-def _parameter_table(result: "CovarianceFit") -> str:
-    parameters, tail = result.parameters, 50 * (1 - result.options.get("level", 0))
-    titles = {"estimate": "estimate", "se": "se", "estimate_mcse": "MC error", "sd": "sd"}
-    titles |= {"lower": f"{tail:g}%", "upper": f"{100 - tail:g}%"}
-    figures = [key for key in titles if key in parameters and (key == "estimate" or parameters[key].any())]
-    checks = {"ess_bulk": ("ESS", "{:,.0f}"), "rhat": ("R-hat", "{:.3f}")}
-    checked = [key for key in checks if key in parameters and parameters[key].any()]
-    rows = [
-        [
-            name,
-            *(number(row[key], row.get("sd", row.get("se")) or None) for key in figures),
-            *(checks[key][1].format(row[key]) for key in checked),
-        ]
-        for name, row in parameters.head(MOST_ROWS_SHOWN).to_dict("index").items()
-    ]
-    text = aligned(["parameter", *map(titles.__getitem__, figures), *(checks[key][0] for key in checked)], rows)
-    hidden = len(parameters) - len(rows)
-    return text + f"\n... and {hidden:,} more, which the JSON holds." * bool(hidden)

@@ -1,8 +1,7 @@
 """`dmgpy covariance simulate`: compare the risks of estimators."""
 
-import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -10,10 +9,6 @@ from dmgpy.cli import options, screen
 from dmgpy.cli.commands.covariance.fit import Shrink
 from dmgpy.errors import InputError
 from dmgpy.files.options import Options
-from dmgpy.tables import aligned, number
-
-if TYPE_CHECKING:
-    from dmgpy.covariance import RiskStudy
 
 Truth = Annotated[
     Path | None,
@@ -82,7 +77,7 @@ def simulate(
             scheduler=scheduler,
             progress=lambda done, total: show("simulating", done, total),
         )
-    print(to_json(study.to_dict()) if json else _study_text(study, verbose))
+    print(to_json(study.to_dict()) if json else study.to_text(verbose > 0))
     screen.warn(study.warnings)
     if out:
         write_csv(written := with_suffix(out, ".covariance.risks.csv"), study.table.reset_index())
@@ -92,28 +87,3 @@ def simulate(
 
 def _items(text: str | None) -> list[str]:
     return [item.strip() for item in (text or "").split(",") if item.strip()]
-
-
-def _study_text(study: "RiskStudy", verbose: int) -> str:
-    """A row for each estimator, and then what the best saves on maximum likelihood; with `-v`, what each saves."""
-    table = study.table
-    labels, sizes = table.index.unique("estimator"), table.index.unique("n")
-
-    def risk(label: str, n: int) -> str:
-        value, error = table.loc[(label, n), ["risk", "standard_error"]]
-        if not math.isfinite(value):
-            return "-" if math.isnan(value) else "infinite"
-        return f"{number(value, 10 * error)} ({number(error, 10 * error)})"
-
-    def saving(label: str, n: int) -> str:
-        value, error = table.loc[(label, n), ["reduction", "reduction_error"]]
-        return "-" if math.isnan(value) else f"{100 * value:.1f}% ({100 * error:.1f})"
-
-    rows = [[label, *(risk(label, n) for n in sizes)] for label in labels]
-    if len(bayes := labels[2:]) and not verbose:
-        best = {n: table.risk.xs(n, level="n")[bayes].fillna(math.inf).idxmin() for n in sizes}
-        rows.append(["best reduction", *(saving(best[n], n) for n in sizes)])
-    else:
-        rows += [[f"reduction: {label}", *(saving(label, n) for n in sizes)] for label in bayes]
-    heading = f"Risk under {study.loss} loss (standard error), over {study.runs:,} data sets; seed {study.seed}."
-    return f"{heading}\n\n{aligned(['estimator', *(f'n = {n}' for n in sizes)], rows)}"
