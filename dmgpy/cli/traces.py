@@ -28,6 +28,6 @@ class Traces:
     def lines(self) -> Iterator[str]:
         chains = [np.nan_to_num(self._recent[chain]) for chain in sorted(self._recent)]
         for k, name in enumerate(self._names if chains else ()):
-            edges = np.histogram_bin_edges(np.concatenate([own[:, k] for own in chains]), len(BARS))[1:-1]
-            bars = ("".join(BARS[bar] for bar in np.digitize(own[:, k], edges)).ljust(WIDTH) for own in chains)
+            edges = np.histogram_bin_edges(np.concatenate([recent[:, k] for recent in chains]), len(BARS))[1:-1]
+            bars = ("".join(BARS[bar] for bar in np.digitize(recent[:, k], edges)).ljust(WIDTH) for recent in chains)
             yield f"{' '.join(bars)} {name}"

@@ -73,7 +73,7 @@ def read_guess(from_fit: Path | None, precision: Path | None, prior: Prior, inte
         if precision is None:
             raise InputError("there is no guess of the network", "Give --precision or --from-fit")
         return Guess(read_matrix(precision), prior, bool(intercept))
-    run = find_run(fit_domain(from_fit), Options(), CHAIN)
+    run = find_run(fit_domain(from_fit), Options(), CHAIN, needs_inputs=False)
     try:
         coding, responses = Coding(**run.summary["coding"]), run.summary["responses"]
         fitted = run.summary["options"]["intercept"]

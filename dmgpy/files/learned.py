@@ -9,8 +9,9 @@ from typing import Any
 from dmgpy.files.domain import Domain
 from dmgpy.files.ledger import changing, replacing
 from dmgpy.files.options import Options
-from dmgpy.files.output import with_suffix, write_json
-from dmgpy.files.saved import FORMAT_VERSION
+from dmgpy.files.output import with_suffix
+from dmgpy.files.saved import FORMAT_VERSION, LEARN
+from dmgpy.files.saving import save_summary
 from dmgpy.files.text import read_text
 from dmgpy.learning import LearnedGraph
 from dmgpy.syntax.knowledge import Rule, Tier, parse_knowledge
@@ -41,10 +42,10 @@ def learned_json(result: LearnedGraph, provenance: dict[str, Any], options: Opti
 
 def save_learned(prefix: Path, result: LearnedGraph, summary: dict[str, Any], svg: str | None) -> list[Path]:
     """Write PREFIX.graph, .svg and .json. PREFIX.summary.json is left to `gibbs --graph PREFIX.graph`."""
-    graph, picture, report = (with_suffix(prefix, suffix) for suffix in (".graph", ".svg", ".json"))
+    graph, picture = with_suffix(prefix, ".graph"), with_suffix(prefix, ".svg")
     with replacing(graph) as file:
         file.write(result.text.encode())
-    write_json(report, summary)
+    report = save_summary(prefix.with_suffix(""), LEARN, summary)
     if svg is None:
         with changing(prefix.parent) as ledger:
             ledger.remove([picture])  # it would show an earlier graph

@@ -16,6 +16,7 @@ import pandas as pd
 
 from dmgpy.data import blank_codes, column_names, numeric_values
 from dmgpy.errors import InputError, Place
+from dmgpy.files.delimited import EXACT_FLOATS
 from dmgpy.files.dmgbayes import dmgbayes_names
 from dmgpy.files.domain import domain_stem
 from dmgpy.files.ledger import replacing
@@ -83,7 +84,7 @@ def read_draws(log: Path, width: int) -> np.ndarray:
         with log.open("rb") as file:
             file.seek(span[0])
             text = file.read(span[1] - span[0])
-        cells = pd.read_csv(io.BytesIO(text.replace(b" ", b"\n")), header=None, dtype=float).to_numpy()
+        cells = pd.read_csv(io.BytesIO(text.replace(b" ", b"\n")), header=None, dtype=float, **EXACT_FLOATS).to_numpy()
         return cells.reshape(-1, text.count(b" ", 0, text.index(b"\n")) + 1)[:, -width:].tobytes()
 
     try:
@@ -155,7 +156,8 @@ def read_mcmc(domain: str | Path, *, graph: str | Path | None = None) -> pd.Data
         if names_an_output(Path(domain)):
             return named_draws(run)
     try:
-        return named_draws(find_run(domain, Options(graph=None if graph is None else Path(graph))))
+        options = Options(graph=None if graph is None else Path(graph))
+        return named_draws(find_run(domain, options, needs_inputs=False))
     except UnusableRun as error:
         if error.run is None:
             raise
@@ -173,7 +175,7 @@ def _read_dmgbayes(prefix: Path, log: Path) -> pd.DataFrame:
 
 def _read_log(log: Path, rows: int | None = None) -> pd.DataFrame:
     try:
-        return pd.read_csv(log, sep=r"\s+", low_memory=False, nrows=rows)
+        return pd.read_csv(log, sep=r"\s+", low_memory=False, nrows=rows, **EXACT_FLOATS)
     except (OSError, ValueError) as error:
         cause = f"cannot read the log: {str(error).strip()}"
         raise InputError(cause, "Run `dmgpy gibbs` to write it again", Place(str(log))) from error

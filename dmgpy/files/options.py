@@ -4,6 +4,9 @@ Each is declared once, as a field of `Options`. The command line makes its optio
 its value, and `Domain.read_model` passes those of the model to `Model` by name.
 """
 
+import shlex
+import subprocess
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -19,6 +22,11 @@ def _option(subject: Subject, metavar: str | None, description: str, default: An
 def flag(name: str) -> str:
     """A field's name as the command line spells it."""
     return "--" + name.replace("_", "-")
+
+
+def command_line(words: list[str]) -> str:
+    """A command, quoted for this system's shell."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 @dataclass(frozen=True, kw_only=True)

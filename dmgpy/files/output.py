@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,6 +17,7 @@ from dmgpy.files.ledger import replacing, sha256
 from dmgpy.files.text import unreadable
 
 _BLOCK_CELLS = 200_000
+_SIGNED_NUMBER = re.compile(r"[+-]\d*[.,]?\d+([eE][+-]?\d+)?")
 
 
 def with_suffix(prefix: str | Path, suffix: str) -> Path:
@@ -124,13 +126,17 @@ def _print_csv(file: BinaryIO, frame: pd.DataFrame) -> None:
     def guard(cell: object) -> object:
         return protect(cell) if isinstance(cell, str) else cell
 
+    def guard_value(cell: object) -> object:
+        """A copied cell such as -1.50 is no formula, and stays as it is."""
+        return cell if isinstance(cell, str) and _SIGNED_NUMBER.fullmatch(cell) else guard(cell)
+
     table = frame.rename(columns=guard).rename_axis(index=[guard(name) for name in frame.index.names])
     named = not pd.api.types.is_numeric_dtype(frame.index)
     if named:
         table = table.rename(index=guard)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
-            table.isetitem(position, table.iloc[:, position].astype(object).map(guard))
+            table.isetitem(position, table.iloc[:, position].astype(object).map(guard_value))
     if not named and table.size > _BLOCK_CELLS and _is_plain(table):  # ten times as fast as pandas
         table[:0].to_csv(file, index=False, lineterminator="\n")
         file.writelines(number_lines(table.to_numpy(float), b",", b"", counts=True))

@@ -95,9 +95,6 @@ def restore_posterior(run: SavedRun) -> Posterior:
     summary = run.summary
     if summary.get("command") != "gibbs":
         raise InputError("this is not the summary of a `gibbs` run", "Run `dmgpy gibbs`", run.place)
-    if gone := [path for path in run.paths.values() if not path.is_file()]:
-        remedy = "Put it back, or name its copy with --data, --graph or --priors, or run `dmgpy gibbs` again"
-        raise InputError(f"this run read {listing(gone)}, which is gone", remedy, run.place)
     problem, _ = read_problem(domain_of(run), legacy=_is_legacy(run))
     _check_same_problem(run, problem)
     record = [summary[key] for key in ("seed", "steps", "sampling_cpu_seconds", "doubts")]

@@ -34,16 +34,12 @@ _REPORT = (".html", ".report.*.svg")
 _ANALYSES = (".latents.mcmc", ".assess.json", ".effects.csv", ".predict.csv", ".compare.json")
 GIBBS = RunKind("gibbs", "gibbs", ".summary.json", ".mcmc", (*_ANALYSES, *_REPORT))
 COVARIANCE = RunKind("covariance", "covariance fit", ".covariance.summary.json", ".covariance.mcmc", _REPORT)
+COVARIANCE_ESTIMATE = RunKind("covariance-estimate", "covariance fit", ".covariance.estimate.json", derived=_REPORT)
+COVARIANCE_ML = RunKind("covariance-ml", "covariance fit", ".covariance.ml.json", derived=_REPORT)
 CHAIN = RunKind("chain", "chain fit", ".chain.summary.json", ".chain.mcmc", (".chain.laplace.csv", *_REPORT))
-KINDS = (
-    GIBBS,
-    COVARIANCE,
-    RunKind("covariance-estimate", "covariance fit", ".covariance.estimate.json"),
-    RunKind("covariance-ml", "covariance fit", ".covariance.ml.json"),
-    CHAIN,
-    RunKind("chain-mode", "chain fit", ".chain.mode.json"),
-    RunKind("learn", "learn", ".learn.json"),
-)
+CHAIN_MODE = RunKind("chain-mode", "chain fit", ".chain.mode.json", derived=CHAIN.derived)
+LEARN = RunKind("learn", "learn", ".learn.json", derived=_REPORT)
+KINDS = (GIBBS, COVARIANCE, COVARIANCE_ESTIMATE, COVARIANCE_ML, CHAIN, CHAIN_MODE, LEARN)
 
 
 @dataclass(frozen=True)
@@ -94,16 +90,17 @@ class OtherRun(UnusableRun):
     """What is saved is a run of other files or options."""
 
 
-def find_run(path: Name, options: Options, kind: RunKind = GIBBS) -> SavedRun:
+def find_run(path: Name, options: Options, kind: RunKind = GIBBS, needs_inputs: bool = True) -> SavedRun:
     """The saved run that answers for DOMAIN and these options. Every reader of a run gets it here.
 
     A run stands for the files and options that it was given, so they need not be named again. It answers unless
     other ones are named, or its inputs have changed, or its domain has gained one, or its log is not its summary's.
+    A reader of the draws alone does not need the inputs, and gets a run that has been copied away from its table.
     """
     run, named = _run_of_files_named(Path(path), options, kind)
     try:
         check_log(run)
-        run = _with_current_inputs(run, named)
+        run = _with_current_inputs(run, named, needs_inputs)
         _check_options(run, named, options)
     except UnusableRun as error:
         error.run = run
@@ -147,12 +144,15 @@ def names_an_output(path: Path) -> bool:
     return path.name.endswith((".mcmc", ".json"))
 
 
-def _with_current_inputs(run: SavedRun, named: Mapping[str, Path]) -> SavedRun:
-    """Check that the inputs are as they were. One that is gone is left to the readers that need it."""
+def _with_current_inputs(run: SavedRun, named: Mapping[str, Path], needs_inputs: bool) -> SavedRun:
+    """Check that the inputs are as they were. A copy that is named stands in for its original."""
     again = f"Run `dmgpy {run.kind.command}` again"
     paths = run.paths | {role: path for role, path in named.items() if run.is_of(role, path)}
     if changed := [path for role, path in paths.items() if path.is_file() and file_hash(path) != run.hashes[role]]:
         raise UnusableRun(f"{listing(changed)} changed since this run", again, run.place)
+    gone = [path for path in paths.values() if not path.is_file()]
+    if gone and (needs_inputs or data_files(run.stem or run.prefix)):
+        raise UnusableRun(f"this run read {listing(gone)}, which is gone", f"{again}, or put it back", run.place)
     if added := _added_input(run):
         raise UnusableRun(f"{added} is new since this run", again, run.place)
     return replace(run, paths=paths)

@@ -13,7 +13,7 @@ from dmgpy.errors import InputError
 from dmgpy.files.drafts import creating, draft_of
 from dmgpy.files.ledger import Draft, Ledger, changing, numbered, sha256
 from dmgpy.files.mcmc import write_log, write_mcmc
-from dmgpy.files.output import json_bytes, with_suffix
+from dmgpy.files.output import json_bytes, with_suffix, write_json
 from dmgpy.files.saved import FORMAT_VERSION, KEPT, RunKind, SavedRun, UnusableRun, kept_prefixes, read_run
 
 
@@ -48,6 +48,14 @@ def save_run(
                 remedy = f"The earlier run is untouched, and the new one is saved at {spare}: name that to read it"
                 raise SavedElsewhere(error.cause, remedy, error.place) from error
     return written
+
+
+def save_summary(prefix: Path, kind: RunKind, summary: Mapping[str, Any]) -> Path:
+    """Write the summary of a run that has no draws."""
+    write_json(path := with_suffix(prefix, kind.summary), summary)
+    with changing(prefix.parent) as ledger:
+        _retire(ledger, list(_derived_files(ledger, prefix, kind)))
+    return path
 
 
 def _install(prefix: Path, kind: RunKind, drafts: Mapping[str, Draft], inputs: Mapping[str, Mapping[str, str]]) -> None:

@@ -1,6 +1,5 @@
 """What a page says of one run, and the parts that all kinds of run share."""
 
-import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.errors import listing
+from dmgpy.files.options import command_line
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report.diagram import MOST_EDGES, MOST_VERTICES, path_diagram
 from dmgpy.report.plots import interval_plot, trace_plot
@@ -134,7 +134,7 @@ def repeating(
     files, domain = _file_options(inputs, source.name)
     words = [domain, *map(str, numbers), *_flags(files | options | files)]  # a file's path from here wins
     return [
-        Listing("In the folder of the outputs", f"dmgpy {command} {shlex.join(words)}"),
+        Listing("In the folder of the outputs", f"dmgpy {command} {command_line(words)}"),
         Table("Inputs", ["", "file", "SHA-256"], rows, version, n_labels=3),
         *(Listing(name, text) for name, text in source.texts.items()),
     ]

@@ -76,6 +76,7 @@ def test_a_run_stands_for_the_files_that_it_was_given(run):
         (lambda: Path("a.lav").write_text("x1 ~ x2 + x3"), "a.lav", "is of a.train and a.graph, not of a.lav"),
         (lambda: Path("a.priors").write_text("F -> x2 0 1"), "a", "a.priors is new since this run"),
         (lambda: table(50, seed=2).to_csv("a.train", index=False), "a", "a.train changed since this run"),
+        (lambda: Path("a.train").rename("a.csv"), "a", "this run read a.train, which is gone"),
     ],
 )
 def test_every_reader_refuses_a_run_of_other_files(run, change, name, cause):
@@ -156,6 +157,12 @@ def test_what_was_made_from_a_run_does_not_stay_beside_the_next(run):
     assert [name for name in [*retired, "a.html"] if Path(name).exists()] == ["a.html"]
 
 
+def test_a_page_does_not_stay_beside_a_newly_learned_graph(run):
+    for line in ("learn a --sweeps 20", "report a", "learn a --sweeps 30"):
+        run(line)
+    assert [path.name for path in Path().glob("a.html*")] == ["a.html.old"]
+
+
 def test_latents_have_a_modest_size_that_is_said_and_checked_first(run, monkeypatch):
     said = run("gibbs a --latents --ess 100 --seed 1").err
     latents = pd.read_csv("a.latents.mcmc", sep=r"\s+")
@@ -208,8 +215,8 @@ def test_names_and_missing_codes_reach_the_test_rows_and_the_readers(run):
 
 
 def test_kept_cells_are_copied_as_they_are(run):
-    ids = ["00123", "1E5", "NA", "1234567890123456789"]
-    table(4).assign(id=ids).to_csv("new.csv", index=False)
+    ids = ["00123", "1E5", "NA", "1234567890123456789", "-1.50"]
+    table(5).assign(id=ids).to_csv("new.csv", index=False)
     run("gibbs a 30")
     assert run("predict a new.csv --keep id").status == 0
     assert pd.read_csv("a.predict.csv", dtype=str, keep_default_na=False)["id"].tolist() == ids

@@ -10,6 +10,7 @@ import pytest
 
 from dmgpy.errors import InputError
 from dmgpy.files import mcmc, saving
+from dmgpy.files.delimited import EXACT_FLOATS
 from dmgpy.files.mcmc import read_mcmc, streaming_mcmc, write_mcmc
 from dmgpy.files.options import Options
 from dmgpy.files.saved import GIBBS, find_run
@@ -28,7 +29,7 @@ def draws(rows, seed=1):
 
 
 def load(path):
-    return pd.read_csv(path, sep=r"\s+")
+    return pd.read_csv(path, sep=r"\s+", **EXACT_FLOATS)
 
 
 def visible():

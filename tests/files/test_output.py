@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from dmgpy.errors import InputError
+from dmgpy.files.delimited import EXACT_FLOATS
 from dmgpy.files.ledger import replacing
 from dmgpy.files.output import check_writable, file_hash, matrix_json, to_json, with_suffix, write_csv
 from dmgpy.files.tables import read_matrix, read_table
@@ -80,5 +81,5 @@ def test_a_large_table_reads_back_as_pandas_would_write_it(last, tmp_path, monke
     write_csv(tmp_path / "small.csv", table)
     monkeypatch.setattr("dmgpy.files.output._BLOCK_CELLS", 20)
     write_csv(tmp_path / "large.csv", table)
-    small, large = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("small", "large"))
+    small, large = (pd.read_csv(tmp_path / f"{name}.csv", **EXACT_FLOATS) for name in ("small", "large"))
     pd.testing.assert_frame_equal(large, small, check_exact=True)

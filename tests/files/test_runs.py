@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import dmgpy
+from dmgpy.files.delimited import EXACT_FLOATS
 
 RUN = Path(__file__).parent / "format1" / "run"
 
@@ -44,7 +45,9 @@ def test_draws_are_not_attached_to_a_model_that_reads_otherwise(cli):
 
 def test_a_released_run_opens_whole():
     summary, posterior = json.loads(RUN.with_suffix(".summary.json").read_text()), dmgpy.load_posterior(RUN)
-    log = pd.read_csv(RUN.with_suffix(".mcmc"), sep=r"\s+").set_axis(["chain", *summary["parameters"]], axis=1)
+    log = pd.read_csv(RUN.with_suffix(".mcmc"), sep=r"\s+", **EXACT_FLOATS).set_axis(
+        ["chain", *summary["parameters"]], axis=1
+    )
     assert log["root"].isna().any()
     for draws in (dmgpy.read_mcmc(RUN), posterior.draws):
         pd.testing.assert_frame_equal(draws, log, check_exact=True)

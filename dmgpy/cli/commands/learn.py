@@ -1,6 +1,5 @@
 """`dmgpy learn`: which graph the data support, and how sure each edge is."""
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +9,7 @@ from typer import Option
 
 from dmgpy.cli import options, screen
 from dmgpy.errors import InputError
+from dmgpy.files.options import command_line
 
 if TYPE_CHECKING:
     from dmgpy.learning import LearnedGraph
@@ -98,7 +98,7 @@ def learn(
     if not quiet:
         words = replace(given, graph=written[0]).arguments()
         screen.note(f"Wrote {', '.join(map(str, written))}.")
-        screen.note(f"To fit this graph: {shlex.join(['dmgpy', 'gibbs', str(domain), *words])}")
+        screen.note(f"To fit this graph: {command_line(['dmgpy', 'gibbs', str(domain), *words])}")
         if priors := files.paths.get("priors"):
             screen.note(f"That reads {priors} too: if it is for another graph, name others with --priors.")
     if result.converged is False and sweeps is None:

@@ -54,9 +54,9 @@ def fit(
     from dmgpy.cli.interruption import keeping_partial
     from dmgpy.files.chain import hashes, read_prior, read_rows
     from dmgpy.files.domain import Domain
-    from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv, write_json
-    from dmgpy.files.saved import CHAIN
-    from dmgpy.files.saving import save_run
+    from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
+    from dmgpy.files.saved import CHAIN, CHAIN_MODE
+    from dmgpy.files.saving import save_run, save_summary
 
     files = Domain.find(domain, given, out)
     provenance = files.provenance("data", "names")
@@ -96,8 +96,7 @@ def fit(
     with keeping_partial(prefix, columns, draws):
         summary = result.to_dict() | {"options": recorded | given.about("data")} | provenance
         if result.run is None:
-            written = [with_suffix(prefix, ".mode.json")]
-            write_json(written[0], summary)
+            written = [save_summary(files.prefix, CHAIN_MODE, summary)]
         else:
             written = [with_suffix(prefix, ".mcmc"), with_suffix(prefix, ".summary.json")]
             summary = save_run(files.prefix, CHAIN, columns, draws, summary)

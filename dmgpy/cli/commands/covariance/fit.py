@@ -60,9 +60,9 @@ def fit(
     from dmgpy.cli.interruption import keeping_partial
     from dmgpy.covariance.fitting import log_columns
     from dmgpy.files.domain import Domain
-    from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
-    from dmgpy.files.saved import COVARIANCE, FORMAT_VERSION
-    from dmgpy.files.saving import save_run
+    from dmgpy.files.output import check_writable, to_json, with_suffix
+    from dmgpy.files.saved import COVARIANCE, COVARIANCE_ESTIMATE, COVARIANCE_ML, FORMAT_VERSION
+    from dmgpy.files.saving import save_run, save_summary
 
     domain = Domain.find(path, given, out)
     provenance, statements, data = domain.provenance(), domain.read_statements(), domain.read_data()
@@ -101,7 +101,7 @@ def fit(
         written = f"{prefix}.mcmc and {prefix}.summary.json"
     else:  # under another name, as the summary belongs to the draws beside it
         summary = {"format_version": FORMAT_VERSION, **summary}
-        write_json(written := f"{prefix}.{'ml' if estimator == 'ml' else 'estimate'}.json", summary)
+        written = str(save_summary(domain.prefix, COVARIANCE_ML if estimator == "ml" else COVARIANCE_ESTIMATE, summary))
     print(to_json(summary) if json else result.to_text(verbose > 0))
     screen.warn(result.warnings)
     if not quiet:
