@@ -3,13 +3,13 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
-from dmgpy.errors import InputError
+from dmgpy.errors import InputError, listing
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -64,6 +64,11 @@ def whole_number(value: Any, name: str, least: int = 1, most: float = math.inf) 
     if number > most:
         raise InputError(f"the {name} is {number:,}", f"Give at most {most:,}")
     return number
+
+
+def check_choice(name: str, choices: Collection[str], what: str) -> None:
+    if name not in choices:
+        raise InputError(f"there is no {what} called {name}", f"Choose one of {listing(choices)}")
 
 
 def _argument(name: str, value: Any, annotation: Any) -> Any:

@@ -77,23 +77,20 @@ def plain(value: Any) -> Any:
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
-    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
-        return plain(value.tolist())
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars, which are not looked into unless they need it
+        is_finite = value.dtype.kind == "f" and (abs(value) < math.inf).all()
+        return value.tolist() if is_finite else plain(value.tolist())
     return str(value) if isinstance(value, PurePath) else value
 
 
 def matrix_dict(frame: "pd.DataFrame") -> dict[str, dict[str, Any]]:
     """A matrix as {row: {column: value}}, in plain values. It is quick for a million entries."""
-    import numpy as np
-
-    values = frame.to_numpy(float)
-    rows = values.tolist() if np.isfinite(values).all() else plain(values)
-    columns = [str(column) for column in frame.columns]
+    rows, columns = plain(frame.to_numpy(float)), [str(column) for column in frame.columns]
     return {str(name): dict(zip(columns, row, strict=True)) for name, row in zip(frame.index, rows, strict=True)}
 
 
 def rows_dict(frame: "pd.DataFrame") -> dict[str, dict[str, Any]]:
     """A table with columns of any type as {row: {column: value}}, in plain values."""
-    columns = {str(name): plain(column.tolist()) for name, column in frame.items()}
+    columns = {str(name): plain(column.to_numpy()) for name, column in frame.items()}
     rows = zip(frame.index, zip(*columns.values(), strict=True), strict=True)
     return {str(name): dict(zip(columns, row, strict=True)) for name, row in rows}

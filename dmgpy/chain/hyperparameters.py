@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.chain.independent import MOST_UNKNOWNS, check_size
-from dmgpy.chain.labelled import aligned, definite
+from dmgpy.chain.labelled import as_positive_definite, matched_by_name
 from dmgpy.chain.matrices import cholesky, inverse, solve, unvec, vec
 from dmgpy.chain.model import Hyperparameters, Regression
 from dmgpy.chain.parameters import effect_names
@@ -63,11 +63,11 @@ def hyperparameters(
     for guess in (prior.direct_effects, prior.marginal_effects):
         if guess is not None:
             prior.require_uncertainty()
-            mean[first:] = aligned(guess, predictors[first:], responses, "the guessed effects")
+            mean[first:] = matched_by_name(guess, predictors[first:], responses, "the guessed effects")
     if prior.effect_scale is None:
         scale = np.diag(VAGUENESS * scales.strength / scales.spreads[first:])
     else:
-        scale = definite(prior.effect_scale, predictors[first:], "the effect scale")
+        scale = as_positive_definite(prior.effect_scale, predictors[first:], "the effect scale")
 
     free, warnings = None, list[str]()
     vague: float = first if prior.has_uncertainty else rank
@@ -85,8 +85,12 @@ def hyperparameters(
 
     weight = max(1.0, k + 2 + vague - n + (vague if prior.kind == "independent" else p))
     weak_df = {"wishart": weight - vague, "mgig": (weight - vague) / 2, "independent": weight / 2 - vague}[prior.kind]
-    phi = np.diag(weight / scales.omega.diagonal()) if prior.phi is None else definite(prior.phi, responses, "Phi")
-    psi = zero if prior.psi is None else definite(prior.psi, responses, "Psi", zero_rows=True)
+    phi = (
+        np.diag(weight / scales.omega.diagonal())
+        if prior.phi is None
+        else as_positive_definite(prior.phi, responses, "Phi")
+    )
+    psi = zero if prior.psi is None else as_positive_definite(prior.psi, responses, "Psi", zero_rows=True)
     result = Hyperparameters(prior.kind, weak_df if prior.df is None else prior.df, phi, psi, mean, precision, free)
     if (c := result.curvature(n)) <= 0:
         least = result.df - (2 * c if prior.kind == "wishart" else c)
@@ -113,11 +117,11 @@ def _effect_covariance(
 ) -> np.ndarray:
     if prior.effect_covariance is not None:
         names = effect_names(predictors, responses)
-        return definite(prior.effect_covariance, names, "the effects' covariance", zero_rows=True)
+        return as_positive_definite(prior.effect_covariance, names, "the effects' covariance", zero_rows=True)
     if prior.effect_sd is None:
         return np.kron(omega, scale)
     if isinstance(prior.effect_sd, pd.DataFrame):
-        sds = vec(aligned(prior.effect_sd, predictors, responses, "the effects' standard deviations"))
+        sds = vec(matched_by_name(prior.effect_sd, predictors, responses, "the effects' standard deviations"))
     else:
         sds = np.full(len(predictors) * len(responses), float(prior.effect_sd))
     if len(out_of_range := np.flatnonzero(~((sds == 0) | (sds >= 1e-50) & (sds <= 1e50)))):

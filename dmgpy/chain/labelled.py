@@ -28,7 +28,7 @@ def solvable() -> Iterator[None]:
         raise InputError(cause, remedy) from error
 
 
-def aligned(
+def matched_by_name(
     matrix: pd.DataFrame, rows: Sequence[str], columns: Sequence[str], what: str, mirror: bool = False
 ) -> np.ndarray:
     """The entries of `what`, which must have just these rows and columns. `mirror` fills empty ones by symmetry."""
@@ -60,7 +60,9 @@ def _where(matrix: pd.DataFrame) -> Place | None:
     return place(matrix) if "source" in matrix.attrs else None
 
 
-def definite(given: float | pd.DataFrame, names: Sequence[str], what: str, zero_rows: bool = False) -> np.ndarray:
+def as_positive_definite(
+    given: float | pd.DataFrame, names: Sequence[str], what: str, zero_rows: bool = False
+) -> np.ndarray:
     """A symmetric positive definite matrix; a number stands for that multiple of the identity.
 
     One triangle is enough. With `zero_rows`, some variables may have nothing but zeros.
@@ -69,7 +71,7 @@ def definite(given: float | pd.DataFrame, names: Sequence[str], what: str, zero_
         if not (1e-100 <= given <= 1e100 or (zero_rows and given == 0)):
             raise InputError(f"{what} is {given:g}", "Give a positive number, from 1e-100 to 1e100")
         return given * np.eye(len(names))
-    matrix = aligned(given, names, names, what, mirror=True)
+    matrix = matched_by_name(given, names, names, what, mirror=True)
     kept = np.flatnonzero(matrix.any(axis=0) | matrix.any(axis=1)) if zero_rows else np.arange(len(names))
     part, remedy = matrix[np.ix_(kept, kept)], "Check its entries, and that they were saved with enough digits"
     if len(not_positive := np.flatnonzero(part.diagonal() <= 0)):

@@ -6,9 +6,9 @@ from typing import get_args
 
 import pandas as pd
 
-from dmgpy.arguments import check_fields
+from dmgpy.arguments import check_choice, check_fields
 from dmgpy.chain.model import Kind
-from dmgpy.errors import InputError, listing
+from dmgpy.errors import InputError
 
 _APPLIES_TO = {
     "direct_effects": ("mgig", "independent"),
@@ -82,8 +82,7 @@ class Prior:
             kind for kind in (default, "mgig", "independent") if all(kind in _APPLIES_TO[name] for name in given)
         )
         kind = self.kind or next(suitable, default)
-        if kind not in get_args(Kind):
-            raise InputError(f"there is no prior called {kind}", f"Choose from {listing(get_args(Kind))}")
+        check_choice(kind, get_args(Kind), "prior")
         for name in given:
             if kind not in _APPLIES_TO[name]:
                 remedy = f"Leave that out, or use the {' or '.join(_APPLIES_TO[name])} prior"

@@ -1,15 +1,13 @@
 """Losses, and the Bayes estimator for each. X estimates Sigma, and Omega is Sigma^-1."""
 
-from collections.abc import Collection
-
 import numpy as np
 
-from dmgpy.arguments import checked
+from dmgpy.arguments import check_choice, checked
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, block
 from dmgpy.covariance.matrices import as_floats, inverse, log_determinant, standardized, symmetrized
 from dmgpy.covariance.normalizer import check_proper, shape_shortfall
-from dmgpy.errors import InputError, listing
+from dmgpy.errors import InputError
 
 AVERAGES = {
     "mean": "posterior mean",
@@ -19,11 +17,6 @@ AVERAGES = {
 MODES = {"mode": "posterior mode of Sigma", "mode-ld": "posterior mode of (L, D)"}
 ESTIMATORS = AVERAGES | MODES | {"ml": "maximum likelihood"}
 BAYES_ESTIMATOR = {"squared": "mean", "entropy": "mean", "precision": "precision", "stein": "stein"}
-
-
-def check_choice(name: str, choices: Collection[str], what: str) -> None:
-    if name not in choices:
-        raise InputError(f"there is no {what} called {name}", f"Choose one of {listing(choices)}")
 
 
 @checked

@@ -7,12 +7,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from dmgpy.arguments import checked
+from dmgpy.arguments import check_choice, checked
 from dmgpy.covariance.districts import District, join, split
 from dmgpy.covariance.estimators import (
     AVERAGES,
     ESTIMATORS,
-    check_choice,
     check_estimable,
     exact_average,
     sampled_average,

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import networkx as nx
 import numpy as np
 
+from dmgpy.arguments import check_choice
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, split
-from dmgpy.covariance.estimators import check_choice
 from dmgpy.covariance.matrices import diagonal
 from dmgpy.errors import InputError, listing
 

@@ -92,8 +92,8 @@ class CovarianceFit(Result):
         return fit_facts(self._overview())
 
     def tables(self, in_full: bool = False) -> list[Table]:
-        summary = self._overview() | {"parameters": rows_dict(self.parameters)}
-        return [parameter_table(summary, None if in_full else MOST_ROWS_SHOWN)]
+        most = None if in_full else MOST_ROWS_SHOWN
+        return [parameter_table(self._overview() | {"parameters": rows_dict(self.parameters[:most])}, most)]
 
     def to_dict(self) -> dict[str, Any]:
         estimates = {"estimate": matrix_dict(self.estimate), "parameters": rows_dict(self.parameters)}
@@ -149,10 +149,10 @@ def fit_facts(summary: Summary, most_names: int = 12) -> dict[str, str]:
 
 def parameter_table(summary: Summary, most: int | None) -> Table:
     """The estimate and its error stand in place of the draws' mean and its error."""
-    parameters, rows = summary["parameters"], {}
-    for name, row in islice(parameters.items(), most):
+    rows = {}
+    for name, row in islice(summary["parameters"].items(), most):
         rows[name] = {key: value for key, value in row.items() if key != "mean"}
         rows[name]["mcse"] = row.get("estimate_mcse") or None
-    hidden = len(parameters) - len(rows)
+    hidden = len(summary["variables"]) + len(summary["edges"]) - len(rows)
     note = f"The JSON has {hidden:,} more, which -v shows." if hidden else ""
     return estimates_table("Variances and covariances", rows, summary["options"].get("level", 0.95), note, most=None)

@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from dmgpy.arguments import checked
+from dmgpy.arguments import check_choice, checked
 from dmgpy.covariance import estimators
 from dmgpy.covariance.districts import split
 from dmgpy.covariance.inputs import covariance_graph
@@ -147,7 +147,7 @@ def simulate(
     ----------
     Khare and Rajaratnam (2011), "Wishart distributions for decomposable covariance graph models", Annals of Statistics.
     """
-    estimators.check_choice(loss, estimators.BAYES_ESTIMATOR, "loss")
+    check_choice(loss, estimators.BAYES_ESTIMATOR, "loss")
     sizes = [] if sizes is None else list(sizes)
     if sigma is None:
         sigma, sizes = SLIDES_SIGMA, sizes or SLIDES_SIZES

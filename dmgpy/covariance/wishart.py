@@ -8,10 +8,10 @@ from typing import Any, Self
 import networkx as nx
 import numpy as np
 
-from dmgpy.arguments import checked
+from dmgpy.arguments import check_choice, checked
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, join, split
-from dmgpy.covariance.estimators import AVERAGES, MODES, check_choice, check_estimable, exact_average
+from dmgpy.covariance.estimators import AVERAGES, MODES, check_estimable, exact_average
 from dmgpy.covariance.matrices import as_floats, as_symmetric, is_positive_definite
 from dmgpy.covariance.maxima import maximize, objective
 from dmgpy.covariance.normalizer import Effort, LogConstant, Seed, check_proper, generator, log_product, shape_shortfall

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dmgpy.arguments import checked
+from dmgpy.arguments import check_choice, checked
 from dmgpy.data import Data, as_data, numeric_columns, numeric_values, place
 from dmgpy.errors import InputError, listing
 from dmgpy.learning.averaging import BATCHES, average, prior_probability
@@ -104,8 +104,7 @@ def learn(
     Nowzohour, Maathuis, Evans and Buhlmann (2017), "Distributional equivalence and structure learning for bow-free
     acyclic path diagrams", Electronic Journal of Statistics.
     """
-    if kind not in MOST_VARIABLES:
-        raise InputError(f"there is no kind of graph called {kind}", f"Choose from {listing(MOST_VARIABLES)}")
+    check_choice(kind, MOST_VARIABLES, "kind of graph")
     data = as_data(data, missing)
     lines = parse_knowledge(knowledge) if isinstance(knowledge, str) else list(knowledge)
     required = {

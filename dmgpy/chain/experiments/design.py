@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from dmgpy.arguments import checked
+from dmgpy.arguments import check_choice, checked
 from dmgpy.categories import level_name
 from dmgpy.chain.coding import as_runs, complete_rows
 from dmgpy.chain.experiments import misspecification, regions
@@ -24,7 +24,7 @@ from dmgpy.chain.labelled import solvable
 from dmgpy.chain.laplace import CRITERIA, Criterion
 from dmgpy.chain.priors import Prior
 from dmgpy.data import select_columns
-from dmgpy.errors import InputError, listing
+from dmgpy.errors import InputError
 from dmgpy.missing_codes import NONE, Missing
 from dmgpy.results import Result, matrix_dict
 from dmgpy.sampling.chains import choose_seed
@@ -284,8 +284,7 @@ def _check_options(guess: Guess, runs: int, p: int, criterion: str, starts: int,
         check_size(p + guess.intercept, len(guess.precision), MOST_UNKNOWNS_ITERATED)
     if p == 0:
         raise InputError("there is no guess of the direct effects", "Give --direct-effects or --from-fit")
-    if criterion not in CRITERIA:
-        raise InputError(f"there is no criterion {criterion}", f"Choose from {listing(CRITERIA)}")
+    check_choice(criterion, CRITERIA, "criterion")
     most = min(MOST_RUNS, MOST_ENTRIES // p)
     if not 1 <= runs <= most:
         raise InputError(f"the number of runs is {runs:,}", f"Give 1 to {most:,}, and repeat the sheet for more")

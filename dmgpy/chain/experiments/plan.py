@@ -9,7 +9,7 @@ from dmgpy.chain.coding import Coding, complete_rows
 from dmgpy.chain.experiments.problem import Problem
 from dmgpy.chain.guess import Guess
 from dmgpy.chain.hyperparameters import Scales, hyperparameters
-from dmgpy.chain.labelled import definite
+from dmgpy.chain.labelled import as_positive_definite
 from dmgpy.chain.model import MOST_COLUMNS, Hyperparameters
 from dmgpy.chain.parameters import design_matrix, predictor_names
 from dmgpy.chain.priors import Prior
@@ -57,7 +57,7 @@ class Plan:
         if not 1 <= k <= MOST_COLUMNS or len(predictors) > MOST_COLUMNS:
             cause = f"the guess has {len(predictors):,} predictors and {k:,} responses"
             raise InputError(cause, f"Give 1 to {MOST_COLUMNS:,} of each")
-        omega = definite(guess.precision, list(dict.fromkeys(responses)), "the precision matrix")
+        omega = as_positive_definite(guess.precision, list(dict.fromkeys(responses)), "the precision matrix")
         old, warnings = np.empty((0, len(middle))), list(guess.warnings)
         if existing is not None:
             existing, dropped = complete_rows(existing, coding.columns)

@@ -206,7 +206,7 @@ BOX = {"runs": 4, "bounds": (-1, 1)}
         (GUESS, {"runs": 4, "candidates": GIVEN["candidates"][["a", "b"]]}, "no column c"),
         (GUESS, BOX | {"runs": 0}, "number of runs is 0"),
         (GUESS, BOX | {"runs": 10**7}, "1 to 10,000"),
-        (GUESS, BOX | {"criterion": "G"}, "no criterion G"),
+        (GUESS, BOX | {"criterion": "G"}, "no criterion called G"),
         (with_prior(effect_scale=None), BOX, "no default"),
         (with_prior(df=1), BOX, "leave no mode"),
         (with_prior(direct_effects=None), BOX, "no guess of the direct effects"),
