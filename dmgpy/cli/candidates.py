@@ -40,7 +40,7 @@ def find_candidate(domain: Path, options: Options) -> Candidate:
 
 def _updated_files(run: SavedRun, domain: Path, options: Options) -> Domain:
     paths = {role: path for role, path in run.paths.items() if path.is_file()} | named_files(domain, options)
-    files = {role: paths.get(role) for role in options.about("file")}
+    files: dict[str, Any] = {role: paths.get(role) for role in options.about("file")}
     merged = replace(run.options.overridden_by(options), **files)
     if options.graph is None and run.stem is not None:  # DOMAIN may be no more than the run's prefix
         domain = run.stem
