@@ -79,11 +79,11 @@ def nearest(path: Path, otherwise: str) -> str:
     return f"The nearest is {path.with_name(near)}" if near else otherwise
 
 
-def _usual_files(stem: Path, options: Options, needs_data: bool) -> dict[str, Path]:
+def _usual_files(stem: Path, needs_data: bool) -> dict[str, Path]:
     """By role, the files that a domain's name stands for."""
     found = {"graph": _existing(stem, *_MODELS), "priors": _existing(stem, ".priors"), "test": _existing(stem, ".test")}
     if needs_data:
-        choices = (_existing(stem, *suffixes) for suffixes in _PREFERRED_TABLES if options.n is None)
+        choices = (_existing(stem, *suffixes) for suffixes in _PREFERRED_TABLES)
         tables = next((files for files in choices if files), [])
         if len(tables) > 1:
             raise InputError(f"{listing(tables)} could each be the data", "Name one with --data", Place(str(stem)))
@@ -110,7 +110,7 @@ class Domain:
         if "data" not in named and not _existing(stem, *_SUFFIXES):
             remedy = f"Name a domain that has a {stem.name}.train, .csv or .xlsx file, or name the table with --data"
             raise InputError("there is no such domain", nearest(stem, remedy), Place(str(path)))
-        paths = _usual_files(stem, options, "data" not in named) | named
+        paths = _usual_files(stem, "data" not in named) | named
         return cls(stem, paths, output_prefix(path, options) if out is None else Path(out), options)
 
     @property

@@ -79,6 +79,14 @@ def test_outputs_follow_graph_and_out_and_inputs_are_relative_to_them(make):
     }
 
 
+def test_with_n_and_no_cov_file_the_table_is_the_matrix(make):
+    Path("m.csv").write_text(TEXTS[".cov"])
+    assert Domain.find("m", Options(n=50)).read_data().matrix.to_numpy().tolist() == [[2, 1], [1, 2]]
+    make("rows.train")
+    with pytest.raises(InputError, match="rows.train.*3 rows and 2 columns"):
+        Domain.find("rows", Options(n=50)).read_data()
+
+
 def test_a_covariance_matrix_goes_with_n(make):
     make("d.cov", "e.cov", "e.train")
     assert Domain.find("d", Options(n=50)).read_data().n == Domain.find("e", Options(n=50)).read_data().n == 50
@@ -98,7 +106,7 @@ def test_a_covariance_matrix_goes_with_n(make):
         (lambda: Domain.find("study.lav"), "study.lav: there is no such file"),
         (lambda: Domain.find("study", Options(priors="p")), "p: there is no such file"),
         (lambda: Domain.find("study").read_statements(), "study.graph: there is no model file"),
-        (lambda: Domain.find("study", Options(n=9)).read_data(), "study.cov: there is no data file"),
+        (lambda: Domain.find("model", Options(n=9)).read_data(), "model.cov: there is no data file"),
         (lambda: Domain.find("model").read_data(), "model.train: there is no data file"),
         (lambda: Domain.find("two").read_data(), "two.csv, two.tsv could each be the data"),
     ],
