@@ -14,7 +14,7 @@ from dmgpy.sampling.diagnostics import Diagnostics, rough_rhat
 
 @dataclass
 class Autoregression:
-    """x <- correlation * x + noise, about a centre that is `apart` times a draw of each chain's own; and a counter."""
+    """x <- correlation * x + noise, about a centre that is `apart` times a draw for each chain; and a counter."""
 
     correlation: float = 0.0
     apart: float = 0.0
