@@ -15,8 +15,8 @@ from dmgpy.files.tables import TABLE_SUFFIXES, read_covariance, read_table
 from dmgpy.files.text import read_text
 from dmgpy.mixed.model.statements import Model, parse_model
 from dmgpy.spelling import suggestion
-from dmgpy.syntax.priors import parse_priors
 from dmgpy.syntax.statements import Statement
+from dmgpy.syntax.texts import parse_priors_text
 
 _TABLES = (".train", *TABLE_SUFFIXES)
 _PREFERRED_TABLES = ((".train",), (".csv", ".tsv", ".xlsx"), _TABLES)  # An export wins over the file it came from.
@@ -144,7 +144,7 @@ class Domain:
             remedy = f"Write its edges there, or lavaan syntax in {self.stem.name}.lav, or name a file with --graph"
             raise InputError("there is no model file", remedy, Place(f"{self.stem}.graph"))
         graph, priors = self.paths["graph"], self.paths.get("priors")
-        statements = [] if priors is None else parse_priors(read_text(priors), str(priors))
+        statements = [] if priors is None else parse_priors_text(read_text(priors), str(priors))
         return parse_model(read_text(graph), str(graph), statements, legacy=legacy, **self.options.about("model"))
 
     def read_statements(self) -> list[Statement]:

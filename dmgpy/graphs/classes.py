@@ -63,14 +63,14 @@ def is_hasse_order(graph: nx.Graph, order: Sequence) -> bool:
 def chordless_cycle(graph: nx.Graph) -> list | None:
     """The vertices along a chordless cycle of four or more; None if the graph is decomposable."""
     order = search_order(graph)
-    sets = _neighbourhoods(graph, order)
-    if (failure := _unjoined_later_pair(sets)) is None:
+    neighbourhoods = _neighbourhoods(graph, order)
+    if (failure := _unjoined_later_pair(neighbourhoods)) is None:
         return None
     vertex = failure[0]
     after = (1 << len(order)) - (2 << vertex)
-    ends, beyond = after & sets[vertex], after & ~sets[vertex]
-    # A shortest path that joins two unjoined later neighbours through later strangers closes a chordless cycle.
-    paths = (_shortest_path(sets, end, beyond, ends & ~sets[end]) for end in _members(ends))
+    ends, beyond = after & neighbourhoods[vertex], after & ~neighbourhoods[vertex]
+    # A shortest path that joins two unjoined later neighbours through later non-neighbours closes the cycle.
+    paths = (_shortest_path(neighbourhoods, end, beyond, ends & ~neighbourhoods[end]) for end in _members(ends))
     return [order[number] for number in (vertex, *next(filter(None, paths)))]
 
 
@@ -80,18 +80,19 @@ def induced_path(graph: nx.Graph) -> list | None:
     They are an induced path or, if a and b are joined, a chordless cycle.
     """
     order = _by_degree(graph)
-    sets = _neighbourhoods(graph, order)
-    if (edge := _unnested_edge(sets)) is None:
+    neighbourhoods = _neighbourhoods(graph, order)
+    if (edge := _unnested_edge(neighbourhoods)) is None:
         return None
     u, v = edge
-    return [order[number] for number in (_first(sets[u] & ~sets[v]), u, v, _first(sets[v] & ~sets[u]))]
+    a, b = _first(neighbourhoods[u] & ~neighbourhoods[v]), _first(neighbourhoods[v] & ~neighbourhoods[u])
+    return [order[number] for number in (a, u, v, b)]
 
 
 def check_order(graph: nx.Graph, order: Sequence) -> None:
     """Refuse an order that is not an elimination order of the whole graph, and say why."""
     remedy = "List each variable once, or give no order and one will be found"
-    if strangers := [vertex for vertex in order if vertex not in graph]:
-        raise InputError(f"the order names {listing(strangers)}, which the graph lacks", remedy)
+    if unknown := [vertex for vertex in order if vertex not in graph]:
+        raise InputError(f"the order names {listing(unknown)}, which the graph lacks", remedy)
     counts = Counter(order)
     if repeated := [vertex for vertex, count in counts.items() if count > 1]:
         raise InputError(f"the order repeats {listing(repeated)}", remedy)
@@ -104,7 +105,8 @@ def check_order(graph: nx.Graph, order: Sequence) -> None:
 
 
 def _by_degree(graph: nx.Graph) -> list:
-    return sorted(graph, key=lambda vertex: len(graph[vertex]) - (vertex in graph[vertex]))
+    """From the fewest neighbours to the most. A self-loop does not count."""
+    return sorted(graph, key=lambda vertex: len(graph[vertex]) - int(graph.has_edge(vertex, vertex)))
 
 
 def _neighbourhoods(graph: nx.Graph, order: Sequence) -> list[int]:
@@ -123,31 +125,31 @@ def _members(members: int) -> Iterator[int]:
         members &= members - 1
 
 
-def _later(sets: list[int], vertex: int) -> int:
-    return sets[vertex] >> (vertex + 1) << (vertex + 1)
+def _later(neighbourhoods: list[int], vertex: int) -> int:
+    return neighbourhoods[vertex] >> (vertex + 1) << (vertex + 1)
 
 
-def _unjoined_later_pair(sets: list[int]) -> tuple[int, int, int] | None:
+def _unjoined_later_pair(neighbourhoods: list[int]) -> tuple[int, int, int] | None:
     """The last vertex that has two unjoined later neighbours, and those two."""
-    for vertex in reversed(range(len(sets))):
-        if (later := _later(sets, vertex)) and (strangers := later & ~sets[_first(later)]):
-            return vertex, _first(later), _first(strangers)
+    for vertex in reversed(range(len(neighbourhoods))):
+        if (later := _later(neighbourhoods, vertex)) and (unjoined := later & ~neighbourhoods[_first(later)]):
+            return vertex, _first(later), _first(unjoined)
     return None
 
 
-def _unnested_edge(sets: list[int]) -> tuple[int, int] | None:
+def _unnested_edge(neighbourhoods: list[int]) -> tuple[int, int] | None:
     """An edge u < v where N[u] is not within N[v]. Inclusion is transitive, so each u's first v is enough."""
-    for u in range(len(sets)):
-        if (later := _later(sets, u)) and sets[u] & ~sets[_first(later)]:
+    for u in range(len(neighbourhoods)):
+        if (later := _later(neighbourhoods, u)) and neighbourhoods[u] & ~neighbourhoods[_first(later)]:
             return u, _first(later)
     return None
 
 
-def _shortest_path(sets: list[int], start: int, through: int, goals: int) -> list[int] | None:
+def _shortest_path(neighbourhoods: list[int], start: int, through: int, goals: int) -> list[int] | None:
     paths = [[start]]
     for path in paths:  # grows as it is read: a breadth-first search
-        if reached := sets[path[-1]] & goals:
+        if reached := neighbourhoods[path[-1]] & goals:
             return [*path, _first(reached)]
-        paths += [[*path, step] for step in _members(sets[path[-1]] & through)]
-        through &= ~sets[path[-1]]
+        paths += [[*path, step] for step in _members(neighbourhoods[path[-1]] & through)]
+        through &= ~neighbourhoods[path[-1]]
     return None

@@ -40,6 +40,7 @@ class MixedGraph:
         return list(self.directed.successors(vertex))
 
     def spouses(self, vertex: str) -> list[str]:
+        """The vertices that a bi-directed edge joins to this one."""
         return self.in_order(self.bidirected.neighbors(vertex))
 
     def districts(self) -> list[list[str]]:

@@ -5,6 +5,7 @@ little sense under their defaults count here.
 """
 
 import re
+from collections import Counter
 
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.syntax.defaults import ParameterTable, Switches
@@ -13,16 +14,20 @@ from dmgpy.syntax.formulas import Term
 _INTERCEPT_FACTOR_NAME = re.compile(r"(?i)(i|icept|intercept)([\W_\d].*)?")
 
 
-def check_written_for_sem(table: ParameterTable, sem: Switches) -> None:
-    """Refuse a text whose author has not said whose defaults apply, if it looks written for others than `sem`."""
+def check_written_for_sem(table: ParameterTable, sem: Switches, used_labels: set[str]) -> None:
+    """Refuse a text whose author has not said whose defaults apply, if it looks written for others than `sem`.
+
+    `used_labels` are those that its definitions and constraints name.
+    """
     if within := _within_person_components(table):
-        cause = f"this reads as a random-intercept panel model for lavaan(): sem() would give {listing(within, 3)} "
-        raise _ambiguous(cause + "error variances, where lavaan() fixes them at 0", "lavaan", table.places[within[0]])
+        cause = "this reads as written for lavaan(), like a random-intercept panel model: sem() would give "
+        cause += f"{listing(within, 3)} error variances, where lavaan() fixes them at 0"
+        raise _ambiguous(cause, "lavaan", table.places[within[0]])
     if factors := _growth_factors_without_means(table):
         cause = f"this reads as a growth curve for growth(), which frees the means of {listing(factors)} and fixes "
         cause += "the indicators' intercepts at 0, where sem() does the reverse"
         raise _ambiguous(cause, "growth", table.places[factors[0]])
-    if _writes_every_variance(table) and (added := _added_by_sem(table, sem)):
+    if _writes_every_variance(table, used_labels) and (added := _added_by_sem(table, sem)):
         cause = "this lists every variance, as a text for lavaan() does, and unlike lavaan(), sem() would "
         cause += listing((f"{'free' if term.value is None else 'fix'} `{term}`" for term in added), 3)
         raise _ambiguous(cause, "lavaan", added[0].place)
@@ -49,10 +54,12 @@ def _random_intercepts(table: ParameterTable) -> list[str]:
 
 
 def _within_person_components(table: ParameterTable) -> list[str]:
-    """Variables split into a random intercept and a latent of their own, whose error variance is left unsaid."""
-    repeated = {name for latent in _random_intercepts(table) for name in table.loadings[latent]}
-    alone = [name for loadings in table.loadings.values() if len(loadings) == 1 for name in loadings]
-    split = [name for name in alone if name in repeated and not table.is_written(table.variance(name))]
+    """Variables split into a shared factor and a latent that they alone measure, with no error variance given."""
+    alone = dict.fromkeys(name for loadings in table.loadings.values() if len(loadings) == 1 for name in loadings)
+    split = [name for name in alone if table.n_factors[name] > 1 and not table.is_written(table.variance(name))]
+    if any(term.is_covariance and term.value == 0 for term in table.written.values()):
+        # Panels of factors are often written for cfa(), with the covariances that it would add fixed at 0.
+        split = [name for name in split if name not in table.latents]
     return split if len(split) > 1 else []
 
 
@@ -74,10 +81,13 @@ def _growth_factors_without_means(table: ParameterTable) -> list[str]:
     return []
 
 
-def _writes_every_variance(table: ParameterTable) -> bool:
-    """Whether the text lists the variances that `sem()` adds by itself, some of them only to free them."""
+def _writes_every_variance(table: ParameterTable, used_labels: set[str]) -> bool:
+    """Whether the text lists every variance, and several only to free them, which `sem()` would do by itself."""
     variances = [table.variance(name) for name in table.places if name not in table.covariates]
-    return all(map(table.is_written, variances)) and sum(term.value is None for term in variances) > 1
+    tying = {label for label, count in Counter(term.label for term in variances).items() if label and count > 1}
+    purposeful = tying | used_labels
+    needless = [term for term in variances if term.value is None and term.label not in purposeful]
+    return len(needless) > 1 and all(map(table.is_written, variances))
 
 
 def _added_by_sem(table: ParameterTable, sem: Switches) -> list[Term]:

@@ -156,7 +156,10 @@ class ParameterTable:
         parameters = dict(self.written)
         for term in (*self._variances(switches), *self._covariances(switches), *self._intercepts(switches)):
             parameters.setdefault(term.key, term)
-        return parameters | {term.key: term for term in self._scales(switches)}
+        for scale in self._scales(switches):
+            if parameters[scale.key].added_by != "auto.fix.single":  # In lavaan, that overrides `std.lv`.
+                parameters[scale.key] = scale
+        return parameters
 
     def _variances(self, switches: Switches) -> Iterable[Term]:
         only_indicators = {

@@ -106,6 +106,11 @@ class Formulas:
     keyword_lines: list[Statement] = field(default_factory=list)
     possible_products: list[Term] = field(default_factory=list)
 
+    def used_labels(self) -> set[str]:
+        """The names in definitions and constraints."""
+        defining = {name for definition in self.definitions for name in names_in(definition.expression)}
+        return defining | {side for *sides, _ in self.equalities for side in sides if isinstance(side, str)}
+
 
 def read_formulas(text: str, source: str) -> Formulas:
     formulas = Formulas()

@@ -7,7 +7,6 @@ from dataclasses import replace
 from dmgpy.errors import InputError, Place
 from dmgpy.syntax.ambiguity import check_written_for_sem
 from dmgpy.syntax.defaults import DefaultsOptions, ParameterTable, Switches, parse_switches
-from dmgpy.syntax.expressions import names_in
 from dmgpy.syntax.formulas import PRODUCT_AS_COLUMN, Formulas, Key, Term, read_formulas
 from dmgpy.syntax.parsing import check_ends
 from dmgpy.syntax.statements import (
@@ -41,7 +40,7 @@ def parse_lavaan(text: str, source: str = "model", options: DefaultsOptions | No
     chosen = options.chosen(lines)
     switches = options.added_to(chosen or parse_switches("sem"), lines)
     if chosen is None:
-        check_written_for_sem(table, switches)
+        check_written_for_sem(table, switches, formulas.used_labels())
 
     parameters = table.complete(switches)
     _add_correlated(parameters, table, [line for line in lines if isinstance(line, Edge)])
@@ -91,8 +90,7 @@ def _add_correlated(parameters: dict[Key, Term], table: ParameterTable, covarian
 
 def _possible_products(formulas: Formulas) -> Iterator[NotAColumn]:
     """`y ~ x1*x2` is an interaction to R's `lm`. A name that a constraint or definition uses is plainly a label."""
-    used = {name for definition in formulas.definitions for name in names_in(definition.expression)}
-    used |= {side for one, other, _ in formulas.equalities for side in (one, other) if isinstance(side, str)}
+    used = formulas.used_labels()
     for term in formulas.possible_products:
         if term.label and term.label not in used:
             label, predictor = term.label, term.right

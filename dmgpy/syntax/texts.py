@@ -1,4 +1,4 @@
-"""A model's text in any of its syntaxes, to statements."""
+"""A user's model or priors, in any syntax, to statements that are ready to be matched to the data."""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from dmgpy.syntax.defaults import DefaultsOptions
 from dmgpy.syntax.graph import parse_graph
 from dmgpy.syntax.lavaan import parse_lavaan
 from dmgpy.syntax.parsing import numbered_lines, quoted
+from dmgpy.syntax.priors import parse_priors
 from dmgpy.syntax.statements import NotAColumn, Statement
 from dmgpy.syntax.tetrad import is_tetrad, parse_tetrad
 
@@ -25,10 +26,14 @@ def parse_model_text(text: str, source: str, options: DefaultsOptions, *, lavaan
         statements = parse_lavaan(text, source, options)
     else:
         statements = parse_tetrad(text, source) if is_tetrad(text) else parse_graph(text, source)
-    return [*statements, *commented_names(text, source, lavaan=lavaan)]
+    return [*statements, *_commented_names(text, source, lavaan=lavaan)]
 
 
-def commented_names(text: str, source: str, *, lavaan: bool = False) -> Iterator[NotAColumn]:
+def parse_priors_text(text: str, source: str) -> list[Statement]:
+    return [*parse_priors(text, source), *_commented_names(text, source)]
+
+
+def _commented_names(text: str, source: str, *, lavaan: bool = False) -> Iterator[NotAColumn]:
     """The words such as `#kids` that open comments. dmgBayes has no comments, so to it they are names."""
     for line, place in numbered_lines(text, source) if "#" in text else ():
         _, _, comment = re.sub(_QUOTED, "", line).partition("#")

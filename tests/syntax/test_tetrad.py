@@ -61,3 +61,9 @@ def test_print_then_parse(names, random):
     edges = [Edge(source, random.choice(["->", "<->"]), names[0]) for source in names[1:]]
     statements = [Variables(tuple(names[:-1])), Latents((names[-1],)), *edges]
     assert parse_tetrad(format_tetrad(statements)) == statements
+
+
+def test_a_bootstrap_graph_with_spaces_between_its_nodes():
+    edges = "1. X1 --> X2 [X1 --> X2]:0.9;[no edge]:0.1;\n2. X2 ... X3 [no edge]:0.8;[X2 --> X3]:0.2;\n3. L --> X3"
+    clean = "Graph Nodes:\nX1;X2;X3;(L)\nGraph Edges:\n1. X1 --> X2\n2. L --> X3"
+    assert parse_tetrad(f"Graph Nodes:\nX1 X2\tX3  (L)\n\nGraph Edges:\n{edges}") == parse_tetrad(clean)

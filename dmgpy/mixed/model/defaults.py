@@ -40,8 +40,8 @@ def settle_defaults(
         return statements, []
     warning = (
         f"A variance fixed at 0 allows no covariance, so the defaults leave out {listing(e.name for e in impossible)}. "
-        "lavaan does the same only if the text fixes that at 0, as in `i ~~ 0*s`; otherwise it has fewer degrees of "
-        "freedom, and a covariance matrix that is not positive definite."
+        "lavaan would estimate it, in a covariance matrix that is not positive definite. Its chi-square and degrees of "
+        "freedom are these if the text fixes the covariance at 0 too, as in `i ~~ 0*s`."
     )
     return _without(statements, set(impossible)), [warning]
 
@@ -52,13 +52,13 @@ def describe_defaults(specification: Specification) -> dict[str, str]:
         return {}
     groups: dict[str, list[str]] = {}
     for edge in specification.defaults.added:
-        state = "free" if edge.value is None else f"fixed at {format_number(edge.value)}"
         if edge.is_variance or edge.source == INTERCEPT:
             kind, name = "variances" if edge.is_variance else "intercepts", edge.target
         else:
             kind, name = "covariances" if edge.is_covariance else "loadings", edge.name
-        groups.setdefault(f"{kind} {state}", []).append(name)
-    added = "; ".join(f"{heading}: {listing(names, 30)}" for heading, names in sorted(groups.items()))
+        heading = f"free {kind}" if edge.value is None else f"{kind} fixed at {format_number(edge.value)}"
+        groups.setdefault(heading, []).append(name)
+    added = "; ".join(f"{heading} ({listing(names, 30)})" for heading, names in groups.items())
     return {"Defaults": f"{specification.defaults.name}, which added {added or 'nothing'}"}
 
 

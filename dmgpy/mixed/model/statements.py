@@ -11,9 +11,8 @@ from dmgpy.errors import InputError
 from dmgpy.graphs.given import GraphLike, as_statements, as_text
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.defaults import DefaultsOptions
-from dmgpy.syntax.priors import parse_priors
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
-from dmgpy.syntax.texts import commented_names, parse_model_text
+from dmgpy.syntax.texts import parse_model_text, parse_priors_text
 
 
 class Model:
@@ -62,8 +61,7 @@ class Model:
         self.defaults = DefaultsOptions(defaults, orthogonal, std_lv)
         self.statements: list[Statement] = as_statements(graph, self.defaults)
         if priors:
-            text = as_text(priors, "priors")
-            self.statements += [*parse_priors(text), *commented_names(text, "priors")]
+            self.statements += parse_priors_text(as_text(priors, "priors"), "priors")
         self.ordinal = ordinal
         self.scales, self.centres = _numbers_by_name("scales", scales), _numbers_by_name("centres", centres)
         self.numbering: list[str] | None = None
@@ -139,7 +137,7 @@ class Model:
         """
         names = list(names)
         if len(set(names)) < len(names):
-            raise InputError("`names` has a name twice", "Give each variable its own")
+            raise InputError("`names` has a name twice", "Give each variable a different name")
         if not df > 0:
             raise InputError(f"df is {df}", "Give a positive number")
         size = len(names)
@@ -192,7 +190,8 @@ def parse_model(
 ) -> Model:
     """The model in the text of the file `source`, which is lavaan syntax if its name ends in .lav.
 
-    The options are those of `Model`. With `legacy`, lavaan syntax has `sem`'s defaults whatever it looks like.
+    The options are those of `Model`. `legacy` is for saved runs of format 1: it sets `Model.legacy`, and gives lavaan
+    syntax the defaults of `sem` whatever it looks like.
     """
     lavaan = source.lower().endswith(".lav")
     options = DefaultsOptions("sem" if legacy and lavaan else defaults, orthogonal, std_lv)
