@@ -220,3 +220,9 @@ def test_a_run_of_format_1_gets_the_model_that_it_had(frame, growth):
     assert matched("y ~ x1*x2", "d.lav", frame).find("x2", "->", "y").label == "x1"
     assert list(matched("x1 -> y\nordinal x1", "d.graph", frame.assign(x1=frame["x1"] > 0)).ordinal) == ["x1"]
     assert matched("x2 -> y\n#kids -> y", "d.graph", frame.rename(columns={"x1": "#kids"})).observed == ["x2", "y"]
+
+
+@pytest.mark.parametrize("arguments", [{"islatent": ["no", "yes"]}, {"directed": [[1, 2], [1]]}, {"df": "3"}])
+def test_arrays_that_are_not_numbers_are_refused(arguments):
+    with pytest.raises(InputError, match=next(iter(arguments))):
+        Model.from_arrays(["a", "b"], **arguments)

@@ -1,6 +1,8 @@
 """The part of lavaan's defaults that waits for the data, which says what is latent and what is ordinal."""
 
 from dataclasses import replace
+from itertools import combinations
+from math import comb
 
 from dmgpy.errors import listing
 from dmgpy.graphs.variables import mentioned_names
@@ -8,8 +10,8 @@ from dmgpy.mixed.model.specification import Specification
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.defaults import DefaultsOptions
 from dmgpy.syntax.lavaan import apply_defaults
-from dmgpy.syntax.parsing import format_number
-from dmgpy.syntax.statements import DIRECTED, INTERCEPT, AppliedDefaults, Edge, Statement
+from dmgpy.syntax.parsing import check_count, format_number
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, AppliedDefaults, Edge, Statement
 
 
 def settle_defaults(
@@ -24,7 +26,7 @@ def settle_defaults(
         if switches := options.chosen(statements):
             statements = apply_defaults(statements, latents, options.added_to(switches, statements))
         elif options.is_orthogonal(statements):
-            return _without(statements, _exogenous_covariances(statements, latents)), []
+            return _with_orthogonal_latents(statements, latents), []
         else:
             return statements, []
 
@@ -72,12 +74,17 @@ def _sets_ordinal_scale(edge: Edge, ordinal: set[str]) -> bool:
     return is_moment and edge.target in ordinal and edge.label is None and edge.added_by != "auto.fix.single"
 
 
-def _exogenous_covariances(statements: list[Statement], latents: set[str]) -> set[Edge]:
-    """The free covariances between latents that have no parent."""
+def _with_orthogonal_latents(statements: list[Statement], latents: set[str]) -> list[Statement]:
+    """A graph with the covariances of its exogenous latents fixed at 0, but for those that have a label or a value."""
     edges = [line for line in statements if isinstance(line, Edge) and line.source != INTERCEPT]
     exogenous = latents - {edge.target for edge in edges if edge.arrow == DIRECTED}
-    plain = [edge for edge in edges if edge.is_covariance and edge.value is None and edge.label is None]
-    return {edge for edge in plain if {edge.source, edge.target} <= exogenous}
+    check_count(len(statements) + comb(len(exogenous), 2), None)
+    covariances = [edge for edge in edges if edge.is_covariance and {edge.source, edge.target} <= exogenous]
+    plain = {edge for edge in covariances if edge.value is None and edge.label is None}
+    kept = {frozenset((edge.source, edge.target)) for edge in covariances if edge not in plain}
+    pairs = combinations([name for name in mentioned_names(statements) if name in exogenous], 2)
+    zeros = [Edge(one, BIDIRECTED, other, value=0.0) for one, other in pairs if frozenset((one, other)) not in kept]
+    return [*_without(statements, plain), *zeros]
 
 
 def _without(statements: list[Statement], edges: set[Edge]) -> list[Statement]:

@@ -138,8 +138,8 @@ class Model:
         names = list(names)
         if len(set(names)) < len(names):
             raise InputError("`names` has a name twice", "Give each variable a different name")
-        if not df > 0:
-            raise InputError(f"df is {df}", "Give a positive number")
+        if not (isinstance(df, Real) and df > 0):
+            raise InputError(f"df is {df!r}", "Give a positive number")
         size = len(names)
         arrows = sorted(set(_pairs("directed", directed, size)))
         latent = _array("islatent", islatent, np.zeros(size), "an entry for each name")
@@ -209,8 +209,15 @@ def _numbers_by_name(name: str, given: Mapping[str, float] | None) -> dict[str, 
     return dict(given)
 
 
+def _as_floats(name: str, given: ArrayLike) -> np.ndarray:
+    try:
+        return np.asarray(given, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"`{name}` is not an array of numbers", "Give numbers, in rows of one length") from None
+
+
 def _array(name: str, given: ArrayLike | None, default: np.ndarray, wanted: str) -> np.ndarray:
-    array = default if given is None else np.asarray(given, dtype=float)
+    array = default if given is None else _as_floats(name, given)
     if array.shape != default.shape:
         raise InputError(f"`{name}` has the shape {array.shape}", f"Give {wanted}: the shape {default.shape}")
     if not np.isfinite(array).all():
@@ -220,7 +227,7 @@ def _array(name: str, given: ArrayLike | None, default: np.ndarray, wanted: str)
 
 def _pairs(name: str, rows: ArrayLike | None, size: int) -> list[tuple[int, int]]:
     """Rows of two numbers from 1, as pairs from 0."""
-    array = np.atleast_2d([] if rows is None else rows)
+    array = np.atleast_2d([] if rows is None else _as_floats(name, rows))
     if array.size and (array.shape[1:] != (2,) or not np.isin(array, np.arange(1, size + 1)).all()):
         raise InputError(f"`{name}` is not a list of edges", f"Give rows of two whole numbers from 1 to {size}")
     return [(int(first) - 1, int(second) - 1) for first, second in array.reshape(-1, 2)]
