@@ -71,7 +71,8 @@ def _ordered_levels(frame: pd.DataFrame, name: str, warnings: list[str]) -> list
     line = f"`ordinal {name} = {' < '.join(levels[:9])}`"
     if len(levels) > 2:
         cause = f"the ordinal column {name} holds text, or categories with no order"
-        raise InputError(cause, f"Give their order, lowest first, in the model: {line}", place(frame, column=name))
+        remedy = f"Give their order in the model: add the line {line}, rearranged so that the lowest comes first"
+        raise InputError(cause, remedy, place(frame, column=name))
     if len(levels) == 2 and levels[0].lower() not in ("no", "n", "false"):
         warnings.append(f"{levels[1]} counts as the higher level of {name}. To choose, add a line such as {line}.")
     return levels
