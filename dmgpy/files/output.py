@@ -115,6 +115,12 @@ def write_csv(path: str | Path, frame: pd.DataFrame) -> None:
         _print_csv(file, frame)
 
 
+def write_estimate(prefix: Path, covariance: pd.DataFrame) -> Path:
+    """Write an estimated covariance matrix to PREFIX.cov, as `read_matrix` and `--data` with `--n` take it."""
+    write_csv(path := with_suffix(prefix, ".cov"), covariance)
+    return path
+
+
 def csv_bytes(frame: pd.DataFrame) -> bytes:
     """What `write_csv` writes."""
     buffer = io.BytesIO()
