@@ -128,7 +128,7 @@ def python_table() -> str:
     for label, (graph, frame) in cases.items():
         posterior = dmgpy.gibbs(graph, frame, seed=1, jobs=1)
         steps = [lambda own: conflict_warnings(own.problem, own.run.draws), marginal_likelihood, cross_validate]
-        steps += [plain_loo] * (len(frame) <= 2000 and not posterior.problem.sample.n_missing)
+        steps += [plain_loo] * (len(frame) <= 2000 and not posterior.problem.observations[0].n_missing)
         costs = [f"{seconds(lambda step=step, own=posterior: step(own), 2):.2f}" for step in steps]
         rows.append([label, f"{marginal_likelihood(posterior).standard_error:.2g}", *costs, "-"][:6])
     header = ["model", "standard error", "conflict warning", "marginal likelihood", "LOO and WAIC", "arviz-stats LOO"]

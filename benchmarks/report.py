@@ -42,7 +42,7 @@ from dmgpy.mixed.evidence.comparison import compare
 from dmgpy.report.page import make_report
 posterior = load_posterior(Path(sys.argv[1]))
 assess(posterior), effects(posterior), compare([posterior], jobs=1), make_report(posterior).html
-posterior.problem.sample.values is None or predict(posterior)
+posterior.problem.unobserved or predict(posterior)
 """
 
 
@@ -83,14 +83,14 @@ def python_table(folder: Path) -> str:
 
 
 def _lavaan(folder: Path, posterior: dmgpy.Posterior) -> list[float]:
-    specification, sample = posterior.problem.specification, posterior.problem.sample
+    specification, sample = posterior.problem.specification, posterior.problem.observations[0]
     lines = [f"{a} ~~ {b}" for a, b in specification.graph.bidirected.edges]
     for a, b in specification.graph.directed.edges:
         lines.append(f"{a} =~ {b}" if b in specification.observed else f"{b} ~ {a}")
     (folder / "peer.lav").write_text("\n".join([*lines, ""]))
     pd.DataFrame(sample.values, columns=specification.observed).to_csv(folder / "peer.csv", index=False)
     script = LAVAAN.replace("MISSING", "ml" if sample.n_missing else "listwise")
-    script = script.replace("ORDERED", str(bool(sample.levels)).upper())
+    script = script.replace("ORDERED", str(bool(specification.ordinal)).upper())
     done = subprocess.run(["Rscript", "-"], input=script, cwd=folder, capture_output=True, text=True, check=True)
     return list(map(float, done.stdout.split()))
 

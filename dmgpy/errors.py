@@ -42,6 +42,10 @@ class InputError(ValueError):
         return f"{self.place}: {message}" if self.place else message
 
 
+class Unavailable(Exception):
+    """A figure is not available, though the rest of a result may be. The message says why."""
+
+
 def listing(names: Iterable[object], most: int = 12) -> str:
     """Join names for a message, counting those past the first `most`."""
     words = [str(name) for name in names]

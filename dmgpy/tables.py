@@ -4,7 +4,7 @@ It loads no numeric library.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from html import escape
 from textwrap import fill
@@ -149,26 +149,43 @@ def first_rows(total: int, most: int, where: str) -> str:
     return f"These are the first {most:,} of {total:,}; {where}." if total > most else ""
 
 
+def frame_table(title: str, frame: Any, columns: Mapping[str, tuple[str, Callable]], note: str = "") -> Table:
+    """From a DataFrame: its index, and each of the `columns` under a heading and in a format. Text stands as it is."""
+    rows = []
+    for label, row in frame.to_dict("index").items():
+        cells = [row[key] if isinstance(row[key], str) else show(row[key]) for key, (_, show) in columns.items()]
+        rows.append([", ".join(label) if isinstance(label, tuple) else str(label), *cells])
+    return Table(title, ["", *(heading for heading, _ in columns.values())], rows, note)
+
+
 def estimates_table(
     title: str, parameters: Mapping[str, Mapping[str, Any]], level: float, note: str = "", most: int | None = MOST_ROWS
 ) -> Table:
-    """From the `parameters` of a run's summary, with the columns that they have."""
+    """From the `parameters` of a run's summary, with the columns that they have.
+
+    A row's `status`, such as "fixed", stands for its spread, or for its estimate if it has none. An empty row is a
+    heading.
+    """
     rows = list(parameters.items())[:most]
     lower, upper = bounds_header(level)
-    titles = {"estimate": "estimate", "se": "se", "mean": "mean", "mcse": "MC error", "sd": "sd"}
+    titles = {"estimate": "estimate", "mean": "mean", "mcse": "MC error", "se": "se", "sd": "sd"}
     titles |= {"lower": lower, "upper": upper, "standardized": "standardised", "ess_bulk": "ESS", "rhat": "R-hat"}
-    keys = [key for key in titles if any(fixed(row.get(key)) for _, row in rows)]
+    keys = [key for key in titles if any(fixed(row.get(key)) for _, row in rows)] or ["estimate"]
 
-    def cell(row: Mapping[str, Any], key: str) -> str:
-        if row.get("sd") == 0 and key in ("mcse", "sd", "lower", "upper"):
-            return "fixed" if key == "sd" else ""
-        if decimals := {"standardized": 3, "rhat": 3}.get(key):
-            return fixed(row.get(key), decimals)
-        formats = {"mcse": error_text, "ess_bulk": lambda value: fixed(value, 0)}
-        if key in formats:
-            return formats[key](row.get(key))
-        return number(row.get(key), row.get("sd", row.get("se")))
+    def cells(row: Mapping[str, Any]) -> list[str]:
+        status, spread = row.get("status"), row.get("sd", row.get("se"))
+        if keys[0] not in row and status:
+            return [status]
+        texts = {"standardized": fixed(row.get("standardized"))}
+        if status or row.get("sd") == 0:
+            texts |= {key: number(row.get(key), 0) for key in ("estimate", "mean")}
+            texts |= dict.fromkeys(["se", "sd"], status or "fixed")
+        else:
+            texts |= {key: number(row.get(key), spread) for key in ("estimate", "mean", "se", "sd", "lower", "upper")}
+            texts["mcse"] = error_text(row.get("mcse"))
+            texts |= {"ess_bulk": fixed(row.get("ess_bulk"), 0), "rhat": fixed(row.get("rhat"))}
+        return [texts.get(key, "") for key in keys]
 
-    cells = [[name, *(cell(row, key) for key in keys)] for name, row in rows]
     more = first_rows(len(parameters), len(rows), "the run's JSON has them all")
-    return Table(title, ["", *map(titles.__getitem__, keys)], cells, sentences(note, more))
+    header = ["", *map(titles.__getitem__, keys)]
+    return Table(title, header, [[name, *cells(row)] for name, row in rows], sentences(note, more))

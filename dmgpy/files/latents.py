@@ -34,7 +34,8 @@ class LatentLog:
             raise InputError("the model has no latent variable", "Leave out --latents")
         if draws is not None and draws < 1:
             raise InputError(f"the number of draws of the latents is {draws}", "Give 1 or more")
-        rows, latents = len(problem.sample.rows("latent values")), len(problem.specification.latent)
+        (observations,) = problem.observations
+        rows, latents = len(observations.rows("latent values")), len(problem.specification.latent)
         if length.n_samples is not None:
             kept = length.n_chains * len(range(length.burn_in, length.n_samples, length.step))
             draws = min(draws or kept, kept)
@@ -52,7 +53,8 @@ class LatentLog:
 
     def write(self, path: Path, posterior: Posterior) -> None:
         """Spread the draws evenly over the chains. `chain`, `draw` and `row` count from 1, as in the log and table."""
-        run, rows = posterior.run, posterior.problem.sample.kept + 1
+        (observations,) = posterior.problem.observations
+        run, rows = posterior.run, observations.rows("latent values").index + 1
         n_chains, n_draws, _ = run.draws.shape
         count = min(self.draws, n_chains * n_draws)
         chosen = np.arange(count) * (n_chains * n_draws) // count

@@ -1,7 +1,6 @@
 """A finished run of a mixed graph model: saved and read back."""
 
-from dataclasses import asdict, replace
-from importlib import metadata
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,57 +12,18 @@ from dmgpy.files.domain import Domain
 from dmgpy.files.mcmc import read_chains
 from dmgpy.files.models import read_problem
 from dmgpy.files.options import Options
-from dmgpy.files.output import matrix_json
 from dmgpy.files.saved import GIBBS, SavedRun, find_run
 from dmgpy.files.saving import save_run
 from dmgpy.files.tables import read_table
-from dmgpy.mixed.observation.row_densities import PredictiveLoglik
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.chains import Run, RunLength
 from dmgpy.sampling.diagnostics import Diagnostics
 
 
-def run_summary(posterior: Posterior, level: float, predictive: PredictiveLoglik | None = None) -> dict[str, Any]:
-    """What `gibbs --json` prints, but for what it says of files."""
-    problem, run = posterior.problem, posterior.run
-    specification, parameters = problem.specification, posterior.summary(level).to_dict("index")
-    return {
-        "command": "gibbs",
-        "version": metadata.version("dmgpy"),
-        "seed": run.seed,
-        "length": asdict(run.length),
-        "chains": run.length.n_chains,
-        "steps": run.steps,
-        "draws": len(posterior.values),
-        "converged": run.converged,
-        "doubts": run.mode_warnings,
-        "sampling_cpu_seconds": run.cpu_seconds,
-        "n": problem.sample.n,
-        "missing_cells": problem.sample.n_missing,
-        "variables": specification.numbering,
-        "observed": specification.observed,
-        "latent": specification.latent,
-        "skipped": specification.skipped,
-        "levels": problem.sample.levels,
-        "markers": specification.markers,
-        "prior": problem.prior.description,
-        "unidentified": problem.unidentified,
-        "level": level,
-        "parameters": {name: {"column": column, **parameters[name]} for name, column in problem.columns.items()},
-        "implied_covariance": matrix_json(posterior.implied_covariance),
-        "implied_covariance_mcse": matrix_json(posterior.implied_covariance_mcse),
-        "predictive_loglik": predictive
-        and {"sum": predictive.sum, "mean": predictive.mean, "mcse": predictive.mcse, "rows": len(predictive.rows)},
-        "warnings": list(posterior.warnings),
-    }
-
-
-def save_posterior(
-    domain: Domain, provenance: dict[str, Any], posterior: Posterior, summary: dict[str, Any]
-) -> dict[str, Any]:
+def save_posterior(domain: Domain, provenance: dict[str, Any], posterior: Posterior) -> dict[str, Any]:
     """Write the log and its summary, and return that as written. `provenance` is from when the files were read."""
-    summary = summary | provenance | {"options": domain.options.record()}
+    summary = posterior.to_dict() | provenance | {"options": domain.options.record()}
     return save_run(domain.prefix, GIBBS, list(posterior.problem.columns.values()), list(posterior.run.draws), summary)
 
 
@@ -99,7 +59,8 @@ def restore_posterior(run: SavedRun) -> Posterior:
     _check_same_problem(run, problem)
     record = [summary[key] for key in ("seed", "steps", "sampling_cpu_seconds", "doubts")]
     diagnostics = Diagnostics(read_chains(run), jobs=None)
-    return Posterior(problem, Run(list(problem.columns), diagnostics, [], RunLength(**summary["length"]), *record))
+    chains = Run(list(problem.columns), diagnostics, [], RunLength(**summary["length"]), *record)
+    return Posterior(problem, chains, summary["level"])
 
 
 def read_rows(run: SavedRun, path: Path | None, given: Options) -> pd.DataFrame:
@@ -124,12 +85,12 @@ def _is_legacy(run: SavedRun) -> bool:
 
 def _check_same_problem(run: SavedRun, problem: Problem) -> None:
     """Draws are never attached to another model or other rows than they came from, whichever version reads them."""
-    summary, sample = run.summary, problem.sample
+    summary, data = run.summary, problem.to_dict()
     then_and_now = {
         "parameters": (list(summary["parameters"]), list(problem.columns)),
-        "rows": (summary["n"], sample.n),
-        "missing values": (summary["missing_cells"], sample.n_missing),
-        "ordinal levels": (summary["levels"], sample.levels),
+        "rows": (summary["n"], data["n"]),
+        "missing values": (summary["missing_cells"], data["missing_cells"]),
+        "ordinal levels": (summary["levels"], data["levels"]),
     }
     if differing := [name for name, (then, now) in then_and_now.items() if then != now]:
         cause = f"this version of dmgpy reads {run.subject} with other {listing(differing)} than the run had"

@@ -5,8 +5,7 @@ import numpy as np
 from dmgpy.compiled import outer_kernel
 from dmgpy.mixed.kernels.imputation import Gaps, fill_gaps
 from dmgpy.mixed.kernels.rows import padded
-from dmgpy.mixed.observation.augmentation import pack_gaps
-from dmgpy.mixed.observation.sample import gap_patterns
+from dmgpy.mixed.observation.patterns import pack
 
 
 class CompletedRows:
@@ -15,7 +14,8 @@ class CompletedRows:
     def __init__(self, incomplete: np.ndarray) -> None:
         rows = np.column_stack([np.ones(len(incomplete)), incomplete])
         size = rows.shape[1]
-        self._known, values, self._gaps = pack_gaps(rows, gap_patterns(rows))
+        self._known, values, patterns, _, freedom, lead = pack(rows)
+        self._gaps = Gaps(*patterns, freedom, lead, np.zeros((size, size)), np.zeros(size))
         self._values, self._precision = padded(len(values), size), padded(size, size)
         self._values[:, :size] = values
         self._mean = np.zeros(size - 1)

@@ -14,12 +14,13 @@ from dmgpy.graphs.given import GraphLike
 from dmgpy.mixed.model.defaults import describe_defaults
 from dmgpy.mixed.model.identification import identify
 from dmgpy.mixed.model.matching import specify
+from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.priors import COEFFICIENT_VARIANCE, INTERCEPT_VARIANCE, District, choose_prior
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
-from dmgpy.mixed.observation.sample import Sample
-from dmgpy.mixed.problem import Problem, pose
+from dmgpy.mixed.observation.choose import from_moments
+from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.graph import format_graph
 from dmgpy.syntax.statements import BIDIRECTED, Edge, Statement
@@ -131,7 +132,7 @@ def check(model: Model | GraphLike, data: Data | None = None, *, ignore: str | S
     specification, problem, warnings = specify(lenient, data, ignore), None, []
     if data is not None and not (isinstance(data, pd.DataFrame) and data.empty):
         try:
-            problem = pose(lenient, data, ignore)
+            problem = build_problem(lenient, data, ignore)
             specification = problem.specification
         except InputError as error:
             warnings.append(f"The model cannot be fitted to these data: {error}")
@@ -163,9 +164,9 @@ def check(model: Model | GraphLike, data: Data | None = None, *, ignore: str | S
 def _without_rows(model: Model, specification: Specification) -> Problem:
     """The problem on standardised columns, which checks the priors' lines too."""
     p = len(specification.observed)
-    sample = Sample(0, None, np.arange(0), {}, np.zeros(p), np.ones(p), np.eye(p), [])
-    prior = choose_prior(specification, [sample.moments], model.scales, model.centres)
-    return Problem(specification, sample, prior, identify(specification))
+    moments = Moments(0, np.zeros(p), np.ones(p), np.eye(p))
+    prior = choose_prior(specification, [moments], model.scales, model.centres)
+    return Problem(specification, from_moments(specification, moments), prior, identify(specification))
 
 
 def _priors(problem: Problem, has_rows: bool) -> Iterator[tuple[str, str]]:

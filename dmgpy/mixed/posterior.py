@@ -1,52 +1,92 @@
 """`gibbs`, and the posterior that it returns."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from importlib import metadata
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import Data
+from dmgpy.arguments import checked
 from dmgpy.errors import import_extra
-from dmgpy.graphs.given import GraphLike
+from dmgpy.missing_codes import Missing
+from dmgpy.mixed.estimates import covariance_table, hidden_names, parameter_aliases, parameter_table, sections
 from dmgpy.mixed.mcmc.saturated_covariates import sampler_for
-from dmgpy.mixed.model.statements import Model
-from dmgpy.mixed.model_warnings import missed_modes, review
-from dmgpy.mixed.observation.conditionals import hidden_draws
-from dmgpy.mixed.observation.row_densities import PredictiveLoglik, predictive_loglik
+from dmgpy.mixed.model_warnings import estimate_warnings, missed_modes
 from dmgpy.mixed.power_scaling import conflict_warnings
-from dmgpy.mixed.problem import Problem, pose
+from dmgpy.mixed.problem import Problem, build_problem
+from dmgpy.results import Result, matrix_dict, plain
 from dmgpy.sampling.chains import Progress, Run, RunLength, run_chains
 from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level, quantiles_of, summarize
+from dmgpy.sampling.draws import Draws
 from dmgpy.sampling.workers import in_threads, workers
+from dmgpy.tables import VERDICTS, Table, counted, error_text, fixed
+
+SMALL_MATRIX = 12
 
 
+@checked
 def gibbs(
-    model: Model | GraphLike,
-    data: Data,
+    model: Any,
+    data: object,
     n_samples: int | None = None,
     burn_in: int = 0,
     step: int = 1,
     *,
     chains: int | None = None,
     ess: float = 1000,
+    level: float = 0.95,
     seed: int | None = None,
     ignore: str | Sequence[str] | None = None,
+    missing: Missing = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> "Posterior":
-    """Sample the posterior of a mixed graph model, given a table or a `CovarianceData`.
+    """Sample the posterior of a structural equation model.
 
-    Four chains run until every R-hat is under 1.01 and every bulk effective sample size is over `ess`. Given
-    `n_samples`, one chain takes that many steps and keeps steps burn_in + 1, burn_in + 1 + step, ... The draws depend
-    on `seed` alone, whatever the number of `jobs` or the Dask `scheduler`.
+    Parameters
+    ----------
+    model : Model, str, list of str or networkx graph
+        A `Model`, or whatever it takes as its graph.
+    data : DataFrame or CovarianceData
+        The rows, as any table with named columns, or their covariance matrix.
+    n_samples : int, optional
+        Steps in each chain. By default, chains run until every R-hat is under 1.01 and every bulk effective sample
+        size is over `ess`.
+    burn_in, step : int
+        With `n_samples`, the steps kept are burn_in + 1, burn_in + 1 + step, and so on.
+    chains : int, optional
+        By default 4, or 1 with `n_samples`.
+    ess : float, default 1000
+        The effective sample size to reach.
+    level : float, default 0.95
+        The probability of the credible intervals that the result shows.
+    seed : int, optional
+        The draws depend on it alone, whatever the `jobs` or the `scheduler`.
+    ignore : str or list of str, optional
+        Columns to leave out.
+    missing : str, number, list or dict, optional
+        Codes for missing values, for all columns or by column.
+    jobs : int, optional
+        Threads to use; by default, one for each core.
+    scheduler : str, optional
+        The address of a Dask scheduler to run the chains on.
+    progress : callable, optional
+        It is called with a `Progress` as the chains advance.
+
+    Returns
+    -------
+    Posterior
     """
     length = RunLength(n_samples, burn_in, step, chains, ess)
-    return sample_posterior(pose(model, data, ignore), length, seed, jobs, scheduler, progress)
+    check_level(level)
+    posterior = sample_posterior(build_problem(model, data, ignore, missing), length, seed, jobs, scheduler, progress)
+    return replace(posterior, level=level)
 
 
 def sample_posterior(
@@ -76,11 +116,49 @@ class _Implied:
 
 
 @dataclass(repr=False)
-class Posterior:
-    """Draws of a model's parameters, and what follows from them."""
+class PredictiveLoglik(Result):
+    """`rows` has the log of each row's posterior-mean density, and `mcse` is the Monte Carlo error of their `sum`."""
+
+    rows: np.ndarray
+    mcse: float
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def sum(self) -> float:
+        return float(self.rows.sum())
+
+    @property
+    def mean(self) -> float:
+        return float(self.rows.mean())
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({"sum": self.sum, "mean": self.mean, "mcse": self.mcse, "rows": len(self.rows)})
+
+    def tables(self, in_full: bool = False) -> list[Table]:
+        row = [f"{len(self.rows):,}", fixed(self.sum), error_text(self.mcse), fixed(self.mean, 4)]
+        return [Table("Predictive log-likelihood", ["rows", "sum", "MC error", "mean"], [row], n_labels=0)]
+
+
+def describe_test(held_out: dict[str, Any] | None) -> str:
+    """From a `PredictiveLoglik` as a dict."""
+    if not held_out:
+        return ""
+    error = "" if held_out["mcse"] is None else f" (Monte Carlo error {held_out['mcse']:.2g})"
+    total = f"sum {fixed(held_out['sum'])}{error}, mean {fixed(held_out['mean'], 4)}"
+    return f"predictive log-likelihood of {counted(held_out['rows'], 'row')}: {total}"
+
+
+@dataclass(repr=False)
+class Posterior(Result):
+    """Draws of a model's parameters, and what follows from them.
+
+    Its tables have credible intervals of probability `level`, and the figures of the `held_out` rows, if any.
+    """
 
     problem: Problem
     run: Run
+    level: float = 0.95
+    held_out: PredictiveLoglik | None = None
     _summaries: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
 
     @property
@@ -93,10 +171,10 @@ class Posterior:
         return self.run.cpu_seconds
 
     @cached_property
-    def warnings(self) -> list[str]:
-        summary = next(iter(self._summaries.values())) if self._summaries else self.summary()
-        doubts = review(self.problem, summary, self._implied.covariance)
-        return [*self.problem.warnings, *doubts, *conflict_warnings(self.problem, self.run.draws), *self.run.warnings]
+    def warnings(self) -> list[str]:  # type: ignore[override]
+        problem, run = self.problem, self.run
+        of_estimates = estimate_warnings(problem, self.summary(), self._implied.covariance, "in some draws")
+        return [*problem.warnings, *of_estimates, *conflict_warnings(problem, run.draws), *run.warnings]
 
     @property
     def values(self) -> np.ndarray:
@@ -104,13 +182,10 @@ class Posterior:
         return self.run.draws.reshape(-1, len(self.run.names))
 
     @cached_property
-    def draws(self) -> pd.DataFrame:
-        """The draws by parameter name, after a column `chain` if there are several: what `read_mcmc` gives."""
-        n_chains, n_draws, _ = self.run.draws.shape
-        frame = pd.DataFrame(self.values, columns=list(self.run.names))
-        if n_chains > 1:
-            frame.insert(0, "chain", np.repeat(np.arange(1, n_chains + 1), n_draws), allow_duplicates=True)
-        return frame
+    def draws(self) -> Draws:
+        """The draws by parameter name, after a column `chain` if there are several. A column also answers to its
+        label, to lavaan's name for it, and to either order of a covariance."""
+        return Draws.of_chains(self.run.draws, self.run.names, parameter_aliases(self.problem.specification))
 
     @property
     def standardized_values(self) -> np.ndarray:
@@ -124,15 +199,27 @@ class Posterior:
         in_threads(fill, zip(*map(batches_of, (standardized, self.values, self._implied.sd)), strict=True), self._jobs)
         return standardized
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """A row for each parameter. `mcse` is the Monte Carlo error of `mean`; `lower` and `upper` bound the central
-        interval of probability `level`."""
+    @checked
+    def summary(self, level: float | None = None) -> pd.DataFrame:
+        """A row for each parameter.
+
+        Parameters
+        ----------
+        level : float, optional
+            The probability of the central credible interval from `lower` to `upper`; by default, the posterior's.
+
+        Returns
+        -------
+        DataFrame
+            Its `mcse` is the Monte Carlo error of `mean`.
+        """
+        level = self.level if level is None else level
         check_level(level)
         if level not in self._summaries:
             summary, values = summarize(self.run.diagnostics, self.run.names, level), self.standardized_values
             with np.errstate(invalid="ignore"):
                 summary["standardized"] = values.mean(axis=0)
-                summary["standardized_mcse"] = batch_error(np.array([own.mean(axis=0) for own in batches_of(values)]))
+                summary["standardized_mcse"] = batch_error(np.array([part.mean(axis=0) for part in batches_of(values)]))
                 bounds = quantiles_of(values, [(1 - level) / 2, (1 + level) / 2], self._jobs)
             summary["standardized_lower"], summary["standardized_upper"] = bounds
             self._summaries[level] = summary
@@ -147,15 +234,31 @@ class Posterior:
     def implied_covariance_mcse(self) -> pd.DataFrame:
         return self._matrix(self._implied.mcse)
 
-    def predictive_loglik(self, test: pd.DataFrame) -> PredictiveLoglik:
-        """The log of the posterior-mean density of each held-out row. Rows may have gaps."""
-        return predictive_loglik(self.problem, self.values, self.problem.code(test), self.rng(1), self._jobs)
+    def predictive_loglik(self, test: object, *, missing: Missing = None) -> PredictiveLoglik:
+        """The log of the posterior-mean density of each held-out row.
+
+        Parameters
+        ----------
+        test : DataFrame
+            Rows with the model's columns. They may have missing values.
+        missing : str, number, list or dict, optional
+            Codes for missing values in `test`, besides those of the training rows.
+
+        Returns
+        -------
+        PredictiveLoglik
+        """
+        densities, rng = (
+            [block.densities(block.code(test, missing)) for block in self.problem.observations],
+            self.rng(1),
+        )
+        rows, batch_sums = zip(*(block.log_means(self.values, rng, self._jobs) for block in densities), strict=True)
+        return PredictiveLoglik(np.concatenate(rows), float(batch_error(np.sum(batch_sums, axis=0))))
 
     def latent_draws(self) -> Iterator[np.ndarray]:
         """The latents of every training row, a few draws at a time, with the shape (draw, row, latent)."""
-        p = len(self.problem.specification.observed)
-        blocks = hidden_draws(self.problem, self.values, self.problem.sample.rows("latent values"), self.rng(2))
-        return (block[:, :, p:] for block in blocks)
+        (observations,) = self.problem.observations
+        return observations.latent_draws(self.values, self.rng(2))
 
     def rng(self, stream: int) -> np.random.Generator:
         """Random numbers for work after sampling, which the run's seed fixes too."""
@@ -168,24 +271,55 @@ class Posterior:
         posterior = {name.replace("/", "∕"): draws[:, :, k] for k, name in names}
         return arviz.from_dict(posterior if arviz.__version__.startswith("0.") else {"posterior": posterior})
 
-    def __repr__(self) -> str:
-        return "\n".join([self._brief().to_string(float_format="{:.4g}".format), *self.warnings])
+    def facts(self) -> dict[str, str]:
+        run = self.run
+        length = f"{counted(run.length.n_chains, 'chain')} of {run.steps:,} steps, {len(self.values):,} draws"
+        return self.problem.facts() | {
+            "Run": f"{length}, seed {run.seed}: {VERDICTS[run.converged]}",
+            "Test": describe_test(self.held_out.to_dict() if self.held_out else None),
+        }
 
-    def _repr_html_(self) -> str:
-        notes = pd.DataFrame({"warnings": self.warnings}).to_html(index=False) if self.warnings else ""
-        return self._brief().to_html(float_format="{:.4g}".format, na_rep="") + notes
+    def tables(self, in_full: bool = False) -> list[Table]:
+        parts = sections(self.problem, self.summary().to_dict("index"), hidden_names(self.problem))
+        estimates, variances = parameter_table(parts, self.level), self._implied.covariance.diagonal()
+        if len(variances) > SMALL_MATRIX and not in_full:
+            return [replace(estimates, note="The implied covariance is in the summary file; -v prints it.")]
+        title = "Implied covariance: posterior mean"
+        if math.isfinite(worst := (self._implied.mcse / np.sqrt(np.outer(variances, variances))).max()):
+            title += f", with Monte Carlo errors of at most {worst:.1g} as correlations"
+        return [estimates, covariance_table(title, self.implied_covariance)]
+
+    def to_dict(self) -> dict[str, Any]:
+        problem, run, rows = self.problem, self.run, self.summary().to_dict("index")
+        return {
+            "command": "gibbs",
+            "version": metadata.version("dmgpy"),
+            "seed": run.seed,
+            "length": asdict(run.length),
+            "chains": run.length.n_chains,
+            "steps": run.steps,
+            "draws": len(self.values),
+            "converged": run.converged,
+            "doubts": run.mode_warnings,
+            "sampling_cpu_seconds": run.cpu_seconds,
+            **problem.to_dict(),
+            "prior": problem.prior.description,
+            "unidentified": problem.unidentified,
+            "level": self.level,
+            "parameters": plain({name: {"column": column, **rows[name]} for name, column in problem.columns.items()}),
+            "implied_covariance": matrix_dict(self.implied_covariance),
+            "implied_covariance_mcse": matrix_dict(self.implied_covariance_mcse),
+            "predictive_loglik": self.held_out.to_dict() if self.held_out else None,
+            "warnings": list(self.warnings),
+        }
 
     @property
     def _jobs(self) -> int | None:
         return self.run.diagnostics.jobs
 
-    def _brief(self) -> pd.DataFrame:
-        return self.summary()[["mean", "mcse", "sd", "lower", "upper", "standardized", "ess_bulk", "rhat"]]
-
     def _matrix(self, values: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(
-            values, index=self.problem.specification.observed, columns=self.problem.specification.observed
-        )
+        names = self.problem.specification.observed
+        return pd.DataFrame(values, index=names, columns=names)
 
     @cached_property
     def _implied(self) -> _Implied:
@@ -197,9 +331,9 @@ class Posterior:
             for (summed, variances), out in zip(sums, batches_of(sd), strict=True):
                 np.sqrt(variances, out=out)
                 total += summed[:p, :p]
-                own = summed[:p, :p] / len(variances)
-                means += own
-                squares += own**2
+                mean = summed[:p, :p] / len(variances)
+                means += mean
+                squares += mean**2
         means, squares = means / len(batches), squares / len(batches)
         mcse = np.sqrt((squares - means**2).clip(0) / (len(batches) - 1 or np.nan))  # `batch_error`, by running sums
         return _Implied(sd, (total + total.T) / (2 * len(self.values)), mcse)

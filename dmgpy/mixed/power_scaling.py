@@ -70,14 +70,15 @@ def _missed_means(problem: Problem, values: np.ndarray) -> list[str]:
     The error variance then swells to cover the gap, after which a small change of the prior moves nothing. Where
     every column has its own free intercept, only the prior can cause such a gap.
     """
-    specification, sample = problem.specification, problem.sample
+    specification, (observations,) = problem.specification, problem.observations
+    sample, shown = observations.moments, observations.sample_statistics()
     alone = {tie[0] for tie in specification.free_ties() if len(tie) == 1}
-    continuous = {k: name for k, name in enumerate(specification.observed) if name not in sample.levels}
-    if sample.values is None or not all(specification.intercept(name) in alone for name in continuous.values()):
+    continuous = {k: name for k, name in enumerate(specification.observed) if (name, "mean") in shown}
+    if not all(specification.intercept(name) in alone for name in continuous.values()):
         return []
     few = values[:: -(-len(values) // 200)]
     means = problem.equations.mean(few)
     gaps = np.abs(np.median(means[:, : len(sample.mean)], axis=0) - sample.mean) / sample.sd
     # The mean of a column with missing cells is not the population's, which may be a standard deviation or two away.
-    limits = MISSED_MEAN / np.sqrt(sample.n) + (3 * np.isnan(sample.values).any(axis=0) if sample.n_missing else 0)
+    limits = MISSED_MEAN / np.sqrt(sample.n) + 3 * (observations.counts < sample.n)
     return [specification.intercept(name).name for k, name in continuous.items() if (gaps > limits)[k]]

@@ -1,11 +1,11 @@
 """What a page says of a mixed graph model's evidence, and of its prior."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dmgpy.errors import InputError, listing
-from dmgpy.mixed.evidence.crossvalidation import cross_validate
+from dmgpy.errors import InputError, Unavailable, listing
+from dmgpy.mixed.evidence.crossvalidation import HEADER, cross_validate
 from dmgpy.mixed.evidence.marginal import marginal_likelihood
 from dmgpy.mixed.evidence.sensitivity import sensitivity
 from dmgpy.mixed.kernels.log_density import THRESHOLD_VARIANCE
@@ -14,14 +14,15 @@ from dmgpy.mixed.problem import Problem
 from dmgpy.tables import MOST_ROWS, Table, error_text, first_rows, fixed, number
 
 MOST_SENSITIVE = 10
-MOST_PARAMETERS, MOST_MISSING, MOST_CELLS = 500, 10_000, 500_000
+MOST_PARAMETERS, MOST_DENSITY_WORK, MOST_CELLS = 500, 10_000, 500_000
 """Past these, the evidence would take far longer than the rest of the page, and is left to `compare`."""
 
 
 def evidence_table(posterior: Posterior, warnings: list[str]) -> Table:
-    """The marginal likelihood, LOO and WAIC, or why each is absent. Their doubts are added to `warnings`."""
-    sample, rows, notes = posterior.problem.sample, [], []
-    is_large = len(posterior.problem.specification.free_ties()) > MOST_PARAMETERS or sample.n_missing > MOST_MISSING
+    """The marginal likelihood, LOO and WAIC, or why each is absent. Their warnings are added to `warnings`."""
+    problem, rows, notes = posterior.problem, list[Sequence[str]](), []
+    is_large = len(problem.specification.free_ties()) > MOST_PARAMETERS
+    is_large |= sum(block.density_work for block in problem.observations) > MOST_DENSITY_WORK
     try:
         if is_large:
             notes.append("For a model or data this large, `dmgpy compare` gives the marginal likelihood.")
@@ -31,20 +32,19 @@ def evidence_table(posterior: Posterior, warnings: list[str]) -> Table:
     except InputError as error:
         notes.append(f"Not shown, as {error.cause}.")
     try:
-        if sample.values is not None and (is_large or sample.values.size > MOST_CELLS):
+        if sum(block.training_densities().rows.size for block in problem.observations) > MOST_CELLS or is_large:
             notes.append("For a model or data this large, `dmgpy compare` gives LOO and WAIC.")
         else:
             scores = cross_validate(posterior)
             warnings += scores.warnings
-            rows += [
-                [name, fixed(own.total, 2), error_text(own.mcse), fixed(own.se, 2), fixed(own.parameters, 1)]
-                for name, own in {"elpd LOO": scores.loo, "elpd WAIC": scores.waic}.items()
-            ]
+            rows += scores.tables()[0].rows
+    except Unavailable as reason:
+        notes.append(f"Not shown, as cross-validation is not available: {reason}.")
     except InputError as error:
         notes.append(f"Not shown, as {error.cause}.")
-    notes += ["Higher is better, among models of the same rows and columns."] * bool(rows)
-    header = ["", "value", "MC error", "standard error over rows", "effective parameters"]
-    return Table("Marginal likelihood and cross-validation", header, rows, " ".join(notes))
+    if rows:
+        notes.append("Higher is better, among models of the same rows and columns.")
+    return Table("Marginal likelihood and cross-validation", HEADER, rows, " ".join(notes))
 
 
 def sensitivity_tables(posterior: Posterior) -> Iterator[Table]:
@@ -70,12 +70,16 @@ def sensitivity_tables(posterior: Posterior) -> Iterator[Table]:
 def prior_tables(problem: Problem) -> Iterator[Table]:
     """Parameters with the same prior share a row."""
     prior, gaussians = problem.prior, dict[tuple[str, ...], list[str]]()
-    for parameter, own in prior.gaussians.items():
-        if parameter.kind != "intercept" or problem.sample.values is not None:
-            figures = "of the centred variables" * own.centred, f"{own.mean:.6g}", number(own.variance**0.5)
+    for parameter, gaussian in prior.gaussians.items():
+        if parameter.name not in problem.unobserved:
+            figures = (
+                "of the centred variables" if gaussian.centred else "",
+                f"{gaussian.mean:.6g}",
+                number(gaussian.variance**0.5),
+            )
             gaussians.setdefault(figures, []).append(parameter.name)
-    if problem.specification.ordinal:
-        gaussians["in order", "0", number(THRESHOLD_VARIANCE**0.5)] = ["thresholds"]
+    for threshold in problem.specification.of_kind("threshold"):
+        gaussians.setdefault(("in order", "0", number(THRESHOLD_VARIANCE**0.5)), []).append(threshold.name)
     rows = [[listing(names, 200), *figures] for figures, names in gaussians.items()]
     more = first_rows(len(rows), MOST_ROWS, "dmgpy check prints them all")
     yield Table("Gaussian priors", ["", "", "mean", "sd"], rows[:MOST_ROWS], more, n_labels=2)

@@ -1,17 +1,16 @@
 """The chapter on a mixed graph model's posterior."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from dmgpy.errors import InputError, listing
+from dmgpy.errors import InputError
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.analysis import assess, effects
-from dmgpy.mixed.analysis.summaries import exogenous
-from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.estimates import hidden_names, sections
+from dmgpy.mixed.posterior import Posterior, describe_test
 from dmgpy.mixed.problem import Problem
 from dmgpy.report import chapter
 from dmgpy.report.chapter import Block, Chapter, Figure, Source, Summary
-from dmgpy.report.conclusions import effects_table, fit_tables
-from dmgpy.report.description import describe_problem, describe_test, hidden_names, sections
 from dmgpy.report.evidence import evidence_table, prior_tables, sensitivity_tables
 from dmgpy.report.plots import residual_plot
 from dmgpy.tables import Table, estimates_table
@@ -42,7 +41,7 @@ def mixed_chapter(posterior: Posterior, summary: Summary, source: Source | None,
         "Priors": [*sensitivity_tables(posterior), *prior_tables(problem)],
         "Repeating the run": chapter.repeating("gibbs", summary, source, options, numbers),
     }
-    facts = describe_problem(problem) | {"Run": chapter.run_facts(summary, posterior.run.draws)}
+    facts = problem.facts() | {"Run": chapter.run_facts(summary, posterior.run.draws)}
     facts["Test"] = describe_test(summary["predictive_loglik"])
     return Chapter("gibbs", "Mixed graph model", facts, warnings, parts)
 
@@ -69,10 +68,13 @@ def _diagram(problem: Problem, summary: Summary, hidden: set[str], raw: bool) ->
             labels[variance] = "R² " + chapter.short(round(1 - parameters[variance]["standardized"], 2))
     dashed = [name for name in edges if chapter.holds_zero(parameters[name])]
     caption = "Posterior means in the data's units." if raw else "Standardised posterior means."
-    caption += " A two-headed arrow has the errors' correlation." * bool(graph.bidirected.edges and not raw)
-    caption += f" An edge is dashed where its {100 * summary['level']:g}% interval holds 0." * bool(dashed)
-    caption += " The data cannot determine one marked ?." * bool(hidden.intersection(edges))
-    covariates = exogenous(specification)
+    if graph.bidirected.edges and not raw:
+        caption += " A two-headed arrow has the errors' correlation."
+    if dashed:
+        caption += f" An edge is dashed where its {100 * summary['level']:g}% credible interval holds 0."
+    if hidden.intersection(edges):
+        caption += " The data cannot determine one marked ?."
+    covariates = {name for block in specification.blocks for name in block.exogenous}
     drawn = [edge for edge in graph.bidirected.edges if not covariates.issuperset(edge)]
     if len(graph.bidirected.edges) - len(drawn) > MOST_AMONG_COVARIATES:
         graph = MixedGraph(graph.vertices, graph.directed.edges, drawn)
@@ -81,16 +83,14 @@ def _diagram(problem: Problem, summary: Summary, hidden: set[str], raw: bool) ->
 
 
 def _estimates(problem: Problem, summary: Summary, hidden: set[str]) -> Iterator[Table]:
-    for heading, names in sections(problem).items():
-        rows = {name: summary["parameters"][name] for name in names if name not in hidden}
-        note = f"Not identified: {listing(n for n in names if n in hidden)}." * (len(rows) < len(names))
-        yield estimates_table(heading, rows, summary["level"], note)
+    for heading, rows in sections(problem, summary["parameters"], hidden).items():
+        yield estimates_table(heading, rows, summary["level"])
 
 
 def _fit(posterior: Posterior, level: float, warnings: list[str]) -> Iterator[Block]:
     result = assess(posterior, level=level)
     warnings += result.warnings
-    yield from fit_tables(result)
+    yield from result.tables()
     if len(result.residuals) > 1 and len(result.observed) <= MOST_MAPPED:
         caption = "Residual correlations: blue where the data's is above the model's, and red where it is below."
         yield Figure("residuals", residual_plot(result.residual_correlations), caption)
@@ -100,6 +100,8 @@ def _effects(posterior: Posterior, level: float, warnings: list[str]) -> Iterato
     directed = posterior.problem.specification.graph.directed
     if sources := [name for name in directed if any(directed.succ[child] for child in directed.succ[name])]:
         result = effects(posterior, sources[:MOST_EFFECTS], level=level)
-        table = effects_table(result, MOST_EFFECTS, "dmgpy effects gives them all", indirect_only=True)
-        warnings += result.warnings * bool(table.rows)
-        yield from [table] * bool(table.rows)
+        index = result.table.index
+        pairs = index.droplevel("effect")
+        if (mediated := pairs.isin(pairs[index.get_level_values("effect") == "indirect"])).any():
+            warnings += result.warnings
+            yield from replace(result, table=result.table[mediated]).tables()

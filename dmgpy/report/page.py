@@ -101,7 +101,6 @@ def make_report(result: Any, *, title: str = "Report", level: float | None = Non
     Report
     """
     from dmgpy import chain, covariance
-    from dmgpy.files.runs import run_summary
     from dmgpy.learning.results import LearnedGraph
     from dmgpy.mixed.posterior import Posterior
     from dmgpy.report.mixed import mixed_chapter
@@ -110,7 +109,7 @@ def make_report(result: Any, *, title: str = "Report", level: float | None = Non
         check_level(level)
     match result:
         case Posterior():
-            chapter = mixed_chapter(result, run_summary(result, level or 0.95), None, raw)
+            chapter = mixed_chapter(result, replace(result, level=level or result.level).to_dict(), None, raw)
         case covariance.CovarianceFit():
             chapter = covariance_chapter(result.to_dict(), result.run.draws if result.run else None, None, raw)
         case chain.Fit():

@@ -10,7 +10,8 @@ from typing import Self, TypeAlias
 import numpy as np
 from scipy.special import expit, gammaln, log_expit, logsumexp, softmax
 
-from dmgpy.sampling.estimates import Estimate, Unavailable, mean_error
+from dmgpy.errors import Unavailable
+from dmgpy.sampling.estimates import Estimate, mean_error
 from dmgpy.sampling.matching import geometric_mean_root
 
 LogDensity: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

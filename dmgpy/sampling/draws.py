@@ -14,7 +14,8 @@ _PARTIAL = " (partial)"
 class Draws(pd.DataFrame):
     """A row for each draw and a column for each quantity, after a column `chain` if there are several chains.
 
-    `draws["b <-> a"]` finds the column "a <-> b", and likewise for `--`. `aliases` maps other names to columns.
+    `draws["b <-> a"]` finds the column "a <-> b", and likewise for `--`. `aliases` maps other names to columns,
+    and any spaces in those are ignored.
     """
 
     _metadata = ["aliases"]
@@ -44,8 +45,8 @@ class Draws(pd.DataFrame):
         """The column that a key stands for, or else the key as it is."""
         if not isinstance(key, str) or key in self.columns:
             return key
-        if key in self.aliases:
-            return self.aliases[key]
+        if (spelling := "".join(key.split())) in self.aliases:
+            return self.aliases[spelling]
         edge = key.removesuffix(_PARTIAL)
         for arrow in _SYMMETRIC_EDGE.finditer(edge):
             reverse = edge[arrow.end() :] + arrow[0] + edge[: arrow.start()] + key.removeprefix(edge)

@@ -8,9 +8,7 @@ import numpy as np
 
 from dmgpy.sampling.diagnostics import batch_error, batches_of
 
-
-class Unavailable(Exception):
-    """An estimate is not available. The message says why."""
+LEAST_SPREAD_DRAWS, MOST_SPREAD_DRAWS = 100, 2000
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,12 @@ class Estimate:
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + Estimate(-other.value, other.standard_error)
+
+
+def spread_draws(values: np.ndarray, work: float) -> np.ndarray:
+    """Evenly spaced draws, the fewer the more `work` each takes: about one unit for each random number's worth."""
+    wanted = int(np.clip(1e5 / np.sqrt(max(work, 1)), LEAST_SPREAD_DRAWS, MOST_SPREAD_DRAWS))
+    return values[np.linspace(0, len(values) - 1, min(wanted, len(values))).astype(int)]
 
 
 def mean_error(values: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def test_each_command_prints_and_writes(cli, frame):
     rows = cli("effects", "d", "--from", "x", "--to", "a1", "--json").json["effects"]
     assert [row["effect"] for row in rows] == ["indirect", "via F", "total"]
 
-    assert "Latents: F." in cli("predict", "d", "--keep", "id").out
+    assert "Latents         F\n" in cli("predict", "d", "--keep", "id").out
     training = pd.read_csv("d.predict.csv")
     assert training["row"].tolist() == list(range(1, 81))
     assert training["id"].tolist() == ["'" + own for own in frame["id"]]

@@ -43,7 +43,7 @@ def test_the_log_the_summary_and_python_agree(abilities):
     assert (log["10.B.12"].mean(), log["10.B.12"].quantile(0.975)) == pytest.approx((own["mean"], own["upper"]))
     assert (log["10.D.1"] == 1).all()
     posterior = dmgpy.gibbs(Path("abilities.graph").read_text(), dmgpy.read_table("abilities.train"), seed=1)
-    pd.testing.assert_frame_equal(dmgpy.read_mcmc("abilities"), posterior.draws)
+    pd.testing.assert_frame_equal(dmgpy.read_mcmc("abilities"), pd.DataFrame(posterior.draws))
     pd.testing.assert_frame_equal(load_posterior(Path("abilities")).summary(), posterior.summary())
 
 
@@ -69,7 +69,7 @@ def test_latents_have_their_conditional_means(abilities):
     assert list(latents.iloc[-1, :2]) == [200, 301]
     moments, row = (
         [twins.moments(posterior.problem.specification, v) for v in posterior.values],
-        posterior.problem.sample.values[6],
+        posterior.problem.observations[0].values[6],
     )
     expected = [mean[9:] + cov[9:, :9] @ np.linalg.solve(cov[:9, :9], row - mean[:9]) for mean, cov in moments]
     assert worst(z_of_means((latents[latents.row == 7].to_numpy()[:, 2:] - expected)[None], 0)) < Z_LIMIT

@@ -4,6 +4,7 @@ import json
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from dmgpy import Model, gibbs
@@ -32,3 +33,13 @@ def reference(name):
 
 def chains_of(posterior, names):
     return posterior.run.draws[:, :, [list(posterior.run.names).index(name) for name in names]]
+
+
+def log_densities(problem, draws, rows=None):
+    """By row and draw; by default, of the training rows."""
+    (observations,) = problem.observations
+    densities = observations.training_densities() if rows is None else observations.densities(rows)
+    logs = np.full((len(densities.rows), len(draws)), np.nan)
+    for members, part in densities.by_row(draws, np.random.default_rng(0)):
+        logs[members] = part
+    return logs

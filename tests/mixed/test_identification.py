@@ -10,7 +10,7 @@ from dmgpy import CovarianceData, InputError, Model, gibbs
 from dmgpy.mixed.model import identification, modular
 from dmgpy.mixed.model.identification import identify
 from dmgpy.mixed.model.matching import specify
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.problem import build_problem
 
 
 def lost(text, priors=""):
@@ -123,14 +123,14 @@ def rows(columns):
 def test_a_pair_never_observed_together(text, names, df):
     frame = rows("abcd" if "F" in text else "abc")
     frame.loc[:19, "a"] = frame.loc[20:, "b"] = np.nan
-    problem = pose(text.replace(";", "\n"), frame)
+    problem = build_problem(text.replace(";", "\n"), frame)
     found = identify(problem.specification, problem.moments)
     assert (set(found.names), found.moments - found.rank) == (names, df)
 
 
 def test_a_covariance_matrix_has_no_means():
     def found(text, data):
-        problem = pose(text.replace(";", "\n"), data)
+        problem = build_problem(text.replace(";", "\n"), data)
         return set(problem.unidentified)
 
     frame = rows("abc")
@@ -231,4 +231,4 @@ def test_gibbs_says_when_a_model_is_too_large_to_check(monkeypatch):
 def test_a_covariance_matrix_cannot_hold_an_intercept_off_zero():
     matrix = CovarianceData(pd.DataFrame(np.eye(2), ["a", "b"], ["a", "b"]), 200)
     with pytest.raises(InputError, match="_INT -> b is fixed at 2, but a covariance matrix has no means"):
-        pose("a -> b\n_INT -> b = 2", matrix)
+        build_problem("a -> b\n_INT -> b = 2", matrix)

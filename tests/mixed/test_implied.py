@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.problem import build_problem
 from tests.mixed import twins
 
 
@@ -13,7 +13,7 @@ def scattered(n_variables, cyclic):
     lines |= {f"{names[i]} <-> {names[-1 - i]}" for i in range(0, n_variables // 2, 3)}
     lines |= {f"variables {' '.join(names)}", *(f"F -> {name}" for name in names[-3:])}
     lines |= {"cyclic", f"{names[1]} -> {names[0]}"} if cyclic else set()
-    return pose("\n".join(sorted(lines)), twins.noise(sorted(names), 200))
+    return build_problem("\n".join(sorted(lines)), twins.noise(sorted(names), 200))
 
 
 @pytest.mark.parametrize(("n_variables", "cyclic"), [(4, False), (63, False), (150, False), (150, True)])
@@ -31,7 +31,7 @@ def test_covariances_and_their_sums_equal_dense_algebra(n_variables, cyclic):
 def test_loops_that_feed_each_other_equal_dense_algebra(monkeypatch):
     monkeypatch.setattr("dmgpy.mixed.model.implied.BATCH_CELLS", 100)
     loops = "cyclic\nd -> b\nb -> d\nb -> c\nc -> F\nF -> e\ne -> c\ne -> F\nF -> a\nf -> d\nf -> e\n"
-    problem = pose(loops + "b <-> d\nd <-> e\nf <-> c", twins.noise("abcdef", 30))
+    problem = build_problem(loops + "b <-> d\nd <-> e\nf <-> c", twins.noise("abcdef", 30))
     values, equations = np.random.default_rng(0).uniform(-0.6, 0.6, (20, len(problem.columns))), problem.equations
     means, covariances = map(np.array, zip(*(twins.moments(problem.specification, v) for v in values), strict=True))
     effects = np.linalg.inv([np.eye(7) - twins.matrices(problem.specification, v)[0] for v in values])

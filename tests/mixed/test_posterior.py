@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dmgpy import CovarianceData, Model, gibbs
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.problem import build_problem
 from tests.harness import Z_LIMIT, worst, z_between, z_of_means
 from tests.mixed import twins
 from tests.mixed.cases import chains_of, example_posterior, load
@@ -70,7 +70,7 @@ def test_implied_covariance_and_standardized_values_equal_their_twins():
 
 def test_the_compiled_covariance_equals_its_twin_past_one_strip():
     graph = "".join(f"y{k // 2} -> y{k}\ny{k - 1} <-> y{k}\n" for k in range(39, 0, -1))
-    problem = pose(graph, twins.noise([f"y{k}" for k in range(40)], 50))
+    problem = build_problem(graph, twins.noise([f"y{k}" for k in range(40)], 50))
     values = np.random.default_rng(0).normal(size=(2, len(problem.columns)))
     expected = [twins.moments(problem.specification, draw)[1] for draw in values]
     np.testing.assert_allclose(problem.equations.covariance(values), expected, atol=1e-9)
@@ -117,7 +117,7 @@ def test_latents_tied_by_a_label_change_sign_together():
     from dmgpy.mixed.target.signs import mirrors
 
     graph = VISUAL + "G -> x4\nG -> x5\nG -> x6\nH -> x7\nH -> x8\nH -> x9\nvisual <-> G\nG <-> H\n"
-    problem = pose(Model(graph + "visual -> x2 = l\nG -> x5 = l", "H -> x8 1 1", std_lv=True), TESTS)
+    problem = build_problem(Model(graph + "visual -> x2 = l\nG -> x5 = l", "H -> x8 1 1", std_lv=True), TESTS)
     (mirror,) = mirrors(problem.target())
     flipped = {list(problem.columns)[k] for k in mirror.flipped}
     loadings = {f"{'visual' if k < 4 else 'G'} -> x{k}" for k in range(1, 7)}

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from dmgpy import InputError, Model
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.problem import build_problem
 from tests.mixed import twins
 
 FRAME = twins.noise(["a", "b", "c", "income", "E1"], 30).assign(town=["x", "y", "z"] * 10, one=1.0)
@@ -38,7 +38,7 @@ FACTOR = "F -> a\nF -> b\nF -> c\n"
 )
 def test_a_bad_model_is_refused_with_its_place_cause_and_remedy(graph, priors, words):
     with pytest.raises(InputError) as refusal:
-        pose(Model(graph, priors), NUMBERS)
+        build_problem(Model(graph, priors), NUMBERS)
     assert [word for word in words if word not in str(refusal.value)] == []
 
 
@@ -54,31 +54,36 @@ def test_a_bad_model_is_refused_with_its_place_cause_and_remedy(graph, priors, w
 )
 def test_bad_columns_are_named(graph, words):
     with pytest.raises(InputError) as refusal:
-        pose(graph, FRAME)
+        build_problem(graph, FRAME)
     assert [word for word in words if word not in str(refusal.value)] == []
 
 
 def test_collinear_columns_are_found_among_gaps_and_allowed_when_unjoined():
     gappy = FRAME.assign(a=FRAME.a.mask(FRAME.index < 5))
     with pytest.raises(InputError, match="collinear"):
-        pose("a -> total\nb -> total", gappy)
-    assert pose("a -> b\nc -> total", FRAME).specification.observed == ["a", "b", "c", "total"]
+        build_problem("a -> total\nb -> total", gappy)
+    assert build_problem("a -> b\nc -> total", FRAME).specification.observed == ["a", "b", "c", "total"]
 
 
 def test_which_columns_count():
     frame = FRAME.drop(columns=["one", "total"])
-    named = pose("F1 -> c\nF1 -> a\nF1 -> b", frame).specification
+    named = build_problem("F1 -> c\nF1 -> a\nF1 -> b", frame).specification
     assert (named.variables, named.skipped, named.markers) == (
         ["a", "b", "c", "F1"],
         ["income", "E1", "town"],
         {"F1": "c"},
     )
-    assert pose(Model("a -> b", "df 1"), frame, ignore="E1").specification.observed == ["a", "b", "c", "income"]
-    assert pose(nx.Graph([("a", "b")]), frame).specification.skipped == ["town"]
+    assert build_problem(Model("a -> b", "df 1"), frame, ignore="E1").specification.observed == [
+        "a",
+        "b",
+        "c",
+        "income",
+    ]
+    assert build_problem(nx.Graph([("a", "b")]), frame).specification.skipped == ["town"]
 
 
 def test_the_default_prior_follows_the_scales():
-    prior = pose(Model(FACTOR + "a <-> b\nb <-> c\nincome -> F", "F -> b 4 1 true"), NUMBERS).prior
+    prior = build_problem(Model(FACTOR + "a <-> b\nb <-> c\nincome -> F", "F -> b 4 1 true"), NUMBERS).prior
     s, by_name = NUMBERS.std(), {parameter.name: gaussian for parameter, gaussian in prior.gaussians.items()}
     assert prior.scales["F"] == pytest.approx(s.b / 4)
     assert by_name["F -> a"].variance == pytest.approx(10 * s.a**2 / (s.b / 4) ** 2)
@@ -88,7 +93,7 @@ def test_the_default_prior_follows_the_scales():
 
 
 def test_dmgbayes_defaults_fix_nothing_and_a_loose_scale_is_named():
-    problem = pose(Model(FACTOR, "df 2"), NUMBERS)
+    problem = build_problem(Model(FACTOR, "df 2"), NUMBERS)
     assert all(parameter.value is None for parameter in problem.specification.parameters)
     assert {(gaussian.mean, gaussian.variance) for gaussian in problem.prior.gaussians.values()} == {(0, 1)}
     assert {district.a for district in problem.prior.districts} == {2 + 2 * 5}
@@ -96,13 +101,13 @@ def test_dmgbayes_defaults_fix_nothing_and_a_loose_scale_is_named():
 
 
 def test_a_misspelling_is_only_a_warning_under_dmgbayes_prior():
-    assert "but income is" in pose(Model("Income -> a", "df 1"), NUMBERS).warnings[0]
+    assert "but income is" in build_problem(Model("Income -> a", "df 1"), NUMBERS).warnings[0]
 
 
 def test_ordinal_levels_and_empty_ones():
     frame = NUMBERS.assign(b=[1, 2, 4, 5, np.nan] * 6, c=["low", "high", "high"] * 10, a=[0.5, 10, 20] * 10)
-    problem = pose(Model(FACTOR + "ordinal c = low < mid < high", ordinal="a:b"), frame)
-    assert problem.sample.levels == {"a": ["0.5", "10", "20"], "b": ["1", "2", "4", "5"], "c": ["low", "high"]}
+    problem = build_problem(Model(FACTOR + "ordinal c = low < mid < high", ordinal="a:b"), frame)
+    assert problem.to_dict()["levels"] == {"a": ["0.5", "10", "20"], "b": ["1", "2", "4", "5"], "c": ["low", "high"]}
     assert [warning[:29] for warning in problem.warnings] == [
         "No row has b at the level 3, ",
         "No row has c at the level mid",
@@ -111,7 +116,9 @@ def test_ordinal_levels_and_empty_ones():
 
 
 def test_a_negative_zero_is_the_level_zero():
-    assert pose("a -> b\nordinal b", NUMBERS.assign(b=[-0.0, 0.0, 1.0] * 10)).sample.levels == {"b": ["0", "1"]}
+    assert build_problem("a -> b\nordinal b", NUMBERS.assign(b=[-0.0, 0.0, 1.0] * 10)).to_dict()["levels"] == {
+        "b": ["0", "1"]
+    }
 
 
 def test_undeclared_items_empty_rows_and_pairs_never_seen_together():
@@ -119,8 +126,8 @@ def test_undeclared_items_empty_rows_and_pairs_never_seen_together():
         {"a": [1, 2, 3, np.nan] * 8, "b": [np.nan] * 31 + [0.5], "c": NUMBERS.c[:32].reindex(range(32))}
     )
     frame.loc[3, "b"], frame.loc[7, "c"] = 1.5, np.nan
-    problem = pose(FACTOR + "a <-> b", frame)
-    assert problem.sample.n == 31
+    problem = build_problem(FACTOR + "a <-> b", frame)
+    assert problem.n == 31
     assert all(
         any(words in w for w in problem.warnings) for words in ("left out: 1", "continuous: a.", "both ends of a <-> b")
     )

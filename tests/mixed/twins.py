@@ -42,7 +42,7 @@ def noise(columns, n, seed=0):
 
 def log_posterior(problem, values):
     """At a draw's coefficients, tied intercepts and V, with the other free intercepts integrated out."""
-    specification, prior, rows = problem.specification, problem.prior, problem.sample.values
+    specification, prior, rows = problem.specification, problem.prior, problem.observations[0].values
     index, (n, p) = specification.graph.index, rows.shape
     b, mu, v = matrices(specification, values)
     a, centres = np.eye(len(b)) - b, np.array([prior.centres[name] for name in specification.variables])

@@ -55,7 +55,7 @@ def test_what_the_data_cannot_determine_has_no_figure():
     posterior = gibbs(Model('F -> "<b>"\nF -> "$x$"\nvariables "=1+1"'), FRAME, 100, seed=1, jobs=1)
     texts = check(make_report(posterior))
     assert "?" in texts
-    assert "Not identified: F -> $x$." in texts
+    assert "unidentified" in texts
 
 
 def test_one_draw_still_gives_a_page():

@@ -19,19 +19,18 @@ def assess(
     json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Judge how well a sampled model fits, and list the edges that it lacks.
+    """Judge how well a sampled model fits, and give its modification indices.
 
     Reads the finished `gibbs` run. Writes DOMAIN.assess.json, which has every residual correlation.
     """
     from dmgpy.files.output import to_json, with_suffix, write_json
     from dmgpy.mixed import analysis
-    from dmgpy.report.conclusions import fit_tables
 
     saved = finished.open_run(domain, given, out)
     result = analysis.assess(saved.posterior, level=level)
     result.warnings += saved.warnings
     write_json(path := with_suffix(saved.prefix, ".assess.json"), content := result.to_dict())
-    print(to_json(content) if json else "\n\n".join(table.to_text() for table in fit_tables(result)))
+    print(to_json(content) if json else result.to_text())
     screen.warn(result.warnings)
     if not quiet:
         saved.announce(path)

@@ -1,6 +1,5 @@
 """`dmgpy compare`: models of the same data, side by side."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dmgpy.cli import options, screen
-from dmgpy.errors import InputError, listing
-from dmgpy.tables import aligned, facts_text
+from dmgpy.errors import InputError
 
 if TYPE_CHECKING:
     from dmgpy.cli.candidates import Candidate
-    from dmgpy.mixed.evidence.comparison import Comparison
     from dmgpy.mixed.posterior import Posterior
 
 
@@ -68,34 +65,9 @@ def compare(
     with screen.progress_bar(quiet) as show:
         show("comparing", 0, 1)
         result = comparison.compare(posteriors, names=names, seed=seed, jobs=jobs, scheduler=scheduler)
-    warnings = [
-        f"{name}: {text}"
-        for name, candidate in zip(names, candidates, strict=True)
-        for text in candidate.problem.warnings
-    ]
-    specification, sample = candidates[0].problem.specification, candidates[0].problem.sample
-    models = [
-        {
-            "domain": name,
-            **row,
-            "reasons": reasons,
-            "prior": candidate.problem.prior.description,
-            "seed": posterior.run.seed,
-        }
-        for name, row, reasons, candidate, posterior in zip(
-            names, result.table.to_dict("records"), result.reasons, candidates, posteriors, strict=True
-        )
-    ]
-    summary = {"command": "compare", "n": sample.n, "variables": specification.observed, "reference": result.reference}
-    summary |= {"models": models, "warnings": [*warnings, *result.warnings]}
-    write_json(path := with_suffix(prefix, ".compare.json"), summary)
-
-    described = list(dict.fromkeys(candidate.problem.prior.description for candidate in candidates))
-    each = "; ".join(f"{model['domain']}: {model['prior']}" for model in models)
-    lines = {"Rows": f"{sample.n:,}", "Columns": listing(specification.observed, 100)}
-    lines |= {"Skipped": listing(specification.skipped, 100), "Prior": each if len(described) > 1 else described[0]}
-    print(to_json(summary) if json else "\n\n".join([facts_text(lines), *_describe(result)]))
-    screen.warn([*warnings, *result.warnings])
+    write_json(path := with_suffix(prefix, ".compare.json"), content := result.to_dict())
+    print(to_json(content) if json else result.to_text())
+    screen.warn(result.warnings)
     if not quiet:
         screen.note(f"Wrote {path}.")
     if any(
@@ -138,47 +110,5 @@ def _posteriors(
         ):
             posterior = sample_posterior(candidate.problem, RunLength(ess=ess), seed, jobs, scheduler, report)
         if saving:
-            runs.save_posterior(candidate.files, candidate.provenance, posterior, runs.run_summary(posterior, 0.95))
+            runs.save_posterior(candidate.files, candidate.provenance, posterior)
         yield posterior
-
-
-def _describe(result: "Comparison") -> Iterator[str]:
-    rows = list(zip(result.table.index, result.table.to_dict("records"), strict=True))
-
-    def cell(row: dict, key: str, error: str | None = None, digits: int = 2) -> str:
-        if math.isnan(row[key]):
-            return "none"
-        return f"{row[key]:.{digits}f}" + (f" ({row[error]:.{digits}f})" if error and row[error] > 0 else "")
-
-    if result.reference is not None:
-        factors = [f"log_bayes_factor{suffix}" for suffix in ("", "_weaker", "_stronger")]
-        header = ["", "log marginal likelihood", "log Bayes factor", "weaker prior", "stronger prior", "probability"]
-        lines = (
-            [
-                name,
-                cell(row, "log_marginal_likelihood", "standard_error", 3),
-                *(cell(row, key, f"{key}_mcse") for key in factors),
-                cell(row, "probability", "probability_mcse", 3),
-            ]
-            for name, row in rows
-        )
-        yield f"Evidence, relative to {result.reference}, with Monte Carlo errors in brackets\n" + aligned(
-            header, lines
-        )
-    if result.table["elpd_loo"].notna().any():
-        header = ["", "elpd LOO", "MC error", "difference", "parameters", "elpd WAIC", "MC error"]
-        lines = (
-            [
-                name,
-                cell(row, "elpd_loo", "elpd_loo_se"),
-                cell(row, "elpd_loo_mcse"),
-                cell(row, "elpd_diff", "elpd_diff_se"),
-                cell(row, "p_loo", digits=1),
-                cell(row, "elpd_waic", "elpd_waic_se"),
-                cell(row, "elpd_waic_mcse"),
-            ]
-            for name, row in rows
-        )
-        yield "Prediction of rows left out, with standard errors over rows in brackets\n" + aligned(header, lines)
-    if result.notes:
-        yield "\n".join(result.notes)

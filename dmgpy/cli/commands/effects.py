@@ -6,8 +6,6 @@ import typer
 
 from dmgpy.cli import finished, options, screen
 
-MOST_ROWS_SHOWN = 100
-
 
 def register(app: typer.Typer) -> None:
     app.command()(effects)
@@ -32,14 +30,12 @@ def effects(
     """
     from dmgpy.files.output import to_json, with_suffix, write_csv
     from dmgpy.mixed import analysis
-    from dmgpy.report.conclusions import effects_table
 
     saved = finished.open_run(domain, given, out)
     result = analysis.effects(saved.posterior, sources, targets, level=level)
     result.warnings += saved.warnings
     write_csv(path := with_suffix(saved.prefix, ".effects.csv"), result.table.reset_index())
-    table = effects_table(result, len(result.table) if verbose else MOST_ROWS_SHOWN, "-v prints them all")
-    print(to_json(result.to_dict()) if json else table.to_text())
+    print(to_json(result.to_dict()) if json else result.to_text(verbose > 0))
     screen.warn(result.warnings)
     if not quiet:
         saved.announce(path)

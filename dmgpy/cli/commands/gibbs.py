@@ -42,7 +42,6 @@ def gibbs(
     Reads DOMAIN.train, DOMAIN.graph and, if present, DOMAIN.priors and DOMAIN.test. Runs four chains until they
     converge or, given N_SAMPLES, one chain of that length. Writes DOMAIN.mcmc and DOMAIN.summary.json.
     """
-    from dmgpy.cli.estimates import describe_run
     from dmgpy.cli.interruption import keeping_partial
     from dmgpy.files import runs
     from dmgpy.files.domain import Domain
@@ -61,7 +60,8 @@ def gibbs(
     test = files.read_test(data)
     del data  # a large table is not held while sampling
     if test is not None:
-        problem.code(test)  # a fault in it should not wait for the end of the run
+        for observations in problem.observations:
+            observations.code(test)  # a fault in it should not wait for the end of the run
     latent_log = LatentLog.plan(problem, length, latent_draws) if latents or latent_draws is not None else None
     check_writable(files.prefix)
     screen.warn(problem.warnings)
@@ -72,14 +72,14 @@ def gibbs(
     with keeping_partial(files.prefix, problem.columns.values()), screen.chain_progress(quiet, verbose) as report:
         posterior = sample_posterior(problem, length, seed, jobs, scheduler, report)
     with keeping_partial(files.prefix, problem.columns.values(), list(posterior.run.draws)):
-        summary = runs.run_summary(posterior, level, None if test is None else posterior.predictive_loglik(test))
-        summary = runs.save_posterior(files, provenance, posterior, summary)
+        posterior.level, posterior.held_out = level, None if test is None else posterior.predictive_loglik(test)
+        summary = runs.save_posterior(files, provenance, posterior)
     written = [with_suffix(files.prefix, suffix) for suffix in (".mcmc", ".summary.json")]
     if latent_log:
         written.append(with_suffix(files.prefix, ".latents.mcmc"))
         latent_log.write(written[-1], posterior)
 
-    print(to_json(summary) if json else describe_run(posterior, summary, verbose > 0))
+    print(to_json(summary) if json else posterior.to_text(verbose > 0))
     screen.warn(posterior.warnings[len(problem.warnings) :])
     if not quiet:
         screen.note(f"Wrote {', '.join(map(str, written))}.")

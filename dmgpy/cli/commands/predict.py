@@ -1,20 +1,13 @@
-"""`dmgpy predict`: latent scores and missing cells from a finished run."""
+"""`dmgpy predict`: factor scores and missing values from a finished run."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from dmgpy.cli import finished, options, screen
-from dmgpy.errors import InputError, Place, listing
-from dmgpy.tables import aligned, number
-
-if TYPE_CHECKING:
-    from dmgpy.mixed.analysis import Prediction
-
-ROWS_SHOWN, VARIABLES_SHOWN = 6, 4
-MOST_JSON_CELLS = 1_000_000
+from dmgpy.errors import InputError, Place
 
 
 def register(app: typer.Typer) -> None:
@@ -33,7 +26,7 @@ def predict(
     json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Predict each row's latents and missing cells, with intervals.
+    """Predict each row's factor scores and missing values, with credible intervals.
 
     Reads the finished `gibbs` run. Writes DOMAIN.predict.csv, with a row for each of the input's, in the same order.
     """
@@ -47,7 +40,9 @@ def predict(
 
     # With a table of new rows, --names and --missing are about that table.
     saved = finished.open_run(domain, replace(given, names=None, missing=None) if file else given, out)
-    saved.posterior.problem.sample.rows("predictions")
+    if file is None:
+        for observations in saved.posterior.problem.observations:
+            observations.rows("predictions for the training rows")
     source, path = file or saved.run.paths["data"], with_suffix(saved.prefix, ".predict.csv")
     if source.resolve() == path.resolve():
         raise InputError(
@@ -66,32 +61,12 @@ def predict(
     table = pd.concat([numbers, *copied, result.table], axis=1)
     write_csv(path, table)
     if json:
-        summary = {key: getattr(result, key) for key in ("level", "draws", "latent", "filled", "warnings")}
-        rows = table.to_dict("records") if table.size <= MOST_JSON_CELLS else None
-        if rows is None:
+        content = replace(result, table=table).to_dict()
+        if content["rows"] is None:
             result.warnings.append(f"The rows are too many for JSON, and are only in {path}.")
-        print(to_json({"command": "predict", "file": path, "rows": rows, **summary}))
+        print(to_json(content | {"file": path, "warnings": result.warnings}))
     else:
-        print(_render(result))
+        print(result.to_text())
     screen.warn(result.warnings)
     if not quiet:
         saved.announce(path)
-
-
-def _render(result: "Prediction") -> str:
-    def cell(centre: float | str, spread: float, lower: float | str, upper: float | str) -> str:
-        words = [value if isinstance(value, str) else number(value, 10 * spread) for value in (centre, lower, upper)]
-        return "{} [{}, {}]".format(*words) if words[1] else words[0]
-
-    table, shown = result.table, [*result.latent, *result.filled][:VARIABLES_SHOWN]
-    rows = [
-        [str(k), *(cell(*row[5 * j : 5 * j + 4]) for j in range(len(shown)))]
-        for k, row in enumerate(table.head(ROWS_SHOWN).itertuples(index=False), 1)
-    ]
-    lines = [f"Rows: {len(table):,}."]
-    if result.latent:
-        lines.append(f"Latents: {listing(result.latent)}.")
-    if result.filled:
-        lines.append(f"Missing values: {sum(result.filled.values()):,}, in {listing(result.filled)}.")
-    title = f"The first rows, with {100 * result.level:g}% intervals from {result.draws:,} draws"
-    return "\n".join([" ".join(lines), "", title, aligned(["row", *shown], rows)])

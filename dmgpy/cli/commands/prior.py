@@ -40,7 +40,6 @@ def prior(
     from dmgpy.mixed.evidence.sensitivity import sensitivity
     from dmgpy.mixed.evidence.simulation import sample_prior
     from dmgpy.mixed.power_scaling import LEAST_DRAWS, conflict_warnings
-    from dmgpy.report.description import describe_problem
     from dmgpy.sampling.diagnostics import check_level
 
     check_level(level)
@@ -62,7 +61,7 @@ def prior(
         summary["sensitivity"] = None if scaling is None else scaling.to_dict("index")
         print(to_json(summary | {"draws": draws, "warnings": warnings}))
     else:
-        lines = describe_problem(problem) | {"Draws": f"{draws:,} from the prior, seed {predictive.seed}"}
+        lines = problem.facts() | {"Draws": f"{draws:,} from the prior, seed {predictive.seed}"}
         parts = [facts_text(lines)]
         if not expected.empty:
             parts.append(_expected(expected, level))

@@ -1,107 +1,127 @@
-"""Latent scores and missing cells, with intervals that carry the uncertainty of the parameters too."""
+"""`predict`: factor scores and missing values, with credible intervals that carry the parameters' uncertainty too."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dmgpy.arguments import checked
 from dmgpy.data import column_names, place
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.analysis.mixtures import describe_levels, describe_mixtures
-from dmgpy.mixed.analysis.summaries import Tabular, check_draws, spread_draws
-from dmgpy.mixed.observation.conditionals import SWEEPS, Conditionals, Rows
-from dmgpy.mixed.observation.row_densities import IN_CACHE
+from dmgpy.missing_codes import Missing
+from dmgpy.mixed.analysis.summaries import check_draws
+from dmgpy.mixed.observation.factor_scores import PredictedRows
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
+from dmgpy.results import Result, plain
 from dmgpy.sampling.diagnostics import check_level
 from dmgpy.spelling import suggestion
+from dmgpy.tables import Table, number
 
-_CELLS_AT_ONCE = 8_000_000
+ROWS_SHOWN, VARIABLES_SHOWN = 6, 4
+MOST_JSON_CELLS = 1_000_000
 
 
 @dataclass(repr=False)
-class Prediction(Tabular):
-    """`table` has the input's rows, in their order, and five columns for each latent and each column with a gap.
+class Prediction(Result):
+    """Factor scores and predictions of missing values.
 
-    They are X (the posterior mean, or the cell itself where it is known), X_sd, X_lower, X_upper and X_mcse. For an
-    ordinal column, X is the most probable level, X_probability replaces X_sd, and X_mcse is that figure's error.
+    Attributes
+    ----------
+    table : DataFrame
+        The input's rows, in their order, with five columns for each latent and each column that has a missing value:
+        X (the posterior mean, or the value itself where it is known), X_sd, X_lower, X_upper and X_mcse. For an ordinal
+        column, X is the most probable level, X_probability replaces X_sd, and X_mcse is that figure's error.
+    filled : dict
+        The number of values predicted in each column.
     """
 
     table: pd.DataFrame
     latent: list[str]
     filled: dict[str, int]
-    """The number of cells predicted in each column."""
     level: float
-    draws: int
+    n_draws: int
     warnings: list[str]
 
-    def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"Predictions": self.table}
+    def facts(self) -> dict[str, str]:
+        missing = f"{sum(self.filled.values()):,}, in {listing(self.filled)}" if self.filled else ""
+        return {"Rows": f"{len(self.table):,}", "Latents": listing(self.latent), "Missing values": missing}
+
+    def tables(self, in_full: bool = False) -> list[Table]:
+        def cell(centre: float | str, spread: float, lower: float | str, upper: float | str) -> str:
+            texts = [
+                value if isinstance(value, str) else number(value, 10 * spread) for value in (centre, lower, upper)
+            ]
+            return "{} [{}, {}]".format(*texts) if texts[1] else texts[0]
+
+        table, names = self.table, [*self.latent, *self.filled]
+        if not in_full:
+            table, names = table.head(ROWS_SHOWN), names[:VARIABLES_SHOWN]
+        rows = [
+            [str(k), *(cell(*row[5 * j : 5 * j + 4]) for j in range(len(names)))]
+            for k, row in enumerate(table.itertuples(index=False), 1)
+        ]
+        title = f"{'All' if in_full else 'The first'} rows, with {100 * self.level:g}% credible intervals"
+        return [Table(f"{title} from {self.n_draws:,} draws", ["row", *names], rows)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """`rows` is None past a million cells."""
+        rows = self.table.to_dict("records") if self.table.size <= MOST_JSON_CELLS else None
+        content = {"command": "predict", "rows": rows, "level": self.level, "draws": self.n_draws}
+        return plain(content | {"latent": self.latent, "filled": self.filled, "warnings": self.warnings})
 
 
-def predict(posterior: Posterior, frame: pd.DataFrame | None = None, *, level: float = 0.95) -> Prediction:
-    """Predict the latents and the missing cells of some rows, by default the training rows.
+@checked
+def predict(posterior: Posterior, frame: object = None, *, level: float = 0.95, missing: Missing = None) -> Prediction:
+    """Predict the latents (factor scores) and the missing values of some rows.
 
-    Columns are matched by name, and one that is absent is predicted whole. Under each draw a hidden value is Gaussian;
-    the figures are those of the mixture over the draws. New rows do not update the parameters.
+    Under each draw a hidden value is Gaussian, and the figures are those of the mixture over the draws. New rows do not
+    update the parameters.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        From `gibbs` or `load_posterior`.
+    frame : DataFrame, optional
+        By default, the training rows. Columns are matched by name, and one that is absent is predicted for every row.
+    level : float, default 0.95
+        The probability of the credible intervals.
+    missing : str, number, list or dict, optional
+        Codes for missing values in `frame`, besides those of the training rows.
+
+    Returns
+    -------
+    Prediction
     """
     check_level(level)
-    problem, specification = posterior.problem, posterior.problem.specification
-    if problem.sample.values is None:
-        cause = "the model was fitted to a covariance matrix, so it has no rows, and no means to place new ones by"
-        raise InputError(cause, "Fit it to the table of rows")
     check_draws(posterior.values, "predictions cannot be made")
-    warnings: list[str] = []
+    problem, warnings = posterior.problem, list[str]()
+    (observations,) = problem.observations
     if frame is None:
-        values, index = problem.sample.values, pd.Index(problem.sample.kept)
+        given = observations.rows("predictions for the training rows")
+        rows = given.to_numpy()
     else:
-        values, index = problem.code(_with_every_column(problem, frame, warnings)), frame.index
-    (n, p), gaps = values.shape, np.isnan(values).sum(axis=0)
-    hidden = [*range(p, len(specification.variables)), *np.flatnonzero(gaps).tolist()]
-    if not hidden:
-        cause = "there is nothing to predict: the model has no latent variable, and the rows have no missing cell"
+        given = _with_every_column(problem, observations.as_rows(frame, missing), warnings)
+        rows = observations.code(given)
+    found = observations.predict(posterior.values, rows, level, posterior.rng(3))
+    if found.table.empty:
+        cause = "there is nothing to predict: the model has no latent variable, and the rows have no missing value"
         raise InputError(cause, "Leave blank, or leave out, the column that you want predicted")
-    warnings += _warnings(problem, values)
-
-    work = gaps.sum() + n * (len(specification.latent) + p / 8 + SWEEPS * len(specification.ordinal))
-    draws = spread_draws(posterior.values, work + problem.equations.size**3 / 100)
-    laws, rng = Conditionals(problem, draws, gaps.any()), posterior.rng(3)
-    figures = {j: np.full((5, n), np.nan) for j in hidden}
-    step = max(1, min(_CELLS_AT_ONCE // problem.equations.size, 2 * IN_CACHE) // len(draws))
-    for first in range(0, n, step):
-        for j, own, means, sds in laws.moments(Rows(values[first : first + step]), rng):
-            figures[j][:, first + own] = (
-                describe_levels(means, sds, laws.cuts[j], level)
-                if j in laws.cuts
-                else describe_mixtures(means, sds, level)
-            )
-
-    names: list[str] = []
-    columns: list = []
-    for j, own in figures.items():
-        name, parts = specification.variables[j], list(own)
-        if j < p:
-            own[0] = np.where(np.isnan(values[:, j]), own[0], values[:, j])
-        for k in (0, 2, 3) if j in laws.cuts else ():
-            codes = np.nan_to_num(own[k], nan=-1).astype(int)
-            parts[k] = pd.Categorical.from_codes(codes, problem.sample.levels[name], ordered=True)
-        names += [name + end for end in ("", "_probability" if j in laws.cuts else "_sd", "_lower", "_upper", "_mcse")]
-        columns += parts
-    table = pd.DataFrame(dict(enumerate(columns)), index, copy=False).set_axis(names, axis=1)
-    filled = {name: int(count) for name, count in zip(specification.observed, gaps, strict=True) if count}
-    return Prediction(table, specification.latent, filled, level, len(draws), warnings)
+    found.table.index, warnings = given.index, [*warnings, *_warnings(problem, found)]
+    return Prediction(found.table, observations.block.latent, found.filled, level, found.n_draws, warnings)
 
 
 def _with_every_column(problem: Problem, frame: pd.DataFrame, warnings: list[str]) -> pd.DataFrame:
     specification, present = problem.specification, column_names(frame)
-    covariates = list(specification.covariates.levels)
+    covariates = list(specification.covariates.references)
     needed = [name for name in specification.observed if name not in _dummies(problem)] + covariates
     absent = [name for name in needed if name not in present]
     if len(absent) == len(needed):
         raise InputError("the table has none of the model's columns", f"They are {listing(needed)}", place(frame))
-    strangers = [name for name in present if name not in needed and name not in specification.skipped]
+    unused = [name for name in present if name not in needed and name not in specification.skipped]
     for name in absent:
-        if near := suggestion(name, strangers):
+        if near := suggestion(name, unused):
             remedy = f"Rename {near} if that is meant, or add an empty column {name} to have it predicted"
             raise InputError(f"there is no column {name}", remedy, place(frame))
     if not absent:
@@ -113,15 +133,15 @@ def _with_every_column(problem: Problem, frame: pd.DataFrame, warnings: list[str
 
 
 def _dummies(problem: Problem) -> list[str]:
-    starts = tuple(f"{name}[" for name in problem.specification.covariates.levels)
+    starts = tuple(f"{name}[" for name in problem.specification.covariates.references)
     return [name for name in problem.specification.observed if name.startswith(starts)]
 
 
-def _warnings(problem: Problem, values: np.ndarray) -> list[str]:
-    gaps, index, warnings = np.isnan(values), problem.specification.graph.index, []
-    if empty := gaps.all(axis=1).sum():
+def _warnings(problem: Problem, found: PredictedRows) -> list[str]:
+    warnings = []
+    if empty := found.n_empty:
         warnings.append(f"Rows with no value in any of the model's columns get the population's figures: {empty:,}.")
-    if lacking := [name for name in _dummies(problem) if gaps[:, index[name]].any()]:
+    if lacking := [name for name in _dummies(problem) if name in found.filled]:
         warnings.append(f"The model takes {listing(lacking)} as Gaussian, so its predictions may fall outside 0 to 1.")
     if problem.unidentified:
         warnings.append("The model is not identified, so the prior sets the origin, units or meaning of some scores.")

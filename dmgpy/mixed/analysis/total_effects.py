@@ -10,20 +10,24 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from dmgpy.arguments import checked
 from dmgpy.data import expand_columns
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.analysis.summaries import LEAST_DRAWS, Tabular, check_draws, describe, spread_draws
+from dmgpy.mixed.analysis.summaries import check_draws, describe
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
+from dmgpy.results import Result, plain
 from dmgpy.sampling.diagnostics import check_level
+from dmgpy.sampling.estimates import spread_draws
 from dmgpy.spelling import suggestion
+from dmgpy.tables import Table, bounds_header, error_text, first_rows, fixed, number
 
-MOST_PATHS, MOST_PAIRS = 200, 250_000
+MOST_PATHS, MOST_PAIRS, MOST_SHOWN, LEAST_DRAWS = 200, 250_000, 100, 1000
 _CELLS_AT_ONCE, _MOST_CELLS = 4_000_000, 20_000_000
 
 
 @dataclass(repr=False)
-class Effects(Tabular):
+class Effects(Result):
     """`table` is indexed by source, target and effect: "direct", "indirect", "total" or, for one path, "via A -> B".
 
     A pair has a row for each kind of effect that its graph allows, and always one for the total. The `standardized`
@@ -32,28 +36,30 @@ class Effects(Tabular):
 
     table: pd.DataFrame
     level: float
-    draws: int
+    n_draws: int
     warnings: list[str]
 
-    def brief(self) -> pd.DataFrame:
-        """The table without the totals that only repeat the row before."""
-        sizes = self.table.groupby(level=["source", "target"], sort=False)["mean"].transform("size")
-        return self.table[(self.table.index.get_level_values("effect") != "total") | (sizes > 2)]
-
     def to_dict(self) -> dict[str, Any]:
-        rows = self.table.reset_index().to_dict("records")
-        return {
-            "command": "effects",
-            "level": self.level,
-            "draws": self.draws,
-            "effects": rows,
-            "warnings": self.warnings,
-        }
+        content = {"command": "effects", "level": self.level, "draws": self.n_draws}
+        return plain(content | {"effects": self.table.reset_index().to_dict("records"), "warnings": self.warnings})
 
-    def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"Effects": self.table.drop(columns="standardized_mcse")}
+    def tables(self, in_full: bool = False) -> list[Table]:
+        """A total that would only repeat the row before is left out."""
+        sizes = self.table.groupby(level=["source", "target"], sort=False)["mean"].transform("size")
+        table = self.table[(self.table.index.get_level_values("effect") != "total") | (sizes > 2)]
+        most, rows, last = len(table) if in_full else MOST_SHOWN, [], None
+        for (source, target, effect), row in table.head(most).to_dict("index").items():
+            mean, *spread = (number(row[key], row["sd"]) for key in ("mean", "sd", "lower", "upper"))
+            cells = [mean, error_text(row["mcse"]), *(spread if row["sd"] else ["fixed", "", ""])]
+            cells += [fixed(row[f"standardized{end}"]) for end in ("", "_lower", "_upper")]
+            pair = f"{source} on {target}"
+            rows.append(["" if pair == last else pair, effect, *cells])
+            last = pair
+        bounds, more = bounds_header(self.level), first_rows(len(table), most, "dmgpy effects -v prints them all")
+        return [Table("Effects", ["", "", "mean", "MC error", "sd", *bounds, "standardised", *bounds], rows, more, 2)]
 
 
+@checked
 def effects(
     posterior: Posterior,
     sources: str | Sequence[str] | None = None,
@@ -65,6 +71,19 @@ def effects(
 
     With B the coefficients, the total effects are (I - B)^-1 - I, and the indirect ones are those less B (Bollen,
     1987). Given both `sources` and `targets`, an acyclic model's indirect effects are also split by path.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        From `gibbs` or `load_posterior`.
+    sources, targets : str or list of str, optional
+        Variables, as a list, "A,B" or a range. A categorical covariate stands for its dummies. By default, all.
+    level : float, default 0.95
+        The probability of the credible intervals.
+
+    Returns
+    -------
+    Effects
     """
     check_level(level)
     check_draws(posterior.values, "effects cannot be estimated")
@@ -82,7 +101,7 @@ def effects(
     warnings = _warnings(posterior, arrows, loops) if pairs else ["No directed path joins these variables."]
 
     values, cells = posterior.values, max(len(pairs), problem.equations.unrolled.loop_cells)
-    values = values[:: max(1, min(cells * len(values) // _MOST_CELLS, len(values) // (10 * LEAST_DRAWS)))]
+    values = values[:: max(1, min(cells * len(values) // _MOST_CELLS, len(values) // LEAST_DRAWS))]
     sd = np.sqrt(problem.equations.summed_covariance(values)[1]).T.copy()
     by_path = sources is not None and targets is not None and not loops
     names, positions, done = [], list[int](), 0
@@ -114,7 +133,7 @@ def effects(
 def _totals(problem: Problem, pairs: list[tuple[str, str]], values: np.ndarray) -> Iterator[np.ndarray]:
     """Each pair's total effect by draw."""
     index = problem.specification.graph.index
-    runs = [(index[source], [index[target] for _, target in own]) for source, own in groupby(pairs, key=itemgetter(0))]
+    runs = [(index[source], [index[target] for _, target in run]) for source, run in groupby(pairs, key=itemgetter(0))]
     columns = problem.equations.effects_of(values, [source for source, _ in runs])
     for (_, targets), totals in zip(runs, columns, strict=True):
         yield from (totals[target] for target in targets)
@@ -132,7 +151,7 @@ def _arrows(problem: Problem) -> nx.DiGraph:
 
 def _chosen(problem: Problem, given: str | Sequence[str] | None) -> list[str]:
     """The variables named. A categorical covariate stands for its dummies."""
-    variables, covariates = problem.specification.variables, problem.specification.covariates.levels
+    variables, covariates = problem.specification.variables, problem.specification.covariates.references
     if given is None:
         return variables
     try:
@@ -168,7 +187,7 @@ def _paths(
 
 def _summarize(parts: list[tuple[np.ndarray, np.ndarray]], level: float) -> np.ndarray:
     """A row of the table for each effect, from its raw and standardised draws."""
-    raw, scaled = (np.array(list(describe(np.array(own).T, level).values())).T for own in zip(*parts, strict=True))
+    raw, scaled = (np.array(list(describe(np.array(draws).T, level).values())).T for draws in zip(*parts, strict=True))
     return np.hstack([raw, scaled[:, [0, 1, 3, 4]]])
 
 

@@ -10,8 +10,8 @@ from scipy.special import gammaln, logsumexp
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import split
 from dmgpy.covariance.normalizer import Effort, log_normalizer
-from dmgpy.data import CovarianceData, Data, numeric_values
-from dmgpy.errors import InputError, listing
+from dmgpy.data import Data
+from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.graphs.classes import hasse_order
 from dmgpy.graphs.given import GraphLike
 from dmgpy.mixed.evidence.multimodal import log_volume
@@ -19,11 +19,11 @@ from dmgpy.mixed.evidence.prior_normalizer import Part, parts_of
 from dmgpy.mixed.model.implied import BATCH_CELLS
 from dmgpy.mixed.model.prior_density import standard_scale
 from dmgpy.mixed.model.statements import Model
-from dmgpy.mixed.observation.precision import LOG_2PI
-from dmgpy.mixed.problem import Problem, pose
+from dmgpy.mixed.observation.likelihood import LOG_2PI
+from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.sampling.bridge import StudentT, log_integral_near
 from dmgpy.sampling.chains import choose_seed
-from dmgpy.sampling.estimates import Estimate, Unavailable
+from dmgpy.sampling.estimates import Estimate
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax import statements as syntax
 
@@ -108,7 +108,7 @@ def score_bidirected(
 
     total = sum((Estimate(own.log_marginal_likelihood, own.standard_error) for own in districts), Estimate(0.0))
     specification = problem.specification
-    warnings = [*specification.warnings, *problem.sample.warnings]
+    warnings = [*specification.warnings, *problem.observations[0].warnings]
     if n_samples is None and total.standard_error > TARGET_ERROR:
         warnings.append(f"Sampling stopped at a standard error of {total.standard_error:.2g}. Give N_SAMPLES for more.")
     if any(p.prior or p.value is not None or p.label for p in specification.of_kind("intercept")):
@@ -118,7 +118,7 @@ def score_bidirected(
         total.standard_error,
         max((own.method for own in districts), key=[*EXACT, *SAMPLED].index),
         districts,
-        problem.sample.n,
+        problem.n,
         specification.observed,
         specification.skipped,
         problem.prior.description,
@@ -136,21 +136,15 @@ def _pose(model: Model, data: Data, ignore: str | Sequence[str] | None) -> Probl
         if isinstance(line, syntax.Latents) and line.names:
             cause = f"{listing(line.names)} is latent, and a scored graph has only observed variables"
             raise InputError(cause, f"Remove it, {remedy}", line.place)
-    problem = pose(model, data, ignore)
+    problem = build_problem(model, data, ignore)
     specification = problem.specification
     if specification.latent:
         name, edges = specification.latent[0], specification.of_kind("covariance", "variance")
         where = next((p.place for p in edges if name in (p.source, p.target) and p.place), None)
         cause = f"{name} is not a column of the data, and a scored graph can have no latent"
         raise InputError(cause, f"Check its spelling, {remedy}", where)
-    if specification.ordinal:
-        cause = f"{listing(specification.ordinal)} is ordinal, and only continuous columns are scored"
-        raise InputError(cause, "Treat it as continuous, or leave it out")
-    if problem.sample.n_missing and not isinstance(data, CovarianceData):
-        try:
-            numeric_values(data, specification.observed)
-        except InputError as error:
-            raise InputError(error.cause, f"Remove the incomplete rows, {remedy}", error.place) from None
+    for observations in problem.observations:
+        observations.complete_moments("a bi-directed graph's score", remedy)
     return problem
 
 
@@ -164,8 +158,11 @@ def _method(part: Part) -> str:
 
 def _score(part: Part, method: str, rng: np.random.Generator, effort: Effort) -> DistrictScore:
     problem, vertices = part.problem, part.vertices
-    n, columns = problem.sample.n, [problem.specification.graph.index[name] for name in vertices]
-    sd, correlation = problem.sample.sd[columns] * math.sqrt(1 - 1 / n), problem.sample.correlation[columns][:, columns]
+    n, columns = problem.n, [problem.specification.graph.index[name] for name in vertices]
+    sd, correlation = (
+        problem.moments[0].sd[columns] * math.sqrt(1 - 1 / n),
+        problem.moments[0].correlation[columns][:, columns],
+    )
     scales = np.array([problem.prior.scales[name] for name in vertices])
     scatter = n * correlation * np.outer(sd / scales, sd / scales)
     units = Estimate(n * float(np.sum(LOG_2PI / 2 + np.log(scales))))

@@ -10,23 +10,42 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from dmgpy.errors import InputError, listing
+from dmgpy.arguments import checked
+from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.mixed.evidence.crossvalidation import CrossValidation, error_of_sum, leave_one_out
 from dmgpy.mixed.evidence.marginal import Evidence
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
+from dmgpy.results import Result, plain
 from dmgpy.sampling.chains import choose_seed
-from dmgpy.sampling.estimates import Estimate, Unavailable
+from dmgpy.sampling.estimates import Estimate
 from dmgpy.sampling.workers import workers
+from dmgpy.tables import Table
 
 STRENGTHS = {"": 1.0, "_weaker": 0.5, "_stronger": 2.0}
 """Each prior's suffix in the table, and its information as a multiple of the given prior's."""
 _MISSING = Estimate(math.nan, math.nan)
 Figure = TypeVar("Figure")
+# A printed column's heading, the columns of `Comparison.table` with its figure and its error, and its decimals.
+_EVIDENCE: list[tuple[str, str, str | None, int]] = [
+    ("log marginal likelihood", "log_marginal_likelihood", "standard_error", 3),
+    ("log Bayes factor", "log_bayes_factor", "log_bayes_factor_mcse", 2),
+    ("weaker prior", "log_bayes_factor_weaker", "log_bayes_factor_weaker_mcse", 2),
+    ("stronger prior", "log_bayes_factor_stronger", "log_bayes_factor_stronger_mcse", 2),
+    ("probability", "probability", "probability_mcse", 3),
+]
+_PREDICTION = [
+    ("elpd LOO", "elpd_loo", "elpd_loo_se", 2),
+    ("MC error", "elpd_loo_mcse", None, 2),
+    ("difference", "elpd_diff", "elpd_diff_se", 2),
+    ("parameters", "p_loo", None, 1),
+    ("elpd WAIC", "elpd_waic", "elpd_waic_se", 2),
+    ("MC error", "elpd_waic_mcse", None, 2),
+]
 
 
-@dataclass(frozen=True, repr=False)
-class Comparison:
+@dataclass(repr=False)
+class Comparison(Result):
     """`table` has a row for each model, in the order given, and docs/comparing.md lists its columns.
 
     Bayes factors are against `reference`, the model with the highest marginal likelihood. Where a figure is NaN,
@@ -37,6 +56,9 @@ class Comparison:
     reference: str | None
     reasons: list[dict[str, str]]
     warnings: list[str]
+    problems: list[Problem]
+    seeds: list[int]
+    """Those of the runs."""
 
     @property
     def notes(self) -> list[str]:
@@ -48,26 +70,51 @@ class Comparison:
             "elpd_loo": "LOO or WAIC",
         }
         models: dict[tuple[str, str], list[str]] = {}
-        for name, own in zip(self.table.index, self.reasons, strict=True):
-            for column, reason in own.items():
+        for name, reasons in zip(self.table.index, self.reasons, strict=True):
+            for column, reason in reasons.items():
                 models.setdefault((titles[column], reason), []).append(name)
         return [f"No {title} for {listing(names)}: {reason}." for (title, reason), names in models.items()]
 
-    def __repr__(self) -> str:
-        return "\n".join([self._brief().to_string(float_format="{:.3f}".format), *self.notes, *self.warnings])
+    def facts(self) -> dict[str, str]:
+        specification, priors = self.problems[0].specification, [problem.prior.description for problem in self.problems]
+        each = "; ".join(f"{name}: {prior}" for name, prior in zip(self.table.index, priors, strict=True))
+        return {
+            "Rows": f"{self.problems[0].n:,}",
+            "Columns": listing(specification.observed, 100),
+            "Skipped": listing(specification.skipped, 100),
+            "Prior": each if len(set(priors)) > 1 else priors[0],
+        }
 
-    def _repr_html_(self) -> str:
-        notes = [*self.notes, *self.warnings]
-        below = pd.DataFrame({"notes": notes}).to_html(index=False) if notes else ""
-        return self._brief().to_html(float_format="{:.3f}".format, na_rep="") + below
+    def tables(self, in_full: bool = False) -> list[Table]:
+        tables = [Table(note, [], []) for note in self.notes]
+        if self.table["elpd_loo"].notna().any():
+            tables.insert(0, self._table("Prediction of rows left out, with standard errors over rows", _PREDICTION))
+        if self.reference is not None:
+            tables.insert(0, self._table(f"Evidence, relative to {self.reference}, with Monte Carlo errors", _EVIDENCE))
+        return tables
 
-    def _brief(self) -> pd.DataFrame:
-        factors = [f"log_bayes_factor{suffix}" for suffix in STRENGTHS]
-        return self.table[
-            ["log_marginal_likelihood", "standard_error", *factors, "elpd_loo", "elpd_diff", "elpd_diff_se"]
+    def _table(self, title: str, columns: list[tuple[str, str, str | None, int]]) -> Table:
+        def cell(row: dict, key: str, error: str | None, decimals: int) -> str:
+            text = "none" if math.isnan(row[key]) else f"{row[key]:.{decimals}f}"
+            return f"{text} ({row[error]:.{decimals}f})" if error and row[error] > 0 else text
+
+        models = zip(self.table.index, self.table.to_dict("records"), strict=True)
+        rows = [[name, *(cell(row, *column[1:]) for column in columns)] for name, row in models]
+        return Table(f"{title} in brackets", ["", *(column[0] for column in columns)], rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        each = zip(
+            self.table.index, self.table.to_dict("records"), self.reasons, self.problems, self.seeds, strict=True
+        )
+        models = [
+            {"domain": name, **row, "reasons": reasons, "prior": problem.prior.description, "seed": seed}
+            for name, row, reasons, problem, seed in each
         ]
+        content = {"command": "compare", "n": self.problems[0].n, "variables": self.problems[0].specification.observed}
+        return plain(content | {"reference": self.reference, "models": models, "warnings": self.warnings})
 
 
+@checked
 def compare(
     posteriors: Mapping[str, Posterior] | Sequence[Posterior],
     *,
@@ -78,75 +125,74 @@ def compare(
 ) -> Comparison:
     """Marginal likelihoods, Bayes factors under the given, a weaker and a stronger prior, PSIS-LOO and WAIC.
 
-    Models are called by their keys, or else by `names`. They must have the same rows and columns, in any order.
-    By default the runs' seeds fix the result.
+    Parameters
+    ----------
+    posteriors : dict or list of Posterior
+        Models of the same rows and columns, in any order. A dict's keys name them.
+    names : list of str, optional
+        The names of a list's models.
+    seed : int, optional
+        By default, the runs' seeds fix the result.
+    jobs : int, optional
+        Threads to use; by default, one for each core.
+    scheduler : str, optional
+        The address of a Dask scheduler to work on.
+
+    Returns
+    -------
+    Comparison
     """
     if isinstance(posteriors, Mapping):
         names, posteriors = [str(name) for name in posteriors], list(posteriors.values())
     names = [f"model {k}" for k in range(1, len(posteriors) + 1)] if names is None else list(names)
     if not posteriors or len(names) != len(posteriors):
         raise InputError(f"there are {len(posteriors)} models and {len(names)} names", "Give one or more, each named")
-    orders = align(names, [posterior.problem for posterior in posteriors])
+    problems = [posterior.problem for posterior in posteriors]
+    orders = align(names, problems)
     seeds = [posterior.run.seed if seed is None else choose_seed(seed) for posterior in posteriors]
     with workers(jobs, scheduler) as executor:
-        evidence = [executor.submit(_evidence, own, [seeds[k], 3, k]) for k, own in enumerate(posteriors)]
-        validation = [executor.submit(_validation, own) for own in posteriors]
+        evidence = [executor.submit(_evidence, run, [seeds[k], 3, k]) for k, run in enumerate(posteriors)]
+        validation = [executor.submit(_validation, run) for run in posteriors]
         marginals, validations = [task.result() for task in evidence], [task.result() for task in validation]
 
     reasons = [
-        {f"log_marginal_likelihood{suffix}": why for suffix, why in own.items() if isinstance(why, str)}
+        {f"log_marginal_likelihood{suffix}": why for suffix, why in marginal.items() if isinstance(why, str)}
         | ({"elpd_loo": scores} if isinstance(scores, str) else {})
-        for own, scores in zip(marginals, validations, strict=True)
+        for marginal, scores in zip(marginals, validations, strict=True)
     ]
     columns, best = _bayes_factors(marginals)
     table = pd.DataFrame(columns | _predictions(validations, orders), index=pd.Index(names, name="model"))
     warnings = [
         f"{name}: {warning}"
         for name, posterior, scores in zip(names, posteriors, validations, strict=True)
-        for warning in [*posterior.run.warnings, *([] if isinstance(scores, str) else scores.warnings)]
+        for warning in [
+            *posterior.problem.warnings,
+            *posterior.run.warnings,
+            *([] if isinstance(scores, str) else scores.warnings),
+        ]
     ]
     factors = [(table[f"log_bayes_factor{s}"] - 3 * table[f"log_bayes_factor{s}_mcse"]) for s in STRENGTHS]
     if overturned := list(table.index[(factors[1] > 0) | (factors[2] > 0)]):
         warnings.append(f"The prior decides the winner: under a weaker or a stronger one, {listing(overturned)} leads.")
-    return Comparison(table, None if best is None else names[best], reasons, warnings)
+    reference = None if best is None else names[best]
+    return Comparison(table, reference, reasons, warnings, problems, [run.run.seed for run in posteriors])
 
 
 def align(names: Sequence[str], problems: Sequence[Problem]) -> list[np.ndarray]:
-    """Refuse models of different data. Returns, for each model, the positions of the first one's rows among its own."""
+    """Refuse models of different data. Returns, for each model, the position among its rows of each of the first's."""
     first, orders = problems[0], []
-    columns = first.specification.observed
     for name, problem in zip(names, problems, strict=True):
-        both, own = f"{names[0]} and {name}", problem.specification.observed
-        if odd := sorted(set(columns) ^ set(own)):
+        both = f"{names[0]} and {name}"
+        if odd := sorted(set(first.specification.observed) ^ set(problem.specification.observed)):
             remedy = "Give every model the same ones: the line `variables A B` adds columns that have no edge"
             raise InputError(f"{both} model different columns: only one has {listing(odd)}", remedy)
-        if odd := sorted(set(first.sample.levels) ^ set(problem.sample.levels)):
-            cause = f"{both} differ in whether {listing(odd)} is ordinal, and a probability is not a density"
-            raise InputError(cause, "Treat each column in one way throughout")
-        ours, theirs, at = first.sample, problem.sample, [problem.specification.graph.index[key] for key in columns]
-        remedy = "Fit every model to the same table"
-        if ours.n != theirs.n:
-            raise InputError(f"{both} are fitted to different rows: {ours.n:,} and {theirs.n:,} of them", remedy)
-        if (ours.values is None) != (theirs.values is None):
-            raise InputError(f"of {both}, one is fitted to rows and the other to a covariance matrix", remedy)
-        order = np.arange(ours.n if ours.values is not None else 0)
-        if ours.values is None or theirs.values is None:
-            differs = ~_same(ours.sd, theirs.sd[at]) | (
-                abs(ours.correlation - theirs.correlation[at][:, at]) > 1e-9
-            ).any(0)
-        elif (differs := ~_same(ours.values, values := theirs.values[:, at]).all(axis=0)).any():
-            order[np.lexsort(ours.values.T)] = np.lexsort(values.T)
-            differs &= not _same(ours.values, values[order]).all()
-        if differs.any():
-            where = listing(key for key, apart in zip(columns, differs, strict=True) if apart)
-            raise InputError(f"{both} are fitted to different rows: the values of {where} differ", remedy)
-        orders.append(order)
+        if first.n != problem.n:
+            cause = f"{both} are fitted to different rows: {first.n:,} and {problem.n:,} of them"
+            raise InputError(cause, "Fit every model to the same table")
+        firsts = np.cumsum([0, *(moments.n for moments in problem.moments)])[:-1]
+        blocks = zip(firsts, first.observations, problem.observations, strict=True)
+        orders.append(np.concatenate([offset + ours.match(theirs, both) for offset, ours, theirs in blocks]))
     return orders
-
-
-def _same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Equal, but for the last digits that a spreadsheet drops."""
-    return np.isclose(first, second, rtol=1e-13, atol=0, equal_nan=True)
 
 
 def _or_why(compute: Callable[[], Figure]) -> Figure | str:
@@ -173,35 +219,32 @@ def _bayes_factors(marginals: list[dict[str, Estimate | str]]) -> tuple[dict[str
     """The columns, and the position of the reference. Probabilities take the models as equally likely beforehand."""
 
     def under(suffix: str) -> np.ndarray:
-        found = [own if isinstance(own := model.get(suffix), Estimate) else _MISSING for model in marginals]
-        return np.array([(own.value, own.standard_error) for own in found]).T
+        found = [value if isinstance(value := model.get(suffix), Estimate) else _MISSING for model in marginals]
+        return np.array([(estimate.value, estimate.standard_error) for estimate in found]).T
 
     values, errors = under("")
     best = int(np.nanargmax(values)) if np.isfinite(values).any() else None
     columns = {"log_marginal_likelihood": values, "standard_error": errors, "probability": softmax(values)}
-    shares = columns["probability"]
+    shares, is_best = columns["probability"], np.arange(len(values)) == best
     columns["probability_mcse"] = shares * np.linalg.norm((np.eye(len(shares)) - shares) * errors, axis=1)
     for suffix in STRENGTHS:
         values, errors = under(suffix)
         if suffix:
             columns |= {f"log_marginal_likelihood{suffix}": values, f"standard_error{suffix}": errors}
         columns[f"log_bayes_factor{suffix}"] = values - values[best or 0]
-        columns[f"log_bayes_factor{suffix}_mcse"] = np.hypot(errors, errors[best or 0]) * (
-            np.arange(len(values)) != best
-        )
+        columns[f"log_bayes_factor{suffix}_mcse"] = np.where(is_best, 0.0, np.hypot(errors, errors[best or 0]))
     return columns, best
 
 
 def _predictions(validations: list[CrossValidation | str], orders: list[np.ndarray]) -> dict[str, Any]:
     """`elpd_diff` is against the highest `elpd_loo`, with the standard error of the rows' paired differences."""
-    found = {k: own for k, own in enumerate(validations) if not isinstance(own, str)}
+    found = {k: scores for k, scores in enumerate(validations) if not isinstance(scores, str)}
     keys = [key.format(kind) for kind in ("loo", "waic") for key in ("elpd_{}", "elpd_{}_se", "elpd_{}_mcse", "p_{}")]
     columns = {key: np.full(len(validations), np.nan) for key in [*keys, "elpd_diff", "elpd_diff_se", "pareto_k"]}
     best = max(found, key=lambda k: found[k].loo.total, default=0)
-    for k, own in found.items():
-        gaps = own.loo.rows[orders[k]] - found[best].loo.rows[orders[best]]
-        figures = [figure for e in (own.loo, own.waic) for figure in (e.total, e.se, e.mcse, e.parameters)]
-        figures += [gaps.sum(), error_of_sum(gaps), np.fmax.reduce(own.pareto_k)]
-        for column, figure in zip(columns.values(), figures, strict=True):
-            column[k] = figure
+    for k, scores in found.items():
+        differences = scores.loo.rows[orders[k]] - found[best].loo.rows[orders[best]]
+        figures = scores.figures() | {"elpd_diff": differences.sum(), "elpd_diff_se": error_of_sum(differences)}
+        for key, figure in figures.items():
+            columns[key][k] = figure
     return columns

@@ -1,27 +1,32 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling, and WAIC (Vehtari, Gelman and Gabry, 2017).
 
-A row's density has its latents and missing cells integrated out, so that leaving it out moves only the parameters.
+A row's density has its latents and missing values integrated out, so that leaving it out moves only the parameters.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from dmgpy.errors import InputError, listing
+from dmgpy.arguments import checked
+from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.mixed.evidence.marginal import check_agreement, smooth_weights, thinned
-from dmgpy.mixed.observation.row_densities import IN_CACHE, Densities, log_densities
+from dmgpy.mixed.observation.row_densities import RowDensities
 from dmgpy.mixed.posterior import Posterior
-from dmgpy.sampling.estimates import Unavailable, mean_error
+from dmgpy.results import Result, plain
+from dmgpy.sampling.estimates import mean_error
+from dmgpy.tables import Table, error_text, fixed
 
 LEAST_DRAWS, FEW_DRAWS, MOST_DRAWS = 100, 500, 4000
-DENSITIES, DENSITIES_AT_ONCE = 20_000_000, 8_000_000
+DENSITIES = 20_000_000
 CELLS, CUBES, MOST_CUBES = 1e9, 4e10, 1e9
 """Budgets, over all draws, of the table's cells and of p^3 for each matrix factorised; and one draw's limit of that."""
 STEADY = 0.01
 """A row whose log density varies less than this over the draws has weights too even to need smoothing."""
 MOST_PARETO_K = 0.7
+HEADER = ["", "value", "MC error", "standard error over rows", "effective parameters"]
 
 
 @dataclass(frozen=True)
@@ -44,41 +49,70 @@ class Elpd:
         return error_of_sum(self.rows)
 
 
-@dataclass(frozen=True)
-class CrossValidation:
-    """`pareto_k` is NaN for a row whose weights needed no smoothing."""
+@dataclass(repr=False)
+class CrossValidation(Result):
+    """PSIS-LOO and WAIC. `pareto_k` is NaN for a row whose weights needed no smoothing."""
 
     loo: Elpd
     waic: Elpd
     pareto_k: np.ndarray
     warnings: list[str]
 
+    def figures(self) -> dict[str, float]:
+        """The totals, under the names that `Comparison.table` gives them."""
+        figures: dict[str, float] = {}
+        for kind, elpd in {"loo": self.loo, "waic": self.waic}.items():
+            figures |= {f"elpd_{kind}": elpd.total, f"elpd_{kind}_se": elpd.se, f"elpd_{kind}_mcse": elpd.mcse}
+            figures[f"p_{kind}"] = elpd.parameters
+        return figures | {"pareto_k": float(np.fmax.reduce(self.pareto_k))}
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({**self.figures(), "n": len(self.pareto_k), "warnings": self.warnings})
+
+    def tables(self, in_full: bool = False) -> list[Table]:
+        rows = [
+            [name, fixed(elpd.total, 2), error_text(elpd.mcse), fixed(elpd.se, 2), fixed(elpd.parameters, 1)]
+            for name, elpd in {"elpd LOO": self.loo, "elpd WAIC": self.waic}.items()
+        ]
+        return [Table("Cross-validation", HEADER, rows)]
+
 
 def error_of_sum(rows: np.ndarray) -> float:
     return math.sqrt(len(rows) * rows.var(ddof=1))
 
 
+@checked
 def cross_validate(posterior: Posterior) -> CrossValidation:
-    """PSIS-LOO and WAIC. Raises InputError, saying why, if they cannot be had."""
+    """Estimate how well a model predicts rows left out, by PSIS-LOO and WAIC.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        From `gibbs` or `load_posterior`.
+
+    Returns
+    -------
+    CrossValidation
+
+    Raises
+    ------
+    InputError
+        If they are not available for these data or draws. It says why.
+    """
     try:
         return leave_one_out(posterior)
     except Unavailable as reason:
         remedy = "Hold rows out in a .test file, or remove the cause"
-        raise InputError(f"cross-validation cannot be had: {reason}", remedy) from None
+        raise InputError(f"cross-validation is not available: {reason}", remedy) from None
 
 
 def leave_one_out(posterior: Posterior) -> CrossValidation:
     """With p the density of a row by draw and w its smoothed 1 / p, the row's LOO is log(sum w p / sum w) and its
     WAIC is log mean p - var log p. The Monte Carlo errors are those of each draw's first-order share in the totals."""
-    sample = posterior.problem.sample
-    if posterior.problem.specification.ordinal:
-        raise Unavailable("the likelihood of ordinal columns has no closed form")
-    if sample.values is None:
-        raise Unavailable("a covariance matrix has no rows to leave out")
+    blocks = [observations.training_densities() for observations in posterior.problem.observations]
     if len(posterior.values) < LEAST_DRAWS:
         raise Unavailable(f"{len(posterior.values)} draws are too few; it needs {LEAST_DRAWS}")
-    n, p = sample.values.shape
-    cubes = max(1, Densities(posterior.problem, sample.values).cubes)
+    n, cubes = posterior.problem.n, max(1, sum(block.cubes for block in blocks))
     if cubes > MOST_CUBES:
         raise Unavailable(
             f"the cubes of the sizes of the matrices to factorise at each draw sum to {cubes:,}, and the limit is "
@@ -86,11 +120,11 @@ def leave_one_out(posterior: Posterior) -> CrossValidation:
         )
     check_agreement(posterior)
 
-    wanted = min(DENSITIES / n, CELLS / (n * p), CUBES / cubes)
+    wanted = min(DENSITIES / n, CELLS / sum(block.rows.size for block in blocks), CUBES / cubes)
     draws = thinned(posterior.values, np.clip(wanted, FEW_DRAWS, MOST_DRAWS))
-    loo, fit, penalty, pareto_k = np.full((4, sample.n), np.nan)
+    loo, fit, penalty, pareto_k = np.full((4, n), np.nan)
     (loo_shares, waic_shares), even = np.zeros((2, len(draws))), np.full(len(draws), 1 / len(draws))
-    for members, logs in by_row(posterior, draws):
+    for members, logs in _by_row(blocks, draws, posterior.rng(4)):
         centre = logs @ even
         logs -= centre[:, None]
         penalty[members] = np.einsum("rd,rd->r", logs, logs) / (len(draws) - 1)
@@ -113,24 +147,23 @@ def leave_one_out(posterior: Posterior) -> CrossValidation:
         loo[members[~uneven]] = centre[~uneven] - np.log(means)
         loo_shares -= (1 / means) @ weights
 
+    numbers = np.concatenate([block.rows("densities").index + 1 for block in posterior.problem.observations])
     return CrossValidation(
         Elpd(loo, float(np.sum(fit - loo)), float(mean_error(loo_shares))),
         Elpd(fit - penalty, float(penalty.sum()), float(mean_error(waic_shares))),
         pareto_k,
-        list(_warnings(sample.kept + 1, (penalty > STEADY) & ~(pareto_k < MOST_PARETO_K))),
+        list(_warnings(numbers, (penalty > STEADY) & ~(pareto_k < MOST_PARETO_K))),
     )
 
 
-def by_row(posterior: Posterior, draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """A few training rows' positions at a time, and their log densities by row and draw."""
-    rows = posterior.problem.sample.rows("densities")
-    for members in np.array_split(np.arange(len(rows)), math.ceil(len(rows) * len(draws) / DENSITIES_AT_ONCE)):
-        logs, done = np.empty((len(members), len(draws))), np.zeros(len(members), dtype=int)
-        for part, block in log_densities(posterior.problem, draws, rows[members], posterior.rng(4)):
-            logs[part, done[part[0]] : done[part[0]] + len(block)] = block.T
-            done[part] += len(block)
-        count = min(len(members), math.ceil(logs.size / IN_CACHE))
-        yield from zip(np.array_split(members, count), np.array_split(logs, count), strict=True)
+def _by_row(
+    blocks: list[RowDensities], draws: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """A few rows' positions at a time, counted block after block, and their log densities by row and draw."""
+    first = 0
+    for block in blocks:
+        yield from ((first + members, logs) for members, logs in block.by_row(draws, rng))
+        first += len(block.rows)
 
 
 def _log_mean(logs: np.ndarray) -> tuple[float, np.ndarray]:
@@ -141,5 +174,5 @@ def _log_mean(logs: np.ndarray) -> tuple[float, np.ndarray]:
 
 def _warnings(numbers: np.ndarray, unreliable: np.ndarray) -> Iterator[str]:
     if unreliable.any():
-        rows = f"row{'s' * int(unreliable.sum() > 1)} {listing(numbers[unreliable])}"
+        rows = f"{'rows' if unreliable.sum() > 1 else 'row'} {listing(numbers[unreliable])}"
         yield f"LOO and WAIC are unreliable for {rows} (Pareto k over {MOST_PARETO_K}), which the posterior leans on."

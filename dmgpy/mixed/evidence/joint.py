@@ -6,7 +6,8 @@ import numpy as np
 
 from dmgpy.compiled import bare_kernel
 from dmgpy.mixed.kernels.factor import Pattern, factorize
-from dmgpy.mixed.observation.precision import LOG_2PI
+from dmgpy.mixed.observation.density import exact_density
+from dmgpy.mixed.observation.likelihood import LOG_2PI
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.signs import mirrors
 
@@ -20,14 +21,8 @@ class Joint:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.target = problem, problem.target()
-        target, sample = self.target, problem.sample
-        self._work, self._observed = target.new_work(), None
-        cells = np.full(len(sample.mean), sample.n)
-        if sample.n_missing:
-            from dmgpy.mixed.observation.fiml import ObservedDensity
-
-            self._observed = ObservedDensity(target, sample)
-            cells -= np.isnan(sample.rows("missing cells")).sum(axis=0)
+        target, cells = self.target, np.concatenate([block.counts for block in problem.observations])
+        self._density = exact_density(target, problem.observations)
 
         column = {parameter: k for k, parameter in enumerate(problem.specification.parameters)}
         self._columns = [[column[parameter] for parameter in tie] for tie in target.ties]
@@ -43,13 +38,12 @@ class Joint:
             len(self._sides) * math.log(2)
             - np.sum(LOG_2PI + np.log(variances)) / 2
             - cells @ (LOG_2PI / 2 + np.log(target.scale[target.layout.observed]))
-            - len(cells) / 2 * math.log(sample.n)
+            - len(cells) / 2 * math.log(problem.n)
         )
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density and its gradient at each row."""
-        observed = self._observed
-        values, gradients = observed.evaluate(points) if observed else self.target.evaluate(self._work, points)
+        values, gradients = self._density.evaluate(points)
         for side in self._sides:
             values[points[:, : len(side)] @ side < 0] = -math.inf
         return values + self.constant, gradients
@@ -71,7 +65,7 @@ class Joint:
             diagonals = layout.pattern.start[np.searchsorted(layout.pattern.start, entries, side="right")] - 1
             factors = self._factors(values)
             points[:, coordinates] = np.arcsinh(factors[:, entries] / factors[:, diagonals])
-        return self._observed.with_intercepts(points, values) if self._observed else points
+        return self._density.with_intercepts(points, values)
 
     def _factors(self, values: np.ndarray) -> np.ndarray:
         """The entries of each draw's Cholesky factor of V, in standard units."""

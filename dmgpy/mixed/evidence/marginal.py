@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dmgpy.covariance.normalizer import Effort
-from dmgpy.errors import InputError
+from dmgpy.errors import InputError, Unavailable
 from dmgpy.mixed.evidence.joint import Joint
 from dmgpy.mixed.evidence.prior_normalizer import parts_of
 from dmgpy.mixed.model.prior_density import spouse_counts
@@ -16,7 +16,7 @@ from dmgpy.mixed.posterior import Posterior, sample_posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.bridge import check_size, log_integral
 from dmgpy.sampling.chains import RunLength
-from dmgpy.sampling.estimates import Estimate, Unavailable, mean_error
+from dmgpy.sampling.estimates import Estimate, mean_error
 
 PRIOR_ERROR = 0.01
 MOST_RHAT = 1.05

@@ -12,15 +12,16 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from dmgpy.covariance.normalizer import Effort
+from dmgpy.errors import Unavailable
 from dmgpy.mixed.evidence.joint import Joint
 from dmgpy.mixed.kernels.hamiltonian import GRADIENTS
 from dmgpy.mixed.mcmc.sampler import MixedSampler, State
-from dmgpy.mixed.observation.precision import LOG_2PI
+from dmgpy.mixed.observation.likelihood import LOG_2PI
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start
 from dmgpy.mixed.target.metric import Metric
 from dmgpy.sampling.bridge import LEAST_DRAWS, check_size, log_integral
-from dmgpy.sampling.estimates import Estimate, Unavailable
+from dmgpy.sampling.estimates import Estimate
 
 FLAT = 1e30
 """The prior variance, in standard units, of an intercept that takes up one row and tells nothing of V."""
@@ -67,7 +68,7 @@ def log_volume(problem: Problem, effort: Effort, rng: np.random.Generator) -> Es
 def log_flat_row(problem: Problem) -> Estimate:
     """What the row that goes to the flat intercepts takes from a `Joint`."""
     scales = np.array([problem.prior.scales[name] for name in problem.specification.observed])
-    return Estimate(float(np.sum(LOG_2PI + np.log(FLAT * problem.sample.n * scales**2)) / 2))
+    return Estimate(float(np.sum(LOG_2PI + np.log(FLAT * problem.n * scales**2)) / 2))
 
 
 def _find_modes(joint: Joint, rng: np.random.Generator) -> list[Metric]:

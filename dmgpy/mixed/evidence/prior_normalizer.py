@@ -8,17 +8,19 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.covariance.normalizer import Effort, log_normalizer
+from dmgpy.errors import Unavailable
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.evidence.joint import Joint
 from dmgpy.mixed.evidence.multimodal import FLAT, log_flat_row, log_volume
+from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.prior_density import spouse_counts, standard_scale
 from dmgpy.mixed.model.priors import District, Gaussian, Prior
-from dmgpy.mixed.observation.sample import Sample
+from dmgpy.mixed.observation.choose import from_moments
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start
 from dmgpy.sampling.bridge import StudentT, log_integral_near
-from dmgpy.sampling.estimates import Estimate, Unavailable
+from dmgpy.sampling.estimates import Estimate
 from dmgpy.syntax.statements import DIRECTED, INTERCEPT
 
 
@@ -67,7 +69,7 @@ class Part:
             definitions=[],
             parameters=[*self.parameters, *intercepts],
         )
-        sample = Sample(n + 1, None, np.arange(0), {}, np.zeros(len(vertices)), sd, correlation, [])
+        sample = from_moments(specification, Moments(n + 1, np.zeros(len(vertices)), sd, correlation, has_means=False))
         gaussians = {p: Gaussian(0.0, FLAT * scales[p.target] ** 2, centred=True) for p in intercepts}
         own = {name: scales[name] for name in vertices}
         return Problem(specification, sample, Prior("", own, dict.fromkeys(vertices, 0.0), gaussians, self.districts))

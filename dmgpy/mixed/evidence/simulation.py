@@ -17,7 +17,7 @@ from dmgpy.mixed.mcmc.sampler import MixedSampler
 from dmgpy.mixed.model.implied import BATCH_CELLS
 from dmgpy.mixed.model.prior_density import error_block, origins, threshold_columns
 from dmgpy.mixed.model.statements import Model
-from dmgpy.mixed.problem import Problem, pose
+from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.sampling.chains import RunLength, choose_seed, run_chains
 from dmgpy.sampling.diagnostics import check_level
 from dmgpy.sampling.workers import workers
@@ -48,7 +48,7 @@ class PriorPredictive:
 
     def table(self, draw: int, n: int | None = None) -> pd.DataFrame:
         """A whole table under one draw, counted from 0; by default as long as the data."""
-        n = self.problem.sample.n if n is None else n
+        n = self.problem.n if n is None else n
         if not (0 <= draw < len(self.values) and n > 0):
             raise InputError(
                 f"{n} rows of draw {draw} are asked for", f"Give a draw under {len(self.values)}, and rows"
@@ -69,7 +69,7 @@ class PriorPredictive:
     @cached_property
     def warnings(self) -> list[str]:
         """The data's moments are allowed three standard errors of their own."""
-        (implied, seen, index), sample = self._moments, self.problem.sample
+        (implied, seen, index), sample = self._moments, self.problem.moments[0]
         sd = dict(zip(self.problem.specification.observed, sample.sd, strict=True))
         slack = np.array([3 * sd[name] / math.sqrt(sample.n) for name, _ in index])
         beyond = np.minimum((implied > seen - slack).mean(axis=0), (implied < seen + slack).mean(axis=0))
@@ -86,13 +86,14 @@ class PriorPredictive:
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray, pd.MultiIndex]:
         """The draws' and the data's, with their labels."""
-        equations, sample, names = self.problem.equations, self.problem.sample, self.problem.specification.observed
+        equations, names = self.problem.equations, self.problem.specification.observed
         means = np.concatenate([equations.mean(own) for own in self._batches(self.values)])
         sds = np.sqrt(equations.summed_covariance(self.values)[1])
         implied = np.stack([means, sds], axis=2)[:, : len(names)].reshape(len(self.values), -1)
         index = pd.MultiIndex.from_product([names, ["mean", "sd"]], names=["column", "statistic"])
-        kept = [name not in sample.levels and (what == "sd" or sample.values is not None) for name, what in index]
-        return implied[:, kept], np.column_stack([sample.mean, sample.sd]).ravel()[kept], index[kept]
+        seen = {key: value for block in self.problem.observations for key, value in block.sample_statistics().items()}
+        kept = index.isin(list(seen))
+        return implied[:, kept], np.array([seen[key] for key in index[kept]]), index[kept]
 
     def _batches(self, values: np.ndarray) -> Iterable[np.ndarray]:
         """Rows need a matrix only for each district, so many draws go at once."""
@@ -102,7 +103,7 @@ class PriorPredictive:
     def _simulate(self, values: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
         """Y = F (mu + e). An ordinal cell is the name of its level."""
         problem, equations, blocks = self.problem, self.problem.equations, []
-        specification, index = problem.specification, problem.specification.graph.index
+        index = problem.specification.graph.index
         for batch in self._batches(values):
             errors, moved = rng.standard_normal((len(batch), equations.size)), batch.copy()
             for vertices in (district.vertices for district in problem.prior.districts):
@@ -113,12 +114,8 @@ class PriorPredictive:
                 ]
             moved[:, equations.intercepts.columns] += errors[:, equations.intercepts.targets]
             blocks.append(equations.mean(moved)[:, : equations.n_observed])
-        frame = pd.DataFrame(np.concatenate(blocks), columns=specification.observed)
-        for position, cuts in problem.specification.blocks[0].cuts(values).items():
-            name = specification.observed[position]
-            codes = (cuts[:, 1:] < frame[name].to_numpy()[:, None]).sum(axis=1)
-            frame[name] = pd.Categorical.from_codes(codes, pd.Index(problem.sample.levels[name]), ordered=True)
-        return frame
+        (observations,) = problem.observations
+        return observations.simulated(np.concatenate(blocks), values)
 
 
 def prior_predictive(
@@ -132,7 +129,7 @@ def prior_predictive(
     scheduler: str | None = None,
 ) -> PriorPredictive:
     """Draw from the prior. The data gives the model its columns and levels, and the default prior its units."""
-    return sample_prior(pose(model, data, ignore), n_draws, seed, jobs, scheduler)
+    return sample_prior(build_problem(model, data, ignore), n_draws, seed, jobs, scheduler)
 
 
 def sample_prior(

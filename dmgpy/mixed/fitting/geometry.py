@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import scipy.linalg
 
+from dmgpy.mixed.model.jacobian import MomentJacobian
 from dmgpy.mixed.target.explicit import Density
 from dmgpy.syntax.statements import BIDIRECTED
 
@@ -18,9 +19,8 @@ class Geometry:
         edges, errors, intercepts = equations.coefficients, equations.errors, equations.intercepts
         system, self.errors, offsets = np.eye(equations.size), np.zeros((equations.size,) * 2), np.zeros(equations.size)
         system[edges.targets, edges.sources] = -values[edges.columns]
-        self.errors[errors.sources, errors.targets] = self.errors[errors.targets, errors.sources] = values[
-            errors.columns
-        ]
+        entries = values[errors.columns]
+        self.errors[errors.sources, errors.targets] = self.errors[errors.targets, errors.sources] = entries
         offsets[intercepts.targets] = values[intercepts.columns]
         effects, p = np.linalg.inv(system), equations.n_observed
         self.effects, self.mean, self.covariance = effects[:p], effects @ offsets, effects @ self.errors @ effects.T
@@ -28,20 +28,11 @@ class Geometry:
         self.whitener = (vectors / np.sqrt(eigenvalues.clip(1e-16 * eigenvalues[-1]))).T
 
     def tangents(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """With a column for each parameter, u, v and w such that dSigma = u v' + v u' and dmean = w u, in units where
-        Sigma is the identity. Before that change, j -> i has u = F_i, v = Cov(observed, j) and w j's mean; i <-> j has
-        u = F_i and v = F_j, halved for a variance; and an intercept has u = F_i and w = 1.
-        """
-        equations, effects = self.density.equations, self.effects
-        edges, errors, intercepts = equations.coefficients, equations.errors, equations.intercepts
-        (u, v), w = np.zeros((2, len(effects), len(self.density.slots))), np.zeros(len(self.density.slots))
-        for own in (edges, errors, intercepts):
-            u[:, own.columns] = effects[:, own.targets]
-        v[:, edges.columns] = self.covariance[: len(effects), edges.sources]
-        v[:, errors.columns] = effects[:, errors.sources] * np.where(errors.sources == errors.targets, 0.5, 1.0)
-        if self.density.target.sample.has_means:
-            w[edges.columns], w[intercepts.columns] = self.mean[edges.sources], 1.0
-        return self.whitener @ u, self.whitener @ v, w
+        """With a column for each parameter, the u, v and w of `model.jacobian`, in units where Sigma = I."""
+        specification, p = self.density.target.specification, len(self.effects)
+        jacobian = MomentJacobian(specification.graph.index, self.effects, self.covariance[:p], self.mean)
+        (u, v), basis = jacobian.of_parameters(specification.parameters), self.whitener @ jacobian.basis
+        return basis[:, u], basis[:, v] * np.where(u == v, 0.5, 1.0), jacobian.mean_slopes[v]
 
     def singular_directions(self) -> np.ndarray:
         """Columns z with V z = 0, as far as the data can tell.

@@ -1,98 +1,120 @@
 """`fit`, and its three methods."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
-from dmgpy.data import Data
-from dmgpy.errors import InputError, listing
-from dmgpy.graphs.given import GraphLike
+from dmgpy.arguments import checked
+from dmgpy.errors import InputError, Unavailable, listing
+from dmgpy.missing_codes import Missing
+from dmgpy.mixed.estimates import parameter_aliases
 from dmgpy.mixed.fitting.geometry import Geometry
 from dmgpy.mixed.fitting.limits import check_size
 from dmgpy.mixed.fitting.result import Fit, Method
-from dmgpy.mixed.fitting.uncertainty import STEP, expected_spread, observed_spread
+from dmgpy.mixed.fitting.uncertainty import STEP, from_expected_information, from_observed_information
 from dmgpy.mixed.fitting.variational import approximate
 from dmgpy.mixed.model.identification import identify
 from dmgpy.mixed.model.implied import BATCH_CELLS
-from dmgpy.mixed.model.priors import Gaussian
-from dmgpy.mixed.model.statements import Model
-from dmgpy.mixed.observation.fiml import ObservedDensity
-from dmgpy.mixed.observation.likelihood import Likelihood
-from dmgpy.mixed.observation.probit import ProbitDensity
-from dmgpy.mixed.problem import Problem, pose
-from dmgpy.mixed.target.density import Target
+from dmgpy.mixed.model.priors import Gaussian, Prior
+from dmgpy.mixed.observation.base import Observations
+from dmgpy.mixed.observation.density import observed_density
+from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.mixed.target.explicit import Density
 from dmgpy.mixed.target.modes import Summit, maximize
 from dmgpy.mixed.target.readout import Readout
 from dmgpy.sampling.chains import choose_seed
-from dmgpy.sampling.estimates import Unavailable
+from dmgpy.sampling.diagnostics import check_level
+from dmgpy.sampling.draws import Draws
 
 TOLERANCE = 1e-11
-DRAWS = 4000
+N_DRAWS = 4000
 
 
+@checked
 def fit(
-    model: Model | GraphLike,
-    data: Data,
+    model: Any,
+    data: object,
     method: Method = "ml",
     *,
+    level: float = 0.95,
     seed: int | None = None,
     ignore: str | Sequence[str] | None = None,
+    missing: Missing = None,
 ) -> Fit:
-    """Estimate a mixed graph model without sampling, given a table or a `CovarianceData`.
+    """Estimate a structural equation model without sampling. Rows with missing values are used, as in FIML.
 
-    "ml" maximises the likelihood over positive definite V, and tests the model; "map" finds the posterior mode; and
-    "variational" fits a Gaussian to the posterior, also for ordinal columns. All three use rows with missing cells.
-    Only "variational" draws random numbers, from `seed`.
+    Parameters
+    ----------
+    model : Model, str, list of str or networkx graph
+        A `Model`, or whatever it takes as its graph.
+    data : DataFrame or CovarianceData
+        The rows, as any table with named columns, or their covariance matrix.
+    method : {"ml", "map", "variational"}, default "ml"
+        Maximum likelihood over positive definite V, with the chi-square test; the posterior mode; or a Gaussian fitted
+        to the posterior, which also takes ordinal columns.
+    level : float, default 0.95
+        That of the intervals which the result shows.
+    seed : int, optional
+        Only "variational" draws random numbers.
+    ignore : str or list of str, optional
+        Columns to leave out.
+    missing : str, number, list or dict, optional
+        Codes for missing values, for all columns or by column.
+
+    Returns
+    -------
+    Fit
     """
-    return fit_problem(pose(model, data, ignore), method, seed)
+    check_level(level)
+    return fit_problem(build_problem(model, data, ignore, missing), method, seed, level)
 
 
-def fit_problem(problem: Problem, method: Method = "ml", seed: int | None = None) -> Fit:
-    _check(problem, method)
-    return _variational(problem, choose_seed(seed)) if method == "variational" else _maximum(problem, method)
-
-
-def _check(problem: Problem, method: str) -> None:
-    specification = problem.specification
+def fit_problem(problem: Problem, method: Method = "ml", seed: int | None = None, level: float = 0.95) -> Fit:
     if method not in get_args(Method):
         raise InputError(f"there is no method called {method}", "Choose ml, map or variational")
-    if specification.ordinal and method != "variational":
-        what = "maximum likelihood" if method == "ml" else "the posterior mode"
-        cause = f"{what} is not offered for ordinal columns ({listing(specification.ordinal, 5)})"
-        raise InputError(cause, "Use --method variational for a quick fit, or `dmgpy gibbs` for the exact posterior")
     check_size(problem, splits=method != "variational")
+    result = _variational(problem, choose_seed(seed)) if method == "variational" else _maximum(problem, method)
+    result.level = level
+    return result
 
 
-def _density(problem: Problem, target: Target) -> Density:
-    return ObservedDensity(target, problem.sample) if problem.sample.n_missing else Density(target)
+def _density_to_maximize(problem: Problem, is_ml: bool) -> Density:
+    prior = _centred(problem) if is_ml else problem.prior
+    try:
+        return observed_density(
+            problem.specification, prior, problem.observations, "likelihood" if is_ml else "posterior"
+        )
+    except Unavailable as reason:
+        cause = f"{'maximum likelihood' if is_ml else 'the posterior mode'} is not offered, as {reason}"
+        remedy = "Use --method variational for a quick fit, or `dmgpy gibbs` for the exact posterior"
+        raise InputError(cause, remedy) from None
 
 
-def _centred(problem: Problem) -> Problem:
+def _centred(problem: Problem) -> Prior:
     """With no prior to say otherwise, intercepts are found on the centred data, where they lose no digits."""
     gaussians, centred = problem.prior.gaussians, Gaussian(0.0, 1.0, centred=True)
-    own = {p: centred for p in problem.specification.of_kind("intercept") if p in gaussians and not p.label}
-    return Problem(problem.specification, problem.sample, replace(problem.prior, gaussians=gaussians | own))
+    intercepts = {p: centred for p in problem.specification.of_kind("intercept") if p in gaussians and not p.label}
+    return replace(problem.prior, gaussians=gaussians | intercepts)
 
 
 def _maximum(problem: Problem, method: Method) -> Fit:
     is_ml, specification = method == "ml", problem.specification
-    density = _density(problem, _centred(problem).target("likelihood") if is_ml else problem.target("posterior"))
+    density = _density_to_maximize(problem, is_ml)
     summit = maximize(density, TOLERANCE)
     record = density.records(summit.point[None])[0]
-    geometry, p = Geometry(density, record), len(specification.observed)
+    geometry = Geometry(density, record)
     _check_bounded(geometry, summit, is_ml)
-    is_expected = is_ml and density.is_complete
-    spread = expected_spread(geometry) if is_expected else observed_spread(geometry, summit)
-    full_rank = is_expected and spread.is_plain and not spread.boundary
+    is_expected = is_ml and problem.information == "expected"
+    root = from_expected_information(geometry, problem) if is_expected else from_observed_information(geometry, summit)
+    full_rank = is_expected and root.is_regular and not root.boundary
     problem = replace(problem, known=identify(specification, problem.moments, full_rank))
-    nullity = problem.identification.nullity if is_ml and not spread.boundary else 0
-    axes, flat, is_level = spread.split(record, nullity)
+    nullity = problem.identification.nullity if is_ml and not root.boundary else 0
+    axes, flat, is_level = root.split(record, nullity)
     converged = summit.converged and is_level
 
     linearize = partial(_linearize, problem, Readout(density.target), record)
@@ -102,14 +124,15 @@ def _maximum(problem: Problem, method: Method) -> Fit:
     result = _result(problem, method, alike, se, converged)
     if len(flat) > nullity:
         _mark_flat(result, np.abs(100 * drifts).max(axis=0) > 1e-2 * se + 1e-9 * np.abs(alike[0]))
-    _mark_boundary(result, spread.boundary)
+    _mark_boundary(result, root.boundary)
 
-    result.loglik, result.chisq = _test(problem, density.target, geometry.mean[:p], geometry.covariance[:p, :p], is_ml)
-    if is_ml and result.chisq is None:
-        result.notes.append(
-            "There is no chi-square test: with so few complete rows, or with collinear columns, the saturated model's "
-            "likelihood has no maximum."
-        )
+    implied = list(_implied_moments(problem, density, record))
+    result.loglik = sum(block.loglik(mean, covariance) for block, mean, covariance in implied)
+    if is_ml:
+        try:
+            result.chisq = sum(block.chi_square(mean, covariance) for block, mean, covariance in implied)
+        except Unavailable as reason:
+            result.notes.append(f"There is no chi-square test, as {reason}.")
     if not converged:
         result.notes.append(
             "The search did not converge, so these are not the estimates: the maximum may lie at infinity, or "
@@ -118,19 +141,16 @@ def _maximum(problem: Problem, method: Method) -> Fit:
     return result
 
 
-def _test(
-    problem: Problem, target: Target, mean: np.ndarray, covariance: np.ndarray, saturate: bool
-) -> tuple[float, float | None]:
-    """The log-likelihood at observed moments in the target's units and, if asked for and it exists, the chi-square."""
-    sample, likelihood, observed = problem.sample, Likelihood.of(problem), target.layout.observed
-    scale, shift = target.scale[observed] / sample.sd, (target.centre[observed] - sample.mean) / sample.sd
-    mean, covariance = (mean * scale + shift) * (sample.values is not None), covariance * scale * scale[:, None]
-    fitted, chisq = float(likelihood.expect(mean[None], covariance[None])[0][0]), None
-    if saturate and sample.n > likelihood.p * sample.is_complete:
-        with suppress(Unavailable):
-            chisq = max(2 * (float(likelihood.maximize((mean, covariance), 1e-9, 1e-13).loglik) - fitted), 0.0)
-    counts = sample.n - (np.isnan(likelihood.table).sum(axis=0) if likelihood.table is not None else 0)
-    return fitted - float(np.sum(counts * np.log(sample.sd * math.sqrt(2 * math.pi)))), chisq
+def _implied_moments(
+    problem: Problem, density: Density, record: np.ndarray
+) -> Iterator[tuple[Observations, np.ndarray, np.ndarray]]:
+    """Each block's observations, with their mean and covariance at a record, in the data's units."""
+    target = density.target
+    for k, observations in enumerate(problem.observations):
+        (mean,), (covariance,) = density.moments(k, record[None])
+        rows = [target.layout.row[name] for name in observations.block.observed]
+        scale = target.scale[rows]
+        yield observations, target.centre[rows] + scale * mean, covariance * scale * scale[:, None]
 
 
 def _linearize(
@@ -141,14 +161,12 @@ def _linearize(
     The parameters are nearly linear in a record. A definition may not be, so it is differenced over a shorter step.
     """
     count, first = len(moves), len(problem.specification.parameters)
-    values = readout(record + STEP * np.vstack([0 * record, moves, -moves]))
+    values = readout(record + STEP * np.vstack([np.zeros_like(record), moves, -moves]))
     with np.errstate(invalid="ignore", over="ignore"):
         slopes = (values[1 : count + 1] - values[count + 1 :]) / (2 * STEP)
         if problem.specification.definitions:
-            up, down = (
-                problem.specification.with_definitions(values[0, :first] + own * slopes[:, :first])
-                for own in (5e-4, -5e-4)
-            )
+            define, step = problem.specification.with_definitions, 5e-4 * slopes[:, :first]
+            up, down = define(values[0, :first] + step), define(values[0, :first] - step)
             slopes[:, first:] = (up - down)[:, first:] / 1e-3
     return values[: count + 1], slopes
 
@@ -199,20 +217,21 @@ def _mark_boundary(result: Fit, names: list[str]) -> None:
 def _variational(problem: Problem, seed: int) -> Fit:
     if not problem.specification.free_ties():
         raise InputError("the model has no free parameter, so it has no posterior", "Use --method ml to test it")
-    density = ProbitDensity(problem) if problem.specification.ordinal else _density(problem, problem.target())
+    density = observed_density(problem.specification, problem.prior, problem.observations)
     rng, readout = np.random.default_rng(seed), Readout(density.target)
     found = approximate(density, rng)
-    records = density.records(found.draw(DRAWS // 2, rng))
+    records = density.records(found.draw(N_DRAWS // 2, rng))
     draws = readout(records[np.isfinite(records).all(axis=1)])
     with np.errstate(invalid="ignore", over="ignore"):
         centred = draws - draws[0]
         mean, sd = draws[:1] + centred.mean(axis=0), centred.std(axis=0)
     result = _result(problem, "variational", mean, sd, found.converged)
-    result.draws, result.trust, result.seed = draws, found.trust, seed
+    result.draws = Draws.of_chains(draws[None], list(problem.columns), parameter_aliases(problem.specification))
+    result.trust, result.seed = found.trust, seed
     result.mcse = result.se * math.sqrt(found.noise**2 + 1 / len(draws))
-    if not problem.specification.ordinal:
-        (mean,), (covariance,) = density.moments(0, np.nanmean(records, axis=0)[None])
-        result.loglik, _ = _test(problem, density.target, mean, covariance, saturate=False)
+    with suppress(Unavailable):
+        implied = _implied_moments(problem, density, np.nanmean(records, axis=0))
+        result.loglik = sum(block.loglik(mean, covariance) for block, mean, covariance in implied)
     if not found.converged:
         result.notes.append("The variational fit did not settle. Use `dmgpy gibbs`.")
     elif found.trust.verdict == "rough":
@@ -227,8 +246,7 @@ def _result(problem: Problem, method: Method, values: np.ndarray, se: np.ndarray
     """What the methods share. Unidentified quantities are hidden, unless dmgBayes's prior was asked to decide them."""
     specification, found, estimate = problem.specification, problem.identification, values[0].copy()
     hidden = set(problem.unidentified if method == "ml" or not specification.degrees else ())
-    if problem.sample.values is None:
-        hidden |= {own.name for own in specification.of_kind("intercept") if own.value is None}
+    hidden |= {p.name for p in specification.parameters if p.value is None and p.name in problem.unobserved}
     if hidden:
         lost = np.array([name in hidden for name in problem.columns])
         estimate[lost] = se[lost] = math.nan

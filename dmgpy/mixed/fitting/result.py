@@ -1,25 +1,31 @@
 """What `fit` returns."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from statistics import NormalDist
-from typing import Literal
+from typing import Any, Literal
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
+from dmgpy.arguments import checked
+from dmgpy.mixed.estimates import covariance_table, parameter_table, sections
 from dmgpy.mixed.fitting.variational import Trust
-from dmgpy.mixed.model_warnings import review
+from dmgpy.mixed.model_warnings import estimate_warnings
 from dmgpy.mixed.problem import Problem
+from dmgpy.results import Result, matrix_dict, plain
 from dmgpy.sampling.diagnostics import check_level
+from dmgpy.sampling.draws import Draws
+from dmgpy.tables import Table
 
 Method = Literal["ml", "map", "variational"]
+_STATISTICS = ("method", "converged", "seed", "loglik", "chisq", "df", "pvalue", "rmsea", "aic", "bic", "n_parameters")
 
 
 @dataclass(repr=False)
-class Fit:
+class Fit(Result):
     """Estimates of a model's parameters. The arrays follow `problem.columns`, and are NaN where the data cannot tell.
 
     `se` is a standard error, or an approximate posterior standard deviation. `loglik` is at the estimates, and is None
@@ -38,23 +44,23 @@ class Fit:
     df: int
     unidentified: list[str]
     notes: list[str] = field(default_factory=list)
-    """The method's own warnings."""
+    """The method's warnings."""
     boundary: list[str] = field(default_factory=list)
     loglik: float | None = None
     chisq: float | None = None
-    draws: np.ndarray | None = None
+    draws: Draws | None = None
     mcse: np.ndarray | None = None
     trust: Trust | None = None
     seed: int | None = None
+    level: float = 0.95
 
     @cached_property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[str]:  # type: ignore[override]
         columns = {"mean": self._values[0], "median": self._values[0], "standardized": self.standardized}
         summary = pd.DataFrame(columns, index=list(self.problem.columns))
-        doubts = review(self.problem, summary, self.implied_covariance.to_numpy())
-        if self.draws is None:
-            doubts = (doubt.replace("in some draws", "at the estimates") for doubt in doubts)
-        return [*self.problem.warnings, *doubts, *self.notes]
+        where = "at the estimates" if self.draws is None else "in some draws"
+        of_estimates = estimate_warnings(self.problem, summary, self.implied_covariance.to_numpy(), where)
+        return [*self.problem.warnings, *of_estimates, *self.notes]
 
     @cached_property
     def _covariances(self) -> np.ndarray:
@@ -64,21 +70,20 @@ class Fit:
     @cached_property
     def _standardized(self) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return self.problem.specification.standardize(
-                self._values, np.sqrt(np.diagonal(self._covariances, axis1=1, axis2=2))
-            )
+            sd = np.sqrt(np.diagonal(self._covariances, axis1=1, axis2=2))
+            return self.problem.specification.standardize(self._values, sd)
 
     @cached_property
     def standardized(self) -> np.ndarray:
-        """The estimates with every variable scaled to unit variance. They are NaN where that variance is in doubt."""
+        """The estimates with every variable scaled to unit variance. NaN where that variance is unidentified."""
         values, specification = self._standardized, self.problem.specification
         lost = np.isnan(self.estimate) | (np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0) > 1e-6)
         if self.method != "ml" and self.unidentified:
-            own = list(zip(specification.parameters, lost, strict=False))
-            loose = {end for p, gone in own if gone and p.kind != "intercept" for end in (p.source, p.target)}
+            pairs = list(zip(specification.parameters, lost, strict=False))
+            loose = {end for p, gone in pairs if gone and p.kind != "intercept" for end in (p.source, p.target)}
             loose = {name for layer in nx.bfs_layers(specification.graph.directed, loose) for name in layer}
-            loose -= set(specification.observed).difference(specification.ordinal)
-            lost[: len(own)] |= [p.source in loose or p.target in loose for p, _ in own]
+            loose -= {name for block in self.problem.observations for name, _ in block.sample_statistics()}
+            lost[: len(pairs)] |= [p.source in loose or p.target in loose for p, _ in pairs]
         return np.where(lost, np.nan, np.where(self.estimate == 0, 0.0, values[0]) if self.boundary else values[0])
 
     @cached_property
@@ -92,7 +97,7 @@ class Fit:
         """sqrt(max(chisq / df - 1, 0) / n)"""
         if self.chisq is None or self.df < 1:
             return None
-        return math.sqrt(max(self.chisq / self.df - 1, 0) / self.problem.sample.n)
+        return math.sqrt(max(self.chisq / self.df - 1, 0) / self.problem.n)
 
     @property
     def aic(self) -> float | None:
@@ -100,7 +105,7 @@ class Fit:
 
     @property
     def bic(self) -> float | None:
-        return self._penalized(math.log(self.problem.sample.n))
+        return self._penalized(math.log(self.problem.n))
 
     def _penalized(self, penalty: float) -> float | None:
         return None if self.method != "ml" or self.loglik is None else penalty * self.n_parameters - 2 * self.loglik
@@ -111,8 +116,20 @@ class Fit:
         names = self.problem.specification.observed
         return pd.DataFrame(self._covariances[0, : len(names), : len(names)], index=names, columns=names)
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """A row for each parameter. `lower` and `upper` bound a Wald interval, or the variational central interval."""
+    @checked
+    def summary(self, level: float | None = None) -> pd.DataFrame:
+        """A row for each parameter.
+
+        Parameters
+        ----------
+        level : float, optional
+            That of the Wald interval, or variational credible interval, from `lower` to `upper`; by default, the fit's.
+
+        Returns
+        -------
+        DataFrame
+        """
+        level = self.level if level is None else level
         check_level(level)
         columns = {"estimate": self.estimate, "se": self.se}
         if self.draws is None or self.mcse is None:
@@ -120,27 +137,27 @@ class Fit:
             columns |= {"lower": self.estimate - reach, "upper": self.estimate + reach}
         else:
             with np.errstate(invalid="ignore"):
-                lower, upper = np.quantile(self.draws, [(1 - level) / 2, (1 + level) / 2], axis=0) + 0 * self.estimate
+                bounds = np.quantile(self.draws.to_numpy(), [(1 - level) / 2, (1 + level) / 2], axis=0)
+            lower, upper = np.where(np.isfinite(self.estimate), bounds, np.nan)
             columns |= {"lower": lower, "upper": upper, "mcse": self.mcse}
         return pd.DataFrame(columns | {"standardized": self.standardized}, index=list(self.problem.columns))
 
     def facts(self) -> dict[str, str]:
-        """The method and how well it did, in words."""
-        source = "observed" if self.problem.sample.n_missing else "expected"
-        lines = {
-            "Method": {
-                "ml": f"maximum likelihood, with standard errors from the {source} information",
-                "map": "posterior mode, with standard deviations from the curvature there",
-                "variational": f"variational Gaussian: posterior means and standard deviations, seed {self.seed}",
-            }[self.method]
-            + ": NOT CONVERGED" * (not self.converged)
-        }
+        method = {
+            "ml": f"maximum likelihood, with standard errors from the {self.problem.information} information",
+            "map": "posterior mode, with standard deviations from the curvature there",
+            "variational": f"variational Gaussian: posterior means and standard deviations, seed {self.seed}",
+        }[self.method]
+        lines = self.problem.facts() | {"Method": method if self.converged else f"{method}: NOT CONVERGED"}
         if self.loglik is not None:
             lines["Fit"] = f"log-likelihood {self.loglik:.3f}, {self.n_parameters:,} parameters"
-            lines["Fit"] += "" if self.aic is None else f", AIC {self.aic:.3f}, BIC {self.bic:.3f}"
+        if self.method == "ml":
+            del lines["Prior"]
+            lines["Fit"] += f", AIC {self.aic:.3f}, BIC {self.bic:.3f}"
         if self.chisq is not None:
             lines["Test"] = f"chi-square {self.chisq:.3f} on {self.df:,} degrees of freedom"
-            lines["Test"] += "" if self.pvalue is None else f", p = {self.pvalue:.3g}, RMSEA {self.rmsea:.3f}"
+        if self.pvalue is not None:
+            lines["Test"] += f", p = {self.pvalue:.3g}, RMSEA {self.rmsea:.3f}"
         if trust := self.trust:
             lines["Trust"] = (
                 f"{trust.verdict}: Pareto k-hat {trust.k_hat:.2f} (Monte Carlo error {trust.k_hat_error:.2f}), "
@@ -148,12 +165,22 @@ class Fit:
             )
         return lines
 
-    def __repr__(self) -> str:
-        table = self.summary().to_string(float_format="{:.4g}".format, na_rep="")
-        return "\n".join([*self.facts().values(), table, *self.warnings])
+    def tables(self, in_full: bool = False) -> list[Table]:
+        summary = self.summary() if self.method == "ml" else self.summary().rename(columns={"se": "sd"})
+        hidden = set(summary.index[np.isnan(self.estimate)]).intersection(self.unidentified)
+        estimates = parameter_table(sections(self.problem, summary.to_dict("index"), hidden, self.boundary), self.level)
+        return [estimates, covariance_table("Implied covariance", self.implied_covariance)] if in_full else [estimates]
 
-    def _repr_html_(self) -> str:
-        notes = pd.DataFrame({"": [*self.facts().values(), *self.warnings]})
-        with pd.option_context("display.max_colwidth", None):
-            head = notes.to_html(index=False, header=False)
-            return head + self.summary().to_html(float_format="{:.4g}".format, na_rep="")
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "command": "fit",
+            **plain({key: getattr(self, key) for key in _STATISTICS}),
+            "trust": plain(asdict(self.trust) | {"verdict": self.trust.verdict}) if self.trust else None,
+            **self.problem.to_dict(),
+            "unidentified": self.unidentified,
+            "boundary": self.boundary,
+            "level": self.level,
+            "parameters": plain(self.summary().to_dict("index")),
+            "implied_covariance": matrix_dict(self.implied_covariance),
+            "warnings": self.warnings,
+        }

@@ -9,6 +9,7 @@ import scipy.linalg
 from scipy.sparse import csr_array
 
 from dmgpy.mixed.fitting.geometry import Geometry
+from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.explicit import Density
 from dmgpy.mixed.target.modes import Summit
 from dmgpy.mixed.target.partition import HANDY
@@ -21,15 +22,15 @@ MOST_CELLS = 10_000_000
 
 
 @dataclass(frozen=True)
-class Spread:
+class CovarianceRoot:
     """Moves of a record, one a row, whose squares sum to the estimate's covariance; the longest may be all but endless.
 
-    Each ends with one more entry: the log density's slope along it. `is_plain` says that the information is far from
+    Each ends with one more entry: the log density's slope along it. `is_regular` says that the information is far from
     singular. `boundary` names the parameters that make V singular.
     """
 
     axes: np.ndarray
-    is_plain: bool
+    is_regular: bool
     boundary: list[str]
 
     def split(self, record: np.ndarray, nullity: int) -> tuple[np.ndarray, np.ndarray, bool]:
@@ -56,30 +57,35 @@ def _axes(information: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, float
     return vectors.T @ moves / np.sqrt(eigenvalues.clip(1e-30))[:, None], math.inf
 
 
-def expected_spread(geometry: Geometry) -> Spread:
-    """From complete data's information, n (tr(dSigma dSigma') / 2 + dmean' dmean), within the boundary."""
+def from_expected_information(geometry: Geometry, problem: Problem) -> CovarianceRoot:
+    """From the expected information, the sum over blocks of n (tr(dSigma dSigma') / 2 + dmean' dmean), within the
+    boundary. Each parameter moves the moments of only one block, so it takes that block's weights."""
     density, singular, (u, v, w) = geometry.density, geometry.singular_directions(), geometry.tangents()
-    sample, (mean, covariance), whitener = density.target.sample, density.sample_moments(), geometry.whitener
-    gap = whitener @ (mean - geometry.mean[: len(mean)]) * (sample.has_means)
-    excess = whitener @ covariance @ whitener.T + np.outer(gap, gap) - np.eye(len(gap))
-    gradient, found = sample.n * ((excess @ u * v).sum(axis=0) + w * (gap @ u)), []
-    for moves in _tie_moves(density):
+    (mean, covariance), whitener, specification = density.sample_moments(), geometry.whitener, problem.specification
+    block_of = {name: block for block in problem.observations for name in block.block.graph.vertices}
+    n = np.array([block_of[parameter.target].moments.n for parameter in specification.parameters])
+    w = w * [block_of[parameter.target].mean_weight for parameter in specification.parameters]
+    shift = whitener @ (
+        (mean - geometry.mean[: len(mean)]) * [block_of[name].mean_weight for name in specification.observed]
+    )
+    excess = whitener @ covariance @ whitener.T + np.outer(shift, shift) - np.eye(len(shift))
+    gradient, found = n * ((excess @ u * v).sum(axis=0) + w * (shift @ u)), []
+    for moves in _tie_moves(density, problem.unobserved):
         if singular.size:
             moves = geometry.along_boundary(singular, moves) @ moves
         used = np.flatnonzero(moves[:, density.slots].any(axis=0))
-        own = moves[:, density.slots[used]]
-        moves = np.column_stack([moves, own @ gradient[used]])
-        found.append(_expected_axes(math.sqrt(sample.n) * own, u[:, used], v[:, used], w[used], moves))
+        changes = moves[:, density.slots[used]]
+        moves = np.column_stack([moves, changes @ gradient[used]])
+        found.append(_expected_axes(np.sqrt(n[used]) * changes, u[:, used], v[:, used], w[used], moves))
     axes, plain = zip(*found, strict=True)
-    return Spread(np.vstack(axes), all(plain), geometry.boundary(singular))
+    return CovarianceRoot(np.vstack(axes), all(plain), geometry.boundary(singular))
 
 
-def _tie_moves(density: Density) -> Iterator[np.ndarray]:
+def _tie_moves(density: Density, unobserved: set[str]) -> Iterator[np.ndarray]:
     """For each block, the moves of a record as each tie of equal parameters moves."""
     target, layout = density.target, density.target.layout
     for block in density.blocks:
-        ties = [density.ties[k] for k in block]
-        ties = [own for own in ties if target.sample.has_means or own[0].kind != "intercept"]
+        ties = [density.ties[k] for k in block if density.ties[k][0].name not in unobserved]
         moves = np.zeros((len(ties), layout.n_slots))
         for k, tie in enumerate(ties):
             for parameter in tie:
@@ -91,26 +97,26 @@ def _tie_moves(density: Density) -> Iterator[np.ndarray]:
 
 
 def _expected_axes(
-    own: np.ndarray, u: np.ndarray, v: np.ndarray, w: np.ndarray, moves: np.ndarray
+    changes: np.ndarray, u: np.ndarray, v: np.ndarray, w: np.ndarray, moves: np.ndarray
 ) -> tuple[np.ndarray, bool]:
-    """The `_axes` of moves that change the parameters by `own`, and whether their information is far from singular.
+    """The `_axes` of moves that change the parameters by `changes`, and whether their information is far from singular.
 
     Where it is not, its square root is formed in its place, which loses half as many digits.
     """
-    crossed, weights = u.T @ v, csr_array(own) if len(own) > HANDY else own
+    crossed, weights = u.T @ v, csr_array(changes) if len(changes) > HANDY else changes
     information = weights @ (weights @ ((u.T @ u) * (v.T @ v + np.outer(w, w)) + crossed * crossed.T)).T
     axes, condition = _axes(information, moves)
     if condition == math.inf and len(u) * u.size < MOST_CELLS:
-        changes = u[:, None] * v
-        root = np.vstack([(changes + changes.swapaxes(0, 1)).reshape(-1, len(w)) / math.sqrt(2), w * u]) @ own.T
+        outer = u[:, None] * v
+        root = np.vstack([(outer + outer.swapaxes(0, 1)).reshape(-1, len(w)) / math.sqrt(2), w * u]) @ changes.T
         scale = 1 / np.linalg.norm(root, axis=0).clip(1e-15)
-        _, sizes, vectors = np.linalg.svd(np.vstack([root * scale, np.zeros((len(own),) * 2)]), full_matrices=False)
+        _, sizes, vectors = np.linalg.svd(np.vstack([root * scale, np.zeros((len(changes),) * 2)]), full_matrices=False)
         axes = vectors * scale @ moves / sizes.clip(1e-30)[:, None]
     return axes, condition < math.inf
 
 
-def observed_spread(geometry: Geometry, summit: Summit) -> Spread:
-    """From the density's own curvature, by central differences of its gradient."""
+def from_observed_information(geometry: Geometry, summit: Summit) -> CovarianceRoot:
+    """From the density's curvature, by central differences of its gradient."""
     density, point, singular = geometry.density, summit.point, geometry.singular_directions()
     longest, found = 1e-3 * (1 + np.abs(point)), []
     if at_wall := singular.size and density.target.direct:  # step back from it
@@ -127,14 +133,14 @@ def observed_spread(geometry: Geometry, summit: Summit) -> Spread:
             steps = geometry.along_boundary(singular, moves) @ steps
         found.append(_observed_axes(density, point, summit.gradient, steps, longest))
     axes, plain = zip(*found, strict=True)
-    return Spread(np.vstack(axes), all(plain), geometry.boundary(singular))
+    return CovarianceRoot(np.vstack(axes), all(plain), geometry.boundary(singular))
 
 
 def _observed_axes(
     density: Density, point: np.ndarray, gradient: np.ndarray, steps: np.ndarray, longest: np.ndarray
 ) -> tuple[np.ndarray, bool]:
-    """The `_axes` from differences along the steps and, if those leave doubt, again along the axes found; and whether
-    the first were enough."""
+    """The `_axes` from differences along the steps and, if those are ill-conditioned, again along the axes found;
+    and whether the first were enough."""
     for attempt in range(3):
         steps = _inside(density, point, steps)
         points = np.vstack([point + steps, point - steps])
@@ -152,7 +158,9 @@ def _observed_axes(
 
 def _inside(density: Density, point: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """The steps, each shortened until it stays well short of any wall."""
-    for _ in range(10 * bool(density.target.direct)):
+    if not density.target.direct:
+        return steps
+    for _ in range(10):
         outside = np.isnan(density.records(point + 10 * steps) + density.records(point - 10 * steps)).any(axis=1)
         if not outside.any():
             break

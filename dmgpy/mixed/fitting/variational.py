@@ -26,7 +26,7 @@ class Trust:
     `k_hat` is the Pareto shape of the upper tail of the posterior's ratio to q (Yao and others, 2018): over 0.7, the
     posterior has mass where q has little. `efficiency` is the share of the draws that weighting by it would keep.
     A few hundred draws can miss that mass, so there is also `bend`: the greatest, over the coordinates, of the standard
-    deviation of the even part of the log density's slope, in q's own units. It is 0 for a Gaussian, and grows with
+    deviation of the even part of the log density's slope, in q's units. It is 0 for a Gaussian, and grows with
     skewness and with curved ridges.
     """
 
@@ -76,16 +76,16 @@ def approximate(density: Density, rng: np.random.Generator) -> Approximation:
 
         slopes = even @ (gaussian.root / np.linalg.norm(gaussian.root, axis=0))
         shift, shift_noise = even.mean(axis=0), even.var(axis=0).mean() / len(z)
-        strain = -(z.T @ odd + odd.T @ z) / (2 * len(z))  # the mean curvature, less the identity
+        excess = -(z.T @ odd + odd.T @ z) / (2 * len(z))  # the mean curvature, less the identity
         squares = ((z**2).sum(axis=1) * (odd**2).sum(axis=1) + (z * odd).sum(axis=1) ** 2).mean() / 2
-        strain_noise = (squares - (strain**2).sum()) / (len(z) * size)
-        shift_size, strain_size = (shift**2).mean(), (strain**2).sum() / size
+        excess_noise = (squares - (excess**2).sum()) / (len(z) * size)
+        shift_size, excess_size = (shift**2).mean(), (excess**2).sum() / size
         converged = (
-            shift_size < _NEGLIGIBLE**2 + 2 * shift_noise and strain_size < 4 * _NEGLIGIBLE**2 + 2 * strain_noise
+            shift_size < _NEGLIGIBLE**2 + 2 * shift_noise and excess_size < 4 * _NEGLIGIBLE**2 + 2 * excess_noise
         )
 
         rate = rate * 0.7 if shift @ last < 0 else rate  # it overshot
-        eigenvalues, vectors = np.linalg.eigh(strain * rate * max(1 - strain_noise / (strain_size + 1e-300), 0.1))
+        eigenvalues, vectors = np.linalg.eigh(excess * rate * max(1 - excess_noise / (excess_size + 1e-300), 0.1))
         turn = (vectors / np.sqrt(1 + eigenvalues.clip(-0.5, 3.0))) @ vectors.T
         last = rate * shift @ turn @ turn
         last /= max(1.0, np.abs(last).max())
@@ -99,11 +99,7 @@ def _laplace(density: Density) -> Metric:
     point = maximize(density, 1e-3).point
     density.evaluate(point[None])
     density.settle()
-    (curvature,) = density.rough_curvatures(point)
-    if not density.is_complete:
-        steps = 1e-3 / np.sqrt(np.abs(curvature.diagonal()) + 1)
-        gradients = density.evaluate(point + np.vstack([0 * steps, np.diag(steps)]))[1]
-        curvature = (gradients[0] - gradients[1:]) / steps[:, None]
+    curvature = density.curvature(point)
     return Metric.from_curvature(point, (curvature + curvature.T) / 2)
 
 
@@ -123,8 +119,8 @@ def _trust(ratios: np.ndarray, slopes: np.ndarray) -> Trust:
 
 
 def pareto_shape(excesses: np.ndarray) -> float:
-    """The shape k of a generalised Pareto law, from its sorted draws: Zhang and Stephens's (2009) posterior mean of
-    b = -k / scale over a grid, and then k drawn towards 0.5 by the weight of ten draws."""
+    """The shape k of a generalised Pareto distribution, from its sorted draws: Zhang and Stephens's (2009)
+    posterior mean of b = -k / scale over a grid, and then k drawn towards 0.5 by the weight of ten draws."""
     n, quartile = len(excesses), excesses[int(len(excesses) / 4 + 0.5) - 1]
     if not quartile > 1e-120:
         return math.inf if excesses[-1] > 0.5 else 0.0

@@ -58,7 +58,8 @@ class MixedSampler:
         self.target = straightened(self._plain)
         self.names = list(problem.columns)
         self._readout = Readout(self.target)
-        self._completion = None if problem.sample.is_complete else Completion(self.target, problem.sample)
+        (rows,) = (block.rows_to_augment for block in problem.observations)
+        self._completion = None if rows is None else Completion(self.target, rows)
         self._rough = start.rough_estimate(self.target)
         self._compiled = False
         # Steps in one stage of warm-up: few enough, by a count of the work in each, for Ctrl-C to answer.

@@ -39,7 +39,7 @@ class DistrictSampler:
     """Its draws are of the problem's `columns`, in the data's units."""
 
     def __init__(self, problem: Problem, district: District) -> None:
-        specification, sample, names = problem.specification, problem.sample, district.vertices
+        specification, sample, names = problem.specification, problem.moments[0], district.vertices
         rows, (i, j) = [specification.graph.index[name] for name in names], np.tril_indices(len(names))
         unit = sample.sd[rows]
         mean, variance = _intercept_priors(problem, names)
@@ -111,11 +111,11 @@ class SplitSampler(MixedSampler):
 
 def _is_apart(problem: Problem, district: District) -> bool:
     """The intercepts' priors must be wide beside the data, for their proposals to be accepted."""
-    specification, sample, names = problem.specification, problem.sample, set(district.vertices)
+    specification, sample, names = problem.specification, problem.moments[0], set(district.vertices)
     own = [parameter for parameter in specification.parameters if parameter.target in names]
     uses = Counter(parameter.label for parameter in specification.parameters if parameter.label)
     if (
-        not sample.is_complete
+        not sample.sufficient
         or names.intersection(specification.latent)
         or Counter(p.kind for p in own)["covariance"] < math.comb(len(names), 2)
         or any(p.kind == "coefficient" or p.value is not None or uses[p.label or ""] > 1 for p in own)
@@ -148,4 +148,4 @@ def _without(problem: Problem, districts: list[District]) -> Problem:
     kept = {own.vertices[0]: own for own in problem.prior.districts if own.vertices[0] not in names}
     lone = np.full((1, 1), np.nan)
     priors = [kept.get(first) or District([first], 4, lone) for first, *_ in rest.graph.districts()]
-    return Problem(rest, problem.sample, replace(problem.prior, districts=priors))
+    return Problem(rest, problem.observations, replace(problem.prior, districts=priors))

@@ -28,6 +28,12 @@ class Block:
         """This block's implied moments, from the whole model's draws."""
         return Equations(self.graph, len(self.observed), self.table)
 
+    @cached_property
+    def exogenous(self) -> set[str]:
+        """The covariates: columns with a child and no parent."""
+        directed = self.graph.directed
+        return {name for name in self.observed if directed.succ[name] and not directed.pred[name]}
+
     def cuts(self, values: np.ndarray) -> dict[int, np.ndarray]:
         """By an ordinal variable's position, the bounds of its levels in each draw, from minus to plus infinity."""
         thresholds, ends = self.equations.thresholds, np.full((len(values), 1), np.inf)

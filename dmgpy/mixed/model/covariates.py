@@ -18,6 +18,11 @@ class Covariates:
 
     levels: dict[str, list] = field(default_factory=dict)
 
+    @property
+    def references(self) -> dict[str, object]:
+        """The level that each covariate's dummies are set against."""
+        return {name: levels[0] for name, levels in self.levels.items()}
+
     def code(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The table with each covariate replaced, where it stands, by its dummies."""
         if not self.levels:

@@ -7,12 +7,13 @@ fixed value or choice of units can pass for a null vector. An unlucky draw misle
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress
 
 import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError
+from dmgpy.mixed.model.jacobian import MomentJacobian
 from dmgpy.mixed.model.modular import PRIME, echelon, inverse, null_space, product, reduced, residue
 from dmgpy.mixed.model.moments import Moments, joined
 from dmgpy.mixed.model.parameters import Parameter
@@ -86,12 +87,6 @@ def identify(specification: Specification, samples: Sequence[Moments] = (), full
     return Identification(names, moments, rank, moments - rank, null.shape[1])
 
 
-def pair_counts(values: np.ndarray) -> np.ndarray:
-    """How many rows have both columns of each pair."""
-    seen = (~np.isnan(values)).astype(np.float32)
-    return seen.T @ seen
-
-
 def _in_order(specification: Specification, found: set[Parameter], has_means: bool) -> list[str]:
     def is_lost(p: Parameter) -> bool:
         return not has_means and p.kind == "intercept" and p.value is None and bool(p.free or p.label)
@@ -142,28 +137,19 @@ def _jacobian(
     """A column for each tie, then for each ordinal variable's unseen scale, and then for its unseen location.
 
     Each row is the slope of a random combination of the moments, a' Sigma b + c' mean, over the pairs seen together.
-    With F = (I - B)^-1, j -> i changes Sigma by F_i Sigma_j' and its transpose, and the mean by F_i mean_j; i <-> j
-    changes Sigma by F_i F_j' and its transpose; an intercept changes the mean by F_i.
     """
     index, p = specification.graph.index, len(specification.observed)
-    m, ordinal = len(index), [index[name] for name in specification.ordinal]
-    effects, covariance, mean = _moments(specification, values)
-    # The vectors that stand in those products, as columns: F, Sigma, the unit vectors and zero.
-    basis = np.hstack([effects[:p], covariance[:p], np.eye(p, p + 1, dtype=np.int64)])
-    unit, zero = 2 * m, 2 * m + p
-
-    def slope(parameter: Parameter) -> tuple[int, int, int]:
-        i, j = index[parameter.target], index.get(parameter.source, 0)
-        return {"coefficient": (i, m + j, mean[j]), "intercept": (i, zero, 1)}.get(parameter.kind, (i, j, 0))
-
-    slopes = [slope(parameter) for tie in ties for parameter in tie]
-    slopes += [(unit + i, m + i, 0) for i in ordinal] + [(unit + i, zero, 1) for i in ordinal]
-    firsts = np.cumsum([0, *map(len, ties), *[1] * (2 * len(ordinal))])[:-1]
-    if not slopes:
+    ordinal, (effects, covariance, mean) = (
+        [index[name] for name in specification.ordinal],
+        _moments(specification, values),
+    )
+    if not (ties or ordinal):
         return np.zeros((0, 0), dtype=np.int64)
-    u, v, shift = np.array(slopes, dtype=np.int64).T
+    tangents = MomentJacobian(index, effects[:p], covariance[:p], np.array(mean))
+    u, v = np.hstack([tangents.of_parameters(chain.from_iterable(ties)), tangents.of_units(ordinal)])
+    basis, firsts = tangents.basis, np.cumsum([0, *map(len, ties), *[1] * (2 * len(ordinal))])[:-1]
     a, b, c = rng.integers(0, PRIME, (3, len(firsts) + _SPARE_EQUATIONS, p))
-    jacobian = product(c, basis)[:, u] * (shift * has_means)
+    jacobian = product(c, basis)[:, u] * (tangents.mean_slopes[v] if has_means else 0)
     for rows in _alike(together):
         columns = together[rows[0]]
         left, right = product(a[:, rows], basis[rows]), product(b[:, columns], basis[columns])

@@ -1,1 +1,13 @@
-"""How a block's rows are observed: complete, with missing values, ordinal, or as a covariance matrix."""
+"""How a block's rows are observed. `choose.observe` settles that once, and nothing above this folder asks.
+
+base                          `Observations`: all that the rest of the package may ask of a block's data
+matrix, continuous, ordinal   its kinds, which import the modules below only when asked, as `check` needs no compiler
+sample, patterns              a table as numbers, its moments, and its missing-value patterns
+augmentation                  what the sampler completes
+likelihood, fiml              likelihoods, and the saturated model
+density, marginal             the density with the unobserved values integrated out
+probit, propagation           that density for ordinal data
+row_densities, precision, ghk each row's density
+conditionals, factor_scores   latents and missing values, given a row
+fit_check, deviance, pairwise posterior predictive checks
+"""

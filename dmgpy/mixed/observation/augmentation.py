@@ -1,7 +1,6 @@
 """The table that a chain completes when cells are missing or ordinal: the arrays behind `kernels.imputation`."""
 
 import math
-from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -12,7 +11,8 @@ from dmgpy.mixed.kernels.gaussian import new_block
 from dmgpy.mixed.kernels.imputation import Gaps, Table
 from dmgpy.mixed.kernels.ordinal import SHIFT, Ordinal
 from dmgpy.mixed.kernels.rows import padded
-from dmgpy.mixed.observation.sample import Sample, gap_patterns, normal_scores
+from dmgpy.mixed.observation.patterns import pack, pattern_order
+from dmgpy.mixed.observation.sample import normal_scores
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.layout import indices
 
@@ -20,22 +20,22 @@ from dmgpy.mixed.target.layout import indices
 class Completion:
     """What every chain's table starts from. With no ordinal variable its size depends on the patterns, not the rows."""
 
-    def __init__(self, target: Target, sample: Sample) -> None:
+    def __init__(self, target: Target, values: np.ndarray) -> None:
         specification, observed = target.specification, target.layout.observed
-        assert sample.values is not None
         self._target = target
-        rows = np.column_stack([np.ones(sample.n), (sample.values - target.centre[observed]) / target.scale[observed]])
-        self._columns = indices([specification.graph.index[name] + 1 for name in sample.levels])
-        levels = np.nan_to_num(sample.values[:, self._columns - 1].T, nan=-1).astype(np.int8)
+        rows = np.column_stack([np.ones(len(values)), (values - target.centre[observed]) / target.scale[observed]])
+        self._columns = indices([specification.graph.index[name] + 1 for name in specification.ordinal])
+        levels = np.nan_to_num(values[:, self._columns - 1].T, nan=-1).astype(np.int8)
         self._thresholds = [np.zeros(0)]
         for column, own in zip(self._columns, levels, strict=True):
             scores, thresholds = normal_scores(own[own >= 0])
             rows[own >= 0, column] = math.sqrt(2) * scores
             self._thresholds.append(math.sqrt(2) * thresholds)
 
-        patterns = list(gap_patterns(rows))
-        self._known_scatter, self._values, self._gaps = pack_gaps(rows, patterns, keep_rows=bool(sample.levels))
-        self._levels = np.ascontiguousarray(levels[:, np.concatenate([members for members, _ in patterns])])
+        packed, size = pack(rows, compress=not specification.ordinal), rows.shape[1]
+        self._known_scatter, self._values = packed.complete_scatter, packed.rows
+        self._gaps = Gaps(*packed.patterns, packed.freedom, packed.lead, np.zeros((size, size)), np.zeros(size))
+        self._levels = np.ascontiguousarray(levels[:, pattern_order(np.isnan(rows))])
         unknown, gaps = np.zeros(self._values.shape, dtype=bool), self._gaps
         for own, missing in zip(pairwise(gaps.first_row), pairwise(gaps.first_column), strict=True):
             unknown[slice(*own), gaps.column[slice(*missing)]] = True
@@ -65,47 +65,3 @@ class Completion:
         return Table(
             values, known, self._unknown, settled, layout.observed, gaps, ordinal, unit, precision, scatter, spare
         )
-
-
-def pack_gaps(
-    rows: np.ndarray, patterns: Iterable[tuple[np.ndarray, np.ndarray]], keep_rows: bool = False
-) -> tuple[np.ndarray, np.ndarray, Gaps]:
-    """The scatter of the complete rows; the others, by pattern and compressed, with 0 in their gaps; and those gaps.
-
-    With `keep_rows` every row stays as it is, complete or not.
-    """
-    size = rows.shape[1]
-    known_scatter, blocks, columns = np.zeros((size, size)), [], []
-    for members, missing in patterns:
-        block = np.nan_to_num(rows[members])
-        if len(missing) or keep_rows:
-            blocks.append([(block, 0, 0)] if keep_rows else list(_compress(block, missing)))
-            columns.append(missing)
-        else:
-            known_scatter = block.T @ block
-    parts, freedom, lead = zip(*(part for own in blocks for part in own), strict=True)
-    lengths = [len(part) for part in parts]
-    gaps = Gaps(
-        indices([0, *accumulate(sum(len(part) for part, _, _ in own) for own in blocks)]),
-        indices([0, *accumulate(map(len, columns))]),
-        indices(np.concatenate(columns)),
-        np.repeat(freedom, lengths).astype(float),
-        np.repeat(lead, lengths),
-        np.zeros((size, size)),
-        np.zeros(size),
-    )
-    return known_scatter, np.concatenate(parts), gaps
-
-
-def _compress(block: np.ndarray, missing: np.ndarray) -> Iterator[tuple[np.ndarray, int, int]]:
-    """Rows that share their gaps, as parts (rows, freedom, lead) in the sense of `Gaps`."""
-    n, size = block.shape
-    if n <= size:
-        yield block, 0, 0
-        return
-    known = np.setdiff1d(np.arange(size), missing)
-    root = np.zeros((len(known), size))
-    root[:, known] = np.linalg.qr(block[:, known], mode="r")
-    yield root, 0, 0
-    for lead in range(len(missing)):
-        yield np.zeros((1, size)), n - len(known) - lead, lead

@@ -1,8 +1,9 @@
-"""What a row does not show: its latents, its missing cells and its ordinal cells' underlying values.
+"""Conditional distributions of latents and missing values, given a row's observed values.
 
 The work is in standard scores z, under each draw's means and standard deviations. With P the inverse of the observed
-variables' correlations, a row's gaps h have the mean -P_hh^-1 P_hk z_k and the covariance P_hh^-1, given its other
-cells k. Given a whole row, the latents have the mean G z and the covariance R_ll - G R_ol, for G = R_lo P.
+variables' correlations, a row's missing values h have the mean -P_hh^-1 P_hk z_k and the covariance P_hh^-1, given its
+other values k. Given a whole row, the latents have the mean G z and the covariance R_ll - G R_ol, for the factor score
+coefficients G = R_lo P.
 """
 
 import math
@@ -11,167 +12,168 @@ from collections.abc import Iterator
 import numpy as np
 
 from dmgpy.compiled import kernel
-from dmgpy.dense import cholesky, solve_lower, solve_upper
+from dmgpy.dense import solve_lower, solve_upper
+from dmgpy.mixed.kernels.conditional import factor_submatrix, whitened_mean
 from dmgpy.mixed.kernels.ordinal import truncated_normal
-from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.observation.patterns import find_patterns, pattern_order
 
 FIRST_SWEEPS, SWEEPS = 100, 4
 
 
-def hidden_draws(
-    problem: Problem, draws: np.ndarray, rows: np.ndarray, rng: np.random.Generator
-) -> Iterator[np.ndarray]:
-    """For a few draws at a time, every variable's value in every row, with the shape (draw, row, variable).
-
-    `rows` is coded as `Sample.values` is.
-    """
-    table = Rows(rows)
-    for batch in problem.equations.batches(draws, len(rows) * problem.equations.size):
-        yield Conditionals(problem, batch, bool(len(table.by_pattern))).draw(table, rng)
+def hidden_draws(block: Block, draws: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """For a few draws at a time, every variable's value in every row, with the shape (draw, row, variable)."""
+    table, equations = GivenRows(rows), block.equations
+    for batch in equations.batches(draws, len(rows) * equations.size):
+        yield Conditionals(block, batch, table.any_missing).draw(table, rng)
 
 
-class Rows:
-    """Rows coded as `Sample.values` is.
+class GivenRows:
+    """Rows to condition on, coded as `Observations.code` gives them.
 
-    Ordinal cells have no exact draw, so a Gibbs sampler runs through the draws, a few sweeps at each. Its `state` is in
-    standard scores, whose law changes little from draw to draw.
+    The values underlying ordinal ones have no exact draw, so a Gibbs sampler runs through the draws, a few sweeps at
+    each. Its `state` is in standard scores, whose distribution changes little from draw to draw.
     """
 
     def __init__(self, values: np.ndarray) -> None:
         self.values = np.ascontiguousarray(values)
-        self.gaps = np.isnan(self.values)
-        incomplete = np.flatnonzero(self.gaps.any(axis=1))
-        self.by_pattern = incomplete[np.lexsort(np.packbits(self.gaps[incomplete], axis=1).T)]
+        self.missing = np.isnan(self.values)
+        incomplete = np.flatnonzero(self.missing.any(axis=1))
+        self.any_missing = len(incomplete) > 0
+        self.order = incomplete[pattern_order(self.missing[incomplete])]
+        self.patterns = find_patterns(self.missing[self.order])
         self.state: np.ndarray | None = None
 
 
 class Conditionals:
-    """The laws of the hidden values given the known ones, under each of some draws.
+    """The conditional distributions under each of some draws.
 
-    The precisions take most of the memory, and only rows with ordinal cells or `gaps` need them.
+    The precisions take most of the memory, and only rows with ordinal or missing values need them.
     """
 
-    def __init__(self, problem: Problem, draws: np.ndarray, gaps: bool = True) -> None:
-        equations, p, done = problem.equations, problem.equations.n_observed, 0
-        self.mean, self.cuts, q = equations.mean(draws), problem.specification.blocks[0].cuts(draws), equations.size - p
-        self.precision = np.empty((len(draws) if gaps or self.cuts else 0, p, p))
-        self.sd, self.gain, self.leftover = (np.empty((len(draws), *own)) for own in [(p + q,), (q, p), (q, q)])
+    def __init__(self, block: Block, draws: np.ndarray, any_missing: bool = True) -> None:
+        equations, p, q, done = block.equations, len(block.observed), len(block.latent), 0
+        self.mean, self.cuts = equations.mean(draws), block.cuts(draws)
+        self.precision = np.empty((len(draws) if any_missing or self.cuts else 0, p, p))
+        self.sd, self.coefficients = np.empty((len(draws), p + q)), np.empty((len(draws), q, p))
+        self.latent_covariance = np.empty((len(draws), q, q))
         for covariance in map(equations.covariance, equations.batches(draws)):
-            own, done = slice(done, done + len(covariance)), done + len(covariance)
-            self.sd[own] = sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-            correlation = covariance / sd[:, None] / sd[:, :, None]
+            batch, done = slice(done, done + len(covariance)), done + len(covariance)
+            self.sd[batch] = sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+            units = np.where(sd > 0, sd, 1.0)  # A latent whose variance is fixed at 0 is a constant.
+            correlation = covariance / units[:, None] / units[:, :, None]
             if len(self.precision):
-                self.precision[own] = np.linalg.inv(correlation[:, :p, :p])
-                self.gain[own] = correlation[:, p:, :p] @ self.precision[own]
+                self.precision[batch] = np.linalg.inv(correlation[:, :p, :p])
+                self.coefficients[batch] = correlation[:, p:, :p] @ self.precision[batch]
             else:
-                self.gain[own] = np.linalg.solve(correlation[:, :p, :p], correlation[:, :p, p:]).mT
-            self.leftover[own] = correlation[:, p:, p:] - self.gain[own] @ correlation[:, :p, p:]
+                self.coefficients[batch] = np.linalg.solve(correlation[:, :p, :p], correlation[:, :p, p:]).mT
+            self.latent_covariance[batch] = correlation[:, p:, p:] - self.coefficients[batch] @ correlation[:, :p, p:]
 
-    def draw(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, rows: GivenRows, rng: np.random.Generator) -> np.ndarray:
         """Every variable's value, with the shape (draw, row, variable)."""
         scores = self._scores(rows, rng)
-        if len(rows.by_pattern):
-            scores[:, rows.gaps] = rng.standard_normal((len(scores), rows.gaps.sum()))
-            _fill_gaps(scores, rows.gaps, rows.by_pattern, self.precision, self.gain, np.empty((0, 0, 0)))
-        variances, axes = np.linalg.eigh(self.leftover)
+        if rows.any_missing:
+            scores[:, rows.missing] = rng.standard_normal((len(scores), rows.missing.sum()))
+            _impute(*rows.patterns, rows.order, self.precision, self.coefficients, scores, np.empty((0, 0, 0)))
+        variances, axes = np.linalg.eigh(self.latent_covariance)
         noise = rng.standard_normal((*scores.shape[:2], variances.shape[1])) * np.sqrt(variances.clip(0))[:, None]
-        scores = np.concatenate([scores, scores @ self.gain.mT + noise @ axes.mT], axis=2)
+        scores = np.concatenate([scores, scores @ self.coefficients.mT + noise @ axes.mT], axis=2)
         return self.mean[:, None] + self.sd[:, None] * scores
 
-    def moments(self, rows: Rows, rng: np.random.Generator) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+    def moments(
+        self, rows: GivenRows, rng: np.random.Generator
+    ) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
         """For each variable with hidden values: its position, the rows that lack it, and by draw and row its
-        Gaussian mean and sd, given the known cells and a draw of the ordinal ones' underlying values."""
-        (n, p), (count, size) = rows.values.shape, self.sd.shape
-        variances = np.zeros((count, n if len(rows.by_pattern) else 1, size))
-        if len(rows.by_pattern) or self.cuts:
+        Gaussian mean and sd, given the observed values and a draw of those underlying the ordinal ones."""
+        (n, p), (n_draws, size) = rows.values.shape, self.sd.shape
+        variances = np.zeros((n_draws, n if rows.any_missing else 1, size))
+        if rows.any_missing or self.cuts:
             scores = self._scores(rows, rng)
-            if len(rows.by_pattern):
-                scores[:, rows.gaps] = 0.0
-                _fill_gaps(scores, rows.gaps, rows.by_pattern, self.precision, self.gain, variances)
-            latents = self.gain @ scores.mT
+            if rows.any_missing:
+                scores[:, rows.missing] = 0.0
+                _impute(*rows.patterns, rows.order, self.precision, self.coefficients, scores, variances)
+            latents = self.coefficients @ scores.mT
         else:  # one product serves all the draws
-            slopes, centre = self.gain / self.sd[:, None, :p], self.mean[0, :p]
-            latents = (slopes.reshape(-1, p) @ (rows.values - centre).T).reshape(count, size - p, n)
+            slopes, centre = self.coefficients / self.sd[:, None, :p], self.mean[0, :p]
+            latents = (slopes.reshape(-1, p) @ (rows.values - centre).T).reshape(n_draws, size - p, n)
             latents += slopes @ (centre - self.mean[:, :p])[:, :, None]
-        for j in [*np.flatnonzero(rows.gaps.any(axis=0)).tolist(), *range(p, size)]:
+        for j in [*np.flatnonzero(rows.missing.any(axis=0)).tolist(), *range(p, size)]:
             if j < p:
-                own = np.flatnonzero(rows.gaps[:, j])
-                centre, variance = scores[:, own, j], variances[:, own, j]
+                lacking = np.flatnonzero(rows.missing[:, j])
+                centre, variance = scores[:, lacking, j], variances[:, lacking, j]
             else:
-                own, centre = np.arange(n), latents[:, j - p]
-                variance = variances[:, :, j] + self.leftover[:, j - p, j - p, None].clip(0)
-            yield j, own, self.mean[:, j, None] + self.sd[:, j, None] * centre, self.sd[:, j, None] * np.sqrt(variance)
+                lacking, centre = np.arange(n), latents[:, j - p]
+                variance = variances[:, :, j] + self.latent_covariance[:, j - p, j - p, None].clip(0)
+            sd = self.sd[:, j, None]
+            yield j, lacking, self.mean[:, j, None] + sd * centre, sd * np.sqrt(variance)
 
-    def _scores(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
-        """The known cells' standard scores, by draw, row and column. An ordinal cell's is drawn."""
+    def _scores(self, rows: GivenRows, rng: np.random.Generator) -> np.ndarray:
+        """The observed values' standard scores, by draw, row and column. An ordinal value's is drawn."""
         p = rows.values.shape[1]
         scores = np.subtract(rows.values, self.mean[:, None, :p], order="C")
         scores /= self.sd[:, None, :p]
         if self.cuts:
-            bounds = standard_bounds(self.cuts, self.mean, self.sd)
-            first = SWEEPS if rows.state is not None else FIRST_SWEEPS
-            rows.state = np.zeros(rows.values.shape) if rows.state is None else rows.state
+            bounds, sweeps = standard_bounds(self.cuts, self.mean, self.sd), SWEEPS
+            if rows.state is None:
+                rows.state, sweeps = np.zeros(rows.values.shape), FIRST_SWEEPS
             is_ordinal = np.isin(np.arange(p), list(self.cuts))
-            _draw_underlying(scores, rows.state, rows.values, is_ordinal, bounds, self.precision, first, rng)
+            _draw_underlying(scores, rows.state, rows.values, is_ordinal, bounds, self.precision, sweeps, rng)
         return scores
 
 
 def standard_bounds(cuts: dict[int, np.ndarray], mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
-    """`Problem.cuts` as standard scores, by draw, variable and level."""
-    bounds = np.zeros((len(mean), mean.shape[1], max((own.shape[1] for own in cuts.values()), default=0)))
-    for j, own in cuts.items():
-        bounds[:, j, : own.shape[1]] = (own - mean[:, j, None]) / sd[:, j, None]
+    """`Block.cuts` as standard scores, by draw, variable and level."""
+    bounds = np.zeros((*mean.shape, max((values.shape[1] for values in cuts.values()), default=0)))
+    for j, values in cuts.items():
+        bounds[:, j, : values.shape[1]] = (values - mean[:, j, None]) / sd[:, j, None]
     return bounds
 
 
 @kernel
-def _fill_gaps(
-    scores: np.ndarray,
-    gaps: np.ndarray,
+def _impute(
+    first_row: np.ndarray,
+    first_column: np.ndarray,
+    column: np.ndarray,
     order: np.ndarray,
-    precision: np.ndarray,
-    gain: np.ndarray,
+    precisions: np.ndarray,
+    coefficients: np.ndarray,
+    scores: np.ndarray,
     variances: np.ndarray,
 ) -> None:
-    """Replace xi, which stands in the gaps, by C'^-1 (xi - C^-1 P_hk z_k), where P_hh = C C': a draw if xi is
-    standard normal, and the mean if it is 0. Unless `variances` is empty, it gets the gaps' variances, and what
-    they add to the latents'."""
-    p = gaps.shape[1]
-    columns, chol, vector, noise = np.empty(p, np.int64), np.empty((p, p)), np.empty(p), np.empty(p)
+    """Replace the xi of `kernels.conditional`, which stands in each missing value's place, by the value that it gives.
+
+    Unless `variances` is empty, it gets the missing values' variances, and what they add to the latents'.
+    """
+    q, p = coefficients.shape[1:]
+    chol, vector, noise = np.empty((p, p)), np.empty(p), np.empty(p)
     for d in range(len(scores)):
-        size = 0
-        for r in order:
-            same, found = True, 0
-            for j in range(p):
-                if gaps[r, j]:
-                    same = same and found < size and columns[found] == j
-                    columns[found], noise[found], scores[d, r, j] = j, scores[d, r, j], 0.0
-                    found += 1
-            if not same or found != size:
-                size = found
-                for i in range(size):
-                    for j in range(i + 1):
-                        chol[i, j] = precision[d, columns[i], columns[j]]
-                cholesky(chol, size)
-            for i in range(size):
-                c, total = columns[i], 0.0
-                for j in range(p):
-                    total -= precision[d, c, j] * scores[d, r, j]
-                vector[i] = total
-            solve_lower(chol, vector, size)
-            for i in range(size):
-                vector[i] += noise[i]
-            solve_upper(chol, vector, size)
-            for i in range(size):
-                scores[d, r, columns[i]] = vector[i]
-            for k in range(size + gain.shape[1] if len(variances) else 0):
-                for i in range(size):
-                    vector[i] = gain[d, k - size, columns[i]] if k >= size else 1.0 if i == k else 0.0
-                solve_lower(chol, vector, size)
-                total = 0.0
-                for i in range(size):
-                    total += vector[i] * vector[i]
-                variances[d, r, columns[k] if k < size else p + k - size] = total
+        precision = precisions[d]
+        for g in range(len(first_row) - 1):
+            columns, members = column[first_column[g] : first_column[g + 1]], order[first_row[g] : first_row[g + 1]]
+            h = len(columns)
+            factor_submatrix(precision, columns, chol)
+            for r in members:
+                for i in range(h):
+                    noise[i], scores[d, r, columns[i]] = scores[d, r, columns[i]], 0.0
+                whitened_mean(precision, columns, chol, scores[d, r], vector)
+                for i in range(h):
+                    vector[i] += noise[i]
+                solve_upper(chol, vector, h)
+                for i in range(h):
+                    scores[d, r, columns[i]] = vector[i]
+            if not len(variances):
+                continue
+            for k in range(h + q):  # a combination w of the missing values has the variance |G^-1 w|^2
+                for i in range(h):
+                    vector[i] = coefficients[d, k - h, columns[i]] if k >= h else 0.0
+                if k < h:
+                    vector[k] = 1.0
+                solve_lower(chol, vector, h)
+                variance = 0.0
+                for i in range(h):
+                    variance += vector[i] * vector[i]
+                for r in members:
+                    variances[d, r, columns[k] if k < h else p + k - h] = variance
 
 
 @kernel
@@ -185,7 +187,7 @@ def _draw_underlying(
     first_sweeps: int,
     rng: np.random.Generator,
 ) -> None:
-    """At each draw, redraw every ordinal or missing cell of `state` given the rest of its row; copy it to `scores`."""
+    """At each draw, redraw every ordinal or missing value of `state` given the rest of its row; copy it to `scores`."""
     n, p = values.shape
     spread = np.empty(p)
     for d in range(len(scores)):

@@ -1,6 +1,7 @@
-"""The Gaussian likelihood of rows with or without gaps, at any moments and at its maximum: the saturated model.
+"""The Gaussian likelihood of continuous data, at any moments and at its maximum: the saturated model.
 
-It leaves out the 2 pi of each known cell. A scatter is that of a 1 and then the variables.
+A row x is a 1 and then the variables, and has the log density -x' Q x / 2. So rows whose scatter is S = sum x x' have
+the log-likelihood -tr(Q S) / 2.
 """
 
 import math
@@ -8,109 +9,90 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dmgpy.mixed.model.identification import pair_counts
-from dmgpy.mixed.observation.fiml import Patterns, expected_scatter, find_patterns, row_precision
-from dmgpy.mixed.problem import Problem
-from dmgpy.sampling.estimates import Unavailable
+from dmgpy.errors import Unavailable
 
-MOST_STEPS = 20_000
+LOG_2PI = math.log(2 * math.pi)
 SINGULAR = 1e-9
 """Below this least eigenvalue of the correlations, the likelihood is taken to grow without limit."""
+NO_MAXIMUM = "the saturated model has no maximum: there are too few rows, or some columns are collinear"
 
 
 @dataclass(frozen=True)
-class Maximum:
+class Saturated:
     loglik: float
     mean: np.ndarray
     covariance: np.ndarray
 
 
+def quadratic_forms(means: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """Q for each mean and covariance. Its corner holds the normalising constant, less the 2 pi of each variable."""
+    p, sd = means.shape[1], np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
+    forms, scaled = np.empty((len(means), p + 1, p + 1)), correlations(covariances)
+    inverse = np.linalg.inv(scaled) / sd[:, None] / sd[:, :, None]
+    forms[:, 1:, 1:] = (inverse + inverse.mT) / 2
+    forms[:, 1:, 0] = forms[:, 0, 1:] = -np.einsum("dij,dj->di", forms[:, 1:, 1:], means)
+    log_determinants = np.linalg.slogdet(scaled)[1] + 2 * np.log(sd).sum(axis=1)
+    forms[:, 0, 0] = log_determinants - np.einsum("di,di->d", forms[:, 1:, 0], means)
+    return forms
+
+
+def correlations(covariance: np.ndarray) -> np.ndarray:
+    sd = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
+    return covariance / sd[..., None] / sd[..., None, :]
+
+
 class Likelihood:
-    """The Gaussian likelihood of some rows, which may have gaps, or else of a scatter."""
+    """The likelihood of complete rows, from their scatter. It leaves out the 2 pi of each observed value.
 
-    def __init__(self, table: np.ndarray | None, scatter: np.ndarray | None = None) -> None:
-        self.table = table
-        self._patterns = None if table is None else find_patterns(table[~np.isnan(table).all(axis=1)])
-        self._known = self._patterns.known if self._patterns else np.asarray(scatter)
-        self.n, self.p = round(self._known[0, 0]), len(self._known) - 1
-        self.work = self.p**3 / 150 + (len(self._patterns.rows) * (4 + self.p / 10) if self._patterns else 0)
-
-    @classmethod
-    def of(cls, problem: Problem) -> "Likelihood":
-        """In the sample's standard units."""
-        sample = problem.sample
-        if sample.n_missing and sample.values is not None:
-            return cls((sample.values - sample.mean) / sample.sd)
-        scatter = np.pad((sample.n - 1) * sample.correlation, (1, 0))
-        scatter[0, 0] = sample.n
-        return cls(None, scatter)
-
-    def part(self, columns: list[int]) -> "Likelihood":
-        kept = [0, *(column + 1 for column in columns)]
-        return Likelihood(None if self.table is None else self.table[:, columns], self._known[np.ix_(kept, kept)])
-
-    def expect(self, means: np.ndarray, covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """At each of some moments: the log-likelihood, less its constant, and the mean of the residuals y - mean and
-        of their products, with the gaps filled in expectation."""
-        scatters, entropy = self._known[None], np.zeros(len(means))
-        if self._patterns and len(self._patterns.rows):
-            scatters = np.empty((len(means), self.p + 1, self.p + 1))
-            for k, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
-                entropy[k] = expected_scatter(*self._patterns, mean.copy(), covariance.copy(), scatters[k])
-        average = scatters[:, 0, 1:] / self.n
-        shift = average - means
-        products = scatters[:, 1:, 1:] / self.n - _outer(average) + _outer(shift)
-        distance = np.einsum("dij,dij->d", np.linalg.inv(covariances), products)
-        return entropy - self.n / 2 * (np.linalg.slogdet(covariances)[1] + distance), shift, products
-
-    def maximize(
-        self, start: tuple[np.ndarray, np.ndarray] | None = None, tolerance: float = 1e-5, singular: float = SINGULAR
-    ) -> Maximum:
-        """With gaps by EM from `start`, and else in closed form, unless the least eigenvalue is under `singular`."""
-        if self._patterns and len(self._patterns.rows):
-            mean, covariance = start or (np.zeros(self.p), np.eye(self.p))
-            if top := _climb(self._patterns, mean, covariance, tolerance):
-                return top
-        else:
-            mean = self._known[0, 1:] / self.n
-            if not _is_singular(covariance := self._known[1:, 1:] / self.n - _outer(mean), singular):
-                return Maximum(-self.n / 2 * (np.linalg.slogdet(covariance)[1] + self.p), mean, covariance)
-        raise Unavailable("the saturated model has no maximum: there are too few rows, or some columns are collinear")
-
-    def pair_counts(self) -> np.ndarray:
-        """How many rows have both variables of each pair."""
-        return np.full((self.p, self.p), self.n) if self.table is None else pair_counts(self.table)
-
-
-def _outer(vectors: np.ndarray) -> np.ndarray:
-    return vectors[..., :, None] * vectors[..., None, :]
-
-
-def _expectation(patterns: Patterns, mean: np.ndarray, covariance: np.ndarray) -> tuple[float, np.ndarray]:
-    """The log-likelihood of the known cells, less its 2 pi, and the expected mean scatter."""
-    scatter, precision = np.zeros((2, *patterns.known.shape))
-    entropy, n = expected_scatter(*patterns, mean, covariance, scatter), patterns.known[0, 0]
-    log_determinant = row_precision(mean, covariance, precision)
-    return float(entropy - (n * log_determinant + np.vdot(precision, scatter)) / 2), scatter / n
-
-
-def _climb(patterns: Patterns, mean: np.ndarray, covariance: np.ndarray, tolerance: float) -> Maximum | None:
-    """By EM (Dempster, Laird and Rubin, 1977) from these moments, until the gains still to come, as a geometric
-    series, are under `tolerance`. None where there is no maximum.
+    `pair_counts` says how many rows have both variables of each pair, and `work` is a measure of one evaluation's.
     """
-    value, gain, mean, covariance = -math.inf, math.inf, mean.copy(), covariance.copy()
-    for _ in range(MOST_STEPS):
-        height, scatter = _expectation(patterns, mean, covariance)
-        if math.isnan(height):
-            return None
-        before, gain = gain, height - value
-        if gain <= 0 or gain**2 < tolerance * (before - gain) < math.inf:
-            return None if _is_singular(covariance) else Maximum(height, mean, covariance)
-        value, mean = height, scatter[0, 1:]
-        covariance = scatter[1:, 1:] - np.outer(mean, mean)
-    return None
+
+    def __init__(self, scatter: np.ndarray) -> None:
+        self.scatter, self.n, self.p = scatter, round(scatter[0, 0]), len(scatter) - 1
+        self.pair_counts = np.broadcast_to(self.n, (self.p, self.p))
+        self.work = self.p**3 / 150
+
+    @property
+    def n_moments(self) -> int:
+        """The means, variances and covariances that the data show."""
+        return self.p + int(np.triu(self.pair_counts > 0).sum())
+
+    def of_columns(self, columns: list[int]) -> "Likelihood":
+        kept = [0, *(column + 1 for column in columns)]
+        return Likelihood(self.scatter[np.ix_(kept, kept)])
+
+    def logliks(self, means: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+        return -np.tensordot(quadratic_forms(means, covariances), self.scatter) / 2
+
+    def expected_moments(self, mean: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' mean and covariance, with the divisor n, in expectation under the given ones."""
+        return moments_of(self.scatter)
+
+    def saturate(
+        self, start: tuple[np.ndarray, np.ndarray], tolerance: float = 1e-5, singular: float = SINGULAR
+    ) -> Saturated:
+        """The maximum, or Unavailable. A search goes from `start` until about `tolerance` is left to gain."""
+        mean, covariance = moments_of(self.scatter)
+        if self.n <= self.p or is_singular(covariance, singular):
+            raise Unavailable(NO_MAXIMUM)
+        return Saturated(-self.n / 2 * (np.linalg.slogdet(covariance)[1] + self.p), mean, covariance)
+
+    def replicate_deviances(self, truth: tuple[np.ndarray, np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        """Draws of the deviance of new data like these, at the mean and covariance that generated them.
+
+        For complete data its distribution is free of those: by Bartlett's decomposition, it is that of
+        sum_i [c_i - n - n log(c_i / n)] + chi2(p (p + 1) / 2), with c_i ~ chi2(n - i) for i = 1..p.
+        """
+        n, p, size = self.n, self.p, int(np.clip(400_000 // self.p, 5000, 20_000))
+        pivots = rng.chisquare(n - np.arange(1, p + 1), (size, p))
+        return (pivots - n - n * np.log(pivots / n)).sum(axis=1) + rng.chisquare(p * (p + 1) / 2, size)
 
 
-def _is_singular(covariance: np.ndarray, least: float = SINGULAR) -> bool:
-    sd = np.sqrt(covariance.diagonal())
-    return not (sd.all() and np.linalg.eigvalsh(covariance / sd / sd[:, None])[0] > least)
+def moments_of(scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and the covariance with the divisor n."""
+    mean = scatter[0, 1:] / scatter[0, 0]
+    return mean, scatter[1:, 1:] / scatter[0, 0] - np.outer(mean, mean)
+
+
+def is_singular(covariance: np.ndarray, least: float = SINGULAR) -> bool:
+    return not (covariance.diagonal().all() and np.linalg.eigvalsh(correlations(covariance))[0] > least)

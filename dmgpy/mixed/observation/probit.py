@@ -1,84 +1,93 @@
 """The density of data with ordinal columns, whose underlying values are integrated out by expectation propagation.
 
-At its fixed point Fisher's identity holds again, so the gradient is the shared density's on the expected scatter.
+At its fixed point Fisher's identity holds again, so the gradient is that of complete data on the expected scatter.
 """
 
 import math
-from dataclasses import replace
-from itertools import accumulate
 
 import numpy as np
 import scipy.linalg
 from scipy.special import ndtr
 
 from dmgpy.mixed.kernels.log_density import THRESHOLD_VARIANCE
-from dmgpy.mixed.observation.fiml import ObservedDensity, row_precision
+from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.observation.fiml import quadratic_form
+from dmgpy.mixed.observation.marginal import ExpectationStep, MarginalDensity
 from dmgpy.mixed.observation.propagation import LANES, Cells, propagate
 from dmgpy.mixed.observation.sample import normal_scores
-from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.density import Target
 
 
-class ProbitDensity(ObservedDensity):
-    """A point is one of `Density` for the underlying variables, and then each ordinal variable's first threshold and
-    the logs of the gaps between its others. A record ends with the thresholds."""
+class PropagationStep(ExpectationStep):
+    """`thresholds` are the places of the block's thresholds in a record, counted from its end, and `slopes` the last
+    log-likelihood's slopes in them. `scores` has, by column, the normal quantiles that give its levels their shares."""
 
-    def __init__(self, problem: Problem) -> None:
-        specification, sample = problem.specification, problem.sample
-        super().__init__(Target(replace(specification, ordinal={}), problem.prior, problem.moments), sample)
-        self._columns = [specification.graph.index[name] for name in sample.levels]
-        counts = [len(levels) - 1 for levels in sample.levels.values()]
-        self._first = self.size
-        self.size += sum(counts)
-        owner = np.repeat(np.arange(len(counts)), counts)
-        self._is_gap = np.append(False, owner[1:] == owner[:-1])
-        self._sums = np.tril(owner == owner[:, None]).astype(float)
-        self._places = np.arange(len(owner)) + 2 * owner + 1
-        self._cuts = np.concatenate([[-math.inf, *np.zeros(count), math.inf] for count in counts])
-
-        codes = sample.rows("ordinal levels")[:, self._columns]
-        self._scores = [normal_scores(own[~np.isnan(own)].astype(int))[1] for own in codes.T]
+    def __init__(self, target: Target, block: Block, values: np.ndarray) -> None:
+        super().__init__(target, block, values)
+        thresholds, graph = block.equations.thresholds, block.graph
+        self.thresholds, self.slopes = thresholds.columns - len(block.table), np.zeros(len(thresholds.columns))
+        ordinal = list(dict.fromkeys(thresholds.targets.tolist()))
+        self.scores = {j: normal_scores(values[~np.isnan(values[:, j]), j].astype(int))[1] for j in ordinal}
+        self._cuts = np.concatenate([[-math.inf, *scores, math.inf] for scores in self.scores.values()])
+        self._places = np.flatnonzero(np.isfinite(self._cuts))
         table = self.table.copy()
-        table[:, self._columns] = codes + [0, *accumulate(count + 2 for count in counts[:-1])]
-        self._cells = _cells(table, self._columns)
-        self._sites, self._latest = np.zeros((2, len(self._cells.counts), table.shape[1], 2, LANES))
+        table[:, ordinal] = values[:, ordinal] + np.flatnonzero(self._cuts == -math.inf)
+        self.cells = _cells(table, ordinal)
+        self.sites, self.latest_sites = np.zeros((2, len(self.cells.counts), table.shape[1], 2, LANES))
 
-        # The error of a variable with no child or spouse is its own noise. All the others are shared.
-        graph, slot = specification.graph, self.target.layout.slot
-        alone = [not (graph.directed.succ[name] or graph.bidirected[name]) for name in specification.observed]
-        self._alone = np.array(alone, dtype=float)
-        self._variances = np.array([slot[specification.variance(name)] for name in specification.observed])
-        self._rank = max(1, min(len(alone), len(graph.vertices) - sum(alone)))
-        self.effort = 100 + self._cells.values.size * (0.08 + self._rank**2 / 2000)
+        # The error of a variable with no child or spouse is noise in that variable alone. All the others are shared.
+        self._is_noise = np.array(
+            [not (graph.directed.succ[name] or graph.bidirected[name]) for name in block.observed]
+        )
+        self._variances = np.array([target.layout.slot[target.specification.variance(name)] for name in block.observed])
+        self._rank = max(1, min(len(block.observed), len(graph.vertices) - self._is_noise.sum()))
+        self.effort = 100 + self.cells.values.size * (0.08 + self._rank**2 / 2000)
 
-    def _thresholds(self, points: np.ndarray) -> np.ndarray:
-        own = points[..., self._first :]
-        return np.where(self._is_gap, np.exp(own.clip(None, 99)), own) @ self._sums.T
-
-    def records(self, points: np.ndarray) -> np.ndarray:
-        return np.hstack([super().records(points), self._thresholds(points)])
-
-    def _evaluate(
-        self, point: np.ndarray, record: np.ndarray, mean: np.ndarray, covariance: np.ndarray, gradient: np.ndarray
-    ) -> float:
-        precision, scatter = np.zeros((2, len(mean) + 1, len(mean) + 1))
-        if not math.isfinite(log_determinant := row_precision(mean, covariance, precision)):
-            return -math.inf
-        noise, thresholds = record[self._variances] * self._alone, record[-len(self._places) :]
+    def expect(self, record: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> tuple[float, np.ndarray]:
+        form, scatter = np.zeros((2, len(mean) + 1, len(mean) + 1))
+        if not quadratic_form(mean, covariance, form):
+            return math.nan, scatter
+        noise = np.where(self._is_noise, record[self._variances], 0.0)
         eigenvalues, vectors = np.linalg.eigh(covariance - np.diag(noise))
         loadings = np.ascontiguousarray((vectors * np.sqrt(eigenvalues.clip(0)))[:, -self._rank :])
-        self._cuts[self._places], self._latest[:], slopes = thresholds, self._sites, np.zeros(len(self._cuts))
-        loglik = propagate(*self._cells, self._cuts, mean, loadings, noise, self._latest, scatter, slopes)
-        if not math.isfinite(loglik):
-            return -math.inf
-        entropy = loglik + (scatter[0, 0] * log_determinant + np.vdot(precision, scatter)) / 2
-        own, slopes = point[self._first :], (slopes[self._places] - thresholds / THRESHOLD_VARIANCE) @ self._sums
-        gradient[self._first :] = np.where(self._is_gap, slopes * np.exp(own.clip(None, 99)) + 1, slopes)
-        log_prior = own[self._is_gap].sum() - thresholds @ thresholds / (2 * THRESHOLD_VARIANCE)
-        return self._on_scatter(point, scatter, gradient) + entropy + log_prior
+        self._cuts[self._places], self.latest_sites[:] = record[self.thresholds], self.sites
+        slopes = np.zeros(len(self._cuts))
+        loglik = propagate(*self.cells, self._cuts, mean, loadings, noise, self.latest_sites, scatter, slopes)
+        self.slopes = slopes[self._places]
+        return loglik + float(np.vdot(form, scatter)) / 2, scatter
+
+
+class ProbitDensity(MarginalDensity):
+    """A point is one of `Density` for the underlying variables, and then each ordinal variable's first threshold and
+    the logs of the distances between its others. A record ends with the thresholds."""
+
+    def __init__(self, target: Target, steps: dict[int, ExpectationStep]) -> None:
+        super().__init__(target, steps)
+        self._propagations = {k: step for k, step in steps.items() if isinstance(step, PropagationStep)}
+        variable = self.equations.thresholds.targets
+        self._first, self.size = self.size, self.size + len(variable)
+        self._is_distance = np.append(False, variable[1:] == variable[:-1])
+        self._sums = np.tril(variable == variable[:, None]).astype(float)
+
+    def records(self, points: np.ndarray) -> np.ndarray:
+        coordinates = points[:, self._first :]
+        increments = np.where(self._is_distance, np.exp(coordinates.clip(None, 99)), coordinates)
+        return np.hstack([super().records(points), increments @ self._sums.T])
+
+    def _evaluate(self, point: np.ndarray, record: np.ndarray, moments: list[tuple], gradient: np.ndarray) -> float:
+        if (value := super()._evaluate(point, record, moments, gradient)) == -math.inf:
+            return value
+        coordinates, thresholds = point[self._first :], record[-len(self._sums) :]
+        slopes = -thresholds / THRESHOLD_VARIANCE
+        for step in self._propagations.values():
+            slopes[step.thresholds] += step.slopes
+        slopes = slopes @ self._sums
+        gradient[self._first :] = np.where(self._is_distance, slopes * np.exp(coordinates.clip(None, 99)) + 1, slopes)
+        return value + coordinates[self._is_distance].sum() - thresholds @ thresholds / (2 * THRESHOLD_VARIANCE)
 
     def settle(self) -> None:
-        self._sites[:] = self._latest
+        for step in self._propagations.values():
+            step.sites[:] = step.latest_sites
 
     def start(self) -> np.ndarray:
         return self._with_thresholds(super().start())
@@ -88,29 +97,33 @@ class ProbitDensity(ObservedDensity):
 
     def _with_thresholds(self, point: np.ndarray) -> np.ndarray:
         """Add the thresholds that give each level its share of the rows."""
-        (mean,), (covariance,) = self.moments(0, super().records(point[None]))
-        for k, scores in zip(self._columns, self._scores, strict=True):
-            own = np.nan_to_num(mean[k]) + np.nan_to_num(np.sqrt(covariance[k, k]), nan=1.0) * scores
-            point = np.concatenate([point, own[:1], np.log(np.diff(own))])
-        return point
+        record, parts = super().records(point[None]), [point]
+        for k, step in self._propagations.items():
+            (mean,), (covariance,) = self.moments(k, record)
+            for j, scores in step.scores.items():
+                thresholds = np.nan_to_num(mean[j]) + np.nan_to_num(np.sqrt(covariance[j, j]), nan=1.0) * scores
+                parts += [thresholds[:1], np.log(np.diff(thresholds))]
+        return np.concatenate(parts)
 
     def rough_curvatures(self, point: np.ndarray) -> list[np.ndarray]:
         """Each variable's thresholds count as those of a multinomial."""
-        blocks, n = super().rough_curvatures(point), self.target.sample.n
-        for scores in self._scores:
-            size, heights = len(scores), np.exp(-(scores**2) / 2) / math.sqrt(2 * math.pi)
-            moves = heights[:, None] * np.tril(np.ones((size, size))) * np.append(1.0, np.diff(scores))
-            shares = np.diff(moves, axis=0, prepend=0.0, append=0.0)
-            blocks.append(n * shares.T / np.diff(ndtr(scores), prepend=0.0, append=1.0) @ shares + np.eye(size))
-        return [scipy.linalg.block_diag(*blocks)]
+        parts = super().rough_curvatures(point)
+        for step in self._propagations.values():
+            for scores in step.scores.values():
+                size, heights = len(scores), np.exp(-(scores**2) / 2) / math.sqrt(2 * math.pi)
+                moves = heights[:, None] * np.tril(np.ones((size, size))) * np.append(1.0, np.diff(scores))
+                slopes = np.diff(moves, axis=0, prepend=0.0, append=0.0)
+                shares = np.diff(ndtr(scores), prepend=0.0, append=1.0)
+                parts.append(len(step.table) * slopes.T / shares @ slopes + np.eye(size))
+        return [scipy.linalg.block_diag(*parts)]
 
     @property
     def transforms(self) -> np.ndarray:
-        return np.append(super().transforms, np.zeros(len(self._places), dtype=int))[: self.size]
+        return np.append(super().transforms, np.zeros(len(self._sums), dtype=int))[: self.size]
 
 
 def _cells(table: np.ndarray, ordinal: list[int]) -> Cells:
-    """From a table with each ordinal cell's lower cut."""
+    """From a table with each ordinal value's lower cut."""
     table, repeats = np.unique(np.nan_to_num(table, nan=math.inf), axis=0, return_counts=True)
     spare = -len(table) % LANES
     table = np.vstack([np.where(np.isinf(table), math.nan, table), np.full((spare, table.shape[1]), math.nan)])

@@ -80,6 +80,11 @@ class Density:
         blocks = [self._back[own[own < len(self._back)]] for own in self.blocks]  # thresholds come after these
         return start.curvatures(self._explicit, self._work, point[self._order], blocks)
 
+    def curvature(self, point: np.ndarray) -> np.ndarray:
+        """Minus the Hessian at the point last evaluated, of a density that has one block."""
+        (curvature,) = self.rough_curvatures(point)
+        return curvature
+
     def start(self) -> np.ndarray:
         """A rough estimate. Intercepts that are not centred may lie far from their prior means, so they are solved."""
         point = start.rough_estimate(self._explicit)[self._back]

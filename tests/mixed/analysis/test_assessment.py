@@ -4,7 +4,9 @@ import pytest
 from scipy import stats
 
 from dmgpy import CovarianceData, InputError, Model, gibbs
-from dmgpy.mixed.analysis import assess, deviance, pairwise
+from dmgpy.mixed.analysis import assess
+from dmgpy.mixed.observation import pairwise
+from dmgpy.mixed.observation.fiml import FimlLikelihood
 from tests.harness import Z_LIMIT
 from tests.mixed.analysis import cases
 
@@ -48,9 +50,9 @@ def test_score_tests_are_lavaans_modification_indices(name):
 
 @pytest.mark.parametrize("name", ["mediation", "missing"])
 def test_the_baseline_is_lavaans(name):
-    problem, fit = cases.posterior(name).problem, cases.lavaan(name)["fit"]
-    likelihood = deviance.Likelihood.of(problem)
-    found = deviance.baseline(problem, likelihood, likelihood.maximize())
+    posterior, fit = cases.posterior(name), cases.lavaan(name)["fit"]
+    deviance = posterior.problem.observations[0].check_fit(posterior.values[-2:], posterior.values[-1], None).deviance()
+    found = deviance.baseline, deviance.baseline_df
     assert found == pytest.approx((fit["baseline.chisq"], fit["baseline.df"]), rel=1e-5)
 
 
@@ -94,27 +96,31 @@ def slow_deviance(rows):
     return 2 * (fitted.logpdf(rows).sum() - stats.norm.logpdf(rows).sum())
 
 
-def test_replicates_have_the_law_of_the_deviance_in_small_samples():
+def test_replicates_have_the_distribution_of_the_deviance_in_small_samples():
     rng, truth = np.random.default_rng(0), (np.zeros(4), np.eye(4))
     slow = [slow_deviance(rng.standard_normal((9, 4))) for _ in range(1000)]
-    fast = deviance.replicate_deviances(deviance.Likelihood(rng.standard_normal((9, 4))), truth, rng)
+    fast = FimlLikelihood(rng.standard_normal((9, 4))).replicate_deviances(truth, rng)
     assert stats.ks_2samp(slow, fast).pvalue > 0.001
     assert stats.kstest(slow, stats.chi2(14).cdf).pvalue < 1e-10  # the large-sample law would not pass
 
 
-def test_replicates_with_gaps_have_the_closed_form_of_disjoint_blocks():
+def test_replicates_with_missing_values_have_the_closed_form_of_disjoint_blocks():
     rng, truth = np.random.default_rng(0), (np.zeros(4), np.eye(4))
     rows = rng.standard_normal((20, 4))
     rows[:10, :2] = rows[10:, 2:] = np.nan
-    likelihood = deviance.Likelihood(rows)
-    assert deviance.count_moments(likelihood) == 10
+    likelihood = FimlLikelihood(rows)
+    assert likelihood.n_moments == 10
     slow = [sum(slow_deviance(rng.standard_normal((10, 2))) for _ in range(2)) for _ in range(500)]
-    assert stats.ks_2samp(slow, deviance.replicate_deviances(likelihood, truth, rng)).pvalue > 0.001
+    assert stats.ks_2samp(slow, likelihood.replicate_deviances(truth, rng)).pvalue > 0.001
 
 
 def test_the_p_value_is_that_of_replicated_tables():
     posterior = run("variables a1\na2 -> a3", cases.table("mediation", 14, seed=4))
-    rows, equations, rng = posterior.problem.sample.values, posterior.problem.equations, np.random.default_rng(0)
+    rows, equations, rng = (
+        posterior.problem.observations[0].values,
+        posterior.problem.equations,
+        np.random.default_rng(0),
+    )
     exceeds = []
     for mean, covariance in zip(equations.mean(posterior.values), equations.covariance(posterior.values), strict=True):
         white = np.linalg.solve(np.linalg.cholesky(covariance), (rows - mean).T).T

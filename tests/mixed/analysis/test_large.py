@@ -8,16 +8,16 @@ import pytest
 
 from dmgpy import InputError, gibbs
 from dmgpy.data import CovarianceData
-from dmgpy.mixed.analysis import assess, assessment, deviance, effects, modification_indices, summaries, total_effects
+from dmgpy.mixed.analysis import assess, assessment, effects, modification_indices, summaries, total_effects
 from dmgpy.mixed.evidence import crossvalidation, simulation
 from dmgpy.mixed.evidence.bidirected import MOST_BRIDGED, score_bidirected
 from dmgpy.mixed.model import implied
-from dmgpy.mixed.observation import row_densities
+from dmgpy.mixed.observation import deviance, row_densities
 from dmgpy.mixed.observation.conditionals import Conditionals
 from dmgpy.mixed.target import partition
-from dmgpy.report.conclusions import fit_tables
 from tests.mixed import twins
 from tests.mixed.analysis import cases
+from tests.mixed.cases import log_densities
 
 P = 45
 GRAPH = "\n".join(
@@ -42,25 +42,19 @@ def test_sparse_densities_equal_dense_ones(monkeypatch):
     monkeypatch.setattr(row_densities, "IN_CACHE", 2000)
     problem, draws = posterior().problem, posterior().values[::20]
 
-    def collect():
-        found = [[] for _ in range(300)]
-        for part, block in row_densities.log_densities(problem, draws, problem.sample.values, None):
-            for row, own in zip(part, block.T, strict=True):
-                found[row].extend(own)
-        return np.array(found)
-
-    assert row_densities.is_sparse(problem)
-    sparse = collect()
-    monkeypatch.setattr(row_densities, "is_sparse", lambda _: False)
-    assert sparse == pytest.approx(collect(), abs=1e-8)
+    assert row_densities.is_sparse(problem.specification.blocks[0], problem.moments[0])
+    sparse = log_densities(problem, draws)
+    monkeypatch.setattr(row_densities, "is_sparse", lambda *_: False)
+    assert sparse == pytest.approx(log_densities(problem, draws), abs=1e-8)
 
 
 @pytest.mark.parametrize("has_rows", [True, False])
 def test_sparse_logliks_equal_dense_ones(has_rows):
     run = posterior() if has_rows else gibbs(GRAPH, CovarianceData(table().cov(), 300), 20, seed=1, jobs=1)
-    problem, draws = run.problem, run.values[-10:]
-    dense = deviance.Likelihood.of(problem).expect(*next(deviance.standard_moments(problem, draws)))[0]
-    assert deviance.sparse_logliks(problem, draws) == pytest.approx(dense, abs=1e-6)
+    (observations,), draws = run.problem.observations, run.values[-10:]
+    block, moments = observations.block, observations.moments
+    dense = observations.likelihood.logliks(*next(deviance.standard_moments(block, moments, draws)))
+    assert deviance.sparse_logliks(block, moments, draws) == pytest.approx(dense, abs=1e-6)
 
 
 def test_effects_by_source_equal_those_by_inverse(monkeypatch):
@@ -97,9 +91,9 @@ def test_prior_rows_and_moments_do_not_depend_on_their_batches(monkeypatch):
 
 def test_conditionals_made_in_batches_equal_those_made_at_once(monkeypatch):
     run = cases.posterior("mediation")
-    at_once = Conditionals(run.problem, run.values[:10])
+    at_once = Conditionals(run.problem.specification.blocks[0], run.values[:10])
     monkeypatch.setattr(implied, "BATCH_CELLS", 300)
-    batched = Conditionals(run.problem, run.values[:10])
+    batched = Conditionals(run.problem.specification.blocks[0], run.values[:10])
     for name, whole in vars(at_once).items():
         assert getattr(batched, name) == pytest.approx(whole, rel=1e-12)
 
@@ -113,7 +107,7 @@ def test_past_their_limit_score_tests_give_a_reason_and_the_rest_stays(monkeypat
     assert len(whole.absent_edges) > len(result.absent_edges) == 0
     assert "45 variables" in result.to_dict()["untested"]
     assert result.untested in repr(result)
-    assert result.untested in list(fit_tables(result))[-1].note
+    assert result.untested in result.tables()[-1].note
     assert result.to_dict()["residuals"] == whole.residuals.head(5).reset_index().to_dict("records")
     pd.testing.assert_frame_equal(result.indices, whole.indices)
 
@@ -126,7 +120,7 @@ def test_too_many_pairs_are_refused_unless_some_are_chosen(monkeypatch):
 
 
 def test_too_much_factorising_is_refused(monkeypatch):
-    monkeypatch.setattr(row_densities, "is_sparse", lambda _: False)
+    monkeypatch.setattr(row_densities, "is_sparse", lambda *_: False)
     monkeypatch.setattr(crossvalidation, "MOST_CUBES", P**3 - 1)
     with pytest.raises(InputError, match="91,125, and the limit is 91,124"):
         crossvalidation.cross_validate(posterior())

@@ -4,8 +4,9 @@ import pytest
 from scipy import stats
 
 from dmgpy import CovarianceData, InputError, Model, gibbs
-from dmgpy.mixed.analysis import predict, prediction
-from dmgpy.mixed.analysis.mixtures import TOLERANCE, describe_mixtures
+from dmgpy.mixed.analysis import predict
+from dmgpy.mixed.observation import factor_scores
+from dmgpy.mixed.observation.factor_scores import TOLERANCE, describe_mixtures
 from tests.harness import Z_LIMIT
 from tests.mixed.analysis import cases
 
@@ -64,7 +65,7 @@ def test_intervals_near_a_gaussian_and_far_from_it_are_within_the_tolerance(leve
         assert ((below < share) & (share < above)).all()
 
 
-def test_complete_rows_get_the_same_scores_beside_one_with_a_gap(posterior):
+def test_complete_rows_get_the_same_scores_beside_one_with_a_missing_value(posterior):
     rows = cases.table("mediation", 20)
     alone = predict(posterior, rows[1:]).table
     rows.loc[0, "a1"] = np.nan
@@ -84,7 +85,7 @@ def test_intervals_and_probabilities_are_calibrated_on_new_ordinal_rows():
 def test_rows_in_several_pieces_keep_their_order(posterior, monkeypatch):
     rows = cases.table("missing", 30, seed=2)
     whole = predict(posterior, rows).table
-    monkeypatch.setattr(prediction, "_CELLS_AT_ONCE", 14_000)
+    monkeypatch.setattr(factor_scores, "_VALUES_AT_ONCE", 14_000)
     pd.testing.assert_frame_equal(predict(posterior, rows[::-1]).table[::-1], whole)
 
 

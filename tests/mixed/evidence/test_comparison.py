@@ -7,9 +7,9 @@ from arviz_stats.base import array_stats
 from scipy import stats
 
 from dmgpy import CovarianceData, InputError, Model, gibbs
-from dmgpy.mixed.evidence import crossvalidation
 from dmgpy.mixed.evidence.comparison import compare
 from dmgpy.mixed.evidence.crossvalidation import cross_validate
+from dmgpy.mixed.observation import row_densities
 from tests.harness import Z_LIMIT
 from tests.mixed.cases import load
 
@@ -38,7 +38,7 @@ def test_loo_agrees_with_refitting_row_by_row():
 
 
 def test_loo_and_waic_agree_with_a_plain_computation(monkeypatch):
-    monkeypatch.setattr(crossvalidation, "DENSITIES_AT_ONCE", 100_000)
+    monkeypatch.setattr(row_densities, "_DENSITIES_AT_ONCE", 100_000)
     posterior = factor()
     means, covariances = (
         f(posterior.values) for f in (posterior.problem.equations.mean, posterior.problem.equations.covariance)

@@ -18,11 +18,10 @@ from dmgpy.mixed.evidence.marginal import marginal_likelihood, with_strength
 from dmgpy.mixed.evidence.multimodal import log_volume
 from dmgpy.mixed.evidence.prior_normalizer import parts_of
 from dmgpy.mixed.evidence.simulation import sample_prior
-from dmgpy.mixed.observation.row_densities import log_densities
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.problem import build_problem
 from dmgpy.sampling.diagnostics import Diagnostics
 from tests.harness import Z_LIMIT
-from tests.mixed.cases import load
+from tests.mixed.cases import load, log_densities
 
 TESTS = load("examples/abilities")[1]
 TINY = pd.DataFrame({"a": [0.3, -1.2, 0.9, 1.6], "b": [1.1, -0.8, 0.2, 2.4], "c": [-0.4, -0.9, 1.3, 0.7]})
@@ -55,10 +54,7 @@ def run(graph, priors, frame, steps=1500):
 def z_against_the_prior(found, problem):
     is_wide = any(gaussian.centred for gaussian in problem.prior.gaussians.values())
     values = sample_prior(problem, 200_000 if is_wide else 20_000, seed=2).values
-    logs, done = np.zeros(len(values)), np.zeros(problem.sample.n, dtype=int)
-    for rows, block in log_densities(problem, values, problem.sample.values, np.random.default_rng(0)):
-        logs[done[rows[0]] :][: len(block)] += block.sum(axis=1)
-        done[rows] += len(block)
+    logs = log_densities(problem, values).sum(axis=0)
     mean = logsumexp(logs) - math.log(len(logs))
     error = math.hypot(stats.sem(np.exp(logs - mean).reshape(50, -1).mean(axis=1)), found.standard_error)
     assert error < 0.2
@@ -115,7 +111,7 @@ def test_reweighting_and_sampling_anew_agree(monkeypatch):
 
 
 def test_a_restricted_prior_has_one_normaliser_by_importance_and_by_chain():
-    (part,) = parts_of(pose("a <-> b = r\nb <-> c = r", TINY[["a", "b", "c"]] * [1, 3, 0.5]))
+    (part,) = parts_of(build_problem("a <-> b = r\nb <-> c = r", TINY[["a", "b", "c"]] * [1, 3, 0.5]))
     effort, rng = Effort(target_error=0.05), np.random.default_rng(0)
     gap = part.log_prior_constant(effort, rng) - log_volume(part.prior_alone(), effort, rng)
     assert abs(gap.value) < Z_LIMIT * gap.standard_error

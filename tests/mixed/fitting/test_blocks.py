@@ -6,7 +6,7 @@ import pytest
 
 from dmgpy import CovarianceData, InputError
 from dmgpy.mixed.fitting import fit, limits, uncertainty
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.problem import build_problem
 from dmgpy.mixed.target import partition
 
 P = 16
@@ -45,7 +45,7 @@ def test_the_limits_count_a_block_and_the_whole(monkeypatch):
     monkeypatch.setattr(partition, "HANDY", 1)
     monkeypatch.setattr(limits, "MOST_PARAMETERS", 20)
     graph = "\n".join(PATHS)
-    limits.check_size(pose(graph, table()), splits=True)
+    limits.check_size(build_problem(graph, table()), splits=True)
     for data, method in ((table(), "variational"), (table().mask(np.eye(400, P + 2) > 0), "ml")):
         with pytest.raises(InputError, match="must be estimated together, and `fit` takes 20"):
             fit(graph, data, method)

@@ -208,7 +208,7 @@ def test_the_mode_is_that_of_the_stated_posterior(gaps):
 )
 def test_refusals(graph, method, words):
     with pytest.raises(InputError, match=words):
-        fit(graph, HEYWOOD.round(), method)
+        fit(graph, HEYWOOD.round(), method, missing="none")
 
 
 def test_a_fixed_intercept_needs_means():

@@ -13,8 +13,8 @@ from dmgpy.mixed.kernels.imputation import reduce_table
 from dmgpy.mixed.mcmc.reparameterize import straighten
 from dmgpy.mixed.mcmc.sampler import MixedSampler
 from dmgpy.mixed.mcmc.sign_flip import reversals
-from dmgpy.mixed.observation.sample import gap_patterns
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.observation.patterns import pattern_order
+from dmgpy.mixed.problem import build_problem
 from dmgpy.mixed.target.metric import BlockMetric
 from tests.harness import Z_LIMIT, worst
 from tests.mixed import twins
@@ -47,7 +47,7 @@ def set_up(graph="", priors="", gaps=False):
         loose = {edge for edge in edges if edge not in MARKERS} | {"_INT -> c"}
         priors = MARKERS + "".join(f"{edge} 0.3 0.3\n" for edge in sorted(loose))
     model = Model(BASE + graph, priors, scales=dict.fromkeys(frame, 1.0), centres=dict.fromkeys(frame, 0.0))
-    return pose(model, frame)
+    return build_problem(model, frame)
 
 
 def point_of(target, values):
@@ -101,7 +101,8 @@ def geweke(case, plant=lambda sampler, state: None):
         state.reversals = reversals(sampler.target, state.work, np.zeros((1, sampler.target.size)))
         assert len(state.reversals) == 2
     plant(sampler, state)
-    unseen = np.isnan(problem.sample.values)[np.concatenate([rows for rows, _ in gap_patterns(problem.sample.values)])]
+    missing = np.isnan(problem.observations[0].values)
+    unseen = missing[pattern_order(missing)]
     before, after = [], []
     for first in twins.prior_draws(problem, REPLICATES, rng):
         values = first

@@ -7,7 +7,7 @@ from scipy.stats import invwishart, rankdata
 from dmgpy import Model, gibbs
 from dmgpy.mixed.mcmc import saturated_covariates
 from dmgpy.mixed.mcmc.saturated_covariates import DistrictSampler, SplitSampler, sampler_for
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.problem import build_problem
 from tests.harness import Z_LIMIT, worst, z_between, z_of_means
 from tests.mixed import twins
 
@@ -15,7 +15,7 @@ WIDE = "correlated a b c d e f g h\n"
 
 
 def district_sampler(model, frame):
-    problem = pose(model, frame)
+    problem = build_problem(model, frame)
     return DistrictSampler(problem, problem.prior.districts[0])
 
 
@@ -116,12 +116,12 @@ def test_a_whole_model_agrees_with_the_hamiltonian_move(monkeypatch):
 )
 def test_a_district_that_is_not_independent_and_conjugate_stays_with_the_rest(lines, priors):
     frame = twins.noise("abcdefghi", 30).assign(j=[1, 2, 3] * 10)
-    assert isinstance(sampler_for(pose(Model(WIDE), frame), alone=False), SplitSampler)
-    assert not isinstance(sampler_for(pose(Model(WIDE + lines, priors), frame), alone=False), SplitSampler)
+    assert isinstance(sampler_for(build_problem(Model(WIDE), frame), alone=False), SplitSampler)
+    assert not isinstance(sampler_for(build_problem(Model(WIDE + lines, priors), frame), alone=False), SplitSampler)
 
 
 def test_draws_do_not_depend_on_how_steps_are_batched():
-    sampler = sampler_for(pose(WIDE + "a -> i", twins.noise("abcdefghi", 30)), alone=False)
+    sampler = sampler_for(build_problem(WIDE + "a -> i", twins.noise("abcdefghi", 30)), alone=False)
 
     def run(*counts):
         state = sampler.start(rng := np.random.default_rng(0))

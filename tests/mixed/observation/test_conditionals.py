@@ -5,7 +5,7 @@ from scipy import stats
 
 from dmgpy import Model
 from dmgpy.mixed.observation.conditionals import hidden_draws
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.problem import build_problem
 from tests.harness import Z_LIMIT, worst, z_of_means, z_of_sds
 
 FRAME = pd.DataFrame(np.random.default_rng(0).standard_normal((40, 4)), columns=list("abcd"))
@@ -20,12 +20,14 @@ def point(problem, values):
 
 
 def draw(problem, points, rows):
-    return np.concatenate(list(hidden_draws(problem, points, np.array(rows), np.random.default_rng(1))))
+    return np.concatenate(
+        list(hidden_draws(problem.specification.blocks[0], points, np.array(rows), np.random.default_rng(1)))
+    )
 
 
-def test_latents_and_gaps_have_the_conditional_gaussians_moments():
+def test_latents_and_missing_values_have_the_conditional_gaussians_moments():
     graph = "cyclic\nF -> a\nF -> b\nG -> c\nG -> d\nF -> G\nG -> F\nb <-> c"
-    problem = pose(Model(graph), FRAME)
+    problem = build_problem(Model(graph), FRAME)
     values = {"F -> b": -2, "G -> d": 1e-6, "d <-> d": 1e-12, "F -> G": 0.5, "G -> F": 0.3, "b <-> c": 0.6}
     own = point(problem, values | {"_INT -> a": 1e8})[None]
     rows = [[1e8 + 1, np.nan, 2, np.nan], [1e8, 1, 1, 1e-6], [np.nan, 3, np.nan, -2e-6], [1e8 - 1, np.nan, 0, np.nan]]
@@ -42,14 +44,14 @@ def test_latents_and_gaps_have_the_conditional_gaussians_moments():
 
 
 def test_a_latent_without_error_is_its_indicator():
-    problem = pose(Model.from_lavaan("F =~ a + b\na ~~ 0*a"), FRAME)
+    problem = build_problem(Model.from_lavaan("F =~ a + b\na ~~ 0*a"), FRAME)
     draws = draw(problem, point(problem, {"F -> b": 1, "_INT -> a": 2})[None].repeat(9, axis=0), [[5.0, 0]])
     assert draws[:, 0, 2] == pytest.approx(3, abs=1e-6)
 
 
 def test_ordinal_rows_match_quadrature_while_the_parameters_move():
     frame = FRAME.assign(a=np.arange(40) % 2, b=np.arange(40) % 3, c=np.arange(40) // 20)
-    problem = pose(Model("F -> a\nF -> b\nF -> c\nF -> d\nordinal a b c"), frame)
+    problem = build_problem(Model("F -> a\nF -> b\nF -> c\nF -> d\nordinal a b c"), frame)
     fixed = {"F -> d": 0.5, "a | t1": 0.3, "b | t1": -1, "b | t2": 1, "c | t1": -0.5, "_INT -> d": 1}
     settings = [(2.0, -1.5, 1.5), (2.6, -1.0, 2.2)]
     points = np.array([point(problem, fixed | {"F -> b": b, "F -> c": c, "F <-> F": v}) for b, c, v in settings])

@@ -1,11 +1,14 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from dmgpy.mixed.observation.fiml import ObservedDensity
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.observation.density import observed_density
+from dmgpy.mixed.observation.marginal import FimlStep, MarginalDensity
+from dmgpy.mixed.problem import build_problem
+from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.explicit import Density
 from dmgpy.mixed.target.readout import Readout
 
@@ -23,7 +26,7 @@ def table(n, share):
 
 
 def fiml(problem, maximize=None):
-    return ObservedDensity(problem.target(maximize), problem.sample)
+    return observed_density(problem.specification, problem.prior, problem.observations, maximize)
 
 
 def near_start(density, count):
@@ -32,36 +35,38 @@ def near_start(density, count):
 
 @pytest.mark.parametrize("graph", GRAPHS.values(), ids=GRAPHS)
 def test_value_is_the_likelihood_row_by_row(graph):
-    problem = pose(graph, table(120, 0.25))
-    density = ObservedDensity(target := problem.target("likelihood"), problem.sample)
+    problem = build_problem(graph, table(120, 0.25))
+    density = fiml(problem, "likelihood")
     point = near_start(density, 1)
-    values = Readout(target)(density.records(point))
+    values = Readout(density.target)(density.records(point))
     mean, covariance = problem.equations.mean(values)[0, :4], problem.equations.covariance(values)[0, :4, :4]
-    total = 2 * math.log(problem.sample.n)
-    for row in problem.sample.values:
+    total = 2 * math.log(problem.n)
+    for row in problem.observations[0].values:
         seen = ~np.isnan(row)
         own, gap = covariance[np.ix_(seen, seen)], (row - mean)[seen]
         total -= (np.linalg.slogdet(own)[1] + gap @ np.linalg.solve(own, gap)) / 2
-        total += np.log(problem.sample.sd[seen]).sum()
+        total += np.log(problem.moments[0].sd[seen]).sum()
     assert density.evaluate(point)[0][0] == pytest.approx(total, abs=1e-8)
 
 
 @pytest.mark.parametrize("maximize", [None, "posterior", "likelihood"])
 @pytest.mark.parametrize("graph", GRAPHS.values(), ids=GRAPHS)
 def test_gradient_is_that_of_the_value(graph, maximize):
-    density = fiml(pose(graph, table(120, 0.25)), maximize)
+    density = fiml(build_problem(graph, table(120, 0.25)), maximize)
     point, steps = near_start(density, 1), 1e-5 * np.eye(density.size)
     slopes = (density.evaluate(point + steps)[0] - density.evaluate(point - steps)[0]) / 2e-5
     np.testing.assert_allclose(density.evaluate(point)[1][0], slopes, rtol=1e-6, atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", [Density, ObservedDensity])
+@pytest.mark.parametrize("kind", [Density, MarginalDensity])
 @pytest.mark.parametrize("graph", GRAPHS.values(), ids=GRAPHS)
-def test_integrating_the_intercepts_gives_the_target(graph, kind, monkeypatch):
-    target = (problem := pose(graph, table(40, 0))).target()
-    with monkeypatch.context() as patch:  # the density of rows with gaps, on rows that have none
-        patch.setattr(type(problem.sample), "is_complete", kind.is_complete)
-        density = Density(target) if kind is Density else fiml(pose(graph, table(40, 0)))
+def test_integrating_the_intercepts_gives_the_target(graph, kind):
+    problem = build_problem(graph, table(40, 0))
+    target, (rows,) = problem.target(), problem.observations
+    density = Density(target)
+    if kind is MarginalDensity:  # the density of rows with missing values, on rows that have none
+        rough = Target(problem.specification, problem.prior, [replace(rows.moments, sufficient=False)])
+        density = MarginalDensity(rough, {0: FimlStep(rough, rows.block, rows.values)})
     point, k = near_start(density, 1), len(target.collapsed)
     values, gradients = density.evaluate(point + np.eye(k + 1, density.size, target.size))
     slope, curvature = gradients[-1, -k:], gradients[-1, -k:] - gradients[:-1, -k:]
@@ -73,19 +78,20 @@ def test_integrating_the_intercepts_gives_the_target(graph, kind, monkeypatch):
 
 @pytest.mark.parametrize("graph", GRAPHS.values(), ids=GRAPHS)
 def test_draws_give_back_their_intercepts(graph):
-    problem = pose(graph, table(60, 0.2))
-    density = ObservedDensity(target := problem.target(), problem.sample)
+    problem = build_problem(graph, table(60, 0.2))
+    density = fiml(problem)
+    target = density.target
     points = near_start(density, 3)
     values = Readout(target)(density.records(points))
     np.testing.assert_allclose(density.with_intercepts(points[:, : target.size], values), points, atol=1e-10)
 
 
 def test_a_point_outside_the_support_has_no_density():
-    density = ObservedDensity(pose(GRAPHS["cycle"], table(60, 0.2))).target()
-    point = fiml(pose(GRAPHS["cycle"], table(60, 0.2)))
+    density = fiml(build_problem(GRAPHS["cycle"], table(60, 0.2)))
+    point = np.where(density.transforms == 2, -9.0, 0.0)
     values, gradients = density.evaluate(np.array([point, density.start()]))
     assert values[0] == -math.inf and np.isfinite(values[1]) and np.isfinite(gradients).all()
 
 
 def test_the_rows_kept_do_not_grow_with_the_table():
-    assert len(fiml(pose(GRAPHS["factor"], table(20_000, 0.25))).patterns.rows) <= 14 * 5
+    assert len(fiml(build_problem(GRAPHS["factor"], table(20_000, 0.25))).steps[0].likelihood.packed.rows) <= 14 * 5

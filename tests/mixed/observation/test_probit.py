@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from dmgpy.mixed.observation.probit import ProbitDensity
-from dmgpy.mixed.observation.propagation import truncate
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.kernels.truncated import truncated_moments
+from dmgpy.mixed.observation.density import observed_density
+from dmgpy.mixed.problem import build_problem
 
 GRAPHS = {
     "factor": "F -> a\nF -> b\nF -> c\nF -> d\nordinal a b c",
@@ -24,7 +24,8 @@ def settled(graph):
     )
     values += 0.0  # no negative zero
     values[rng.random(values.shape) < 0.15] = np.nan
-    density = ProbitDensity(pose(graph, pd.DataFrame(np.vstack([values, values[:5]]), columns=list("abcd"))))
+    problem = build_problem(graph, pd.DataFrame(np.vstack([values, values[:5]]), columns=list("abcd")))
+    density = observed_density(problem.specification, problem.prior, problem.observations)
     points = density.start() + 0.1 * rng.standard_normal((2, density.size))
     return density, points
 
@@ -38,12 +39,12 @@ def evaluate(density, point):
 
 def slow_loglik(density, point):
     """Each row's box, given its continuous cells, by scipy's integration."""
-    record, sample = density.records(point[None]), density.sample
+    record, step = density.records(point[None]), density.steps[0]
     (mean,), (covariance,) = density.moments(0, record)
-    counts = [len(levels) - 1 for levels in sample.levels.values()]
+    counts = [len(scores) for scores in step.scores.values()]
     cuts = [[-np.inf, *own, np.inf] for own in np.split(record[0, -sum(counts) :], np.cumsum(counts)[:-1])]
     total = 0.0
-    for codes, row in zip(sample.values, density.table, strict=True):
+    for row in step.table:  # an ordinal column keeps its units
         seen = np.flatnonzero(~np.isnan(row))
         box, centre, spread = seen[seen < len(cuts)], mean, covariance
         for j in seen[seen >= len(cuts)]:
@@ -51,7 +52,7 @@ def slow_loglik(density, point):
             centre = mean + covariance[j] * (row[j] - mean[j]) / covariance[j, j]
             spread = covariance - np.outer(covariance[j], covariance[j]) / covariance[j, j]
         if len(box):
-            low, high = np.array([cuts[j][int(codes[j]) : int(codes[j]) + 2] for j in box]).T
+            low, high = np.array([cuts[j][int(row[j]) : int(row[j]) + 2] for j in box]).T
             law = stats.multivariate_normal(centre[box], spread[np.ix_(box, box)], seed=0)
             total += math.log(law.cdf(high, lower_limit=low))
     return total
@@ -63,7 +64,8 @@ def test_the_value_changes_as_the_likelihood_does(name, tolerance):
     density, points = settled(GRAPHS[name])
     values = np.array([evaluate(density, point)[0][0] for point in points])
     exact = [slow_loglik(density, point) for point in points]
-    density._cells.values[:], density._cells.lower[:], density._sites[:] = np.nan, -1, 0.0
+    step = density.steps[0]
+    step.cells.values[:], step.cells.lower[:], step.sites[:] = np.nan, -1, 0.0
     assert abs(np.diff(exact)[0]) > 0.2
     assert np.diff(values - density.evaluate(points)[0]) == pytest.approx(np.diff(exact), abs=tolerance)
 
@@ -78,7 +80,7 @@ def test_gradient_is_that_of_the_value(graph):
 
 @pytest.mark.parametrize(("low", "high"), [(-np.inf, 0.3), (-1, np.inf), (-0.5, 2), (-9, -8), (20, np.inf), (40, 41)])
 def test_truncated_moments(low, high):
-    mass, exponent, mean, variance, below, above = truncate(float(low), float(high))
+    mass, exponent, mean, variance, below, above = truncated_moments(float(low), float(high))
     law, rough = stats.truncnorm(low, high), low > 25
     assert mean == pytest.approx(law.mean(), rel=1e-3 if rough else 1e-9)
     assert below == pytest.approx(law.pdf(low), rel=1e-3)

@@ -1,5 +1,7 @@
 """Rows' densities against SciPy's, which takes one row and one draw at a time."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,10 +9,12 @@ from scipy import stats
 from scipy.special import log_ndtr, logsumexp
 
 from dmgpy import gibbs
+from dmgpy.mixed.kernels.truncated import normal_mass
 from dmgpy.mixed.observation import precision, row_densities
-from dmgpy.mixed.observation.ghk import log_mass
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.problem import build_problem
+from dmgpy.sampling.diagnostics import Diagnostics
 from tests.harness import Z_LIMIT
+from tests.mixed.cases import log_densities
 
 P = 48
 PATHS = [f"y{j} -> y{i}" for i in range(3, P) for j in {i // 2, i - 3}] + ["y0 <-> y1", "y9 <-> y20", "y20 <-> y4"]
@@ -66,42 +70,39 @@ def plain_densities(problem, draws, rows):
 def test_densities_equal_scipys(name, missing, monkeypatch):
     monkeypatch.setattr(row_densities, "IN_CACHE", 20)
     monkeypatch.setattr(row_densities, "_DRAWS_AT_ONCE", 3)
-    problem = pose("\n".join((SPARSE | DENSE)[name]), table(100))
-    draws, rows, rng = some_draws(problem, 5), problem.code(table(12)), np.random.default_rng(2)
+    problem = build_problem("\n".join((SPARSE | DENSE)[name]), table(100))
+    draws, rows, rng = some_draws(problem, 5), problem.observations[0].code(table(12)), np.random.default_rng(2)
     rows[(rng.random(rows.shape) < missing)[[0, 1, 2, 0, 0, 3, 4, 1, 5, 6, 7, 8]]] = np.nan
     rows[5] += np.nan if missing else 0
-    found = [[] for _ in rows]
-    for members, block in row_densities.log_densities(problem, draws, rows, rng):
-        for row, own in zip(members, block.T, strict=True):
-            found[row].extend(own)
+    found = log_densities(problem, draws, rows)
     exact = plain_densities(problem, draws, rows)
-    assert precision.is_sparse(problem) == (name in SPARSE)
+    assert precision.is_sparse(problem.specification.blocks[0], problem.moments[0]) == (name in SPARSE)
     tolerance = 1e-5 if "cycle" in name and missing > 0.9 else 1e-8  # a cycle's covariance comes by unscaled pivots
     assert np.array(found) == pytest.approx(exact, abs=tolerance)
 
     monkeypatch.setattr(row_densities, "_ROWS_AT_ONCE", 5)
-    pooled = row_densities.predictive_loglik(problem, draws, rows, rng).rows
+    pooled = problem.observations[0].densities(rows).log_means(draws, rng, 1)[0]
     assert pooled == pytest.approx(logsumexp(exact, axis=1) - np.log(len(draws)), abs=tolerance)
 
 
 @pytest.mark.parametrize("name", DENSE)
-def test_gaps_are_integrated_over_several_strips_of_draws(name):
-    problem = pose("\n".join(DENSE[name]), table(100))
-    draws, rows = some_draws(problem, 150), problem.code(table(3))
+def test_missing_values_are_integrated_over_several_strips_of_draws(name):
+    problem = build_problem("\n".join(DENSE[name]), table(100))
+    draws, rows = some_draws(problem, 150), problem.observations[0].code(table(3))
     rows[0, 1] = rows[2, :2] = np.nan
-    ((members, block),) = row_densities.log_densities(problem, draws, rows, None)
-    assert pytest.approx(plain_densities(problem, draws, rows)[members], abs=1e-8) == block.T
+    assert log_densities(problem, draws, rows) == pytest.approx(plain_densities(problem, draws, rows), abs=1e-8)
 
 
 @pytest.mark.parametrize(("low", "high"), [(-np.inf, 0.3), (-1, 2), (8, 9), (29.9, 30), (30.1, 30.2), (-np.inf, -900)])
 def test_the_mass_between_bounds(low, high):
     near, far = log_ndtr(sorted([-abs(low), -abs(high)] if low * high > 0 else [low, high])[::-1])
-    assert log_mass(float(low), float(high)) == pytest.approx(near + np.log1p(-np.exp(far - near)), abs=1e-7)
+    mass, exponent = normal_mass(float(low), float(high))
+    assert np.log(mass) + exponent == pytest.approx(near + np.log1p(-np.exp(far - near)), abs=1e-7)
 
 
 def test_many_ordinal_rows_on_few_draws_keep_their_error(monkeypatch):
     """With every draw the same, all the error is the simulator's, and quadrature gives the answer."""
-    monkeypatch.setattr(row_densities, "ORDINAL_CELLS", 1)
+    monkeypatch.setattr(row_densities, "ORDINAL_VALUES", 1)
     monkeypatch.setattr(row_densities, "LEAST_ORDINAL_DRAWS", 32)
     rng, grid = np.random.default_rng(0), np.linspace(-8, 8, 401)
     frame = pd.DataFrame(2 * rng.standard_normal((30_000, 1)) + rng.standard_normal((30_000, 4)) > 0, dtype=int)
@@ -113,10 +114,14 @@ def test_many_ordinal_rows_on_few_draws_keep_their_error(monkeypatch):
     kinds, counts = np.unique(signs, axis=0, return_counts=True)
     shares = stats.norm.cdf(kinds[:, :, None] * (2 * grid - cuts[:, None])).prod(axis=1)
     exact = counts @ np.log(np.average(shares, axis=1, weights=stats.norm.pdf(grid)))
-    problem, rows = posterior.problem, posterior.problem.code(frame)
-    found, again = (row_densities.predictive_loglik(problem, draws, rows, posterior.rng(1), jobs) for jobs in (1, 2))
+
+    def predictive_loglik(jobs):
+        run = replace(posterior.run, diagnostics=Diagnostics(draws[None], jobs))
+        return replace(posterior, run=run).predictive_loglik(frame)
+
+    found, again = predictive_loglik(1), predictive_loglik(2)
     assert (found.rows == again.rows).all()
     assert abs(found.sum - exact) < Z_LIMIT * found.mcse
     monkeypatch.setattr(row_densities, "batch_error", lambda means: np.zeros(means.shape[1:]))
-    short = row_densities.predictive_loglik(problem, draws, rows, rng)
+    short = predictive_loglik(1)
     assert exact - short.sum > Z_LIMIT * found.mcse

@@ -11,7 +11,7 @@ from dmgpy import Model
 from dmgpy.mixed.kernels.log_density import COVARIANCE
 from dmgpy.mixed.mcmc.reparameterize import straightened
 from dmgpy.mixed.mcmc.sampler import MixedSampler
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.problem import build_problem
 from dmgpy.mixed.target import start
 from tests.mixed import twins
 
@@ -71,12 +71,12 @@ def distance_from_twin(problem, coordinates):
 @pytest.mark.parametrize(("n", "coordinates"), [(4, lambda target: target), (15, straightened)])
 @pytest.mark.parametrize("name", MODELS)
 def test_density_equals_its_twin_but_for_a_constant(name, n, coordinates):
-    assert distance_from_twin(pose(Model(*MODELS[name]), twins.noise("abcdef", n)), coordinates) < 1e-6
+    assert distance_from_twin(build_problem(Model(*MODELS[name]), twins.noise("abcdef", n)), coordinates) < 1e-6
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_bands_of_one_district_give_the_whole_blocks_density(name, monkeypatch):
-    problem = pose(Model(*MODELS[name]), twins.noise("abcdef", 15))
+    problem = build_problem(Model(*MODELS[name]), twins.noise("abcdef", 15))
     target = problem.target()
     whole = target.new_work()
     monkeypatch.setattr("dmgpy.mixed.target.scatter.BAND_CELLS", 1)
@@ -97,14 +97,17 @@ def random_lines(draw):
 
 @given(random_lines())
 def test_density_equals_its_twin_on_random_graphs(lines):
-    assert distance_from_twin(pose("\n".join(lines), twins.noise("abcdef", 9)), straightened) < 1e-6
+    assert distance_from_twin(build_problem("\n".join(lines), twins.noise("abcdef", 9)), straightened) < 1e-6
 
 
 @given(random_lines(), st.randoms())
 def test_the_order_of_rows_columns_and_lines_does_not_matter(lines, random):
     frame = twins.noise("abcdef", 9)
     shuffled = frame.loc[random.sample(range(9), 9), random.sample("abcdef", 6)]
-    one, other = pose("\n".join(lines), frame), pose("\n".join(random.sample(lines, len(lines))), shuffled)
+    one, other = (
+        build_problem("\n".join(lines), frame),
+        build_problem("\n".join(random.sample(lines, len(lines))), shuffled),
+    )
     target, own = one.target(), one.specification
     work = target.new_work()
     values = natural(target, work, points(target, work, 1)[0])
@@ -117,7 +120,7 @@ def test_the_order_of_rows_columns_and_lines_does_not_matter(lines, random):
 @pytest.mark.parametrize("maximize", [None, "posterior", "likelihood"])
 @pytest.mark.parametrize("name", MODELS)
 def test_gradient_equals_differences(name, maximize):
-    target = pose(Model(*MODELS[name]), twins.noise("abcdef", 15)).target(maximize)
+    target = build_problem(Model(*MODELS[name]), twins.noise("abcdef", 15)).target(maximize)
     target = target if maximize else straightened(target)
     work = target.new_work()
     (point,) = points(target, work, 1)
@@ -128,7 +131,7 @@ def test_gradient_equals_differences(name, maximize):
 def test_gradient_in_ordinal_locations_and_scales():
     frame = twins.noise("abcdef", 30)
     frame[["b", "c"]] = (frame[["b", "c"]] > frame[["b", "c"]].mean()) * 1 + (frame[["b", "c"]] > 1.5)
-    sampler = MixedSampler(pose(Model(FACTORS + "ordinal b c\nb -> c\nc -> f\nb <-> d"), frame))
+    sampler = MixedSampler(build_problem(Model(FACTORS + "ordinal b c\nb -> c\nc -> f\nb <-> d"), frame))
     target, state = sampler.target, sampler.state_at(start.rough_estimate(sampler.target))
     point = state.metric.centre + 0.1
     expected = differences(lambda x: target.evaluate(state.work, x[None])[0][0], point)
@@ -139,7 +142,7 @@ def test_gradient_in_ordinal_locations_and_scales():
 def test_the_scatter_from_the_changed_cells_is_that_of_the_whole_table(lines):
     frame, rng = twins.noise("abcdefghij", 200), np.random.default_rng(0)
     frame = frame.assign(b=frame["b"].rank() % 3).mask(rng.random(frame.shape) < [0.3, 0.1, *[0.01] * 8])
-    sampler = MixedSampler(pose(Model(FACTORS + "correlated g h i j\n" + lines), frame))
+    sampler = MixedSampler(build_problem(Model(FACTORS + "correlated g h i j\n" + lines), frame))
     state = sampler.start(rng)
     sampler.advance(state, rng, 3, 1)
     table = state.table
@@ -148,7 +151,7 @@ def test_the_scatter_from_the_changed_cells_is_that_of_the_whole_table(lines):
 
 
 def test_a_point_out_of_range_leaves_no_trace():
-    target = pose(Model(*MODELS["latents and a 4-cycle"]), twins.noise("abcdef", 15)).target()
+    target = build_problem(Model(*MODELS["latents and a 4-cycle"]), twins.noise("abcdef", 15)).target()
     work = target.new_work()
     (point,) = points(target, work, 1)
     values, gradients = target.evaluate(work, np.array([point, point * 1e3, point * np.nan, -point * 1e200, point]))

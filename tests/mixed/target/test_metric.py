@@ -7,7 +7,7 @@ from dmgpy import Model
 from dmgpy.mixed.kernels.hamiltonian import ACCEPTED, CENTRE, FORCE, POINT, POSITION, PULL, STEP_SIZE
 from dmgpy.mixed.mcmc.sampler import MixedSampler
 from dmgpy.mixed.mcmc.sign_flip import try_reversal
-from dmgpy.mixed.problem import pose
+from dmgpy.mixed.problem import build_problem
 from dmgpy.mixed.target import partition, start
 from dmgpy.mixed.target.metric import BlockMetric, Metric
 from tests.mixed import twins
@@ -16,7 +16,7 @@ FACTORS = "F -> a\nF -> b\nF -> c\nG -> d\nG -> e\nG -> f\nF -> G\n"
 
 
 def owners(graph):
-    target = pose(Model(graph), twins.noise("abcdef", 40)).target()
+    target = build_problem(Model(graph), twins.noise("abcdef", 40)).target()
     return {"".join(sorted({target.ties[k][0].target for k in block})) for block in target.blocks}
 
 
@@ -40,7 +40,9 @@ def test_a_small_model_has_one_block():
 
 def test_independent_blocks_share_their_probes_of_the_curvature(monkeypatch):
     monkeypatch.setattr(partition, "HANDY", 0)
-    target = pose(Model("a -> b\nb -> c\na -> c\nc <-> d\nd -> e\ne <-> f"), twins.noise("abcdef", 400)).target()
+    target = build_problem(
+        Model("a -> b\nb -> c\na -> c\nc <-> d\nd -> e\ne <-> f"), twins.noise("abcdef", 400)
+    ).target()
     work = target.new_work()
     mode, _ = start.climb(target, work, start.rough_estimate(target))
     root = start.laplace(target, work, mode).points(np.eye(target.size)) - mode
@@ -49,7 +51,7 @@ def test_independent_blocks_share_their_probes_of_the_curvature(monkeypatch):
 
 
 def chain_with_scattered_blocks():
-    sampler, rng = MixedSampler(pose(Model(FACTORS), twins.noise("abcdef", 40))), np.random.default_rng(0)
+    sampler, rng = MixedSampler(build_problem(Model(FACTORS), twins.noise("abcdef", 40))), np.random.default_rng(0)
     state, size = sampler.start(rng), sampler.target.size
     parts = [np.sort(own) for own in np.split(rng.permutation(size), [1, 6])]
     centre = state.metric.centre
@@ -89,7 +91,7 @@ def test_a_reversal_mirrors_the_metric():
 
 
 def test_a_path_that_overflows_leaves_no_trace():
-    sampler, rng = MixedSampler(pose(Model(FACTORS), twins.noise("abcdef", 40))), np.random.default_rng(0)
+    sampler, rng = MixedSampler(build_problem(Model(FACTORS), twins.noise("abcdef", 40))), np.random.default_rng(0)
     state = sampler.start(rng)
     tuned = state.metric
     for sd in np.geomspace(1, 1000, 10):

@@ -1,0 +1,221 @@
+"""`Observations`: all that the rest of the package may ask of one block's data."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from dmgpy.data import as_data, collinear_columns, place
+from dmgpy.errors import InputError
+from dmgpy.missing_codes import Missing
+from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.observation.sample import Coding, standardized
+
+if TYPE_CHECKING:
+    from dmgpy.mixed.observation.factor_scores import PredictedRows
+    from dmgpy.mixed.observation.fit_check import FitCheck
+    from dmgpy.mixed.observation.likelihood import Likelihood
+    from dmgpy.mixed.observation.marginal import ExpectationStep
+    from dmgpy.mixed.observation.row_densities import RowDensities
+    from dmgpy.mixed.target.density import Target
+
+
+class Observations(ABC):
+    """The defaults are those of Gaussian data whose moments are sufficient statistics. A kind that lacks something
+    raises InputError, or Unavailable where a result can go on without it.
+
+    `draws` have a row for each draw of the whole model, and `rows` are coded as `code` gives them.
+    """
+
+    information = "expected"
+    """The information that gives maximum likelihood its standard errors: "expected" or "observed"."""
+
+    def __init__(self, block: Block, coding: Coding, moments: Moments) -> None:
+        self.block, self.coding, self.moments = block, coding, moments
+        self.warnings: list[str] = []
+
+    # Description
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The number of observed values in each column."""
+        return np.full(len(self.block.observed), self.moments.n)
+
+    @property
+    def n_missing(self) -> int:
+        return int((self.moments.n - self.counts).sum())
+
+    @property
+    def mean_weight(self) -> float:
+        """The weight of the means in the likelihood: 1, or 0 if the data show none."""
+        return float(self.moments.has_means)
+
+    @property
+    def unobserved(self) -> list[str]:
+        """The parameters of which data of this kind say nothing, whatever the model."""
+        return []
+
+    def facts(self) -> dict[str, str]:
+        """The lines "Rows" and "Ordinal" of a result's heading."""
+        return {"Rows": f"{self.moments.n:,}", "Ordinal": ""}
+
+    def sample_statistics(self) -> dict[tuple[str, str], float]:
+        """By column and "mean" or "sd", those that the data show."""
+        statistics = {"mean": self.moments.mean, "sd": self.moments.sd}
+        if not self.moments.has_means:
+            del statistics["mean"]
+        continuous = [(j, name) for j, name in enumerate(self.block.observed) if name not in self.coding.levels]
+        return {(name, what): float(values[j]) for j, name in continuous for what, values in statistics.items()}
+
+    def collinear_columns(self) -> list[str]:
+        """Some continuous columns that edges join and that are exactly collinear, if there are any.
+
+        Each connected part of the graph is tested or, where its complete rows are too few, each neighbourhood.
+        """
+        graph = self.block.graph
+        skeleton = nx.Graph([*graph.directed.edges, *graph.bidirected.edges])
+        continuous = set(self.block.observed) - set(self.coding.levels)
+        for part in nx.connected_components(skeleton):
+            families = {frozenset(part & continuous)}
+            if len(part & continuous) >= self.moments.n or self.n_missing:
+                families = {frozenset(continuous.intersection([name, *skeleton[name]])) for name in part}
+            for names in sorted(map(graph.in_order, families)):
+                n, covariance = self._listwise([graph.index[name] for name in names])
+                if 1 < len(names) < n and (found := collinear_columns(covariance, names)):
+                    return found
+        return []
+
+    def _listwise(self, columns: list[int]) -> tuple[int, np.ndarray]:
+        """The number of rows that have all these columns, and a matrix of the rank of their covariance."""
+        return self.moments.n, self.moments.correlation[np.ix_(columns, columns)]
+
+    @abstractmethod
+    def match(self, other: Observations, both: str) -> np.ndarray:
+        """Each row's position among the other's. InputError, naming `both` models, unless the data are equal."""
+
+    # Sampling and fitting
+
+    @property
+    def rows_to_augment(self) -> np.ndarray | None:
+        """The coded rows, if the sampler must complete them at each step."""
+        return None
+
+    @property
+    def density_work(self) -> int:
+        """The values that each evaluation of the density integrates out."""
+        return self.n_missing
+
+    def expectation_step(self, target: Target) -> ExpectationStep | None:
+        """What integrates the unobserved values out of the target's density."""
+        return None
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """In the sample's standard units. Unavailable if it has no closed form."""
+        from dmgpy.mixed.observation.likelihood import Likelihood
+
+        scatter = np.pad((self.moments.n - 1) * self.moments.correlation, (1, 0))
+        scatter[0, 0] = self.moments.n
+        return Likelihood(scatter)
+
+    def loglik(self, mean: np.ndarray, covariance: np.ndarray) -> float:
+        """At some moments of the observed variables."""
+        (loglik,) = self.likelihood.logliks(*standardized(self.moments, mean[None], covariance[None]))
+        return float(loglik - self.counts @ np.log(self.moments.sd * np.sqrt(2 * np.pi)))
+
+    def chi_square(self, mean: np.ndarray, covariance: np.ndarray) -> float:
+        """Twice the log of the likelihood ratio of the saturated model to these moments."""
+        mean, covariance = standardized(self.moments, mean, covariance)
+        saturated = self.likelihood.saturate((mean, covariance), tolerance=1e-9, singular=1e-13)
+        return max(2 * float(saturated.loglik - self.likelihood.logliks(mean[None], covariance[None])[0]), 0.0)
+
+    def complete_moments(self, purpose: str, other_remedy: str) -> Moments:
+        """`moments`, for work that needs them to be sufficient statistics."""
+        return self.moments
+
+    # Checking the fit
+
+    @property
+    def check_work(self) -> float:
+        """The work of `check_fit` on one draw, in about a random number's worth."""
+        return self.likelihood.work + 5 * len(self.block.observed) ** 2  # each pair's draws are kept
+
+    def check_fit(self, draws: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> FitCheck:
+        """The posterior predictive check. `centre` is a draw at the centre of the posterior."""
+        from dmgpy.mixed.observation.deviance import DevianceCheck
+
+        return DevianceCheck(self.block, self.moments, self.likelihood, draws, centre, rng)
+
+    def information_patterns(self, most: int) -> list[tuple[float, np.ndarray]]:
+        """Up to `most` numbers of rows, each with the columns that they have, over which the information sums."""
+        return [(self.moments.n, np.arange(len(self.block.observed)))]
+
+    @property
+    def scale_free(self) -> list[int]:
+        """The columns whose mean and variance `check_fit` leaves free."""
+        return []
+
+    # Rows
+
+    @abstractmethod
+    def rows(self, purpose: str) -> pd.DataFrame:
+        """The training rows, coded, under their positions in the table."""
+
+    @abstractmethod
+    def training_densities(self) -> RowDensities:
+        """The exact density of each training row, or Unavailable."""
+
+    def code(self, table: object, missing: Missing = None) -> np.ndarray:
+        """New rows as numbers, coded as the training rows are. Columns are matched by name."""
+        frame = self.as_rows(table, missing)
+        return self.coding.values(self.coding.covariates.code(frame), self._training_values, is_new=True)
+
+    def as_rows(self, table: object, missing: Missing = None) -> pd.DataFrame:
+        """Any table of new rows, with the training rows' missing-value codes blanked, and then `missing`."""
+        frame = as_data(as_data(table, self.coding.missing_codes), missing)
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError("new rows are given as a covariance matrix", "Give the table of rows", place(frame))
+        return frame
+
+    @property
+    def _training_values(self) -> np.ndarray | None:
+        return None
+
+    def densities(self, rows: np.ndarray) -> RowDensities:
+        """The density of each of some rows, with the latents and missing values integrated out."""
+        from dmgpy.mixed.observation.row_densities import GaussianDensities
+
+        return GaussianDensities(self.block, self.moments, rows)
+
+    def latent_draws(self, draws: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """The training rows' latents, a few draws at a time, with the shape (draw, row, latent)."""
+        from dmgpy.mixed.observation.conditionals import hidden_draws
+
+        values = hidden_draws(self.block, draws, self.rows("latent values").to_numpy(), rng)
+        return (batch[:, :, len(self.block.observed) :] for batch in values)
+
+    def predict(self, draws: np.ndarray, rows: np.ndarray, level: float, rng: np.random.Generator) -> PredictedRows:
+        """The factor scores and the missing values of some rows, with credible intervals."""
+        from dmgpy.mixed.observation.factor_scores import predict_rows
+
+        return predict_rows(self.block, self.coding.levels, draws, rows, level, rng)
+
+    def simulated(self, values: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
+        """Gaussian `values` of the observed variables, a row for each draw, as a table would show them."""
+        return pd.DataFrame(values, columns=self.block.observed)
+
+
+def are_equal(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Equal, but for the last digits that a spreadsheet drops."""
+    return np.isclose(first, second, rtol=1e-13, atol=0, equal_nan=True)
+
+
+def other_data(cause: str) -> InputError:
+    return InputError(cause, "Fit every model to the same table")

@@ -1,0 +1,149 @@
+"""Rows of continuous values: complete, or with values missing at random."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import compress
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.data import place
+from dmgpy.errors import InputError, listing
+from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.observation.base import Observations, are_equal, other_data
+from dmgpy.mixed.observation.sample import Coding, sample_moments
+from dmgpy.tables import counted
+
+if TYPE_CHECKING:
+    from dmgpy.mixed.observation.likelihood import Likelihood
+    from dmgpy.mixed.observation.marginal import ExpectationStep
+    from dmgpy.mixed.observation.row_densities import RowDensities
+    from dmgpy.mixed.target.density import Target
+
+FEW_LEVELS = 7
+
+
+class Rows(Observations):
+    """Complete rows, and the base of all others. `positions` are those of the coded `values` in their table, and
+    `lines` is that table with no columns, which knows where each row stands."""
+
+    def __init__(
+        self, block: Block, coding: Coding, values: np.ndarray, positions: np.ndarray, lines: pd.DataFrame
+    ) -> None:
+        graph, latent = block.graph, set(block.latent)
+        super().__init__(block, coding, sample_moments(values, [graph.index[name] for name in coding.levels]))
+        self.values, self.positions, self._lines = values, positions, lines
+        continuous = [name for name in block.observed if name not in coding.levels]
+        indicators = [name for name in continuous if latent.intersection(graph.directed.pred[name])]
+        if coarse := [name for name in indicators if _has_few_levels(values[:, graph.index[name]])]:
+            self.warnings.append(
+                f"These indicators have at most {FEW_LEVELS} whole-number values but are treated as continuous: "
+                f"{listing(coarse)}. If they are ordered categories, list them on an `ordinal` line or with --ordinal."
+            )
+
+    def match(self, other: Observations, both: str) -> np.ndarray:
+        if not isinstance(other, Rows):
+            return other.match(self, both)
+        if odd := sorted(set(self.coding.levels) ^ set(other.coding.levels)):
+            cause = f"{both} differ in whether {listing(odd)} is ordinal, and a probability is not a density"
+            raise InputError(cause, "Treat each column in one way throughout")
+        theirs = other.values[:, [other.block.graph.index[name] for name in self.block.observed]]
+        order, differs = np.arange(len(theirs)), np.asarray(~are_equal(self.values, theirs).all(axis=0))
+        if differs.any():
+            order[np.lexsort(self.values.T)] = np.lexsort(theirs.T)
+            if not are_equal(self.values, theirs[order]).all():
+                names = listing(compress(self.block.observed, differs))
+                raise other_data(f"{both} are fitted to different rows: the values of {names} differ")
+        return order
+
+    def rows(self, purpose: str) -> pd.DataFrame:
+        return pd.DataFrame(self.values, self.positions, self.block.observed, copy=False)
+
+    def training_densities(self) -> RowDensities:
+        return self.densities(self.values)
+
+    @property
+    def _training_values(self) -> np.ndarray:
+        return self.values
+
+
+class IncompleteRows(Rows):
+    """Rows with missing values. The sampler imputes them, and all else integrates them out, as FIML does."""
+
+    information = "observed"
+
+    def __init__(
+        self, block: Block, coding: Coding, values: np.ndarray, positions: np.ndarray, lines: pd.DataFrame
+    ) -> None:
+        super().__init__(block, coding, values, positions, lines)
+        together, p = self.moments.together, len(block.observed)
+        apart = [
+            block.table[column].name
+            for edges in (block.equations.coefficients, block.equations.errors)
+            for column, source, target in zip(edges.columns, edges.sources, edges.targets, strict=True)
+            if source < p and target < p and not together[source, target]
+        ]
+        if apart:
+            self.warnings.append(
+                f"No row has both ends of {listing(apart)}, so the rest of the model and the prior decide it."
+            )
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return (~np.isnan(self.values)).sum(axis=0)
+
+    def facts(self) -> dict[str, str]:
+        missing = f", with {counted(self.n_missing, 'missing value')}" if self.n_missing else ""
+        return super().facts() | {"Rows": f"{self.moments.n:,}{missing}"}
+
+    def _listwise(self, columns: list[int]) -> tuple[int, np.ndarray]:
+        rows = self.values[:, columns]
+        rows = rows[~np.isnan(rows).any(axis=1)]
+        if len(rows) > 2 and len(columns) > 1 and np.ptp(rows, axis=0).all():
+            return len(rows), np.cov(rows.T)
+        return 0, np.eye(len(columns))
+
+    @property
+    def rows_to_augment(self) -> np.ndarray:
+        return self.values
+
+    def expectation_step(self, target: Target) -> ExpectationStep:
+        from dmgpy.mixed.observation.marginal import FimlStep
+
+        return FimlStep(target, self.block, self.values)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        from dmgpy.mixed.observation.fiml import FimlLikelihood
+
+        return FimlLikelihood((self.values - self.moments.mean) / self.moments.sd)
+
+    def complete_moments(self, purpose: str, other_remedy: str) -> Moments:
+        row, column = np.argwhere(np.isnan(self.values))[0].tolist()
+        cause = f"the value is missing ({self.n_missing:,} in all), and {purpose} needs complete rows"
+        where = place(self._lines, int(self.positions[row]), self.block.observed[column])
+        raise InputError(cause, f"Remove the incomplete rows, {other_remedy}", where)
+
+    def information_patterns(self, most: int) -> list[tuple[float, np.ndarray]]:
+        """Where the patterns are too many, evenly spaced rows stand for them all."""
+        from dmgpy.mixed.observation.patterns import find_patterns, pattern_order
+
+        missing, n = np.isnan(self.values), self.moments.n
+        missing = missing[pattern_order(missing)]
+        first_row = find_patterns(missing).first_row
+        if len(first_row) > most + 1:
+            missing = missing[np.ceil((np.arange(most) + 0.5) * n / most).astype(int) - 1]
+            first_row = find_patterns(missing).first_row
+        counts = np.diff(first_row) * (n / len(missing))
+        return [(count, np.flatnonzero(~missing[row])) for count, row in zip(counts, first_row, strict=False)]
+
+
+def _has_few_levels(column: np.ndarray) -> bool:
+    for part in (column[:100], column):  # the first rows settle most columns
+        levels = np.unique(part[~np.isnan(part)])
+        if len(levels) > FEW_LEVELS or (levels % 1).any():
+            return False
+    return len(column) > 2 * len(levels)

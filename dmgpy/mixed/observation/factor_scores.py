@@ -1,0 +1,138 @@
+"""Factor scores and predictions of missing values, with credible intervals.
+
+Under each draw a hidden value is Gaussian, so its posterior is a mixture. Arrays of means and standard deviations have
+a row for each draw and a column for each value.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.observation.conditionals import SWEEPS, Conditionals, GivenRows
+from dmgpy.mixed.observation.row_densities import IN_CACHE
+from dmgpy.sampling.estimates import mean_error, spread_draws
+
+TOLERANCE = 1e-3
+"""Of an interval's ends, in the value's standard deviations."""
+_VALUES_AT_ONCE = 8_000_000
+
+
+@dataclass(frozen=True)
+class PredictedRows:
+    """The columns of `Prediction.table`; how many values of each column were `filled`; and how many rows were empty."""
+
+    table: pd.DataFrame
+    filled: dict[str, int]
+    n_empty: int
+    n_draws: int
+
+
+def predict_rows(
+    block: Block,
+    levels: dict[str, list[str]],
+    draws: np.ndarray,
+    rows: np.ndarray,
+    level: float,
+    rng: np.random.Generator,
+) -> PredictedRows:
+    """From the fewer draws, the more there is to predict."""
+    (n, p), size, missing = rows.shape, block.equations.size, np.isnan(rows)
+    counts = missing.sum(axis=0)
+    draws = spread_draws(draws, counts.sum() + n * (len(block.latent) + p / 8 + SWEEPS * len(levels)) + size**3 / 100)
+    conditionals = Conditionals(block, draws, counts.any())
+    figures = {j: np.full((5, n), np.nan) for j in [*range(p, size), *np.flatnonzero(counts).tolist()]}
+    step = max(1, min(_VALUES_AT_ONCE // size, 2 * IN_CACHE) // len(draws))
+    for first in range(0, n, step):
+        for j, lacking, means, sds in conditionals.moments(GivenRows(rows[first : first + step]), rng):
+            if j in conditionals.cuts:
+                figures[j][:, first + lacking] = describe_levels(means, sds, conditionals.cuts[j], level)
+            else:
+                figures[j][:, first + lacking] = describe_mixtures(means, sds, level)
+
+    names, columns = list[str](), list[Any]()
+    for j, (centre, spread, lower, upper, mcse) in figures.items():
+        name = block.graph.vertices[j]
+        if j < p:
+            centre = np.where(missing[:, j], centre, rows[:, j])
+        if name in levels:
+            centre, lower, upper = (_level_names(codes, levels[name]) for codes in (centre, lower, upper))
+        names += [name + end for end in ("", "_probability" if name in levels else "_sd", "_lower", "_upper", "_mcse")]
+        columns += [centre, spread, lower, upper, mcse]
+    table = pd.DataFrame(dict(enumerate(columns)), range(n), copy=False).set_axis(names, axis=1)
+    filled = {name: int(count) for name, count in zip(block.observed, counts, strict=True) if count}
+    return PredictedRows(table, filled, int(missing.all(axis=1).sum()), len(draws))
+
+
+def _level_names(codes: np.ndarray, levels: list[str]) -> pd.Categorical:
+    return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), pd.Index(levels), ordered=True)
+
+
+def describe_mixtures(means: np.ndarray, sds: np.ndarray, level: float) -> np.ndarray:
+    """The mean, sd, interval and Monte Carlo error of each column's equal mixture of Gaussians."""
+    count = min(means.shape[1], 1 + 2 * means.size // IN_CACHE)
+    parts = (np.array_split(array, count, axis=1) for array in np.broadcast_arrays(means, sds))
+    return np.hstack([_describe(centres, widths, (1 - level) / 2) for centres, widths in zip(*parts, strict=True)])
+
+
+def _describe(means: np.ndarray, sds: np.ndarray, tail: float) -> np.ndarray:
+    """In standard units a component has the mean c and the variance 1 + d. Where both are small, the interval comes
+    from the mixture's skewness and kurtosis (Cornish and Fisher, 1938), which leave out terms of (c^2 + d^2)^(3/2)."""
+    mean, x = means.mean(axis=0), ndtri(tail)
+    offsets, variances = means - mean, sds**2
+    sd = np.sqrt(_mean_product(offsets, offsets) + variances.mean(axis=0))
+    unit = np.where(sd > 0, sd, 1.0)
+    c, d = offsets / unit, variances / unit**2 - 1
+    squares = c * c
+    skewness = _mean_product(c, squares + 3 * d)
+    kurtosis = _mean_product(squares, squares + 6 * d) + 3 * _mean_product(d, d)
+    shift = skewness * (x**2 - 1) / 6
+    reach = x + kurtosis * (x**3 - 3 * x) / 24 - skewness**2 * (2 * x**3 - 5 * x) / 36
+    lower, upper = shift + reach, shift - reach
+
+    squares += d * d
+    if (far := _mean_product(squares, squares) ** 0.75 * max(-x, 2) ** 5 / 80 > TOLERANCE).any():
+        centres, widths = c[:, far], (sds[:, far] / unit[far]).clip(1e-9)
+        lower[far], upper[far] = _lower_quantile(centres, widths, tail), -_lower_quantile(-centres, widths, tail)
+    return np.array([mean, sd, mean + sd * lower, mean + sd * upper, mean_error(offsets)])
+
+
+def _mean_product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("dc,dc->c", first, second) / len(first)
+
+
+def _lower_quantile(centres: np.ndarray, widths: np.ndarray, tail: float) -> np.ndarray:
+    """For mixtures of mean 0 and variance 1: Newton's method from the Gaussian's quantile, kept within a bracket
+    that starts at Cantelli's bounds."""
+    size = centres.shape[1]
+    x, low, high = np.full(size, ndtri(tail)), np.full(size, -(tail**-0.5)), np.ones(size)
+    active = np.arange(size)
+    for _ in range(60):
+        z = (x[active] - centres) / widths
+        miss = ndtr(z).mean(axis=0) - tail
+        step = miss / ((np.exp(-0.5 * z**2) / widths).mean(axis=0) / np.sqrt(2 * np.pi) + 1e-200)
+        low[active], high[active] = (
+            np.where(miss < 0, x[active], low[active]),
+            np.where(miss < 0, high[active], x[active]),
+        )
+        newton, ends = x[active] - step, (low[active], high[active])
+        near = (np.abs(step) < 0.02) & (np.abs(miss) < 0.05 * tail)
+        inside = (ends[0] < newton) & (newton < ends[1]) & (np.abs(step) > 1e-4)
+        x[active] = np.where(near | inside, newton, (ends[0] + ends[1]) / 2)
+        if not (going := ~near & (ends[1] - ends[0] > TOLERANCE)).any():
+            break
+        active, centres, widths = active[going], centres[:, going], widths[:, going]
+    return x
+
+
+def describe_levels(means: np.ndarray, sds: np.ndarray, cuts: np.ndarray, level: float) -> np.ndarray:
+    """For ordinal values: the most probable level, its probability, the interval and the probability's error."""
+    below = ndtr((cuts[:, :, None] - means[:, None]) / sds[:, None])
+    shares, cumulative = np.diff(below, axis=1), below.mean(axis=0)[1:-1]
+    best = shares.mean(axis=0).argmax(axis=0)
+    probability = shares[:, best, np.arange(len(best))]
+    lower, upper = ((cumulative < tail).sum(axis=0) for tail in ((1 - level) / 2, (1 + level) / 2))
+    return np.array([best, probability.mean(axis=0), lower, upper, mean_error(probability)])

@@ -1,0 +1,102 @@
+"""What a posterior predictive check of one block gives. The figures of several blocks add."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.moments import Moments
+from dmgpy.sampling.estimates import Estimate, mean_error
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    """A measure of misfit, of the data under each draw and of replicated data.
+
+    If it `is_paired` each draw has its replicate. Otherwise the replicates' distribution is the same under all.
+    """
+
+    observed: np.ndarray
+    replicated: np.ndarray
+    is_paired: bool = False
+
+    def __add__(self, other: "Discrepancy") -> "Discrepancy":
+        size = min(len(self.replicated), len(other.replicated))
+        replicated = self.replicated[:size] + other.replicated[:size]
+        return Discrepancy(self.observed + other.observed, replicated, self.is_paired)
+
+    def p_value(self) -> Estimate:
+        """The posterior predictive p-value: the probability that a replicate's is the larger."""
+        observed, replicated = self.observed, self.replicated
+        if self.is_paired:
+            exceeds = (replicated >= observed).astype(float)
+            return Estimate(float(exceeds.mean()), float(share_error(exceeds)))
+        exceeds = 1 - np.searchsorted(np.sort(replicated), observed) / len(replicated)
+        among_replicates = (np.searchsorted(np.sort(observed), replicated) / len(observed)).var() / len(replicated)
+        error = max(np.hypot(mean_error(exceeds), among_replicates**0.5), 1 / len(replicated))
+        return Estimate(float(exceeds.mean()), float(error))
+
+
+@dataclass(frozen=True)
+class Deviance:
+    """Twice the log of the likelihood ratio of the saturated model to each draw, to the centre of the posterior, and
+    to the baseline model of independence. The saturated model has `n_moments` parameters."""
+
+    by_draw: np.ndarray
+    at_centre: float
+    n_moments: int
+    baseline: float
+    baseline_df: int
+
+    def __add__(self, other: "Deviance") -> "Deviance":
+        return Deviance(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class ScoreResiduals:
+    """At the centre of the posterior and in its standard deviations: the residual mean, and the residual covariance
+    about the implied mean. Where those are not of Gaussian data, `replicates` are the latter in replicated data."""
+
+    mean: np.ndarray
+    covariance: np.ndarray
+    replicates: np.ndarray
+
+
+class FitCheck(ABC):
+    """A method raises Unavailable if its figure is undefined.
+
+    `shown` marks, in the order of `np.triu_indices`, the `pairs` of columns that two or more rows have.
+    """
+
+    def __init__(self, block: Block, moments: Moments, centre: np.ndarray) -> None:
+        self.block, self.moments, self.centre = block, moments, centre
+        upper = np.triu_indices(len(block.observed), 1)
+        self.shown = moments.together[upper] if moments.pair_counts is None else moments.pair_counts[upper] > 1
+        self.ends = upper[0][self.shown], upper[1][self.shown]
+        names = np.array(block.observed, dtype=object)
+        self.pairs = pd.MultiIndex.from_arrays([names[end] for end in self.ends], names=["first", "second"])
+
+    @abstractmethod
+    def discrepancies(self) -> dict[str, Discrepancy]:
+        """By the name of their p-value."""
+
+    @abstractmethod
+    def deviance(self) -> Deviance: ...
+
+    @abstractmethod
+    def residual_correlations(self) -> np.ndarray:
+        """By draw and pair, the data's correlation less the implied one."""
+
+    @abstractmethod
+    def score_residuals(self) -> ScoreResiduals: ...
+
+    def pair_checks(self) -> pd.DataFrame:
+        """A row for each pair that has a p-value to itself."""
+        return pd.DataFrame(index=self.pairs[:0], columns=["ppp", "mcse", "discrepancy", "replicated"], dtype=float)
+
+
+def share_error(events: np.ndarray) -> np.ndarray:
+    """A share of 0 or 1 is not exact: its error is at least one draw's worth."""
+    return np.maximum(mean_error(events), 1 / len(events))
