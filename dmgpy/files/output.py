@@ -17,6 +17,7 @@ from dmgpy.files.ledger import replacing, sha256
 from dmgpy.files.text import unreadable
 
 _BLOCK_CELLS = 200_000
+_LONGEST_NAME = 255
 _SIGNED_NUMBER = re.compile(r"[+-]\d*[.,]?\d+([eE][+-]?\d+)?")
 
 
@@ -31,6 +32,8 @@ def check_writable(prefix: str | Path) -> None:
         file.write(b"\n")
     for path in (with_suffix(prefix, suffix) for suffix in (".mcmc", ".summary.json")):
         with writing(path):
+            if len(path.name) > _LONGEST_NAME:  # which Windows would not say until the file is written
+                raise OSError("its name is too long")
             if path.is_dir():
                 raise IsADirectoryError("a folder has its name")
     clear_abandoned_drafts(Path(prefix).parent)

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -49,7 +50,10 @@ def test_an_export_fits_as_its_source_does(cli, name):
 @pytest.mark.parametrize("name", ["democracy.graph", "link.txt", "democracy.train", "new.lav", "absent/new.graph"])
 def test_an_export_replaces_nothing(cli, name):
     cli("example", "democracy")
-    Path("link.txt").symlink_to("democracy.train")
+    if sys.platform == "win32":  # where a symbolic link needs an administrator
+        Path("link.txt").hardlink_to("democracy.train")
+    else:
+        Path("link.txt").symlink_to("democracy.train")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     done = cli("check", "democracy", "--export", name)
     assert done.status == 2 and name in done.err

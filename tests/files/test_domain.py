@@ -1,4 +1,4 @@
-import ntpath
+from ntpath import relpath as windows_relpath
 from pathlib import Path
 
 import pytest
@@ -51,7 +51,7 @@ def test_a_statistics_packages_file_is_the_table_unless_it_has_been_exported(mak
 def test_an_input_on_another_drive_is_recorded_in_full(make, monkeypatch):
     make("d.train")
     with monkeypatch.context() as patch:
-        patch.setattr("os.path.relpath", lambda *_: ntpath.relpath("C:/data", "D:/results"))
+        patch.setattr("os.path.relpath", lambda *_: windows_relpath("C:/data", "D:/results"))
         inputs = Domain.find("d").provenance()["inputs"]
     assert inputs["data"]["file"] == Path("d.train").resolve().as_posix()
 
