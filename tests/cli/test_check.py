@@ -56,5 +56,5 @@ def test_an_export_replaces_nothing(cli, name):
         Path("link.txt").symlink_to("democracy.train")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     done = cli("check", "democracy", "--export", name)
-    assert done.status == 2 and name in done.err
+    assert done.status == 2 and str(Path(name)) in done.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
