@@ -129,7 +129,7 @@ def _items(value: Any) -> list[Any]:
     """One name or number stands for a list of one."""
     if isinstance(value, str | Real) or getattr(value, "shape", None) == ():
         return [value]
-    if not isinstance(value, Iterable) or isinstance(value, bytes) or len(getattr(value, "shape", ())) > 1:
+    if not isinstance(value, Iterable) or isinstance(value, bytes | Mapping) or len(getattr(value, "shape", ())) > 1:
         raise _Mismatch
     return list(value)
 
