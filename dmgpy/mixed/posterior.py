@@ -248,10 +248,8 @@ class Posterior(Result):
         -------
         PredictiveLoglik
         """
-        densities, rng = (
-            [block.densities(block.code(test, missing)) for block in self.problem.observations],
-            self.rng(1),
-        )
+        densities = [block.densities(block.code(test, missing)) for block in self.problem.observations]
+        rng = self.rng(1)
         rows, batch_sums = zip(*(block.log_means(self.values, rng, self._jobs) for block in densities), strict=True)
         return PredictiveLoglik(np.concatenate(rows), float(batch_error(np.sum(batch_sums, axis=0))))
 

@@ -145,3 +145,12 @@ def test_a_covariance_matrix_with_means_is_as_good_as_its_rows():
         cross_validate(moments)
     with pytest.raises(InputError, match="no means to place new rows"):
         gibbs(model, CovarianceData(frame.cov(), 200), **QUICK).predictive_loglik(frame)
+
+
+def test_ordinal_levels_of_text_need_their_order():
+    levels = pd.qcut(FRAME["a1"], 3, ["low", "mid", "high"])
+    with pytest.raises(InputError, match="Give their order"):
+        gibbs("x -> u\nordinal u", FRAME.assign(u=pd.Categorical(levels.astype(str))))
+    assert gibbs("x -> u\nordinal u", FRAME.assign(u=levels), **QUICK).to_dict()["levels"] == {
+        "u": ["low", "mid", "high"]
+    }

@@ -30,6 +30,7 @@ INDICES = {
     "srmr": "SRMR",
 }
 MOST_SHOWN, MOST_LISTED = 10, 50_000
+_ALWAYS = ["ppp", "rmsea", "cfi", "srmr"]
 _FIGURES = ["mean", "mcse", "sd", "lower", "upper"]
 
 
@@ -58,9 +59,7 @@ class Assessment(Result):
     df: int
     r_squared: pd.DataFrame
     pairs: pd.DataFrame
-    indices: pd.DataFrame = field(
-        default_factory=lambda: pd.DataFrame(np.nan, ["ppp", "rmsea", "cfi", "srmr"], _FIGURES)
-    )
+    indices: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(np.nan, _ALWAYS, _FIGURES))
     undefined: dict[str, str] = field(default_factory=dict)
     residuals: pd.DataFrame = field(default_factory=pd.DataFrame)
     absent_edges: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS, dtype=float))
@@ -131,12 +130,10 @@ class Assessment(Result):
         note = f"The adjusted p allows for the {tried:,} edges tried. Each is tested alone: free one, and fit again."
         if self.untested:
             note = f"None is computed: {self.untested}."
+        elif not tried:
+            note = "The data could determine no more edges."
         elif edges.empty:
-            note = (
-                f"None of the {tried:,} has a p-value under 0.05."
-                if tried
-                else "The data could determine no more edges."
-            )
+            note = f"None of the {tried:,} has a p-value under 0.05."
         return frame_table("Modification indices", edges, columns, note)
 
 

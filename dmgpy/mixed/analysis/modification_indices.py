@@ -76,14 +76,9 @@ class ScoreTests:
         self._problem, self._point, sd = problem, point, np.sqrt(covariance.diagonal())
         self._sd = sd = np.where(sd > 0, sd, 1.0)  # A latent whose variance is fixed at 0 keeps its units.
         correlation, index = covariance[:p] / sd / sd[:p, None], specification.graph.index
-        self._jacobian = MomentJacobian(
-            index, effects[:p] * sd / sd[:p, None], correlation, equations.mean(point[None])[0] / sd
-        )
-        self._correlation, self._basis, self._slopes = (
-            correlation[:, :p],
-            self._jacobian.basis,
-            self._jacobian.mean_slopes,
-        )
+        effects, mean = effects[:p] * sd / sd[:p, None], equations.mean(point[None])[0] / sd
+        self._jacobian = jacobian = MomentJacobian(index, effects, correlation, mean)
+        self._correlation, self._basis, self._slopes = correlation[:, :p], jacobian.basis, jacobian.mean_slopes
         self._columns = [np.array([index[name] for name in block.observed]) for block in specification.blocks]
         self._edges = [edge for block in specification.blocks for edge in _candidates(specification, block)]
         self._ends = self._jacobian.of_parameters(self._edges)
@@ -93,10 +88,8 @@ class ScoreTests:
         self._only_gram = [self._gram(*self._patterns[0])] if len(self._patterns) == 1 else []
         average = sum(share * precision for share, precision in self._patterns)
         weighted = average @ self._shifts
-        self._shift_squares, self._shift_products = (
-            (weighted * self._shifts).sum(axis=0),
-            weighted.T @ self._free_shifts,
-        )
+        self._shift_squares = (weighted * self._shifts).sum(axis=0)
+        self._shift_products = weighted.T @ self._free_shifts
         information = self._information(self._free_ends)[1]
         information[self._is_location] = self._free_shifts[:, self._is_location].T @ average @ self._free_shifts
         self._whiteners = [(part, _whitener(information[part, part], ties)) for part, ties in parts]
@@ -123,7 +116,8 @@ class ScoreTests:
             variance[part] = np.where(left > 1e-6 * whole + 1e-12, left, np.nan)  # or the edge is not identified
         is_identified = np.isfinite(variance)
         statistic = scores[0] ** 2 / ((scores[1:] ** 2).mean(axis=0) if n_replicates else variance / n).clip(1e-300)
-        error, p_value = statistic * np.sqrt(2 / n_replicates) if n_replicates else np.nan, chdtrc(1, statistic)
+        error = statistic * np.sqrt(2 / n_replicates) if n_replicates else np.nan
+        p_value = chdtrc(1, statistic)
         adjusted = (p_value * is_identified.sum()).clip(max=1)
         figures = statistic, error, p_value, adjusted, *self._in_units(scores[0] / variance)
         names = pd.Index([edge.name for edge in self._edges], name="edge")
@@ -157,18 +151,15 @@ class ScoreTests:
         sizes = [[len(tie) for tie in part] for part in parts]
         sizes[-1] += [1] * (2 * len(freed))  # data that free them have only one part
         spans = starmap(slice, pairwise(accumulate(map(sum, sizes), initial=0)))
-        return [
-            (span, np.eye(len(part)).repeat(part, axis=0) * units[span, None])
-            for span, part in zip(spans, sizes, strict=True)
-        ]
+        members = [np.eye(len(part)).repeat(part, axis=0) for part in sizes]
+        return [(span, member * units[span, None]) for span, member in zip(spans, members, strict=True)]
 
     def _unit(self, parameter: Parameter) -> float:
         """How much of its tangent a parameter takes, for one of the data's units."""
         index, kind = self._problem.specification.graph.index, parameter.kind
         target, source = self._sd[index[parameter.target]], self._sd[index.get(parameter.source, 0)]
-        return {"coefficient": source, "intercept": 1, "variance": 0.5 / source, "covariance": 1 / source}[
-            kind
-        ] / target
+        by_kind = {"coefficient": source, "intercept": 1, "variance": 0.5 / source, "covariance": 1 / source}
+        return by_kind[kind] / target
 
     def _information(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For some parameters k that are not free intercepts: I_kk and I_kf."""
@@ -191,11 +182,8 @@ class ScoreTests:
     def _in_units(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Expected changes in the data's units, and standardised: for a covariance, as the errors' correlation."""
         (target, v), sd, errors = self._ends, self._sd, self._problem.equations.errors
-        is_variance, error_sd, (directed, source) = (
-            errors.sources == errors.targets,
-            np.empty(len(sd)),
-            divmod(v, len(sd)),
-        )
+        directed, source = divmod(v, len(sd))
+        is_variance, error_sd = errors.sources == errors.targets, np.empty(len(sd))
         error_sd[errors.targets[is_variance]] = np.sqrt(self._point[errors.columns[is_variance]])
         raw = change * sd[target] * np.where(directed, 1 / sd[source], sd[source])
         return raw, np.where(directed, change, raw / np.where(directed, 1, error_sd[target] * error_sd[source]))

@@ -50,9 +50,7 @@ class Prediction(Result):
 
     def tables(self, in_full: bool = False) -> list[Table]:
         def cell(centre: float | str, spread: float, lower: float | str, upper: float | str) -> str:
-            texts = [
-                value if isinstance(value, str) else number(value, 10 * spread) for value in (centre, lower, upper)
-            ]
+            texts = [end if isinstance(end, str) else number(end, 10 * spread) for end in (centre, lower, upper)]
             return "{} [{}, {}]".format(*texts) if texts[1] else texts[0]
 
         table, names = self.table, [*self.latent, *self.filled]

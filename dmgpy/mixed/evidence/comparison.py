@@ -103,12 +103,10 @@ class Comparison(Result):
         return Table(f"{title} in brackets", ["", *(column[0] for column in columns)], rows)
 
     def to_dict(self) -> dict[str, Any]:
-        each = zip(
-            self.table.index, self.table.to_dict("records"), self.reasons, self.problems, self.seeds, strict=True
-        )
         models = [
-            {"domain": name, **row, "reasons": reasons, "prior": problem.prior.description, "seed": seed}
-            for name, row, reasons, problem, seed in each
+            {"domain": name, **row, "reasons": self.reasons[k], "prior": self.problems[k].prior.description}
+            | {"seed": self.seeds[k]}
+            for k, (name, row) in enumerate(zip(self.table.index, self.table.to_dict("records"), strict=True))
         ]
         content = {"command": "compare", "n": self.problems[0].n, "variables": self.problems[0].specification.observed}
         return plain(content | {"reference": self.reference, "models": models, "warnings": self.warnings})

@@ -139,10 +139,8 @@ def _jacobian(
     Each row is the slope of a random combination of the moments, a' Sigma b + c' mean, over the pairs seen together.
     """
     index, p = specification.graph.index, len(specification.observed)
-    ordinal, (effects, covariance, mean) = (
-        [index[name] for name in specification.ordinal],
-        _moments(specification, values),
-    )
+    ordinal = [index[name] for name in specification.ordinal]
+    effects, covariance, mean = _moments(specification, values)
     if not (ties or ordinal):
         return np.zeros((0, 0), dtype=np.int64)
     tangents = MomentJacobian(index, effects[:p], covariance[:p], np.array(mean))

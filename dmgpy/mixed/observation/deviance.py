@@ -66,9 +66,7 @@ class DevianceCheck(FitCheck):
         likelihood, saturated, graph = self._likelihood, self._saturated.loglik, self.block.graph
         sets = [*nx.connected_components(graph.bidirected.subgraph(self.block.exogenous))]
         sets += [{name} for name in self.block.observed if name not in self.block.exogenous]
-        parts = [
-            likelihood.of_columns(columns) for columns in sorted(sorted(map(graph.index.__getitem__, s)) for s in sets)
-        ]
+        parts = [likelihood.of_columns(sorted(graph.index[name] for name in names)) for names in sorted(sets, key=min)]
         baseline = sum(part.saturate((np.zeros(part.p), np.eye(part.p))).loglik for part in parts)
         return Deviance(
             by_draw=self._by_draw,

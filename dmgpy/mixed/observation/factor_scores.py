@@ -114,10 +114,8 @@ def _lower_quantile(centres: np.ndarray, widths: np.ndarray, tail: float) -> np.
         z = (x[active] - centres) / widths
         miss = ndtr(z).mean(axis=0) - tail
         step = miss / ((np.exp(-0.5 * z**2) / widths).mean(axis=0) / np.sqrt(2 * np.pi) + 1e-200)
-        low[active], high[active] = (
-            np.where(miss < 0, x[active], low[active]),
-            np.where(miss < 0, high[active], x[active]),
-        )
+        low[active] = np.where(miss < 0, x[active], low[active])
+        high[active] = np.where(miss < 0, high[active], x[active])
         newton, ends = x[active] - step, (low[active], high[active])
         near = (np.abs(step) < 0.02) & (np.abs(miss) < 0.05 * tail)
         inside = (ends[0] < newton) & (newton < ends[1]) & (np.abs(step) > 1e-4)

@@ -36,9 +36,7 @@ class PropagationStep(ExpectationStep):
         self.sites, self.latest_sites = np.zeros((2, len(self.cells.counts), table.shape[1], 2, LANES))
 
         # The error of a variable with no child or spouse is noise in that variable alone. All the others are shared.
-        self._is_noise = np.array(
-            [not (graph.directed.succ[name] or graph.bidirected[name]) for name in block.observed]
-        )
+        self._is_noise = np.array([not (graph.children(name) or graph.bidirected[name]) for name in block.observed])
         self._variances = np.array([target.layout.slot[target.specification.variance(name)] for name in block.observed])
         self._rank = max(1, min(len(block.observed), len(graph.vertices) - self._is_noise.sum()))
         self.effort = 100 + self.cells.values.size * (0.08 + self._rank**2 / 2000)

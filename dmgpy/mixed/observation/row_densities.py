@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import repeat
 
 import numpy as np
 
@@ -66,9 +67,7 @@ class RowDensities(ABC):
         batches, found = batches_of(draws), np.empty(len(self.rows))
         sizes, shares = np.array([len(batch) for batch in batches]), np.zeros(len(batches))
         for part in (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(self.rows), _ROWS_AT_ONCE)):
-            tasks = [
-                (batch, self.rows[part], stream) for batch, stream in zip(batches, rng.spawn(len(batches)), strict=True)
-            ]
+            tasks = zip(batches, repeat(self.rows[part]), rng.spawn(len(batches)), strict=False)
             sums = np.array(in_threads(lambda task: self._log_sums(*task), tasks, jobs))
             pooled = _log_sum_exp(sums.T.copy()) - math.log(len(draws))
             ratios = np.exp(sums - pooled) / sizes[:, None]
