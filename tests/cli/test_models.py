@@ -70,9 +70,9 @@ def test_the_output_lists_what_the_defaults_added(cli, growth):
     for command in (["check", "d"], ["fit", "d"], ["gibbs", "d", 200, 100, 1, "--chains", 1]):
         text = " ".join(cli(*command).out.split())
         assert "free covariances (i <-> s); free intercepts (i, s); intercepts fixed at 0 (t1, t2, t3, t4)" in text
-    record = cli("check", "d", "--json").json["defaults"]
-    assert record["name"] == "growth"
-    assert {"parameter": "_INT -> t1", "value": 0, "switch": "int.ov.free"} in record["added"]
+        record = cli(*command, "--json").json["defaults"]
+        assert record["name"] == "growth"
+        assert {"parameter": "_INT -> t1", "value": 0, "switch": "int.ov.free"} in record["added"]
     assert cli("report", "d").status == 0
     assert "free intercepts (i, s)" in Path("d.html").read_text("utf-8")
 
