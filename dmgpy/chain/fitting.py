@@ -104,7 +104,7 @@ def fit(
     References
     ----------
     Shen and Solis-Lemus, arXiv:2107.01306.
-    Hamura, Irie and Sugasawa, "Gibbs sampler for matrix generalized inverse Gaussian distributions".
+    Hamura, Irie and Sugasawa (2024), "Gibbs sampler for matrix generalized inverse Gaussian distributions".
     """
     check_level(level)
     prior, length = (prior or Prior()).resolved("wishart"), RunLength(chains=chains, ess=ess)

@@ -16,14 +16,15 @@ from dmgpy.covariance.estimators import (
     exact_average,
     sampled_average,
 )
+from dmgpy.covariance.held_out import held_out_loglik, held_out_rows
 from dmgpy.covariance.inputs import centred_scatter, covariance_graph
-from dmgpy.covariance.matrices import is_positive_definite
+from dmgpy.covariance.matrices import is_positive_definite, standardized
 from dmgpy.covariance.maxima import maximum_likelihood, standard_errors
 from dmgpy.covariance.normalizer import LogConstant
-from dmgpy.covariance.recipes import Recipe
+from dmgpy.covariance.recipes import DefaultRecipe, Recipe
 from dmgpy.covariance.results import CovarianceFit
 from dmgpy.covariance.sampler import Entries
-from dmgpy.covariance.wishart import CovarianceWishart, decomposable_order, no_closed_form
+from dmgpy.covariance.wishart import CovarianceWishart, decomposable_order, layered_order, no_closed_form
 from dmgpy.data import Data, as_data, collinear_columns, data_warnings, expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
@@ -47,6 +48,7 @@ def fit(
     graph: GraphLike,
     data: object,
     *,
+    test: object = None,
     missing: Missing = None,
     scale: str | None = None,
     alpha: str | None = None,
@@ -70,7 +72,8 @@ def fit(
 ) -> CovarianceFit:
     """Estimate a covariance matrix Sigma that is zero at a graph's missing edges.
 
-    The data is centred, and counts n - 1 rows. The default prior is weak and free of units.
+    The data is centred, and counts n - 1 rows. The default prior is weak, and free of units and of the order of
+    the columns.
 
     Parameters
     ----------
@@ -78,10 +81,12 @@ def fit(
         The bi-directed edges, as the text of a `.graph` file or as a graph on the columns' names.
     data : DataFrame or CovarianceData
         Complete rows, or their covariance matrix. Every numeric column counts.
+    test : DataFrame, optional
+        Held-out rows, on which the estimate is scored.
     missing : str, number, list or dict, optional
         Codes that stand for missing values, as `--missing` takes them, or a dict of them by column.
     scale : str, optional
-        The prior's U: "diagonal", "trace", "identity" or "zero", with ":TAU" or ":empirical" for a multiple of it.
+        The prior's U: "residual", "diagonal", "trace", "identity" or "zero". Add ":TAU" or ":empirical" for a multiple.
     alpha : str, optional
         The prior's shapes: "alpha1:C", "alpha2:C", "star:C", "reference" or "empirical".
     shrink : str or list of str, optional
@@ -136,11 +141,14 @@ def fit(
         raise InputError("variables to shrink are named, and only alpha star:C uses them", "Use that, or name none")
     scatter, n = centred_scatter(data, names)
     warnings += data_warnings(data, names)
+    held_out = None if test is None else held_out_rows(test, data, names)
 
     if estimator == "ml":
-        return _fit_by_maximum_likelihood(variables, scatter, n, restarts)
+        return _fit_by_maximum_likelihood(variables, scatter, n, restarts, held_out)
 
     ordered = decomposable_order(graph, None if order is None else expand_columns(order, names))
+    if order is None and isinstance(recipe, DefaultRecipe):
+        ordered = layered_order(_by_correlation(graph, scatter))
     districts = split(graph, ordered)
     exact = all(district.is_hasse for district in districts)
     if recipe.is_empirical and not exact:
@@ -153,7 +161,7 @@ def fit(
     for part in posterior.parts():
         check_estimable(*part, estimator, "the posterior")
     warnings += chosen.warnings
-    if recipe.scale != "diagonal":
+    if recipe.scale in ("trace", "identity"):
         warnings += _strong_prior_warnings(names, chosen.scale, scatter)
     warnings += _collinearity_warnings(districts, scatter, n)
     evidence = (
@@ -182,7 +190,7 @@ def fit(
     if run:
         parameters = parameters.join(summarize(run.diagnostics, run.names, level))
     options = {"estimator": estimator, "prior": recipe.label, "c": chosen.c, "tau": chosen.tau, "shrink": recipe.shrink}
-    options |= {"level": level, **vars(length)}
+    options |= {"scale": recipe.scale, "level": level, **vars(length)}
     method = "closed form" if exact else "block Gibbs sampler" if needed else "iterative fitting"
     deviance, df = _deviance(graph, districts, scatter, n)
     return CovarianceFit(
@@ -199,6 +207,7 @@ def fit(
         prior=prior,
         posterior=posterior,
         log_marginal_likelihood=evidence,
+        predictive_loglik=None if held_out is None else held_out_loglik(held_out, estimate),
         run=run,
         warnings=warnings,
     )
@@ -209,8 +218,16 @@ def log_columns(graph: GraphLike, data: Data, ignore: Names = None) -> list[str]
     return Entries(split(covariance_graph(graph, data, ignore).graph.bidirected)).log_columns
 
 
+def _by_correlation(graph: nx.Graph, scatter: np.ndarray) -> nx.Graph:
+    """The graph with its vertices listed by their squared correlations, so that no tie goes by the columns' order."""
+    vertices, strengths = list(graph), np.square(standardized(scatter)[0]).sum(axis=0).round(6)
+    listed = nx.empty_graph([vertices[k] for k in np.argsort(strengths, kind="stable")])
+    listed.add_edges_from(graph.edges)
+    return listed
+
+
 def _fit_by_maximum_likelihood(
-    variables: ModelVariables, scatter: np.ndarray, n: int, restarts: int | None
+    variables: ModelVariables, scatter: np.ndarray, n: int, restarts: int | None, held_out: np.ndarray | None
 ) -> CovarianceFit:
     graph = variables.graph.bidirected
     districts = split(graph)
@@ -229,6 +246,7 @@ def _fit_by_maximum_likelihood(
         options={"estimator": "ml", "restarts": restarts},
         deviance=best.deviance_per_row and n * best.deviance_per_row,
         df=best.df,
+        predictive_loglik=None if held_out is None else held_out_loglik(held_out, best.covariance),
         warnings=variables.warnings + best.warnings,
     )
 

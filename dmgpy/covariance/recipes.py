@@ -9,16 +9,19 @@ import numpy as np
 
 from dmgpy.arguments import check_choice
 from dmgpy.covariance import homogeneous
-from dmgpy.covariance.districts import District, split
-from dmgpy.covariance.matrices import diagonal
+from dmgpy.covariance.districts import District, block, split
+from dmgpy.covariance.matrices import diagonal, standardized
 from dmgpy.errors import InputError, listing
 
-SCALES = ("diagonal", "trace", "identity", "zero")
+SCALES = ("residual", "diagonal", "trace", "identity", "zero")
 FAMILIES = ("alpha1", "alpha2", "star")
 EMPIRICAL = "empirical"
 LEAST_EXCESS, MOST_EXCESS = 1e-3, 1e4
 """Empirical Bayes searches c this far above the least value that gives a proper prior."""
 GRID_SIZE = 8
+LEAST_RESIDUAL_DF = 5
+RIDGE = 1e-10
+"""Times n, this is added to a correlation matrix's diagonal, so that exactly collinear columns leave a posterior."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,9 @@ class Hyperparameters:
 
 @dataclass(frozen=True)
 class Recipe:
-    """U is tau times diag(S), (tr(S) / m) I, I or 0. alpha_i is c, 2 n_i + c or, for `star`, n_i + c.
+    """U is tau times diag(`residual_variances`), diag(S), (tr(S) / m) I, I or 0.
 
+    alpha_i is c, 2 n_i + c or, for `star`, n_i + c.
     `star` gives 2 n_i + c to the vertices in `shrink`: by default the quarter with most earlier neighbours. A tau or c
     of None is chosen by maximising the marginal likelihood.
     """
@@ -50,7 +54,7 @@ class Recipe:
     def parse(scale: str | None = None, alpha: str | None = None, shrink: Sequence | None = None) -> "Recipe":
         """Read `NAME[:TAU]` and `FAMILY:C`, where a number may be `empirical`; alpha may be that or `reference`."""
         if not (scale or alpha):
-            return DefaultRecipe("diagonal", 1.0, "alpha2", 5.0)
+            return DefaultRecipe("residual", 1.0, "alpha2", 4.0)
         if alpha == "reference":
             if scale not in (None, "zero"):
                 raise InputError(f"the reference prior has the scale zero, not {scale}", "Leave the scale out")
@@ -86,9 +90,11 @@ class Recipe:
 
     def hyperparameters(self, districts: Sequence[District], scatter: np.ndarray, n: float) -> Hyperparameters:
         """For n rows with mean zero. Empirical Bayes needs a Hasse order."""
-        variances = diagonal(scatter) / n
-        diagonals = {"diagonal": variances, "trace": variances.mean(axis=-1, keepdims=True), "identity": 1, "zero": 0}
-        base = np.broadcast_to(diagonals[self.scale], variances.shape)[..., None] * np.eye(scatter.shape[-1])
+        variances = residual_variances(districts, scatter, n) if self.scale == "residual" else diagonal(scatter) / n
+        common = {"trace": variances.mean(axis=-1, keepdims=True), "identity": 1, "zero": 0}
+        base = np.broadcast_to(common.get(self.scale, variances), variances.shape)[..., None] * np.eye(
+            scatter.shape[-1]
+        )
         offsets = self._offsets(districts)
         if self.tau is not None and self.c is not None:
             return Hyperparameters(self.tau * base, offsets + self.c, self.c, self.tau)
@@ -143,10 +149,11 @@ class Recipe:
 
 
 class DefaultRecipe(Recipe):
-    """U = w diag(S) with alpha2:(w + 4), which centres the prior on diag(S) with the weight of w rows.
+    """U = diag(`residual_variances`) with alpha2:4: one row's worth of each variance given its neighbours.
 
-    w is 1, unless some vertex has k > n / 4 earlier neighbours. So weak a prior would let that regression overfit, and
-    near k = n its variance comes out many times too large. Then w is the likeliest of a grid from 1 to min(k, n).
+    So weak a prior would overfit where the rows are few for a vertex's regression on its k earlier neighbours. There
+    U = w T with alpha2:(w + 4), which gives `shrinkage_target` T the weight of w rows. w is the likeliest of a grid
+    from 1 to min(k, n).
     """
 
     @property
@@ -154,25 +161,61 @@ class DefaultRecipe(Recipe):
         return "default"
 
     def searches(self, districts: Sequence[District], n: float) -> bool:
-        return _most_parents(districts) > max(n / 4, 1)
+        return any(_has_few_rows(district, n) for district in districts)
 
     def hyperparameters(self, districts: Sequence[District], scatter: np.ndarray, n: float) -> Hyperparameters:
-        weak = super().hyperparameters(districts, scatter, n)
         if not self.searches(districts, n):
-            return weak
-        alone = split(nx.empty_graph(1))
+            return super().hyperparameters(districts, scatter, n)
+        alone, variances, alpha = split(nx.empty_graph(1)), np.diag(np.diag(scatter) / n), self._offsets(districts) + 4
 
         def log_bayes_factor(w: float) -> float:
             """Against independence: U holds the sample variances, whose likelihood just favours a large w."""
             variance = _log_score(alone, np.array([[n]]), n, np.array([[w]]), np.array([w + 4]))
-            return _log_score(districts, scatter, n, w * weak.scale, weak.alpha + w - 1) - len(scatter) * variance
+            return _log_score(districts, scatter, n, w * variances, alpha + w) - len(scatter) * variance
 
-        best = max(np.geomspace(1, min(_most_parents(districts), n), GRID_SIZE).tolist(), key=log_bayes_factor)
-        return Hyperparameters(best * weak.scale, weak.alpha + best - 1, best + 4, best)
+        most_parents = max(int(district.n_earlier.max()) for district in districts)
+        best = max(np.geomspace(1, min(most_parents, n), GRID_SIZE).tolist(), key=log_bayes_factor)
+        return Hyperparameters(best * shrinkage_target(scatter, n), alpha + best, best + 4, best)
 
 
-def _most_parents(districts: Sequence[District]) -> int:
-    return max(int(district.n_earlier.max()) for district in districts)
+def _has_few_rows(district: District, n: float) -> bool:
+    """Whether a vertex has over n / 2 earlier neighbours, or over n / 4 beyond the best connected one and its own.
+
+    Neighbours that are all joined leave the vertex's variance unbiased. The others add their noise to it.
+    """
+    joined = (np.tril(district.adjacent) * (district.n_earlier + 1)).max(axis=1)
+    return bool(district.n_earlier.max() > max(n / 2, 1) or (district.n_earlier - joined).max() > n / 4)
+
+
+def shrinkage_target(scatter: np.ndarray, n: float) -> np.ndarray:
+    """diag(S), but for groups of nearly equal columns, which shrinking would pull apart.
+
+    A correlation joins a group if it is 3 standard errors over 0.9. Within a group the correlations are cubed, which
+    raises the rank and, by Schur's product theorem, leaves them semidefinite. A share 1 / n^3 of diag(S) does the rest.
+    """
+    from scipy.sparse.csgraph import connected_components
+
+    (correlations, units), share = standardized(scatter / n), max(n**-3.0, RIDGE * n)
+    groups = connected_components(np.abs(correlations) > math.tanh(math.atanh(0.9) + 3 / math.sqrt(n)))[1]
+    return ((1 - share) * correlations**3 * (groups == groups[:, None]) + share * np.eye(len(scatter))) * units
+
+
+def residual_variances(districts: Sequence[District], scatter: np.ndarray, n: float) -> np.ndarray:
+    """Each variable's variance given its neighbours, or given the closest of them if the rows are too few for that.
+
+    A prior on this scale adds as little to a small residual as to a large one. `scatter` may be a stack.
+    """
+    shares = np.empty(scatter.shape[:-1])
+    for district in districts:
+        correlations = standardized(district.block(scatter))[0]
+        share = 1 + RIDGE * n - np.square(correlations * district.adjacent).max(axis=-1)
+        for _, twins in district.twin_classes:
+            family = np.flatnonzero(district.closed[twins[0]])
+            if (df := n - len(family) + 1) >= max(LEAST_RESIDUAL_DF, n / 4):
+                precision = np.linalg.inv(block(correlations, family, family) + RIDGE * n * np.eye(len(family)))
+                share[..., twins] = n / df / diagonal(precision)[..., np.searchsorted(family, twins)]
+        shares[..., district.places] = np.minimum(share, 1)
+    return shares * diagonal(scatter) / n
 
 
 def _log_score(

@@ -9,6 +9,7 @@ import networkx as nx
 import pandas as pd
 
 from dmgpy.covariance.estimators import ESTIMATORS
+from dmgpy.covariance.held_out import describe_held_out
 from dmgpy.covariance.normalizer import LogConstant
 from dmgpy.covariance.wishart import CovarianceWishart
 from dmgpy.errors import listing
@@ -49,6 +50,8 @@ class CovarianceFit(Result):
         The distributions of Sigma before and after the data.
     log_marginal_likelihood : LogConstant
         Of the n - 1 centred rows.
+    predictive_loglik : dict
+        The Gaussian log-likelihood of the held-out `rows` under the estimate, as `sum` and `mean`.
     converged : bool
         None for one chain, or with no draws.
     warnings : list of str
@@ -68,6 +71,7 @@ class CovarianceFit(Result):
     prior: CovarianceWishart | None = None
     posterior: CovarianceWishart | None = None
     log_marginal_likelihood: LogConstant | None = None
+    predictive_loglik: dict[str, float] | None = None
     estimate_mcse: pd.DataFrame | None = None
     run: Run | None = None
 
@@ -127,6 +131,8 @@ class CovarianceFit(Result):
             "df": self.df,
             "p_value": self.p_value,
         }
+        if self.predictive_loglik:
+            overview["predictive_loglik"] = self.predictive_loglik
         return plain(overview)
 
 
@@ -144,7 +150,7 @@ def fit_facts(summary: Summary, most_names: int = 12) -> dict[str, str]:
     if summary["df"] and summary["deviance"] is not None:
         test = "too few rows for a chi-square test" if summary["p_value"] is None else f"p = {summary['p_value']:.2g}"
         facts["Deviance"] = f"{summary['deviance']:.2f} on {summary['df']:,} df at maximum likelihood, {test}"
-    return facts
+    return facts | {"Test": describe_held_out(summary.get("predictive_loglik"))}
 
 
 def parameter_table(summary: Summary, most: int | None) -> Table:

@@ -16,7 +16,7 @@ from dmgpy.covariance.inputs import covariance_graph
 from dmgpy.covariance.matrices import as_floats, as_symmetric, is_positive_definite
 from dmgpy.covariance.recipes import Recipe
 from dmgpy.covariance.trials import Trials
-from dmgpy.covariance.wishart import decomposable_order, no_closed_form
+from dmgpy.covariance.wishart import decomposable_order, layered_order, no_closed_form
 from dmgpy.data import CovarianceData, expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes
@@ -153,7 +153,7 @@ def simulate(
         sigma, sizes = SLIDES_SIGMA, sizes or SLIDES_SIZES
         scales, alphas = scales or ["trace"], alphas or SLIDES_ALPHAS
     truth, model, warnings = _truth(sigma, graph)
-    size, districts = len(model), split(model)
+    size, districts = len(model), split(model, layered_order(model) if classes.is_decomposable(model) else None)
     sizes = list(dict.fromkeys(sizes or [size // 2 + 3, size + 10, 2 * size + 20, 4 * size + 40]))
     for name, counts, most in (("a sample size", sizes, MOST_ROWS), ("the number of sweeps", [sweeps], MOST_SWEEPS)):
         for count in counts:

@@ -60,4 +60,6 @@ def _repeating_covariance(summary: Summary, sampled: bool, source: Source | None
         options |= {"marginal_likelihood": bool(summary["standard_error"])}
         if settings["prior"] != "default":
             options["scale"], options["alpha"] = settings["prior"].split(", ")
+        elif "scale" not in settings:  # a run that does not record its default's scale had the diagonal one
+            options["scale"], options["alpha"] = f"diagonal:{settings['tau']!r}", f"alpha2:{settings['c']!r}"
     return chapter.repeating("covariance fit", summary, source, options, numbers)

@@ -28,6 +28,17 @@ def test_fit_writes_draws_and_their_summary(cli):
     assert read_mcmc("yeast.covariance")["GAL4 <-> GAL80"].mean() == pytest.approx(summary["estimate"]["GAL80"]["GAL4"])
 
 
+def test_the_estimate_is_scored_and_other_commands_read_it(cli):
+    rows = pd.read_csv(EXAMPLES / "pilot.train")[["bact", "clos", "eub"]]
+    rows[:20].to_csv("gut.train", index=False)
+    rows[20:].to_csv("gut.test", index=False)
+    Path("gut.graph").write_text("bact <-> clos\nclos <-> eub\n")
+    summary = cli("covariance", "fit", "gut", "--json").json
+    assert f"mean {summary['predictive_loglik']['mean']:.4f}" in cli("covariance", "fit", "gut").out
+    again = cli("covariance", "fit", "gut", "--data=gut.covariance.estimate.cov", "--n=20", "--estimator=ml", "--json")
+    assert again.json["estimate"]["bact"] == pytest.approx(summary["estimate"]["bact"])
+
+
 def test_the_yeast_deviances(cli):
     assert "32.63 on 13 df" in cli("covariance", "fit", "yeast", 300, 100, 2, "--n", 134).out
     assert pd.read_csv("yeast.covariance.mcmc", sep=r"\s+").shape == (100, 23)

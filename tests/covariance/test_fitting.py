@@ -45,6 +45,54 @@ def test_the_default_stays_weak_where_correlations_are_strong():
     assert fit(nx.complete_graph(10), frame, draws=False).options["tau"] == 1
 
 
+@pytest.mark.parametrize(("size", "n", "tolerance"), [(2, 100, 0.05), (30, 100, 0.05), (30, 20, 1.5)])
+def test_the_default_leaves_a_correlation_near_one_alone(size, n, tolerance):
+    frame = pd.DataFrame(np.random.default_rng(1).standard_normal((n, size)))
+    frame[1] = 0.999 * frame[0] + np.sqrt(1 - 0.999**2) * frame[1]
+    found = fit(nx.complete_graph(size), frame, draws=False).estimate.to_numpy()
+    gap = 1 - found[0, 1] / np.sqrt(found[0, 0] * found[1, 1])
+    assert gap == pytest.approx(1 - frame[0].corr(frame[1]), rel=tolerance)
+    assert found[0, 0] == pytest.approx(frame[0].var(), rel=0.01)
+
+
+def test_the_default_leaves_a_nearly_exact_total_alone():
+    frame = table(100).eval("b = a + c + d + 0.01 * e")[list("abcd")]
+    found = fit(nx.complete_graph("abcd"), frame, draws=False).estimate
+    assert_allclose(np.linalg.inv(found).diagonal(), np.linalg.inv(frame.cov()).diagonal(), rtol=0.05)
+
+
+@pytest.mark.parametrize("n", [6, 60])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_default_posterior_ignores_the_order_of_columns_and_lines(seed, n):
+    rng, graph = np.random.default_rng(seed), nx.complete_to_chordal_graph(nx.gnp_random_graph(10, 0.3, seed))[0]
+    frame = pd.DataFrame(rng.standard_normal((n, 10)) + rng.standard_normal((n, 1))).rename(columns=str)
+    sigma = pd.DataFrame(np.eye(10) + 0.1 * nx.to_numpy_array(graph), frame.columns, frame.columns)
+    kernels = []
+    for _ in range(4):
+        lines = nx.Graph(rng.permutation(list(graph.edges)).tolist())
+        shuffled = frame[rng.permutation(frame.columns)]
+        kernels.append(fit(lines, shuffled, estimator="mode", restarts=0, draws=False).posterior.log_kernel(sigma))
+    assert_allclose(kernels, kernels[0], rtol=1e-9)
+
+
+def test_a_tail_on_a_clique_is_not_biased():
+    sigma, graph = np.eye(18), nx.lollipop_graph(15, 3)
+    sigma[:15, :15] += 0.5 - 0.5 * np.eye(15)
+    sigma[[14, 15, 16], [15, 16, 17]] = sigma[[15, 16, 17], [14, 15, 16]] = 0.3
+    rng = np.random.default_rng(1)
+    frames = (pd.DataFrame(rng.multivariate_normal(np.zeros(18), sigma, 40)) for _ in range(30))
+    mean = np.mean([fit(graph, frame, n_samples=60, restarts=0, seed=1, jobs=1).estimate for frame in frames], axis=0)
+    assert np.abs((mean - sigma) / np.sqrt((1 + sigma**2) / 40)).max() < Z_LIMIT / np.sqrt(30)
+
+
+@pytest.mark.parametrize("estimator", ["mean", "ml"])
+def test_held_out_rows_are_scored(estimator):
+    training, test = table().drop(columns="site"), table(7, seed=2).drop(columns="site")
+    found = fit(STAR, training, test=test, estimator=estimator, draws=False)
+    logs = stats.multivariate_normal(training.mean(), found.estimate).logpdf(test)
+    assert found.to_dict()["predictive_loglik"] == pytest.approx({"sum": logs.sum(), "mean": logs.mean(), "rows": 7})
+
+
 def test_a_common_scale_on_uneven_columns_is_flagged():
     found = fit(STAR, table().eval("a = a * 1e4"), scale="trace", draws=False)
     assert "outweighs the data on d, c, b, e" in found.warnings[0]
@@ -53,7 +101,8 @@ def test_a_common_scale_on_uneven_columns_is_flagged():
 def test_the_data_is_centred_and_counts_one_row_less():
     frame, complete = table().drop(columns="site"), nx.complete_graph("abcde")
     for data in (frame, CovarianceData(frame.cov(), 40)):
-        assert_allclose(fit(complete, data, draws=False).estimate, (39 * frame.cov() + np.diag(frame.var())) / 40)
+        residuals = np.minimum(39 / 35 / np.linalg.inv(frame.cov()).diagonal(), frame.var())
+        assert_allclose(fit(complete, data, draws=False).estimate, frame.cov() + np.diag(residuals) / 39, rtol=1e-7)
         assert_allclose(fit(complete, data, estimator="ml").estimate, frame.cov())
 
 

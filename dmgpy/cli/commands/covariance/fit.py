@@ -12,7 +12,7 @@ BurnIn = Annotated[int, Argument(metavar="[BURN_IN]", help="Steps to discard.")]
 Step = Annotated[int, Argument(metavar="[STEP]", help="Keep every STEP-th.")]
 Scale = Annotated[
     str | None,
-    Option("--scale", metavar="NAME[:TAU]", help="U: diagonal (the default), trace, identity or zero, times TAU."),
+    Option("--scale", metavar="NAME[:TAU]", help="U: residual, diagonal, trace, identity or zero, times TAU."),
 ]
 Alpha = Annotated[
     str | None,
@@ -55,12 +55,15 @@ def fit(
     quiet: options.Quiet = False,
     verbose: options.Verbose = 0,
 ) -> None:
-    """Estimate a covariance matrix that is zero at the missing edges of a bi-directed graph."""
+    """Estimate a covariance matrix that is zero at the missing edges of a bi-directed graph.
+
+    Writes it to DOMAIN.covariance.estimate.cov (or .ml.cov), and scores it on DOMAIN.test if there is one.
+    """
     from dmgpy import covariance
     from dmgpy.cli.interruption import keeping_partial
     from dmgpy.covariance.fitting import log_columns
     from dmgpy.files.domain import Domain
-    from dmgpy.files.output import check_writable, to_json, with_suffix
+    from dmgpy.files.output import check_writable, to_json, with_suffix, write_estimate
     from dmgpy.files.saved import COVARIANCE, COVARIANCE_ESTIMATE, COVARIANCE_ML, FORMAT_VERSION
     from dmgpy.files.saving import save_run, save_summary
 
@@ -73,6 +76,7 @@ def fit(
         result = covariance.fit(
             statements,
             data,
+            test=domain.read_test(data),
             scale=scale,
             alpha=alpha,
             shrink=shrink,
@@ -102,9 +106,10 @@ def fit(
     else:  # under another name, as the summary belongs to the draws beside it
         summary = {"format_version": FORMAT_VERSION, **summary}
         written = str(save_summary(domain.prefix, COVARIANCE_ML if estimator == "ml" else COVARIANCE_ESTIMATE, summary))
+    matrix = write_estimate(with_suffix(prefix, ".ml" if estimator == "ml" else ".estimate"), result.estimate)
     print(to_json(summary) if json else result.to_text(verbose > 0))
     screen.warn(result.warnings)
     if not quiet:
-        screen.note(f"Wrote {written}.")
+        screen.note(f"Wrote {written}, and the estimate to {matrix}.")
     if result.converged is False and n_samples is None:
         raise typer.Exit(3)
