@@ -7,7 +7,20 @@ import sys
 from importlib import import_module, metadata
 from pathlib import Path
 
-SECTIONS = ["sampling", "waiting", "width", "reading", "screening", "fit", "evidence", "report", "learn", "covariance", "chain"]
+SECTIONS = [
+    "sampling",
+    "waiting",
+    "width",
+    "reading",
+    "screening",
+    "fit",
+    "evidence",
+    "report",
+    "graph",
+    "learn",
+    "covariance",
+    "chain",
+]
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from dmgpy.files.mcmc import read_mcmc as read_mcmc
     from dmgpy.files.runs import load_posterior as load_posterior
     from dmgpy.files.tables import read_table as read_table
+    from dmgpy.implications.analysis import graph as graph
     from dmgpy.learning import learn as learn
     from dmgpy.mixed.analysis import assess as assess
     from dmgpy.mixed.analysis import effects as effects
@@ -45,6 +46,7 @@ _HOMES = {
     "effects": "mixed.analysis",
     "fit": "mixed.fitting",
     "gibbs": "mixed.posterior",
+    "graph": "implications.analysis",
     "learn": "learning",
     "load_posterior": "files.runs",
     "make_report": "report.page",

@@ -16,6 +16,7 @@ LAYERS = {
         "cli",
         "report",
         "files",
+        "implications",
         "learning",
         "mixed",
         "chain",

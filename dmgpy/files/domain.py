@@ -11,7 +11,7 @@ from dmgpy.data import Data, as_data, missing_codes
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.options import Options
 from dmgpy.files.output import input_record, recorded_path, with_suffix
-from dmgpy.files.tables import TABLE_SUFFIXES, read_covariance, read_table
+from dmgpy.files.tables import TABLE_SUFFIXES, read_covariance, read_matrix, read_table
 from dmgpy.files.text import read_text
 from dmgpy.mixed.model.statements import Model, parse_model
 from dmgpy.spelling import suggestion
@@ -21,7 +21,7 @@ from dmgpy.syntax.texts import parse_priors_text
 _TABLES = (".train", *TABLE_SUFFIXES)
 _PREFERRED_TABLES = ((".train",), (".csv", ".tsv", ".xlsx"), _TABLES)  # An export wins over the file it came from.
 _OTHER_TABLES = (".txt", ".dat", ".tab")  # These count only when DOMAIN names the file.
-_MODELS = (".graph", ".lav")
+_MODELS = (".graph", ".lav", ".dagitty")
 _ROLES = {"data": (*_TABLES, *_OTHER_TABLES, ".cov"), "graph": _MODELS, "priors": (".priors",)}
 _OUTPUTS = (".latents.mcmc", ".mcmc.partial", ".mcmc", ".summary.json", ".html")
 _SUFFIXES = (*_ROLES["data"], *_MODELS, ".priors", ".test", *_OUTPUTS)
@@ -131,6 +131,14 @@ class Domain:
             cause = "a covariance matrix needs the number of rows behind it"
             raise InputError(cause, "Give it with --n", Place(str(path)))
         return as_data(read_table(path, names=options.names, missing=options.missing))
+
+    def read_any_data(self) -> Data | None:
+        """For a command that can do without: None if there is no file, and a matrix's header if there is no --n."""
+        if self.options.n is None and "data" not in self.paths:
+            return None
+        if self.options.n is None and self.has_matrix:
+            return read_matrix(self.paths["data"], names=self.options.names).iloc[:0]
+        return self.read_data()
 
     def read_test(self, training: Data) -> pd.DataFrame | None:
         """The held-out rows, read as the training rows were."""

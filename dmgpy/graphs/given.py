@@ -58,7 +58,7 @@ def as_text(text: object, what: str) -> str:
 
 
 def _refuse_path(given: object, what: str) -> None:
-    names_a_file = isinstance(given, str) and re.fullmatch(r"(?i)[^\n~>#]*\.(graph|lav|priors|txt)", given)
+    names_a_file = isinstance(given, str) and re.fullmatch(r"(?i)[^\n~>#]*\.(graph|lav|dagitty|priors|txt)", given)
     if names_a_file or isinstance(given, os.PathLike):
         remedy = f'Give the text of the file: pathlib.Path({str(given)!r}).read_text("utf-8")'
         raise InputError(f"a file's name is given as the {what}", remedy)

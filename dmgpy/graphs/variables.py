@@ -27,13 +27,18 @@ class ModelVariables:
 
 
 def choose_variables(
-    statements: Sequence[Statement], data: Data | None, ignore: str | Sequence[str] | None = None, legacy: bool = False
+    statements: Sequence[Statement],
+    data: Data | None,
+    ignore: str | Sequence[str] | None = None,
+    legacy: bool = False,
+    *,
+    unmeasured: bool = False,
 ) -> ModelVariables:
     """Match a model's names to the data's columns. With no data, every name not declared latent is observed.
 
     The model's columns are those that it names. Unless it has lavaan's defaults, every numeric column but an id counts
     under dmgBayes's prior, and when there is no directed edge. A name that is no column is a latent, unless it looks
-    like a mistake. For `legacy`, see `Model`.
+    like a mistake. For `legacy`, see `Model`. `unmeasured` allows a declared latent that has no observed descendant.
     """
     mentions = mentioned_names(statements)
     declared = {name for line in statements if isinstance(line, syntax.Latents) for name in line.names}
@@ -64,7 +69,7 @@ def choose_variables(
     graph = MixedGraph(observed + latent, directed, bidirected)
 
     unnamed = [name for name in columns if name not in mentions and name in available]
-    misspellings = list(_misspelt_columns(graph, observed, mentions, declared, unnamed))
+    misspellings = list(_misspelt_columns(graph, observed, mentions, declared, unnamed, unmeasured))
     if misspellings and not (has_dmgbayes_prior and observed):
         raise misspellings[0]
     if not observed:
@@ -119,7 +124,12 @@ def _check_roles(
 
 
 def _misspelt_columns(
-    graph: MixedGraph, observed: list[str], mentions: dict[str, Place | None], declared: set[str], unnamed: list[str]
+    graph: MixedGraph,
+    observed: list[str],
+    mentions: dict[str, Place | None],
+    declared: set[str],
+    unnamed: list[str],
+    unmeasured: bool,
 ) -> Iterable[InputError]:
     """Latents that are probably misspelt columns."""
     measured = {name for layer in nx.bfs_layers(graph.directed.reverse(copy=False), observed) for name in layer}
@@ -127,7 +137,7 @@ def _misspelt_columns(
         if name not in declared and (meant := suggestion(name, unnamed)):
             remedy = f"Write {meant} or, if a latent is meant, add the line `latent {name}`"
             yield InputError(f"{name} is not a column of the data, but {meant} is", remedy, mentions[name])
-        elif name not in measured:
+        elif name not in measured and not (unmeasured and name in declared):
             cause = f"{name} is not a column of the data, and as a latent it has no observed descendant"
             yield InputError(cause, _respell(name, observed + unnamed) + ", or give it indicators", mentions[name])
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from dmgpy.syntax.dagitty import is_dagitty, parse_dagitty
 from dmgpy.syntax.defaults import DefaultsOptions
 from dmgpy.syntax.graph import parse_graph
 from dmgpy.syntax.lavaan import parse_lavaan
@@ -21,9 +22,11 @@ def is_lavaan(text: str) -> bool:
 
 
 def parse_model_text(text: str, source: str, options: DefaultsOptions, *, lavaan: bool) -> list[Statement]:
-    """The statements of lavaan syntax or else of a graph, which is Tetrad's if it has Tetrad's headings."""
+    """The statements of lavaan syntax or else of a graph, which is dagitty's or Tetrad's if it starts as theirs do."""
     if lavaan:
         statements = parse_lavaan(text, source, options)
+    elif is_dagitty(text):
+        statements = parse_dagitty(text, source)
     else:
         statements = parse_tetrad(text, source) if is_tetrad(text) else parse_graph(text, source)
     return [*statements, *_commented_names(text, source, lavaan=lavaan)]

@@ -10,8 +10,6 @@ from dmgpy.cli import options, screen
 from dmgpy.errors import InputError, Place, listing
 
 if TYPE_CHECKING:
-    from dmgpy.data import Data
-    from dmgpy.files.domain import Domain
     from dmgpy.mixed.checking import Check
 
 MOST_PRIORS = 200
@@ -30,7 +28,11 @@ def check(
     given: options.ForModel,
     export: Annotated[
         Path | None,
-        typer.Option("--export", metavar="FILE", help="Write the model to a new FILE.graph, or for Tetrad FILE.txt."),
+        typer.Option(
+            "--export",
+            metavar="FILE",
+            help="Write the model to a new .graph, .dagitty or Tetrad .txt file.",
+        ),
     ] = None,
     json: options.Json = False,
     quiet: options.Quiet = False,
@@ -46,7 +48,7 @@ def check(
     from dmgpy.mixed import checking
 
     files = Domain.find(domain, given)
-    result = checking.check(files.read_model(), _read_data(files), ignore=given.ignore)
+    result = checking.check(files.read_model(), files.read_any_data(), ignore=given.ignore)
     if export:
         _export(result, export)
 
@@ -58,28 +60,17 @@ def check(
     print(to_json(content) if json else _describe(result, "data" in files.paths, verbose > 0))
     screen.warn(result.warnings)
     if export and not quiet:
-        caveat = " Tetrad's format holds the graph alone." if export.suffix.lower() == ".txt" else ""
+        caveat = "" if export.suffix.lower() == ".graph" else " This format holds the graph alone."
         screen.note(f"Wrote {export}.{caveat}")
-
-
-def _read_data(files: "Domain") -> "Data | None":
-    """With no --n, a covariance matrix serves as a header."""
-    from dmgpy.files.tables import read_matrix
-
-    if files.options.n is None and "data" not in files.paths:
-        return None
-    if files.options.n is None and files.has_matrix:
-        return read_matrix(files.paths["data"], names=files.options.names).iloc[:0]
-    return files.read_data()
 
 
 def _export(result: "Check", path: Path) -> None:
     """Any file that is already there may be someone's input, so none is replaced."""
     from dmgpy.files.drafts import write_new, writing
 
-    formats = {".graph": result.to_graph, ".txt": result.to_tetrad}
+    formats = {".graph": result.to_graph, ".txt": result.to_tetrad, ".dagitty": lambda: _dagitty(result)}
     if path.suffix.lower() not in formats:
-        remedy = "End it in .graph for dmgpy's format, or in .txt for Tetrad's"
+        remedy = "End it in .graph for dmgpy's format, in .dagitty for dagitty's, or in .txt for Tetrad's"
         raise InputError("the name does not say which format to export", remedy, Place(str(path)))
     content = formats[path.suffix.lower()]().encode()
     with writing(path):
@@ -88,6 +79,15 @@ def _export(result: "Check", path: Path) -> None:
                 return
             raise InputError("the file exists, and --export replaces none", "Choose a new name", Place(str(path)))
     write_new(path, content)
+
+
+def _dagitty(result: "Check") -> str:
+    """With the positions, exposures and outcomes of a model that came from dagitty."""
+    from dmgpy.syntax.dagitty import Position, Question, format_dagitty
+    from dmgpy.syntax.graph import parse_graph
+
+    kept = [line for line in result.model.statements if isinstance(line, Position | Question)]
+    return format_dagitty([*parse_graph(result.to_graph()), *kept])
 
 
 def _describe(result: "Check", has_header: bool, in_full: bool) -> str:

@@ -1,0 +1,156 @@
+"""`graph`: from a model, and any data, to what its graph implies."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from dmgpy.arguments import checked
+from dmgpy.categories import is_categorical
+from dmgpy.data import Data, as_data, column_names, data_warnings, expand_columns
+from dmgpy.errors import InputError
+from dmgpy.graphs.adjustment import BackDoor
+from dmgpy.graphs.equivalence import replacements
+from dmgpy.graphs.independences import MOST_PAIRS, Independence, implied_independences, independence_tests
+from dmgpy.graphs.mixed import MixedGraph
+from dmgpy.graphs.separation import Separation
+from dmgpy.graphs.variables import choose_variables
+from dmgpy.implications.effect import examine_effect
+from dmgpy.implications.results import Implications, check_distinct, named_variables
+from dmgpy.mixed.model.covariates import binary_covariates, declared_ordinals
+from dmgpy.mixed.model.defaults import settle_defaults
+from dmgpy.mixed.model.statements import Model
+from dmgpy.syntax import statements as syntax
+from dmgpy.syntax.dagitty import Question
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
+
+MOST_VARIABLES = 1000
+
+
+@checked
+def graph(
+    model: Any,
+    data: Any = None,
+    *,
+    source: str | None = None,
+    target: str | None = None,
+    given: Sequence[str] | None = None,
+    ignore: Sequence[str] | None = None,
+    missing: Any = None,
+) -> Implications:
+    """Say what a graph, as written, implies: independences, equivalent edges, and how to estimate an effect.
+
+    Parameters
+    ----------
+    model : Model, str, list of str, or networkx graph
+        A model, or its text in any syntax. With no data, its `latent` lines name the latents.
+    data : table or CovarianceData, optional
+        To test the independences on. A name that is no column is then a latent.
+    source, target : str, optional
+        The cause and the outcome of a total effect. By default, a dagitty graph's exposure and outcome.
+    given : list of str, optional
+        Also say whether these variables separate the source from the target.
+    ignore : str or list of str, optional
+        Columns to leave out.
+    missing : str, number, list or dict, optional
+        Codes for missing values.
+
+    Returns
+    -------
+    Implications
+    """
+    model = model if isinstance(model, Model) else Model(model)
+    data = None if data is None else as_data(data, missing)
+    columns = None if data is None else column_names(data)
+    statements, warnings = settle_defaults(model.statements, model.defaults, columns)
+    chosen = choose_variables(statements, data, ignore, unmeasured=True)
+    observed, latent = chosen.observed, chosen.latent
+    warnings += chosen.warnings
+    if (count := len(observed) + len(latent)) > MOST_VARIABLES:
+        cause = f"the graph has {count:,} variables, and the limit is {MOST_VARIABLES:,}"
+        raise InputError(cause, "Ask about a part of it")
+    lines = _parameter_lines(statements, {*observed, *latent})
+    written = _written_graph([*observed, *latent], lines)
+    separation = Separation(written)
+
+    effect = None
+    if ends := _question(source, target, given, statements, written, warnings):
+        effect = examine_effect(BackDoor(separation, observed, *ends), lines, latent, model, warnings)
+        if given is not None:
+            given = named_variables(given, written)
+            check_distinct([*ends, *given])
+
+    independences, is_cut = implied_independences(separation, observed)
+    if is_cut:
+        warnings.append(f"The independences are those of the first {MOST_PAIRS:,} pairs with no edge. There are more.")
+    tests, categorical = None, []
+    if data is not None and not (isinstance(data, pd.DataFrame) and data.empty):
+        ordinal = _ordinals(model, statements, data)
+        tests = pd.DataFrame(independences, columns=Independence._fields)
+        tests = tests.join(independence_tests(independences, data, ordinal, warnings))
+        warnings += data_warnings(data, observed)
+        if isinstance(data, pd.DataFrame):
+            categorical = [name for name in observed if name not in ordinal and is_categorical(data, name)]
+    equivalent = replacements(written, lines, latent, categorical)
+    asked = None if given is None else list(given)
+    return Implications(written, observed, latent, independences, tests, equivalent, effect, asked, warnings)
+
+
+def _parameter_lines(statements: list[Statement], variables: set[str]) -> list[Edge]:
+    """The lines on parameters, with the values that the priors fix."""
+    lines = [line for line in statements if isinstance(line, Edge)]
+    parameters = {(line.source, line.arrow, line.target) for line in lines}
+    parameters |= {(head, arrow, tail) for tail, arrow, head in parameters if arrow == BIDIRECTED}
+    parameters |= {key for name in variables for key in [(INTERCEPT, DIRECTED, name), (name, BIDIRECTED, name)]}
+    for line in statements:
+        if isinstance(line, syntax.CoefficientPrior) and line.fixed:
+            lines.append(Edge(line.source, DIRECTED, line.target, value=line.mean, place=line.place))
+        elif isinstance(line, syntax.ScalePrior) and line.fixed:
+            lines.append(Edge(line.source, BIDIRECTED, line.target, value=line.value, place=line.place))
+    return [line for line in lines if (line.source, line.arrow, line.target) in parameters]
+
+
+def _written_graph(vertices: list[str], lines: list[Edge]) -> MixedGraph:
+    """An edge that is fixed at 0, itself or through its label, is no edge."""
+    edges = [line for line in lines if line.source not in (INTERCEPT, line.target)]
+    zero_labels = {line.label for line in lines if line.value == 0 and line.label}
+    graph = MixedGraph(vertices)
+    for arrow, part in ((DIRECTED, graph.directed), (BIDIRECTED, graph.bidirected)):
+        written = [edge for edge in edges if edge.arrow == arrow]
+        part.add_edges_from((edge.source, edge.target) for edge in written)
+        part.remove_edges_from((e.source, e.target) for e in written if e.value == 0 or e.label in zero_labels)
+    return graph
+
+
+def _ordinals(model: Model, statements: list[Statement], data: Data) -> dict[str, tuple[str, ...]]:
+    """The columns that stand for latent responses, with any declared levels. A binary covariate stands for itself."""
+    columns = column_names(data)
+    lines = [line for line in statements if isinstance(line, syntax.Ordinals)]
+    lines.append(syntax.Ordinals(tuple(expand_columns(model.ordinal, columns))))
+    ordinal = declared_ordinals(list(lines))
+    for name in binary_covariates([*statements, *lines], data):
+        del ordinal[name]
+    return ordinal
+
+
+def _question(
+    source: str | None,
+    target: str | None,
+    given: Sequence[str] | None,
+    statements: list[Statement],
+    graph: MixedGraph,
+    warnings: list[str],
+) -> list[str]:
+    """The cause and the outcome, or nothing if no effect is asked about."""
+    remedy = "Give one variable to --from and one to --to (in Python, source= and target=)"
+    marked = next((line for line in statements if isinstance(line, Question)), Question((), ()))
+    sources = marked.exposures if source is None else named_variables([source], graph)
+    targets = marked.outcomes if target is None else named_variables([target], graph)
+    if len(sources) == len(targets) == 1:
+        check_distinct([*sources, *targets])
+        return [*sources, *targets]
+    if (source, target, given) != (None, None, None):
+        raise InputError("the question needs one cause and one outcome", remedy)
+    if sources:
+        warnings.append(f"The graph has several exposures or outcomes, so no effect is examined. {remedy}.")
+    return []
