@@ -41,6 +41,7 @@ OTHERS = {
     covariance.CovarianceWishart: {"graph": nx.path_graph(2), "scale": np.eye(2), "alpha": 8},
     covariance.loss: {"name": "stein", "estimate": np.eye(2), "truth": np.eye(2)},
     report.path_diagram: {"graph": MixedGraph(["a"], [], [])},
+    report.diagram_panels: {"diagrams": {"a": report.path_diagram(MixedGraph(["a"], [], []))}},
     report.interval_plot: {"table": EFFECTS.T},
     report.residual_plot: {"matrix": GUESS.precision},
     report.trace_plot: {"draws": {"a": [1, 2]}},

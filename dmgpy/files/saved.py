@@ -30,7 +30,7 @@ class RunKind:
     """Patterns for the files that are made from the run, and are out of date once it is replaced."""
 
 
-_REPORT = (".html", ".report.*.svg")
+_REPORT = (".html", ".report.*.svg", ".report.*.png", ".report.*.pdf")
 _ANALYSES = (".latents.mcmc", ".assess.json", ".effects.csv", ".predict.csv", ".compare.json")
 GIBBS = RunKind("gibbs", "gibbs", ".summary.json", ".mcmc", (*_ANALYSES, *_REPORT))
 COVARIANCE = RunKind("covariance", "covariance fit", ".covariance.summary.json", ".covariance.mcmc", _REPORT)

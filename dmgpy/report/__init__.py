@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from dmgpy.lazy import import_public
 
 if TYPE_CHECKING:
+    from dmgpy.report.diagram import diagram_panels as diagram_panels
     from dmgpy.report.diagram import path_diagram as path_diagram
     from dmgpy.report.page import Report as Report
     from dmgpy.report.page import make_report as make_report
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "Report": "page",
+    "diagram_panels": "diagram",
     "interval_plot": "plots",
     "make_report": "page",
     "path_diagram": "diagram",

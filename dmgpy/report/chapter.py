@@ -76,10 +76,11 @@ def diagram(
     dashed: Collection[str],
     latent: Collection[str] = (),
     undirected: bool = False,
+    weights: Mapping[str, float] | None = None,
 ) -> Block:
     if len(graph.vertices) > MOST_VERTICES or len(graph.directed.edges) + len(graph.bidirected.edges) > MOST_EDGES:
         return f"The graph is too large to draw: the limits are {MOST_VERTICES} variables and {MOST_EDGES:,} edges."
-    return Figure("diagram", path_diagram(graph, latent, labels, dashed, undirected), caption)
+    return Figure("diagram", path_diagram(graph, latent, labels, dashed, undirected, weights=weights or {}), caption)
 
 
 def intervals(

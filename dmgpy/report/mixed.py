@@ -58,6 +58,9 @@ def _diagram(problem: Problem, summary: Summary, hidden: set[str], raw: bool) ->
     edges = [p.name for p in specification.of_kind("coefficient", "covariance")]
     means = {name: parameters[name]["mean" if raw else "standardized"] for name in edges}
     labels = {name: chapter.short(mean if raw or mean is None else round(mean, 2)) for name, mean in means.items()}
+    by_latent = [specification.loadings(name) for name in specification.latent]
+    fixed = [loading for loadings in by_latent if all(p.value is not None for p in loadings) for loading in loadings]
+    labels |= {loading.name: f"{loading.value:.4g}".replace("-", "−") for loading in fixed}
     labels |= dict.fromkeys(hidden.intersection(edges), "?")
     for name in graph.vertices:
         parents, variance = graph.parents(name), specification.variance(name).name
@@ -68,6 +71,8 @@ def _diagram(problem: Problem, summary: Summary, hidden: set[str], raw: bool) ->
             labels[variance] = "R² " + chapter.short(round(1 - parameters[variance]["standardized"], 2))
     dashed = [name for name in edges if chapter.holds_zero(parameters[name])]
     caption = "Posterior means in the data's units." if raw else "Standardised posterior means."
+    if fixed and not raw:
+        caption += " A latent whose loadings are all fixed shows their values."
     if graph.bidirected.edges and not raw:
         caption += " A two-headed arrow has the errors' correlation."
     if dashed:

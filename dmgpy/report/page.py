@@ -8,10 +8,11 @@ from importlib.resources import files
 from typing import Any
 
 from dmgpy.arguments import checked
-from dmgpy.errors import InputError, import_extra
+from dmgpy.errors import InputError, import_extra, listing
 from dmgpy.report.chain import chain_chapter
-from dmgpy.report.chapter import Chapter, Figure
+from dmgpy.report.chapter import Block, Chapter, Figure
 from dmgpy.report.covariance import covariance_chapter
+from dmgpy.report.diagram import PathDiagram, Positions
 from dmgpy.report.learned import learn_chapter
 from dmgpy.report.svg import Svg
 from dmgpy.results import Result
@@ -62,6 +63,25 @@ class Report(Result):
             if isinstance(block, Figure)
         }
 
+    def with_positions(self, positions: Positions) -> "Report":
+        """The page with its diagrams' variables moved. A name that no diagram has gets a warning."""
+        unused = dict(positions)
+
+        def moved(block: Block) -> Block:
+            if not (isinstance(block, Figure) and isinstance(block.svg, PathDiagram)):
+                return block
+            used = {name: point for name, point in positions.items() if name in block.svg.positions}
+            for name in used:
+                unused.pop(name, None)
+            return replace(block, svg=block.svg.with_positions(used)) if used else block
+
+        chapters = [
+            replace(chapter, sections={title: list(map(moved, blocks)) for title, blocks in chapter.sections.items()})
+            for chapter in self.chapters
+        ]
+        warnings = [f"There are positions for names that no diagram has: {listing(unused)}."] if unused else []
+        return Report(self.title, chapters, [*self.page_warnings, *warnings])
+
     def facts(self) -> dict[str, str]:
         return {"Report": self.title, "Chapters": ", ".join(chapter.title for chapter in self.chapters)}
 
@@ -81,7 +101,14 @@ class Report(Result):
 
 
 @checked
-def make_report(result: Any, *, title: str = "Report", level: float | None = None, raw: bool = False) -> Report:
+def make_report(
+    result: Any,
+    *,
+    title: str = "Report",
+    level: float | None = None,
+    raw: bool = False,
+    positions: Positions | None = None,
+) -> Report:
     """Make a page of diagrams, estimates, plots and checks for one result.
 
     Parameters
@@ -95,6 +122,8 @@ def make_report(result: Any, *, title: str = "Report", level: float | None = Non
         that it was fitted at.
     raw : bool
         Label the diagram in the data's units, and not with standardised estimates.
+    positions : dict, optional
+        An (x, y) for some or all of the diagram's variables, as for `path_diagram`.
 
     Returns
     -------
@@ -120,4 +149,4 @@ def make_report(result: Any, *, title: str = "Report", level: float | None = Non
         case _:
             cause = f"there is no report for a {type(result).__name__}"
             raise InputError(cause, "Give what gibbs, covariance.fit, chain.fit or learn returned")
-    return Report(title, [chapter])
+    return Report(title, [chapter]).with_positions(positions or {})

@@ -1,13 +1,18 @@
 """The elements that diagrams and plots are drawn with. Lengths are in points, and y runs downwards."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
 from html import escape
 
+from dmgpy.arguments import checked
+from dmgpy.errors import InputError, import_extra
+
 INK, GREY, PALE = "#1a1a1a", "#666666", "#d9d9d9"
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")  # Okabe and Ito's
 FONT_SIZE = 11.0
+MOST_PIXELS = 50_000_000
 
 _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 _WIDTHS = dict.fromkeys("ijlftI.,:;'|![]()r- ", 0.34) | dict.fromkeys("mwMW@%→↔", 1.0)
@@ -18,6 +23,33 @@ class Svg(str):
 
     def _repr_svg_(self) -> str:
         return str(self)
+
+    def to_pdf(self) -> bytes:
+        """The picture as a PDF file of one page, with its fonts embedded."""
+        return import_extra("vl_convert", "report").svg_to_pdf(self._without_units())
+
+    @checked
+    def to_png(self, dpi: float = 300) -> bytes:
+        """The picture as a PNG file.
+
+        Parameters
+        ----------
+        dpi : float
+            Dots per inch. A picture that would have over 50 million pixels gets fewer.
+
+        Returns
+        -------
+        bytes
+        """
+        if not dpi >= 10:
+            raise InputError(f"dpi is {dpi}", "Give 10 or more")
+        width, height = (float(points) / 72 for points in re.findall(r' (?:width|height)="(\d+)pt"', self)[:2])
+        dpi = min(dpi, math.sqrt(MOST_PIXELS / (width * height)))
+        return import_extra("vl_convert", "report").svg_to_png(self._without_units(), ppi=dpi)
+
+    def _without_units(self) -> str:
+        """The converter takes a bare number for points, but makes 4/3 of a point of each `pt`."""
+        return self.replace('pt"', '"', 2)
 
 
 def text_width(words: str, size: float = FONT_SIZE) -> float:

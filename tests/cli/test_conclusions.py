@@ -54,6 +54,23 @@ def test_each_command_prints_and_writes(cli, frame):
     assert Path(files[1]).read_text() in Path("d.html").read_text()
 
 
+def test_the_diagram_takes_positions_and_is_written_for_print(cli, frame):
+    def diagram(*arguments):
+        outcome = cli("report", "d", "--svg", *arguments)
+        assert outcome.status == 0, outcome.err
+        return Path("d.report.diagram.svg").read_text(), outcome.err
+
+    plain, _ = diagram("--png", "--pdf")
+    assert Path("d.report.diagram.png").read_bytes()[1:4] == b"PNG"
+    assert Path("d.report.diagram.pdf").read_bytes()[1:4] == b"PDF"
+    Path("places.csv").write_text("name;x;y\nx;0;0\nF;0;999\nG;5;5\n")
+    Path("places.txt").write_text('dag { x [pos="0,0"] F [pos="0,1"] }')
+    moved, warnings = diagram("--positions", "places.csv")
+    assert plain != moved == diagram("--positions", "places.txt")[0] and "no diagram has: G" in warnings
+    Path("places.csv").write_text("name,left,top\nx,0,0\n")
+    assert "columns name, x and y" in cli("report", "d", "--positions", "places.csv").err
+
+
 def test_a_changed_input_or_no_run_is_named(cli, frame):
     Path("d.graph").write_text(GRAPH + "a1 <-> a2\n")
     Path("e.graph").write_text(GRAPH)
