@@ -58,7 +58,9 @@ def _diagram(problem: Problem, summary: Summary, hidden: set[str], raw: bool) ->
     edges = [p.name for p in specification.of_kind("coefficient", "covariance")]
     means = {name: parameters[name]["mean" if raw else "standardized"] for name in edges}
     labels = {name: chapter.short(mean if raw or mean is None else round(mean, 2)) for name, mean in means.items()}
-    by_latent = [specification.loadings(name) for name in specification.latent]
+    by_latent = [
+        [p for p in specification.loadings(name) if p.target in specification.observed] for name in specification.latent
+    ]
     fixed = [loading for loadings in by_latent if all(p.value is not None for p in loadings) for loading in loadings]
     labels |= {loading.name: f"{loading.value:.4g}".replace("-", "−") for loading in fixed}
     labels |= dict.fromkeys(hidden.intersection(edges), "?")

@@ -71,6 +71,13 @@ def test_the_diagram_takes_positions_and_is_written_for_print(cli, frame):
     assert "columns name, x and y" in cli("report", "d", "--positions", "places.csv").err
 
 
+def test_a_diagram_shows_loadings_that_are_all_fixed_as_their_values(cli, frame):
+    Path("e.graph").write_text("F -> a1 = 1\nF -> a2 = 2\nF -> x = 3\n")
+    assert cli("gibbs", "d", 60, "--graph", "e.graph", "--seed", 1, "--jobs", 1).status == 0
+    assert cli("report", "d", "--graph", "e.graph", "--svg").status == 0
+    assert "<title>F -&gt; a2 2</title>" in Path("e.report.diagram.svg").read_text()
+
+
 def test_a_changed_input_or_no_run_is_named(cli, frame):
     Path("d.graph").write_text(GRAPH + "a1 <-> a2\n")
     Path("e.graph").write_text(GRAPH)
