@@ -58,7 +58,7 @@ def tables() -> str:
     rows.append(["400 arrows, with tests on 1,000 rows", *measure(cases()["400 arrows"], noise)])
     return f"""## What a graph implies
 
-`python -m benchmarks graph`. CPU-seconds of `dmgpy.graph` on {SIZE} variables, from the text to all of its answers, with
+`python -m benchmarks graph`. CPU-seconds of `dmgpy.graph` on {SIZE} variables, from the text to all its answers, with
 a source and a target. One thread; start-up is not counted.
 Lists of adjustment sets are cut at 100.
 
