@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dmgpy.arguments import checked
 from dmgpy.covariance import homogeneous
@@ -108,7 +109,7 @@ def generator(seed: Seed) -> np.random.Generator:
 @checked
 def log_normalizer(
     graph: nx.Graph,
-    a: float,
+    a: float | ArrayLike,
     scale: object = None,
     *,
     n_samples: int | None = None,
@@ -151,8 +152,9 @@ def log_normalizer(
     ----------
     Silva and Ghahramani (2009), "The hidden life of latent variables", Journal of Machine Learning Research.
     """
-    if not math.isfinite(a):
-        raise InputError(f"the exponent a is {a}", "Give a finite number")
+    if np.shape(a) not in ((), (len(graph),)) or not np.isfinite(a).all():
+        raise InputError(f"the exponent a is {a}", "Give a finite number, or one for each vertex")
+    exponents = np.broadcast_to(a, len(graph))
     effort = Effort(n_samples, target_error, monte_carlo)
     matrix = np.eye(len(graph)) if scale is None else as_symmetric(scale, list(graph), "the scale matrix U")
     if order is not None:
@@ -162,7 +164,9 @@ def log_normalizer(
         from dmgpy.covariance.particles import peeling_order  # loads numba
 
         districts = [district.reordered(peeling_order(district)) for district in districts]
-    return log_product([(one, one.block(matrix), a - 2.0 * one.n_later) for one in districts], effort, seed)
+    districts = [one.reordered(np.argsort(exponents[one.places], kind="stable").tolist()) for one in districts]
+    parts = [(one, one.block(matrix), exponents[one.places] - 2.0 * one.n_later) for one in districts]
+    return log_product(parts, effort, seed)
 
 
 def log_product(parts: Sequence[tuple[District, np.ndarray, np.ndarray]], effort: Effort, seed: Seed) -> LogConstant:

@@ -1,22 +1,22 @@
 """`check`: what a model's graph is, which priors it gets, and what data could determine."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import Data, expand_columns
+from dmgpy.data import Data, as_data, expand_columns
 from dmgpy.errors import InputError
 from dmgpy.graphs import classes
 from dmgpy.graphs.given import GraphLike
+from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.defaults import describe_defaults
 from dmgpy.mixed.model.identification import identify
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.moments import Moments
-from dmgpy.mixed.model.parameters import Parameter
-from dmgpy.mixed.model.priors import COEFFICIENT_VARIANCE, INTERCEPT_VARIANCE, District, choose_prior
+from dmgpy.mixed.model.priors import choose_prior
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.observation.choose import from_moments
@@ -117,13 +117,20 @@ class Check:
         return "\n".join([*(f"{label}: {text}" for label, text in self.facts().items() if text), *self.warnings])
 
 
-def check(model: Model | GraphLike, data: Data | None = None, *, ignore: str | Sequence[str] | None = None) -> Check:
+def check(
+    model: Model | GraphLike,
+    data: Data | None = None,
+    *,
+    ignore: str | Sequence[str] | None = None,
+    missing: Missing = None,
+) -> Check:
     """Describe a model without fitting it. A directed cycle, or a fault in the rows, is a finding and not an error.
 
     `data` may be a header alone. With none, each name that no `latent` line lists is a column. With rows, the priors
     are given in numbers, and identification takes account of pairs that are never observed together.
     """
     model = model if isinstance(model, Model) else Model(model)
+    data = None if data is None else as_data(data, missing)
     lenient = copy.copy(model)
     lenient.statements = [*model.statements, syntax.Cyclic()]
     if data is None:
@@ -156,7 +163,7 @@ def check(model: Model | GraphLike, data: Data | None = None, *, ignore: str | S
         None if found.rank is None else problem.unidentified,
         None if found.rank is None else found.df,
         problem.prior.description,
-        dict(_priors(problem, has_rows)),
+        dict(problem.prior.describe()),
         [*problem.warnings, *warnings],
     )
 
@@ -167,44 +174,3 @@ def _without_rows(model: Model, specification: Specification) -> Problem:
     moments = Moments(0, np.zeros(p), np.ones(p), np.eye(p))
     prior = choose_prior(specification, [moments], model.scales, model.centres)
     return Problem(specification, from_moments(specification, moments), prior, identify(specification))
-
-
-def _priors(problem: Problem, has_rows: bool) -> Iterator[tuple[str, str]]:
-    """N(mean, variance) or GIW(a, U). Without rows, s(Y) stands for the scale that they would give Y."""
-    specification, prior = problem.specification, problem.prior
-    districts = {name: (own, k) for own in prior.districts for k, name in enumerate(own.vertices)}
-    leaders = {parameter: tie[0] for tie in specification.ties() for parameter in tie}
-
-    def gaussian(parameter: Parameter) -> str:
-        own, source, target = prior.gaussians[parameter], parameter.source, parameter.target
-        centred = " on the centred data" * own.centred
-        if has_rows or parameter.prior or specification.degrees:
-            return f"N({own.mean:.10g}, {own.variance:.4g}){centred}"
-        if parameter.kind == "coefficient":
-            return f"N(0, {COEFFICIENT_VARIANCE:g} s({target})^2 / s({source})^2)"
-        if own.centred:
-            return f"N(0, {INTERCEPT_VARIANCE:g} s({target})^2){centred}"
-        return f"N(the mean of {target}, at least {INTERCEPT_VARIANCE:g} s({target})^2)"
-
-    def wishart(parameter: Parameter, district: District, i: int, j: int) -> str:
-        name, entry = parameter.target, f"U = {district.u[i, j]:g}"
-        if np.isnan(district.u[i, j]):
-            nu = district.a - 2 - len(specification.graph.bidirected[name])
-            mean = f"{nu * prior.scales[name] ** 2:.4g}" if has_rows else f"{nu:g} s({name})^2"
-            entry = f"U ~ Exponential(mean {mean})"
-        return f"GIW(a = {district.a:g}), {entry}"
-
-    for parameter in specification.parameters:
-        if parameter.kind == "threshold":
-            continue
-        if parameter.value is not None:
-            text = f"fixed at {parameter.value:.10g}" + ", by default" * parameter.by_default
-        elif leaders[parameter] is not parameter:
-            text = f"equal to {leaders[parameter].name}"
-        elif parameter in prior.gaussians:
-            text = gaussian(parameter)
-        else:
-            text = wishart(parameter, *districts[parameter.source], districts[parameter.target][1])
-        yield parameter.name, text
-    for name in specification.ordinal:
-        yield f"{name} | t", "N(0, 25) each, in order"

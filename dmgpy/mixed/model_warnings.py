@@ -10,7 +10,7 @@ import pandas as pd
 from dmgpy.errors import listing
 from dmgpy.mixed.model.moments import joined
 from dmgpy.mixed.problem import Problem
-from dmgpy.mixed.target.start import stand_ins
+from dmgpy.mixed.target.start import proxies
 from dmgpy.sampling.chains import Run
 from dmgpy.syntax.parsing import quote
 from dmgpy.syntax.statements import Edge
@@ -76,12 +76,12 @@ def _marker_warnings(problem: Problem, summary: pd.DataFrame) -> Iterator[str]:
 
 
 def _independence_warnings(problem: Problem, implied_covariance: np.ndarray) -> Iterator[str]:
-    """Compare the correlations of unjoined causes' stand-ins with those that the model implies, by Fisher's z."""
+    """Compare the correlations of unjoined causes' proxies with those that the model implies, by Fisher's z."""
     specification, sample, graph = problem.specification, joined(problem.moments), problem.specification.graph
     causes = [name for name in graph.vertices if graph.directed.succ[name] and not graph.directed.pred[name]]
     if len(causes) < 2 or sample.n < 10:
         return
-    weights = stand_ins(specification, sample)[[graph.index[name] for name in causes]]
+    weights = proxies(specification, sample)[[graph.index[name] for name in causes]]
 
     def fisher_z(covariance: np.ndarray) -> np.ndarray:
         scaled = weights / np.sqrt(covariance.diagonal())

@@ -1,7 +1,6 @@
 """`gibbs`, and the posterior that it returns."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -15,12 +14,13 @@ from dmgpy.arguments import checked
 from dmgpy.errors import import_extra
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.estimates import covariance_table, hidden_names, parameter_aliases, parameter_table, sections
-from dmgpy.mixed.mcmc.saturated_covariates import sampler_for
+from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.model_warnings import estimate_warnings, missed_modes
 from dmgpy.mixed.power_scaling import conflict_warnings
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.results import Result, matrix_dict, plain
 from dmgpy.sampling.chains import Progress, Run, RunLength, run_chains
+from dmgpy.sampling.clock import Stopwatch
 from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level, quantiles_of, summarize
 from dmgpy.sampling.draws import Draws
 from dmgpy.sampling.workers import in_threads, workers
@@ -98,8 +98,8 @@ def sample_posterior(
     progress: Callable[[Progress], None] | None = None,
 ) -> "Posterior":
     with workers(jobs, scheduler) as executor:
-        began, sampler = time.thread_time(), sampler_for(problem, alone=length.n_chains == 1)
-        set_up = time.thread_time() - began
+        stopwatch, sampler = Stopwatch(), sampler_for(problem, alone=length.n_chains == 1)
+        set_up = stopwatch.cpu_seconds()
         run = run_chains(sampler, length, executor, seed, progress, sampler.cheap_steps, jobs)
     return Posterior(
         problem, replace(run, cpu_seconds=run.cpu_seconds + set_up, mode_warnings=missed_modes(problem, run))

@@ -10,13 +10,16 @@ For a Gaussian prior and likelihood whose centres differ by d standard deviation
 shift = d sqrt(share (1 - share)). So a shift past 1 means that they are over 2 apart, and that it matters.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from dmgpy.errors import listing
-from dmgpy.mixed.model.prior_density import log_prior
-from dmgpy.mixed.model.priors import District
+from dmgpy.mixed.model.priors import Prior
 from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.target.density import Target
+from dmgpy.mixed.target.readout import Readout
 from dmgpy.sampling.diagnostics import batch_error, batches_of
 
 CONFLICT_SHIFT = 1.0
@@ -30,7 +33,7 @@ def conflict_warnings(problem: Problem, draws: np.ndarray) -> list[str]:
     if not (names := conflicts(problem, draws.reshape(-1, draws.shape[2]))):
         return []
     counts_all = problem.specification.degrees and not problem.specification.degrees.per_district
-    hint = " `df` counts every variable of the model, so it is stronger than it looks." * bool(counts_all)
+    hint = " `df` counts every variable of the model, so it is stronger than it looks." if counts_all else ""
     return [
         f"The prior and the data conflict on {listing(names)}, so the prior decides much of these estimates."
         f"{hint} `dmgpy prior` shows how far it moves each; a wider prior, or more rows, would move them less."
@@ -38,24 +41,27 @@ def conflict_warnings(problem: Problem, draws: np.ndarray) -> list[str]:
 
 
 def conflicts(problem: Problem, values: np.ndarray) -> list[str]:
-    """Worst first. The default prior of a district takes its size from the data, so it has no part in this."""
+    """Worst first. The errors' default prior takes its size from the data, so it has no part in this."""
     if len(values) < LEAST_DRAWS:
         return []
-    given = [district for district in problem.prior.districts if np.isfinite(district.u.diagonal()).any()]
-    table = power_scaling(problem, values, given, 1e8)
+    prior = problem.prior
+    stated = [
+        district for district in prior.districts if problem.specification.variance(district.vertices[0]) in prior.stated
+    ]
+    table = power_scaling(replace(prior, districts=stated, variances={}), values, 1e8)
     least = (table["shift"].abs() - 3 * table["shift_mcse"]).sort_values(ascending=False)
     pulled = [name for name in least.index[least > CONFLICT_SHIFT] if name not in problem.unidentified]
     return list(dict.fromkeys([*_missed_means(problem, values), *pulled]))
 
 
-def power_scaling(problem: Problem, values: np.ndarray, districts: list[District], work: float) -> pd.DataFrame:
+def power_scaling(prior: Prior, values: np.ndarray, work: float) -> pd.DataFrame:
     """From as many evenly spaced draws as `work`, in about nanoseconds, pays for."""
-    each = 100 * values.shape[1] + sum(len(district.vertices) ** 3 for district in districts)
+    each = 100 * values.shape[1] + sum(len(district.vertices) ** 3 for district in prior.districts)
     values = values[:: -(-len(values) // max(2 * LEAST_DRAWS, int(work / each)))]
     kept = np.isfinite(values).all(axis=0) & (values != values[0]).any(axis=0)
-    names, own = pd.Index(list(problem.columns), name="parameter")[kept], values[:, kept]
-    table = pd.DataFrame({"mean": own.mean(axis=0), "sd": own.std(axis=0)}, index=names)
-    z, density = (own - own.mean(axis=0)) / own.std(axis=0), log_prior(problem, values, districts)
+    names, varying = pd.Index(list(prior.basis.written.columns), name="parameter")[kept], values[:, kept]
+    table = pd.DataFrame({"mean": varying.mean(axis=0), "sd": varying.std(axis=0)}, index=names)
+    z, density = (varying - varying.mean(axis=0)) / varying.std(axis=0), log_prior(prior, values)
     density -= density.mean()
     for name, feature in {"shift": z, "share": 1 - z**2}.items():
         batches = zip(batches_of(density), batches_of(feature), strict=True)
@@ -64,21 +70,43 @@ def power_scaling(problem: Problem, values: np.ndarray, districts: list[District
     return table
 
 
+def log_prior(prior: Prior, values: np.ndarray) -> np.ndarray:
+    """Each draw's log density, up to a constant, against a measure under which posterior means follow the data.
+
+    That measure is flat in the prior's canonical form, and dV prod D_i^-deg_i in an inverse Wishart's errors. On a
+    complete graph it gives E[V] = scatter / (n - 4). Against dV itself, which inflates V by n / (n - 2m - 2), any sound
+    prior on a large district would seem to pull hard. A latent has half that power, which is neutral in its scale: the
+    data often allow a variance near zero.
+    """
+    target = Target(prior, [], "posterior")
+    specification, layout, records = target.specification, target.layout, Readout(target).records(values)
+    exponents, latent = prior.exponents, set(specification.latent)
+    for name in exponents:
+        degree = len(specification.graph.bidirected[name])
+        target.terms.errors.pivot_power[layout.row[name]] += degree if name in latent else 2 * degree
+    unread = [
+        p for p in specification.of_kind("covariance") if p.target not in exponents and p.target not in target.direct
+    ]
+    records[:, [layout.slot[parameter] for parameter in unread]] = 0.0  # which spares factorising them
+    thresholds = (records[:, layout.n_slots :] ** 2).sum(axis=1) / (2 * prior.threshold_variance)
+    return target.evaluate(target.new_work(), target.points(records))[0] - thresholds
+
+
 def _missed_means(problem: Problem, values: np.ndarray) -> list[str]:
     """The intercepts whose priors hold them far from their columns' means.
 
     The error variance then swells to cover the gap, after which a small change of the prior moves nothing. Where
     every column has its own free intercept, only the prior can cause such a gap.
     """
-    specification, (observations,) = problem.specification, problem.observations
-    sample, shown = observations.moments, observations.sample_statistics()
-    alone = {tie[0] for tie in specification.free_ties() if len(tie) == 1}
-    continuous = {k: name for k, name in enumerate(specification.observed) if (name, "mean") in shown}
-    if not all(specification.intercept(name) in alone for name in continuous.values()):
-        return []
-    few = values[:: -(-len(values) // 200)]
-    means = problem.equations.mean(few)
-    gaps = np.abs(np.median(means[:, : len(sample.mean)], axis=0) - sample.mean) / sample.sd
-    # The mean of a column with missing cells is not the population's, which may be a standard deviation or two away.
-    limits = MISSED_MEAN / np.sqrt(sample.n) + 3 * (observations.counts < sample.n)
-    return [specification.intercept(name).name for k, name in continuous.items() if (gaps > limits)[k]]
+    specification, few, missed = problem.specification, values[:: -(-len(values) // 200)], []
+    for observations in problem.observations:
+        block, sample, shown = observations.block, observations.moments, observations.sample_statistics()
+        intercepts = {
+            k: specification.intercept(name) for k, name in enumerate(block.observed) if (name, "mean") in shown
+        }
+        if specification.untied.issuperset(intercepts.values()):
+            means = np.median(block.equations.mean(few)[:, : len(block.observed)], axis=0)
+            limits = MISSED_MEAN / np.sqrt(sample.n) + observations.selection_bias
+            is_missed = np.abs(means - sample.mean) > limits * sample.sd
+            missed += [intercept.name for k, intercept in intercepts.items() if is_missed[k]]
+    return missed

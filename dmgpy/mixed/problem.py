@@ -53,7 +53,7 @@ class Problem:
     def target(self, maximize: Literal["posterior", "likelihood"] | None = None) -> "Target":
         from dmgpy.mixed.target.density import Target  # only now, as `check` needs no compiler
 
-        return Target(self.specification, self.prior, self.moments, maximize)
+        return Target(self.prior, self.moments, maximize)
 
     @cached_property
     def identification(self) -> Identification:

@@ -8,10 +8,9 @@ from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.mixed.evidence.crossvalidation import HEADER, cross_validate
 from dmgpy.mixed.evidence.marginal import marginal_likelihood
 from dmgpy.mixed.evidence.sensitivity import sensitivity
-from dmgpy.mixed.kernels.log_density import THRESHOLD_VARIANCE
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
-from dmgpy.tables import MOST_ROWS, Table, error_text, first_rows, fixed, number
+from dmgpy.tables import MOST_ROWS, Table, error_text, fixed
 
 MOST_SENSITIVE = 10
 MOST_PARAMETERS, MOST_DENSITY_WORK, MOST_CELLS = 500, 10_000, 500_000
@@ -68,30 +67,12 @@ def sensitivity_tables(posterior: Posterior) -> Iterator[Table]:
 
 
 def prior_tables(problem: Problem) -> Iterator[Table]:
-    """Parameters with the same prior share a row."""
-    prior, gaussians = problem.prior, dict[tuple[str, ...], list[str]]()
-    for parameter, gaussian in prior.gaussians.items():
-        if parameter.name not in problem.unobserved:
-            figures = (
-                "of the centred variables" if gaussian.centred else "",
-                f"{gaussian.mean:.6g}",
-                number(gaussian.variance**0.5),
-            )
-            gaussians.setdefault(figures, []).append(parameter.name)
-    for threshold in problem.specification.of_kind("threshold"):
-        gaussians.setdefault(("in order", "0", number(THRESHOLD_VARIANCE**0.5)), []).append(threshold.name)
-    rows = [[listing(names, 200), *figures] for figures, names in gaussians.items()]
-    more = first_rows(len(rows), MOST_ROWS, "dmgpy check prints them all")
-    yield Table("Gaussian priors", ["", "", "mean", "sd"], rows[:MOST_ROWS], more, n_labels=2)
-    rows = [
-        [name, str(k), f"{district.a:g}", *(["", number(prior.scales[name])] if np.isnan(u) else [f"{u:.6g}", ""])]
-        for k, district in enumerate(prior.districts, 1)
-        for name, u in zip(district.vertices, district.u.diagonal(), strict=True)
-    ]
-    note = (
-        "On each district, V has a density in proportion to |V|^(-a/2) exp(-tr(V^-1 U) / 2). An entry of U that is not "
-        "given has an exponential prior, whose mean is (a - 2 - the number of spouses) times the scale squared."
-    )
-    yield Table(
-        "Priors of the error variances and covariances", ["", "district", "a", "U", "scale"], rows[:MOST_ROWS], note
-    )
+    """Free parameters with the same prior share a row."""
+    sharing: dict[str, list[str]] = {}
+    left_out = problem.unobserved | {p.name for p in problem.specification.parameters if p.value is not None}
+    for name, text in problem.prior.describe():
+        if name not in left_out:
+            sharing.setdefault(text, []).append(name)
+    rows = [[listing(names, 200), text] for text, names in sharing.items()]
+    note = "N is N(mean, variance). dmgpy's manual defines the others."
+    yield Table("Priors in force", ["", "prior"], rows, note, n_labels=2).head(MOST_ROWS, "dmgpy check prints them all")

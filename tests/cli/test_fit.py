@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dmgpy.mixed.target import modes
+from dmgpy.mixed.target import maximum
 
 
 def test_maximum_likelihood(cli):
@@ -47,6 +47,6 @@ def test_the_table_marks_what_has_no_estimate(cli):
 
 def test_a_search_that_fails_exits_with_3(cli, monkeypatch):
     cli("example", "abilities")
-    monkeypatch.setattr(modes, "MOST_STEPS", 1)
+    monkeypatch.setattr(maximum, "MOST_STEPS", 1)
     done = cli("fit", "abilities")
     assert done.status == 3 and "NOT CONVERGED" in done.out and "did not converge" in done.err

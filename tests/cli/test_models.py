@@ -93,6 +93,13 @@ def test_a_slope_with_no_variance(cli, growth):
     assert "s can have no covariance with i" in cli("fit", "d").err
 
 
+def test_a_slope_with_no_variance_is_one_number_for_all_rows(cli, growth):
+    write(growth, "d.lav", f"{GROWTH}defaults growth\ns ~~ 0*s")
+    for command in (["gibbs", "d", 200, 100, 1, "--chains", 1], ["assess", "d"], ["predict", "d"]):
+        assert cli(*command).status == 0
+    assert pd.read_csv("d.predict.csv")["s"].to_numpy() == pytest.approx(0.995, abs=0.02)
+
+
 def test_a_random_intercept_panel(cli):
     lags = abs(np.subtract.outer(range(4), range(4)))
     text = "trait =~ 1*x1 + 1*x2 + 1*x3 + 1*x4; trait ~~ trait; w2 ~ w1; w3 ~ w2; w4 ~ w3"

@@ -37,11 +37,13 @@ def test_identification_needs_no_rows(data):
 
 def test_priors_in_force():
     model = Model("F -> a\nF -> b = k\nF -> c = k\nF -> d\na <-> d", "F -> d 2 0.5\na <-> a 3")
-    priors, symbolic = check(model, FRAME).priors, check(model, FRAME[:0]).priors
-    assert priors["F -> b"] == f"N(0, {10 * FRAME.b.var() / FRAME.a.var():.4g})"
-    assert symbolic["F -> b"] == "N(0, 10 s(b)^2 / s(F)^2)"
+    priors, standardised = check(model, FRAME).priors, check(model, FRAME[:0]).priors
+    assert priors["F -> b"] == "uniform direction, with the other loadings of F"
+    assert priors["F <-> F"] == f"{FRAME.a.var():.4g} F(2, 2), rescaled with F"
+    assert check("a -> b", FRAME).priors["a -> b"] == f"N(0, {FRAME.b.var() / FRAME.a.var():.4g})"
+    assert standardised["b <-> b"] == "1 F(2, 2)"
     assert priors["d <-> d"] == f"GIW(a = 6), U ~ Exponential(mean {3 * FRAME.d.var():.4g})"
-    for own in (priors, symbolic):
+    for own in (priors, standardised):
         found = [own[name] for name in ("F -> a", "F -> c", "F -> d", "a <-> a")]
         assert found == ["fixed at 1, by default", "equal to F -> b", "N(2, 0.5)", "GIW(a = 6), U = 3"]
     assert check(Model("a -> b", "df 3")).priors["a <-> a"] == "GIW(a = 7), U = 1"

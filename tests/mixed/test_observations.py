@@ -15,7 +15,6 @@ BELOW = ("observation", "target", "model", "kernels")
 ABOVE = [path for path in PACKAGE.glob("mixed/**/*.py") if path.parent.name not in BELOW]
 ABOVE += [path for folder in ("report", "files", "cli") for path in PACKAGE.glob(f"{folder}/**/*.py")]
 ABOVE.remove(PACKAGE / "files/statistical.py")  # whose `levels` are those of a factor in a file
-STILL_ASKING = {"mixed/power_scaling.py", "mixed/mcmc/saturated_covariates.py", "mixed/evidence/marginal.py"}
 
 
 def subclasses(base):
@@ -83,7 +82,7 @@ def questions(source):
 def test_nothing_above_the_observations_asks_how_the_data_are_observed():
     found = {path.relative_to(PACKAGE).as_posix(): questions(path.read_text("utf-8")) for path in ABOVE}
     assert len(found) > 60 and choose.OrdinalRows.__name__ in KINDS
-    assert {name: lines for name, lines in found.items() if lines and name not in STILL_ASKING} == {}
+    assert {name: lines for name, lines in found.items() if lines} == {}
 
 
 @pytest.mark.parametrize(

@@ -85,19 +85,27 @@ def test_which_columns_count():
 def test_the_default_prior_follows_the_scales():
     prior = build_problem(Model(FACTOR + "a <-> b\nb <-> c\nincome -> F", "F -> b 4 1 true"), NUMBERS).prior
     s, by_name = NUMBERS.std(), {parameter.name: gaussian for parameter, gaussian in prior.gaussians.items()}
-    assert prior.scales["F"] == pytest.approx(s.b / 4)
-    assert by_name["F -> a"].variance == pytest.approx(10 * s.a**2 / (s.b / 4) ** 2)
+    assert prior.units.scales["F"] == pytest.approx(s.b / 4)
+    (direction,), (regression,) = prior.directions, prior.regressions
+    assert [p and p.name for p in direction.parameters] == ["F -> a", "F -> c", None]
+    assert direction.weights == pytest.approx([1 / 3] * 3)
+    assert (regression.variance, regression.child) == (1, direction)
     assert by_name["_INT -> c"].variance == pytest.approx(100 * s.c**2)
     assert "_INT -> F" not in by_name
-    assert [district.a for district in prior.districts] == [8, 4, 4]
+    assert prior.exponents == {"a": 6, "b": 8, "c": 6}
 
 
 def test_dmgbayes_defaults_fix_nothing_and_a_loose_scale_is_named():
     problem = build_problem(Model(FACTOR, "df 2"), NUMBERS)
     assert all(parameter.value is None for parameter in problem.specification.parameters)
     assert {(gaussian.mean, gaussian.variance) for gaussian in problem.prior.gaussians.values()} == {(0, 1)}
-    assert {district.a for district in problem.prior.districts} == {2 + 2 * 5}
+    assert set(problem.prior.exponents.values()) == {2 + 2 * 5}
     assert "Nothing fixes the scale of the latent F" in problem.warnings[0]
+
+
+def test_under_df_an_entry_of_u_between_districts_has_no_effect():
+    given, plain = (build_problem(Model("a -> b", f"df 3{line}"), NUMBERS).prior for line in ("\na <-> b 1", ""))
+    assert list(given.describe()) == list(plain.describe())
 
 
 def test_a_misspelling_is_only_a_warning_under_dmgbayes_prior():

@@ -24,9 +24,9 @@ def test_means_and_sds_agree_with_stan(name):
 
 def test_the_block_metric_of_large_models_agrees_with_stan(monkeypatch):
     monkeypatch.setattr(partition, "MOST_DENSE", 0)
-    monkeypatch.setattr(partition, "HANDY", 0)
+    monkeypatch.setattr(partition, "SMALL_PART", 0)
     stan, posterior = reference("stan-abilities"), gibbs(*load("benchmarks/domains/abilities"), seed=1)
-    assert [len(state.metric.blocks) for state in posterior.run.states] == [12] * 4
+    assert [len(state.metric.parts) for state in posterior.run.states] == [12] * 4
     assert (
         worst(z_of_means(chains_of(posterior, stan.index), stan["mean"].to_numpy(), stan["mcse"].to_numpy())) < Z_LIMIT
     )

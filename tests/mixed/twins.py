@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from dmgpy.mixed.model.distributions import InverseWishart
+
 
 def matrices(specification, values):
     """B, mu and V, from one draw."""
@@ -41,81 +43,135 @@ def noise(columns, n, seed=0):
 
 
 def log_posterior(problem, values):
-    """At a draw's coefficients, tied intercepts and V, with the other free intercepts integrated out."""
-    specification, prior, rows = problem.specification, problem.prior, problem.observations[0].values
+    """At a draw of the model that the prior is stated for, with the untied free intercepts integrated out."""
+    prior, rows = problem.prior, problem.observations[0].values
+    specification = prior.basis.specification
     index, (n, p) = specification.graph.index, rows.shape
     b, mu, v = matrices(specification, values)
-    a, centres = np.eye(len(b)) - b, np.array([prior.centres[name] for name in specification.variables])
-    total, spread = 0.0, np.zeros(len(b))
-    for first, *others in specification.free_ties():
-        if gaussian := prior.gaussians.get(first):
-            i = index[first.target]
-            if first.kind == "intercept" and not others:
-                mu[i], spread[i] = gaussian.mean + gaussian.centred * a[i] @ centres, gaussian.variance
-            else:
-                value = values[specification.parameters.index(first)]
-                total += stats.norm.logpdf(value, gaussian.mean, np.sqrt(gaussian.variance))
+    a, centres = np.eye(len(b)) - b, np.array([prior.units.centres[name] for name in specification.variables])
+    spread = np.zeros(len(b))
+    for intercept in specification.untied.intersection(specification.of_kind("intercept")):
+        i, gaussian = index[intercept.target], prior.gaussians[intercept]
+        mu[i], spread[i] = gaussian.mean + gaussian.centred * a[i] @ centres, gaussian.variance
     for name in specification.latent:  # 0 by default is on the centred data, unless a child's intercept is given
-        children = [prior.gaussians.get(specification.intercept(own.target)) for own in specification.loadings(name)]
-        latent = [own.target in specification.latent for own in specification.loadings(name)]
-        absorbed = all(
-            is_latent or (child and child.centred) for child, is_latent in zip(children, latent, strict=True)
-        )
-        if specification.intercept(name).by_default and absorbed:
+        children = [loading.target for loading in specification.loadings(name)]
+        gaussians = [prior.gaussians.get(specification.intercept(c)) for c in children if c not in specification.latent]
+        if specification.intercept(name).by_default and all(gaussian and gaussian.centred for gaussian in gaussians):
             mu[index[name]] = a[index[name]] @ centres
     f = np.linalg.inv(a)[:p]
     covariance = np.kron(np.eye(n), f @ v @ f.T) + np.kron(np.ones((n, n)), f * spread @ f.T)
-    total += stats.multivariate_normal.logpdf(rows.ravel(), np.tile(f @ mu, n), covariance)
+    loglik = stats.multivariate_normal.logpdf(rows.ravel(), np.tile(f @ mu, n), covariance)
+    return loglik + log_prior(prior, values)
+
+
+def log_prior(prior, values):
+    """Up to a constant, and without the intercepts that are not tied."""
+    specification, total = prior.basis.specification, 0.0
+    index, v = specification.graph.index, matrices(specification, values)[2]
+    value = dict(zip(specification.parameters, values, strict=False))
+    t = {None: 1.0} | {p: value[p] / prior.units.of(p) for p in value}
+    for regression in prior.regressions:
+        whitened = np.linalg.solve(regression.root, [t[p] for p in regression.parameters] - regression.centre)
+        t |= dict(zip(regression.parameters, whitened, strict=True))
+
+    scale = {None: 1.0}
+    for direction in prior.directions:
+        units = np.sqrt(direction.weights) / [scale[child] for child in direction.children]
+        length = np.linalg.norm(units * [t[p] for p in direction.parameters])
+        scale[direction] = length**-direction.sign
+        total += np.log(units).sum() - len(units) * np.log(length)
+    for regression in (regression for regression in prior.regressions if regression.variance < np.inf):
+        sd = np.sqrt(regression.variance) * scale[regression.child]
+        total += stats.norm.logpdf([t[p] for p in regression.parameters], 0, sd).sum()
+    for first, *others in specification.free_ties():
+        if (gaussian := prior.gaussians.get(first)) and (others or first.kind != "intercept"):
+            sd = np.sqrt(gaussian.variance) * scale[gaussian.child] / scale[gaussian.parent]
+            total += stats.norm.logpdf(value[first], gaussian.mean, sd)
+    for variance, factor in prior.variances.items():
+        total += stats.f.logpdf(t[variance], 2, factor.nu, scale=scale[factor.direction] ** 2 / factor.rate)
 
     leaders = {tie[0] for tie in specification.free_ties()}
     for district in prior.districts:
-        own = v[np.ix_(*[[index[name] for name in district.vertices]] * 2)]
-        omega = np.linalg.inv(own)
-        total -= district.a / 2 * np.linalg.slogdet(own)[1] + np.trace(omega @ np.nan_to_num(district.u)) / 2
-        for k, name in enumerate(district.vertices):
-            nu = district.a - 2 - len(specification.graph.spouses(name))
+        block = v[np.ix_(*[[index[name] for name in district.vertices]] * 2)]
+        if not isinstance(district, InverseWishart):
+            total -= district.degrees @ np.log(block.diagonal()) / 2
+            continue
+        omega = np.linalg.inv(block)
+        total += log_conditional_variances(district, block) - np.trace(omega @ np.nan_to_num(district.u)) / 2
+        for k, (name, nu) in enumerate(zip(district.vertices, district.nu, strict=True)):
             if np.isnan(district.u[k, k]) and specification.variance(name) in leaders:
-                total -= (nu / 2 + 1) * np.log(omega[k, k] / 2 + 1 / (nu * prior.scales[name] ** 2))
+                total -= (nu / 2 + 1) * np.log(omega[k, k] / 2 + 1 / (nu * prior.units.scales[name] ** 2))
             elif np.isnan(district.u[k, k]):
-                total += np.log(own[k, k]) - nu / 2 * np.log(omega[k, k])
+                total += np.log(block[k, k]) - nu / 2 * np.log(omega[k, k])
     return total
 
 
-def prior_draws(problem, size, rng):
-    """Draws of a log's columns from a prior with centres of 0, a diagonal U and no tied covariance.
+def log_conditional_variances(district, v):
+    """The log of prod D_i^(-a_i / 2), from the determinants of ever larger sets of vertices."""
+    total, before = 0.0, 0.0
+    for a in np.unique(district.a):
+        inside = np.flatnonzero(district.a <= a)
+        log_determinant = np.linalg.slogdet(v[..., inside[:, None], inside])[1]
+        total, before = total - a / 2 * (log_determinant - before), log_determinant
+    return total
 
-    A district's correlations R have the density |R|^(-a/2) prod (R^-1)_ii^(-nu_i/2), and are drawn by rejection.
-    Given them, V_ii is inverse gamma with the shape nu_i / 2 and the scale u_i (R^-1)_ii / 2.
+
+def homogeneous_draws(district, joined, size, rng):
+    """In standard units, on a homogeneous graph: each vertex is a regression on its spouses of lower degree."""
+    v, u = np.zeros((size, *joined.shape)), rng.exponential(district.nu, (size, len(joined)))
+    order = np.argsort(district.a, kind="stable").tolist()
+    for place, i in enumerate(order):
+        before = np.array([j for j in order[:place] if joined[i, j]], dtype=int)
+        later = district.degrees[i] - len(before)
+        residual = u[:, i] / rng.chisquare(district.a[i] - 2 * later - len(before) - 2, size)
+        slopes = rng.standard_normal((size, len(before))) * np.sqrt(residual[:, None] / u[:, before])
+        v[:, i, before] = v[:, before, i] = np.einsum("dij,dj->di", v[:, before[:, None], before], slopes)
+        v[:, i, i] = residual + (v[:, i, before] * slopes).sum(axis=1)
+    return v
+
+
+def prior_draws(problem, size, rng):
+    """Draws of a log's columns from a prior with a diagonal U and no tied covariance. The errors' are by rejection.
+
+    An inverse Wishart's correlations R have the density prod D_i^(-a_i/2) (R^-1)_ii^(-nu_i/2). Given them, V_ii is
+    inverse gamma with the shape nu_i / 2 and the scale u_i (R^-1)_ii / 2.
     """
-    specification, prior, graph = problem.specification, problem.prior, problem.specification.graph
-    draws, correlations = {}, {}
+    prior, specification = problem.prior, problem.prior.basis.specification
+    graph, correlations = specification.graph, {}
+    draws, precisions = prior.draw_coefficients(size, rng)
     for district in prior.districts:
-        names = district.vertices
-        nu = np.array([district.a - 2 - len(graph.spouses(name)) for name in names])
+        names, is_wishart = district.vertices, isinstance(district, InverseWishart)
         joined = np.array([[graph.bidirected.has_edge(i, j) for j in names] for i in names])
         kept = np.zeros((0, *joined.shape))
+        if is_wishart and np.ptp(district.a):
+            v = homogeneous_draws(district, joined, size, rng)
+            draws |= {specification.variance(name): v[:, k, k] for k, name in enumerate(names)}
+            r = v / np.sqrt(v.diagonal(0, 1, 2)[:, None] * v.diagonal(0, 1, 2)[:, :, None])
+            correlations |= {(names[i], names[j]): r[:, i, j] for i, j in np.argwhere(joined)}
+            continue
         while len(kept) < size:
             upper = np.triu(rng.uniform(-1, 1, (4 * size, *joined.shape)) * joined)
             r = upper + upper.mT + np.eye(len(names))
             r = r[np.linalg.eigvalsh(r)[:, 0] > 1e-9]
-            density = np.linalg.det(r) ** (-district.a / 2) * (np.linalg.inv(r).diagonal(0, 1, 2) ** (-nu / 2)).prod(1)
-            assert density.max() < 1 + 1e-6
-            kept = np.concatenate([kept, r[rng.random(len(r)) < density]])
+            if is_wishart:
+                powers = np.linalg.inv(r).diagonal(0, 1, 2) ** (-district.nu / 2)
+                density = np.exp(log_conditional_variances(district, r)) * powers.prod(axis=1)
+                assert density.max() < 1 + 1e-6
+                r = r[rng.random(len(r)) < density]
+            kept = np.concatenate([kept, r])
         inverse = np.linalg.inv(kept[:size])
-        for k, name in enumerate(names):
-            u = district.u[k, k]
-            u = rng.exponential(nu[k] * prior.scales[name] ** 2, size) if np.isnan(u) else u
-            draws[specification.variance(name)] = u * inverse[:, k, k] / rng.chisquare(nu[k], size)
-            correlations |= {(name, other): kept[:size, k, j] for j, other in enumerate(names)}
-    for first, *others in specification.ties():
-        if first.value is not None:
-            draws[first] = np.full(size, first.value)
-        elif gaussian := prior.gaussians.get(first):
-            draws[first] = rng.normal(gaussian.mean, np.sqrt(gaussian.variance), size)
-        if others:
-            draws |= dict.fromkeys(others, draws[first])
+        for k, variance in enumerate(map(specification.variance, names)):
+            if is_wishart:
+                u = district.u[k, k] / prior.units.of(variance)
+                u = rng.exponential(district.nu[k], size) if np.isnan(u) else u
+                draws[variance] = u * inverse[:, k, k] / rng.chisquare(district.nu[k], size)
+            elif variance in prior.variances:
+                draws[variance] = rng.f(2, prior.variances[variance].nu, size) / prior.variances[variance].rate
+            correlations |= {(names[k], other): kept[:size, k, j] for j, other in enumerate(names)}
+    for first, *others in (tie for tie in specification.ties() if tie[0].kind == "variance"):
+        value = draws[first] * prior.units.of(first) if first.value is None else first.value
+        draws |= {p: value / prior.units.of(p) for p in (first, *others)}
     for p in specification.of_kind("covariance"):
         variances = draws[specification.variance(p.source)] * draws[specification.variance(p.target)]
         draws[p] = correlations[p.source, p.target] * np.sqrt(variances)
-    thresholds = [np.sort(rng.normal(0, 5, (size, len(levels) - 1))) for levels in specification.ordinal.values()]
-    return np.column_stack([*(draws[p] for p in specification.parameters if p.kind != "threshold"), *thresholds])
+    return prior.assemble(draws, precisions, size, rng)

@@ -109,6 +109,5 @@ def _describe(result: "Check", has_header: bool, in_full: bool) -> str:
     if len(result.priors) > MOST_PRIORS and not in_full:
         return "\n".join([*findings, "", f"-v prints the priors of all {len(result.priors):,} parameters."])
     width = max(map(len, result.priors))
-    legend = "Priors in force: N(mean, variance), and for each district's errors GIW(a, U)"
-    legend += "" if result.has_rows or specification.degrees else "; s(Y) is Y's scale in the data"
+    legend = f"Priors in force{'' if result.has_rows else ', were the columns standardised'}; N is N(mean, variance)"
     return "\n".join([*findings, "", legend, *(f"  {name:{width}}  {text}" for name, text in result.priors.items())])

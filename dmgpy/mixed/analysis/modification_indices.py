@@ -19,7 +19,7 @@ from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.fit_check import ScoreResiduals
 from dmgpy.mixed.problem import Problem
-from dmgpy.mixed.target.partition import independent_blocks
+from dmgpy.mixed.target.partition import independent_parts
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
 
 COLUMNS = ["statistic", "mcse", "p_value", "p_adjusted", "expected", "standardized"]
@@ -129,7 +129,7 @@ class ScoreTests:
         parameters, and their changes (in rows) for one of the data's units of each tie of equal ones."""
         problem, specification, p = self._problem, self._problem.specification, len(self._correlation)
         ties = [tie for tie in specification.free_ties() if tie[0].kind != "threshold"]
-        parts = [[ties[k] for k in part] for part in independent_blocks(specification, problem.moments, ties)]
+        parts = [[ties[k] for k in part] for part in independent_parts(specification, problem.moments, ties)]
         if any(intercept.value is not None or intercept.label for intercept in specification.of_kind("intercept")):
             parts = [ties]  # the means' tangents below would join them
         parameters = [parameter for part in parts for tie in part for parameter in tie]

@@ -10,16 +10,17 @@ from scipy.special import gammaln, logsumexp
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import split
 from dmgpy.covariance.normalizer import Effort, log_normalizer
-from dmgpy.data import Data
+from dmgpy.data import Data, as_data
 from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.graphs.classes import hasse_order
 from dmgpy.graphs.given import GraphLike
+from dmgpy.missing_codes import Missing
 from dmgpy.mixed.evidence.multimodal import log_volume
-from dmgpy.mixed.evidence.prior_normalizer import Part, parts_of
+from dmgpy.mixed.evidence.prior_normalizer import Errors, independent_errors
+from dmgpy.mixed.model.distributions import LOG_2PI, InverseWishart, VariancePrior
 from dmgpy.mixed.model.implied import BATCH_CELLS
-from dmgpy.mixed.model.prior_density import standard_scale
+from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.statements import Model
-from dmgpy.mixed.observation.likelihood import LOG_2PI
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.sampling.bridge import StudentT, log_integral_near
 from dmgpy.sampling.chains import choose_seed
@@ -75,6 +76,7 @@ def score_bidirected(
     monte_carlo: bool = False,
     seed: int | None = None,
     ignore: str | Sequence[str] | None = None,
+    missing: Missing = None,
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Score:
@@ -85,8 +87,12 @@ def score_bidirected(
     """
     if n_samples is not None and not 1 <= n_samples <= MOST_SAMPLES:
         raise InputError(f"the number of samples is {n_samples}", f"Give from 1 to {MOST_SAMPLES:,}, or leave it out")
-    seed, problem = choose_seed(seed), _pose(model if isinstance(model, Model) else Model(model), data, ignore)
-    parts = parts_of(problem)
+    seed, problem = (
+        choose_seed(seed),
+        _bidirected_problem(model if isinstance(model, Model) else Model(model), as_data(data, missing), ignore),
+    )
+    (sample,) = problem.moments
+    parts = independent_errors(problem.prior)
     methods = [BRIDGE if monte_carlo else _method(part) for part in parts]
     for part in (part for part, method in zip(parts, methods, strict=True) if method == BRIDGE):
         if (size := len(part.parameters)) > MOST_BRIDGED:
@@ -103,10 +109,16 @@ def score_bidirected(
     )
     tasks = list(zip(parts, methods, np.random.default_rng(seed).spawn(len(parts)), strict=True))
     with workers(jobs, scheduler) as executor:
-        sampled = {k: executor.submit(_score, *task, effort) for k, task in enumerate(tasks) if methods[k] in SAMPLED}
-        districts = [sampled[k].result() if k in sampled else _score(*task, effort) for k, task in enumerate(tasks)]
+        sampled = {
+            k: executor.submit(_score, sample, *task, effort) for k, task in enumerate(tasks) if methods[k] in SAMPLED
+        }
+        districts = [
+            sampled[k].result() if k in sampled else _score(sample, *task, effort) for k, task in enumerate(tasks)
+        ]
 
-    total = sum((Estimate(own.log_marginal_likelihood, own.standard_error) for own in districts), Estimate(0.0))
+    total = sum(
+        (Estimate(district.log_marginal_likelihood, district.standard_error) for district in districts), Estimate(0.0)
+    )
     specification = problem.specification
     warnings = [*specification.warnings, *problem.observations[0].warnings]
     if n_samples is None and total.standard_error > TARGET_ERROR:
@@ -116,7 +128,7 @@ def score_bidirected(
     return Score(
         total.value,
         total.standard_error,
-        max((own.method for own in districts), key=[*EXACT, *SAMPLED].index),
+        max((district.method for district in districts), key=[*EXACT, *SAMPLED].index),
         districts,
         problem.n,
         specification.observed,
@@ -127,7 +139,7 @@ def score_bidirected(
     )
 
 
-def _pose(model: Model, data: Data, ignore: str | Sequence[str] | None) -> Problem:
+def _bidirected_problem(model: Model, data: Data, ignore: str | Sequence[str] | None) -> Problem:
     remedy = "or use `dmgpy compare`, which takes any continuous model"
     for line in model.statements:
         if isinstance(line, syntax.Edge) and line.arrow == syntax.DIRECTED and line.source != syntax.INTERCEPT:
@@ -148,40 +160,37 @@ def _pose(model: Model, data: Data, ignore: str | Sequence[str] | None) -> Probl
     return problem
 
 
-def _method(part: Part) -> str:
+def _method(part: Errors) -> str:
     if not part.is_plain or not hasse_order(part.graph):
         return BRIDGE
-    if np.isfinite(part.districts[0].u).all():
-        return CLOSED_FORM
-    return QUADRATURE if len(part.vertices) == 1 else IMPORTANCE
+    (district,) = part.districts
+    if not isinstance(district, InverseWishart):
+        return QUADRATURE
+    return CLOSED_FORM if np.isfinite(district.u).all() else IMPORTANCE
 
 
-def _score(part: Part, method: str, rng: np.random.Generator, effort: Effort) -> DistrictScore:
-    problem, vertices = part.problem, part.vertices
-    n, columns = problem.n, [problem.specification.graph.index[name] for name in vertices]
-    sd, correlation = (
-        problem.moments[0].sd[columns] * math.sqrt(1 - 1 / n),
-        problem.moments[0].correlation[columns][:, columns],
-    )
-    scales = np.array([problem.prior.scales[name] for name in vertices])
-    scatter = n * correlation * np.outer(sd / scales, sd / scales)
+def _score(sample: Moments, part: Errors, method: str, rng: np.random.Generator, effort: Effort) -> DistrictScore:
+    vertices, (district, *_), n = part.vertices, part.districts, sample.n
+    sample = sample.of([part.prior.basis.specification.graph.index[name] for name in vertices])
+    scales = np.array([part.prior.units.scales[name] for name in vertices])
+    scatter = (n - 1) * sample.covariance / scales / scales[:, None]
     units = Estimate(n * float(np.sum(LOG_2PI / 2 + np.log(scales))))
     try:
         if method == QUADRATURE:
-            found = Estimate(_log_isolated(n, scatter[0, 0])) - units
-        elif method == CLOSED_FORM:
-            district = part.districts[0]
-            after = log_normalizer(part.graph, district.a + n, standard_scale(problem, district) + scatter)
-            found = Estimate(after.value) - part.log_prior_constant(effort, rng) - units
+            found = Estimate(_log_isolated(n, scatter[0, 0], part.prior.variances[part.parameters[0]])) - units
+        elif method == CLOSED_FORM and isinstance(district, InverseWishart):
+            after = log_normalizer(part.graph, district.a + n, district.standard_u(part.prior.units.scales) + scatter)
+            found = Estimate(after.value) - part.log_normalizer(effort, rng) - units
         else:
-            before = part.log_prior_constant(effort, rng)
+            before = part.log_normalizer(effort, rng)
             spare = math.sqrt(max(2 - (before.standard_error / effort.target_error) ** 2, 1))
             effort = replace(effort, target_error=spare * effort.target_error)
             volume = _log_over_scales(part, n, scatter, effort, rng) if method == IMPORTANCE else None
             if volume:
                 found = volume - units - before
             else:
-                found, method = log_volume(part.alone(n, correlation, sd), effort, rng) - before, BRIDGE
+                centred = part.target([replace(sample, mean=np.zeros(len(vertices)))])
+                found, method = log_volume(centred, effort, rng) - before, BRIDGE
     except Unavailable as reason:
         cause = f"the district of {listing(vertices)} cannot be scored: {reason}"
         raise InputError(cause, "Use a sparser graph, or a homogeneous one under a `df` prior") from None
@@ -189,7 +198,7 @@ def _score(part: Part, method: str, rng: np.random.Generator, effort: Effort) ->
 
 
 def _log_over_scales(
-    part: Part, n: int, scatter: np.ndarray, effort: Effort, rng: np.random.Generator
+    part: Errors, n: int, scatter: np.ndarray, effort: Effort, rng: np.random.Generator
 ) -> Estimate | None:
     """On a homogeneous district V integrates out, which leaves an integral over the learnt u_i, or None if it fails:
 
@@ -198,9 +207,10 @@ def _log_over_scales(
     In log u its gradient is nu / 2 + 1 - u (E[Omega_ii] / 2 + 1 / nu), which gives the mode and the curvature.
     """
     (prior,), (district,) = part.districts, split(part.graph)
-    given = district.block(standard_scale(part.problem, prior))
-    learnt, alpha = np.flatnonzero(np.isnan(given.diagonal())), prior.a + n - 2.0 * district.n_later
-    base, nu = np.nan_to_num(given) + district.block(scatter), prior.a - 2 - district.adjacent.sum(axis=1)[learnt]
+    assert isinstance(prior, InverseWishart)
+    given = district.block(prior.standard_u(part.prior.units.scales))
+    learnt, alpha = np.flatnonzero(np.isnan(given.diagonal())), prior.a[district.places] + n - 2.0 * district.n_later
+    base, nu = np.nan_to_num(given) + district.block(scatter), prior.nu[district.places][learnt]
     shape = nu / 2 + 1
 
     def each(function: Callable, points: np.ndarray) -> np.ndarray:
@@ -223,20 +233,21 @@ def _log_over_scales(
         for _ in range(100):
             mode = np.log(shape / rates(mode))
         near = mode + 1e-4 * np.eye(len(nu) + 1, len(nu), -1)
-        pulls = np.exp(near) * rates(near)
-        root = np.linalg.inv(np.linalg.cholesky((pulls[1:] - pulls[0]) / 1e-4))
+        slopes = np.exp(near) * rates(near)
+        root = np.linalg.inv(np.linalg.cholesky((slopes[1:] - slopes[0]) / 1e-4))
         proposal = StudentT(mode[0], root, 5.0 + 2 * len(nu))
         return log_integral_near(log_density, proposal, effort.n_samples, effort.target_error, rng)
     except (Unavailable, np.linalg.LinAlgError):
         return None
 
 
-def _log_isolated(n: int, scatter: float) -> float:
-    """The log of the integral of v^(-n/2) exp(-scatter / 2v) (1 + v)^-2, by the trapezoid rule in log v.
+def _log_isolated(n: int, scatter: float, prior: VariancePrior) -> float:
+    """The log of the integral of v^(-n/2) exp(-scatter / 2v) p(v), by the trapezoid rule in log v.
 
     The integrand is smooth and its tails fall at least exponentially, so the rule is exact to rounding.
     """
     step = math.sqrt(2 / (n + 4)) / 4
     logs = math.log(scatter / n) + step * np.arange(-300, 301)
-    terms = (1 - n / 2) * logs - scatter / 2 * np.exp(-logs) - 2 * np.logaddexp(0, logs)
-    return float(logsumexp(terms)) + math.log(step)
+    terms = (1 - n / 2) * logs - scatter / 2 * np.exp(-logs)
+    terms -= (prior.nu / 2 + 1) * np.logaddexp(0, logs + math.log(2 * prior.rate / prior.nu))
+    return float(logsumexp(terms)) + math.log(step) + prior.log_constant

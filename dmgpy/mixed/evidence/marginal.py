@@ -9,9 +9,9 @@ import numpy as np
 from dmgpy.covariance.normalizer import Effort
 from dmgpy.errors import InputError, Unavailable
 from dmgpy.mixed.evidence.joint import Joint
-from dmgpy.mixed.evidence.prior_normalizer import parts_of
-from dmgpy.mixed.model.prior_density import spouse_counts
-from dmgpy.mixed.model.priors import District
+from dmgpy.mixed.evidence.prior_normalizer import independent_errors
+from dmgpy.mixed.model.priors import Prior
+from dmgpy.mixed.observation.density import exact_density
 from dmgpy.mixed.posterior import Posterior, sample_posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.bridge import check_size, log_integral
@@ -25,7 +25,7 @@ MOST_PARETO_K, MOST_REWEIGHTING_ERROR = 0.5, 0.1
 
 
 def marginal_likelihood(posterior: Posterior, *, strength: float = 1.0, seed: int | None = None) -> Estimate:
-    """log p(data) by bridge sampling, with its standard error. Raises InputError, saying why, if it cannot be had.
+    """log p(data) by bridge sampling, with its standard error. Raises InputError, saying why, if it is not available.
 
     Under a `strength` other than 1, the prior has that many times its information. By default the run's seed fixes
     the result.
@@ -37,11 +37,11 @@ def marginal_likelihood(posterior: Posterior, *, strength: float = 1.0, seed: in
         return evidence.at_strength(strength)
     except Unavailable as reason:
         remedy = "Run longer, or compare by cross-validation, where the cause allows"
-        raise InputError(f"the marginal likelihood cannot be had: {reason}", remedy) from None
+        raise InputError(f"the marginal likelihood is not available: {reason}", remedy) from None
 
 
 def check_agreement(posterior: Posterior) -> None:
-    """Refuse chains that sample different laws: neither their integral nor their predictions mean anything."""
+    """Refuse chains that sample different distributions: neither their integral nor their predictions mean anything."""
     rhat = np.nan_to_num(posterior.run.diagnostics.rhat)
     if rhat.max() > MOST_RHAT:
         raise Unavailable(f"the chains disagree (R-hat {rhat.max():.2f} on {posterior.run.names[rhat.argmax()]})")
@@ -68,16 +68,16 @@ class Evidence:
         """Reweight the draws to the other prior where that is reliable, and else sample under it."""
         problem, integral = self.posterior.problem, self._integral
         if strength == 1:
-            return integral - log_prior_constant(problem, self.rng)
-        other = with_strength(problem, strength)
+            return integral - log_prior_constant(problem.prior, self.rng)
+        other = replace(problem, prior=problem.prior.with_strength(strength))
         if change := self._reweighted(other):
-            return integral + change - log_prior_constant(other, self.rng)
+            return integral + change - log_prior_constant(other.prior, self.rng)
         again = sample_posterior(other, RunLength(ess=400), int(self.rng.integers(10**9)), jobs=1)
         return Evidence(again, self.rng).at_strength(1)
 
     @cached_property
     def _joint(self) -> Joint:
-        return Joint(self.posterior.problem)
+        return _joint_of(self.posterior.problem)
 
     @cached_property
     def _points(self) -> np.ndarray:
@@ -85,13 +85,12 @@ class Evidence:
 
     @cached_property
     def _integral(self) -> Estimate:
-        if self.posterior.problem.specification.ordinal:
-            raise Unavailable("the likelihood of ordinal columns has no closed form")
+        joint = self._joint
         if self.posterior.run.mode_warnings:
             raise Unavailable("the chains missed a mode of the posterior")
-        check_size(self.posterior.problem.target().size)
+        check_size(joint.target.size)
         check_agreement(self.posterior)
-        return log_integral(self._joint, self._points, self.rng)
+        return log_integral(joint, self._points, self.rng)
 
     @cached_property
     def _reweighted_values(self) -> np.ndarray:
@@ -99,7 +98,7 @@ class Evidence:
 
     def _reweighted(self, other: Problem) -> Estimate | None:
         """The log of the posterior mean of the two densities' ratio, unless its tail is too heavy for a variance."""
-        logs = Joint(other)(thinned(self._points, REWEIGHTED_DRAWS))[0] - self._reweighted_values
+        logs = _joint_of(other)(thinned(self._points, REWEIGHTED_DRAWS))[0] - self._reweighted_values
         if logs.std() > 0.1 and not smooth_weights(-logs)[1] < MOST_PARETO_K:
             return None
         weights = np.exp(logs - logs.max())
@@ -111,32 +110,17 @@ class Evidence:
         )
 
 
-def with_strength(problem: Problem, strength: float) -> Problem:
-    """The problem under a prior with the same centre and `strength` times the information.
-
-    Each Gaussian's precision is multiplied by it, and so is each district's excess of a over 2 max(deg) + 2, which
-    keeps the prior proper on any graph. U_ii changes in step with nu_i = a - 2 - deg_i.
-    """
-    prior, districts = problem.prior, []
-    gaussians = {
-        parameter: replace(own, variance=own.variance / strength) for parameter, own in prior.gaussians.items()
-    }
-    for district in prior.districts:
-        degrees = spouse_counts(problem, district)
-        least = 2 * degrees.max() + 2
-        a = least + strength * (district.a - least)
-        growth = np.sqrt((a - 2 - degrees) / (district.a - 2 - degrees))
-        districts.append(District(district.vertices, float(a), district.u * growth * growth[:, None]))
-    return replace(problem, prior=replace(prior, gaussians=gaussians, districts=districts))
+def _joint_of(problem: Problem) -> Joint:
+    return Joint(exact_density(problem.prior, problem.observations))
 
 
-def log_prior_constant(problem: Problem, rng: np.random.Generator) -> Estimate:
+def log_prior_constant(prior: Prior, rng: np.random.Generator) -> Estimate:
     """The normaliser of V's prior, which `Joint` leaves out."""
-    parts = parts_of(problem)
-    sampled = sum(part.restricted or len(part.vertices) > 3 for part in parts)
+    parts = independent_errors(prior)
+    sampled = sum(not errors.has_formula or len(errors.vertices) > 3 for errors in parts)
     effort = Effort(target_error=PRIOR_ERROR / math.sqrt(max(sampled, 1)))
     try:
-        return sum((part.log_prior_constant(effort, rng) for part in parts), Estimate(0.0))
+        return sum((errors.log_normalizer(effort, rng) for errors in parts), Estimate(0.0))
     except (Unavailable, InputError) as reason:
         cause = reason.cause if isinstance(reason, InputError) else reason
         raise Unavailable(f"the prior's normaliser has no formula, and sampling it failed: {cause}") from None

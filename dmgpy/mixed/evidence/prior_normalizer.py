@@ -1,6 +1,7 @@
-"""Integrals over the error covariance V alone: the prior's normaliser, and a bi-directed graph's likelihood."""
+"""The errors' covariance V by itself: its prior's normaliser, and the model of a bi-directed graph on centred data."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -11,55 +12,66 @@ from dmgpy.covariance.normalizer import Effort, log_normalizer
 from dmgpy.errors import Unavailable
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.evidence.joint import Joint
-from dmgpy.mixed.evidence.multimodal import FLAT, log_flat_row, log_volume
+from dmgpy.mixed.evidence.multimodal import log_volume
+from dmgpy.mixed.model.distributions import DistrictPrior, InverseWishart
+from dmgpy.mixed.model.growth import Basis
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
-from dmgpy.mixed.model.prior_density import spouse_counts, standard_scale
-from dmgpy.mixed.model.priors import District, Gaussian, Prior
-from dmgpy.mixed.observation.choose import from_moments
-from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.model.priors import Prior
+from dmgpy.mixed.model.units import Units
 from dmgpy.mixed.target import start
+from dmgpy.mixed.target.density import Target
+from dmgpy.mixed.target.explicit import Density
 from dmgpy.sampling.bridge import StudentT, log_integral_near
 from dmgpy.sampling.estimates import Estimate
 from dmgpy.syntax.statements import DIRECTED, INTERCEPT
 
 
 @dataclass(frozen=True)
-class Part:
-    """Districts that labels join, with their parameters. The prior makes parts independent of each other.
+class Errors:
+    """Districts that labels join, with their parameters. The prior makes each such set independent of the others."""
 
-    `restricted` says that the prior is a density cut down to a constraint, so that its normaliser has no formula.
-    """
-
-    problem: Problem
-    districts: list[District]
+    prior: Prior
+    districts: list[DistrictPrior]
     parameters: list[Parameter]
-    restricted: bool
 
     @property
     def vertices(self) -> list[str]:
-        return self.problem.specification.graph.in_order(name for own in self.districts for name in own.vertices)
+        """Block after block."""
+        variances = [parameter for parameter in self.parameters if parameter.kind == "variance"]
+        blocks = [block.name for block in self.prior.basis.specification.blocks]
+        return [variance.target for variance in sorted(variances, key=lambda variance: blocks.index(variance.block))]
+
+    @property
+    def leaders(self) -> set[Parameter]:
+        """The free parameters, with only the first of those that are tied."""
+        return set({p.label or p: p for p in reversed(self.parameters) if p.value is None}.values())
 
     @property
     def is_plain(self) -> bool:
         """Whether it is one district with nothing fixed or tied."""
-        labels = [parameter.label for parameter in self.parameters if parameter.label]
-        return len(set(labels)) == len(labels) and all(parameter.value is None for parameter in self.parameters)
+        return len(self.leaders) == len(self.parameters)
+
+    @property
+    def has_formula(self) -> bool:
+        """A density that is cut down to a constraint has no formula for its normaliser."""
+        scaled = {name for district in self.districts for name in district.given_scales}
+        held = set(self.parameters) - self.leaders
+        return all(district.has_formula for district in self.districts) and not any(
+            p.kind == "covariance" or (p.source in scaled and p.value != 0) for p in held
+        )
 
     @property
     def graph(self) -> nx.Graph:
         edges = [(p.source, p.target) for p in self.parameters if p.kind == "covariance"]
         return MixedGraph(self.vertices, (), edges).bidirected
 
-    def alone(self, n: int, correlation: np.ndarray, sd: np.ndarray) -> Problem:
-        """The model of these errors alone, seen in n rows of mean zero; with none, its posterior is the prior.
-
-        The scatter is n sd_i sd_j correlation_ij. One more row goes to flat intercepts.
-        """
-        vertices, scales = self.vertices, self.problem.prior.scales
-        intercepts = [Parameter(INTERCEPT, DIRECTED, name) for name in vertices]
+    def target(self, moments: Sequence[Moments] = ()) -> Target:
+        """The model of these errors alone, with means of zero, at a precision of 1. With no moments, their prior."""
+        vertices, whole = self.vertices, self.prior.basis.specification
+        means = [Parameter(INTERCEPT, DIRECTED, name, 0.0, block=whole.variance(name).block) for name in vertices]
         specification = replace(
-            self.problem.specification,
+            whole,
             graph=MixedGraph(vertices, (), self.graph.edges),
             observed=vertices,
             latent=[],
@@ -67,60 +79,61 @@ class Part:
             ordinal={},
             scale_entries=[],
             definitions=[],
-            parameters=[*self.parameters, *intercepts],
+            parameters=[*self.parameters, *means],
         )
-        sample = from_moments(specification, Moments(n + 1, np.zeros(len(vertices)), sd, correlation, has_means=False))
-        gaussians = {p: Gaussian(0.0, FLAT * scales[p.target] ** 2, centred=True) for p in intercepts}
-        own = {name: scales[name] for name in vertices}
-        return Problem(specification, sample, Prior("", own, dict.fromkeys(vertices, 0.0), gaussians, self.districts))
+        units = Units({name: self.prior.units.scales[name] for name in vertices}, dict.fromkeys(vertices, 0.0))
+        variances = {p: replace(self.prior.variances[p], direction=None) for p in self.parameters if self._has_prior(p)}
+        return Target(Prior("", Basis(specification), units, variances=variances, districts=self.districts), moments)
 
-    def prior_alone(self) -> Problem:
-        scales = np.array([self.problem.prior.scales[name] for name in self.vertices])
-        return self.alone(0, np.eye(len(scales)), scales)
+    def _has_prior(self, parameter: Parameter) -> bool:
+        return parameter in self.prior.variances and parameter.value is None
 
-    def log_prior_constant(self, effort: Effort, rng: np.random.Generator) -> Estimate:
-        """The integral, in standard units, of the prior's terms in the `Target`.
-
-        Unrestricted, a district has I_G(a, U) with 1 for each u_i that is learnt, over Gamma(nu/2 + 1) / nu for each
-        of those, or over Gamma(nu/2) where V_ii is fixed or tied to an earlier one.
-        """
-        if self.restricted:
-            return _log_restricted(self.prior_alone(), effort, rng)
-        total, graph, leaders = Estimate(0.0), self.graph, _leaders(self.parameters)
-        target_error = effort.target_error / math.sqrt(len(self.districts))
+    def log_normalizer(self, effort: Effort, rng: np.random.Generator) -> Estimate:
+        """The integral, in standard units, of the prior's terms in the `Target`."""
+        if not self.has_formula:
+            return _log_integral(self.target(), effort, rng)
+        total = Estimate(-sum(self.prior.variances[p].log_constant for p in filter(self._has_prior, self.parameters)))
+        effort = replace(effort, target_error=effort.target_error / math.sqrt(len(self.districts)))
         for district in self.districts:
-            scale = standard_scale(self.problem, district)
-            for k, nu in enumerate(district.a - 2 - spouse_counts(self.problem, district)):
-                variance = self.problem.specification.variance(district.vertices[k])
-                if math.isnan(scale[k, k]) or variance.value == 0:
-                    scale[k, k] = 1.0
-                    total -= Estimate(math.lgamma(nu / 2) - math.log(2) * (variance in leaders))
-            found = log_normalizer(
-                MixedGraph(district.vertices, (), graph.edges(district.vertices)).bidirected,
-                district.a,
-                scale,
-                n_samples=effort.n_samples,
-                target_error=target_error,
-                monte_carlo=effort.monte_carlo,
-                seed=rng,
-            )
-            total += Estimate(found.value, found.standard_error)
+            if isinstance(district, InverseWishart):
+                total += self._log_inverse_wishart(district, effort, rng)
+            else:
+                total += Estimate(district.log_volume)
         return total
 
+    def _log_inverse_wishart(self, district: InverseWishart, effort: Effort, rng: np.random.Generator) -> Estimate:
+        """I_G(a, U) with 1 for each u_i that is learnt, over Gamma(nu/2 + 1) / nu for each of those, or over
+        Gamma(nu/2) where V_ii is fixed or tied to an earlier one."""
+        scale, leaders, total = district.standard_u(self.prior.units.scales), self.leaders, 0.0
+        for k, (name, nu) in enumerate(zip(district.vertices, district.nu, strict=True)):
+            variance = self.prior.basis.specification.variance(name)
+            if math.isnan(scale[k, k]) or variance.value == 0:
+                scale[k, k] = 1.0
+                total -= math.lgamma(nu / 2) - (math.log(2) if variance in leaders else 0)
+        found = log_normalizer(
+            MixedGraph(district.vertices, (), self.graph.edges(district.vertices)).bidirected,
+            district.a,
+            scale,
+            n_samples=effort.n_samples,
+            target_error=effort.target_error,
+            monte_carlo=effort.monte_carlo,
+            seed=rng,
+        )
+        return Estimate(total + found.value, found.standard_error)
 
-def _log_restricted(problem: Problem, effort: Effort, rng: np.random.Generator) -> Estimate:
+
+def _log_integral(target: Target, effort: Effort, rng: np.random.Generator) -> Estimate:
     """By importance sampling where that works, and else by a chain.
 
     Beside a fixed or tied covariance, the `Target` takes covariances as they are: a funnel, since their range grows
     with the variances. Here each is tanh(y) times the least of its pairs' bounds sqrt(V_ii V_jj).
     """
-    joint = Joint(problem)
-    target, ties = joint.target, joint.target.ties
-    direct = [k for k, own in enumerate(ties) if own[0].kind == "covariance" and own[0].source in target.direct]
-    coordinate = {parameter: k for k, own in enumerate(ties) for parameter in own}
+    joint, ties = Joint(Density(target)), target.ties
+    direct = [k for k, tie in enumerate(ties) if tie[0].kind == "covariance" and tie[0].source in target.direct]
+    coordinate = {parameter: k for k, tie in enumerate(ties) for parameter in tie}
 
     def log_variance(points: np.ndarray, name: str) -> np.ndarray:
-        variance = problem.specification.variance(name)
+        variance = target.specification.variance(name)
         if variance.value:
             return np.full(len(points), math.log(variance.value))
         return points[:, coordinate[variance]] + math.log(target.unit[ties[coordinate[variance]][0]])
@@ -136,19 +149,16 @@ def _log_restricted(problem: Problem, effort: Effort, rng: np.random.Generator) 
 
     if ties:
         centre = start.scatter(target, target.new_work(), np.zeros(len(ties)), 0.0, rng)
-        root = np.diag([1.0 if own[0].kind == "variance" else len(ties) ** -0.5 for own in ties])
+        root = np.diag([1.0 if tie[0].kind == "variance" else len(ties) ** -0.5 for tie in ties])
         with suppress(Unavailable):
-            found = log_integral_near(
-                log_density, StudentT(centre, root, 4.0), effort.n_samples, effort.target_error / 2, rng
-            )
-            return found + log_flat_row(problem)
-    return log_volume(problem, effort, rng)
+            proposal = StudentT(centre, root, 4.0)
+            return log_integral_near(log_density, proposal, effort.n_samples, effort.target_error / 2, rng)
+    return log_volume(target, effort, rng)
 
 
-def parts_of(problem: Problem) -> list[Part]:
-    districts, parameters = problem.prior.districts, problem.specification.of_kind("variance", "covariance")
+def independent_errors(prior: Prior) -> list[Errors]:
+    districts, parameters = prior.districts, prior.basis.specification.of_kind("variance", "covariance")
     home = {name: k for k, district in enumerate(districts) for name in district.vertices}
-    given = {name for own in districts for name, u in zip(own.vertices, own.u.diagonal(), strict=True) if u > 0}
     joined, first = nx.utils.UnionFind(range(len(districts))), dict[str, int]()
     for parameter in parameters:
         if parameter.label and parameter.value is None:
@@ -156,14 +166,7 @@ def parts_of(problem: Problem) -> list[Part]:
     members: dict[int, list[Parameter]] = {}
     for parameter in parameters:
         members.setdefault(joined[home[parameter.source]], []).append(parameter)
-    parts = []
-    for own in members.values():
-        leaders = _leaders(own)
-        held = [p for p in own if p not in leaders and (p.kind == "covariance" or (p.source in given and p.value != 0))]
-        parts.append(Part(problem, [districts[k] for k in sorted({home[p.source] for p in own})], own, bool(held)))
-    return parts
-
-
-def _leaders(parameters: list[Parameter]) -> set[Parameter]:
-    """The free parameters, with only the first of those that are tied."""
-    return set({p.label or p: p for p in reversed(parameters) if p.value is None}.values())
+    return [
+        Errors(prior, [districts[k] for k in sorted({home[p.source] for p in together})], together)
+        for together in members.values()
+    ]

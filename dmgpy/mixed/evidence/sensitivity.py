@@ -1,4 +1,4 @@
-"""`sensitivity`: how much the prior decides of each estimate. `mixed.conflict` has the method."""
+"""`sensitivity`: how much the prior decides of each estimate. `mixed.power_scaling` has the method."""
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ def sensitivity(posterior: Posterior) -> pd.DataFrame:
     (`shift_mcse`, `share_mcse`), and a `diagnosis`: "conflict", "strong prior", "sensitive" or empty. It must
     hold by two of those errors, and a conflict by three. A run too short to judge gives no rows."""
     problem = posterior.problem
-    table = power_scaling(problem, posterior.values, problem.prior.districts, 2e9)
+    table = power_scaling(problem.prior, posterior.values, 2e9)
     diagnoses = {
         CONFLICT: table.index.isin(conflicts(problem, posterior.values)),
         STRONG: table["share"] - 2 * table["share_mcse"] > STRONG_SHARE,

@@ -1,7 +1,7 @@
 """Draws from the prior, and the data that they would produce."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,11 +11,10 @@ import pandas as pd
 from dmgpy.data import Data
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
-from dmgpy.mixed.evidence.prior_normalizer import Part, parts_of
-from dmgpy.mixed.kernels.log_density import THRESHOLD_VARIANCE
+from dmgpy.missing_codes import Missing
+from dmgpy.mixed.evidence.prior_normalizer import Errors, independent_errors
 from dmgpy.mixed.mcmc.sampler import MixedSampler
-from dmgpy.mixed.model.implied import BATCH_CELLS
-from dmgpy.mixed.model.prior_density import error_block, origins, threshold_columns
+from dmgpy.mixed.model.distributions import InverseWishart
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.sampling.chains import RunLength, choose_seed, run_chains
@@ -87,7 +86,7 @@ class PriorPredictive:
     def _moments(self) -> tuple[np.ndarray, np.ndarray, pd.MultiIndex]:
         """The draws' and the data's, with their labels."""
         equations, names = self.problem.equations, self.problem.specification.observed
-        means = np.concatenate([equations.mean(own) for own in self._batches(self.values)])
+        means = equations.mean(self.values)
         sds = np.sqrt(equations.summed_covariance(self.values)[1])
         implied = np.stack([means, sds], axis=2)[:, : len(names)].reshape(len(self.values), -1)
         index = pd.MultiIndex.from_product([names, ["mean", "sd"]], names=["column", "statistic"])
@@ -95,27 +94,9 @@ class PriorPredictive:
         kept = index.isin(list(seen))
         return implied[:, kept], np.array([seen[key] for key in index[kept]]), index[kept]
 
-    def _batches(self, values: np.ndarray) -> Iterable[np.ndarray]:
-        """Rows need a matrix only for each district, so many draws go at once."""
-        cells = values.shape[1] + max(len(district.vertices) for district in self.problem.prior.districts) ** 2
-        return np.array_split(values, min(len(values), 1 + len(values) * cells // BATCH_CELLS))
-
     def _simulate(self, values: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-        """Y = F (mu + e). An ordinal cell is the name of its level."""
-        problem, equations, blocks = self.problem, self.problem.equations, []
-        index = problem.specification.graph.index
-        for batch in self._batches(values):
-            errors, moved = rng.standard_normal((len(batch), equations.size)), batch.copy()
-            for vertices in (district.vertices for district in problem.prior.districts):
-                block, at = error_block(problem, vertices, batch), [index[name] for name in vertices]
-                root = np.linalg.cholesky(block) if len(at) > 1 else np.sqrt(block)
-                errors[:, at] = np.einsum("dij,dj->di", root, errors[:, at]) * [
-                    problem.prior.scales[v] for v in vertices
-                ]
-            moved[:, equations.intercepts.columns] += errors[:, equations.intercepts.targets]
-            blocks.append(equations.mean(moved)[:, : equations.n_observed])
-        (observations,) = problem.observations
-        return observations.simulated(np.concatenate(blocks), values)
+        (observations,) = self.problem.observations
+        return observations.simulated(observations.block.equations.simulate(values, rng), values)
 
 
 def prior_predictive(
@@ -125,53 +106,44 @@ def prior_predictive(
     *,
     seed: int | None = None,
     ignore: str | Sequence[str] | None = None,
+    missing: Missing = None,
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> PriorPredictive:
     """Draw from the prior. The data gives the model its columns and levels, and the default prior its units."""
-    return sample_prior(build_problem(model, data, ignore), n_draws, seed, jobs, scheduler)
+    return sample_prior(build_problem(model, data, ignore, missing), n_draws, seed, jobs, scheduler)
 
 
 def sample_prior(
     problem: Problem, n_draws: int, seed: int | None = None, jobs: int | None = None, scheduler: str | None = None
 ) -> PriorPredictive:
     """Draws are exact and independent, but for errors that are joined or tied: those come from thinned chains."""
-    specification, prior, seed = problem.specification, problem.prior, choose_seed(seed)
-    most = MOST_VALUES // len(problem.columns)
+    prior, seed, most = problem.prior, choose_seed(seed), MOST_VALUES // len(problem.columns)
     if not 1 <= n_draws <= most:
         raise InputError(f"the number of draws is {n_draws}", f"Give from 1 to {most:,}")
-    rng, column = np.random.default_rng(seed), {parameter: k for k, parameter in enumerate(specification.parameters)}
-    values, warnings = np.zeros((n_draws, threshold_columns(problem).stop)), []
-    for tie in specification.ties():
-        if gaussian := prior.gaussians.get(tie[0]):
-            drawn = rng.normal(gaussian.mean, math.sqrt(gaussian.variance), (n_draws, 1))
-        values[:, [column[parameter] for parameter in tie]] = drawn if gaussian else tie[0].value or 0.0
-
-    offsets, cuts = origins(problem, values), threshold_columns(problem)
-    centred = [column[parameter] for parameter, gaussian in prior.gaussians.items() if gaussian.centred]
-    values[:, centred] += offsets[:, centred]
-    levels = [np.sort(rng.standard_normal((n_draws, len(own) - 1))) for own in specification.ordinal.values()]
-    values[:, cuts] = offsets[:, cuts] + math.sqrt(THRESHOLD_VARIANCE) * np.hstack([values[:, :0], *levels])
-
+    rng, warnings = np.random.default_rng(seed), []
+    values, precisions = prior.draw_coefficients(n_draws, rng)
     with workers(jobs, scheduler) as executor:
-        for part in (own for own in parts_of(problem) if any(p.value is None for p in own.parameters)):
-            at = [column[parameter] for parameter in part.parameters]
-            if len(at) == 1:
-                values[:, at[0]] = _isolated_variances(part, n_draws, rng)
+        for errors in (errors for errors in independent_errors(prior) if errors.leaders):
+            first, *others = errors.parameters
+            if not others:
+                values[first] = _isolated_variances(errors, n_draws, rng)
                 continue
             length = RunLength(THINNING * max(math.ceil(n_draws / CHAINS), 250), step=THINNING, chains=CHAINS)
-            run = run_chains(MixedSampler(part.prior_alone()), length, executor, int(rng.integers(10**9)))
-            draws = run.draws[:, :, : len(at)].reshape(-1, len(at))
-            values[:, at] = draws[np.arange(n_draws) * len(draws) // n_draws]
-            if np.nanmax(run.diagnostics.rhat[: len(at)]) > 1.05:
-                warnings.append(f"The chains that drew the errors of {listing(part.vertices)} from the prior disagree.")
-    return PriorPredictive(problem, problem.specification.with_definitions(values), seed, warnings)
+            run = run_chains(MixedSampler(errors.target()), length, executor, int(rng.integers(10**9)))
+            draws = run.draws.reshape(-1, len(run.names))
+            draws = draws[np.arange(n_draws) * len(draws) // n_draws]
+            values |= {p: column / prior.units.of(p) for p, column in zip(errors.parameters, draws.T, strict=False)}
+            if np.nanmax(run.diagnostics.rhat) > 1.05:
+                warnings.append(
+                    f"The chains that drew the errors of {listing(errors.vertices)} from the prior disagree."
+                )
+    return PriorPredictive(problem, prior.assemble(values, precisions, n_draws, rng), seed, warnings)
 
 
-def _isolated_variances(part: Part, n_draws: int, rng: np.random.Generator) -> np.ndarray:
-    """u / chisq(nu), where u is given or else Exponential(mean nu s^2)."""
-    (district,) = part.districts
-    nu, u = district.a - 2, district.u[0, 0]
-    if math.isnan(u):
-        u = rng.exponential(nu * part.problem.prior.scales[district.vertices[0]] ** 2, n_draws)
-    return u / rng.chisquare(nu, n_draws)
+def _isolated_variances(errors: Errors, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+    """In standard units. An inverse Wishart of one variable is u / chisq(nu)."""
+    (district,), (variance,) = errors.districts, errors.parameters
+    if isinstance(district, InverseWishart):
+        return district.standard_u(errors.prior.units.scales)[0, 0] / rng.chisquare(district.nu[0], n_draws)
+    return errors.prior.variances[variance].draw(n_draws, rng)

@@ -69,7 +69,7 @@ class Geometry:
     def boundary(self, singular: np.ndarray) -> list[str]:
         """The variances that are zero, and the covariances among errors that are collinear."""
         specification, names = self.density.target.specification, []
-        for vector in np.abs(singular.T):
+        for vector in np.abs(self.density.target.prior.basis.written_weights(singular).T):
             involved = [specification.variables[k] for k in np.flatnonzero(vector > 0.01 * vector.max())]
             for pair in combinations(involved, 2) if len(involved) > 1 else [involved * 2]:
                 if parameter := specification.find(pair[0], BIDIRECTED, pair[1]):

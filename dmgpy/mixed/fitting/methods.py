@@ -20,12 +20,11 @@ from dmgpy.mixed.fitting.uncertainty import STEP, from_expected_information, fro
 from dmgpy.mixed.fitting.variational import approximate
 from dmgpy.mixed.model.identification import identify
 from dmgpy.mixed.model.implied import BATCH_CELLS
-from dmgpy.mixed.model.priors import Gaussian, Prior
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.density import observed_density
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.mixed.target.explicit import Density
-from dmgpy.mixed.target.modes import Summit, maximize
+from dmgpy.mixed.target.maximum import Maximum, maximize
 from dmgpy.mixed.target.readout import Readout
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.diagnostics import check_level
@@ -84,38 +83,28 @@ def fit_problem(problem: Problem, method: Method = "ml", seed: int | None = None
 
 
 def _density_to_maximize(problem: Problem, is_ml: bool) -> Density:
-    prior = _centred(problem) if is_ml else problem.prior
     try:
-        return observed_density(
-            problem.specification, prior, problem.observations, "likelihood" if is_ml else "posterior"
-        )
+        return observed_density(problem.prior, problem.observations, "likelihood" if is_ml else "posterior")
     except Unavailable as reason:
         cause = f"{'maximum likelihood' if is_ml else 'the posterior mode'} is not offered, as {reason}"
         remedy = "Use --method variational for a quick fit, or `dmgpy gibbs` for the exact posterior"
         raise InputError(cause, remedy) from None
 
 
-def _centred(problem: Problem) -> Prior:
-    """With no prior to say otherwise, intercepts are found on the centred data, where they lose no digits."""
-    gaussians, centred = problem.prior.gaussians, Gaussian(0.0, 1.0, centred=True)
-    intercepts = {p: centred for p in problem.specification.of_kind("intercept") if p in gaussians and not p.label}
-    return replace(problem.prior, gaussians=gaussians | intercepts)
-
-
 def _maximum(problem: Problem, method: Method) -> Fit:
     is_ml, specification = method == "ml", problem.specification
     density = _density_to_maximize(problem, is_ml)
-    summit = maximize(density, TOLERANCE)
-    record = density.records(summit.point[None])[0]
+    maximum = maximize(density, TOLERANCE)
+    record = density.records(maximum.point[None])[0]
     geometry = Geometry(density, record)
-    _check_bounded(geometry, summit, is_ml)
+    _check_bounded(geometry, maximum, is_ml)
     is_expected = is_ml and problem.information == "expected"
-    root = from_expected_information(geometry, problem) if is_expected else from_observed_information(geometry, summit)
+    root = from_expected_information(geometry, problem) if is_expected else from_observed_information(geometry, maximum)
     full_rank = is_expected and root.is_regular and not root.boundary
     problem = replace(problem, known=identify(specification, problem.moments, full_rank))
     nullity = problem.identification.nullity if is_ml and not root.boundary else 0
     axes, flat, is_level = root.split(record, nullity)
-    converged = summit.converged and is_level
+    converged = maximum.converged and is_level
 
     linearize = partial(_linearize, problem, Readout(density.target), record)
     parts = np.array_split(axes, 1 + axes.size // BATCH_CELLS)
@@ -171,10 +160,10 @@ def _linearize(
     return values[: count + 1], slopes
 
 
-def _check_bounded(geometry: Geometry, summit: Summit, is_ml: bool) -> None:
+def _check_bounded(geometry: Geometry, maximum: Maximum, is_ml: bool) -> None:
     """Refuse a density that still rises at a bound, or whose search is lost in following rows too few to span Sigma."""
     density, sample = geometry.density, geometry.density.target.sample
-    rising = [density.ties[k][0].name for k in summit.rising]
+    rising = [density.ties[k][0].name for k in maximum.rising]
     if is_ml and sample.n <= len(sample.mean) and not rising and np.abs(geometry.whitener).max() > 300:
         rising = geometry.boundary(np.linalg.eigh(geometry.errors)[1][:, :1])
     if rising:
@@ -217,7 +206,7 @@ def _mark_boundary(result: Fit, names: list[str]) -> None:
 def _variational(problem: Problem, seed: int) -> Fit:
     if not problem.specification.free_ties():
         raise InputError("the model has no free parameter, so it has no posterior", "Use --method ml to test it")
-    density = observed_density(problem.specification, problem.prior, problem.observations)
+    density = observed_density(problem.prior, problem.observations)
     rng, readout = np.random.default_rng(seed), Readout(density.target)
     found = approximate(density, rng)
     records = density.records(found.draw(N_DRAWS // 2, rng))

@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from dmgpy.mixed.fitting.geometry import Geometry
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.explicit import Density
-from dmgpy.mixed.target.modes import Summit
-from dmgpy.mixed.target.partition import HANDY
+from dmgpy.mixed.target.maximum import Maximum
+from dmgpy.mixed.target.partition import SMALL_PART
 
 STEP = 0.01
 """In standard errors: how far differences are taken, which keeps both rounding and curvature under five digits."""
@@ -61,7 +61,11 @@ def from_expected_information(geometry: Geometry, problem: Problem) -> Covarianc
     """From the expected information, the sum over blocks of n (tr(dSigma dSigma') / 2 + dmean' dmean), within the
     boundary. Each parameter moves the moments of only one block, so it takes that block's weights."""
     density, singular, (u, v, w) = geometry.density, geometry.singular_directions(), geometry.tangents()
-    (mean, covariance), whitener, specification = density.sample_moments(), geometry.whitener, problem.specification
+    target, whitener, specification = density.target, geometry.whitener, density.target.specification
+    rows = np.concatenate(target.layout.observed)
+    mean = (target.sample.mean - target.centre[rows]) / target.scale[rows]
+    sd = np.concatenate([block.sd * math.sqrt(1 - 1 / block.n) for block in target.moments]) / target.scale[rows]
+    covariance = target.sample.correlation * sd * sd[:, None]
     block_of = {name: block for block in problem.observations for name in block.block.graph.vertices}
     n = np.array([block_of[parameter.target].moments.n for parameter in specification.parameters])
     w = w * [block_of[parameter.target].mean_weight for parameter in specification.parameters]
@@ -84,7 +88,7 @@ def from_expected_information(geometry: Geometry, problem: Problem) -> Covarianc
 def _tie_moves(density: Density, unobserved: set[str]) -> Iterator[np.ndarray]:
     """For each block, the moves of a record as each tie of equal parameters moves."""
     target, layout = density.target, density.target.layout
-    for block in density.blocks:
+    for block in density.parts:
         ties = [density.ties[k] for k in block if density.ties[k][0].name not in unobserved]
         moves = np.zeros((len(ties), layout.n_slots))
         for k, tie in enumerate(ties):
@@ -92,7 +96,7 @@ def _tie_moves(density: Density, unobserved: set[str]) -> Iterator[np.ndarray]:
                 moves[k, layout.slot[parameter]] = target.unit[tie[0]] / target.unit[parameter]
         if target.uncentred:
             children = layout.first_intercept + layout.arrows.child
-            np.add.at(moves.T, children, (moves[:, : layout.first_intercept] * density.levers).T)
+            np.add.at(moves.T, children, (moves[:, : layout.first_intercept] * density.target.centring).T)
         yield moves
 
 
@@ -103,7 +107,7 @@ def _expected_axes(
 
     Where it is not, its square root is formed in its place, which loses half as many digits.
     """
-    crossed, weights = u.T @ v, csr_array(changes) if len(changes) > HANDY else changes
+    crossed, weights = u.T @ v, csr_array(changes) if len(changes) > SMALL_PART else changes
     information = weights @ (weights @ ((u.T @ u) * (v.T @ v + np.outer(w, w)) + crossed * crossed.T)).T
     axes, condition = _axes(information, moves)
     if condition == math.inf and len(u) * u.size < MOST_CELLS:
@@ -115,23 +119,23 @@ def _expected_axes(
     return axes, condition < math.inf
 
 
-def from_observed_information(geometry: Geometry, summit: Summit) -> CovarianceRoot:
+def from_observed_information(geometry: Geometry, maximum: Maximum) -> CovarianceRoot:
     """From the density's curvature, by central differences of its gradient."""
-    density, point, singular = geometry.density, summit.point, geometry.singular_directions()
+    density, point, singular = geometry.density, maximum.point, geometry.singular_directions()
     longest, found = 1e-3 * (1 + np.abs(point)), []
     if at_wall := singular.size and density.target.direct:  # step back from it
         longest /= 10
         point = point * (1 - 1e-3 * density.are("covariance")) + 1e-3 * density.are("variance")
     density.evaluate(point[None])
-    for block, curvature in zip(density.blocks, density.rough_curvatures(point), strict=True):
+    for block, curvature in zip(density.parts, density.rough_curvatures(point), strict=True):
         rough, steps = np.abs(curvature.diagonal()), np.zeros((len(block), density.size))
         steps[range(len(block)), block] = np.minimum(STEP / np.sqrt(rough.clip(1e-30)), longest[block])
-        steps = steps[~summit.held[block] & ((rough > 1e-4) | (density.transforms[block] == 0))]
+        steps = steps[~maximum.held[block] & ((rough > 1e-4) | (density.transforms[block] == 0))]
         if at_wall:
             steps = _inside(density, point, steps)
             moves = np.nan_to_num(density.records(point + steps) - density.records(point[None]))
             steps = geometry.along_boundary(singular, moves) @ steps
-        found.append(_observed_axes(density, point, summit.gradient, steps, longest))
+        found.append(_observed_axes(density, point, maximum.gradient, steps, longest))
     axes, plain = zip(*found, strict=True)
     return CovarianceRoot(np.vstack(axes), all(plain), geometry.boundary(singular))
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dmgpy.mixed.target.explicit import Density
+from dmgpy.mixed.target.maximum import maximize
 from dmgpy.mixed.target.metric import Metric
-from dmgpy.mixed.target.modes import maximize
 
 MOST_ROUNDS = 40
 FEWEST_PAIRS, MOST_PAIRS = 50, 1000

@@ -9,27 +9,26 @@ from dmgpy.compiled import inner_kernel
 
 
 class Coordinates(NamedTuple):
-    """How a point x sets the model's slots: slot = base + weight * t[coordinate].
+    """How a point x sets the model's slots: each is its `base`, plus `weight` * t[`coordinate`] wherever it is `slot`.
 
     The slots are the coefficients, the intercepts' prior means, the inputs of `factorize`, and a location and a scale
     for each ordinal variable. One more t, after the last, is 1.
 
-        up to `first_sinh`       t = x t[up] / sqrt(t[down]), with the Gaussian prior (`mean`, `precision`)
+        up to `first_sinh`       t = x t[times] / sqrt(t[over_root])
         up to `first_positive`   t = sinh(x)
-        the rest                 t = exp(x) or, with a `knee` k above zero, k log(1 + exp(x))
+        the rest                 t = exp(x) or, with a `softplus` k above zero, k log(1 + exp(x))
 
     `jacobian` is 1 to sample and 0 to maximise.
     """
 
-    coordinate: np.ndarray
     base: np.ndarray
+    slot: np.ndarray
+    coordinate: np.ndarray
     weight: np.ndarray
-    given: np.ndarray
-    mean: np.ndarray
-    precision: np.ndarray
-    up: np.ndarray
-    down: np.ndarray
-    knee: np.ndarray
+    is_factor_entry: np.ndarray
+    times: np.ndarray
+    over_root: np.ndarray
+    softplus: np.ndarray
     first_sinh: int
     first_positive: int
     jacobian: float
@@ -40,37 +39,38 @@ VALUE, DERIVATIVE, SLOPE = range(3)
 
 @inner_kernel
 def set_slots(
-    coordinates: Coordinates, x: np.ndarray, t: np.ndarray, slots: np.ndarray, gradient: np.ndarray, value: bool
+    coordinates: Coordinates, x: np.ndarray, t: np.ndarray, slots: np.ndarray, gradient: np.ndarray, with_value: bool
 ) -> float:
-    """Set the rows of t and the slots. Start the density and its gradient with the Gaussian prior and log|dt/dx|."""
-    size, total = len(coordinates.mean), 0.0
+    """Set the rows of t and the slots. Start the density and its gradient with log|dt/dx|."""
+    size, total = len(coordinates.times), 0.0
     t[VALUE, size] = 1.0
     for k in range(size - 1, -1, -1):
-        slope = bend = 0.0
+        d_log_derivative, unit = 0.0, coordinates.softplus[k]
         if k < coordinates.first_sinh:
-            derivative = t[VALUE, coordinates.up[k]] / math.sqrt(t[VALUE, coordinates.down[k]])
-            own = x[k] * derivative
-            slope = (coordinates.mean[k] - own) * coordinates.precision[k]
-            total += 0.5 * slope * (own - coordinates.mean[k])
+            derivative = t[VALUE, coordinates.times[k]] / math.sqrt(t[VALUE, coordinates.over_root[k]])
+            value = x[k] * derivative
         elif k < coordinates.first_positive:
             grown = math.exp(x[k])
-            own, derivative = 0.5 * (grown - 1.0 / grown), 0.5 * (grown + 1.0 / grown)
-            bend = own / derivative
-        elif coordinates.knee[k] == 0.0:
-            own = derivative = math.exp(x[k])
-            bend = 1.0
+            value, derivative = 0.5 * (grown - 1.0 / grown), 0.5 * (grown + 1.0 / grown)
+            d_log_derivative = value / derivative
+        elif unit == 0.0:
+            value = derivative = math.exp(x[k])
+            d_log_derivative = 1.0
         elif x[k] > 30.0:
-            own, derivative = coordinates.knee[k] * x[k], coordinates.knee[k]
+            value, derivative = unit * x[k], unit
         else:
             grown = math.exp(x[k])
-            bend = 1.0 / (1.0 + grown)
-            own = math.log(1.0 + grown) if grown > 0.01 else math.log1p(grown)  # log takes a quarter of the time
-            own, derivative = coordinates.knee[k] * own, coordinates.knee[k] * grown * bend
-        t[VALUE, k], t[DERIVATIVE, k], t[SLOPE, k], gradient[k] = own, derivative, slope, coordinates.jacobian * bend
-        if value and derivative != 1.0:
+            d_log_derivative = 1.0 / (1.0 + grown)
+            value = math.log(1.0 + grown) if grown > 0.01 else math.log1p(grown)  # log takes a quarter of the time
+            value, derivative = unit * value, unit * grown * d_log_derivative
+        t[VALUE, k], t[DERIVATIVE, k], t[SLOPE, k] = value, derivative, 0.0
+        gradient[k] = coordinates.jacobian * d_log_derivative
+        if with_value and derivative != 1.0:
             total += coordinates.jacobian * math.log(derivative)
     for s in range(len(slots)):
-        slots[s] = coordinates.base[s] + coordinates.weight[s] * t[VALUE, coordinates.coordinate[s]]
+        slots[s] = coordinates.base[s]
+    for e in range(len(coordinates.slot)):
+        slots[coordinates.slot[e]] += coordinates.weight[e] * t[VALUE, coordinates.coordinate[e]]
     return total
 
 
@@ -78,21 +78,21 @@ def set_slots(
 def hold_values(coordinates: Coordinates, t: np.ndarray, x: np.ndarray) -> None:
     """After the ordinal scales in x have changed, give the other coordinates back the values that t holds."""
     for k in range(coordinates.first_sinh):
-        if coordinates.up[k] < len(coordinates.mean):
-            x[k] *= t[VALUE, coordinates.up[k]] / math.exp(x[coordinates.up[k]])
+        if coordinates.times[k] < len(coordinates.times):
+            x[k] *= t[VALUE, coordinates.times[k]] / math.exp(x[coordinates.times[k]])
 
 
 @inner_kernel
 def add_slopes(coordinates: Coordinates, t: np.ndarray, slopes: np.ndarray, gradient: np.ndarray) -> None:
-    """Finish the gradient in x, given `slopes`, that in the slots."""
-    size = len(coordinates.mean)
-    for s in range(len(slopes)):
-        if coordinates.weight[s] != 0.0:
-            t[SLOPE, coordinates.coordinate[s]] += coordinates.weight[s] * slopes[s]
+    """Finish the gradient in x, given `slopes`, that in the slots, and what t already holds of that in t."""
+    size = len(coordinates.times)
+    for e in range(len(coordinates.slot)):
+        t[SLOPE, coordinates.coordinate[e]] += coordinates.weight[e] * slopes[coordinates.slot[e]]
     for k in range(size):
-        up, down, pull = coordinates.up[k], coordinates.down[k], t[SLOPE, k] * t[VALUE, k] + coordinates.jacobian
-        if up < size:
-            t[SLOPE, up] += pull / t[VALUE, up]
-        if down < size:
-            t[SLOPE, down] -= 0.5 * pull / t[VALUE, down]
+        times, over_root = coordinates.times[k], coordinates.over_root[k]
+        d_log_factor = t[SLOPE, k] * t[VALUE, k] + coordinates.jacobian
+        if times < size:
+            t[SLOPE, times] += d_log_factor / t[VALUE, times]
+        if over_root < size:
+            t[SLOPE, over_root] -= 0.5 * d_log_factor / t[VALUE, over_root]
         gradient[k] += t[SLOPE, k] * t[DERIVATIVE, k]

@@ -18,12 +18,14 @@ class Pattern(NamedTuple):
 
 
 @bare_kernel
-def factorize(pattern: Pattern, inputs: np.ndarray, given: np.ndarray, factor: np.ndarray, row: np.ndarray) -> bool:
-    """Fill `factor` from `inputs`, which are entries of V except where `given`. False if V is not positive definite.
+def factorize(
+    pattern: Pattern, inputs: np.ndarray, is_factor_entry: np.ndarray, factor: np.ndarray, row: np.ndarray
+) -> bool:
+    """Fill `factor` from `inputs`, which are entries of V or of C. False if V is not positive definite.
 
-    In a row with a `given` diagonal, the given inputs u are C's own entries, in proportion: row i of C is (u, 1),
-    scaled to the length sqrt(V_ii). Any real u then gives a positive definite V. The row's other entries are solved
-    so that V is zero there, which scaling keeps. `row` is scratch, zero before and after.
+    In a row whose diagonal `is_factor_entry`, the inputs u so marked are entries of C, in proportion: row i of C is
+    (u, 1), scaled to the length sqrt(V_ii). Any real u then gives a positive definite V. The row's other entries are
+    solved so that V is zero there, which scaling keeps. `row` is scratch, zero before and after.
     """
     start, column = pattern
     for i in range(len(start) - 1):
@@ -31,16 +33,16 @@ def factorize(pattern: Pattern, inputs: np.ndarray, given: np.ndarray, factor: n
         square = 0.0
         for e in range(start[i], last):
             j, entry = column[e], inputs[e]
-            if not given[e]:
+            if not is_factor_entry[e]:
                 for f in range(start[j], start[j + 1] - 1):
                     entry -= factor[f] * row[column[f]]
                 entry /= factor[start[j + 1] - 1]
             row[j] = entry
             square += entry * entry
-        pivot = math.sqrt(inputs[last] / (1.0 + square) if given[last] else inputs[last] - square)
+        pivot = math.sqrt(inputs[last] / (1.0 + square) if is_factor_entry[last] else inputs[last] - square)
         factor[last] = pivot
         for e in range(start[i], last):
-            factor[e] = row[column[e]] * (pivot if given[last] else 1.0)
+            factor[e] = row[column[e]] * (pivot if is_factor_entry[last] else 1.0)
             row[column[e]] = 0.0
         if not 0.0 < pivot < math.inf:
             return False
@@ -51,7 +53,7 @@ def factorize(pattern: Pattern, inputs: np.ndarray, given: np.ndarray, factor: n
 def factorize_adjoint(
     pattern: Pattern,
     inputs: np.ndarray,
-    given: np.ndarray,
+    is_factor_entry: np.ndarray,
     factor: np.ndarray,
     slope: np.ndarray,
     row: np.ndarray,
@@ -62,7 +64,7 @@ def factorize_adjoint(
     for i in range(len(start) - 2, -1, -1):
         last = start[i + 1] - 1
         scale, d_variance = 1.0, 0.5 * slope[last] / factor[last]
-        if given[last]:
+        if is_factor_entry[last]:
             scale, d_variance = factor[last], 0.0
             for e in range(start[i], last + 1):
                 d_variance += slope[e] * factor[e]
@@ -73,13 +75,13 @@ def factorize_adjoint(
             d_row[column[e]] = scale * (slope[e] - 2.0 * d_variance * factor[e])
         for e in range(last - 1, start[i] - 1, -1):
             j = column[e]
-            pull = d_row[j]
-            if not given[e]:
-                pull /= factor[start[j + 1] - 1]
+            d_entry = d_row[j]
+            if not is_factor_entry[e]:
+                d_entry /= factor[start[j + 1] - 1]
                 for f in range(start[j], start[j + 1]):
-                    slope[f] -= pull * row[column[f]]
-                    d_row[column[f]] -= pull * factor[f]
-            slope[e] = pull
+                    slope[f] -= d_entry * row[column[f]]
+                    d_row[column[f]] -= d_entry * factor[f]
+            slope[e] = d_entry
             row[j] = 0.0
 
 
@@ -115,3 +117,10 @@ def multiply_adjoint(
         for e in range(start[i], start[i + 1]):
             slope[e] += d_row[column[e]]
             row[column[e]] = 0.0
+
+
+@bare_kernel
+def factorize_each(pattern: Pattern, entries: np.ndarray, is_factor_entry: np.ndarray, row: np.ndarray) -> None:
+    """`factorize` each row of `entries` in place, which is safe as it reads each entry before it writes it."""
+    for draw in range(len(entries)):
+        factorize(pattern, entries[draw], is_factor_entry, entries[draw], row)

@@ -17,7 +17,7 @@ from dmgpy.mixed.kernels.rows import add_row, add_tile, dot_rows, mix_rows, set_
 # The rows of `Flow.state`. A proposal's position, point and gradient become the current ones on acceptance.
 POSITION, POINT, FORCE, NEW_POSITION, NEW_POINT, NEW_FORCE, MOMENTUM, GRADIENT, SCRATCH, CENTRE = range(10)
 # The entries of `Flow.numbers`. Whoever changes the point, the metric or the data sets the log density to NaN.
-LOG_DENSITY, STEP_SIZE, DURATION, GAIN, PULL, ACCEPTED, GRADIENTS = range(7)
+LOG_DENSITY, STEP_SIZE, DURATION, GAIN, WITH_MEAN, ACCEPTED, GRADIENTS = range(7)
 
 TARGET_ACCEPTANCE = 0.925
 MOST_STEPS = 128
@@ -56,7 +56,7 @@ def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -
     chain for long. While the gain is not zero, the step size adapts towards the target acceptance.
     """
     root, transpose, inverse, state, numbers = flow
-    size, pull = len(terms.coordinates.mean), numbers[PULL] != 0.0
+    size, with_mean = len(terms.coordinates.times), numbers[WITH_MEAN] != 0.0
     duration = numbers[DURATION] * (0.75 + 0.5 * rng.random())
     step_size = numbers[STEP_SIZE] / (3.0 if rng.random() < 0.08 else 1.0)
     n_steps = max(1, min(int(duration / step_size + 0.35 + 0.3 * rng.random()), MOST_STEPS))
@@ -87,7 +87,7 @@ def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -
             mix_rows(state, NEW_POSITION, cos, state, NEW_POSITION, sin, state, SCRATCH)
         set_row(state, NEW_POINT, 1.0, state, CENTRE)
         _add_product(state[NEW_POINT], state[NEW_POSITION], root)
-        density = log_density(terms, work, state[NEW_POINT], state[GRADIENT], not 0 < step < n_steps, pull)
+        density = log_density(terms, work, state[NEW_POINT], state[GRADIENT], not 0 < step < n_steps, with_mean)
         set_row(state, NEW_FORCE, 1.0, state, NEW_POSITION)  # cancels the Gaussian part of the gradient
         _add_product(state[NEW_FORCE], state[GRADIENT], transpose)
         numbers[GRADIENTS] += 1.0

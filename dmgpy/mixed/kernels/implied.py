@@ -35,18 +35,18 @@ def sum_covariances(
             while n_edges < len(edges) and edges[n_edges, 2] < end:
                 n_edges += 1
             for draw in range(values.shape[1]):
-                own = values[group, draw]
+                weights = values[group, draw]
                 for i in range(total if draw else len(live)):
                     live[i] = first <= i < end
                 for j in range(first, end):
                     for k in range(work.shape[1]):
                         work[j, k] = k == j - first
                 for e in range(n_edges - 1, -1, -1):  # F'
-                    _add(work, live, edges[e, 1], own[edges[e, 0]], edges[e, 2])
+                    _add(work, live, edges[e, 1], weights[edges[e, 0]], edges[e, 2])
                 for e in range(len(entries)):  # V F'
-                    _add(work, live, forth + entries[e, 1], own[entries[e, 0]], entries[e, 2])
+                    _add(work, live, forth + entries[e, 1], weights[entries[e, 0]], entries[e, 2])
                 for e in range(n_edges):  # F V F'
-                    _add(work, live, forth + edges[e, 2], own[edges[e, 0]], forth + edges[e, 1])
+                    _add(work, live, forth + edges[e, 2], weights[edges[e, 0]], forth + edges[e, 1])
                 for i in range(end):
                     _add(work, live, total + i, 1.0, forth + i)
                 for j in range(first, end):

@@ -17,8 +17,8 @@ def draw_intercepts(terms: Terms, work: Work, rng: np.random.Generator, intercep
     correct both by the least-squares fit to the data (Matheron's rule). Then mu = A z - e, which loses no digits
     however wide its prior.
     """
-    arrows, (start, column), block = terms.arrows, terms.pattern, work.average
-    offset, xi, factor, root_n = work.vectors[OFFSET], work.vectors[D_ROW], work.factor, math.sqrt(terms.n)
+    arrows, (start, column), panel = terms.arrows, terms.pattern, work.average
+    offset, xi, factor, root_share = work.vectors[OFFSET], work.vectors[D_ROW], work.factor, terms.means.root_share
     if not terms.means.any_free:
         for i in range(len(offset)):
             intercepts[i] = offset[i]
@@ -27,15 +27,15 @@ def draw_intercepts(terms: Terms, work: Work, rng: np.random.Generator, intercep
         xi[i] = rng.standard_normal()
         offset[i] += math.sqrt(terms.means.variance[i]) * rng.standard_normal()
         for e in range(start[i], start[i + 1]):
-            offset[i] += factor[e] * xi[column[e]] / root_n
+            offset[i] += factor[e] * xi[column[e]] * root_share[e]
     chol, unused = work.entries[MEAN_FACTOR], work.entries[MEAN_SLOPE]
-    gaussian_term(arrows, terms.pattern, work.slots, chol, offset, 1.0, block, work.slopes, unused, NO_VALUE)
+    gaussian_term(arrows, terms.pattern, work.slots, chol, offset, panel, work.slopes, unused, NO_VALUE)
     for i in range(len(offset)):
         for e in range(start[i], start[i + 1]):
-            xi[column[e]] += factor[e] * block.weighted[i, 0] / root_n
+            xi[column[e]] += factor[e] * panel.weighted[i, 0] * root_share[e]
     for i in range(len(offset)):
-        intercepts[i] = block.z[i, 0]
+        intercepts[i] = panel.z[i, 0]
         for e in range(start[i], start[i + 1]):
-            intercepts[i] -= factor[e] * xi[column[e]] / root_n
+            intercepts[i] -= factor[e] * xi[column[e]] * root_share[e]
     for e in range(len(arrows.child)):
-        intercepts[arrows.child[e]] -= work.slots[e] * block.z[arrows.parent[e], 0]
+        intercepts[arrows.child[e]] -= work.slots[e] * panel.z[arrows.parent[e], 0]

@@ -1,12 +1,14 @@
 """The log posterior density and its gradient, with the latents and the free intercepts integrated out.
 
-With A = I - B, the data enter through their scatter S and their mean y, in two Gaussian terms of one form:
+It is the log prior plus a sum over blocks. With A = I - B, a block's n rows enter through their scatter S and their
+mean y, in two Gaussian terms of one form:
 
     S is that of n - 1 rows of A z = e,            e ~ N(0, V)
     y is one row of            A z = offset + e,   e ~ N(0, V / n + diag(the intercepts' prior variances))
 
-Everything is in standard units, with variables in the order of the factor's rows. `engine.target` builds the
-arrays, and docs/methods.md derives the terms.
+A variable that a block is conditional on has a row of z, as a parent, but no equation. Everything is in standard
+units, with variables in the order of the factor's rows. `target.density` builds the arrays, and docs/methods.md
+derives the terms.
 """
 
 import math
@@ -14,62 +16,46 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import as_index, inlined, inner_kernel
+from dmgpy.compiled import inlined, inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
 from dmgpy.mixed.kernels.coordinates import Coordinates, add_slopes, set_slots
 from dmgpy.mixed.kernels.factor import Pattern, factorize, factorize_adjoint, multiply, multiply_adjoint
-from dmgpy.mixed.kernels.gaussian import Arrows, Block, gaussian_term, weigh, whiten_row
+from dmgpy.mixed.kernels.gaussian import Arrows, Panel, gaussian_term
+from dmgpy.mixed.kernels.prior import ErrorTerms, ScaledTerms, inverse_wishart_prior, scaled_prior
 from dmgpy.mixed.kernels.rows import dot_rows, set_row
-
-THRESHOLD_VARIANCE = 25.0
-
-
-class Errors(NamedTuple):
-    """The terms of the log density in V alone. With Omega = V^-1 they are
-
-    sum_i (pivot_power_i log C_ii + variance_power_i log V_ii - power_i log(Omega_ii / 2 + rate_i)) - tr(Omega U) / 2
-
-    `root` holds each district's Cholesky factor of U in its own rows, with a unit column in place of each vertex that
-    has a `power`. Vertex i's district is the rows from `first[i]` to before `last[i]`.
-    """
-
-    pivot_power: np.ndarray
-    variance_power: np.ndarray
-    power: np.ndarray
-    rate: np.ndarray
-    root: np.ndarray
-    widths: np.ndarray
-    first: np.ndarray
-    last: np.ndarray
 
 
 class Means(NamedTuple):
     """The intercepts' prior variances; 1 where one is in the data's units and 0 where centred; and the centres.
 
-    Unless `any_free`, the variances are all zero, and the mean's covariance has the factor C / sqrt(n).
+    `root_share` is 1 / sqrt(n) for each entry of C. Unless `any_free`, the variances are all zero, and the mean's
+    covariance has the factor C / sqrt(n). `no_factor_entries` tells `factorize` that its inputs are covariances.
     """
 
     variance: np.ndarray
     uncentred: np.ndarray
     centre: np.ndarray
-    none_given: np.ndarray
+    root_share: np.ndarray
+    no_factor_entries: np.ndarray
     any_free: bool
 
 
 class Terms(NamedTuple):
-    """All that is fixed for a model and its data.
+    """All that is fixed for a model and its data. `n` has the rows of each variable's block.
 
     `loops` has a row for each set of variables that directed cycles join. `looped` is each one's place there, or -1.
     """
 
-    n: float
+    n: np.ndarray
     arrows: Arrows
     scatter_arrows: Arrows
     pattern: Pattern
     coordinates: Coordinates
-    errors: Errors
+    scaled: ScaledTerms
+    errors: ErrorTerms
     means: Means
     ordinal: np.ndarray
+    threshold_precision: float
     loops: Pattern
     looped: np.ndarray
 
@@ -82,8 +68,8 @@ class Work(NamedTuple):
     `vectors` and `entries` are scratch rows, as long as the variables and as the factor.
     """
 
-    scatter: Block
-    average: Block
+    scatter: Panel
+    average: Panel
     shape: np.ndarray
     cuts: np.ndarray
     transformed: np.ndarray
@@ -92,6 +78,7 @@ class Work(NamedTuple):
     factor: np.ndarray
     entries: np.ndarray
     vectors: np.ndarray
+    scales: np.ndarray
     prior_white: np.ndarray
     prior_weighted: np.ndarray
     loop: np.ndarray
@@ -102,141 +89,128 @@ ROW, D_ROW, OFFSET = range(3)
 
 
 @inlined
-def log_density(terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, value: bool, pull: bool) -> float:
+def log_density(
+    terms: Terms, work: Work, x: np.ndarray, gradient: np.ndarray, with_value: bool, with_mean: bool
+) -> float:
     """The log density at x, up to a constant, with its gradient in `gradient`; minus infinity outside the support.
 
-    To save time, without `value` the result says only whether x is in the support, and without `pull` the gradient
-    leaves out the term of the data's mean.
+    To save time, unless `with_value` the result says only whether x is in the support, and unless `with_mean` the
+    gradient leaves out the term of the data's mean.
     """
     arrows, pattern, coordinates, scatter = terms.arrows, terms.pattern, terms.coordinates, work.scatter
     slots, slopes, factor, vectors = work.slots, work.slopes, work.factor, work.vectors
-    first_entry = len(arrows.child) + len(terms.looped)
+    first_entry = len(arrows.child) + len(terms.n)
     inputs, slope = slots[first_entry:], slopes[first_entry:]
-    total = set_slots(coordinates, x, work.transformed, slots, gradient, value)
+    total = set_slots(coordinates, x, work.transformed, slots, gradient, with_value)
     for s in range(len(slopes)):
         slopes[s] = 0.0
-    if not factorize(pattern, inputs, coordinates.given, factor, vectors[ROW]):
+    if not factorize(pattern, inputs, coordinates.is_factor_entry, factor, vectors[ROW]):
         return -math.inf
 
     first_ordinal = first_entry + len(factor)
     for k in range(len(terms.ordinal)):
         work.average.z[terms.ordinal[k], 0] = slots[first_ordinal + 2 * k]
         set_row(scatter.z, terms.ordinal[k], slots[first_ordinal + 2 * k + 1], work.shape, k)
-    no_offset, count = vectors[OFFSET][:0], terms.n - 1.0
-    total += gaussian_term(
-        terms.scatter_arrows, pattern, slots, factor, no_offset, count, scatter, slopes, slope, value
-    )
-    if value or pull:
-        total += _mean_term(arrows, pattern, terms.means, terms.n, work, value, pull)
+    no_offset = vectors[OFFSET][:0]
+    total += gaussian_term(terms.scatter_arrows, pattern, slots, factor, no_offset, scatter, slopes, slope, with_value)
+    if with_value or (with_mean and terms.means.any_free):
+        multiply(pattern, factor, work.entries[COVARIANCE], vectors[ROW])
+    if len(scatter.counts) and (with_value or with_mean):
+        total += _mean_term(arrows, pattern, terms.means, work, with_value, with_mean)
     if len(terms.ordinal):
-        total += _ordinal_term(arrows, terms.ordinal, terms.n, work, pull)
+        total += _ordinal_term(terms, work, with_mean)
     total += _loop_term(terms, slots, slopes, work.loop)
-    total += _error_term(pattern, terms.errors, factor, slope, work.prior_white, work.prior_weighted, value)
+    for i in range(len(terms.n)):
+        power, last = terms.errors.pivot_power[i] - (terms.n[i] - 1.0), pattern.start[i + 1] - 1
+        slope[last] += power / factor[last]
+        if with_value:
+            total += power * math.log(factor[last])
 
-    factorize_adjoint(pattern, inputs, coordinates.given, factor, slope, vectors[ROW], vectors[D_ROW])
-    for i in range(len(terms.looped)):
+    white, weighted = work.prior_white, work.prior_weighted
+    total += inverse_wishart_prior(pattern, terms.errors, factor, slope, white, weighted, with_value)
+    factorize_adjoint(pattern, inputs, coordinates.is_factor_entry, factor, slope, vectors[ROW], vectors[D_ROW])
+    total += scaled_prior(terms.scaled, work.transformed, inputs, slope, work.scales, with_value)
+    for i in range(len(terms.n)):
         power, last = terms.errors.variance_power[i], pattern.start[i + 1] - 1
         if power != 0.0:
             slope[last] += power / inputs[last]
-            total += power * math.log(inputs[last]) if value else 0.0
+            if with_value:
+                total += power * math.log(inputs[last])
     add_slopes(coordinates, work.transformed, slopes, gradient)
     return total if total < math.inf else -math.inf
 
 
 @inner_kernel
-def _mean_term(arrows: Arrows, pattern: Pattern, means: Means, n: float, work: Work, value: bool, pull: bool) -> float:
-    """The log density of the data's mean. An uncentred intercept mu is mu - A centre on the centred data."""
+def centre_intercepts(arrows: Arrows, means: Means, slots: np.ndarray, offset: np.ndarray) -> None:
+    """Fill `offset` with the slots' intercepts on the centred data, where an uncentred mu is mu - A centre."""
     parent, child = arrows.parent, arrows.child
-    slots, slopes, entries, block = work.slots, work.slopes, work.entries, work.average
-    row, d_row, offset = work.vectors[ROW], work.vectors[D_ROW], work.vectors[OFFSET]
-    covariance, factor, slope = entries[MEAN_COVARIANCE], entries[MEAN_FACTOR], entries[MEAN_SLOPE]
-    if value or means.any_free:
-        multiply(pattern, work.factor, entries[COVARIANCE], row)
-    for e in range(len(factor)):
-        covariance[e], slope[e], factor[e] = entries[COVARIANCE, e] / n, 0.0, work.factor[e] / math.sqrt(n)
     for i in range(len(offset)):
-        covariance[pattern.start[i + 1] - 1] += means.variance[i]
         offset[i] = slots[len(child) + i] - means.uncentred[i] * means.centre[i]
     for e in range(len(child)):
         offset[child[e]] += means.uncentred[child[e]] * slots[e] * means.centre[parent[e]]
-    if means.any_free and not factorize(pattern, covariance, means.none_given, factor, row):
-        return -math.inf
-    total = gaussian_term(arrows, pattern, slots, factor, offset, 1.0, block, slopes, slope[: pull * len(slope)], value)
-    if value:
+
+
+@inner_kernel
+def _mean_term(
+    arrows: Arrows, pattern: Pattern, means: Means, work: Work, with_value: bool, with_slopes: bool
+) -> float:
+    """The log density of the data's mean."""
+    parent, child, root_share = arrows.parent, arrows.child, means.root_share
+    slots, slopes, entries, panel = work.slots, work.slopes, work.entries, work.average
+    row, d_row, offset = work.vectors[ROW], work.vectors[D_ROW], work.vectors[OFFSET]
+    covariance, factor, slope = entries[MEAN_COVARIANCE], entries[MEAN_FACTOR], entries[MEAN_SLOPE]
+    for e in range(len(factor)):
+        slope[e], factor[e] = 0.0, work.factor[e] * root_share[e]
+    centre_intercepts(arrows, means, slots, offset)
+    if means.any_free:
+        for e in range(len(factor)):
+            covariance[e] = entries[COVARIANCE, e] * root_share[e] ** 2
+        for i in range(len(offset)):
+            covariance[pattern.start[i + 1] - 1] += means.variance[i]
+        if not factorize(pattern, covariance, means.no_factor_entries, factor, row):
+            return -math.inf
+    wanted = slope if with_slopes else slope[:0]
+    total = gaussian_term(arrows, pattern, slots, factor, offset, panel, slopes, wanted, with_value)
+    if with_value:
         for i in range(len(offset)):
             total -= math.log(factor[pattern.start[i + 1] - 1])
-    if pull:
+    if with_slopes:
         for i in range(len(offset)):
             slope[pattern.start[i + 1] - 1] -= 1.0 / factor[pattern.start[i + 1] - 1]
-            slopes[len(child) + i] = block.weighted[i, 0]
+            slopes[len(child) + i] = panel.weighted[i, 0]
         for e in range(len(child)):
-            slopes[e] += means.uncentred[child[e]] * block.weighted[child[e], 0] * means.centre[parent[e]]
+            slopes[e] += means.uncentred[child[e]] * panel.weighted[child[e], 0] * means.centre[parent[e]]
         d_factor = slopes[len(child) + len(offset) :]
         if means.any_free:
-            factorize_adjoint(pattern, covariance, means.none_given, factor, slope, row, d_row)
+            factorize_adjoint(pattern, covariance, means.no_factor_entries, factor, slope, row, d_row)
             for e in range(len(slope)):
-                slope[e] /= n
+                slope[e] *= root_share[e] ** 2
             multiply_adjoint(pattern, work.factor, slope, d_factor, row, d_row)
         else:
             for e in range(len(slope)):
-                d_factor[e] += slope[e] / math.sqrt(n)
+                d_factor[e] += slope[e] * root_share[e]
     return total
 
 
 @inner_kernel
-def _error_term(
-    pattern: Pattern,
-    errors: Errors,
-    factor: np.ndarray,
-    slope: np.ndarray,
-    white: np.ndarray,
-    weighted: np.ndarray,
-    value: bool,
-) -> float:
-    """The terms of `Errors`, but for the powers of V_ii.
-
-    A term -power log(Omega_ii / 2 + rate) has the gradient of -u Omega_ii / 2 at u = power / (Omega_ii / 2 + rate).
-    """
-    for i in range(len(white)):
-        part, scale = white[:, : errors.widths[i]], 1.0 / factor[pattern.start[i + 1] - 1]
-        set_row(part, i, scale, errors.root, i)
-        whiten_row(pattern, factor, part, as_index(0), as_index(i), scale)
-    total = 0.0
-    for j in range(len(white)):
-        last = pattern.start[j + 1] - 1
-        slope[last] += errors.pivot_power[j] / factor[last]
-        total += errors.pivot_power[j] * math.log(factor[last]) if value else 0.0
-        if errors.power[j] > 0.0:
-            own, half = j - errors.first[j], errors.rate[j]
-            for i in range(j, errors.last[j]):
-                half += 0.5 * white[i, own] ** 2
-            root_u = math.sqrt(errors.power[j] / half)
-            for i in range(j, errors.last[j]):
-                white[i, own] *= root_u
-            total += errors.power[j] * (1.0 - errors.rate[j] / half - math.log(half)) if value else 0.0
-    weigh(pattern, factor, white, weighted, errors.widths, as_index(0), as_index(len(white)), slope)
-    for i in range(len(white) if value else 0):
-        total -= 0.5 * dot_rows(white[:, : errors.widths[i]], i, white, i)
-    return total
-
-
-@inner_kernel
-def _ordinal_term(arrows: Arrows, ordinal: np.ndarray, n: float, work: Work, pull: bool) -> float:
+def _ordinal_term(terms: Terms, work: Work, with_mean: bool) -> float:
     """The thresholds' prior, the Jacobian scale^(n - 2 + thresholds), and the gradient in locations and scales."""
+    arrows, ordinal = terms.arrows, terms.ordinal
     slots, slopes, scatter, average = work.slots, work.slopes, work.scatter, work.average
     total = 0.0
     for k in range(len(ordinal)):
         i, at = ordinal[k], len(slots) - 2 * (len(ordinal) - k)
         location, scale = slots[at], slots[at + 1]
         count, first, second = work.cuts[k, 0], work.cuts[k, 1], work.cuts[k, 2]
-        d_location = -(count * location + first * scale) / THRESHOLD_VARIANCE
-        d_scale = -(first * location + second * scale) / THRESHOLD_VARIANCE
-        total += 0.5 * (location * d_location + scale * d_scale) + (n - 2.0 + count) * math.log(scale)
-        d_location -= average.weighted[i, 0] if pull else 0.0
-        d_scale += (n - 2.0 + count - dot_rows(scatter.weighted, i, scatter.z, i)) / scale
+        power = terms.n[i] - 2.0 + count
+        d_location = -(count * location + first * scale) * terms.threshold_precision
+        d_scale = -(first * location + second * scale) * terms.threshold_precision
+        total += 0.5 * (location * d_location + scale * d_scale) + power * math.log(scale)
+        d_location -= average.weighted[i, 0] if with_mean else 0.0
+        d_scale += (power - dot_rows(scatter.weighted, i, scatter.z, i)) / scale
         for e in range(len(arrows.child)):
             if arrows.parent[e] == i:
-                d_location += slots[e] * average.weighted[arrows.child[e], 0] if pull else 0.0
+                d_location += slots[e] * average.weighted[arrows.child[e], 0] if with_mean else 0.0
                 d_scale += slots[e] * dot_rows(scatter.weighted, arrows.child[e], scatter.z, i) / scale
         slopes[at], slopes[at + 1] = d_location, d_scale
     return total
@@ -250,7 +224,7 @@ def _loop_term(terms: Terms, coefficients: np.ndarray, slopes: np.ndarray, loop:
     for number in range(len(terms.loops.start) - 1):
         first = terms.loops.start[number]
         members = terms.loops.column[first : terms.loops.start[number + 1]]
-        size = len(members)
+        size, n = len(members), terms.n[members[0]]
         for i in range(size):
             for j in range(size):
                 a[i, j] = 1.0 if i == j else 0.0
@@ -266,11 +240,11 @@ def _loop_term(terms: Terms, coefficients: np.ndarray, slopes: np.ndarray, loop:
         if not cholesky(gram, size):
             return -math.inf
         for i in range(size):
-            total += terms.n * math.log(gram[i, i])
+            total += n * math.log(gram[i, i])
             solve_lower(gram, a[i], size)
             solve_upper(gram, a[i], size)
             for e in range(into[members[i]], into[members[i] + 1]):
                 j = looped[parent[e]] - first
                 if j >= 0 and j < size:
-                    slopes[e] -= terms.n * a[i, j]
+                    slopes[e] -= n * a[i, j]
     return total

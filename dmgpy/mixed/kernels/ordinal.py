@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dmgpy.compiled import bare_kernel, inner_kernel
-from dmgpy.mixed.kernels.log_density import THRESHOLD_VARIANCE
 from dmgpy.mixed.kernels.rows import dot_rows
 
 
 class Ordinal(NamedTuple):
-    """Variable k is the table's `column[k]`, with `level[k]` (-1 if missing) and `thresholds[first[k]:first[k + 1]]`.
+    """Variable k is its block's `column[k]`, with `level[k]` (-1 if missing) and `thresholds[first[k]:first[k + 1]]`.
 
     `moments` are each one's location and scale as the table holds them, and `coordinates` their places in a point.
     `sums` is scratch, with a column for each level.
@@ -30,22 +29,25 @@ LOW, HIGH, COUNT, SHARE, SQUARE, RESIDUAL, PRODUCT, SHIFT = range(8)
 
 
 @inner_kernel
-def rescale(ordinal: Ordinal, values: np.ndarray, point: np.ndarray) -> None:
-    """Carry the underlying values and the thresholds to the locations and scales of `point`."""
-    for k in range(len(ordinal.column)):
-        location, scale = point[ordinal.coordinates[k, 0]], math.exp(point[ordinal.coordinates[k, 1]])
-        ratio = scale / ordinal.moments[k, 1]
-        shift = location - ratio * ordinal.moments[k, 0]
-        ordinal.moments[k, 0], ordinal.moments[k, 1] = location, scale
-        for r in range(len(values)):
-            values[r, ordinal.column[k]] = shift + ratio * values[r, ordinal.column[k]]
-        for t in range(ordinal.first[k], ordinal.first[k + 1]):
-            ordinal.thresholds[t] = shift + ratio * ordinal.thresholds[t]
+def rescale(ordinal: Ordinal, k: int, values: np.ndarray, point: np.ndarray) -> None:
+    """Carry variable k's underlying values and thresholds to the location and scale in `point`."""
+    location, scale = point[ordinal.coordinates[k, 0]], math.exp(point[ordinal.coordinates[k, 1]])
+    ratio = scale / ordinal.moments[k, 1]
+    shift = location - ratio * ordinal.moments[k, 0]
+    for r in range(len(values)):
+        values[r, ordinal.column[k]] = shift + ratio * values[r, ordinal.column[k]]
+    for t in range(ordinal.first[k], ordinal.first[k + 1]):
+        ordinal.thresholds[t] = shift + ratio * ordinal.thresholds[t]
 
 
 @inner_kernel
 def update_ordinal(
-    ordinal: Ordinal, k: int, values: np.ndarray, precision: np.ndarray, rng: np.random.Generator
+    ordinal: Ordinal,
+    k: int,
+    values: np.ndarray,
+    precision: np.ndarray,
+    prior_precision: float,
+    rng: np.random.Generator,
 ) -> None:
     """Redraw variable k's underlying values, each given the rest of its row, and then move its thresholds.
 
@@ -79,12 +81,12 @@ def update_ordinal(
     for turn in range(2 * top):  # slice sampling, by shrinkage (Neal, 2003)
         t = turn % top
         present = sums[SHIFT, t]
-        height = _log_density_of_shift(sums, t, top, variance) - rng.standard_exponential()
+        height = _log_density_of_shift(sums, t, top, variance, prior_precision) - rng.standard_exponential()
         left = present - 2.0 * sd * rng.random()
         right = left + 2.0 * sd
         while True:
             sums[SHIFT, t] = left + (right - left) * rng.random()
-            if _log_density_of_shift(sums, t, top, variance) >= height or not right - left > 1e-14:
+            if _log_density_of_shift(sums, t, top, variance, prior_precision) >= height or not right - left > 1e-14:
                 break
             left, right = (sums[SHIFT, t], right) if sums[SHIFT, t] < present else (left, sums[SHIFT, t])
 
@@ -99,9 +101,9 @@ def update_ordinal(
 
 
 @inner_kernel
-def _log_density_of_shift(sums: np.ndarray, t: int, top: int, variance: float) -> float:
+def _log_density_of_shift(sums: np.ndarray, t: int, top: int, variance: float, prior_precision: float) -> float:
     """The terms that involve threshold t: its prior, and its two levels' likelihoods and Jacobians."""
-    total = -0.5 * (sums[HIGH, t] + sums[SHIFT, t]) ** 2 / THRESHOLD_VARIANCE
+    total = -0.5 * (sums[HIGH, t] + sums[SHIFT, t]) ** 2 * prior_precision
     for level in range(t, t + 2):
         below = sums[SHIFT, max(level - 1, 0)]
         stretch = sums[SHIFT, min(level, top - 1)] - below

@@ -1,4 +1,4 @@
-"""The sampler's own coordinates, in which a factor model's posterior is closer to Gaussian.
+"""The sampler's coordinates, in which a factor model's posterior is closer to Gaussian.
 
 The data pin down loading^2 * (the factor's variance) + (the error variance). That ridge curves sharply in loadings and
 log variances. So a loading is taken on the standardised factor (and, for an ordinal item, on the standardised item),
@@ -12,32 +12,35 @@ import numpy as np
 
 from dmgpy.mixed.target.density import Target
 
-KNEE = 1.5
+SOFTPLUS = 1.5
 """In units of 1 / sqrt(n): about a standard error of a standardised indicator's error variance."""
 
 
-def straightened(target: Target) -> Target:
-    specification, coordinates = target.specification, target.terms.coordinates
-    up, down, knee = coordinates.up.copy(), coordinates.down.copy(), coordinates.knee.copy()
-    graph, latent, n_ordinal = specification.graph.directed, set(specification.latent), len(specification.ordinal)
-    scales = {name: target.size - n_ordinal + k for k, name in enumerate(specification.ordinal)}
-    for k, (first, *others) in enumerate(target.ties, n_ordinal):
+def reparameterized(target: Target) -> Target:
+    specification, coordinates = target.specification, target.coordinates
+    times, over_root, softplus = coordinates.times.copy(), coordinates.over_root.copy(), coordinates.softplus.copy()
+    graph, latent = specification.graph.directed, set(specification.latent)
+    scales = {name: k for k, name in enumerate(target.ordinal, target.size - len(target.ordinal))}
+    coordinate = {parameter: target.leaders[tie[0]] for tie in target.ties for parameter in tie}
+    for first, *others in target.ties:
+        k = coordinate[first]
         if first.kind == "variance" and first.target not in latent and latent.intersection(graph.pred[first.target]):
-            knee[k] = KNEE / math.sqrt(target.sample.n)
+            softplus[k] = SOFTPLUS / math.sqrt(target.terms.n[target.layout.row[first.target]])
         if first.kind == "coefficient" and not others:
-            up[k] = scales.get(first.target, target.size)
+            times[k] = scales.get(first.target, target.size)
             if first.source in latent and not graph.pred[first.source]:
-                down[k] = coordinates.coordinate[target.layout.slot[specification.variance(first.source)]]
+                over_root[k] = coordinate.get(specification.variance(first.source), target.size)
     other = copy.copy(target)
-    other.terms = target.terms._replace(coordinates=coordinates._replace(up=up, down=down, knee=knee))
+    other.coordinates = coordinates._replace(times=times, over_root=over_root, softplus=softplus)
+    other.terms = target.terms._replace(coordinates=other.coordinates)
     return other
 
 
-def straighten(target: Target, point: np.ndarray) -> np.ndarray:
-    """A plain target's point, in the coordinates of the straightened `target`."""
-    coordinates = target.terms.coordinates
-    logs, bent = np.append(point, 0.0), coordinates.knee > 0
-    moved = point * np.exp(logs[coordinates.down] / 2 - logs[coordinates.up])
-    knees = np.exp(point[bent]) / coordinates.knee[bent]
-    moved[bent] = knees + np.log(-np.expm1(-knees))
+def to_reparameterized(target: Target, point: np.ndarray) -> np.ndarray:
+    """A plain target's point, in the coordinates of the reparameterised `target`."""
+    coordinates = target.coordinates
+    logs, is_soft = np.append(point, 0.0), coordinates.softplus > 0
+    moved = point * np.exp(logs[coordinates.over_root] / 2 - logs[coordinates.times])
+    ratios = np.exp(point[is_soft]) / coordinates.softplus[is_soft]
+    moved[is_soft] = ratios + np.log(-np.expm1(-ratios))
     return moved

@@ -1,24 +1,30 @@
 """The Markov chain of a mixed graph model, in the shape that `sampling.chains` drives."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
+from typing import NamedTuple
 
 import numpy as np
 
 from dmgpy.mixed.kernels import hamiltonian
-from dmgpy.mixed.kernels.hamiltonian import ACCEPTED, DURATION, GAIN, POINT, PULL, STEP_SIZE, Flow
+from dmgpy.mixed.kernels.hamiltonian import ACCEPTED, DURATION, GAIN, POINT, STEP_SIZE, WITH_MEAN, Flow
 from dmgpy.mixed.kernels.imputation import Table, reduce_table
 from dmgpy.mixed.kernels.log_density import COVARIANCE, Work
 from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.sweep import sweep
-from dmgpy.mixed.mcmc.reparameterize import straighten, straightened
-from dmgpy.mixed.mcmc.sign_flip import reversals, try_reversal
+from dmgpy.mixed.mcmc.reparameterize import reparameterized, to_reparameterized
+from dmgpy.mixed.mcmc.saturated_covariates import DistrictChain, DistrictSampler
+from dmgpy.mixed.mcmc.sign_flip import sign_flips, try_sign_flip
 from dmgpy.mixed.mcmc.warmup import LEAST_DURATION, next_duration, slowest_correlation
-from dmgpy.mixed.observation.augmentation import Completion
+from dmgpy.mixed.model.conjugate import conjugate_districts
+from dmgpy.mixed.observation.augmentation import Augmentation
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start
-from dmgpy.mixed.target.metric import BlockMetric
+from dmgpy.mixed.target.density import Target
+from dmgpy.mixed.target.metric import PartitionedMetric
+from dmgpy.mixed.target.modes import Mode, find_modes, laplace
 from dmgpy.mixed.target.readout import Readout
 
 ENOUGH = 15
@@ -28,6 +34,17 @@ NEGLIGIBLE = 6.0
 """A mode with this many nats less mass than another is not worth starting a chain at."""
 
 
+SPREADS = [1.5, 0.2, *[1.5, 0.7] * 4]
+"""How far from the rough estimate each climb starts. The first two suffice if they agree."""
+
+
+class ModeDraw(NamedTuple):
+    """A mode as a draw. `depth` is the log ratio of the greatest mode's mass to its, by Laplace's approximation."""
+
+    point: np.ndarray
+    depth: float
+
+
 @dataclass
 class State:
     """One chain. During warm-up, `traces` gathers `window` steps under one metric; the `last` tunes the step alone."""
@@ -35,37 +52,53 @@ class State:
     work: Work
     table: Table | None
     flow: Flow
-    metric: BlockMetric
+    metric: PartitionedMetric
     window: int = FIRST_WINDOW
     last: bool = False
     traces: list[np.ndarray] = field(default_factory=list)
-    modes: list[start.Mode] = field(default_factory=list)
+    modes: list[ModeDraw] = field(default_factory=list)
     """All that the search for a start found, if several in complete data, as draws. It began at the first."""
-    reversals: list[np.ndarray] = field(default_factory=list)
-    apart: list = field(default_factory=list)
-    """The chains of districts that are sampled apart."""
+    sign_flips: list[np.ndarray] = field(default_factory=list)
+    covariates: list[DistrictChain] = field(default_factory=list)
 
-    def install(self, metric: BlockMetric) -> None:
+    def install(self, metric: PartitionedMetric) -> None:
         self.metric, self.flow = metric, metric.flow(self.flow.state, self.flow.numbers)
 
 
-class MixedSampler:
-    """`alone` says that a run has one chain, which no other can contradict: it searches longer, for the best mode."""
+def sampler_for(problem: Problem, alone: bool = False) -> "MixedSampler":
+    districts = conjugate_districts(problem.prior, problem.moments)
+    covariates = [DistrictSampler(problem.specification, d) for d in districts if d.has_wide_intercepts]
+    given = [name for district in covariates for name in district.vertices]
+    target = Target(problem.prior, problem.moments, given=given)
+    return MixedSampler(target, [block.rows_to_augment for block in problem.observations], covariates, alone)
 
-    def __init__(self, problem: Problem, alone: bool = False) -> None:
-        self._alone = alone
-        self._plain = problem.target()
-        self.target = straightened(self._plain)
-        self.names = list(problem.columns)
-        self._readout = Readout(self.target)
-        (rows,) = (block.rows_to_augment for block in problem.observations)
-        self._completion = None if rows is None else Completion(self.target, rows)
-        self._rough = start.rough_estimate(self.target)
+
+class MixedSampler:
+    """A chain on the target, which completes the `rows` of each block that has any, beside exact draws of the
+    `covariates` that the target is conditional on.
+
+    `alone` says that a run has one chain, which no other can contradict: it searches longer, for the best mode.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        rows: Sequence[np.ndarray | None] = (),
+        covariates: Sequence[DistrictSampler] = (),
+        alone: bool = False,
+    ) -> None:
+        self._plain, self._covariates, self._alone = target, covariates, alone
+        self.target = reparameterized(target)
+        self._specification = target.prior.basis.written
+        self.names = list(self._specification.columns)
+        self._readout = Readout(target)
+        self._augmentation = Augmentation(target, rows) if any(block is not None for block in rows) else None
+        self._rough = start.rough_estimate(target)
         self._compiled = False
         # Steps in one stage of warm-up: few enough, by a count of the work in each, for Ctrl-C to answer.
-        entries = sum(len(block) ** 2 for block in self.target.blocks)
-        cells = self.target.layout.n_slots * len(problem.specification.observed) + entries // 10
-        self._stage = max(1, 5_000_000 // (cells + (0 if self._completion is None else self._completion.cells)))
+        effort = target.layout.n_slots * max(map(len, target.layout.observed))
+        effort += sum(len(part) ** 2 for part in target.parts) // 10 + sum(district.effort for district in covariates)
+        self._stage = max(1, 5_000_000 // (effort + (self._augmentation.effort if self._augmentation else 0)))
         self.cheap_steps = 60 * self._stage
 
     def __getstate__(self) -> dict:
@@ -77,36 +110,38 @@ class MixedSampler:
             state = self.state_at(self._rough)
             self.target.evaluate(state.work, np.zeros((0, self.target.size)))
             self._sweep(state, np.random.default_rng(0), 0)
+            for district in self._covariates[:1]:
+                district.start(np.random.default_rng(0))
             self._compiled = True
 
     def state_at(self, point: np.ndarray) -> State:
         """An untuned chain at `point`, but for the ordinal coordinates, which the table sets."""
         size = self.target.size
         rows, numbers = padded(hamiltonian.CENTRE + 1, size), np.zeros(hamiltonian.GRADIENTS + 1)
-        rows[POINT, :size], numbers[[STEP_SIZE, DURATION, PULL]] = point, (0.5, LEAST_DURATION, 1)
-        work, table = self.target.new_work(), None if self._completion is None else self._completion.new_table()
+        rows[POINT, :size], numbers[[STEP_SIZE, DURATION, WITH_MEAN]] = point, (0.5, LEAST_DURATION, 1)
+        work, table = self.target.new_work(), self._augmentation.new_table() if self._augmentation else None
         if table is not None:
             reduce_table(table, work, rows[POINT])
-        metric = BlockMetric.isotropic(self.target.blocks, rows[POINT], 1 / math.sqrt(self.target.sample.n + 10))
+        metric = PartitionedMetric.isotropic(self.target.parts, rows[POINT], 1 / math.sqrt(self.target.sample.n + 10))
         return State(work, table, metric.flow(rows, numbers), metric)
 
     def start(self, rng: np.random.Generator) -> State:
         """Overdispersed about a mode: the first found that is not negligible, so that chains differ where modes do."""
         target, state = self.target, self.state_at(self._rough)
         work = state.work
-        modes = start.find_modes(self._plain, work, state.metric.centre, rng, self._alone)
+        modes = self._find_modes(work, state.metric.centre, rng)
         modes.sort(key=lambda mode: mode.depth if self._alone else not mode.depth < NEGLIGIBLE)
-        mode = straighten(target, modes[0].point)
         if len(modes) > 1 and state.table is None:  # modes of a rough completion say nothing of the posterior
             state.modes = [mode._replace(point=self._draw_at(work, mode.point)) for mode in modes]
-        state.install(start.laplace(target, work, mode))
+        state.install(laplace(target, work, to_reparameterized(target, modes[0].point)))
+        state.covariates = [district.start(rng) for district in self._covariates]
 
         points = state.metric.points(rng.standard_normal((4, target.size)) * [[1.2], [1], [0.5], [0]])
-        (values, whole), (_, partial) = target.evaluate(work, points), target.evaluate(work, points, pull=False)
+        (values, whole), (_, partial) = target.evaluate(work, points), target.evaluate(work, points, with_mean=False)
         usable = values > values[-1] - 2 * target.size - 12
         state.flow.state[POINT, : target.size] = points[usable][0]
-        pull = np.linalg.norm(state.metric.whiten_gradient((whole - partial)[usable]), axis=1).max()
-        state.flow.numbers[PULL] = not pull < 0.03
+        pull_of_mean = np.linalg.norm(state.metric.whiten_gradient((whole - partial)[usable]), axis=1).max()
+        state.flow.numbers[WITH_MEAN] = not pull_of_mean < 0.03
         return state
 
     def warm_up(self, state: State, rng: np.random.Generator) -> bool:
@@ -123,7 +158,7 @@ class MixedSampler:
         positions, gradients = trace[::2], trace[1::2] - trace[::2]
         if state.last:
             typical = state.metric.points(positions[:: state.window // 4])
-            numbers[GAIN], state.traces, state.reversals = 0.0, [], reversals(self.target, state.work, typical)
+            numbers[GAIN], state.traces, state.sign_flips = 0.0, [], sign_flips(self.target, state.work, typical)
             return True
 
         correlation = slowest_correlation(state.metric.points(positions))
@@ -138,20 +173,41 @@ class MixedSampler:
         return False
 
     def advance(self, state: State, rng: np.random.Generator, n_draws: int, step: int) -> np.ndarray:
-        if not state.reversals:
-            return self._readout(self._sweep(state, rng, n_draws, step))
-        records = np.empty((n_draws, self._readout.width))
-        for number in range(n_draws * step):
-            try_reversal(self.target, state.work, state.flow, state.reversals, rng)
-            records[number // step] = self._sweep(state, rng, 1)
-        return self._readout(records)
+        if state.sign_flips:
+            records = np.empty((n_draws, self._readout.width))
+            for number in range(n_draws * step):
+                try_sign_flip(self.target, state.work, state.flow, state.sign_flips, rng)
+                records[number // step] = self._sweep(state, rng, 1)
+        else:
+            records = self._sweep(state, rng, n_draws, step)
+        values = self._readout.parameters(records)
+        for district, chain in zip(self._covariates, state.covariates, strict=True):
+            values[:, district.columns] = district.advance(chain, n_draws, step)
+        return self._specification.with_definitions(values)
+
+    def _find_modes(self, work: Work, rough: np.ndarray, rng: np.random.Generator) -> list[ModeDraw]:
+        """Climb from a widely scattered point and from one near `rough`; if they end apart or if alone, from more."""
+        target = self._plain
+
+        def next_start(attempt: int, modes: list[Mode]) -> np.ndarray | None:
+            if attempt == len(SPREADS) or (attempt == 2 and len(modes) == 1 and not self._alone):
+                return None
+            return start.scatter(target, work, rough, SPREADS[attempt], rng)
+
+        modes = find_modes(target, work, next_start, lambda mode, point: np.abs(point - mode.point).max(initial=0) <= 1)
+        masses = np.array([mode.height for mode in modes])
+        if len(modes) > 1:
+            masses += [laplace(target, work, mode.point).log_volume for mode in modes]
+        return [ModeDraw(mode.point, masses.max() - mass) for mode, mass in zip(modes, masses, strict=True)]
 
     def _draw_at(self, work: Work, point: np.ndarray) -> np.ndarray:
-        """A plain point as a draw, whose intercepts and thresholds mean nothing."""
+        """A plain point as a draw, whose intercepts, and parameters of given covariates, are NaN."""
+        specification, layout = self._specification, self.target.layout
         self._plain.evaluate(work, point[None])
-        record, layout = np.zeros(self._readout.width), self.target.layout
-        record[: layout.n_slots] = np.append(work.slots[: layout.first_entry], work.entries[COVARIANCE])
-        return self._readout(record[None])[0]
+        record = np.append(work.slots[: layout.first_entry], work.entries[COVARIANCE])
+        (draw,) = self._readout(record[None])
+        draw[[k for p, k in specification.position.items() if p.kind == "intercept" or p not in layout.slot]] = math.nan
+        return draw
 
     def _sweep(
         self, state: State, rng: np.random.Generator, n_draws: int, step: int = 1, trace: np.ndarray | None = None

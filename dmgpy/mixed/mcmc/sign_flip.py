@@ -1,7 +1,7 @@
 """A move between the two modes of a latent whose marker is too weak to fix its sign.
 
-Reversing the latent negates every coordinate with one end in it, and changes only the marker's fit. The metric is
-reversed with it, so the chain is tuned to either mode. The map is its own inverse and keeps volume.
+Flipping the latent negates every coordinate with one end in it, and changes only the marker's fit. The metric is
+flipped with it, so the chain is tuned to either mode. The map is its own inverse and keeps volume.
 """
 
 import math
@@ -14,24 +14,24 @@ from dmgpy.mixed.kernels.rows import LANES
 from dmgpy.mixed.target.density import Target
 
 WITHIN_REACH = 12.0
-"""In nats. A reversal that loses more at each of a few typical points is not tried."""
+"""In nats. A flip that loses more at each of a few typical points is not tried."""
 
 
-def reversals(target: Target, work: Work, points: np.ndarray) -> list[np.ndarray]:
-    """The signs that reverse each latent worth trying, judged at `points` of the posterior."""
+def sign_flips(target: Target, work: Work, points: np.ndarray) -> list[np.ndarray]:
+    """The signs that flip each latent worth trying, judged at `points` of the posterior."""
     specification, found = target.specification, []
     heights = target.evaluate(work, points)[0]
     for name in specification.markers:
         signs = np.ones(target.size)
         ends = [(first.source == name) != (first.target == name) for first, *_ in target.ties]
-        signs[len(specification.ordinal) + np.flatnonzero(ends)] = -1
+        signs[len(target.ordinal) + np.flatnonzero(ends)] = -1
         turned = any(loading.value is None for loading in specification.loadings(name))
         if turned and (target.evaluate(work, points * signs)[0] > heights - WITHIN_REACH).any():
             found.append(signs)
     return found
 
 
-def try_reversal(
+def try_sign_flip(
     target: Target, work: Work, flow: Flow, candidates: list[np.ndarray], rng: np.random.Generator
 ) -> None:
     signs = candidates[rng.integers(len(candidates))]

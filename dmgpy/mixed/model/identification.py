@@ -78,9 +78,12 @@ def identify(specification: Specification, samples: Sequence[Moments] = (), full
         along = product(null, rng.integers(1, PRIME, (null.shape[1], 1)))[:, 0].tolist()
         steps = {tie[0]: step for tie, step in zip(ties, along, strict=False)}
         labelled = {
-            own.label: (values[own], steps.get(own, 0 if own.value is not None else int(rng.integers(1, PRIME))))
-            for own, *_ in specification.ties()
-            if own.label
+            first.label: (
+                values[first],
+                steps.get(first, 0 if first.value is not None else int(rng.integers(1, PRIME))),
+            )
+            for first, *_ in specification.ties()
+            if first.label
         }
         names += _moved_definitions(specification, labelled, rng)
     rank = len(null) - null.shape[1] - 2 * n_ordinal
@@ -221,8 +224,10 @@ def _moved_definitions(
             case "exp":
                 value = invent("exp", x)
                 slope = value * dx
-            case _:
+            case "log":
                 value, slope = invent("log", x), dx * inverse(x)
+            case other:
+                value, slope = invent(other, x, y), invent(other, "dx", x, y) * dx + invent(other, "dy", x, y) * dy
         return value % PRIME, slope % PRIME
 
     for definition in specification.definitions:

@@ -26,7 +26,7 @@ class Unrolled:
     """The model as an acyclic graph, along whose edges F = (I - B)^-1 is applied.
 
     A variable in a loop has an inlet, a further node that takes its error and its parents from outside. The variable
-    is the sum of the loop's inlets times the loop's own (I - B)^-1. Any other variable is its own inlet.
+    is the sum of the loop's inlets times the loop's (I - B)^-1. Any other variable is its own inlet.
 
     `edges` and `entries`, of both triangles of V, have the rows (column of `weights`, source, target), with nodes by
     their place in the topological `order`.
@@ -125,8 +125,8 @@ class Equations:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """F mu, with the shape (draw, variable)."""
-        parts, own = _batches(values, self.unrolled.loop_cells), self.intercepts
-        means = [self.unrolled.solve(part, own.targets, part[:, own.columns].T).T for part in parts]
+        parts, intercepts = _batches(values, self.unrolled.loop_cells), self.intercepts
+        means = [self.unrolled.solve(part, intercepts.targets, part[:, intercepts.columns].T).T for part in parts]
         return np.concatenate([np.empty((0, self.size)), *means])
 
     def covariance(self, values: np.ndarray) -> np.ndarray:
@@ -142,18 +142,36 @@ class Equations:
             diagonals.append(variances)
         return total, np.concatenate(diagonals)
 
+    def simulate(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The observed variables' F (mu + e) in one row for each draw. It needs a matrix only for each district."""
+        errors, intercept = self.errors, self.intercepts.columns[np.argsort(self.intercepts.targets)]
+        districts = [np.array([self._graph.index[name] for name in names]) for names in self._graph.districts()]
+        rows = []
+        for batch in _batches(values, values.shape[1] + max(map(len, districts)) ** 2):
+            noise, moved = rng.standard_normal((len(batch), self.size, 1)), batch.copy()
+            for members in districts:
+                inside, block = np.isin(errors.sources, members), np.zeros((len(batch), len(members), len(members)))
+                i, j = members.searchsorted([errors.sources[inside], errors.targets[inside]])
+                block[:, i, j] = block[:, j, i] = batch[:, errors.columns[inside]]
+                root = np.linalg.cholesky(block) if len(members) > 1 else np.sqrt(block)
+                moved[:, intercept[members]] += (root @ noise[:, members])[:, :, 0]
+            rows.append(self.mean(moved)[:, : self.n_observed])
+        return np.concatenate(rows)
+
     def standardize(self, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
         """The parameters with every variable scaled by its implied `sd`, as lavaan's `std.all`: so an error variance
         is the share left unexplained, and an error covariance is the errors' correlation."""
         coefficients, errors = self.coefficients, self.errors
-        standardized = values.copy()
+        standardized, sd = values.copy(), np.where(sd > 0, sd, np.nan)  # a latent with no variance has no such units
         standardized[:, coefficients.columns] *= sd[:, coefficients.sources] / sd[:, coefficients.targets]
         for locations in (self.intercepts, self.thresholds):
             standardized[:, locations.columns] /= sd[:, locations.targets]
-        own, error_sd = errors.sources == errors.targets, np.empty_like(sd)
-        error_sd[:, errors.targets[own]] = np.sqrt(values[:, errors.columns[own]])
-        standardized[:, errors.columns[own]] /= sd[:, errors.targets[own]] ** 2
-        standardized[:, errors.columns[~own]] /= error_sd[:, errors.sources[~own]] * error_sd[:, errors.targets[~own]]
+        diagonal, error_sd = errors.sources == errors.targets, np.empty_like(sd)
+        error_sd[:, errors.targets[diagonal]] = np.sqrt(values[:, errors.columns[diagonal]])
+        standardized[:, errors.columns[diagonal]] /= sd[:, errors.targets[diagonal]] ** 2
+        standardized[:, errors.columns[~diagonal]] /= (
+            error_sd[:, errors.sources[~diagonal]] * error_sd[:, errors.targets[~diagonal]]
+        )
         return standardized
 
 

@@ -1,7 +1,7 @@
 """All that a model and its density know of a block's data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,19 @@ class Moments:
     def together(self) -> np.ndarray:
         """Which pairs of variables some row shows."""
         return np.ones(self.correlation.shape, dtype=bool) if self.pair_counts is None else self.pair_counts > 0
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The rows that show each variable."""
+        return np.full(len(self.sd), self.n) if self.pair_counts is None else self.pair_counts.diagonal()
+
+    def of(self, variables: Sequence[int]) -> "Moments":
+        """Those of the variables at these positions."""
+        at, pairs = list(variables), np.ix_(variables, variables)
+        counts = None if self.pair_counts is None else self.pair_counts[pairs]
+        return replace(
+            self, mean=self.mean[at], sd=self.sd[at], correlation=self.correlation[pairs], pair_counts=counts
+        )
 
 
 def joined(moments: Sequence[Moments]) -> Moments:

@@ -1,168 +1,237 @@
-"""The prior in force: dmgBayes's when a `df` line is given, and otherwise the unit-free default. See docs/priors.md."""
+"""The prior in force: what the user states, and for the rest dmgBayes's defaults after a `df` line, or else ours."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError, listing
+from dmgpy.mixed.model.default_prior import DefaultPrior
+from dmgpy.mixed.model.distributions import (
+    LOG_2PI,
+    Direction,
+    DistrictPrior,
+    Gaussian,
+    InverseWishart,
+    Precisions,
+    Regression,
+    Values,
+    VariancePrior,
+)
+from dmgpy.mixed.model.growth import Basis
 from dmgpy.mixed.model.moments import Moments, joined
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.units import Origins, Units, standard_units
 
-COEFFICIENT_VARIANCE = 10.0
-INTERCEPT_VARIANCE = 100.0
-
-
-@dataclass(frozen=True)
-class Gaussian:
-    """The prior of a coefficient or intercept. If `centred`, it is for the intercept of the centred variables."""
-
-    mean: float
-    variance: float
-    centred: bool = False
-
-
-@dataclass(frozen=True)
-class District:
-    """V ~ GIW(a, U) on these vertices, with density |V|^(-a/2) exp(-tr(V^-1 U) / 2) / I(a, U).
-
-    Where U_ii is NaN it has the prior Exponential(mean nu_i s_i^2), with nu_i = a - 2 - (the number of i's spouses).
-    """
-
-    vertices: list[str]
-    a: float
-    u: np.ndarray
+THRESHOLD_VARIANCE = 25.0
 
 
 @dataclass(frozen=True)
 class Prior:
-    """All in the data's units. `scales` are the s_i, and `centres` what is subtracted to centre each variable."""
+    """A product of factors, on the parameters of `basis.specification`.
+
+    `gaussians` has an entry for each parameter of a tie, and `variances` for the first. A direction comes after those
+    of its children. `stated` holds the parameters whose prior the user chose: with a `df` line, all.
+    """
 
     description: str
-    scales: dict[str, float]
-    centres: dict[str, float]
-    gaussians: dict[Parameter, Gaussian]
-    districts: list[District]
+    basis: Basis
+    units: Units
+    gaussians: dict[Parameter, Gaussian] = field(default_factory=dict)
+    regressions: list[Regression] = field(default_factory=list)
+    directions: list[Direction] = field(default_factory=list)
+    variances: dict[Parameter, VariancePrior] = field(default_factory=dict)
+    districts: list[DistrictPrior] = field(default_factory=list)
+    stated: frozenset[Parameter] = frozenset()
+    threshold_variance: float = THRESHOLD_VARIANCE
+
+    @cached_property
+    def origins(self) -> Origins:
+        centred = {parameter for parameter, gaussian in self.gaussians.items() if gaussian.centred}
+        return Origins(self.basis.specification, self.units, centred)
+
+    @property
+    def exponents(self) -> dict[str, float]:
+        """Each inverse Wishart's a_i, in whose rising order V must be factorised."""
+        districts = (district for district in self.districts if isinstance(district, InverseWishart))
+        return {name: a for district in districts for name, a in zip(district.vertices, district.a, strict=True)}
+
+    def flat(self) -> "Prior":
+        """No prior, in the same units. Intercepts are centred, where they lose no digits, unless they have a label."""
+        gaussians = {
+            parameter: Gaussian(gaussian.mean, math.inf) if parameter.label else Gaussian(0.0, math.inf, centred=True)
+            for parameter, gaussian in self.gaussians.items()
+            if parameter.kind == "intercept"
+        }
+        return Prior("none", self.basis, self.units, gaussians)
+
+    def with_strength(self, strength: float) -> "Prior":
+        """The prior with the same centre and `strength` times the information. What is uniform stays so."""
+        return replace(
+            self,
+            gaussians={parameter: prior.with_strength(strength) for parameter, prior in self.gaussians.items()},
+            regressions=[prior.with_strength(strength) for prior in self.regressions],
+            variances={parameter: prior.with_strength(strength) for parameter, prior in self.variances.items()},
+            districts=[prior.with_strength(strength) for prior in self.districts],
+        )
+
+    def log_constant(self, coordinates: Mapping[Parameter, int]) -> float:
+        """What the kernel's density in these coordinates lacks, apart from the normalisers of the errors' prior."""
+        total = sum(regression.log_constant for regression in self.regressions)
+        total += sum(direction.log_constant for direction in self.directions)
+        for parameter, gaussian in self.gaussians.items():
+            if parameter in coordinates:
+                total -= (LOG_2PI + math.log(gaussian.variance / self.units.of(parameter) ** 2)) / 2
+        for anchor in (direction.anchor for direction in self.directions if direction.anchor):
+            total += self.variances[anchor].log_constant + math.log((anchor.value or 0) / self.units.of(anchor))
+        return total
+
+    def draw_coefficients(self, size: int, rng: np.random.Generator) -> tuple[Values, Precisions]:
+        """Draws of the coefficients and intercepts, and the precisions that they give the directions."""
+        values: Values = {}
+        precisions: dict[Direction | None, np.ndarray | float] = {None: 1.0}
+        for direction in self.directions:
+            anchored = np.zeros(0)
+            if anchor := direction.anchor:
+                anchored = self.variances[anchor].draw(size, rng) * self.units.of(anchor) / (anchor.value or 1)
+            precisions[direction] = direction.draw(values, precisions, anchored, size, rng)
+        for regression in self.regressions:
+            regression.draw(values, precisions, size, rng)
+        for first, *_ in self.basis.specification.free_ties():
+            if first in self.gaussians:
+                values[first] = self.gaussians[first].draw(precisions, size, rng) / self.units.of(first)
+        return values, precisions
+
+    def assemble(self, drawn: Values, precisions: Precisions, size: int, rng: np.random.Generator) -> np.ndarray:
+        """The user's draws, from those of the coefficients and of the errors at a precision of 1."""
+        specification = self.basis.specification
+        values, position = np.zeros((size, len(specification.parameters))), specification.position
+        rescaled = dict.fromkeys(specification.variables, 1.0)
+        for tie in specification.free_ties():
+            if tie[0] in self.variances:
+                rescaled |= {p.target: precisions[self.variances[tie[0]].direction] ** -0.5 for p in tie}
+        for tie in specification.ties():
+            first, at = tie[0], [position[parameter] for parameter in tie]
+            if first.value is not None:
+                values[:, at] = first.value
+            elif first.kind in ("variance", "covariance"):
+                values[:, at] = (drawn[first] * self.units.of(first) * rescaled[first.source] * rescaled[first.target])[
+                    :, None
+                ]
+            elif first.kind != "threshold":
+                values[:, at] = drawn[first][:, None] * self.units.of(first)
+        for name in specification.ordinal:
+            at = [position[threshold] for threshold in specification.thresholds(name)]
+            values[:, at] = np.sort(rng.normal(0, math.sqrt(self.threshold_variance), (size, len(at))))
+        moved = [
+            p.kind == "threshold" or (p.value is None and self.gaussians[p].centred)
+            for p in map(specification.parameters.__getitem__, self.origins.columns)
+        ]
+        values[:, self.origins.columns[moved]] += self.origins.offsets(values)[:, moved]
+        return self.basis.written.with_definitions(self.basis.to_written(values))
+
+    def describe(self) -> Iterator[tuple[str, str]]:
+        """Each of the user's parameters, with its prior in words."""
+        written, orthogonal = self.basis.written, self.basis.latents
+        leaders = {parameter: tie[0] for tie in written.ties() for parameter in tie}
+        districts = {name: district for district in self.districts for name in district.vertices}
+        regressions = {parameter: factor for factor in self.regressions for parameter in factor.parameters}
+        directions = {parameter: factor for factor in self.directions for parameter in factor.parameters}
+
+        def text(parameter: Parameter) -> str:
+            unit = self.units.of(parameter)
+            if parameter.kind == "threshold":
+                return f"N(0, {self.threshold_variance:g}), in order"
+            if parameter in self.gaussians:
+                return self.gaussians[parameter].describe()
+            if parameter in directions:
+                return directions[parameter].describe()
+            if parameter in regressions:
+                return regressions[parameter].describe(parameter, unit)
+            if parameter in self.variances:
+                return self.variances[parameter].describe(unit)
+            return districts[parameter.target].describe(parameter, unit)
+
+        for parameter in written.parameters:
+            if parameter.value is not None:
+                yield (
+                    parameter.name,
+                    f"fixed at {parameter.value:.10g}" + (", by default" if parameter.by_default else ""),
+                )
+            elif leaders[parameter] is not parameter:
+                yield parameter.name, f"equal to {leaders[parameter].name}"
+            elif orthogonal.intersection([parameter.source, parameter.target]):
+                yield parameter.name, f"{text(parameter)}, for the orthogonalised growth factors"
+            else:
+                yield parameter.name, text(parameter)
 
 
 def choose_prior(
-    specification: Specification, moments: Sequence[Moments], scales: Mapping[str, float], centres: Mapping[str, float]
+    written: Specification, moments: Sequence[Moments], scales: Mapping[str, float], centres: Mapping[str, float]
 ) -> Prior:
     """The prior of every free parameter. `scales` and `centres` override those of the data."""
-    for name, scale in scales.items():
-        if not 0 < scale < math.inf:
-            raise InputError(f"the scale of {name} is {scale}", "Give a positive number")
-    if strangers := [name for name in (*scales, *centres) if name not in specification.graph.index]:
-        raise InputError(f"a scale or centre is given for {listing(strangers)}", "Name only the model's variables")
-    ordinal, sample = specification.ordinal, joined(moments)
-    scales = {**dict(zip(specification.observed, sample.sd, strict=True)), **dict.fromkeys(ordinal, 1.0), **scales}
-    centres = {**dict(zip(specification.observed, sample.mean, strict=True)), **dict.fromkeys(ordinal, 0.0), **centres}
-    for name in children_first(specification):
-        marker, variance = specification.marker(name), specification.variance(name).value
-        if marker and marker.value and marker.target in scales:
-            scales.setdefault(name, scales[marker.target] / abs(marker.value))
-        scales.setdefault(name, math.sqrt(variance or 1.0))
-        centres.setdefault(name, _latent_centre(specification, name, centres))
-
-    gaussians: dict[Parameter, Gaussian] = {}
-    for tie in specification.free_ties():
-        if tie[0].kind in ("coefficient", "intercept"):
-            gaussians |= dict.fromkeys(tie, _gaussian(specification, tie, scales, centres))
-    return Prior(_describe(specification), scales, centres, gaussians, _districts(specification))
-
-
-def uncentred(specification: Specification, prior: Prior) -> set[str]:
-    """The variables whose intercept is given in the data's units.
-
-    One that is 0 by default is taken on the centred data, so that shifting a column changes nothing, and `Readout`
-    moves its origin afterwards. But that needs children whose intercepts can take up the move.
-    """
-    intercepts, gaussians = specification.of_kind("intercept"), prior.gaussians
-    found = [p.target for p in intercepts if not (p.by_default or (p in gaussians and gaussians[p].centred))]
-    names = set(found)
-    for name in found:  # grows as it is read
-        for parent in set(specification.graph.directed.pred[name]) - names:
-            if specification.intercept(parent).by_default:
-                names.add(parent)
-                found.append(parent)
-    return names
-
-
-def movable(specification: Specification, prior: Prior) -> np.ndarray:
-    """For each variable, whether its intercept is 0 by default on the centred data, so that its origin moves."""
-    names = uncentred(specification, prior)
-    return np.array(
-        [specification.intercept(name).by_default and name not in names for name in specification.variables]
+    sample, degrees = joined(moments), written.degrees
+    basis = Basis(written, orthogonal=not degrees and set(written.latent).isdisjoint([*scales, *centres]))
+    specification = basis.specification
+    units = standard_units(specification, sample, scales, centres)
+    gaussians = {
+        parameter: Gaussian(*(parameter.prior or (0.0, 1.0)))
+        for parameter in specification.of_kind("coefficient", "intercept")
+        if parameter.value is None and (parameter.prior or degrees)
+    }
+    districts = _stated_districts(specification)
+    held = {name for district in districts for name in district.vertices}
+    stated = frozenset([*gaussians, *(p for p in specification.of_kind("variance", "covariance") if p.target in held)])
+    count = sum(parameter.prior is not None for parameter in written.parameters) + len(written.scale_entries)
+    changes = f", with {count} given" if count else ""
+    if degrees:
+        description = f"dmgBayes's, df {degrees.df:g}{' per district' if degrees.per_district else ''}{changes}"
+        return Prior(description, basis, units, gaussians, districts=[*districts], stated=stated)
+    default = DefaultPrior(specification, sample, units, held, unseen=set(scales))
+    return Prior(
+        f"the default, weak and free of units and markers{changes}",
+        basis,
+        default.units,
+        gaussians | default.gaussians,
+        default.regressions,
+        default.directions,
+        default.variances,
+        [*districts, *default.districts],
+        stated,
     )
 
 
-def children_first(specification: Specification) -> list[str]:
-    """The latents, each after its latent children, except within a cycle."""
-    return list(nx.dfs_postorder_nodes(nx.DiGraph(_latent_children(specification))))
-
-
-def _latent_children(specification: Specification) -> dict[str, list[str]]:
-    latent, graph = set(specification.latent), specification.graph
-    return {name: [child for child in graph.children(name) if child in latent] for name in specification.latent}
-
-
-def _latent_centre(specification: Specification, name: str, centres: Mapping[str, float]) -> float:
-    """Where a marker with a known intercept puts the latent's mean. A growth slope, with uneven loadings, is at 0."""
-    own, marker = specification.intercept(name), specification.marker(name)
-    uneven = len({loading.value for loading in specification.loadings(name)} - {None}) > 1
-    if own.value is not None or not marker or not marker.value or uneven:
-        return 0.0
-    intercept = specification.intercept(marker.target)
-    known = intercept.prior[0] if intercept.prior else intercept.value
-    return 0.0 if known is None else (centres.get(marker.target, 0.0) - known) / marker.value
-
-
-def _gaussian(
-    specification: Specification, tie: list[Parameter], scales: Mapping[str, float], centres: Mapping[str, float]
-) -> Gaussian:
-    """The prior that a tie of equal parameters shares: that of the first."""
-    first, scale = tie[0], scales[tie[0].target]
-    if first.prior or specification.degrees:
-        return Gaussian(*(first.prior or (0.0, 1.0)))
-    if first.kind == "coefficient":
-        return Gaussian(0.0, COEFFICIENT_VARIANCE * (scale / scales[first.source]) ** 2)
-    if len(tie) == 1:
-        return Gaussian(0.0, INTERCEPT_VARIANCE * scale**2, centred=True)
-    # Equal intercepts are equal in the data's units, where the parents' means add to their spread.
-    spread = sum((centres[parent] / scales[parent]) ** 2 for parent in specification.graph.parents(first.target))
-    return Gaussian(centres[first.target], (INTERCEPT_VARIANCE + COEFFICIENT_VARIANCE * spread) * scale**2)
-
-
-def _districts(specification: Specification) -> list[District]:
-    graph, degrees = specification.graph, specification.degrees
-    districts = []
-    where: dict[str, tuple[District, int]] = {}
+def _stated_districts(specification: Specification) -> list[InverseWishart]:
+    """All under dmgBayes's prior, and else those with a given entry of U."""
+    graph, degrees, entries = specification.graph, specification.degrees, specification.scale_entries
+    districts, named = [], {entry.source for entry in entries}
+    where: dict[str, tuple[InverseWishart, int]] = {}
     for vertices in graph.districts():
-        if degrees:
-            a = degrees.df + 2 * len(vertices if degrees.per_district else graph.vertices)
-        else:
-            a = 2 * max(len(graph.bidirected[vertex]) for vertex in vertices) + 4
-        districts.append(District(vertices, a, np.diag(np.full(len(vertices), 1.0 if degrees else np.nan))))
-        where |= {vertex: (districts[-1], k) for k, vertex in enumerate(vertices)}
+        if degrees or named.intersection(vertices):
+            counts = np.array([len(graph.bidirected[vertex]) for vertex in vertices])
+            a, u = 2.0 * counts + 4, np.diag(np.full(len(vertices), 1.0 if degrees else np.nan))
+            if degrees:
+                a[:] = degrees.df + 2 * len(vertices if degrees.per_district else graph.vertices)
+            districts.append(InverseWishart(vertices, counts, a, u))
+            where |= {vertex: (districts[-1], k) for k, vertex in enumerate(vertices)}
 
-    entries = specification.scale_entries
+    crossed = {}
     for entry in entries:
-        (district, i), (other, j) = where[entry.source], where[entry.target]
+        (district, i), (other, j) = where[entry.source], where.get(entry.target, (None, 0))
         if entry.source == entry.target and not entry.value > 0:
             cause = f"U is not positive definite: its entry for {entry.source} is {entry.value:g}"
             raise InputError(cause, "Give a positive number", entry.place)
         if district is other:
             district.u[i, j] = district.u[j, i] = entry.value
-        elif entry.value:
+            if i != j and entry.value:
+                crossed[district] = entry
+        elif entry.value and not degrees:  # dmgBayes takes a whole matrix, of which such an entry has no effect
             cause = f"there is a prior for {entry.source} <-> {entry.target}, but no bi-directed edges connect the two"
-            if specification.numbering is specification.variables:  # dmgBayes's R call takes a whole matrix
-                raise InputError(cause, "Add the edge, or remove this line", entry.place)
-    crossed = {where[e.source][0].vertices[0]: e for e in entries if e.source != e.target and e.value}
-    for vertex, entry in crossed.items():
-        district = where[vertex][0]
+            raise InputError(cause, "Add the edge, or remove this line", entry.place)
+    for district, entry in crossed.items():
         if lacking := [name for name, u in zip(district.vertices, district.u.diagonal(), strict=True) if np.isnan(u)]:
             remedy = f"Add a line such as `{lacking[0]} <-> {lacking[0]} 1` for each of {listing(lacking)}"
             raise InputError("an entry of U off its diagonal needs its district's whole diagonal", remedy, entry.place)
@@ -171,11 +240,3 @@ def _districts(specification: Specification) -> list[District]:
             cause = f"U is not positive definite on {listing(district.vertices)}"
             raise InputError(cause, "Make its diagonal entries larger, or the others smaller", entry.place)
     return districts
-
-
-def _describe(specification: Specification) -> str:
-    given = sum(p.prior is not None for p in specification.parameters) + len(specification.scale_entries)
-    changes = f", with {given} given" * bool(given)
-    if degrees := specification.degrees:
-        return f"dmgBayes's, df {degrees.df:g}" + " per district" * degrees.per_district + changes
-    return "the default, weak and free of units" + changes

@@ -1,5 +1,6 @@
 """The parameter table: every parameter of a model on its columns, and whether it is free, fixed or tied to others."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -126,6 +127,26 @@ class Specification:
 
     def free_ties(self) -> list[list[Parameter]]:
         return [tie for tie in self.ties() if tie[0].value is None]
+
+    @cached_property
+    def untied(self) -> set[Parameter]:
+        """The free parameters that are equal to no other."""
+        return {first for first, *others in self.free_ties() if not others}
+
+    @property
+    def constrained_districts(self) -> set[str]:
+        """The variables of the districts that have a fixed or tied covariance."""
+        ends = {parameter.source for parameter in self.of_kind("covariance") if parameter not in self.untied}
+        return {name for district in self.graph.districts() if ends.intersection(district) for name in district}
+
+    def is_saturated_and_exogenous(self, names: list[str]) -> bool:
+        """Whether a district is of continuous columns with no parents, all of whose moments are free and untied."""
+        members = set(names)
+        return (
+            members.isdisjoint([*self.latent, *self.ordinal])
+            and not any(self.graph.directed.pred[name] for name in names)
+            and sum(p.target in members for p in self.untied) == math.comb(len(names), 2) + 2 * len(names)
+        )
 
     @cached_property
     def columns(self) -> dict[str, str]:

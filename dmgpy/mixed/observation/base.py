@@ -53,6 +53,11 @@ class Observations(ABC):
         return int((self.moments.n - self.counts).sum())
 
     @property
+    def selection_bias(self) -> np.ndarray:
+        """How far each column's mean may be from the population's, in standard deviations, for the values it lacks."""
+        return np.where(self.counts < self.moments.n, 3.0, 0.0)
+
+    @property
     def mean_weight(self) -> float:
         """The weight of the means in the likelihood: 1, or 0 if the data show none."""
         return float(self.moments.has_means)

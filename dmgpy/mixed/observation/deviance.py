@@ -9,9 +9,10 @@ import numpy as np
 
 from dmgpy.errors import Unavailable
 from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.distributions import LOG_2PI
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.observation.fit_check import Deviance, Discrepancy, FitCheck, ScoreResiduals
-from dmgpy.mixed.observation.likelihood import LOG_2PI, NO_MAXIMUM, Likelihood, Saturated, correlations
+from dmgpy.mixed.observation.likelihood import NO_MAXIMUM, Likelihood, Saturated, correlations
 from dmgpy.mixed.observation.precision import SparsePrecision, is_sparse
 from dmgpy.mixed.observation.sample import standardized
 from dmgpy.sampling.diagnostics import batches_of

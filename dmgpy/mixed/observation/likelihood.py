@@ -4,14 +4,12 @@ A row x is a 1 and then the variables, and has the log density -x' Q x / 2. So r
 the log-likelihood -tr(Q S) / 2.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from dmgpy.errors import Unavailable
 
-LOG_2PI = math.log(2 * math.pi)
 SINGULAR = 1e-9
 """Below this least eigenvalue of the correlations, the likelihood is taken to grow without limit."""
 NO_MAXIMUM = "the saturated model has no maximum: there are too few rows, or some columns are collinear"

@@ -14,7 +14,6 @@ from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.observation.fiml import FimlLikelihood
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.explicit import Density
-from dmgpy.mixed.target.readout import Readout
 
 
 class ExpectationStep(ABC):
@@ -39,19 +38,6 @@ class FimlStep(ExpectationStep):
 
     def expect(self, record: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> tuple[float, np.ndarray]:
         return self.likelihood.expect(mean, covariance)[1:]
-
-
-class CollapsedDensity:
-    """`Target.evaluate` in the shape of a `MarginalDensity`, for data that leave no intercept to integrate over."""
-
-    def __init__(self, target: Target) -> None:
-        self.target, self._work = target, target.new_work()
-
-    def evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.target.evaluate(self._work, points)
-
-    def with_intercepts(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return points
 
 
 class MarginalDensity(Density):
@@ -100,15 +86,6 @@ class MarginalDensity(Density):
         steps = 1e-3 / np.sqrt(np.abs(super().curvature(point).diagonal()) + 1)
         gradients = self.evaluate(point + np.vstack([np.zeros(len(steps)), np.diag(steps)]))[1]
         return (gradients[0] - gradients[1:]) / steps[:, None]
-
-    def with_intercepts(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The target's `points`, each followed by the intercepts of its draw: a row of `values`, as in a posterior."""
-        target, position = self.target, self.target.specification.position
-        columns, units = [position[p] for p in target.collapsed], [target.unit[p] for p in target.collapsed]
-        points = np.hstack([points, np.zeros((len(points), len(columns)))])
-        at_zero = Readout(target)(self.records(points))
-        points[:, target.size :] = (values[:, columns] - at_zero[:, columns]) / units
-        return points
 
 
 @kernel

@@ -12,8 +12,9 @@ from scipy.sparse import csr_array
 
 from dmgpy.compiled import bare_kernel
 from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.distributions import LOG_2PI
 from dmgpy.mixed.model.moments import Moments
-from dmgpy.mixed.observation.likelihood import LOG_2PI, quadratic_forms
+from dmgpy.mixed.observation.likelihood import quadratic_forms
 from dmgpy.mixed.observation.patterns import find_patterns
 
 LEAST_SPARSE = 40

@@ -9,7 +9,6 @@ import numpy as np
 import scipy.linalg
 from scipy.special import ndtr
 
-from dmgpy.mixed.kernels.log_density import THRESHOLD_VARIANCE
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.observation.fiml import quadratic_form
 from dmgpy.mixed.observation.marginal import ExpectationStep, MarginalDensity
@@ -76,12 +75,16 @@ class ProbitDensity(MarginalDensity):
         if (value := super()._evaluate(point, record, moments, gradient)) == -math.inf:
             return value
         coordinates, thresholds = point[self._first :], record[-len(self._sums) :]
-        slopes = -thresholds / THRESHOLD_VARIANCE
+        slopes = -thresholds / self.target.prior.threshold_variance
         for step in self._propagations.values():
             slopes[step.thresholds] += step.slopes
         slopes = slopes @ self._sums
         gradient[self._first :] = np.where(self._is_distance, slopes * np.exp(coordinates.clip(None, 99)) + 1, slopes)
-        return value + coordinates[self._is_distance].sum() - thresholds @ thresholds / (2 * THRESHOLD_VARIANCE)
+        return (
+            value
+            + coordinates[self._is_distance].sum()
+            - thresholds @ thresholds / (2 * self.target.prior.threshold_variance)
+        )
 
     def settle(self) -> None:
         for step in self._propagations.values():
@@ -114,10 +117,6 @@ class ProbitDensity(MarginalDensity):
                 shares = np.diff(ndtr(scores), prepend=0.0, append=1.0)
                 parts.append(len(step.table) * slopes.T / shares @ slopes + np.eye(size))
         return [scipy.linalg.block_diag(*parts)]
-
-    @property
-    def transforms(self) -> np.ndarray:
-        return np.append(super().transforms, np.zeros(len(self._sums), dtype=int))[: self.size]
 
 
 def _cells(table: np.ndarray, ordinal: list[int]) -> Cells:

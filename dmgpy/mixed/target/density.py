@@ -1,203 +1,262 @@
-"""A model's posterior as a function of unconstrained coordinates: the arrays behind `kernels.density`."""
+"""A model's posterior as a function of unconstrained coordinates: the arrays behind `kernels.log_density`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from dmgpy.mixed.kernels.coordinates import Coordinates
-from dmgpy.mixed.kernels.gaussian import new_block
-from dmgpy.mixed.kernels.log_density import Errors, Means, Terms, Work
+from dmgpy.mixed.kernels.factor import factorize_each
+from dmgpy.mixed.kernels.log_density import Means, Terms, Work
 from dmgpy.mixed.kernels.rows import padded
-from dmgpy.mixed.kernels.sweep import evaluate
+from dmgpy.mixed.kernels.sweep import evaluate, fill_records
 from dmgpy.mixed.model.moments import Moments, joined
 from dmgpy.mixed.model.parameters import Parameter
-from dmgpy.mixed.model.priors import Prior, uncentred
-from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.priors import Prior
 from dmgpy.mixed.target import partition
-from dmgpy.mixed.target.layout import Layout, indices
+from dmgpy.mixed.target.layout import Layout, indices, sparse_pattern
+from dmgpy.mixed.target.prior_terms import error_terms, scaled_terms
 from dmgpy.mixed.target.scatter import Scatter
 
 LEAST_VARIANCE = 1e-8
-"""What stands for a variance fixed at zero, in units of the variable's own: the kernels work with V's inverse."""
+"""What stands for a variance fixed at zero, in standard units: the kernels work with V's inverse."""
+IDENTITY, SINH, EXP = range(3)
+
+Maximized = Literal["posterior", "likelihood"]
 
 
 class Target:
-    """The posterior in standard units, where variable i is (y - centre_i) / scale_i.
+    """log prior + the sum of the blocks' log-likelihoods, in standard units: variable i is (y - centre_i) / scale_i.
 
-    A point holds a coordinate for each tie of equal parameters in `ties`: coefficients as they are, the log of a
-    variance, and for a covariance the inverse sinh of its input to `factorize`. In a district with a fixed or tied
-    covariance, covariances stand as they are. Intercepts have no coordinate unless tied. Each ordinal variable adds
-    its location and log scale.
+    A point holds a coordinate for each of the `ties`: coefficients as they are, or whitened as a `Regression` says; the
+    log of a variance; and for a covariance the inverse sinh of its input to `factorize`. In a district with a fixed or
+    tied covariance, covariances stand as they are. An intercept's coordinate is its distance from its prior mean.
 
-    To maximise the "posterior" or the "likelihood" alone, every intercept has a coordinate and there is no Jacobian.
+    Parameters
+    ----------
+    moments
+        Each block's. With none, this is the prior alone.
+    maximize
+        What is to be maximised, if anything. There is then no Jacobian, and for the "likelihood" no prior.
+    given
+        Whole districts of observed variables with no parents, which the likelihood is to be conditional on. Their
+        parameters have no coordinate.
+    collapse
+        Whether this is the sampler's density, if not maximised. Intercepts that are not tied are then integrated out,
+        and each ordinal variable adds the location and the log scale of its underlying values.
     """
 
     def __init__(
         self,
-        specification: Specification,
         prior: Prior,
         moments: Sequence[Moments],
-        maximize: Literal["posterior", "likelihood"] | None = None,
+        maximize: Maximized | None = None,
+        *,
+        given: Collection[str] = (),
+        collapse: bool = True,
     ) -> None:
-        self.maximize = maximize
-        self.moments, sample = moments, joined(moments)
-        self.specification, self.prior, self.sample = specification, prior, sample
-        self.layout = layout = Layout(specification)
-        self.scale = np.array([prior.scales[name] for name in layout.order])
-        self.centre = np.array([prior.centres[name] for name in layout.order])
-        self.unit = {parameter: self._unit(parameter) for parameter in layout.slot}
+        self.specification = specification = prior.basis.specification
+        self.moments, self.maximize = moments, maximize
+        self.prior = prior = prior.flat() if maximize == "likelihood" else prior
+        self.layout = layout = Layout(specification, given, prior.exponents)
+        self.scale = np.array([prior.units.scales[name] for name in layout.row])
+        self.centre = np.array([prior.units.centres[name] for name in layout.row])
+        self.unit = {parameter: prior.units.of(parameter) for parameter in layout.slot}
+        self.uncentred = prior.origins.uncentred
 
-        free = [tie for tie in specification.free_ties() if tie[0].kind != "threshold"]
-        alone = {tie[0] for tie in free if len(tie) == 1}
-        held = {p.source for p in specification.of_kind("covariance") if p not in alone}
-        self.direct = {name for district in layout.districts if held.intersection(district) for name in district}
-        self.collapsed = [p for p in specification.of_kind("intercept") if p in alone and not maximize]
-        self.uncentred = uncentred(specification, prior)
-        moved = [tie for tie in free if maximize or len(tie) > 1 or tie[0].kind != "intercept"]
-        block = partition.variable_blocks(specification, self._owners(moved), partition.MOST_DENSE)
-        self.ties = sorted(moved, key=lambda tie: (self._transform(tie[0]), block[tie[0].target]))
-        self.blocks = partition.positions(block, self._owners(self.ties))
-        """The coordinates in each block of the sampler's metric."""
+        free = [tie for tie in specification.free_ties() if tie[0] in layout.slot]
+        self.direct = specification.constrained_districts
+        """The variables whose covariances stand as they are."""
+        collapse = collapse and not maximize
+        self.collapsed = [p for p, *others in free if p.kind == "intercept" and not others] if collapse else []
+        self.ordinal = list(specification.ordinal) if collapse else []
+        kept = [tie for tie in free if len(tie) > 1 or tie[0].kind != "intercept" or not collapse]
+        part = partition.partition_variables(specification, self._equations_of(kept), partition.MOST_DENSE)
+        self.ties = sorted(kept, key=lambda tie: (self._transform(tie[0]), part[tie[0].target]))
+        self.leaders = {tie[0]: k for k, tie in enumerate(self.ties, len(self.ordinal))}
+        """The first parameter of each tie, with its coordinate."""
+        self.parts = partition.positions(part, self._equations_of(self.ties))
+        """The coordinates in each diagonal part of the sampler's metric."""
+        self.size = len(self.ties) + 2 * len(self.ordinal)
+        self.coordinates = self._coordinates()
+        self._scatter = Scatter(layout, moments, self.scale)
+        self.terms = self._terms()
 
-        self._scatter = Scatter(layout, sample, self.scale)
-        ordinal = indices([layout.row[name] for name in specification.ordinal])
-        self.terms = Terms(
-            float(sample.n),
-            layout.arrows,
-            self._scatter.arrows,
-            layout.pattern,
-            self._coordinates(),
-            self._errors(),
-            self._means(),
-            ordinal,
-            layout.loops,
-            layout.looped,
-        )
-        self.size = len(self.terms.coordinates.mean)
+    @cached_property
+    def sample(self) -> Moments:
+        """All the blocks' moments. For the prior alone, they are those of one row in standard units."""
+        if self.moments:
+            return joined(self.moments)
+        scales = np.array([self.prior.units.scales[name] for name in self.specification.observed])
+        return Moments(1, np.zeros(len(scales)), scales, np.eye(len(scales)))
 
     def new_work(self) -> Work:
-        """Buffers for one chain, which hold the sample's moments."""
-        layout, n_ordinal = self.layout, len(self.terms.ordinal)
-        m, q, n_entries = len(layout.order), len(layout.arrows.latent), len(layout.pattern.column)
-        scatter, average, observed = self._scatter.new_block(), new_block([0, m], q, 1), layout.observed
-        average.z[observed, 0] = (self.sample.mean - self.centre[observed]) / self.scale[observed]
-        n_slots, n_looped = layout.n_slots + 2 * n_ordinal, np.diff(layout.loops.start).max(initial=0)
+        """Buffers for one thread, which hold the sample's moments."""
+        layout, n_entries = self.layout, len(self.layout.pattern.column)
+        scatter, average = self._scatter.new_panel(), layout.new_panel([1] * len(self.moments), 1)
+        for block, observed in zip(self.moments, layout.observed, strict=False):
+            average.z[observed, 0] = (block.mean - self.centre[observed]) / self.scale[observed]
+        n_slots, n_looped = len(self.coordinates.base), max(map(len, layout.loops), default=0)
+        n_thresholds = [len(self.specification.ordinal[name]) - 1 for name in self.ordinal]
         return Work(
             scatter,
             average,
-            shape=padded(n_ordinal, scatter.z.shape[1]),
-            cuts=np.array([[len(levels) - 1.0, 0, 0] for levels in self.specification.ordinal.values()]).reshape(-1, 3),
+            shape=padded(len(self.ordinal), scatter.z.shape[1]),
+            cuts=np.outer(n_thresholds, [1.0, 0.0, 0.0]),
             transformed=np.zeros((3, self.size + 1)),
             slots=np.zeros(n_slots),
             slopes=np.zeros(n_slots),
             factor=np.zeros(n_entries),
             entries=np.zeros((4, n_entries)),
-            vectors=np.zeros((3, m)),
+            vectors=np.zeros((3, len(layout.order))),
+            scales=np.zeros((2, len(self.prior.directions) + 1)),
             prior_white=padded(*self.terms.errors.root.shape),
             prior_weighted=padded(*self.terms.errors.root.shape),
             loop=np.zeros((2, n_looped, n_looped)),
         )
 
-    def evaluate(self, work: Work, points: np.ndarray, pull: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(self, work: Work, points: np.ndarray, with_mean: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """The log density, up to a constant, and its gradient at each row of `points`."""
         values, gradients = np.empty(len(points)), np.zeros((len(points), self.size))
-        evaluate(self.terms, work, np.ascontiguousarray(points), values, gradients, pull)
+        evaluate(self.terms, work, np.ascontiguousarray(points), values, gradients, with_mean)
         return values, gradients
 
-    def _owners(self, ties: list[list[Parameter]]) -> list[str]:
-        """The variable in whose equation each coordinate stands."""
-        return [*self.specification.ordinal, *(tie[0].target for tie in ties), *self.specification.ordinal]
+    def records(self, work: Work, points: np.ndarray) -> np.ndarray:
+        """Each point's slots as `Readout` takes them, or NaN where V is not positive definite.
 
-    def _unit(self, parameter: Parameter) -> float:
-        """What a parameter in standard units is multiplied by, to be in the data's."""
-        own, other = self.prior.scales[parameter.target], self.prior.scales.get(parameter.source, 1.0)
-        return {"intercept": own, "coefficient": own / other}.get(parameter.kind, own * other)
+        A collapsed intercept is at its prior mean.
+        """
+        records = np.full((len(points), self.layout.n_slots), math.nan)
+        fill_records(self.terms, work, np.ascontiguousarray(points[:, : self.size]), records)
+        return records
+
+    def points(self, records: np.ndarray) -> np.ndarray:
+        """The inverse of `records`, for a target with no ordinal coordinates."""
+        layout, means, arrows = self.layout, self.terms.means, self.layout.arrows
+        slots = records[:, : layout.n_slots].copy()
+        intercepts, entries = slots[:, layout.first_intercept : layout.first_entry], slots[:, layout.first_entry :]
+        intercepts += means.uncentred * means.centre[: len(layout.order)]
+        np.subtract.at(intercepts.T, arrows.child, (slots[:, : len(arrows.child)] * self.centring).T)
+        diagonals = layout.pattern.start[1:].astype(int) - 1
+        transformed = np.setdiff1d(np.flatnonzero(self.coordinates.is_factor_entry), diagonals)
+        if entries[:, transformed].any():
+            factors = entries.copy()
+            factors[:, diagonals] = factors[:, diagonals].clip(LEAST_VARIANCE**2)
+            factorize_each(layout.pattern, factors, means.no_factor_entries, np.zeros(len(layout.order)))
+            pivots = factors[:, diagonals[np.searchsorted(diagonals, transformed)]]
+            entries[:, transformed] = factors[:, transformed] / pivots
+        points = (slots - self.coordinates.base)[:, [layout.slot[first] for first in self.leaders]]
+        self.whiten_regressions(points)
+        for transform, inverse in {SINH: np.arcsinh, EXP: np.log}.items():
+            points[:, self.transforms == transform] = inverse(points[:, self.transforms == transform])
+        return points
+
+    def whiten_regressions(self, points: np.ndarray) -> None:
+        """In place: from coefficients, less their centres, to their coordinates."""
+        for regression in self.prior.regressions:
+            at = [self.leaders[parameter] for parameter in regression.parameters]
+            points[:, at] = points[:, at] @ np.linalg.inv(regression.root).T
+
+    @cached_property
+    def transforms(self) -> np.ndarray:
+        """For each coordinate: IDENTITY, SINH or EXP."""
+        bounds = [self.coordinates.first_sinh, self.coordinates.first_positive]
+        return np.searchsorted(bounds, np.arange(self.size), side="right")
+
+    @cached_property
+    def centring(self) -> np.ndarray:
+        """How each coefficient moves its child's centred intercept: not at all, unless that is given uncentred."""
+        means, arrows = self.terms.means, self.layout.arrows
+        return means.uncentred[arrows.child] * means.centre[arrows.parent]
+
+    def _equations_of(self, ties: list[list[Parameter]]) -> list[str]:
+        """The variable in whose equation each coordinate stands."""
+        return [*self.ordinal, *(tie[0].target for tie in ties), *self.ordinal]
 
     def _transform(self, parameter: Parameter) -> int:
-        """0 for the identity, 1 for sinh and 2 for exp."""
-        return {"variance": 2, "covariance": int(parameter.source not in self.direct)}.get(parameter.kind, 0)
+        if parameter.kind == "covariance" and parameter.source not in self.direct:
+            return SINH
+        return EXP if parameter.kind == "variance" else IDENTITY
 
     def _coordinates(self) -> Coordinates:
-        layout, n_ordinal = self.layout, len(self.specification.ordinal)
-        size, n_slots = len(self.ties) + 2 * n_ordinal, layout.n_slots + 2 * n_ordinal
-        coordinate, base, weight = np.full(n_slots, size, dtype=np.uint32), np.zeros(n_slots), np.zeros(n_slots)
-        mean, precision, given = np.zeros(size), np.zeros(size), np.zeros(n_slots, dtype=bool)
+        layout, n_ordinal = self.layout, len(self.ordinal)
+        base, is_factor_entry = np.zeros(layout.n_slots + 2 * n_ordinal), np.zeros(layout.n_slots, dtype=bool)
         for parameter, slot in layout.slot.items():
-            gaussian = self.prior.gaussians.get(parameter)
-            given[slot] = parameter.source not in self.direct
-            if parameter.kind == "intercept" and gaussian:
-                base[slot] = gaussian.mean / self.unit[parameter]
+            is_factor_entry[slot] = parameter.source not in self.direct
+            if parameter.kind == "intercept" and parameter in self.prior.gaussians:
+                base[slot] = self.prior.gaussians[parameter].mean / self.unit[parameter]
+            elif parameter.kind == "variance" and parameter.value == 0:
+                base[slot] = LEAST_VARIANCE
             elif parameter.value is not None:
-                value = parameter.value / self.unit[parameter]
-                base[slot] = value or (LEAST_VARIANCE if parameter.kind == "variance" else 0.0)
-        for k, tie in enumerate(self.ties, n_ordinal):
-            unit = self.unit[tie[0]]
-            for parameter in tie:
-                coordinate[layout.slot[parameter]], weight[layout.slot[parameter]] = k, unit / self.unit[parameter]
-            if gaussian := self.prior.gaussians.get(tie[0]):
-                mean[k] = gaussian.mean / unit - base[layout.slot[tie[0]]]
-                precision[k] = 0.0 if self.maximize == "likelihood" else unit**2 / gaussian.variance
-        coordinate[layout.n_slots :: 2], coordinate[layout.n_slots + 1 :: 2] = (
-            range(n_ordinal),
-            range(size)[size - n_ordinal :],
+                base[slot] = parameter.value / self.unit[parameter]
+        weights, mixed = [], set()
+        for regression in self.prior.regressions:
+            at, coordinates = (
+                [layout.slot[p] for p in regression.parameters],
+                [self.leaders[p] for p in regression.parameters],
+            )
+            base[at] = regression.centre
+            weights += [(at[i], coordinates[j], weight) for (i, j), weight in np.ndenumerate(regression.root)]
+            mixed.update(regression.parameters)
+        for tie in self.ties:
+            if tie[0] not in mixed:
+                weights += [(layout.slot[p], self.leaders[tie[0]], self.unit[tie[0]] / self.unit[p]) for p in tie]
+        for k in range(n_ordinal):
+            location = layout.n_slots + 2 * k
+            weights += [(location, k, 1.0), (location + 1, self.size - n_ordinal + k, 1.0)]
+        slots, sources, factors = np.array(weights).reshape(-1, 3).T.copy()
+        bounds = n_ordinal + np.searchsorted([self._transform(first) for first in self.leaders], [SINH, EXP])
+        return Coordinates(
+            base,
+            indices(slots),
+            indices(sources),
+            factors,
+            is_factor_entry[layout.first_entry :],
+            times=indices([self.size] * self.size),
+            over_root=indices([self.size] * self.size),
+            softplus=np.zeros(self.size),
+            first_sinh=int(bounds[0]),
+            first_positive=int(bounds[1]),
+            jacobian=0.0 if self.maximize else 1.0,
         )
-        weight[layout.n_slots :] = 1.0
-        first_sinh, first_positive = n_ordinal + np.searchsorted([self._transform(g[0]) for g in self.ties], [1, 2])
-        given = given[layout.first_entry : layout.n_slots]
-        bounds = int(first_sinh), int(first_positive)
-        plain = indices([size] * size), indices([size] * size), np.zeros(size)
-        return Coordinates(coordinate, base, weight, given, mean, precision, *plain, *bounds, float(not self.maximize))
 
-    def _errors(self) -> Errors:
-        """The likelihood's |V|^(-(n - 1)/2), the prior of V, and `factorize`'s Jacobian prod C_ii^(deg + 2) / V_ii.
-
-        Under the default prior, u_i integrates out to (Omega_ii / 2 + 1 / nu)^-(nu/2 + 1). Where V_ii is fixed or
-        tied to an earlier one, V_ii integrates out as well, to V_ii (Omega_ii / 2)^(-nu/2).
-        """
-        specification, layout = self.specification, self.layout
-        m = len(layout.order)
-        pivot_power, variance_power, power, rate = np.full(m, 1.0 - self.sample.n), *np.zeros((3, m))
-        first, last, widths = *indices(np.zeros((2, m))), layout.triangle_widths
-        root = padded(m, max(map(len, layout.districts)))
-        if self.maximize == "likelihood":
-            return Errors(pivot_power, variance_power, power, rate, root, widths, first, last)
-        leaders = {tie[0] for tie in self.ties}
-        for district, names in zip(self.prior.districts, layout.districts, strict=True):
-            rows = slice(layout.row[names[0]], layout.row[names[-1]] + 1)
-            first[rows], last[rows] = rows.start, rows.stop
-            position = {name: k for k, name in enumerate(district.vertices)}
-            u = district.u[np.ix_(*[[position[name] for name in names]] * 2)] / np.outer(
-                self.scale[rows], self.scale[rows]
-            )
-            for k, name in enumerate(names):
-                i, degree = rows.start + k, len(specification.graph.bidirected[name])
-                nu, variance = district.a - 2 - degree, specification.variance(name)
-                pivot_power[i] -= district.a
-                if name not in self.direct and not self.maximize:
-                    pivot_power[i] += degree + 2
-                    variance_power[i] -= 1
-                if math.isnan(u[k, k]) and variance in leaders:
-                    power[i], rate[i] = nu / 2 + 1, 1 / nu
-                elif math.isnan(u[k, k]) or variance.value == 0:
-                    power[i], u[k, k] = nu / 2, math.nan
-                    variance_power[i] += 1
-            root[rows, : len(names)] = np.linalg.cholesky(np.nan_to_num(u, nan=1.0))
-        return Errors(pivot_power, variance_power, power, rate, root, widths, first, last)
-
-    def _means(self) -> Means:
-        layout = self.layout
+    def _terms(self) -> Terms:
+        layout, errors = self.layout, error_terms(self.prior, self.layout, self.leaders, not self.maximize)
+        n = np.ones(len(layout.order))
+        if self.moments:
+            n *= np.repeat([block.n for block in self.moments], np.diff(layout.block_bounds))
+        for i, name in enumerate(layout.order):
+            if name not in self.direct and not self.maximize:  # `factorize` has the Jacobian prod C_ii^(deg + 2) / V_ii
+                errors.pivot_power[i] += len(self.specification.graph.bidirected[name]) + 2
+                errors.variance_power[i] -= 1
         variance = np.zeros(len(layout.order))
-        for parameter in self.collapsed:
-            variance[layout.row[parameter.target]] = (
-                self.prior.gaussians[parameter].variance / self.unit[parameter] ** 2
+        for intercept in self.collapsed:
+            variance[layout.row[intercept.target]] = (
+                self.prior.gaussians[intercept].variance / self.unit[intercept] ** 2
             )
-        given = np.array([name in self.uncentred for name in layout.order], dtype=float)
-        return Means(
+        means = Means(
             variance,
-            given,
-            self.centre / self.scale,
-            np.zeros(len(layout.pattern.column), dtype=bool),
-            bool(variance.any()),
+            uncentred=np.array([name in self.uncentred for name in layout.order], dtype=float),
+            centre=self.centre / self.scale,
+            root_share=np.repeat(n**-0.5, np.diff(layout.pattern.start)),
+            no_factor_entries=np.zeros(len(layout.pattern.column), dtype=bool),
+            any_free=bool(self.collapsed),
+        )
+        loops, looped = sparse_pattern(layout.loops if self.moments else []), np.full(len(layout.row), -1)
+        looped[loops.column] = np.arange(len(loops.column))
+        return Terms(
+            n,
+            layout.arrows,
+            self._scatter.arrows,
+            layout.pattern,
+            self.coordinates,
+            scaled_terms(self.prior, layout, self.leaders, self.size, not self.maximize),
+            errors,
+            means,
+            ordinal=indices([layout.row[name] for name in self.ordinal]),
+            threshold_precision=1 / self.prior.threshold_variance,
+            loops=loops,
+            looped=looped,
         )

@@ -1,5 +1,6 @@
 """Where each variable and parameter stands in the kernels' arrays."""
 
+from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate
 
 import networkx as nx
@@ -7,8 +8,8 @@ import numpy as np
 
 from dmgpy.graphs.classes import elimination_order
 from dmgpy.mixed.kernels.factor import Pattern
-from dmgpy.mixed.kernels.gaussian import Arrows
-from dmgpy.mixed.kernels.rows import LANES
+from dmgpy.mixed.kernels.gaussian import Arrows, Panel
+from dmgpy.mixed.kernels.rows import LANES, padded
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
 
@@ -18,68 +19,102 @@ def indices(values: object) -> np.ndarray:
     return np.array(values, dtype=np.uint32)
 
 
-def _pattern(rows: list[list[int]]) -> Pattern:
+def sparse_pattern(rows: Sequence[Sequence[int]]) -> Pattern:
     return Pattern(indices([0, *accumulate(map(len, rows))]), indices([j for row in rows for j in row]))
 
 
 class Layout:
-    """Variables are ordered by district, and within one so that the factor of V has little fill-in.
+    """Variables are ordered by block, then by district, and within one by their `ranks`, and then so that the factor
+    of V has little fill-in. After those in `order` come the rows of the `given` ones, which have no equation.
 
     A parameter's slot is its place among the coefficients, then the intercepts, then the factor's entries.
     """
 
-    def __init__(self, specification: Specification) -> None:
-        graph = specification.graph
-        self.districts = [_fill_reducing_order(graph.bidirected, vertices) for vertices in graph.districts()]
+    def __init__(self, specification: Specification, given: Collection[str], ranks: Mapping[str, float]) -> None:
+        graph, blocks = specification.graph, specification.blocks
+        by_block = [[names for names in block.graph.districts() if names[0] not in given] for block in blocks]
+        self.districts = [_fill_reducing_order(graph.bidirected, names, ranks) for block in by_block for names in block]
         self.order = [name for district in self.districts for name in district]
-        self.row = row = {name: k for k, name in enumerate(self.order)}
-        self.triangle_widths = indices([k // LANES * LANES + LANES for own in self.districts for k in range(len(own))])
+        self.row = row = {name: k for k, name in enumerate([*self.order, *given])}
+        self.block_bounds = [0, *accumulate(sum(map(len, block)) for block in by_block)]
+        self.observed = [indices([row[name] for name in block.observed]) for block in blocks]
+        widths = [k // LANES * LANES + LANES for district in self.districts for k in range(len(district))]
+        self.triangle_widths = indices(widths)
         """How far each row reaches, padded, in a matrix that holds a lower triangle for each district."""
-        self.observed = indices([row[name] for name in specification.observed])
 
         coefficients = sorted(specification.of_kind("coefficient"), key=lambda p: row[p.target])
-        parent, child = (indices([row[getattr(p, end)] for p in coefficients]) for end in ("source", "target"))
-        into = indices(np.searchsorted(child, np.arange(len(row) + 1)))
-        latent = indices([row[name] for name in specification.latent])
-        self.arrows = Arrows(parent, child, latent, into, _near_latents(specification, self.districts))
+        child = indices([row[p.target] for p in coefficients])
+        latents = sparse_pattern([[row[name] for name in block.latent] for block in blocks])
+        self.arrows = Arrows(
+            parent=indices([row[p.source] for p in coefficients]),
+            child=child,
+            into=indices(np.searchsorted(child, np.arange(len(self.order) + 1))),
+            latent=latents.column,
+            first_latent=latents.start,
+            near=_near_latents(specification, self.districts),
+        )
 
         columns = _factor_columns([{row[spouse] for spouse in graph.bidirected[name]} for name in self.order])
-        entries = [(i, j) for i, own in enumerate(columns) for j in own]
-        self.pattern = _pattern(columns)
+        entries = [(i, j) for i, in_row in enumerate(columns) for j in in_row]
+        self.pattern = sparse_pattern(columns)
 
-        self.first_intercept, self.first_entry = len(coefficients), len(coefficients) + len(row)
+        self.first_intercept, self.first_entry = len(coefficients), len(coefficients) + len(self.order)
         self.n_slots = self.first_entry + len(entries)
         entry_slot = {entry: slot for slot, entry in enumerate(entries, self.first_entry)}
         self.slot: dict[Parameter, int] = {parameter: k for k, parameter in enumerate(coefficients)}
-        self.slot |= {p: self.first_intercept + row[p.target] for p in specification.of_kind("intercept")}
+        self.slot |= {specification.intercept(name): k for k, name in enumerate(self.order, self.first_intercept)}
         for parameter in specification.of_kind("variance", "covariance"):
-            j, i = sorted((row[parameter.source], row[parameter.target]))
-            self.slot[parameter] = entry_slot[i, j]
+            if parameter.target not in given:
+                j, i = sorted((row[parameter.source], row[parameter.target]))
+                self.slot[parameter] = entry_slot[i, j]
+        self.loops = [[row[name] for name in loop] for loop in graph.loops()]
 
-        self.loops = _pattern([[row[name] for name in loop] for loop in graph.loops()])
-        self.looped = np.full(len(row), -1)
-        self.looped[self.loops.column] = np.arange(len(self.loops.column))
+    def new_panel(
+        self, counts: Sequence[float], n_columns: int, n_copies: int = 0, bounds: Sequence[int] | None = None
+    ) -> Panel:
+        """An empty panel. It is worked on in the bands that `bounds` gives, or else as a whole."""
+        cuts = indices(self.block_bounds if bounds is None else bounds)
+        unit, q = len(self.row), int(np.diff(self.arrows.first_latent).max())
+        band = len(self.order) if bounds is None else int(np.diff(cuts).max(initial=0))
+        z, white, weighted, inner = (
+            padded(height, n_columns + q) for height in (unit + 1 + q + n_copies, band, band, q)
+        )
+        z[unit, 0], z[unit + 1 : unit + 1 + q, n_columns : n_columns + q] = 1.0, np.eye(q)
+        return Panel(
+            n_columns,
+            unit,
+            np.array(counts, dtype=float),
+            z,
+            white,
+            weighted,
+            inner,
+            widths=np.full(len(self.order), z.shape[1], dtype=np.uint32),
+            first_band=indices(np.searchsorted(cuts, self.block_bounds)),
+            bounds=cuts,
+            origins=np.zeros_like(cuts) if bounds is None else cuts,
+        )
 
 
 def _near_latents(specification: Specification, districts: list[list[str]]) -> np.ndarray:
-    number = {name: k for k, name in enumerate(specification.latent)}
+    number = {name: k for block in specification.blocks for k, name in enumerate(block.latent)}
     parents, spans = specification.graph.directed.pred, []
     for district in districts:
         near = [number[other] for name in district for other in (name, *parents[name]) if other in number]
         spans += [(min(near), max(near) + 1) if near else (0, 0)] * len(district)
-    return indices(spans)
+    return indices(spans).reshape(-1, 2)
 
 
-def _fill_reducing_order(graph: nx.Graph, vertices: list[str]) -> list[str]:
-    """An order with no fill-in if there is one, and otherwise the least connected vertex first."""
+def _fill_reducing_order(graph: nx.Graph, vertices: list[str], ranks: Mapping[str, float]) -> list[str]:
+    """By rank: an order with no fill-in if there is one, and otherwise the least connected vertex first."""
     if len(vertices) < 3:
         return vertices
     spouses = {name: set(graph[name]) for name in vertices}
-    if order := elimination_order(nx.Graph({name: list(graph[name]) for name in vertices})):
+    order = elimination_order(nx.Graph({name: list(graph[name]) for name in vertices}))
+    if order and order == sorted(order, key=lambda name: ranks.get(name, 0)):
         return order
     order = []
     while spouses:
-        order.append(name := min(spouses, key=lambda vertex: len(spouses[vertex])))
+        order.append(name := min(spouses, key=lambda vertex: (ranks.get(vertex, 0), len(spouses[vertex]))))
         for other in (later := spouses.pop(name)):
             spouses[other] = (spouses[other] | later) - {name, other}
     return order
@@ -87,11 +122,11 @@ def _fill_reducing_order(graph: nx.Graph, vertices: list[str]) -> list[str]:
 
 def _factor_columns(spouses: list[set[int]]) -> list[list[int]]:
     """The columns of each row of a Cholesky factor: eliminating a vertex joins its later neighbours."""
-    later = [{j for j in own if j > i} for i, own in enumerate(spouses)]
+    later = [{j for j in joined if j > i} for i, joined in enumerate(spouses)]
     columns: list[list[int]] = [[] for _ in spouses]
-    for j, own in enumerate(later):
-        for i in (j, *own):
+    for j, below in enumerate(later):
+        for i in (j, *below):
             columns[i].append(j)
-        if own:
-            later[min(own)] |= own - {min(own)}
+        if below:
+            later[min(below)] |= below - {min(below)}
     return columns

@@ -1,4 +1,4 @@
-"""The Gaussian that the Hamiltonian move follows exactly: dense, or a product over blocks of coordinates."""
+"""The Gaussian that the Hamiltonian move follows exactly: dense, or a product over parts of coordinates."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -38,62 +38,62 @@ class Metric:
         return Metric(self.centre + centre @ self.root, change @ self.root)
 
 
-class BlockMetric:
-    """A `Metric` for each block of coordinates.
+class PartitionedMetric:
+    """A `Metric` for each part of coordinates.
 
     Each root is turned to a triangle and rounded to single precision, so that a product reads a quarter of the bytes.
     Any metric leaves the posterior as it is, and the kernel applies this one in double precision.
     """
 
-    def __init__(self, blocks: Sequence[np.ndarray], parts: Iterable[Metric]) -> None:
-        self.blocks = blocks
-        self.parts = [Metric(own.centre, _rounded_triangle(own.root)) for own in parts]
-        self.centre = self._joined([part.centre for part in self.parts])
+    def __init__(self, parts: Sequence[np.ndarray], metrics: Iterable[Metric]) -> None:
+        self.parts = parts
+        self.metrics = [Metric(metric.centre, _rounded_triangle(metric.root)) for metric in metrics]
+        self.centre = self._joined([metric.centre for metric in self.metrics])
 
     @classmethod
-    def isotropic(cls, blocks: Sequence[np.ndarray], centre: np.ndarray, sd: float) -> Self:
-        return cls(blocks, [Metric(centre[block], sd * np.eye(len(block))) for block in blocks])
+    def isotropic(cls, parts: Sequence[np.ndarray], centre: np.ndarray, sd: float) -> Self:
+        return cls(parts, [Metric(centre[part], sd * np.eye(len(part))) for part in parts])
 
     @property
     def log_volume(self) -> float:
-        return sum(np.log(np.abs(part.root.diagonal())).sum() for part in self.parts)
+        return sum(np.log(np.abs(metric.root.diagonal())).sum() for metric in self.metrics)
 
     def points(self, positions: np.ndarray) -> np.ndarray:
         """The x of each row z."""
-        return self.centre + self._joined([positions[:, block] @ part.root for block, part in self._pairs()])
+        return self.centre + self._joined([positions[:, part] @ metric.root for part, metric in self._pairs()])
 
     def whiten_gradient(self, gradients: np.ndarray) -> np.ndarray:
-        return self._joined([gradients[:, block] @ part.root.T for block, part in self._pairs()])
+        return self._joined([gradients[:, part] @ metric.root.T for part, metric in self._pairs()])
 
-    def refined(self, positions: np.ndarray, gradients: np.ndarray) -> "BlockMetric":
-        parts = [part.refined(positions[:, block], gradients[:, block]) for block, part in self._pairs()]
-        return BlockMetric(self.blocks, parts)
+    def refined(self, positions: np.ndarray, gradients: np.ndarray) -> "PartitionedMetric":
+        metrics = [metric.refined(positions[:, part], gradients[:, part]) for part, metric in self._pairs()]
+        return PartitionedMetric(self.parts, metrics)
 
     def flow(self, state: np.ndarray, numbers: np.ndarray) -> Flow:
         """The flow under this metric, at the point in `state`."""
-        root = _tiles(self.blocks, [part.root for part in self.parts])
-        inverse = _tiles(self.blocks, [np.triu(np.linalg.inv(part.root)) for part in self.parts])
+        root = _tiles(self.parts, [metric.root for metric in self.metrics])
+        inverse = _tiles(self.parts, [np.triu(np.linalg.inv(metric.root)) for metric in self.metrics])
         transpose = Tiles(root.column, root.row, root.values.mT)
         state[CENTRE, : len(self.centre)], numbers[LOG_DENSITY] = self.centre, math.nan
         return Flow(_stored(root, np.float32), _stored(transpose, np.float32), _stored(inverse, float), state, numbers)
 
     def _pairs(self) -> Iterable[tuple[np.ndarray, Metric]]:
-        return zip(self.blocks, self.parts, strict=True)
+        return zip(self.parts, self.metrics, strict=True)
 
-    def _joined(self, parts: list[np.ndarray]) -> np.ndarray:
-        return np.concatenate(parts, axis=-1)[..., np.argsort(np.concatenate(self.blocks))]
+    def _joined(self, pieces: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate(pieces, axis=-1)[..., np.argsort(np.concatenate(self.parts))]
 
 
 def _rounded_triangle(root: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.qr(root, mode="r"), np.float32).astype(float)
 
 
-def _tiles(blocks: Sequence[np.ndarray], matrices: Sequence[np.ndarray]) -> Tiles:
-    """The tiles that are not zero, of the matrix that has each of `matrices` in its block's rows and columns."""
+def _tiles(parts: Sequence[np.ndarray], matrices: Sequence[np.ndarray]) -> Tiles:
+    """The tiles that are not zero, of the matrix that has each of `matrices` in its part's rows and columns."""
     found = []
-    for block, matrix in zip(blocks, matrices, strict=True):
-        chunks, which = np.unique(block // LANES, return_inverse=True)
-        places, count = which * LANES + block % LANES, len(chunks)
+    for part, matrix in zip(parts, matrices, strict=True):
+        chunks, which = np.unique(part // LANES, return_inverse=True)
+        places, count = which * LANES + part % LANES, len(chunks)
         spread = np.zeros((count * LANES, count * LANES))
         spread[np.ix_(places, places)] = matrix
         tiles = spread.reshape(count, LANES, count, LANES).swapaxes(1, 2)

@@ -1,159 +1,97 @@
-"""Finding a density's maximum: Newton steps, with BFGS updates between them."""
+"""The search for a density's modes from many starts, and Laplace's approximation at each."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
-from dmgpy.mixed.target.explicit import Density
-from dmgpy.mixed.target.start import no_support
+from dmgpy.errors import InputError
+from dmgpy.mixed.kernels.log_density import Work
+from dmgpy.mixed.target.density import Target
+from dmgpy.mixed.target.metric import Metric, PartitionedMetric
 
-MOST_STEPS = 300
-RESTARTS = 4
-_LONGEST_STEP = 2.0
-_FAR = 20.0
-_BARRIERS = (0.5, 0.05, 5e-3, 5e-4, 5e-5)
+ROUGH = 0.02
+"""In nats: near enough to a mode to start a chain."""
 
 
-@dataclass(frozen=True)
-class Summit:
-    """Where a search ended. `held` marks the coordinates that press on their bounds."""
+@dataclass(eq=False)
+class Mode:
+    """A local maximum, with its log density, the `attempt` that first found it, and how many `visits` it had."""
 
     point: np.ndarray
-    value: float
-    gradient: np.ndarray
-    held: np.ndarray
-    converged: bool
-
-    @property
-    def rising(self) -> np.ndarray:
-        """The coordinates in which the log density still climbs steeply at the bound, so that it has no maximum."""
-        return np.flatnonzero(self.held & (np.abs(self.gradient) > 0.2))
+    height: float
+    attempt: int
+    visits: int = 1
 
 
-def maximize(density: Density, tolerance: float) -> Summit:
-    """Climb from the rough estimate, until about `tolerance` is left to gain.
-
-    A search that fails, or ends far out or on the boundary, is repeated from scattered points: the same in every run.
-    """
-    rough = density.start()
-    best = _climb(density, rough, tolerance)
-    is_coefficient = density.are("coefficient")
-
-    def has_strayed(summit: Summit) -> bool:
-        is_steep = (summit.gradient**2 > 1e6 * tolerance * density.target.sample.n).any()
-        return not summit.converged or is_steep or np.abs(summit.point[is_coefficient]).max(initial=0) > _FAR
-
-    is_cheap = density.effort * density.size < 1e5 or best.value == -math.inf
-    if is_cheap and (has_strayed(best) or best.held.any()):
-        rng, index = np.random.default_rng(0), density.target.specification.graph.index
-        sources = [index[tie[0].source] for tie in density.ties if tie[0].kind == "coefficient"]
-        for attempt in range(3 * RESTARTS):
-            if attempt >= RESTARTS and not has_strayed(best):
-                break
-            # A maximum may lie beyond infinity: past a marker's loading of 0, or a cycle's gain of 1.
-            signs, turned = rng.choice([1, -1], len(index) + len(sources)), rough.copy()
-            turned[is_coefficient] *= signs[sources] if attempt % 2 else signs[len(index) :] if attempt else 1
-            if beyond := attempt in (2, 4) and has_strayed(best):
-                turned[is_coefficient] = (attempt / 2 + 0.5) * best.point[is_coefficient].clip(-3, 3)
-            other = _climb(density, density.scatter(turned, 0.1 if beyond else 1 + attempt / 3, rng), tolerance)
-            margin = -1e-6 if other.converged > best.converged else 1e-6
-            if (not other.rising.size, other.value) > (not best.rising.size, best.value + margin):
-                best = other
-    if best.value == -math.inf:
+def find_modes(
+    target: Target,
+    work: Work,
+    next_start: Callable[[int, list[Mode]], np.ndarray | None],
+    is_at: Callable[[Mode, np.ndarray], bool],
+    tolerance: float = ROUGH,
+) -> list[Mode]:
+    """Climb from `next_start(attempt, the modes so far)` until that is None. `is_at` says that a mode is an old one."""
+    modes: list[Mode] = []
+    attempt = 0
+    while (point := next_start(attempt, modes)) is not None:
+        point, height = climb(target, work, point)
+        if tolerance < ROUGH:  # anew, as the first climb loses its digits to a very low start
+            point, height = climb(target, work, point, tolerance)
+        if known := next((mode for mode in modes if is_at(mode, point)), None):
+            known.visits += 1
+        elif height > -math.inf:
+            modes.append(Mode(point, height, attempt))
+        attempt += 1
+    if not modes:
         raise no_support()
-    return best
+    return modes
 
 
-def _climb(density: Density, point: np.ndarray, tolerance: float) -> Summit:
-    """Fixed or tied covariances leave the boundary as a wall. A barrier leads a search along it."""
-    summit = ascend(density, point, tolerance)
-    if not summit.converged and density.target.direct and summit.value > -math.inf:
-        for power in _BARRIERS:
-            inside = ascend(density.with_power(power), point, max(tolerance, power / 1000))
-            point = inside.point
-        (value,), (gradient,) = density.evaluate(point[None])
-        if value > summit.value - 1e-3:
-            return Summit(point, value, gradient, inside.held, inside.converged)
-    return summit
+def climb(target: Target, work: Work, point: np.ndarray, tolerance: float = ROUGH) -> tuple[np.ndarray, float]:
+    """A nearby mode and its log density, by L-BFGS, to where a step gains under `tolerance`."""
+    from scipy.optimize import minimize
+
+    n, height = target.sample.n, -math.inf
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        (value,), (gradient,) = target.evaluate(work, x[None])
+        if value > -math.inf and np.isfinite(gradient).all():
+            return (start - value) / n, gradient / -n
+        return 10.0 + abs(start) / n, np.zeros(len(x))  # a wall, from which the line search backs away
+
+    (start,), _ = target.evaluate(work, point[None])
+    steep = target.size > 0
+    while steep and start > height + 1:  # a restart frees a search that a wall or a change of scale has stalled
+        options = {"ftol": tolerance / n, "gtol": 0.0, "maxiter": 2000}
+        found = minimize(objective, point, jac=True, method="L-BFGS-B", options=options)
+        point, height, start = found.x, start, target.evaluate(work, found.x[None])[0][0]
+        steep = n * (found.jac @ found.jac) > 2
+    return point, start
 
 
-def ascend(density: Density, point: np.ndarray, tolerance: float) -> Summit:
-    """One search, within `bounds`."""
-    lower, upper = bounds(density)
-    point, capped = point.clip(lower, upper), ~density.are("intercept")
-    patience, age = 2 + max(map(len, density.blocks)) // 30, math.inf
-    was_held = held = np.zeros(density.size, dtype=bool)
-    (value,), (gradient,) = density.evaluate(point[None])
-    if not (density.size and value > -math.inf):
-        return Summit(point, value, gradient, held, value > -math.inf)
-
-    for _ in range(MOST_STEPS):
-        density.settle()
-        held = point == np.where(gradient < 0, lower, upper)
-        if age >= patience or (held != was_held).any():
-            curvatures, age, was_held = zip(density.blocks, density.rough_curvatures(point), strict=True), 0, held
-            inverses = [(block, _inverse(curvature, held[block])) for block, curvature in curvatures]
-            patience = patience if density.is_complete else min(3 * patience, 100)
-        direction = np.empty(density.size)
-        for block, inverse in inverses:
-            direction[block] = inverse @ gradient[block]
-        gain = direction @ gradient
-        if gain < tolerance:
-            return Summit(point, value, gradient, held, True)
-        direction /= max(1.0, np.abs(direction * capped).max() / _LONGEST_STEP)
-        noise = 1e-13 * abs(value)
-        for _ in range(25):
-            moved = (point + direction).clip(lower, upper)
-            (height,), (slope,) = density.evaluate(moved[None])
-            if height > value - noise and math.isfinite(slope.sum()):
-                break
-            direction *= 0.3
-        else:
-            height, moved = value, point
-        step = moved - point
-        if height <= value + noise and abs(step @ gradient) < 0.01 * gain:  # no way up along this direction
-            (value,), (gradient,) = density.evaluate(point[None])
-            if age == 0:
-                break
-            age = math.inf
-            continue
-        for block, inverse in inverses if age + 1 < patience else ():
-            _update(inverse, step[block], ((gradient - slope) * ~held)[block])
-        point, value, gradient, age = moved, height, slope, age + 1
-    # Rounding may hide the last gains, as it does beside a variance near zero.
-    return Summit(point, value, gradient, held, gain < max(tolerance, 1e-6))
+def no_support() -> InputError:
+    cause = "no error covariance matrix with the fixed variances and covariances was found to be positive definite"
+    return InputError(cause, "Make the fixed covariances smaller, or free them")
 
 
-def _update(inverse: np.ndarray, step: np.ndarray, change: np.ndarray) -> None:
-    """BFGS, in place, given a step and the fall in the gradient along it."""
-    if (bend := step @ change) > 0:
-        turned = inverse @ change
-        half = np.outer(step, (1 + change @ turned / bend) / (2 * bend) * step - turned / bend)
-        inverse += half + half.T
+def laplace(target: Target, work: Work, point: np.ndarray) -> PartitionedMetric:
+    """The Laplace approximation at a mode, in each of the target's parts."""
+    pairs = zip(target.parts, curvatures(target, work, point, target.parts), strict=True)
+    return PartitionedMetric(target.parts, [Metric.from_curvature(point[part], curvature) for part, curvature in pairs])
 
 
-def bounds(density: Density) -> tuple[np.ndarray, np.ndarray]:
-    """Limits that stand for the boundary: on a log variance, and on a covariance's input, which grows as V turns
-    singular. Nearly collinear columns widen them, so that they cut off no maximum inside."""
-    factor, failed = lapack.dpotrf(density.target.sample.correlation)
-    least = 1e-7 * (1e-2 if failed else max(factor.diagonal().min() ** 2, 1e-8))
-    widest = math.asinh(least**-0.5)
-    lower, upper = np.array([[-math.inf, -widest, math.log(least)], [math.inf, widest, math.inf]])
-    return lower[density.transforms], upper[density.transforms]
+def curvatures(target: Target, work: Work, point: np.ndarray, parts: list[np.ndarray]) -> list[np.ndarray]:
+    """Diagonal blocks of minus the Hessian, by differences of the gradient.
 
-
-def _inverse(curvature: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """A positive definite inverse over the coordinates not held: a negative eigenvalue counts by its size."""
-    scale = ~held / np.sqrt(np.abs(curvature.diagonal()) + 1e-8)
-    scales = np.outer(scale, scale)
-    curvature = curvature * scales
-    curvature.flat[:: len(held) + 1] += 1e-9 + held
-    factor, failed = lapack.dpotrf(curvature)
-    if not failed:
-        root = lapack.dtrtri(factor)[0]
-    else:
-        eigenvalues, vectors = np.linalg.eigh(curvature)
-        root = vectors / np.sqrt(np.abs(eigenvalues) + 1e-9 + min(-0.1 * eigenvalues[0], 0.1))
-    return root @ root.T * scales
+    A probe moves one coordinate of every part, so that few are needed. That is exact where parts are independent.
+    """
+    step = 1e-4 / math.sqrt(target.sample.n)
+    probes = np.tile(point, (1 + max(map(len, parts)), 1))
+    for part in parts:
+        probes[1 + np.arange(len(part)), part] += step
+    _, gradients = target.evaluate(work, probes)
+    slopes = np.nan_to_num(gradients[0] - gradients[1:], posinf=0.0, neginf=0.0) / step
+    squares = (slopes[: len(part), part] for part in parts)
+    return [(square + square.T) / 2 for square in squares]

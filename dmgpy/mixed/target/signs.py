@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dmgpy.mixed.model.priors import children_first
+from dmgpy.mixed.model.units import children_first
 from dmgpy.mixed.target.density import Target
-from dmgpy.mixed.target.start import stand_ins
+from dmgpy.mixed.target.start import proxies
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,12 @@ def mirrors(target: Target) -> list[Mirror]:
         return bit.get(one, 0) ^ bit.get(other, 0)
 
     equations = [ends(entry.source, entry.target) for entry in specification.scale_entries if entry.value]
-    equations += [bit[name] for name in latents if prior.centres[name]]
+    equations += [bit[name] for name in latents if prior.units.centres[name]]
     for first, *others in specification.ties():
-        own = ends(first.source, first.target)
-        equations += [own ^ ends(other.source, other.target) for other in others]
-        equations += [own] * bool(first.value or (first in prior.gaussians and prior.gaussians[first].mean))
+        members = ends(first.source, first.target)
+        equations += [members ^ ends(other.source, other.target) for other in others]
+        if first.value or (first in prior.gaussians and prior.gaussians[first].mean):
+            equations.append(members)
     basis = dict(bit)
     for equation in set(equations):
         if broken := [name for name, members in basis.items() if (members & equation).bit_count() % 2]:
@@ -48,13 +49,13 @@ def mirrors(target: Target) -> list[Mirror]:
     if not basis:
         return []
 
-    index, stand_in = specification.graph.index, stand_ins(specification, target.sample)
-    correlation = stand_in @ target.sample.correlation @ stand_in.T
+    index, proxy = specification.graph.index, proxies(specification, target.sample)
+    correlation = proxy @ target.sample.correlation @ proxy.T
     found = []
     for name, members in basis.items():
         flips = np.array([(members & ends(p.source, p.target)).bit_count() % 2 for p in specification.parameters])
         weights = [
-            correlation[index[name], index[p.target]] / prior.scales[p.target]
+            correlation[index[name], index[p.target]] / prior.units.scales[p.target]
             if p.source == name and p.kind == "coefficient"
             else 0.0
             for p in specification.parameters

@@ -83,7 +83,7 @@ def test_summaries_do_not_depend_on_their_chunks(monkeypatch):
 def test_prior_rows_and_moments_do_not_depend_on_their_batches(monkeypatch):
     whole = simulation.sample_prior(posterior().problem, 20, seed=1, jobs=1)
     rows, summary = whole.rows, whole.summary()
-    monkeypatch.setattr(simulation, "BATCH_CELLS", 1)
+    monkeypatch.setattr(implied, "BATCH_CELLS", 1)
     singly = simulation.PriorPredictive(whole.problem, whole.values, whole.seed, [])
     pd.testing.assert_frame_equal(rows, singly.rows, rtol=1e-9, atol=0)
     pd.testing.assert_frame_equal(summary, singly.summary(), rtol=1e-9, atol=0)
@@ -136,8 +136,8 @@ def test_too_many_samples_of_a_large_district_are_refused():
 def test_score_tests_by_block_equal_those_made_whole(extra, monkeypatch):
     run = gibbs(f"{GRAPH}\n{extra}", table(), 50, seed=1, jobs=1)
     by_block = assess(run).absent_edges
-    monkeypatch.setattr(modification_indices, "independent_blocks", lambda _, __, groups: [np.arange(len(groups))])
-    assert len(run.problem.specification.free_ties()) > partition.HANDY
+    monkeypatch.setattr(modification_indices, "independent_parts", lambda _, __, groups: [np.arange(len(groups))])
+    assert len(run.problem.specification.free_ties()) > partition.SMALL_PART
     pd.testing.assert_frame_equal(by_block.sort_index(), assess(run).absent_edges.sort_index(), atol=1e-8)
 
 

@@ -88,8 +88,9 @@ def test_the_better_model_wins_whatever_the_jobs():
 
 def test_a_weaker_prior_favours_the_smaller_model_by_half_log_two_a_coefficient():
     frame = TESTS[["x4", "x5"]]
+    expected = math.log(2) / 2 - frame.corr().iloc[0, 1] ** 2 / 4  # of N(0, 1) to N(0, 2), at the standardised slope
     table = compare([run("x4 -> x5", frame), run("variables x4 x5", frame)]).table.iloc[1]
-    assert table["log_bayes_factor_weaker"] - table["log_bayes_factor"] == pytest.approx(math.log(2) / 2, abs=0.1)
+    assert table["log_bayes_factor_weaker"] - table["log_bayes_factor"] == pytest.approx(expected, abs=0.1)
 
 
 def test_a_figure_that_cannot_be_had_has_its_reason():

@@ -12,11 +12,11 @@ from scipy.special import logsumexp
 
 from dmgpy import InputError, Model, gibbs
 from dmgpy.covariance.normalizer import Effort
-from dmgpy.mixed.evidence import joint, marginal
+from dmgpy.mixed.evidence import marginal
 from dmgpy.mixed.evidence.bidirected import score_bidirected
-from dmgpy.mixed.evidence.marginal import marginal_likelihood, with_strength
+from dmgpy.mixed.evidence.marginal import marginal_likelihood
 from dmgpy.mixed.evidence.multimodal import log_volume
-from dmgpy.mixed.evidence.prior_normalizer import parts_of
+from dmgpy.mixed.evidence.prior_normalizer import independent_errors
 from dmgpy.mixed.evidence.simulation import sample_prior
 from dmgpy.mixed.problem import build_problem
 from dmgpy.sampling.diagnostics import Diagnostics
@@ -43,6 +43,14 @@ CASES = {
     "fixed variance under df": ("a <-> b\nb <-> c\nb <-> b = 1", "df 3 per-district\na <-> a 3\nc <-> c 3", TINY),
     "fixed covariance": ("a <-> b = 0.5\nb <-> c", MEANS, TINY),
     "tied covariances": ("a <-> b = r\nb <-> c = r", MEANS, TINY),
+    "default loadings": (FACTOR, MEANS, TINY),
+    "default loadings of a standardised factor": (FACTOR + "F <-> F = 1", MEANS, TINY),
+    "a factor of factors": ("F -> a\nF -> b\nG -> F\nG -> c\nF <-> c", MEANS, TINY),
+    "a path of latent errors": ("F -> a\nG -> b\nF <-> G\nG <-> c", MEANS, TINY),
+    "two parents": ("a -> c\nb -> c\na <-> b", MEANS, TINY),
+    "default feedback": ("cyclic\na -> b\nb -> c\nc -> b\nb <-> c", MEANS, TINY),
+    "uneven degrees": ("a <-> b\nb <-> c", MEANS, TINY),
+    "growth": ("".join(f"I -> {y} = 1\nS -> {y} = {t}\n" for t, y in enumerate("abc", 11)) + "I <-> S", MEANS, TINY),
     "variance of zero": ("F -> a\nF -> b\na <-> a = 0", "df 3\nF -> a 1 1 true", TINY[["a", "b"]]),
 }
 
@@ -70,7 +78,7 @@ def test_it_is_the_mean_of_the_likelihood_over_the_prior(case):
 def test_that_check_catches_a_forgotten_mirror_image():
     posterior = run(*MIRRORED)
     found = marginal_likelihood(posterior)
-    assert len(joint.Joint(posterior.problem)._sides) == 1
+    assert len(marginal._joint_of(posterior.problem)._sides) == 1
     assert z_against_the_prior(found - type(found)(math.log(2)), posterior.problem) > Z_LIMIT
 
 
@@ -103,7 +111,9 @@ def test_a_regression_has_its_conjugate_evidence(strength):
 
 def test_reweighting_and_sampling_anew_agree(monkeypatch):
     posterior = run("F -> x1\nF -> x2\nF -> x3\nF -> x4\nx2 <-> x3", "", TESTS)
-    assert marginal.Evidence(posterior, posterior.rng(0))._reweighted(with_strength(posterior.problem, 2))
+    assert marginal.Evidence(posterior, posterior.rng(0))._reweighted(
+        replace(posterior.problem, prior=posterior.problem.prior.with_strength(2))
+    )
     reweighted = marginal_likelihood(posterior, strength=2)
     monkeypatch.setattr(marginal, "MOST_REWEIGHTING_ERROR", 0)
     gap = reweighted - marginal_likelihood(posterior, strength=2)
@@ -111,9 +121,9 @@ def test_reweighting_and_sampling_anew_agree(monkeypatch):
 
 
 def test_a_restricted_prior_has_one_normaliser_by_importance_and_by_chain():
-    (part,) = parts_of(build_problem("a <-> b = r\nb <-> c = r", TINY[["a", "b", "c"]] * [1, 3, 0.5]))
+    (part,) = independent_errors(build_problem("a <-> b = r\nb <-> c = r", TINY * [1, 3, 0.5]).prior)
     effort, rng = Effort(target_error=0.05), np.random.default_rng(0)
-    gap = part.log_prior_constant(effort, rng) - log_volume(part.prior_alone(), effort, rng)
+    gap = part.log_normalizer(effort, rng) - log_volume(part.target(), effort, rng)
     assert abs(gap.value) < Z_LIMIT * gap.standard_error
 
 

@@ -9,7 +9,6 @@ from scipy import stats
 from dmgpy import InputError, Model, gibbs
 from dmgpy.mixed.evidence.sensitivity import sensitivity
 from dmgpy.mixed.evidence.simulation import prior_predictive
-from dmgpy.mixed.model.prior_density import origins
 from dmgpy.mixed.power_scaling import conflict_warnings
 from tests.harness import Z_LIMIT, worst, z_between, z_of_means
 from tests.mixed.cases import ROOT, example_posterior, load
@@ -84,7 +83,8 @@ def test_centring_undoes_a_shift_of_the_data():
     graph, found = "x9 -> F\nF -> x1\nF -> x2\nF -> sex\nordinal sex", []
     for shift in (0, 50):
         posterior = gibbs(graph, TESTS.assign(x9=TESTS["x9"] + shift), 2000, seed=shift)
-        centred = posterior.values - origins(posterior.problem, posterior.values)
+        origins, centred = posterior.problem.prior.origins, posterior.values.copy()
+        centred[:, origins.columns] -= origins.offsets(centred)
         found.append(centred[None, :, centred.std(axis=0) > 1e-9])
     assert worst(z_between(*found)) < Z_LIMIT
 

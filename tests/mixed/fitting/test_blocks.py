@@ -33,16 +33,16 @@ def test_a_fit_by_blocks_equals_the_whole(name, method, has_rows, monkeypatch):
     data = table() if has_rows else CovarianceData(table().cov(), 400)
     whole = fit(graph, data, method)
     for module in (partition, uncertainty):
-        monkeypatch.setattr(module, "HANDY", 1)
+        monkeypatch.setattr(module, "SMALL_PART", 1)
     split, specification = fit(graph, data, method), whole.problem.specification
-    assert len(limits.independent_blocks(specification, whole.problem.moments, specification.free_ties())) > 8
+    assert len(limits.independent_parts(specification, whole.problem.moments, specification.free_ties())) > 8
     assert whole.converged and split.converged
     pd.testing.assert_frame_equal(split.summary(), whole.summary(), rtol=1e-4, atol=1e-5)
     assert (split.df, split.warnings, split.loglik) == (whole.df, whole.warnings, pytest.approx(whole.loglik))
 
 
 def test_the_limits_count_a_block_and_the_whole(monkeypatch):
-    monkeypatch.setattr(partition, "HANDY", 1)
+    monkeypatch.setattr(partition, "SMALL_PART", 1)
     monkeypatch.setattr(limits, "MOST_PARAMETERS", 20)
     graph = "\n".join(PATHS)
     limits.check_size(build_problem(graph, table()), splits=True)

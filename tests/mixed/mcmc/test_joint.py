@@ -9,13 +9,17 @@ from scipy.stats import rankdata
 
 from dmgpy import Model
 from dmgpy.mixed.kernels import hamiltonian
-from dmgpy.mixed.kernels.imputation import reduce_table
-from dmgpy.mixed.mcmc.reparameterize import straighten
-from dmgpy.mixed.mcmc.sampler import MixedSampler
-from dmgpy.mixed.mcmc.sign_flip import reversals
+from dmgpy.mixed.kernels.imputation import ORDINALS, reduce_table
+from dmgpy.mixed.mcmc.reparameterize import to_reparameterized
+from dmgpy.mixed.mcmc.sampler import sampler_for
+from dmgpy.mixed.mcmc.sign_flip import sign_flips
+from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.observation.patterns import pattern_order
 from dmgpy.mixed.problem import build_problem
-from dmgpy.mixed.target.metric import BlockMetric
+from dmgpy.mixed.target.density import Target
+from dmgpy.mixed.target.metric import PartitionedMetric
+from dmgpy.mixed.target.readout import Readout
+from dmgpy.mixed.target.scatter import Scatter
 from tests.harness import Z_LIMIT, worst
 from tests.mixed import twins
 
@@ -33,15 +37,27 @@ CASES = {
     "cyclic": {"graph": LOOP},
     "constrained": {"graph": TIES},
     "everything": {"graph": LOOP + TIES + "ordinal e\n", "gaps": True},
+    # From here on, nothing is stated.
+    "a factor with causes": {"model": "F -> a\nF -> b\nF -> c\nd -> F\ne -> F\nd -> a"},
+    "tied loadings": {"model": "F -> a\nF -> b = l\nG -> c\nG -> d = l\nG -> e\nF <-> G\nordinal e"},
+    "a factor of factors": {"model": "F -> a\nF -> b\nG -> c\nG -> d\nH -> F\nH -> G\nH -> e"},
+    "feedback": {"model": "cyclic\na -> c\nb -> d\nc -> d\nd -> c\nc <-> d\nvariables e"},
+    "a tail on a clique": {"model": "correlated a b c\nc <-> d\nc <-> e"},
+    "growth": {
+        "model": "".join(f"I -> {y} = 1\nS -> {y} = {t}\n_INT -> {y} = 0\n" for t, y in enumerate("abcd", 1))
+        + "_INT -> I\n_INT -> S\nI <-> S\ne -> I\ne -> S"
+    },
 }
 
 
-def set_up(graph="", priors="", gaps=False):
+def set_up(graph="", priors="", gaps=False, model=None):
     frame = twins.noise("abcde", ROWS)
     if gaps:
         frame = frame.mask(np.eye(ROWS, 5, dtype=bool) | np.eye(ROWS, 5, -3, dtype=bool))
-    for name in set(frame) & set(graph.partition("ordinal")[2].partition("\n")[0].split()):
+    for name in set(frame) & set((model or graph).partition("ordinal")[2].partition("\n")[0].split()):
         frame[name] = frame[name].rank() % 3
+    if model:
+        return build_problem(model, frame)
     if not priors:  # Narrow enough for a few steps to cross the posterior. The variances keep their default.
         edges = [line.partition(" =")[0] for line in (BASE + graph).splitlines() if " -> " in line]
         loose = {edge for edge in edges if edge not in MARKERS} | {"_INT -> c"}
@@ -50,37 +66,43 @@ def set_up(graph="", priors="", gaps=False):
     return build_problem(model, frame)
 
 
-def point_of(target, values):
-    layout, specification = target.layout, target.specification
-    order = [specification.graph.index[name] for name in layout.order]
-    chol = np.linalg.cholesky(twins.matrices(specification, values)[2][np.ix_(order, order)])
-    point = np.zeros(target.size)
-    for k, (first, *_) in enumerate(target.ties, len(specification.ordinal)):
-        value = values[specification.parameters.index(first)] / target.unit[first]
-        if first.kind == "covariance":
-            j, i = sorted((layout.row[first.source], layout.row[first.target]))
-            value = np.arcsinh(chol[i, j] / chol[i, i])
-        elif first.kind == "intercept":
-            value -= target.prior.gaussians[first].mean
-        point[k] = np.log(value) if first.kind == "variance" else value
-    return point
+class Teleporter:
+    """Puts a chain at any draw, with new rows behind it."""
 
+    def __init__(self, problem, target):
+        self.target, self.explicit = target, Target(problem.prior, problem.moments, collapse=False)
+        self.readout, self.at = Readout(self.explicit), [self.explicit.leaders[first] for first in target.leaders]
 
-def give_data(problem, target, state, values, rows):
-    """Put new rows behind a chain that stands at `values`."""
-    point = point_of(target, values)
-    if state.table is None:
-        state.work.average.z[target.layout.observed, 0] = rows.mean(axis=0)
-        state.work.scatter.z[target.layout.observed, : rows.shape[1]] = np.linalg.qr(rows - rows.mean(axis=0), "r").T
-    else:
-        ordinal = state.table.ordinal
-        state.table.values[:, 1 : 1 + rows.shape[1]] = rows
-        for k, (column, cuts) in enumerate(problem.specification.blocks[0].cuts(values[None]).items()):
-            ordinal.thresholds[ordinal.first[k] : ordinal.first[k + 1]] = cuts[0, 1:-1]
-            ordinal.level[k] = np.where(ordinal.level[k] < 0, -1, np.searchsorted(cuts[0], rows[:, column]) - 1)
-        reduce_table(state.table, state.work, point)
-    state.flow.state[hamiltonian.POINT, : target.size] = straighten(target, point)
-    state.flow.numbers[hamiltonian.LOG_DENSITY] = np.nan
+    def place(self, state, values, rows):
+        """`rows` has each block's, in the order of the chain's table, with an ordinal variable's underlying values."""
+        target, record = self.target, self.readout.records(values[None])
+        point, table = np.zeros(target.size), state.table
+        point[list(target.leaders.values())] = self.explicit.points(record)[0, self.at]
+        shift = target.prior.origins.offsets(target.prior.basis.from_written(values[None]))[0]
+        shift = shift[len(target.specification.variables) :]  # of the thresholds, and so of their variables' values
+        moved = dict(zip(target.specification.equations.thresholds.targets, shift, strict=True))
+        variable, done, moments = 0, 0, []
+        for block, observed in zip(rows, target.layout.observed, strict=True):
+            block = block - [moved.get(variable + j, 0.0) for j in range(len(observed))]
+            block, variable = (block - target.centre[observed]) / target.scale[observed], variable + len(observed)
+            if table is None:
+                state.work.average.z[observed, 0] = block.mean(axis=0)
+                moments.append(Moments(len(block), block.mean(axis=0), block.std(axis=0, ddof=1), np.corrcoef(block.T)))
+            else:
+                table.values[done : done + len(block), 1 : 1 + len(observed)], done = block, done + len(block)
+        if table is None:
+            state.work.scatter.z[:] = Scatter(target.layout, moments, np.ones(len(target.scale))).new_panel().z
+        else:
+            ordinal = table.ordinal
+            ordinal.thresholds[:] = record[0, target.layout.n_slots :]
+            for k, column in enumerate(ordinal.column):
+                b = np.searchsorted(table.end[:, ORDINALS], k, side="right")
+                underlying = table.values[table.first[b, 0] : table.end[b, 0], column]
+                levels = np.searchsorted(ordinal.thresholds[ordinal.first[k] : ordinal.first[k + 1]], underlying)
+                ordinal.level[k, : len(levels)] = np.where(ordinal.level[k, : len(levels)] < 0, -1, levels)
+            reduce_table(table, state.work, point)
+        state.flow.state[hamiltonian.POINT, : target.size] = to_reparameterized(target, point)
+        state.flow.numbers[hamiltonian.LOG_DENSITY] = np.nan
 
 
 def misfit(problem, values, rows):
@@ -93,23 +115,22 @@ def misfit(problem, values, rows):
 def geweke(case, plant=lambda sampler, state: None):
     """Standard errors between the prior's draws and where the chains took them, and how far they went."""
     problem, rng = set_up(**CASES[case]), np.random.default_rng(1)
-    sampler, specification = MixedSampler(problem), problem.specification
+    sampler, specification = sampler_for(problem), problem.specification
     state = sampler.state_at(np.zeros(sampler.target.size))
-    state.install(BlockMetric.isotropic(sampler.target.blocks, np.zeros(sampler.target.size), 0.6))
+    state.install(PartitionedMetric.isotropic(sampler.target.parts, np.zeros(sampler.target.size), 0.6))
     state.flow.numbers[hamiltonian.STEP_SIZE] = 0.12
     if case == "reversal":
-        state.reversals = reversals(sampler.target, state.work, np.zeros((1, sampler.target.size)))
-        assert len(state.reversals) == 2
+        state.sign_flips = sign_flips(sampler.target, state.work, np.zeros((1, sampler.target.size)))
+        assert len(state.sign_flips) == 2
     plant(sampler, state)
-    missing = np.isnan(problem.observations[0].values)
-    unseen = missing[pattern_order(missing)]
-    before, after = [], []
+    unseen = np.isnan(problem.observations[0].values)[pattern_order(np.isnan(problem.observations[0].values))]
+    before, after, teleporter = [], [], Teleporter(problem, sampler.target)
     for first in twins.prior_draws(problem, REPLICATES, rng):
         values = first
         for _ in range(ROUNDS):
             rows, truth = twins.simulate(specification, values, ROWS, rng), values
-            give_data(problem, sampler.target, state, values, rows)
-            (values,) = sampler.advance(state, rng, 1, STEPS)
+            teleporter.place(state, values, [rows])
+            (values,) = sampler.advance(state, rng, 1, STEPS * (3 if "model" in CASES[case] else 1))
         rows[unseen] = np.nan
         before.append([*first, *misfit(problem, truth, rows)])
         after.append([*values, *misfit(problem, values, rows)])
@@ -139,6 +160,10 @@ def miscount_the_thresholds(sampler, state):
     state.work.cuts[:, 0] -= 1
 
 
+def forget_the_directions_jacobian(sampler, state):
+    sampler.target.terms.scaled.power[0] += 1
+
+
 def forget_the_loop(sampler, state):
     sampler.target.terms.looped[:] = -1
 
@@ -150,6 +175,7 @@ def forget_the_loop(sampler, state):
         ("missing", double_an_intercepts_variance),
         ("ordinal", miscount_the_thresholds),
         ("cyclic", forget_the_loop),
+        ("a factor with causes", forget_the_directions_jacobian),
     ],
 )
 def test_a_planted_bug_is_caught(case, bug):

@@ -5,8 +5,9 @@ import pytest
 from scipy.stats import invwishart, rankdata
 
 from dmgpy import Model, gibbs
-from dmgpy.mixed.mcmc import saturated_covariates
-from dmgpy.mixed.mcmc.saturated_covariates import DistrictSampler, SplitSampler, sampler_for
+from dmgpy.mixed.mcmc.sampler import sampler_for
+from dmgpy.mixed.mcmc.saturated_covariates import DistrictSampler
+from dmgpy.mixed.model.conjugate import conjugate_districts
 from dmgpy.mixed.problem import build_problem
 from tests.harness import Z_LIMIT, worst, z_between, z_of_means
 from tests.mixed import twins
@@ -16,7 +17,7 @@ WIDE = "correlated a b c d e f g h\n"
 
 def district_sampler(model, frame):
     problem = build_problem(model, frame)
-    return DistrictSampler(problem, problem.prior.districts[0])
+    return DistrictSampler(problem.specification, *conjugate_districts(problem.prior, problem.moments))
 
 
 def slow_step(district, intercepts, v, rng):
@@ -82,20 +83,23 @@ def test_a_planted_bug_is_caught(field):
 def test_the_mean_is_the_inverse_wisharts():
     frame = twins.noise("abcdefgh", 12) * np.geomspace(0.1, 100, 8)
     posterior = gibbs(Model(WIDE, "df 3\n" + "".join(f"_INT -> {y} 0 1e12\n" for y in frame)), frame, seed=1)
-    assert all(state.apart for state in posterior.run.states)
+    assert all(state.covariates for state in posterior.run.states)
     expected, pairs = (11 * frame.cov() + np.eye(8)) / (3 + 11 - 2), np.array(list(frame))[np.array(np.triu_indices(8))]
     draws = posterior.run.draws[:, :, [posterior.run.names.index(f"{x} <-> {y}") for x, y in pairs.T]]
     assert worst(z_of_means(draws, np.array([expected.loc[x, y] for x, y in pairs.T]))) < Z_LIMIT
 
 
-def test_a_whole_model_agrees_with_the_hamiltonian_move(monkeypatch):
+@pytest.mark.parametrize("kind", ["complete", "missing and ordinal"])
+def test_a_whole_model_agrees_with_the_hamiltonian_move(kind, monkeypatch):
     graph = WIDE + "a <-> h = s\na -> F = k\nb -> F\nF -> i\nF -> j\nF -> l\nboth := s * k"
     frame = twins.noise("abcdefghijl", 25)
     frame = (frame + np.outer(frame["a"] + frame["c"], [0] * 8 + [1] * 3)) * np.geomspace(1e-3, 1e3, 11) + 5
+    if kind != "complete":
+        frame, graph = frame.assign(j=frame["j"].mask(frame.index < 5), l=frame["l"].rank() // 9), f"{graph}\nordinal l"
     split = gibbs(graph, frame, seed=1)
-    monkeypatch.setattr(saturated_covariates, "LEAST_APART", 9)
+    monkeypatch.setattr("dmgpy.mixed.mcmc.sampler.conjugate_districts", lambda *_: [])
     whole = gibbs(graph, frame, seed=2)
-    assert [len(own.run.states[0].apart) for own in (split, whole)] == [1, 0]
+    assert [len(own.run.states[0].covariates) for own in (split, whole)] == [1, 0]
     assert split.run.names == whole.run.names
     varies = whole.run.diagnostics.varies
     assert (split.run.diagnostics.varies == varies).all()
@@ -111,13 +115,13 @@ def test_a_whole_model_agrees_with_the_hamiltonian_move(monkeypatch):
         ("a <-> a = v\ni <-> i = v", ""),
         ("_INT -> a = 0", ""),
         ("", "_INT -> a 50 1"),
-        ("ordinal j\na -> j", ""),
+        ("ordinal j\ncorrelated a b c d e f g h j", ""),
     ],
 )
 def test_a_district_that_is_not_independent_and_conjugate_stays_with_the_rest(lines, priors):
     frame = twins.noise("abcdefghi", 30).assign(j=[1, 2, 3] * 10)
-    assert isinstance(sampler_for(build_problem(Model(WIDE), frame), alone=False), SplitSampler)
-    assert not isinstance(sampler_for(build_problem(Model(WIDE + lines, priors), frame), alone=False), SplitSampler)
+    assert sampler_for(build_problem(Model(WIDE), frame)).target.given
+    assert not sampler_for(build_problem(Model(WIDE + lines, priors), frame)).target.given
 
 
 def test_draws_do_not_depend_on_how_steps_are_batched():

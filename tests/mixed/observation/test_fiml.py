@@ -26,7 +26,7 @@ def table(n, share):
 
 
 def fiml(problem, maximize=None):
-    return observed_density(problem.specification, problem.prior, problem.observations, maximize)
+    return observed_density(problem.prior, problem.observations, maximize)
 
 
 def near_start(density, count):
@@ -63,27 +63,28 @@ def test_gradient_is_that_of_the_value(graph, maximize):
 def test_integrating_the_intercepts_gives_the_target(graph, kind):
     problem = build_problem(graph, table(40, 0))
     target, (rows,) = problem.target(), problem.observations
-    density = Density(target)
+    density = fiml(problem)
     if kind is MarginalDensity:  # the density of rows with missing values, on rows that have none
-        rough = Target(problem.specification, problem.prior, [replace(rows.moments, sufficient=False)])
+        rough = Target(problem.prior, [replace(rows.moments, sufficient=False)], collapse=False)
         density = MarginalDensity(rough, {0: FimlStep(rough, rows.block, rows.values)})
-    point, k = near_start(density, 1), len(target.collapsed)
-    values, gradients = density.evaluate(point + np.eye(k + 1, density.size, target.size))
-    slope, curvature = gradients[-1, -k:], gradients[-1, -k:] - gradients[:-1, -k:]
+    assert type(density) is kind
+    at, kept = ([density.target.leaders[p] for p in parameters] for parameters in (target.collapsed, target.leaders))
+    point = near_start(density, 1)
+    values, gradients = density.evaluate(point + np.vstack([np.eye(density.size)[at], np.zeros(density.size)]))
+    slope, curvature = gradients[-1, at], gradients[-1, at] - gradients[:-1, at]
     integral = (
         values[-1] + (slope @ np.linalg.solve(curvature, slope) - np.linalg.slogdet(curvature / 2 / np.pi)[1]) / 2
     )
-    assert integral == pytest.approx(target.evaluate(target.new_work(), point[:, : target.size])[0][0], abs=1e-7)
+    integral += problem.prior.log_constant(density.target.leaders) - problem.prior.log_constant(target.leaders)
+    assert integral == pytest.approx(target.evaluate(target.new_work(), point[:, kept])[0][0], abs=1e-7)
 
 
 @pytest.mark.parametrize("graph", GRAPHS.values(), ids=GRAPHS)
-def test_draws_give_back_their_intercepts(graph):
-    problem = build_problem(graph, table(60, 0.2))
-    density = fiml(problem)
-    target = density.target
-    points = near_start(density, 3)
-    values = Readout(target)(density.records(points))
-    np.testing.assert_allclose(density.with_intercepts(points[:, : target.size], values), points, atol=1e-10)
+def test_draws_give_back_their_points(graph):
+    density = fiml(build_problem(graph, table(60, 0.2)))
+    readout, points = Readout(density.target), near_start(density, 3)
+    values = readout(density.records(points))
+    np.testing.assert_allclose(density.target.points(readout.records(values)), points, atol=1e-10)
 
 
 def test_a_point_outside_the_support_has_no_density():

@@ -25,7 +25,7 @@ def settled(graph):
     values += 0.0  # no negative zero
     values[rng.random(values.shape) < 0.15] = np.nan
     problem = build_problem(graph, pd.DataFrame(np.vstack([values, values[:5]]), columns=list("abcd")))
-    density = observed_density(problem.specification, problem.prior, problem.observations)
+    density = observed_density(problem.prior, problem.observations)
     points = density.start() + 0.1 * rng.standard_normal((2, density.size))
     return density, points
 

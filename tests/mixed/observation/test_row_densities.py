@@ -37,7 +37,7 @@ def table(n):
 
 def some_draws(problem, count):
     """Random parameters in the data's units, with means near the data's."""
-    rng, scales, centres, draws = np.random.default_rng(1), problem.prior.scales, problem.prior.centres, []
+    rng, scales, centres, draws = np.random.default_rng(1), problem.prior.units.scales, problem.prior.units.centres, []
     for _ in range(count):
         values, edges = {}, problem.specification.of_kind("coefficient")
         for p in problem.specification.of_kind("coefficient", "variance", "covariance"):
@@ -54,7 +54,7 @@ def some_draws(problem, count):
 def plain_densities(problem, draws, rows):
     """In standard units, where SciPy can tell a covariance from a singular one."""
     logs, equations = np.zeros((len(rows), len(draws))), problem.equations
-    sd = np.array([problem.prior.scales[name] for name in problem.specification.variables])
+    sd = np.array([problem.prior.units.scales[name] for name in problem.specification.variables])
     draws, errors = equations.standardize(raw := draws, np.tile(sd, (len(draws), 1))), equations.errors
     draws[:, errors.columns] = raw[:, errors.columns] / sd[errors.sources] / sd[errors.targets]
     for d, (mean, covariance) in enumerate(zip(equations.mean(draws), equations.covariance(draws), strict=True)):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from dmgpy import Model
 from dmgpy.mixed.kernels.log_density import COVARIANCE
-from dmgpy.mixed.mcmc.reparameterize import straightened
-from dmgpy.mixed.mcmc.sampler import MixedSampler
+from dmgpy.mixed.mcmc.reparameterize import reparameterized
+from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.problem import build_problem
 from dmgpy.mixed.target import start
 from tests.mixed import twins
@@ -31,6 +31,12 @@ MODELS = {
     "labels": (FACTORS + "F -> b = l\nG -> e = l\na <-> a = v\nd <-> d = v\n_INT -> b = m\n_INT -> e = m\na <-> c", ""),
     "tied covariances": (SQUARE + "a <-> b = s\nd <-> e = s\nb <-> d = 0.2\nb <-> b = 3", ""),
     "fixed variances": (FACTORS + "F <-> G\nF <-> F = 1\nG <-> G = 2", ""),
+    "a tail on a clique": ("correlated a b c d\nd <-> e\ne <-> f", ""),
+    "a second-order factor": (FACTORS + "H -> F\nH -> G\nH -> a\nH <-> H = 1\nF -> b = 0.5", ""),
+    "latents in a loop, with causes": (
+        "cyclic\nF -> a\nF -> b\nG -> c\nG -> d\nF -> G\nG -> F\ne -> F\nf -> F\nf -> G",
+        "",
+    ),
     "growth": (
         "\n".join(f"I -> {y} = 1\nS -> {y} = {t}\n_INT -> {y} = 0" for t, y in enumerate("abcd"))
         + "\n_INT -> I\n_INT -> S\nI <-> S",
@@ -59,7 +65,7 @@ def points(target, work, count):
 def distance_from_twin(problem, coordinates):
     """How much the difference of the two log densities varies from point to point."""
     target = coordinates(problem.target())
-    work, free = target.new_work(), [problem.specification.parameters.index(tie[0]) for tie in target.ties]
+    work, free = target.new_work(), [target.specification.position[tie[0]] for tie in target.ties]
     gaps = []
     for point in points(target, work, 3):
         jacobian = differences(lambda x: natural(target, work, x)[free], point)
@@ -68,7 +74,7 @@ def distance_from_twin(problem, coordinates):
     return np.ptp(gaps)
 
 
-@pytest.mark.parametrize(("n", "coordinates"), [(4, lambda target: target), (15, straightened)])
+@pytest.mark.parametrize(("n", "coordinates"), [(4, lambda target: target), (15, reparameterized)])
 @pytest.mark.parametrize("name", MODELS)
 def test_density_equals_its_twin_but_for_a_constant(name, n, coordinates):
     assert distance_from_twin(build_problem(Model(*MODELS[name]), twins.noise("abcdef", n)), coordinates) < 1e-6
@@ -97,7 +103,7 @@ def random_lines(draw):
 
 @given(random_lines())
 def test_density_equals_its_twin_on_random_graphs(lines):
-    assert distance_from_twin(build_problem("\n".join(lines), twins.noise("abcdef", 9)), straightened) < 1e-6
+    assert distance_from_twin(build_problem("\n".join(lines), twins.noise("abcdef", 9)), reparameterized) < 1e-6
 
 
 @given(random_lines(), st.randoms())
@@ -108,20 +114,20 @@ def test_the_order_of_rows_columns_and_lines_does_not_matter(lines, random):
         build_problem("\n".join(lines), frame),
         build_problem("\n".join(random.sample(lines, len(lines))), shuffled),
     )
-    target, own = one.target(), one.specification
+    target, first = one.target(), one.specification
     work = target.new_work()
-    values = natural(target, work, points(target, work, 1)[0])
-    moved = values[
-        [own.parameters.index(own.find(p.source, p.arrow, p.target)) for p in other.specification.parameters]
-    ]
-    assert twins.log_posterior(other, moved) == pytest.approx(twins.log_posterior(one, values))
+    values = np.array([natural(target, work, point) for point in points(target, work, 2)])
+    moved = values[:, [first.position[first.find(p.source, p.arrow, p.target)] for p in other.specification.parameters]]
+    assert [twins.log_posterior(other, row) for row in moved] == pytest.approx(
+        [twins.log_posterior(one, row) for row in values]
+    )
 
 
 @pytest.mark.parametrize("maximize", [None, "posterior", "likelihood"])
 @pytest.mark.parametrize("name", MODELS)
 def test_gradient_equals_differences(name, maximize):
     target = build_problem(Model(*MODELS[name]), twins.noise("abcdef", 15)).target(maximize)
-    target = target if maximize else straightened(target)
+    target = target if maximize else reparameterized(target)
     work = target.new_work()
     (point,) = points(target, work, 1)
     expected = differences(lambda x: target.evaluate(work, x[None])[0][0], point)
@@ -131,7 +137,7 @@ def test_gradient_equals_differences(name, maximize):
 def test_gradient_in_ordinal_locations_and_scales():
     frame = twins.noise("abcdef", 30)
     frame[["b", "c"]] = (frame[["b", "c"]] > frame[["b", "c"]].mean()) * 1 + (frame[["b", "c"]] > 1.5)
-    sampler = MixedSampler(build_problem(Model(FACTORS + "ordinal b c\nb -> c\nc -> f\nb <-> d"), frame))
+    sampler = sampler_for(build_problem(Model(FACTORS + "ordinal b c\nb -> c\nc -> f\nb <-> d"), frame))
     target, state = sampler.target, sampler.state_at(start.rough_estimate(sampler.target))
     point = state.metric.centre + 0.1
     expected = differences(lambda x: target.evaluate(state.work, x[None])[0][0], point)
@@ -142,12 +148,12 @@ def test_gradient_in_ordinal_locations_and_scales():
 def test_the_scatter_from_the_changed_cells_is_that_of_the_whole_table(lines):
     frame, rng = twins.noise("abcdefghij", 200), np.random.default_rng(0)
     frame = frame.assign(b=frame["b"].rank() % 3).mask(rng.random(frame.shape) < [0.3, 0.1, *[0.01] * 8])
-    sampler = MixedSampler(build_problem(Model(FACTORS + "correlated g h i j\n" + lines), frame))
+    sampler = sampler_for(build_problem(Model(FACTORS + "correlated g h i j\n" + lines), frame))
     state = sampler.start(rng)
     sampler.advance(state, rng, 3, 1)
     table = state.table
     values, root = table.values[:, :11], np.triu(table.scatter[:, :11])
-    np.testing.assert_allclose(root.T @ root, table.known_scatter[:, :11] + values.T @ values, atol=1e-9)
+    np.testing.assert_allclose(root.T @ root, table.complete_scatter[0, :, :11] + values.T @ values, atol=1e-9)
 
 
 def test_a_point_out_of_range_leaves_no_trace():

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from dmgpy import Model
-from dmgpy.mixed.kernels.hamiltonian import ACCEPTED, CENTRE, FORCE, POINT, POSITION, PULL, STEP_SIZE
-from dmgpy.mixed.mcmc.sampler import MixedSampler
-from dmgpy.mixed.mcmc.sign_flip import try_reversal
+from dmgpy.mixed.kernels.hamiltonian import ACCEPTED, CENTRE, FORCE, POINT, POSITION, STEP_SIZE, WITH_MEAN
+from dmgpy.mixed.mcmc.sampler import sampler_for
+from dmgpy.mixed.mcmc.sign_flip import try_sign_flip
 from dmgpy.mixed.problem import build_problem
-from dmgpy.mixed.target import partition, start
-from dmgpy.mixed.target.metric import BlockMetric, Metric
+from dmgpy.mixed.target import modes, partition, start
+from dmgpy.mixed.target.metric import Metric, PartitionedMetric
 from tests.mixed import twins
 
 FACTORS = "F -> a\nF -> b\nF -> c\nG -> d\nG -> e\nG -> f\nF -> G\n"
@@ -17,7 +17,7 @@ FACTORS = "F -> a\nF -> b\nF -> c\nG -> d\nG -> e\nG -> f\nF -> G\n"
 
 def owners(graph):
     target = build_problem(Model(graph), twins.noise("abcdef", 40)).target()
-    return {"".join(sorted({target.ties[k][0].target for k in block})) for block in target.blocks}
+    return {"".join(sorted({target.ties[k][0].target for k in block})) for block in target.parts}
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def owners(graph):
     ],
 )
 def test_blocks_follow_the_graph(graph, expected, monkeypatch):
-    monkeypatch.setattr(partition, "HANDY", 0)
+    monkeypatch.setattr(partition, "SMALL_PART", 0)
     assert owners(graph) == expected
 
 
@@ -39,29 +39,33 @@ def test_a_small_model_has_one_block():
 
 
 def test_independent_blocks_share_their_probes_of_the_curvature(monkeypatch):
-    monkeypatch.setattr(partition, "HANDY", 0)
+    monkeypatch.setattr(partition, "SMALL_PART", 0)
     target = build_problem(
         Model("a -> b\nb -> c\na -> c\nc <-> d\nd -> e\ne <-> f"), twins.noise("abcdef", 400)
     ).target()
     work = target.new_work()
-    mode, _ = start.climb(target, work, start.rough_estimate(target))
-    root = start.laplace(target, work, mode).points(np.eye(target.size)) - mode
-    assert len(target.blocks) == 4
-    np.testing.assert_allclose(root @ start.curvature(target, work, mode) @ root.T, np.eye(target.size), atol=0.01)
+    mode, _ = modes.climb(target, work, start.rough_estimate(target))
+    root = modes.laplace(target, work, mode).points(np.eye(target.size)) - mode
+    assert len(target.parts) == 4
+    np.testing.assert_allclose(
+        root @ modes.curvatures(target, work, mode, [np.arange(target.size)])[0] @ root.T,
+        np.eye(target.size),
+        atol=0.01,
+    )
 
 
 def chain_with_scattered_blocks():
-    sampler, rng = MixedSampler(build_problem(Model(FACTORS), twins.noise("abcdef", 40))), np.random.default_rng(0)
+    sampler, rng = sampler_for(build_problem(Model(FACTORS), twins.noise("abcdef", 40))), np.random.default_rng(0)
     state, size = sampler.start(rng), sampler.target.size
     parts = [np.sort(own) for own in np.split(rng.permutation(size), [1, 6])]
     centre = state.metric.centre
-    state.install(BlockMetric(parts, [Metric(centre[k], rng.normal(0, 0.05, (len(k), len(k)))) for k in parts]))
+    state.install(PartitionedMetric(parts, [Metric(centre[k], rng.normal(0, 0.05, (len(k), len(k)))) for k in parts]))
     return sampler, state, rng
 
 
 def assert_in_step(sampler, state, centre, root):
     point, position, force = state.flow.state[[POINT, POSITION, FORCE], : sampler.target.size]
-    _, (gradient,) = sampler.target.evaluate(state.work, point[None], bool(state.flow.numbers[PULL]))
+    _, (gradient,) = sampler.target.evaluate(state.work, point[None], bool(state.flow.numbers[WITH_MEAN]))
     np.testing.assert_allclose(point, centre + position @ root, atol=1e-12)
     np.testing.assert_allclose(force, position + root @ gradient, atol=1e-10)
 
@@ -85,17 +89,17 @@ def test_a_reversal_mirrors_the_metric():
     signs = np.array([-1.0 if first.name in ("G -> e", "G -> f") else 1.0 for first, *_ in sampler.target.ties])
     state.flow.state[POINT, : len(signs)] *= signs  # so that going back gains
     while (state.flow.state[CENTRE, : len(signs)] == centre).all():
-        try_reversal(sampler.target, state.work, state.flow, [signs], rng)
+        try_sign_flip(sampler.target, state.work, state.flow, [signs], rng)
     sampler.advance(state, rng, 5, 1)
     assert_in_step(sampler, state, centre * signs, root * signs)
 
 
 def test_a_path_that_overflows_leaves_no_trace():
-    sampler, rng = MixedSampler(build_problem(Model(FACTORS), twins.noise("abcdef", 40))), np.random.default_rng(0)
+    sampler, rng = sampler_for(build_problem(Model(FACTORS), twins.noise("abcdef", 40))), np.random.default_rng(0)
     state = sampler.start(rng)
     tuned = state.metric
     for sd in np.geomspace(1, 1000, 10):
-        state.install(BlockMetric.isotropic(tuned.blocks, tuned.centre, sd))
+        state.install(PartitionedMetric.isotropic(tuned.parts, tuned.centre, sd))
         sampler.advance(state, rng, 10, 1)
     state.install(tuned)
     state.flow.numbers[[ACCEPTED, STEP_SIZE]] = 0.0, 0.1

@@ -1,0 +1,148 @@
+"""The log prior density and its gradient. `target.prior_terms` builds the arrays from `model.distributions`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dmgpy.compiled import as_index, inner_kernel
+from dmgpy.mixed.kernels.coordinates import SLOPE, VALUE
+from dmgpy.mixed.kernels.factor import Pattern
+from dmgpy.mixed.kernels.gaussian import weigh, whiten_row
+from dmgpy.mixed.kernels.rows import dot_rows, set_row
+
+
+class Products(NamedTuple):
+    """Terms `weight` * P[`child`] / P[`parent`] * (t[`coordinate`] - `mean`)^2. One more P, after the last, is 1."""
+
+    coordinate: np.ndarray
+    mean: np.ndarray
+    weight: np.ndarray
+    child: np.ndarray
+    parent: np.ndarray
+
+
+class ScaledTerms(NamedTuple):
+    """The terms that the directions' precisions P rescale. They are
+
+        sum_c power_c log P_c - sum(gaussians) / 2 - sum_k tail_k log(1 + rate_k P[direction_k] V_k)
+
+    where P_c is the sum of the `entries` from `first[c]` to before `first[c + 1]`, to the power `sign[c]`, and V_k is
+    the input `variance[k]` of the factorisation.
+    """
+
+    first: np.ndarray
+    entries: Products
+    sign: np.ndarray
+    power: np.ndarray
+    gaussians: Products
+    variance: np.ndarray
+    direction: np.ndarray
+    rate: np.ndarray
+    tail: np.ndarray
+
+
+class ErrorTerms(NamedTuple):
+    """The other terms in V. With Omega = V^-1 they are
+
+    sum_i (pivot_power_i log C_ii + variance_power_i log V_ii - power_i log(Omega_ii / 2 + rate_i)) - tr(Omega U) / 2
+
+    The last two are for the rows in `spans`. `root` holds each district's Cholesky factor of U in its rows, with a unit
+    column for each vertex that has a `power`. Vertex i's district is the rows from `first[i]` to before `last[i]`.
+    """
+
+    pivot_power: np.ndarray
+    variance_power: np.ndarray
+    spans: np.ndarray
+    power: np.ndarray
+    rate: np.ndarray
+    root: np.ndarray
+    widths: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+
+
+PRECISION, D_LOG_PRECISION = range(2)
+
+
+@inner_kernel
+def scaled_prior(
+    terms: ScaledTerms, t: np.ndarray, inputs: np.ndarray, d_inputs: np.ndarray, scales: np.ndarray, with_value: bool
+) -> float:
+    """The sum of the terms, whose gradient is added to the slopes in t and to `d_inputs`. `scales` is scratch."""
+    first, entries, gaussians = terms.first, terms.entries, terms.gaussians
+    precision, slope, count, total = scales[PRECISION], scales[D_LOG_PRECISION], len(terms.sign), 0.0
+    precision[count], slope[count] = 1.0, 0.0
+    for c in range(count):
+        length = 0.0
+        for e in range(first[c], first[c + 1]):
+            length += entries.weight[e] * precision[entries.child[e]] * t[VALUE, entries.coordinate[e]] ** 2
+        precision[c], slope[c] = length if terms.sign[c] > 0 else 1.0 / length, terms.power[c]
+        if with_value:
+            total += terms.power[c] * math.log(precision[c])
+
+    for e in range(len(gaussians.mean)):
+        k, child, parent = gaussians.coordinate[e], gaussians.child[e], gaussians.parent[e]
+        distance = t[VALUE, k] - gaussians.mean[e]
+        pull = gaussians.weight[e] * precision[child] / precision[parent] * distance
+        t[SLOPE, k] -= pull
+        total -= 0.5 * pull * distance
+        if child != parent:
+            slope[child] -= 0.5 * pull * distance
+            slope[parent] += 0.5 * pull * distance
+
+    for e in range(len(terms.variance)):
+        rate = terms.rate[e] * precision[terms.direction[e]]
+        variance = inputs[terms.variance[e]]
+        pull = terms.tail[e] * rate / (1.0 + rate * variance)
+        d_inputs[terms.variance[e]] -= pull
+        slope[terms.direction[e]] -= pull * variance
+        if with_value:
+            total -= terms.tail[e] * math.log(1.0 + rate * variance)
+
+    for c in range(count - 1, -1, -1):
+        d_length = slope[c] / precision[c] if terms.sign[c] > 0 else -slope[c] * precision[c]
+        for e in range(first[c], first[c + 1]):
+            k, child = entries.coordinate[e], entries.child[e]
+            half = d_length * entries.weight[e] * precision[child] * t[VALUE, k]
+            t[SLOPE, k] += 2.0 * half
+            slope[child] += half * t[VALUE, k]
+    return total
+
+
+@inner_kernel
+def inverse_wishart_prior(
+    pattern: Pattern,
+    terms: ErrorTerms,
+    factor: np.ndarray,
+    slope: np.ndarray,
+    white: np.ndarray,
+    weighted: np.ndarray,
+    with_value: bool,
+) -> float:
+    """The terms in Omega, whose gradient in C is added to `slope`.
+
+    A term -power log(Omega_ii / 2 + rate) has the gradient of -u Omega_ii / 2 at u = power / (Omega_ii / 2 + rate).
+    """
+    total = 0.0
+    for span in range(len(terms.spans)):
+        first, end = terms.spans[span, 0], terms.spans[span, 1]
+        for i in range(first, end):
+            part, scale = white[:, : terms.widths[i]], 1.0 / factor[pattern.start[i + 1] - 1]
+            set_row(part, i, scale, terms.root, i)
+            whiten_row(pattern, factor, part, as_index(0), as_index(i), scale)
+        for j in range(first, end):
+            if terms.power[j] > 0.0:
+                column, half = j - terms.first[j], terms.rate[j]
+                for i in range(j, terms.last[j]):
+                    half += 0.5 * white[i, column] ** 2
+                root_u = math.sqrt(terms.power[j] / half)
+                for i in range(j, terms.last[j]):
+                    white[i, column] *= root_u
+                if with_value:
+                    total += terms.power[j] * (1.0 - terms.rate[j] / half - math.log(half))
+        weigh(pattern, factor, white, weighted, terms.widths, as_index(0), first, end, slope)
+        if with_value:
+            for i in range(first, end):
+                total -= 0.5 * dot_rows(white[:, : terms.widths[i]], i, white, i)
+    return total

@@ -1,0 +1,234 @@
+"""The default prior. docs/priors.md states it, with the reasons.
+
+What the user chose only to write the model down must not reach the posterior of the implied moments, or a Bayes
+factor: the columns' units and origins, the markers, the order of lines, the origin of time, or a linear recoding of a
+variable's observed parents. So each factor is stated in a canonical form, given those before it.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from statistics import fmean, geometric_mean
+
+import networkx as nx
+import numpy as np
+
+from dmgpy.mixed.model.distributions import (
+    Direction,
+    DistrictPrior,
+    Gaussian,
+    InverseWishart,
+    Regression,
+    UniformCorrelations,
+    VariancePrior,
+)
+from dmgpy.mixed.model.growth import growth_factors
+from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.units import Units
+from dmgpy.syntax.statements import DIRECTED
+
+COEFFICIENT_VARIANCE = 1.0
+"""Of a standardised coefficient: the information in one row."""
+INTERCEPT_VARIANCE = 100.0
+ORDINAL_SPREAD = 2.0
+"""An ordinal variable's scale in the prior, as a multiple of its error's standard deviation."""
+
+Tie = list[Parameter]
+
+
+class DefaultPrior:
+    """The factors for all that the user does not state. `held` are the variables of districts with a stated prior, and
+    `unseen` those whose scale is given, so that the prior is to use nothing of their data."""
+
+    def __init__(
+        self, specification: Specification, sample: Moments, units: Units, held: set[str], unseen: set[str]
+    ) -> None:
+        self._specification, self._graph, self._sample, self._unseen = (
+            specification,
+            specification.graph,
+            sample,
+            unseen,
+        )
+        self._latent = set(specification.latent)
+        self._ties = {tie[0]: tie for tie in specification.free_ties() if not tie[0].prior}
+        """Those that have no prior yet."""
+        self._spread = dict.fromkeys(specification.variables, 1.0) | dict.fromkeys(
+            specification.ordinal, ORDINAL_SPREAD
+        )
+        """Each variable's scale in the prior, in standard units and before any direction rescales it."""
+        for factors in growth_factors(specification):
+            self._spread |= dict(zip(factors.latents, factors.inflation.tolist(), strict=True))
+        self._direction_of: dict[str, Direction] = {}
+        self._constrained = specification.constrained_districts
+        self.gaussians: dict[Parameter, Gaussian] = {}
+        self.regressions: list[Regression] = []
+        self.directions: list[Direction] = []
+        self.variances: dict[Parameter, VariancePrior] = {}
+        self.districts: list[DistrictPrior] = []
+
+        classes = self._latent_classes()
+        shared = {
+            name: geometric_mean(units.scales[name] for name in members) for members in classes for name in members
+        }
+        self.units = replace(units, scales=units.scales | {n: shared[n] for n in shared if n not in unseen})
+        for loop in self._graph.loops():
+            for name in loop:
+                self._add_feedback(name, set(loop))
+        self._add_loadings(classes)
+        for name in specification.variables:
+            if parameters := self._take_observed_parents(name, self._graph.parents(name)):
+                root, child = self._inverse_root(parameters), self._direction_of.get(name)
+                variance = COEFFICIENT_VARIANCE * self._spread[name] ** 2
+                self.regressions.append(Regression(parameters, np.zeros(len(root)), root, variance, child))
+        for first, tie in self._ties.items():
+            if first.kind in ("coefficient", "intercept"):
+                self.gaussians |= dict.fromkeys(tie, self._gaussian(tie))
+        for vertices in self._graph.districts():
+            if held.isdisjoint(vertices):
+                self._add_district(vertices)
+
+    # Loadings
+
+    def _is_loading(self, tie: Tie) -> bool:
+        return tie[0].kind == "coefficient" and all(parameter.source in self._latent for parameter in tie)
+
+    def _latent_classes(self) -> list[list[str]]:
+        """The latents, with those that tied loadings give one scale together."""
+        joined = nx.utils.UnionFind(self._specification.latent)
+        for tie in filter(self._is_loading, self._ties.values()):
+            joined.union(*(parameter.source for parameter in tie))
+        classes: dict[str, list[str]] = {}
+        for name in self._specification.latent:
+            classes.setdefault(joined[name], []).append(name)
+        return list(classes.values())
+
+    def _add_loadings(self, classes: list[list[str]]) -> None:
+        """Every edge out of a latent is a loading, unless it leads back to its class: no scale may depend on itself."""
+        number = {name: k for k, members in enumerate(classes) for name in members}
+        between: nx.DiGraph = nx.empty_graph(len(classes), nx.DiGraph)
+        between.add_edges_from((number[a], number[b]) for a, b in self._graph.directed.out_edges(number) if b in number)
+        cycles = nx.condensation(between)
+        for cycle in reversed(list(nx.topological_sort(cycles))):
+            inside = {name for k in cycles.nodes[cycle]["members"] for name in classes[k]}
+            for k in sorted(cycles.nodes[cycle]["members"]):
+                edges = [p for name in classes[k] for p in self._specification.loadings(name) if p.target not in inside]
+                ties = [self._ties[p] for p in edges if p in self._ties and self._is_loading(self._ties[p])]
+                ties = [tie for tie in ties if inside.isdisjoint(parameter.target for parameter in tie)]
+                self._add_direction(classes[k], ties, [p for p in edges if p.value])
+
+    def _add_direction(self, latents: list[str], ties: list[Tie], fixed: Tie) -> None:
+        """Fixed loadings count as one entry, as do tied ones. Where nothing fixes the scale, loadings are Gaussian."""
+        anchor = None if fixed else next((v for v in map(self._specification.variance, latents) if v.value), None)
+        if not (fixed or (anchor and ties)):
+            return
+        entries: list[tuple[Parameter | None, float, Tie]] = [(tie[0], self.units.of(tie[0]), tie) for tie in ties]
+        if fixed:
+            entries.append((None, math.sqrt(fmean((p.value or 0) ** 2 for p in fixed)), fixed))
+        weights = [(size / self._coefficient_scale(tie)) ** 2 / len(entries) for _, size, tie in entries]
+        children = [self._common_direction(p.target for p in tie) for _, _, tie in entries]
+        direction = Direction(latents, [first for first, _, _ in entries], weights, children, anchor=anchor)
+        self.directions.append(direction)
+        self._direction_of |= dict.fromkeys(latents, direction)
+        for tie in ties:
+            del self._ties[tie[0]]
+        if anchor:
+            self.variances[anchor] = VariancePrior(self._spread[anchor.target] ** -2, direction)
+
+    def _common_direction(self, names: Iterable[str]) -> Direction | None:
+        """The one that rescales all these variables, if any."""
+        found = {self._direction_of.get(name) for name in names}
+        return found.pop() if len(found) == 1 else None
+
+    def _coefficient_scale(self, tie: Tie) -> float:
+        """The child's scale over the parent's, in the data's units."""
+        return self.units.of_tie(tie) * geometric_mean(self._spread[p.target] / self._spread[p.source] for p in tie)
+
+    # Coefficients on observed parents
+
+    def _take_observed_parents(self, name: str, parents: Iterable[str]) -> list[Parameter]:
+        """Those of a variable's coefficients on these parents that are observed, untied and without a prior yet."""
+        edges = (self._specification.find(parent, DIRECTED, name) for parent in parents if parent not in self._latent)
+        return [self._ties.pop(edge)[0] for edge in edges if edge and len(self._ties.get(edge, ())) == 1]
+
+    def _covariance(self, names: list[str]) -> np.ndarray:
+        """Of some observed variables, in standard units. Where the rows cannot estimate it, it is shrunk halfway to
+        its diagonal."""
+        sample, seen = (
+            self._sample.of([self._graph.index[name] for name in names]),
+            [n not in self._unseen for n in names],
+        )
+        correlation = np.where(np.outer(seen, seen), sample.correlation, np.eye(len(names)))
+        if len(names) > 1 and (sample.counts.min() <= len(names) + 1 or np.linalg.eigvalsh(correlation)[0] < 1e-13):
+            correlation = (correlation + np.eye(len(names))) / 2
+        spread = np.array([self._spread[name] for name in names])
+        return correlation * spread * spread[:, None]
+
+    def _inverse_root(self, parameters: list[Parameter]) -> np.ndarray:
+        eigenvalues, vectors = np.linalg.eigh(self._covariance([parameter.source for parameter in parameters]))
+        return vectors / np.sqrt(eigenvalues) @ vectors.T
+
+    def _add_feedback(self, name: str, loop: set[str]) -> None:
+        """Feedback inflates a variable's variance. So its scale is that of y - b'x, over its parents x in the loop, and
+        (1, -b) has a uniform direction in their covariance's metric: it does not matter which way the equation is read.
+        """
+        continuous = loop - self._latent - set(self._specification.ordinal)
+        parents = [parent for parent in self._graph.parents(name) if parent in continuous]
+        if name not in continuous or not (parameters := self._take_observed_parents(name, parents)):
+            return
+        root = self._inverse_root(parameters)
+        whitened = root @ self._covariance([*(parameter.source for parameter in parameters), name])[:-1, -1]
+        weights = [*np.ones(len(root)), max(1 - whitened @ whitened, 1e-12)]
+        direction = Direction([name], [*parameters, None], weights, [None] * len(weights), sign=-1)
+        self.regressions.append(Regression(parameters, root @ whitened, root, math.inf))
+        self.directions.append(direction)
+        self._direction_of[name] = direction
+
+    # The other coefficients, and the intercepts
+
+    def _gaussian(self, tie: Tie) -> Gaussian:
+        if tie[0].kind == "coefficient":
+            child, parent = (self._common_direction(getattr(p, end) for p in tie) for end in ("target", "source"))
+            return Gaussian(0.0, COEFFICIENT_VARIANCE * self._coefficient_scale(tie) ** 2, child=child, parent=parent)
+        centres, scales, names = self.units.centres, self.units.scales, [parameter.target for parameter in tie]
+        variance = INTERCEPT_VARIANCE * (self.units.of_tie(tie) * max(self._spread[name] for name in names)) ** 2
+        if len(tie) == 1:
+            return Gaussian(0.0, variance, centred=True)
+        # Equal intercepts are equal in the data's units, where the parents' means add to their spread.
+        shift = max(sum((centres[parent] / scales[parent]) ** 2 for parent in self._graph.parents(n)) for n in names)
+        return Gaussian(fmean(centres[name] for name in names), variance * (1 + shift / 10))
+
+    # Errors
+
+    def _add_district(self, vertices: list[str]) -> None:
+        """The data measure a latent's variance given the others with additive noise, so its prior must be flat where
+        that is near 0. An observed one's they measure to a share of its size, and there the inverse Wishart's powers
+        keep a large district's variances from swelling."""
+        specification, degrees = self._specification, np.array([len(self._graph.bidirected[name]) for name in vertices])
+        if len(vertices) > 1 and not any(name in self._latent or name in self._direction_of for name in vertices):
+            u = np.diag(np.full(len(vertices), np.nan))
+            if self._are_covariates(vertices):
+                scales = np.array([self.units.scales[name] for name in vertices])
+                u = self._covariance(vertices) * scales * scales[:, None]
+            self.districts.append(InverseWishart(vertices, degrees, 2.0 * degrees + 4, u))
+            return
+        self.districts.append(UniformCorrelations(vertices, degrees))
+        for first in map(specification.variance, vertices):
+            if tie := self._ties.get(first):
+                names = [parameter.target for parameter in tie]
+                spread = geometric_mean(self._spread[name] for name in names)
+                rate = self.units.of(first) / self.units.of_tie(tie) / spread**2
+                # Under a constraint on covariances, the normaliser would change with the scale.
+                direction = self._common_direction(names) if self._constrained.isdisjoint(names) else None
+                self.variances[first] = VariancePrior(rate, direction)
+
+    def _are_covariates(self, vertices: list[str]) -> bool:
+        """Whether they are observed causes with all their moments free. U is then their covariance in one row, under
+        which no linear recoding of them matters."""
+        directed = self._graph.directed
+        return (
+            self._unseen.isdisjoint(vertices)
+            and all(directed.succ[name] for name in vertices)
+            and self._specification.is_saturated_and_exogenous(vertices)
+        )

@@ -1,0 +1,229 @@
+"""The factors that a prior is a product of. Each draws and describes itself, and knows its normalising constant.
+
+`target.prior_terms` lowers them to the kernel, which evaluates their densities. Except for `Gaussian` and
+`InverseWishart`, whose numbers users state, they are in standard units. docs/priors.md says which parameters get which.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dmgpy.mixed.model.parameters import Parameter
+
+LOG_2PI = math.log(2 * math.pi)
+
+Values = dict[Parameter, np.ndarray]
+"""Draws of the first parameter of each tie, in standard units."""
+
+
+@dataclass(frozen=True, eq=False)
+class Direction:
+    """A uniform direction for some coefficients, whose length sets the scale of `variables` in the other priors.
+
+    The vector l has the entries sqrt(weight_k P_k) t_k. Here t_k is the coordinate of `parameters[k]`, or 1 for None,
+    which stands for the fixed coefficients; and P_k is the precision of `children[k]`, or 1. The density is |l|^-d in
+    d entries: multivariate Cauchy if one is fixed. The `variables` have the precision P = 1 / scale^2 = |l|^(2 sign).
+
+    With no fixed entry, the length follows from the `anchor`: the prior of a variance that is fixed instead.
+    """
+
+    variables: list[str]
+    parameters: list[Parameter | None]
+    weights: list[float]
+    children: list["Direction | None"]
+    sign: int = 1
+    anchor: Parameter | None = None
+
+    @property
+    def log_constant(self) -> float:
+        size = len(self.weights)
+        return math.lgamma(size / 2) + (float(np.log(self.weights).sum()) - size * math.log(math.pi)) / 2
+
+    def draw(
+        self, values: Values, precisions: "Precisions", anchored: np.ndarray, size: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Add the coordinates to `values`, and return the precision. `anchored` is that, if there is an anchor."""
+        units = [np.sqrt(weight * precisions[child]) for weight, child in zip(self.weights, self.children, strict=True)]
+        entries = rng.standard_normal((len(units), size))
+        if self.anchor:
+            entries *= np.sqrt(anchored / (entries**2).sum(axis=0))
+        else:
+            fixed = self.parameters.index(None)
+            entries *= units[fixed] / entries[fixed]
+        values |= {p: entry / unit for p, entry, unit in zip(self.parameters, entries, units, strict=True) if p}
+        return (entries**2).sum(axis=0) ** self.sign
+
+    def describe(self) -> str:
+        what = "loadings" if self.sign > 0 else "feedback coefficients"
+        return f"uniform direction, with the other {what} of {', '.join(self.variables)}"
+
+
+Precisions = Mapping[Direction | None, np.ndarray | float]
+"""Each direction's P by draw; and 1 for None."""
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """The prior of a tie of coefficients or intercepts, in the data's units. If `centred`, it is for the intercept of
+    the centred variables. The variance is multiplied by the precision of `parent`, and divided by that of `child`."""
+
+    mean: float
+    variance: float
+    centred: bool = False
+    child: Direction | None = None
+    parent: Direction | None = None
+
+    def with_strength(self, strength: float) -> "Gaussian":
+        return replace(self, variance=self.variance / strength)
+
+    def draw(self, precisions: Precisions, size: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(self.mean, np.sqrt(self.variance * precisions[self.parent] / precisions[self.child]), size)
+
+    def describe(self) -> str:
+        where = " on the centred data" if self.centred else ""
+        return f"N({self.mean:.10g}, {self.variance:.4g}){where}{_rescaled(self.child, self.parent)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Coefficients on observed parents, as `centre` + `root` t, where root^-2 is the parents' covariance R.
+
+    The coordinates t are independent N(0, `variance` / the precision of `child`): Zellner's prior, N(0, g s^2 R^-1).
+    With an infinite `variance` this gives only the coordinates, and a `Direction` their prior.
+    """
+
+    parameters: list[Parameter]
+    centre: np.ndarray
+    root: np.ndarray
+    variance: float
+    child: Direction | None = None
+
+    @property
+    def log_constant(self) -> float:
+        return -len(self.parameters) * (LOG_2PI + math.log(self.variance)) / 2 if self.variance < math.inf else 0.0
+
+    def with_strength(self, strength: float) -> "Regression":
+        return replace(self, variance=self.variance / strength)
+
+    def draw(self, values: Values, precisions: Precisions, size: int, rng: np.random.Generator) -> None:
+        """Add the coefficients to `values`, which has the coordinates already if a direction drew them."""
+        if self.variance < math.inf:
+            t = rng.standard_normal((len(self.parameters), size)) * np.sqrt(self.variance / precisions[self.child])
+        else:
+            t = np.array([values[parameter] for parameter in self.parameters])
+        values |= dict(zip(self.parameters, self.centre[:, None] + self.root @ t, strict=True))
+
+    def describe(self, parameter: Parameter, unit: float) -> str:
+        root = self.root[self.parameters.index(parameter)]
+        text = f"N(0, {self.variance * (root @ root) * unit**2:.4g}){_rescaled(self.child)}"
+        return text if len(root) == 1 else f"{text}, jointly with the other coefficients on observed parents"
+
+
+@dataclass(frozen=True)
+class VariancePrior:
+    """V / s^2 has the density (1 + 2 v / nu)^-(nu/2 + 1), where 1 / s^2 is `rate` times the precision of `direction`.
+
+    That is F(2, nu): flat near zero, and with nu = 2 its median is 1.
+    """
+
+    rate: float
+    direction: Direction | None = None
+    nu: float = 2.0
+
+    @property
+    def log_constant(self) -> float:
+        return math.log(self.rate)
+
+    def with_strength(self, strength: float) -> "VariancePrior":
+        return replace(self, nu=strength * self.nu)
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """At a precision of 1."""
+        return rng.f(2, self.nu, size) / self.rate
+
+    def describe(self, unit: float) -> str:
+        return f"{unit / self.rate:.4g} F(2, {self.nu:g}){_rescaled(self.direction)}"
+
+
+@dataclass(frozen=True, eq=False)
+class UniformCorrelations:
+    """The correlations of a district's errors are uniform where they are positive definite, and independent of the
+    variances, which each have a `VariancePrior`. In the covariances, the density is prod V_ii^(-deg_i / 2)."""
+
+    vertices: list[str]
+    degrees: np.ndarray
+
+    @property
+    def given_scales(self) -> list[str]:
+        return []
+
+    @property
+    def has_formula(self) -> bool:
+        return bool((self.degrees == len(self.vertices) - 1).all())
+
+    @property
+    def log_volume(self) -> float:
+        """That of all correlation matrices of this size: prod_k B(1/2, (k + 1) / 2)^k (Joe, 2006)."""
+        return sum(
+            k * (math.lgamma(0.5) + math.lgamma((k + 1) / 2) - math.lgamma(k / 2 + 1))
+            for k in range(len(self.vertices))
+        )
+
+    def with_strength(self, strength: float) -> "UniformCorrelations":
+        return self
+
+    def describe(self, parameter: Parameter, unit: float) -> str:
+        return "uniform correlation"
+
+
+@dataclass(frozen=True, eq=False)
+class InverseWishart:
+    """A district's V has the density prod D_i^(-a_i / 2) exp(-tr(V^-1 U) / 2), over a normaliser (Khare and Rajaratnam,
+    2011). D_i is the variance of i given the vertices before it, in order of rising a. With equal a_i it is GIW(a, U).
+
+    `degrees` counts each vertex's spouses. Where U_ii is NaN it has the prior Exponential(mean nu_i s_i^2), as in Huang
+    and Wand (2013).
+    """
+
+    vertices: list[str]
+    degrees: np.ndarray
+    a: np.ndarray
+    u: np.ndarray
+    has_formula = True
+
+    @property
+    def nu(self) -> np.ndarray:
+        return self.a - 2 - self.degrees
+
+    @property
+    def given_scales(self) -> list[str]:
+        """The vertices whose U_ii is a number."""
+        return [name for name, u in zip(self.vertices, self.u.diagonal(), strict=True) if u > 0]
+
+    def standard_u(self, scales: Mapping[str, float]) -> np.ndarray:
+        unit = np.array([scales[name] for name in self.vertices])
+        return self.u / unit / unit[:, None]
+
+    def with_strength(self, strength: float) -> "InverseWishart":
+        """The least excess of a_i over 2 deg_i + 2, where the prior turns improper, is multiplied by `strength`. U_ii
+        changes in step with nu_i."""
+        a = self.a + (strength - 1) * (self.a - 2 * self.degrees - 2).min()
+        growth = np.sqrt((a - 2 - self.degrees) / self.nu)
+        return replace(self, a=a, u=self.u * growth * growth[:, None])
+
+    def describe(self, parameter: Parameter, unit: float) -> str:
+        i, j = self.vertices.index(parameter.source), self.vertices.index(parameter.target)
+        exponents = " and ".join(dict.fromkeys(f"{a:g}" for a in self.a[[i, j]]))
+        if np.isnan(self.u[i, j]):
+            return f"GIW(a = {exponents}), U ~ Exponential(mean {self.nu[i] * unit:.4g})"
+        return f"GIW(a = {exponents}), U = {self.u[i, j]:.6g}"
+
+
+DistrictPrior = UniformCorrelations | InverseWishart
+
+
+def _rescaled(*directions: Direction | None) -> str:
+    names = [direction.variables[0] for direction in directions if direction and len(direction.weights) > 1]
+    return f", rescaled with {' and '.join(dict.fromkeys(names))}" if names else ""

@@ -1,0 +1,96 @@
+"""The prior's factors as the arrays of `kernels.prior`: the one place where they are lowered to a density.
+
+`coordinate` gives each tie's first parameter its coordinate. Unless `in_coordinates`, the density is that of the
+canonical form, in which directions and correlations are uniform: it has none of the terms that carry it to the user's
+parameters. Its mode, and its power, so do not depend on the markers.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from dmgpy.mixed.kernels.prior import ErrorTerms, Products, ScaledTerms
+from dmgpy.mixed.kernels.rows import padded
+from dmgpy.mixed.model.distributions import InverseWishart
+from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.priors import Prior
+from dmgpy.mixed.target.layout import Layout, indices
+
+
+def scaled_terms(
+    prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int], size: int, in_coordinates: bool
+) -> ScaledTerms:
+    number = {direction: c for c, direction in enumerate([*prior.directions, None])}
+    entries = [
+        (coordinate[parameter] if parameter else size, 0.0, weight, number[child], number[None])
+        for direction in prior.directions
+        for parameter, weight, child in zip(direction.parameters, direction.weights, direction.children, strict=True)
+    ]
+    gaussians = [
+        (coordinate[parameter], 0.0, 1 / regression.variance, number[regression.child], number[None])
+        for regression in prior.regressions
+        for parameter in regression.parameters
+        if regression.variance < math.inf
+    ]
+    for parameter, gaussian in prior.gaussians.items():
+        if parameter in coordinate:
+            unit, scaling = prior.units.of(parameter), (number[gaussian.child], number[gaussian.parent])
+            mean = 0.0 if parameter.kind == "intercept" else gaussian.mean / unit
+            gaussians.append((coordinate[parameter], mean, unit**2 / gaussian.variance, *scaling))
+    variances = {parameter: factor for parameter, factor in prior.variances.items() if parameter in layout.slot}
+    directions = indices([number[factor.direction] for factor in variances.values()])
+
+    power = np.zeros(len(number))
+    if in_coordinates:
+        power[:-1] -= [direction.sign * len(direction.weights) / 2 for direction in prior.directions]
+        for *_, child, parent in entries + gaussians:
+            power[child] += 0.5
+            power[parent] -= 0.5
+        np.add.at(power, directions, 1.0)
+    return ScaledTerms(
+        first=indices([0, *accumulate(len(direction.weights) for direction in prior.directions)]),
+        entries=_products(entries),
+        sign=np.array([direction.sign for direction in prior.directions], dtype=int),
+        power=power,
+        gaussians=_products(gaussians),
+        variance=indices([layout.slot[parameter] - layout.first_entry for parameter in variances]),
+        direction=directions,
+        rate=np.array([2 * factor.rate / factor.nu for factor in variances.values()], dtype=float),
+        tail=np.array([factor.nu / 2 + 1 for factor in variances.values()], dtype=float),
+    )
+
+
+def _products(rows: Sequence[tuple]) -> Products:
+    coordinate, mean, weight, child, parent = np.array(rows, dtype=float).reshape(-1, 5).T.copy()
+    return Products(indices(coordinate), mean, weight, indices(child), indices(parent))
+
+
+def error_terms(prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int], in_coordinates: bool) -> ErrorTerms:
+    """An inverse Wishart's u_i, if not given, integrates out to (Omega_ii / 2 + 1 / nu)^-(nu/2 + 1). Where V_ii is
+    fixed or tied to an earlier one, V_ii integrates out as well, to V_ii (Omega_ii / 2)^(-nu/2)."""
+    specification, m = prior.basis.specification, len(layout.order)
+    pivot_power, variance_power, power, rate = np.zeros((4, m))
+    first, last = indices(np.zeros((2, m)))
+    root = padded(m, max(map(len, layout.districts), default=1))
+    for district in prior.districts:
+        at = np.array([layout.row[name] for name in district.vertices])
+        if at[0] >= m:  # the likelihood is conditional on it
+            continue
+        if not isinstance(district, InverseWishart):
+            variance_power[at] -= district.degrees / 2 if in_coordinates else 0
+            continue
+        first[at], last[at], pivot_power[at] = at.min(), at.max() + 1, -district.a
+        u = district.standard_u(prior.units.scales)
+        for k, (name, i, nu) in enumerate(zip(district.vertices, at, district.nu, strict=True)):
+            variance = specification.variance(name)
+            if math.isnan(u[k, k]) and variance in coordinate:
+                power[i], rate[i] = nu / 2 + 1, 1 / nu
+            elif math.isnan(u[k, k]) or variance.value == 0:
+                power[i], u[k, k] = nu / 2, 1.0
+                variance_power[i] += 1
+        order = np.argsort(at)
+        root[at[order], : len(at)] = np.linalg.cholesky(np.nan_to_num(u, nan=1.0)[np.ix_(order, order)])
+    spans = indices(np.flatnonzero(np.diff(last > 0, prepend=False, append=False))).reshape(-1, 2)
+    return ErrorTerms(pivot_power, variance_power, spans, power, rate, root, layout.triangle_widths, first, last)
