@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
-from numpy.typing import ArrayLike
 
 from dmgpy.arguments import checked
 from dmgpy.covariance import homogeneous
@@ -109,7 +108,7 @@ def generator(seed: Seed) -> np.random.Generator:
 @checked
 def log_normalizer(
     graph: nx.Graph,
-    a: float | ArrayLike,
+    a: float | Sequence[float] | np.ndarray,
     scale: object = None,
     *,
     n_samples: int | None = None,
@@ -129,8 +128,9 @@ def log_normalizer(
     ----------
     graph : networkx.Graph
         The entries of V that may differ from zero.
-    a : float
-        The exponent.
+    a : float or sequence of float
+        The exponent, or each vertex's a_i. |V|^a is then prod D_i^a_i, with D_i the variance of i given the vertices
+        before it in order of rising a_i.
     scale : array_like, optional
         U, with its rows in the order of the graph's vertices. By default the identity.
     n_samples : int, optional

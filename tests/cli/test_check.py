@@ -15,7 +15,7 @@ def test_findings(cli):
         "y8",
     ]
     assert (found["unidentified"], found["df"], found["warnings"]) == ([], 35, [])
-    assert "N(0, 42.49)" in cli("check", "democracy").out
+    assert "uniform direction, with the other loadings of ind60" in cli("check", "democracy").out
 
 
 @pytest.mark.parametrize("header", [None, "a,b,c\n", "a b c"])

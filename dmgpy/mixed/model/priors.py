@@ -47,6 +47,8 @@ class Prior:
     districts: list[DistrictPrior] = field(default_factory=list)
     stated: frozenset[Parameter] = frozenset()
     threshold_variance: float = THRESHOLD_VARIANCE
+    is_retired: bool = False
+    """Whether a saved run was drawn under the earlier default that `description` names, and not under these factors."""
 
     @cached_property
     def origins(self) -> Origins:

@@ -48,7 +48,7 @@ CASES = {
     "a factor of factors": ("F -> a\nF -> b\nG -> F\nG -> c\nF <-> c", MEANS, TINY),
     "a path of latent errors": ("F -> a\nG -> b\nF <-> G\nG <-> c", MEANS, TINY),
     "two parents": ("a -> c\nb -> c\na <-> b", MEANS, TINY),
-    "default feedback": ("cyclic\na -> b\nb -> c\nc -> b\nb <-> c", MEANS, TINY),
+    "default feedback": ("cyclic\na -> b\nb -> c\nc -> b\nb <-> c", MEANS, TINY.assign(c=[1.3, 0.7, -0.4, 0.9])),
     "uneven degrees": ("a <-> b\nb <-> c", MEANS, TINY),
     "growth": ("".join(f"I -> {y} = 1\nS -> {y} = {t}\n" for t, y in enumerate("abc", 11)) + "I <-> S", MEANS, TINY),
     "variance of zero": ("F -> a\nF -> b\na <-> a = 0", "df 3\nF -> a 1 1 true", TINY[["a", "b"]]),
@@ -60,7 +60,7 @@ def run(graph, priors, frame, steps=1500):
 
 
 def z_against_the_prior(found, problem):
-    is_wide = any(gaussian.centred for gaussian in problem.prior.gaussians.values())
+    is_wide = problem.prior.regressions or any(gaussian.centred for gaussian in problem.prior.gaussians.values())
     values = sample_prior(problem, 200_000 if is_wide else 20_000, seed=2).values
     logs = log_densities(problem, values).sum(axis=0)
     mean = logsumexp(logs) - math.log(len(logs))

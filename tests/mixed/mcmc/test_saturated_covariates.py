@@ -120,8 +120,8 @@ def test_a_whole_model_agrees_with_the_hamiltonian_move(kind, monkeypatch):
 )
 def test_a_district_that_is_not_independent_and_conjugate_stays_with_the_rest(lines, priors):
     frame = twins.noise("abcdefghi", 30).assign(j=[1, 2, 3] * 10)
-    assert sampler_for(build_problem(Model(WIDE), frame)).target.given
-    assert not sampler_for(build_problem(Model(WIDE + lines, priors), frame)).target.given
+    assert sampler_for(build_problem(Model(WIDE), frame))._covariates
+    assert not sampler_for(build_problem(Model(WIDE + lines, priors), frame))._covariates
 
 
 def test_draws_do_not_depend_on_how_steps_are_batched():
