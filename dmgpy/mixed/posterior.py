@@ -15,6 +15,7 @@ from dmgpy.errors import import_extra
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.estimates import covariance_table, hidden_names, parameter_aliases, parameter_table, sections
 from dmgpy.mixed.mcmc.sampler import sampler_for
+from dmgpy.mixed.model.orientation import oriented_scales
 from dmgpy.mixed.model_warnings import estimate_warnings, missed_modes
 from dmgpy.mixed.power_scaling import conflict_warnings
 from dmgpy.mixed.problem import Problem, build_problem
@@ -187,6 +188,11 @@ class Posterior(Result):
         label, to lavaan's name for it, and to either order of a covariance."""
         return Draws.of_chains(self.run.draws, self.run.names, parameter_aliases(self.problem.specification))
 
+    @cached_property
+    def scales(self) -> np.ndarray:
+        """By draw and variable, what standardises it: its standard deviation, negative for a reversed latent."""
+        return oriented_scales(self.problem.specification, self.values, self._implied.sd)
+
     @property
     def standardized_values(self) -> np.ndarray:
         """`values` with every variable scaled to unit variance, draw by draw."""
@@ -196,7 +202,7 @@ class Posterior(Result):
             out, values, sd = parts
             out[:] = self.problem.specification.standardize(values, sd)
 
-        in_threads(fill, zip(*map(batches_of, (standardized, self.values, self._implied.sd)), strict=True), self._jobs)
+        in_threads(fill, zip(*map(batches_of, (standardized, self.values, self.scales)), strict=True), self._jobs)
         return standardized
 
     @checked

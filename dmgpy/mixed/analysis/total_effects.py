@@ -101,8 +101,8 @@ def effects(
     warnings = _warnings(posterior, arrows, loops) if pairs else ["No directed path joins these variables."]
 
     values, cells = posterior.values, max(len(pairs), problem.equations.unrolled.loop_cells)
-    values = values[:: max(1, min(cells * len(values) // _MOST_CELLS, len(values) // LEAST_DRAWS))]
-    sd = np.sqrt(problem.equations.summed_covariance(values)[1]).T.copy()
+    step = max(1, min(cells * len(values) // _MOST_CELLS, len(values) // LEAST_DRAWS))
+    values, sd = values[::step], posterior.scales[::step].T.copy()
     by_path = sources is not None and targets is not None and not loops
     names, positions, done = [], list[int](), 0
     rows, waiting = list[np.ndarray](), list[tuple[np.ndarray, np.ndarray]]()

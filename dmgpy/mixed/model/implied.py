@@ -160,14 +160,16 @@ class Equations:
 
     def standardize(self, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
         """The parameters with every variable scaled by its implied `sd`, as lavaan's `std.all`: so an error variance
-        is the share left unexplained, and an error covariance is the errors' correlation."""
+        is the share left unexplained, and an error covariance is the errors' correlation. A negative `sd` reverses its
+        variable."""
         coefficients, errors = self.coefficients, self.errors
-        standardized, sd = values.copy(), np.where(sd > 0, sd, np.nan)  # a latent with no variance has no such units
+        standardized, sd = values.copy(), np.where(sd != 0, sd, np.nan)  # a latent with no variance has no such units
         standardized[:, coefficients.columns] *= sd[:, coefficients.sources] / sd[:, coefficients.targets]
         for locations in (self.intercepts, self.thresholds):
             standardized[:, locations.columns] /= sd[:, locations.targets]
         diagonal, error_sd = errors.sources == errors.targets, np.empty_like(sd)
         error_sd[:, errors.targets[diagonal]] = np.sqrt(values[:, errors.columns[diagonal]])
+        error_sd *= np.sign(sd)
         standardized[:, errors.columns[diagonal]] /= sd[:, errors.targets[diagonal]] ** 2
         standardized[:, errors.columns[~diagonal]] /= (
             error_sd[:, errors.sources[~diagonal]] * error_sd[:, errors.targets[~diagonal]]

@@ -1,0 +1,40 @@
+"""The standardised solution does not depend on the marker."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dmgpy import Model, effects, gibbs
+
+
+def table(n=300):
+    rng = np.random.default_rng(3)
+    f, g = rng.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], n).T
+    items = {
+        name: 0.85 * latent + 0.53 * rng.standard_normal(n)
+        for name, latent in zip("abcde", [f, f, f, g, g], strict=True)
+    }
+    return pd.DataFrame(items | {"z": rng.standard_normal(n)})
+
+
+@pytest.mark.parametrize(("ordinal", "link"), [("", "G ~ F"), ("zabc", "G ~~ F")])
+def test_a_noise_item_as_the_marker_changes_nothing(ordinal, link):
+    frame = table()
+    frame[list(ordinal)] = np.digitize(frame[list(ordinal)], [-0.5, 0.5])
+    weak, strong = (
+        gibbs(Model.from_lavaan(f"F =~ {items}\nG =~ d + e\n{link}", ordinal=list(ordinal)), frame, 3000, seed=1)
+        for items in ("z + a + b + c", "a + z + b + c")
+    )
+    assert 0.05 < (weak.draws["F -> a"] < 0).mean() < 0.95
+    columns = ["standardized", "standardized_lower", "standardized_upper"]
+    found, expected = (run.summary()[columns].filter(regex="^[FG]", axis=0).sort_index() for run in (weak, strong))
+    np.testing.assert_allclose(found, expected, atol=0.03)
+    assert found.loc["F -> b", "standardized"] == pytest.approx(0.85, abs=0.06)
+    total = effects(weak).table.loc[("F", "b", "total"), columns]
+    np.testing.assert_allclose(total, found.loc["F -> b"])
+
+
+def test_a_strong_marker_keeps_its_sign_against_the_other_items():
+    frame = table()
+    summary = gibbs("F -> a\nF -> b\nF -> c", frame.assign(a=-frame.a), 300, seed=1).summary()
+    assert np.sign(summary.loc[["F -> a", "F -> b", "F -> c"], "standardized"]).tolist() == [1, -1, -1]
