@@ -48,4 +48,8 @@ def _beyond_covariance_graphs(line: Statement) -> str | None:
         return f"a covariance graph has only observed, continuous variables, and {line.names[0]} is {kind}"
     if isinstance(line, syntax.Definition):
         return f"a covariance graph has no defined quantities, and {line.name} is one"
+    if isinstance(line, syntax.Threshold | syntax.Constraint):
+        return "a covariance graph has no thresholds or constraints"
+    if isinstance(line, syntax.Group | syntax.Equal | syntax.Free | syntax.Wiggle) or getattr(line, "group", None):
+        return "a covariance graph has one group"
     return None

@@ -9,7 +9,7 @@ from lark import Tree
 
 from dmgpy.errors import InputError, Place
 from dmgpy.syntax.parsing import format_number, number, parse, quoted, unquote
-from dmgpy.syntax.statements import Expression, Operation
+from dmgpy.syntax.statements import Constraint, Expression, Operation
 
 MAX_NESTING = 200
 
@@ -25,7 +25,14 @@ def _special(name: str) -> Callable:
     return function
 
 
+def _comparison(holds: Callable) -> Callable:
+    """1 where it holds and 0 where it does not, so that its mean is a probability."""
+    return lambda left, right: np.where(np.isnan(left) | np.isnan(right), np.nan, holds(left, right))
+
+
+_COMPARISONS = {"<": np.less, ">": np.greater, "<=": np.less_equal, ">=": np.greater_equal}
 _OPERATORS: dict[str, Callable] = {
+    **{sign: _comparison(holds) for sign, holds in _COMPARISONS.items()},
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
@@ -60,9 +67,9 @@ FUNCTIONS_OF_ONE: dict[str, Callable] = {
 _FUNCTIONS_OF_MANY = {"sum": "+", "prod": "*", "min": "min", "max": "max"}  # Each repeats an operator of two.
 _FUNCTIONS = (*FUNCTIONS_OF_ONE, *_FUNCTIONS_OF_MANY)
 
-_REMEDY = f"Use labels, numbers, + - * / ^, parentheses and the functions {', '.join(_FUNCTIONS)}"
+_REMEDY = f"Use labels, numbers, + - * / ^ < >, parentheses and the functions {', '.join(_FUNCTIONS)}"
 _SPELLINGS = {"**": "^", "−": "-", "–": "-"}
-_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "^": 4}
+_PRECEDENCE = {**dict.fromkeys(_COMPARISONS, 0), "+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "^": 4}
 
 
 def parse_expression(text: str, place: Place) -> Expression:
@@ -114,6 +121,50 @@ def evaluate_expression(expression: Expression, values: Mapping[str, np.ndarray]
         return (_OPERATORS.get(expression.operator) or FUNCTIONS_OF_ONE[expression.operator])(*operands)
 
 
+def linear_constraint(left: Expression, right: Expression, place: Place | None) -> Constraint:
+    """`left == right`, which must be linear in its labels."""
+    weights = _linear_form(Operation("-", (left, right)), place)
+    if not np.isfinite(list(weights.values())).all():
+        raise InputError("the constraint's arithmetic does not give finite numbers", "Correct it", place)
+    value = 0.0 - weights.pop(None, 0.0)
+    if not any(weights.values()):
+        raise InputError("the constraint depends on no label", "Remove it, or write one such as `a + b == 1`", place)
+    return Constraint(tuple((str(label), weight) for label, weight in weights.items() if weight), value, place=place)
+
+
+def _linear_form(expression: Expression, place: Place | None) -> dict[str | None, float]:
+    """Each label's weight, and under None the constant."""
+
+    def scaled(operand: Expression, factor: Expression) -> dict[str | None, float]:
+        multiple = float(evaluate_expression(factor, {}))
+        return {label: multiple * weight for label, weight in _linear_form(operand, place).items()}
+
+    match expression:
+        case str():
+            return {expression: 1.0}
+        case _ if not any(names_in(expression)):
+            return {None: float(evaluate_expression(expression, {}))}
+        case Operation("neg", (operand,)):
+            return scaled(operand, -1.0)
+        case Operation("+" | "-" as sign, (left, right)):
+            one, other = _linear_form(left, place), scaled(right, 1.0 if sign == "+" else -1.0)
+            return {label: one.get(label, 0.0) + other.get(label, 0.0) for label in one | other}
+        case Operation("*", (factor, operand)) if not any(names_in(factor)):
+            return scaled(operand, factor)
+        case Operation("*" | "/" as sign, (operand, factor)) if not any(names_in(factor)):
+            return scaled(operand, Operation(sign, (1.0, factor)))
+    cause = f"a constraint must be linear in its labels, and `{format_expression(expression)}` is not"
+    raise InputError(cause, "Use sums of labels times numbers, as in `a + 2*b == 3`", place)
+
+
+def format_constraint(constraint: Constraint) -> str:
+    terms = (
+        format_expression(label if weight == 1 else Operation("*", (weight, label)))
+        for label, weight in constraint.weights
+    )
+    return f"{' + '.join(terms)} == {format_number(constraint.value)}"
+
+
 def format_label(label: str) -> str:
     return label if re.fullmatch(r"[^\W\d][\w.]*", label) and label not in ("free", "NA") else quoted(label)
 
@@ -132,5 +183,7 @@ def format_expression(expression: Expression, least: int = 0) -> str:
         text = f"-{format_expression(operands[0], precedence)}"
     else:
         left, right = (precedence + 1, precedence - 1) if operator == "^" else (precedence, precedence + 1)
+        if operator in _COMPARISONS:
+            left = right
         text = f"{format_expression(operands[0], left)} {operator} {format_expression(operands[1], right)}"
     return f"({text})" if precedence < least else text

@@ -9,36 +9,48 @@ from typing import cast
 from lark import Token, Tree
 
 from dmgpy.errors import InputError, Place
-from dmgpy.syntax.expressions import build_expression, evaluate_expression, names_in, parse_expression
+from dmgpy.syntax.expressions import (
+    build_expression,
+    evaluate_expression,
+    linear_constraint,
+    names_in,
+    parse_expression,
+)
 from dmgpy.syntax.graph import KEYWORDS, parse_graph_line
 from dmgpy.syntax.parsing import check_count, excerpt, first_hint, numbered_lines, parse
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Definition, Statement
-
-PRODUCT_AS_COLUMN = "add the product to the data as a column, and name that column"
+from dmgpy.syntax.statements import (
+    BIDIRECTED,
+    DIRECTED,
+    INTERCEPT,
+    THRESHOLD,
+    Constraint,
+    Definition,
+    Position,
+    Statement,
+)
 
 _QUOTED = r"`[^`]*`|\"[^\"]*\"|'[^']*'|[“„][^“”]*[“”]"
 _TILDE = "[~˜∼]"
-_KEYWORD_LINE = re.compile(rf"(?:{'|'.join(KEYWORDS)})(?:\s+[^\s+*=:~˜∼](?:(?![:=]\s*=)[^~˜∼])*)?")
+_KEYWORD_LINE = re.compile(
+    rf"(?:{'|'.join(KEYWORDS)})(?:\s+[^\s+*=:|~˜∼](?:(?![:=]\s*=)[^~˜∼])*)?|free\s+[^\s+*/=:|~˜∼-].*"
+)
 
 # What is refused by name, as (pattern, name, remedy).
-_ONE_GROUP = "Fit each group as a domain of its own"
+_GROUPS = "Write the model once, with a line such as `group school`, and `c(a, b)*` where the groups differ"
 _UNSUPPORTED = (
     (r"<->|↔", "an arrow in lavaan syntax", "Write `x <-> y` as `x ~~ y`, or name the file .graph"),
     (r"<-", "R code (`<-`)", "Keep only the model, without the assignment and the quotes around it"),
     (r"->|→", "an arrow in lavaan syntax", "Write `x -> y` as `y ~ x` or, for a loading, `x =~ y`"),
-    (r"(?i)^(group|class|block)\s*:(?!\s*=)", "a model with several groups (`group:`)", _ONE_GROUP),
+    (r"(?i)^(group|class|block)\s*:(?!\s*=)", "a block for each of several groups (`group:`)", _GROUPS),
     (r"(?i)^level\s*:(?!\s*=)", "a multilevel model (`level:`)", "Fit a model of one level"),
     (r"~\s*\*\s*~", "a scale factor (`~*~`)", "Remove it, and list ordered columns on a line `ordinal x1 x2`"),
     (r"<\s*~", "a formative factor (`<~`)", "Regress a latent on its causes with `~`, and give it indicators"),
-    (r"\|", "a threshold (`|`)", "Remove it: the columns on a line `ordinal x1 x2` get free thresholds"),
-    (r"[<>]", "an inequality (`<` or `>`)", "Remove it, or state a prior in the .priors file"),
-    (r"(?<![\w.])c\s*\([^()]*,", "a modifier for several groups (`c(...)`)", _ONE_GROUP),
+    (r"^[^:]*[<>]", "an inequality constraint", "For its probability, define it, as in `bigger := a > b`"),
     (r"(?<![\w.])efa\s*\(", "an exploratory block (`efa()`)", "List each factor's loadings"),
     (r"(?<![\w.])(prior|lower|upper)\s*\(", "`prior()`, `lower()` or `upper()`", "State priors in the .priors file"),
     (r"(?<![\w.])rv\s*\(", "a random slope (`rv()`)", "Fit a model with fixed slopes"),
-    (r":(?!\s*=)", "an interaction (`x:z`)", PRODUCT_AS_COLUMN.capitalize()),
 )
-_EQUALITY_REMEDY = "`==` can join two labels, or a label and a number; other constraints are not supported"
+_EQUALITY_REMEDY = "Write a constraint that is linear in its labels, as in `a == b` or `a + b + c == 3`"
 _remedy = first_hint(
     ((r"=\s*=", _EQUALITY_REMEDY), (r":\s*=", "Write `name := expression`"), (r"~\s*=", "Write the operator as `=~`")),
     "Write `f =~ x1 + x2`, `y ~ x1 + x2`, `x ~~ y` or `y ~ 1`, with any value or label before its term, as in `a*x1`",
@@ -52,6 +64,7 @@ class Term:
     """One parameter of a formula. In `y ~ 1`, `right` is `_INT`; in `f =~ 0`, which only declares f, it is f.
 
     `free` is lavaan's `NA*`. `added_by` names the switch that added or fixed the parameter, if the text did not.
+    `by_group` has what `c(a, b)*` says of each group; a term for one of them has that `group`.
     """
 
     left: str
@@ -63,12 +76,24 @@ class Term:
     free: bool = False
     start: float | None = None
     added_by: str | None = None
+    by_group: tuple["Term", ...] = ()
+    group: Position | None = None
+
+    def in_group(self, group: Position | None) -> "Term":
+        if not (self.by_group and group):
+            return self
+        if len(self.by_group) != group.count:
+            cause = f"`{self}` has settings for {len(self.by_group)} groups, but an earlier term has {group.count}"
+            raise InputError(cause, "Give every `c()` one entry for each group", self.place)
+        return merge(replace(self, by_group=()), self.by_group[group.number - 1])
 
     @property
     def ends(self) -> Key:
         """The source, the arrow and the target of its edge."""
         if self.operator == "~":
             return self.right, DIRECTED, self.left
+        if self.operator == THRESHOLD:
+            return self.right, THRESHOLD, self.left
         return self.left, DIRECTED if self.operator == "=~" else BIDIRECTED, self.right
 
     @property
@@ -101,14 +126,23 @@ class Formulas:
     """
 
     terms: list[Term] = field(default_factory=list)
+    thresholds: list[Term] = field(default_factory=list)
+    constraints: list[Constraint] = field(default_factory=list)
     definitions: list[Definition] = field(default_factory=list)
     equalities: list[tuple[str | float, str | float, Place]] = field(default_factory=list)
     keyword_lines: list[Statement] = field(default_factory=list)
     possible_products: list[Term] = field(default_factory=list)
 
+    def groups(self) -> list[Position | None]:
+        """The groups that `c(a, b)*` speaks of, or else None for all alike."""
+        count = next((len(term.by_group) for term in (*self.terms, *self.thresholds) if term.by_group), 0)
+        check_count(count * len(self.terms), None)
+        return [Position(number, count) for number in range(1, count + 1)] or [None]
+
     def used_labels(self) -> set[str]:
         """The names in definitions and constraints."""
         defining = {name for definition in self.definitions for name in names_in(definition.expression)}
+        defining |= {label for constraint in self.constraints for label, _ in constraint.weights}
         return defining | {side for *sides, _ in self.equalities for side in sides if isinstance(side, str)}
 
 
@@ -118,13 +152,14 @@ def read_formulas(text: str, source: str) -> Formulas:
         if is_keyword_line:
             formulas.keyword_lines += parse_graph_line(formula.replace("`", '"'), place, len(formulas.keyword_lines))
             continue
+        if sides := re.fullmatch(rf"((?:{_QUOTED}|[^=~˜∼:`\"'“„])+)=\s*=(.+)", formula, re.DOTALL):
+            formula = f"({sides[1].strip()}) == ({sides[2].strip()})"
         tree = parse("lavaan", formula, place, _remedy)
         if tree.data == "definition":
             name, expression = cast(list[Token], tree.children)
             formulas.definitions.append(Definition(_name(name), parse_expression(expression, place), place=place))
         elif tree.data == "equality":
-            one, other = (_side_of_equality(side, place) for side in cast(list[Tree], tree.children))
-            formulas.equalities.append((one, other, place))
+            _read_equality(cast(list[Tree], tree.children), place, formulas)
         else:
             _read_terms(tree, place, formulas)
     return formulas
@@ -141,14 +176,14 @@ def _split_formulas(text: str, source: str) -> Iterator[tuple[str, Place, bool]]
         code = re.sub(rf"({_QUOTED})|[#!].*", r"\1", line)
         for part in filter(None, map(str.strip, re.findall(rf"(?:{_QUOTED}|[^;])+", code))):
             unquoted = re.sub(_QUOTED, "x", part)
-            awaits_term = bool(parts) and re.match(rf"[-+*/^(,=]|{_TILDE}", parts[-1][-1]) is not None
+            awaits_term = bool(parts) and re.match(rf"[-+*/^(,=|]|{_TILDE}", parts[-1][-1]) is not None
             if not awaits_term and _KEYWORD_LINE.fullmatch(unquoted):
                 yield part, place, True
                 continue
             for pattern, what, remedy in _UNSUPPORTED:
                 if re.search(pattern, unquoted):
                     raise InputError(f"{what} is not supported, in `{excerpt(part)}`", remedy, place)
-            starts_formula = re.search(f"=|{_TILDE}", unquoted) is not None
+            starts_formula = re.search(f"[=|]|{_TILDE}", unquoted) is not None
             if starts_formula and has_operator:
                 yield "".join(parts), first, False
                 parts = []
@@ -162,14 +197,24 @@ def _split_formulas(text: str, source: str) -> Iterator[tuple[str, Place, bool]]
 
 
 def _name(word: object) -> str:
-    return str(word).strip("`")
+    return ":".join(part.strip("`") for part in re.findall(r"`[^`]+`|[^\s:]+", str(word)))
 
 
-def _side_of_equality(tree: Tree, place: Place) -> str | float:
-    tree = _without_parentheses(tree)
-    if tree.data in ("symbol", "string"):
-        return _label(tree)
-    return _constant(tree, place, _EQUALITY_REMEDY)
+def _read_equality(sides: list[Tree], place: Place, formulas: Formulas) -> None:
+    """`a == b` and `a == 2` tie and fix parameters. Any other equality is a constraint."""
+    one, other = (
+        _label(side) if side.data in ("symbol", "string") else build_expression(side, place)
+        for side in map(_without_parentheses, sides)
+    )
+    if isinstance(one, str) and isinstance(other, str):
+        formulas.equalities.append((one, other, place))
+        return
+    constraint = linear_constraint(one, other, place)
+    if len(constraint.weights) == 1:
+        ((label, weight),) = constraint.weights
+        formulas.equalities.append((label, _finite(constraint.value / weight, place), place))
+    else:
+        formulas.constraints.append(constraint)
 
 
 def _read_terms(formula: Tree, place: Place, formulas: Formulas) -> None:
@@ -180,7 +225,7 @@ def _read_terms(formula: Tree, place: Place, formulas: Formulas) -> None:
         for tree in terms:
             *modifiers, variable = cast(list[Tree], tree.children)
             term = _apply_modifiers(_plain_term(left, operator, variable, place), modifiers)
-            formulas.terms.append(term)
+            (formulas.thresholds if operator == THRESHOLD else formulas.terms).append(term)
             if term.is_regression and term.label and any(modifier.data == "symbol" for modifier in modifiers):
                 formulas.possible_products.append(term)
 
@@ -189,7 +234,11 @@ def _plain_term(left: str, operator: str, variable: Tree, formula: Place) -> Ter
     variable = _without_parentheses(variable)
     word = cast(Token, next(node for node in variable.iter_subtrees() if isinstance(node.children[0], str)).children[0])
     place = replace(formula, line=cast(int, formula.line) + cast(int, word.line) - 1)
+    if operator == THRESHOLD and not (variable.data == "symbol" and re.fullmatch("t[1-9][0-9]{0,8}", word)):
+        raise InputError(f"`{excerpt(word)}` is not a threshold", f"Write them as in `{left} | t1 + 0.5*t2`", place)
     if variable.data == "symbol":
+        if operator == "=~" and ":" in word and "`" not in word:
+            raise InputError(f"the product {word} stands as an indicator", "List the indicators with `+`", place)
         return Term(left, operator, _name(word), place)
     if variable.data != "number":
         cause = f"`{left} {operator} ...` has an expression, at `{excerpt(word)}`, where a variable should stand"
@@ -208,17 +257,33 @@ def _apply_modifiers(plain: Term, modifiers: list[Tree]) -> Term:
     for modifier in map(_without_parentheses, modifiers):
         function = modifier.children[0] if modifier.data == "call" and len(modifier.children) == 2 else None
         argument = cast(Tree, modifier.children[-1])
-        if modifier.data == "start_value" or function == "start":
+        if entries := _entries_by_group(modifier):
+            by_group = tuple(_apply_modifiers(plain, [entry]) for entry in entries)
+            if any(entry.by_group for entry in by_group):
+                raise InputError("a `c()` stands inside another", "Write one, with an entry for each group", place)
+            term = merge(term, replace(plain, by_group=by_group))
+        elif modifier.data == "start_value" or function == "start":
             term = replace(term, start=_constant(argument, place, remedy))
         elif function in ("label", "equal") and argument.data in ("string", "symbol"):
-            term = merge(term, replace(plain, label=_label(argument)))
+            term = merge(term, replace(plain, label=_label(argument) or None))
         elif modifier.data == "symbol" and modifier.children == ["NA"]:
             term = merge(term, replace(plain, free=True))
         elif modifier.data in ("symbol", "string"):
-            term = merge(term, replace(plain, label=_label(modifier)))
+            term = merge(term, replace(plain, label=_label(modifier) or None))
         else:
             numbers.append(_constant(modifier, place, remedy))
     return merge(term, replace(plain, value=_finite(math.prod(numbers), place))) if numbers else term
+
+
+def _entries_by_group(modifier: Tree) -> list[Tree]:
+    """The modifier of each group, in `c(a, b)`, `label(c("a", "b"))` or `start(c(1, 2))`; none in any other."""
+    if modifier.data != "call":
+        return []
+    function, *arguments = cast(list[Tree], modifier.children)
+    if function == "c":
+        return arguments
+    entries = _entries_by_group(arguments[0]) if len(arguments) == 1 else []
+    return [Tree("call", [function, entry]) for entry in entries]
 
 
 def _without_parentheses(tree: Tree) -> Tree:
@@ -254,7 +319,12 @@ def merge(term: Term, again: Term) -> Term:
     if len(labels) > 1 or len(values) > 1 or (values and free):
         remedy = "Give it one label at most, and one value or NA"
         if len(labels) > 1 and term.is_regression:
-            remedy += f". For an interaction, {PRODUCT_AS_COLUMN}"
+            remedy += ". An interaction is written `x:z`"
         raise InputError(f"`{again}` has modifiers that conflict", remedy, again.place)
     start = term.start if again.start is None else again.start
-    return replace(term, label=next(iter(labels), None), value=next(iter(values), None), free=free, start=start)
+    by_group = term.by_group or again.by_group
+    if term.by_group and again.by_group:
+        count = len(by_group)
+        by_group = tuple(merge(one, again.in_group(Position(k, count))) for k, one in enumerate(by_group, 1))
+    label, value = next(iter(labels), None), next(iter(values), None)
+    return replace(term, label=label, value=value, free=free, start=start, by_group=by_group)

@@ -8,7 +8,14 @@ from typing import cast
 from lark import Token
 
 from dmgpy.errors import InputError, Place
-from dmgpy.syntax.expressions import format_expression, format_label, parse_expression
+from dmgpy.syntax.expressions import (
+    format_constraint,
+    format_expression,
+    format_label,
+    linear_constraint,
+    parse_expression,
+)
+from dmgpy.syntax.groups import format_free, format_group, parse_equal, parse_free, read_group
 from dmgpy.syntax.parsing import (
     ARROW_HINTS,
     check_count,
@@ -18,6 +25,7 @@ from dmgpy.syntax.parsing import (
     number,
     numbered_lines,
     parse,
+    positive,
     quote,
     unquote,
 )
@@ -25,28 +33,45 @@ from dmgpy.syntax.statements import (
     BIDIRECTED,
     DIRECTED,
     INTERCEPT,
+    THRESHOLD,
+    Constraint,
     Cyclic,
     Defaults,
     Definition,
     Edge,
+    Equal,
+    Free,
+    Group,
+    Independent,
     Latents,
     Ordinals,
     Orthogonal,
     Statement,
+    Threshold,
     Variables,
+    Wiggle,
 )
 
-KEYWORDS = ("correlated", "variables", "latent", "ordinal", "cyclic", "defaults", "orthogonal")
+KEYWORDS = (
+    *("correlated", "independent", "variables", "latent", "ordinal", "cyclic", "defaults", "orthogonal"),
+    *("group", "equal", "free", "wiggle"),
+)
 
 _remedy = first_hint(
     (
         (r"^ordinal\b", "Write `ordinal Q1 Q2`, or with the levels in order, `ordinal Q1 Q2 = low < mid < high`"),
         (r":=", "Write `name := expression`, with a name that starts with a letter and has no spaces"),
+        (r"^group\b[^>]*$", "Write `group COLUMN`, with double quotes around a name that has spaces"),
+        (r"^(equal|free)$", "Say what, as in `equal loadings intercepts` or `free x3 ~ 1`"),
+        (r"^wiggle\b[^>]*$", "Write a standard deviation, as in `wiggle 0.1`"),
         *ARROW_HINTS,
-        (r"^(correlated|variables|latent)\b", "List the names with spaces between; `correlated` needs two or more"),
+        (r"\|", "Write a threshold as `u | t1 = 0.5` or `u | t1 = a`, with the spaces"),
+        (r"\s@", "Write `X -> Y @ GROUP = a`, with double quotes around a name that has spaces"),
+        (r"^(correlated|independent)\b", "List the names with spaces between; it needs two or more"),
+        (r"^(variables|latent)\b", "List the names with spaces between"),
         (r"^(cyclic|orthogonal)\b", "Write the keyword alone on its line"),
         (r"^defaults\b", "Write `defaults` and then sem, cfa, growth or lavaan"),
-        (r"(?i)^(correlated|variables?|latents?|ordinal|cyclic|defaults?|orthogonal)\b",
+        (rf"(?i)^(variable|latents|default|groups|{'|'.join(KEYWORDS)})\b",
          f"The keywords are {', '.join(KEYWORDS)}, in lower case"),
         (r"[>→↔]\s*#\S", 'A word that starts with # opens a comment. If it is a name, put it in double quotes'),
         (r"=\s*-?\d+,\d", "Write decimals with a point"),
@@ -75,8 +100,21 @@ def parse_graph_line(line: str, place: Place, n_earlier: int) -> list[Statement]
         check_ends(INTERCEPT, BIDIRECTED, INTERCEPT, place)
     check_count(n_earlier + (comb(len(names), 2) if tree.data == "correlated" else 1), place)
     match tree.data:
-        case "edge":
-            return [_edge(words, place)]
+        case "edge" | "threshold":
+            return [_parameter(words, place)]
+        case "constraint":
+            return [linear_constraint(parse_expression(words[0], place), parse_expression(words[1], place), place)]
+        case "independent":
+            _check_distinct(names, place)
+            return [Independent(names, place=place)]
+        case "group":
+            return [Group(names[0], place=place)]
+        case "equal":
+            return [parse_equal(words[0], place)]
+        case "free":
+            return [*parse_free(words[0], place)]
+        case "wiggle":
+            return [Wiggle(positive(words[0], "the standard deviation of `wiggle`", place), place=place)]
         case "definition":
             return [Definition(unquote(words[0]), parse_expression(words[1], place), place=place)]
         case "correlated":
@@ -107,18 +145,21 @@ def _check_distinct(names: tuple[str, ...], place: Place) -> None:
         seen.add(name)
 
 
-def _edge(words: list[Token], place: Place) -> Edge:
-    source, target = unquote(words[0]), unquote(words[2])
-    arrow = DIRECTED if words[1].type == "DIRECTED" else BIDIRECTED
-    given = {word.type: word for word in words[3:]}
-    if len(given) < len(words[3:]) or {"NUMBER", "FREE"} <= given.keys():
+def _parameter(words: list[Token], place: Place) -> Edge | Threshold:
+    settings = [word for word in words if word.type in ("NUMBER", "FREE", "LABEL")]
+    given = {word.type: word for word in settings}
+    if len(given) < len(settings) or {"NUMBER", "FREE"} <= given.keys():
         raise InputError("the edge's settings conflict", "Give it one label at most, and one value or `free`", place)
     label = unquote(given["LABEL"]) if "LABEL" in given else None
     value = number(given["NUMBER"], place) if "NUMBER" in given else None
+    source, group = unquote(words[0]), read_group(words, place)
+    if words[1].type == "RANK":
+        return Threshold(source, int(words[1][1:]), label, value, "FREE" in given, group=group, place=place)
+    arrow, target = DIRECTED if words[1].type == "DIRECTED" else BIDIRECTED, unquote(words[2])
     check_ends(source, arrow, target, place, value)
     # Naming an intercept frees it, since a latent's is otherwise fixed.
     free = "FREE" in given or (source == INTERCEPT and value is None)
-    return Edge(source, arrow, target, label, value, free, place=place)
+    return Edge(source, arrow, target, label, value, free, group=group, place=place)
 
 
 def format_graph(statements: Iterable[Statement]) -> str:
@@ -126,17 +167,37 @@ def format_graph(statements: Iterable[Statement]) -> str:
     return "".join(f"{_format(statement)}\n" for statement in statements)
 
 
+def _format_settings(line: Edge | Threshold, *, free: bool) -> str:
+    parts = [format_group(line.group)]
+    if line.label is not None:
+        parts.append(format_label(line.label))
+    if line.value is not None:
+        parts.append(format_number(line.value))
+    elif free:
+        parts.append("free")
+    return " = ".join(parts)
+
+
 def _format(statement: Statement) -> str:
     match statement:
-        case Edge(source, arrow, target, label, value, free):
-            parts = [f"{quote(source)} {arrow} {quote(target)}"]
-            if label is not None:
-                parts.append(format_label(label))
-            if value is not None:
-                parts.append(format_number(value))
-            elif free and source != INTERCEPT:
-                parts.append("free")
-            return " = ".join(parts)
+        case Edge(source, arrow, target, free=free):
+            settings = _format_settings(statement, free=free and source != INTERCEPT)
+            return f"{quote(source)} {arrow} {quote(target)}{settings}"
+        case Threshold(variable, rank, free=free):
+            return f"{quote(variable)} {THRESHOLD} t{rank}{_format_settings(statement, free=free)}"
+        case Constraint():
+            text = format_constraint(statement)  # A label such as `group` must not open the line.
+            return f"1 * {text}" if text.split()[0] in KEYWORDS else text
+        case Independent(names):
+            return " ".join(["independent", *map(quote, names)])
+        case Group(column):
+            return f"group {quote(column)}"
+        case Equal(kinds):
+            return " ".join(["equal", *kinds])
+        case Free():
+            return f"free {format_free(statement)}"
+        case Wiggle(sd):
+            return f"wiggle {format_number(sd)}"
         case Definition(name, expression):
             return f"{format_label(name)} := {format_expression(expression)}"
         case Variables(names):

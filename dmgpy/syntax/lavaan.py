@@ -3,17 +3,20 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from dmgpy.errors import InputError, Place
 from dmgpy.syntax.ambiguity import check_written_for_sem
 from dmgpy.syntax.defaults import DefaultsOptions, ParameterTable, Switches, parse_switches
-from dmgpy.syntax.formulas import PRODUCT_AS_COLUMN, Formulas, Key, Term, read_formulas
+from dmgpy.syntax.formulas import Formulas, Key, Term, merge, read_formulas
 from dmgpy.syntax.parsing import check_ends
 from dmgpy.syntax.statements import (
     BIDIRECTED,
     DIRECTED,
     INTERCEPT,
+    THRESHOLD,
     AppliedDefaults,
+    Constraint,
     Cyclic,
     Defaults,
     Definition,
@@ -22,8 +25,11 @@ from dmgpy.syntax.statements import (
     Latents,
     NotAColumn,
     Operation,
+    Ordinals,
     Orthogonal,
+    Position,
     Statement,
+    Threshold,
     Variables,
 )
 
@@ -36,20 +42,27 @@ def parse_lavaan(text: str, source: str = "model", options: DefaultsOptions | No
     options, formulas = options or DefaultsOptions(), read_formulas(text, source)
     lines = formulas.keyword_lines
     declared = [name for line in lines if isinstance(line, Latents) for name in line.names]
-    table = ParameterTable(formulas.terms, declared)
+    tables = {
+        group: ParameterTable([term.in_group(group) for term in formulas.terms], declared)
+        for group in formulas.groups()
+    }
+    table = next(iter(tables.values()))
     chosen = options.chosen(lines)
     switches = options.added_to(chosen or parse_switches("sem"), lines)
     if chosen is None:
         check_written_for_sem(table, switches, formulas.used_labels())
 
-    parameters = table.complete(switches)
-    _add_correlated(parameters, table, [line for line in lines if isinstance(line, Edge)])
-    terms, definitions = _equate(parameters, table, formulas)
+    groups = {group: _parameters(tables[group], switches, formulas, group) for group in tables}
+    references = _label_references(next(iter(groups.values())), table, formulas)
+    terms = [replace(term, group=group) for group, parameters in groups.items() for term in parameters.values()]
+    terms, definitions = _equate(terms, references, formulas)
 
     statements: list[Statement] = [Cyclic(place=Place(source))]
     statements += (Latents((name,), place=table.places[name]) for name in table.loadings)
     statements += (Variables((name,), place=place) for name, place in table.places.items() if name not in table.latents)
-    statements += _statements(terms, table, switches, Place(source))
+    statements += _statements(_shared_by_groups(terms), table, switches, Place(source))
+    ordered = {term.left: term.place for term in formulas.thresholds}
+    statements += (Ordinals((name,), place=place) for name, place in ordered.items())
     statements += (line for line in lines if not isinstance(line, Edge | Defaults | Orthogonal))
     return [*statements, *definitions, *_possible_products(formulas)]
 
@@ -77,6 +90,27 @@ def apply_defaults(statements: Sequence[Statement], latents: set[str], switches:
     return [*completed, *variances, *(line for line in statements if not isinstance(line, Edge))]
 
 
+def _parameters(
+    table: ParameterTable, switches: Switches, formulas: Formulas, group: Position | None
+) -> dict[Key, Term]:
+    """Every parameter of one group."""
+    parameters = table.complete(switches)
+    _add_correlated(parameters, table, [line for line in formulas.keyword_lines if isinstance(line, Edge)])
+    for term in (threshold.in_group(group) for threshold in formulas.thresholds):
+        parameters[term.key] = merge(parameters.get(term.key, term), term)
+    return parameters
+
+
+def _shared_by_groups(terms: list[Term]) -> Iterator[Term]:
+    """The terms, with one in place of those that are alike in every group."""
+    by_key: dict[Key, list[Term]] = {}
+    for term in terms:
+        by_key.setdefault(term.key, []).append(term)
+    for versions in by_key.values():
+        alike = {replace(term, group=None) for term in versions}
+        yield from alike if len(alike) == 1 else versions
+
+
 def _add_correlated(parameters: dict[Key, Term], table: ParameterTable, covariances: list[Edge]) -> None:
     """Add the pairs of `correlated` lines. Unlike `~~`, these leave a covariate exogenous, with its covariances."""
     for edge in covariances:
@@ -96,7 +130,7 @@ def _possible_products(formulas: Formulas) -> Iterator[NotAColumn]:
             label, predictor = term.label, term.right
             cause = f"in `{term.left} ~ {label}*{predictor}`, {label} is a label, but it is also a variable"
             remedy = (
-                f"An interaction is written `{label}:{predictor}`, which is not supported yet: {PRODUCT_AS_COLUMN}. "
+                f"An interaction is written `{label}:{predictor}`. "
                 f'If a label is meant, rename it or write `label("{label}")*{predictor}`'
             )
             yield NotAColumn(label, cause, remedy, place=term.place)
@@ -109,6 +143,7 @@ def _label_references(parameters: dict[Key, Term], table: ParameterTable, formul
     """
     names = [(term.label, term.place) for term in parameters.values() if term.label]
     names += [(side, place) for *sides, place in formulas.equalities for side in sides if isinstance(side, str)]
+    names += [(label, line.place) for line in formulas.constraints for label, _ in line.weights]
     numbered = {f".p{number}.": key for number, key in enumerate(table.written, 1)}
     labels = {term.label for term in parameters.values()}
     references = []
@@ -132,11 +167,9 @@ def _label_references(parameters: dict[Key, Term], table: ParameterTable, formul
 
 
 def _equate(
-    parameters: dict[Key, Term], table: ParameterTable, formulas: Formulas
-) -> tuple[list[Term], list[Definition]]:
+    terms: list[Term], references: list[tuple[str, str]], formulas: Formulas
+) -> tuple[list[Term], list[Definition | Constraint]]:
     """Give the labels that `==` joins one name, and a value that fixes any parameter of a label to all of them."""
-    references = _label_references(parameters, table, formulas)
-    terms = list(parameters.values())
     equal_labels = {term.label: [term.label] for term in terms if term.label is not None}
     equal_labels |= {name: [name] for name, _ in references}
 
@@ -175,27 +208,41 @@ def _equate(
             return Operation(expression.operator, tuple(map(renamed, expression.operands)))
         return equal_labels[expression][0] if isinstance(expression, str) and expression in equal_labels else expression
 
+    def renamed_constraint(constraint: Constraint) -> Constraint:
+        weights: dict[str, float] = {}
+        for label, weight in constraint.weights:
+            if label not in equal_labels:
+                cause = f"the constraint names {label}, which is not a parameter's label"
+                raise InputError(cause, f"Label a parameter, as in `{label}*x1`", constraint.place)
+            weights[equal_labels[label][0]] = weights.get(equal_labels[label][0], 0.0) + weight
+        if not any(weights.values()):
+            cause = "the labels of this constraint are equal, so they cancel"
+            raise InputError(cause, "Remove it, or the `==` that joins them", constraint.place)
+        return replace(constraint, weights=tuple(pair for pair in weights.items() if pair[1]))
+
     definitions = [replace(item, expression=renamed(item.expression)) for item in formulas.definitions]
-    return [equated(term) for term in terms], definitions
+    return [equated(term) for term in terms], [*definitions, *map(renamed_constraint, formulas.constraints)]
 
 
 def _statements(
     terms: Iterable[Term], table: ParameterTable, switches: Switches, place: Place | None
 ) -> list[Statement]:
     """The edges that a graph needs to say the same as these terms, and the record of what the defaults added."""
-    edges = []
+    edges, thresholds = [], []
     for term in terms:
         source, arrow, target = term.ends
+        where: dict[str, Any] = {"group": term.group, "place": term.place}
+        if arrow == THRESHOLD:
+            thresholds.append(Threshold(target, int(source[1:]), term.label, term.value, term.free, **where))
+            continue
         if term.operator == "=~" and source == target and term.value == 0:
             continue  # `f =~ 0` only declares f.
         check_ends(source, arrow, target, term.place, term.value)
         fixed_by_a_graph = arrow == DIRECTED and (source in table.latents or source == INTERCEPT)  # By default.
         free = term.value is None and (term.free or fixed_by_a_graph)
-        edges.append(
-            Edge(source, arrow, target, term.label, term.value, free, added_by=term.added_by, place=term.place)
-        )
+        edges.append(Edge(source, arrow, target, term.label, term.value, free, added_by=term.added_by, **where))
     record = AppliedDefaults(switches.name, tuple(edge for edge in edges if edge.added_by), place=place)
-    return [*(edge for edge in edges if not _goes_without_saying(edge, table)), record]
+    return [*(edge for edge in edges if not _goes_without_saying(edge, table)), *thresholds, record]
 
 
 def _goes_without_saying(edge: Edge, table: ParameterTable) -> bool:

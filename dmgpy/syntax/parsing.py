@@ -102,6 +102,12 @@ def number(word: str, place: Place) -> float:
     return float(word)
 
 
+def positive(word: str, what: str, place: Place) -> float:
+    if (value := number(word, place)) <= 0:
+        raise InputError(f"{what} is {word}, which is not positive", "Give a number above 0", place)
+    return value
+
+
 def format_number(value: float) -> str:
     return repr(float(value)).removesuffix(".0")
 

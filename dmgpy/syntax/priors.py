@@ -3,7 +3,10 @@
 from dataclasses import replace
 from typing import cast
 
+from lark import Token
+
 from dmgpy.errors import InputError, Place
+from dmgpy.syntax.groups import format_group, read_group
 from dmgpy.syntax.parsing import (
     ARROW_HINTS,
     check_ends,
@@ -12,10 +15,19 @@ from dmgpy.syntax.parsing import (
     number,
     numbered_lines,
     parse,
+    positive,
     quote,
     unquote,
 )
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, CoefficientPrior, Degrees, ScalePrior, Statement
+from dmgpy.syntax.statements import (
+    BIDIRECTED,
+    DIRECTED,
+    CoefficientPrior,
+    Degrees,
+    ParameterStatement,
+    ScalePrior,
+    Statement,
+)
 
 _COEFFICIENT = "Write `X -> Y MEAN VARIANCE`, followed by `true` to fix the coefficient at the mean"
 _remedy = first_hint(
@@ -36,7 +48,10 @@ def parse_priors(text: str, source: str = "priors") -> list[Statement]:
         if tree.data == "blank":
             continue
         read = {"degrees": _degrees, "coefficient": _coefficient, "scale": _scale}[tree.data]
-        statement = read(cast(list[str], tree.children), place)
+        words = cast(list[Token], tree.children)
+        statement = read([word for word in words if word.type not in ("GROUP", "NTH_GROUP")], place)
+        if isinstance(statement, ParameterStatement):
+            statement = replace(statement, group=read_group(words, place))
         subject, meaning = _meaning(statement)
         if isinstance(statement, Degrees) and by_subject and subject not in by_subject:
             raise InputError("`df` comes after other priors", "Move it to the first line", place)
@@ -52,20 +67,14 @@ def _meaning(statement: Statement) -> tuple[object, object]:
     """What a statement is about, and what it says of it."""
     match statement:
         case CoefficientPrior(source, target, fixed=fixed):
-            return (source, target), replace(statement, variance=1.0) if fixed else statement
+            return (source, target, statement.group), replace(statement, variance=1.0) if fixed else statement
         case ScalePrior(source, target, value, fixed):
-            return frozenset((source, target)), (value, fixed)
+            return (frozenset((source, target)), statement.group), (value, fixed)
     return "df", statement
 
 
-def _positive(word: str, what: str, place: Place) -> float:
-    if (value := number(word, place)) <= 0:
-        raise InputError(f"{what} is {word}, which is not positive", "Give a number above 0", place)
-    return value
-
-
 def _degrees(words: list[str], place: Place) -> Statement:
-    return Degrees(_positive(words[0], "df", place), len(words) > 1, place=place)
+    return Degrees(positive(words[0], "df", place), len(words) > 1, place=place)
 
 
 def _coefficient(words: list[str], place: Place) -> Statement:
@@ -75,7 +84,7 @@ def _coefficient(words: list[str], place: Place) -> Statement:
         raise InputError("the variance is missing before `true`", _COEFFICIENT, place)
     mean = number(words[3], place)
     try:
-        variance = _positive(words[4], f"the prior variance of {source} -> {target}", place)
+        variance = positive(words[4], f"the prior variance of {source} -> {target}", place)
     except InputError:
         if not fixed:
             raise
@@ -87,7 +96,7 @@ def _scale(words: list[str], place: Place) -> Statement:
     source, target, fixed = unquote(words[0]), unquote(words[2]), words[-1].lower() == "true"
     check_ends(source, BIDIRECTED, target, place)
     what = f"the variance entry {source} <-> {target}"
-    value = _positive(words[3], what, place) if source == target else number(words[3], place)
+    value = positive(words[3], what, place) if source == target else number(words[3], place)
     return ScalePrior(source, target, value, fixed, place=place)
 
 
@@ -97,9 +106,10 @@ def format_prior(statement: Statement) -> str:
         case Degrees(df, per_district):
             return f"df {format_number(df)} per-district" if per_district else f"df {format_number(df)}"
         case CoefficientPrior(source, target, mean, variance, fixed):
-            line = f"{quote(source)} -> {quote(target)} {format_number(mean)} {format_number(variance)}"
+            line = f"{quote(source)} -> {quote(target)}{format_group(statement.group)}"
+            line += f" {format_number(mean)} {format_number(variance)}"
             return f"{line} true" if fixed else line
         case ScalePrior(source, target, value, fixed):
-            line = f"{quote(source)} <-> {quote(target)} {format_number(value)}"
+            line = f"{quote(source)} <-> {quote(target)}{format_group(statement.group)} {format_number(value)}"
             return f"{line} true" if fixed else line
     raise TypeError(f"{statement} does not belong in a .priors text")

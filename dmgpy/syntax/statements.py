@@ -1,12 +1,14 @@
 """What a model or priors text says, whatever its syntax. A statement's place takes no part in comparisons."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from dmgpy.errors import Place
 
 INTERCEPT = "_INT"
 DIRECTED = "->"
 BIDIRECTED = "<->"
+THRESHOLD = "|"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +17,22 @@ class Statement:
 
 
 @dataclass(frozen=True)
-class Edge(Statement):
+class Position:
+    """A group by its order in the data, as in lavaan's `c(a, b)*`: the `number`-th, from 1, of `count`."""
+
+    number: int
+    count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParameterStatement(Statement):
+    """What is said of one parameter: in the `group` with this name or position, or else in every group."""
+
+    group: str | Position | None = None
+
+
+@dataclass(frozen=True)
+class Edge(ParameterStatement):
     """A coefficient (`X -> Y`), intercept (`_INT -> Y`), error covariance (`X <-> Y`) or variance (`Y <-> Y`).
 
     Parameters with one `label` are equal. `value` fixes the parameter. `free` keeps it from being fixed by default,
@@ -42,6 +59,62 @@ class Edge(Statement):
     @property
     def is_covariance(self) -> bool:
         return self.arrow == BIDIRECTED and self.source != self.target
+
+
+@dataclass(frozen=True)
+class Threshold(ParameterStatement):
+    """`u | t1`: the `number`-th threshold, from 1, of an ordinal variable. The settings are those of an `Edge`."""
+
+    variable: str
+    number: int
+    label: str | None = None
+    value: float | None = None
+    free: bool = False
+
+
+@dataclass(frozen=True)
+class Constraint(Statement):
+    """`a + 2*b == 3`: the sum of each label's parameter times its weight is `value`. No weight is 0."""
+
+    weights: tuple[tuple[str, float], ...]
+    value: float
+
+
+@dataclass(frozen=True)
+class Independent(Statement):
+    """Covariates that are meant to be independent."""
+
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Group(Statement):
+    """The column whose values divide the rows into groups."""
+
+    column: str
+
+
+@dataclass(frozen=True)
+class Equal(Statement):
+    """The kinds of parameter that are equal across groups, in the words of lavaan's `group.equal`."""
+
+    kinds: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Free(Statement):
+    """A parameter that `equal` leaves out. The threshold `u | t1` has the source t1 and the target u."""
+
+    source: str
+    arrow: str
+    target: str
+
+
+@dataclass(frozen=True)
+class Wiggle(Statement):
+    """What `equal` names may differ between groups, with this prior standard deviation in standard units."""
+
+    sd: float
 
 
 @dataclass(frozen=True)
@@ -106,7 +179,7 @@ class NotAColumn(Statement):
 
 @dataclass(frozen=True)
 class Operation:
-    """`operator` is one of + - * / ^, "neg", or the name of a function."""
+    """`operator` is one of + - * / ^ < > <= >=, "neg", or the name of a function."""
 
     operator: str
     operands: tuple["Expression", ...]
@@ -133,7 +206,7 @@ class Degrees(Statement):
 
 
 @dataclass(frozen=True)
-class CoefficientPrior(Statement):
+class CoefficientPrior(ParameterStatement):
     """`X -> Y mean variance [true]`; the source may be `_INT`."""
 
     source: str
@@ -141,13 +214,15 @@ class CoefficientPrior(Statement):
     mean: float
     variance: float
     fixed: bool = False
+    arrow: ClassVar[str] = DIRECTED
 
 
 @dataclass(frozen=True)
-class ScalePrior(Statement):
+class ScalePrior(ParameterStatement):
     """`X <-> Y value [true]`: an entry of U or, when `fixed`, of V itself."""
 
     source: str
     target: str
     value: float
     fixed: bool = False
+    arrow: ClassVar[str] = BIDIRECTED

@@ -2,8 +2,9 @@ import pytest
 
 from dmgpy.errors import InputError
 from dmgpy.syntax.graph import format_graph, parse_graph
+from dmgpy.syntax.groups import statements_in_group
 from dmgpy.syntax.lavaan import parse_lavaan
-from dmgpy.syntax.statements import Edge
+from dmgpy.syntax.statements import Constraint, Edge, Free, Threshold
 
 
 def test_defaults_become_statements():
@@ -31,25 +32,56 @@ def test_equalities_join_labels():
     assert joined == parse_lavaan("y ~ a*x1 + a*x2 + a*x3 + 'e'*2*x4\nd := a + a")
 
 
+def test_each_group_gets_the_defaults_of_its_text():
+    text = "f =~ {}*x1 + {}*x2 + x3\nx1 ~~ {}*x2\nf ~~ {}*f\nx1 | {}*t1"
+    settings = [("NA", "a", "0", "1", "0.5"), ("m", "b", "NA", "v", "t")]
+    statements = parse_lavaan(text.format(*(f"c({one}, {other})" for one, other in zip(*settings, strict=True))))
+    for number, setting in enumerate(settings, 1):
+        assert statements_in_group(statements, "any", number) == parse_lavaan(text.format(*setting))
+
+
+def test_a_line_for_a_group_replaces_that_for_all():
+    statements = parse_graph('F -> x = 1\nF -> y\nF -> x @ "Grant White" = free\nF -> z @ B')
+    assert statements_in_group(statements, "Grant White", 1) == parse_graph("F -> x = free\nF -> y")
+    assert statements_in_group(statements, "B", 2) == parse_graph("F -> x = 1\nF -> y\nF -> z")
+
+
+def test_every_kind_of_line_is_written_back():
+    text = """group school; equal loadings, intercepts; free x3 ~ 1, f=~x2, u|t1; wiggle .1; independent x z
+        f =~ NA*a*x1 + b*x2 + c(c1, c2)*x3 + u
+        u | t*t1 + 0.5*t2
+        f ~ x + z + x : z + group + free
+        a == 3 - b - c1/2
+        bigger := (a > b) * (a <= 2*c2)"""
+    statements = [line for line in parse_lavaan(text) if not hasattr(line, "added")]
+    assert parse_graph(format_graph(statements)) == statements
+    expected = [Free("_INT", "->", "x3"), Free("t1", "|", "u"), Threshold("u", 2, value=0.5), Edge("x:z", "->", "f")]
+    assert {*expected, Constraint((("a", 1), ("b", 1), ("c1", 0.5)), 3)} <= set(statements)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("x1 | t1", "threshold"),
+        ("x1 | x2", "not a threshold"),
         ("f <~ x1 + x2", "formative"),
         ("x1 ~*~ x1", "scale factor"),
         ("a < 1", "inequality"),
         ("a > b", "inequality"),
-        ("y ~ c(1, 2)*x", "several groups"),
+        ("y ~ c(1, 2)*x + c(1, 2, 3)*z", "3 groups"),
         ("group: 1", "several groups"),
         ("level: 2", "multilevel"),
         ('efa("e")*f + efa("e")*g =~ x1', "exploratory"),
-        ("y ~ x + x:z", "interaction"),
+        ("g =~ x1:x3", "product x1:x3"),
         ('y ~ equal("f=~x3")*x', "no parameter `f=~x3`"),
         ('y ~ prior("normal(0,1)")*x', "prior"),
         ("y ~ other(1)*x", "other"),
         ("model <- '", "R code"),
         ("X -> Y", "arrow"),
-        ("a == 2*b", "two labels"),
+        ("a == 2*b", "not a parameter's label"),
+        ("a*a == 2", "linear"),
+        ("equal loading", "Write loadings"),
+        ("free x1 ~", "does not name a parameter"),
+        ("wiggle 0", "not positive"),
         ("a == z", "parameter's label"),
         ("x4", "unexpected `x4`"),
         ("y ~ x +", "incomplete"),

@@ -18,6 +18,7 @@ from dmgpy.mixed.model.statements import Model
 from dmgpy.spelling import respelling
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Statement
+from dmgpy.syntax.unsupported import refuse_unsupported
 
 
 def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None = None) -> Specification:
@@ -27,6 +28,7 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
         columns = column_names(data)
         statements = [_expand_ranges(line, columns) for line in statements]
         statements.append(syntax.Ordinals(tuple(expand_columns(model.ordinal, columns))))
+    refuse_unsupported(statements, columns or ())
     settled, warnings = settle_defaults(statements, model.defaults, columns)
     binary = {} if model.legacy else binary_covariates(settled, data)
     covariates, statements, data = code_covariates(settled, data, binary)

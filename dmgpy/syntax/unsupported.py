@@ -1,0 +1,31 @@
+"""Statements that are read, but that no model can use yet."""
+
+from collections.abc import Collection, Sequence
+
+from dmgpy.errors import InputError
+from dmgpy.syntax import statements as syntax
+from dmgpy.syntax.statements import Statement
+
+
+def refuse_unsupported(statements: Sequence[Statement], columns: Collection[str]) -> None:
+    latents = {name for line in statements if isinstance(line, syntax.Latents) for name in line.names}
+    known = {*columns, *latents}
+    for line in statements:
+        if isinstance(line, syntax.Independent):
+            raise InputError("`independent` is not supported yet", "Remove the line", line.place)
+
+        is_for_a_group = isinstance(line, syntax.ParameterStatement) and line.group is not None
+        if is_for_a_group or isinstance(line, syntax.Group | syntax.Equal | syntax.Free | syntax.Wiggle):
+            raise InputError("several groups are not supported yet", "Fit each group separately", line.place)
+
+        if isinstance(line, syntax.Threshold):
+            remedy = "Remove it: the columns on a line `ordinal x1 x2` get free thresholds"
+            raise InputError("a threshold (`|`) is not supported yet", remedy, line.place)
+
+        if isinstance(line, syntax.Constraint):
+            remedy = "Tie parameters with one label, or fix them at values"
+            raise InputError("a linear constraint is not supported yet", remedy, line.place)
+
+        if isinstance(line, syntax.Edge) and line.source not in known and known.issuperset(line.source.split(":")):
+            remedy = "Add the product to the data as a column, and name that column"
+            raise InputError(f"an interaction (`{line.source}`) is not supported yet", remedy, line.place)
