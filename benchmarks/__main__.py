@@ -19,7 +19,9 @@ SECTIONS = [
     "graph",
     "learn",
     "covariance",
+    "covariance_prior",
     "chain",
+    "chain_calibration",
 ]
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
 

@@ -93,8 +93,8 @@ def test_a_wide_mode_is_shown_by_its_largest_entries():
     rows = pd.DataFrame(np.random.default_rng(1).standard_normal((60, 16))).add_prefix("v")
     fit = chain.fit(rows, "v0", "v1:v15", draws=False)
     partial = np.triu(fit.map.partial_correlations, 1)
-    assert float(fit.tables()[0].rows[0][1]) == pytest.approx(partial.flat[np.abs(partial).argmax()], rel=1e-3)
-    assert len(fit.tables(in_full=True)[0].header) == 16 and fit.draws is None
+    assert float(fit.tables()[2].rows[0][1]) == pytest.approx(partial.flat[np.abs(partial).argmax()], rel=1e-3)
+    assert len(fit.tables(in_full=True)[2].header) == 16 and fit.draws is None
 
 
 def test_draws_have_one_layout():

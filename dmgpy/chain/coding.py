@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.categories import category_levels, dummy_code, is_categorical, level_codes, level_name
-from dmgpy.data import as_data, blank_codes, mostly_numbers, numeric_values, place, select_columns
+from dmgpy.data import as_data, blank_codes, missing_codes, mostly_numbers, numeric_values, place, select_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.missing_codes import Missing
 
@@ -63,6 +63,18 @@ class Coding:
             if len(alike) > 1
         ]
 
+    def part(self, columns: Container[str]) -> "Coding":
+        """The coding of these columns alone."""
+        return Coding(
+            [name for name in self.columns if name in columns],
+            {name: levels for name, levels in self.factors.items() if name in columns},
+            {name: limits for name, limits in self.ranges.items() if name in columns},
+        )
+
+    def settings(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A table's predictor columns, with factors by their levels' names."""
+        return _columns(frame, self.columns, self.factors)
+
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """X, for any table that has these columns."""
         parts, numeric = [np.empty((len(frame), 0))], _numeric(frame, self.columns, self.factors)
@@ -107,6 +119,30 @@ def complete_rows(frame: pd.DataFrame, predictors: list[str]) -> tuple[pd.DataFr
         return frame, []
     where = f"{place(frame).source}, {frame.index.name or 'row'} {listing(frame.index[dropped])}"
     return frame[~dropped], [f"Rows that lack {lacking} are left out: {dropped.sum():,} of {len(frame):,} ({where})."]
+
+
+def joined(frames: Sequence[pd.DataFrame], predictors: list[str], responses: list[str]) -> pd.DataFrame:
+    """These columns of several tables as one, whose rows' labels name their tables. Factors match by their levels."""
+    factors = [name for name in predictors if any(_has_words(frame, name) for frame in frames)]
+    parts = [
+        _columns(frame, predictors + responses, factors).set_axis(
+            [f"{label} of {place(frame).source}" for label in frame.index]
+        )
+        for frame in frames
+    ]
+    table = pd.concat(parts)
+    missing_codes(frames[0]).record(table)
+    return table
+
+
+def _has_words(frame: pd.DataFrame, name: str) -> bool:
+    return is_categorical(frame, name) or not pd.api.types.is_numeric_dtype(select_columns(frame, [name])[0])
+
+
+def _columns(frame: pd.DataFrame, names: list[str], factors: Container[str]) -> pd.DataFrame:
+    columns = zip(names, select_columns(frame, names), strict=True)
+    cells = {name: _labels(frame, name) if name in factors else column.array for name, column in columns}
+    return pd.DataFrame(cells, index=range(len(frame)))
 
 
 def _numeric(frame: pd.DataFrame, columns: list[str], factors: Container[str]) -> dict[str, np.ndarray]:

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.arguments import checked
-from dmgpy.chain.coding import Coding, as_rows, complete_rows, count_warnings, log_ratios
-from dmgpy.chain.hyperparameters import Scales, hyperparameters
+from dmgpy.chain.coding import Coding, as_rows, as_runs, complete_rows, count_warnings, joined, log_ratios
+from dmgpy.chain.discoveries import discover
+from dmgpy.chain.hyperparameters import Scales, hyperparameters, known_effects
 from dmgpy.chain.independent import MOST_UNKNOWNS_ITERATED, IndependentPosterior, check_size
 from dmgpy.chain.labelled import solvable
 from dmgpy.chain.laplace import laplace
 from dmgpy.chain.model import MOST_COLUMNS, ConjugatePosterior, Regression
-from dmgpy.chain.parameters import Parameters, design_matrix, predictor_names
+from dmgpy.chain.parameters import Parameters, centred, predictor_names
 from dmgpy.chain.priors import Prior
 from dmgpy.chain.results import Fit, IndependentDraws, Mode
 from dmgpy.chain.samplers import ConjugateSampler, IndependentSampler
@@ -37,15 +38,17 @@ Columns = str | Sequence[str]
 @checked
 def fit(
     data: object,
-    predictors: Columns,
+    predictors: Columns | None,
     responses: Columns,
     prior: Prior | None = None,
     *,
+    existing: object = None,
     missing: Missing = None,
     intercept: bool = True,
     factors: Columns | None = None,
     log_ratio: str | None = None,
     pseudocount: float | None = None,
+    fdr: float = 0.05,
     draws: bool = True,
     ess: float = 1000,
     chains: int | None = None,
@@ -63,12 +66,14 @@ def fit(
     ----------
     data : DataFrame
         A row for each run. One that lacks a predictor is left out, with a warning.
-    predictors : str or list of str
-        The treatments. Text columns are factors.
+    predictors : str or list of str or None
+        The treatments and covariates, if any. Text columns are factors.
     responses : str or list of str
         The responses, which must be complete.
     prior : Prior, optional
         By default a weak Normal-Wishart.
+    existing : DataFrame, optional
+        Earlier runs, to be fitted together with these.
     missing : str, number, list or dict, optional
         Codes that stand for missing values, as `--missing` takes them, or a dict of them by column.
     intercept : bool
@@ -79,6 +84,8 @@ def fit(
         Take the responses as log-ratios to this column.
     pseudocount : float, optional
         What is added before taking those logs: by default 0.5 for counts.
+    fdr : float
+        The false discovery rate of the links, and that of the direct effects, that are reported.
     draws : bool
         Whether to sample. Without draws there are only the modes and the Laplace approximation.
     ess : float
@@ -107,10 +114,13 @@ def fit(
     Hamura, Irie and Sugasawa (2024), "Gibbs sampler for matrix generalized inverse Gaussian distributions".
     """
     check_level(level)
+    if not 0 < fdr < 1:
+        raise InputError(f"the false discovery rate is {fdr:g}", "Give a number between 0 and 1, such as 0.05")
     prior, length = (prior or Prior()).resolved("wishart"), RunLength(chains=chains, ess=ess)
-    frame = as_rows(data, missing)
-    frame, warnings = complete_rows(frame, expand_columns(predictors, column_names(frame)))
-    coding, responses, reference = _columns_by_role(frame, predictors, responses, factors, log_ratio, prior)
+    frame, roles, warnings = _rows(data, existing, missing, (predictors, responses, factors, log_ratio))
+    coding, responses, reference = _columns_by_role(frame, roles, prior)
+    if not (coding.columns or intercept):
+        raise InputError("there is neither a predictor nor an intercept", "Leave out --no-intercept")
     names, k = predictor_names(coding.predictors, intercept), len(responses)
     if draws and prior.kind == "independent":
         check_size(len(names), k, MOST_UNKNOWNS_ITERATED)
@@ -128,13 +138,8 @@ def fit(
         warnings += count_warnings(y) + data_warnings(frame, responses)
 
     with solvable():
-        x = coding.matrix(frame)
-        if intercept:
-            x_origin, y_origin = _centre(x), _centre(y)
-            parameters = Parameters(names, responses, np.append(0.0, x_origin), y_origin)
-            x, y = design_matrix(x, x_origin, intercept), y - y_origin
-        else:
-            parameters = Parameters(names, responses, np.zeros(len(names)), np.zeros(k))
+        x, y, x_origin, y_origin = centred(coding.matrix(frame), y, intercept)
+        parameters = Parameters(names, responses, x_origin, y_origin)
         regression = Regression.of_rows(x, y)
         warnings += _check_data(frame, regression, parameters, prior, (y * y).sum(axis=0))
         numbers, weight, more = hyperparameters(
@@ -150,6 +155,8 @@ def fit(
             Mode.of(parameters, *posterior.mode),
             laplace(numbers, *posterior.mode, regression.gram, regression.n),
         )
+        known = known_effects(numbers)[int(intercept) :]
+        discoveries, untested = discover(x, y, coding.predictors, responses, reference, known, fdr)
         run = _sample(posterior, parameters, length, seed, jobs, scheduler, progress) if draws else None
     if weight > 1 and (prior.df is None or prior.phi is None):
         warnings.append(
@@ -157,12 +164,15 @@ def fit(
             f" {weight:.0f} rows with no network among the responses."
         )
     warnings += data_warnings(frame, list(coding.ranges))
-    warnings += coding.warnings + more + (run.warnings if run else [])
+    warnings += coding.warnings + more + untested + (run.warnings if run else [])
     return Fit(
         n=regression.n,
         coding=coding,
         parameters=parameters,
+        settings=coding.settings(frame),
         prior=numbers,
+        stated_df=prior.df,
+        discoveries=discoveries,
         log_ratio=reference,
         pseudocount=pseudocount,
         level=level,
@@ -174,18 +184,22 @@ def fit(
     )
 
 
-def _columns_by_role(
-    frame: pd.DataFrame,
-    predictors: Columns,
-    responses: Columns,
-    factors: Columns | None,
-    log_ratio: str | None,
-    prior: Prior,
-) -> tuple[Coding, list[str], str | None]:
+def _rows(
+    data: object, existing: object, missing: Missing, roles: Sequence[Columns | None]
+) -> tuple[pd.DataFrame, list[list[str]], list[str]]:
+    """The rows to fit; the names of the predictors, responses, factors and references; and warnings."""
+    frame = as_rows(data, missing)
+    predictors, responses, _, references = names = [expand_columns(role, column_names(frame)) for role in roles]
+    frame, warnings = complete_rows(frame, predictors)
+    if existing is None:
+        return frame, names, warnings
+    earlier, dropped = complete_rows(as_runs(existing, missing), predictors)
+    return joined([frame, earlier], predictors, responses + references), names, warnings + dropped
+
+
+def _columns_by_role(frame: pd.DataFrame, roles: list[list[str]], prior: Prior) -> tuple[Coding, list[str], str | None]:
     """The predictors' coding, the responses, and the reference of their log-ratios."""
-    predictors, responses, factors, references = (
-        expand_columns(names, column_names(frame)) for names in (predictors, responses, factors, log_ratio)
-    )
+    predictors, responses, factors, references = roles
     if len(references) > 1:
         raise InputError(f"the log-ratios have {len(references)} references", "Name one column")
     if both := [name for name in predictors if name in responses + references]:
@@ -197,19 +211,14 @@ def _columns_by_role(
     responses = [name for name in responses if name not in references]
     guesses = [guess for guess in (prior.direct_effects, prior.marginal_effects) if guess is not None]
     coding = Coding.of(frame, predictors, factors, column_names(guesses[0].T) if guesses else [])
-    for role, names in (("predictors", coding.predictors), ("responses", responses)):
-        if not 1 <= len(names) <= MOST_COLUMNS:
-            raise InputError(f"there are {len(names):,} {role}", f"Name 1 to {MOST_COLUMNS:,} with --{role}")
+    for role, names, least in (("predictors", coding.predictors, 0), ("responses", responses, 1)):
+        if not least <= len(names) <= MOST_COLUMNS:
+            raise InputError(f"there are {len(names):,} {role}", f"Name {least} to {MOST_COLUMNS:,} with --{role}")
     variables = pd.Index([INTERCEPT, *coding.predictors, *responses])
     if len(repeated := variables[variables.duplicated()]):
         cause = f"{repeated[0]} is the name of a column, and of the intercept or a factor's level"
         raise InputError(cause, "Rename the column")
     return coding, responses, next(iter(references), None)
-
-
-def _centre(values: np.ndarray) -> np.ndarray:
-    """Column means, which are exact for a constant column."""
-    return values[0] + (values - values[0]).mean(axis=0)
 
 
 def _check_data(

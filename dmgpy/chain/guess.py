@@ -34,6 +34,10 @@ class Guess:
         Whether the effects' uncertainty is a pilot's posterior.
     warnings : tuple of str
         Passed on to the design.
+    log_ratio, pseudocount : str, float, optional
+        The reference of the responses' log-ratios, and what is added before taking logs.
+    settings : DataFrame, optional
+        The pilot's predictors, which show how covariates vary.
     """
 
     precision: pd.DataFrame
@@ -42,6 +46,9 @@ class Guess:
     coding: Coding | None = None
     from_pilot: bool = False
     warnings: tuple[str, ...] = ()
+    log_ratio: str | None = None
+    pseudocount: float | None = None
+    settings: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -52,6 +59,8 @@ class Guess:
     ) -> "Guess":
         """The posterior means of a fit, and its uncertainty about the direct effects, for what `prior` leaves out."""
         prior, predictors, k = prior or Prior(), coding.predictors, len(responses)
+        if not predictors:
+            raise InputError("the fit has no predictor, so there is nothing to design", "Fit it with --predictors")
         omega = unvech(draws[precision_names(responses)].mean().to_numpy(), k)
         guess = cls(pd.DataFrame(omega, responses, responses), prior, intercept, coding)
         if prior.direct_effects is not None or prior.kind in ("flat", "wishart"):

@@ -45,6 +45,10 @@ class Scales:
         spreads = np.where(data.gram.diagonal() > 0, data.gram.diagonal() / data.n, 1)
         return cls(np.diag(diagonal), spreads, max(1.0, float((totals * diagonal).max())))
 
+    def weak_phi(self, weight: float) -> np.ndarray:
+        """So many rows' worth of the variances 1 / Omega_jj."""
+        return np.diag(weight / self.omega.diagonal())
+
 
 def hyperparameters(
     prior: Prior, predictors: list[str], responses: list[str], scales: Scales, n: int, rank: int
@@ -85,11 +89,7 @@ def hyperparameters(
 
     weight = max(1.0, k + 2 + vague - n + (vague if prior.kind == "independent" else p))
     weak_df = {"wishart": weight - vague, "mgig": (weight - vague) / 2, "independent": weight / 2 - vague}[prior.kind]
-    phi = (
-        np.diag(weight / scales.omega.diagonal())
-        if prior.phi is None
-        else as_positive_definite(prior.phi, responses, "Phi")
-    )
+    phi = scales.weak_phi(weight) if prior.phi is None else as_positive_definite(prior.phi, responses, "Phi")
     psi = zero if prior.psi is None else as_positive_definite(prior.psi, responses, "Psi", zero_rows=True)
     result = Hyperparameters(prior.kind, weak_df if prior.df is None else prior.df, phi, psi, mean, precision, free)
     if (c := result.curvature(n)) <= 0:
@@ -97,6 +97,14 @@ def hyperparameters(
         cause = f"{result.df:g} degrees of freedom leave no mode with {n} rows, {p} predictors and {k} responses"
         raise InputError(cause, f"Give --df above {least:g}, or add rows")
     return result, weight, warnings
+
+
+def known_effects(prior: Hyperparameters) -> np.ndarray:
+    """Where B is known exactly."""
+    known = np.full(prior.mean.size, prior.free is not None)
+    if prior.free is not None:
+        known[prior.free] = False
+    return unvec(known, prior.mean.shape[1])
 
 
 def stated_effects(prior: Hyperparameters, predictors: list[str], responses: list[str]) -> Prior:

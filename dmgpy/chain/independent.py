@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dmgpy.chain.laplace import DenseLaplace, effects_factor
-from dmgpy.chain.matrices import cholesky, inverse, log_det, multiplicity, solve, unvec, unvech, vec, vech
+from dmgpy.chain.matrices import cholesky, inverse, inverse_root, log_det, multiplicity, solve, unvec, unvech, vec, vech
 from dmgpy.chain.mgig.distribution import Mgig
 from dmgpy.chain.model import Hyperparameters, Regression
 from dmgpy.covariance.matrices import symmetrized
@@ -18,6 +18,8 @@ MOST_UNKNOWNS = 4000
 MOST_UNKNOWNS_ITERATED = 1500
 """The same limit for sampling and for design search, which need thousands of steps: about 30 of each."""
 MOST_NEWTON_STEPS = 200
+DIFFERENCE = 0.05
+"""The step of finite differences, in posterior standard deviations."""
 
 
 def check_size(p: int, k: int, limit: int) -> None:
@@ -121,3 +123,27 @@ class IndependentPosterior:
         chol, k = self.effects_given(omega)[1], len(omega)
         n_determined = (len(chol) - float(np.vdot(inverse(chol), self.prior.precision))) / k
         return replace(self, c=self.c + (k + 1 + n_determined) / 2)
+
+    def laplace_root(self) -> np.ndarray:
+        """A matrix R whose R R' is the Laplace covariance of (vech Omega, the free effects) at the mode."""
+        local = self.laplace(*self.mode)
+        omega_root, effects_root = inverse_root(local.chol), inverse_root(local.chol_effects)
+        return np.block(
+            [[omega_root, np.zeros(local.regression.T.shape)], [local.regression @ omega_root, effects_root]]
+        )
+
+    def approximate_mean(self) -> np.ndarray:
+        """E Omega, by one Newton step on E[gradient] = 0 from the mode of `near_mean`, with that density's curvature.
+
+        The gradient's mean exceeds its value there by half of its second differences along the columns of R.
+        """
+        near = self.near_mean()
+        (omega, effects), root, size = near.mode, near.laplace_root(), len(vech(near.mode[0]))
+        centre = np.concatenate([vech(omega), vec(effects)[self.prior.free]])
+
+        def gradient(density: IndependentPosterior, position: np.ndarray) -> np.ndarray:
+            return np.concatenate(density.log_density(unvech(position[:size], len(omega)), position[size:])[1:])
+
+        moved = np.mean([gradient(near, centre + step) for step in DIFFERENCE * np.vstack([root.T, -root.T])], axis=0)
+        mean = gradient(self, centre) + len(root) * (moved - gradient(near, centre)) / DIFFERENCE**2
+        return omega + unvech(root[:size] @ (root.T @ mean), len(omega))

@@ -19,6 +19,14 @@ def design_matrix(x: np.ndarray, origin: np.ndarray, intercept: bool) -> np.ndar
     return np.hstack([np.ones((len(x), 1)), x - origin]) if intercept else x - origin
 
 
+def centred(x: np.ndarray, y: np.ndarray, intercept: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """X and Y as they are fitted, and then their origins: the means if there is an intercept, and else 0."""
+    if not intercept:
+        return x, y, np.zeros(x.shape[1]), np.zeros(y.shape[1])
+    x_origin, y_origin = (values[0] + (values - values[0]).mean(axis=0) for values in (x, y))  # exact if constant
+    return design_matrix(x, x_origin, intercept), y - y_origin, np.append(0.0, x_origin), y_origin
+
+
 def effect_names(predictors: list[str], responses: list[str]) -> list[str]:
     """The direct effects' names, in the order of vec B."""
     return [f"{x} -> {y}" for y in responses for x in predictors]

@@ -1,7 +1,7 @@
 """What `fit` returns."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +10,13 @@ import pandas as pd
 
 from dmgpy.arguments import checked
 from dmgpy.chain.coding import Coding
+from dmgpy.chain.discoveries import Discoveries
 from dmgpy.chain.guess import Guess
 from dmgpy.chain.laplace import CRITERIA, Criterion, Laplace
 from dmgpy.chain.model import Hyperparameters
 from dmgpy.chain.parameters import Parameters, precision_names
 from dmgpy.chain.priors import Prior
-from dmgpy.chain.tables import MOST_ROWS_SHOWN, fit_facts, mode_tables, posterior_tables
+from dmgpy.chain.tables import MOST_ROWS_SHOWN, fit_facts, fit_tables
 from dmgpy.covariance.matrices import standardized
 from dmgpy.errors import InputError
 from dmgpy.results import Result, matrix_dict, plain, rows_dict
@@ -73,6 +74,10 @@ class Fit(Result):
 
     Attributes
     ----------
+    links, effects : list of (str, str)
+        The pairs of responses that are reported as linked, and the direct effects as (predictor, response).
+    discoveries : Discoveries
+        The tests behind those. In a composition they cover its reference too.
     draws : DataFrame or None
         A row for each draw, with columns such as "a -- b" and "a -- b (partial)", in either order, "x -> a" and
         "x -> a (marginal)".
@@ -86,6 +91,8 @@ class Fit(Result):
         The number of rows fitted.
     coding : Coding
         The factors' levels and the other predictors' ranges.
+    settings : DataFrame
+        The predictors of the rows that were fitted.
     prior : Hyperparameters
         The prior, with its defaults filled in.
     log_ratio, pseudocount : str or None, float or None
@@ -99,7 +106,10 @@ class Fit(Result):
     n: int
     coding: Coding
     parameters: Parameters
+    settings: pd.DataFrame
     prior: Hyperparameters
+    stated_df: float | None
+    discoveries: Discoveries
     log_ratio: str | None
     pseudocount: float | None
     level: float
@@ -108,6 +118,14 @@ class Fit(Result):
     laplace: Laplace
     run: Run | None
     warnings: list[str]
+
+    @property
+    def links(self) -> list[tuple[str, str]]:
+        return self._pairs(self.discoveries.link_tests)
+
+    @property
+    def effects(self) -> list[tuple[str, str]]:
+        return self._pairs(self.discoveries.effect_tests)
 
     @property
     def independent_draws(self) -> bool:
@@ -145,16 +163,15 @@ class Fit(Result):
     @checked
     def guess(self, prior: Prior | None = None) -> Guess:
         """This fit as the guess for a design. Whatever `prior` states takes the place of the fit's."""
-        return Guess.from_draws(self._draws, self.coding, self.parameters.responses, self.parameters.intercept, prior)
+        guess = Guess.from_draws(self._draws, self.coding, self.parameters.responses, self.parameters.intercept, prior)
+        return replace(guess, log_ratio=self.log_ratio, pseudocount=self.pseudocount, settings=self.settings)
 
     def facts(self) -> dict[str, str]:
         return fit_facts(self._overview(), 0 if self.run is None else self.run.draws.shape[1])
 
     def tables(self, in_full: bool = False) -> list[Table]:
-        most = None if in_full else MOST_ROWS_SHOWN
-        if self.run is None:
-            return mode_tables(self.map.to_dict(), most)
-        return posterior_tables(rows_dict(self._quantities), self.level, most)
+        estimates = {"map": self.map.to_dict()} if self.run is None else {"parameters": rows_dict(self._quantities)}
+        return fit_tables(self._overview() | estimates, None if in_full else MOST_ROWS_SHOWN)
 
     def to_dict(self) -> dict[str, Any]:
         summary = self._overview() | {
@@ -175,7 +192,16 @@ class Fit(Result):
             "predictors": self.parameters.predictors,
             "responses": self.parameters.responses,
             "coding": asdict(self.coding),
-            "options": {"log_ratio": self.log_ratio, "pseudocount": self.pseudocount, "level": self.level},
+            "options": {
+                "log_ratio": self.log_ratio,
+                "pseudocount": self.pseudocount,
+                "level": self.level,
+                "fdr": self.discoveries.fdr,
+                "df": self.stated_df,
+            },
+            "links": self.links,
+            "effects": self.effects,
+            "discoveries": self.discoveries.to_dict(),
         }
         if self.run is not None:
             overview |= {
@@ -186,6 +212,10 @@ class Fit(Result):
                 "sampling_cpu_seconds": self.run.cpu_seconds,
             }
         return plain(overview)
+
+    def _pairs(self, tests: pd.DataFrame) -> list[tuple[str, str]]:
+        found = self.discoveries.found(tests)
+        return [(a, b) for a, b in zip(found["a"], found["b"], strict=True) if b != self.log_ratio]
 
     @cached_property
     def _quantities(self) -> pd.DataFrame:

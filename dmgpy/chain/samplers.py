@@ -82,12 +82,9 @@ class IndependentSampler:
     def __init__(self, posterior: IndependentPosterior, parameters: Parameters) -> None:
         self.posterior, self.parameters, self.names = posterior, parameters, parameters.names
         near_mean = posterior.near_mean()
-        self.centre, effects = near_mean.mode
-        local = near_mean.laplace(self.centre, effects)
-        omega_root, effects_root = inverse_root(local.chol), inverse_root(local.chol_effects)
-        self.n_entries = len(omega_root)
-        blocks = [[omega_root, np.zeros(local.regression.T.shape)], [local.regression @ omega_root, effects_root]]
-        self.root = np.asfortranarray(np.linalg.qr(np.block(blocks).T, mode="r"))
+        self.centre = near_mean.mode[0]
+        self.n_entries = len(vech(self.centre))
+        self.root = np.asfortranarray(np.linalg.qr(near_mean.laplace_root().T, mode="r"))
         """The triangle R whose R'R is the Laplace covariance of (vech Omega, the free effects)."""
 
     def compile(self) -> None:

@@ -7,11 +7,12 @@ from heapq import nlargest
 from dmgpy.errors import listing
 from dmgpy.results import Summary
 from dmgpy.syntax.statements import INTERCEPT
-from dmgpy.tables import Table, estimates_table, number, run_text
+from dmgpy.tables import Table, estimates_table, fixed, number, run_text, sentences
 
 MOST_ROWS_SHOWN = 40
 MOST_MATRIX_COLUMNS = 12
 _TITLES = {"R": "Partial correlations", "D": "Direct effects", "M": "Marginal effects", "P": "Precision matrix"}
+_FAMILIES = {"links": "Links", "effects": "Direct effects"}
 _MATRICES = {"R": "partial_correlations", "D": "direct_effects", "M": "marginal_effects", "P": "precision"}
 
 
@@ -27,7 +28,7 @@ def fit_facts(summary: Summary, n_draws: int) -> dict[str, str]:
     }
     if options.get("log_ratio"):
         facts["Log-ratios"] = f"to {options['log_ratio']}, with the pseudocount {options['pseudocount']:g}"
-    facts["Prior"] = prior["kind"] if prior["df"] is None else f"{prior['kind']}, df {prior['df']:g}"
+    facts["Prior"] = prior["kind"] if options.get("df") is None else f"{prior['kind']}, df {prior['df']:g}"
     if summary.get("independent_draws"):
         facts["Run"] = f"{summary['chains'] * n_draws:,} independent draws, seed {summary['seed']}"
     elif n_draws:
@@ -35,7 +36,33 @@ def fit_facts(summary: Summary, n_draws: int) -> dict[str, str]:
     return facts
 
 
-def posterior_tables(parameters: Mapping[str, Summary], level: float, most: int | None) -> list[Table]:
+def fit_tables(summary: Summary, most: int | None) -> list[Table]:
+    """The discoveries, and then the posterior's summaries or, with no draws, its mode."""
+    options, tables = summary["options"], _discovery_tables(summary, most)
+    if "parameters" not in summary:
+        return [*tables, *_mode_tables(summary["map"], most)]
+    note = ""
+    if options.get("log_ratio"):
+        note = "These are of the log-ratios, which closure alone ties together. Read the network from Links."
+    return [*tables, *_posterior_tables(summary["parameters"], options.get("level", 0.95), most, note)]
+
+
+def _discovery_tables(summary: Summary, most: int | None) -> list[Table]:
+    tables, options = [], summary["options"]
+    for key, family in summary.get("discoveries", {}).items():
+        if not family["tested"]:
+            continue
+        title = f"{_FAMILIES[key]}{' beyond closure' if options['log_ratio'] else ''}"
+        title += f": {len(family['found']):,} of {family['tested']:,}"
+        title += f", at a false discovery rate of {100 * options['fdr']:g}%"
+        rows = [[name, fixed(row["partial"]), f"{row['q']:.2g}"] for name, row in family["found"].items()]
+        tables.append(
+            Table(title, ["", "partial correlation", "q"], rows).head(most or len(rows), "the JSON has them all")
+        )
+    return tables
+
+
+def _posterior_tables(parameters: Mapping[str, Summary], level: float, most: int | None, caveat: str) -> list[Table]:
     """A table for each kind of quantity. One of over `most` rows keeps those that lie most clearly apart from 0."""
     tables = []
     for letter, title in _TITLES.items():
@@ -45,17 +72,12 @@ def posterior_tables(parameters: Mapping[str, Summary], level: float, most: int 
             note = f"These are the {most} of {len(rows):,} that lie most clearly apart from 0; -v shows them all."
             rows = dict(nlargest(most, rows.items(), key=lambda item: _distance_from_zero(*item)))
         if rows:
-            table = estimates_table(title, rows, level, note, most=None)
-            marked = [
-                [name.removesuffix(" (partial)").removesuffix(" (marginal)"), *cells, "*" if excludes_zero(row) else ""]
-                for (name, *cells), row in zip(table.rows, rows.values(), strict=True)
+            table = estimates_table(title, rows, level, sentences(note, caveat if letter == "R" else ""), most=None)
+            short = [
+                [name.removesuffix(" (partial)").removesuffix(" (marginal)"), *cells] for name, *cells in table.rows
             ]
-            tables.append(replace(table, header=[*table.header, ""], rows=marked))
-    return [*tables, Table("", [], [], "* The credible interval excludes 0.")]
-
-
-def excludes_zero(row: Summary) -> bool:
-    return bool(row["sd"]) and (row["lower"] > 0 or row["upper"] < 0)
+            tables.append(replace(table, rows=short))
+    return tables
 
 
 def _distance_from_zero(name: str, row: Summary) -> float:
@@ -63,7 +85,7 @@ def _distance_from_zero(name: str, row: Summary) -> float:
     return abs(row["mean"] / row["sd"]) if row["sd"] and not name.startswith(f"{INTERCEPT} ") else 0.0
 
 
-def mode_tables(mode: Summary, most: int | None) -> list[Table]:
+def _mode_tables(mode: Summary, most: int | None) -> list[Table]:
     """The matrices or, if they are too wide and `most` is given, so many of their largest entries."""
     tables, responses = [], list(mode["precision"])
     for letter, key in _MATRICES.items():

@@ -9,13 +9,16 @@ import pandas as pd
 
 from dmgpy.chain import Design, Guess, Prior
 from dmgpy.chain.coding import Coding
+from dmgpy.chain.experiments.plan import coding_of
+from dmgpy.data import column_names
 from dmgpy.errors import InputError, Place
 from dmgpy.files.domain import Domain, domain_stem
 from dmgpy.files.ledger import replace_together
 from dmgpy.files.mcmc import named_draws
-from dmgpy.files.options import Options, flag
+from dmgpy.files.options import Options, command_line, flag, option_words
 from dmgpy.files.output import csv_bytes, input_record, json_bytes, with_suffix
-from dmgpy.files.saved import CHAIN, find_run, names_an_output
+from dmgpy.files.saved import CHAIN, DESIGN, NoRun, SavedRun, find_run, names_an_output, read_run
+from dmgpy.files.saving import retire_derived
 from dmgpy.files.tables import read_matrix, read_table
 
 Given = Mapping[str, str | Path | None]
@@ -59,6 +62,16 @@ def read_runs(path: Path | None, options: Options) -> pd.DataFrame | None:
     return None if path is None else read_table(path, missing=options.missing)
 
 
+def read_candidates(path: Path | None, options: Options, guess: Guess) -> pd.DataFrame | None:
+    """The columns that are no predictors, such as ids, are kept as they are written."""
+    if path is None:
+        return None
+    table = read_table(path, missing=options.missing)
+    predictors = coding_of(guess, table).columns
+    others = [name for name in column_names(table) if name not in predictors]
+    return read_table(path, missing=options.missing, as_text=others) if others else table
+
+
 def fit_domain(path: Path) -> Path:
     """The domain of a fit that may be named as DOMAIN.chain, or by one of its files."""
     stem = domain_stem(path)
@@ -67,13 +80,15 @@ def fit_domain(path: Path) -> Path:
     return path
 
 
-def read_guess(from_fit: Path | None, precision: Path | None, prior: Prior, intercept: bool | None) -> Guess:
-    """A guess from a saved fit or from files. Where both give a part, the file wins."""
+def read_guess(
+    from_fit: Path | None, precision: Path | None, prior: Prior, intercept: bool | None, with_rows: bool
+) -> Guess:
+    """A guess from a saved fit, `with_rows` if it has covariates, or from files. Of a part in both, the file's wins."""
     if from_fit is None:
         if precision is None:
             raise InputError("there is no guess of the network", "Give --precision or --from-fit")
         return Guess(read_matrix(precision), prior, bool(intercept))
-    run = find_run(fit_domain(from_fit), Options(), CHAIN, needs_inputs=False)
+    run = find_run(fit_domain(from_fit), Options(), CHAIN, needs_inputs=with_rows)
     try:
         coding, responses = Coding(**run.summary["coding"]), run.summary["responses"]
         fitted = run.summary["options"]["intercept"]
@@ -81,14 +96,17 @@ def read_guess(from_fit: Path | None, precision: Path | None, prior: Prior, inte
         raise InputError("this is no summary of a chain graph", "Run `dmgpy chain fit`", run.place) from error
     draws = named_draws(run)
     guess = Guess.from_draws(draws, coding, responses, fitted if intercept is None else intercept, prior)
+    guess = replace(guess, **{name: run.summary["options"].get(name) for name in ("log_ratio", "pseudocount")})
+    if with_rows:
+        rows = read_table(run.paths["data"], names=run.options.names, missing=run.options.missing)
+        guess = replace(guess, settings=rows)
     return guess if precision is None else replace(guess, precision=read_matrix(precision))
 
 
-def save_design(prefix: Path, design: Design, from_pilot: bool, given: Given) -> dict[str, Any]:
-    """Write PREFIX.design.csv and .json and, if it came from a pilot, the prior that the next fit should use."""
-    inputs, tables = hashes(given, prefix), {"sheet": design.sheet}
-    if from_pilot and design.prior is not None:
-        tables |= {name: value for name, value in vars(design.prior).items() if isinstance(value, pd.DataFrame)}
+def save_design(prefix: Path, design: Design, given: Given, options: Options) -> dict[str, Any]:
+    """Write PREFIX.design.csv and .json, and the files of the prior that the next fit takes."""
+    inputs, tables = hashes(given, prefix), {"sheet": design.worksheet}
+    tables |= {name: value for name, value in vars(design.prior).items() if isinstance(value, pd.DataFrame)}
     files = {role: _design_file(prefix, role) for role in tables}
     in_use = {path.resolve(): role for role, path in _resolved(given).items() if isinstance(path, Path)}
     for file in files.values():
@@ -96,11 +114,36 @@ def save_design(prefix: Path, design: Design, from_pilot: bool, given: Given) ->
             cause = f"the design would replace its own {flag(role)} file"
             raise InputError(cause, "Choose another prefix with --out", Place(str(file)))
     summary = design.to_dict() | {"inputs": inputs, "files": files}
+    summary["fit_command"] = _fit_command(design, files, given.get("existing"), options)
     contents = {files[name]: csv_bytes(table) for name, table in tables.items()}
     earlier_priors = {_design_file(prefix, option.name) for option in fields(Prior)} - contents.keys()
     unused = [path for path in sorted(earlier_priors) if path.resolve() not in in_use]
-    replace_together(contents | {with_suffix(prefix, ".design.json"): json_bytes(summary)}, obsolete=unused)
+    replace_together(contents | {with_suffix(prefix, DESIGN.summary): json_bytes(summary)}, obsolete=unused)
+    retire_derived(prefix, DESIGN)
     return summary
+
+
+def read_design(prefix: Path) -> SavedRun:
+    """The design at this prefix, or the one whose sheet has it. It records what was planned, whatever changed since."""
+    run = read_run(prefix.with_suffix("") if prefix.suffix == ".design" else prefix, DESIGN)
+    if "sheet" not in run.summary:
+        raise NoRun("the design does not record its runs", "Run `dmgpy chain design` again", run.place)
+    return run
+
+
+def _fit_command(design: Design, files: Mapping[str, Path], existing: str | Path | None, options: Options) -> str:
+    """The command for the fit that the design simulated."""
+    arguments = design.fit_arguments | vars(design.prior) | dict(files)
+    sheet, zeros, intercept = arguments.pop("sheet"), design.prior.zeros, arguments.pop("intercept")
+    del arguments["zeros"]
+    arguments |= {
+        "prior": arguments.pop("kind"),
+        "zero": tuple(zeros or ()),
+        "no_intercept": None if intercept else True,
+    }
+    arguments |= {"existing": existing, "missing": tuple(options.missing or ())}
+    words = option_words({name: value for name, value in arguments.items() if value is not None})
+    return command_line(["dmgpy", "chain", "fit", f"./{sheet}" if str(sheet).startswith("-") else str(sheet), *words])
 
 
 def _design_file(prefix: Path, role: str) -> Path:

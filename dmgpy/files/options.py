@@ -7,7 +7,7 @@ its value, and `Domain.read_model` passes those of the model to `Model` by name.
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -27,6 +27,25 @@ def flag(name: str) -> str:
 def command_line(words: list[str]) -> str:
     """A command, quoted for this system's shell."""
     return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def option_words(options: Mapping[str, Any]) -> Iterator[str]:
+    """The words that give these options. True is a flag alone, and a tuple repeats its option."""
+    for name, value in options.items():
+        for item in value if isinstance(value, tuple) else [value]:
+            if item is True:
+                yield flag(name)
+            elif (word := option_value(item)).startswith("-"):
+                yield f"{flag(name)}={word}"
+            else:
+                yield from (flag(name), word)
+
+
+def option_value(value: object) -> str:
+    """A number, or a list of columns, as an option takes it."""
+    if isinstance(value, list | tuple):
+        return ",".join(f'"{name}"' if {",", ":"} & set(str(name)) else str(name) for name in value)
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,8 +38,9 @@ COVARIANCE_ESTIMATE = RunKind("covariance-estimate", "covariance fit", ".covaria
 COVARIANCE_ML = RunKind("covariance-ml", "covariance fit", ".covariance.ml.json", derived=_REPORT)
 CHAIN = RunKind("chain", "chain fit", ".chain.summary.json", ".chain.mcmc", (".chain.laplace.csv", *_REPORT))
 CHAIN_MODE = RunKind("chain-mode", "chain fit", ".chain.mode.json", derived=CHAIN.derived)
+DESIGN = RunKind("chain-design", "chain design", ".design.json", derived=_REPORT)
 LEARN = RunKind("learn", "learn", ".learn.json", derived=_REPORT)
-KINDS = (GIBBS, COVARIANCE, COVARIANCE_ESTIMATE, COVARIANCE_ML, CHAIN, CHAIN_MODE, LEARN)
+KINDS = (GIBBS, COVARIANCE, COVARIANCE_ESTIMATE, COVARIANCE_ML, CHAIN, CHAIN_MODE, DESIGN, LEARN)
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,14 @@ def save_run(
 def save_summary(prefix: Path, kind: RunKind, summary: Mapping[str, Any]) -> Path:
     """Write the summary of a run that has no draws."""
     write_json(path := with_suffix(prefix, kind.summary), summary)
+    retire_derived(prefix, kind)
+    return path
+
+
+def retire_derived(prefix: Path, kind: RunKind) -> None:
+    """Set aside the files that were made from the run that has just been replaced."""
     with changing(prefix.parent) as ledger:
         _retire(ledger, list(_derived_files(ledger, prefix, kind)))
-    return path
 
 
 def _install(prefix: Path, kind: RunKind, drafts: Mapping[str, Draft], inputs: Mapping[str, Mapping[str, str]]) -> None:

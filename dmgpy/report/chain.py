@@ -1,46 +1,35 @@
-"""The chapter on a chain graph, from its run's summary."""
+"""The chapters on a chain graph and on a design, from their summaries."""
 
 import numpy as np
 
-from dmgpy.chain.tables import fit_facts, mode_tables, posterior_tables
+from dmgpy.chain.experiments.results import design_facts, design_tables, runs_table
+from dmgpy.chain.tables import fit_facts, fit_tables
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report import chapter
-from dmgpy.report.chapter import Block, Chapter, Source, Summary
+from dmgpy.report.chapter import Block, Chapter, Listing, Source, Summary
 from dmgpy.syntax.statements import INTERCEPT
 from dmgpy.tables import MOST_ROWS
+
+MOST_LABELLED = 15
+"""A diagram of more edges shows their sizes by width alone."""
+
+Edges = dict[tuple[str, str], float]
 
 
 def chain_chapter(summary: Summary, draws: np.ndarray | None, source: Source | None) -> Chapter:
     """`draws` has the shape (chain, draw, quantity)."""
-    responses, settings = summary["responses"], summary.get("options", {})
-    predictors, level = [name for name in summary["predictors"] if name != INTERCEPT], settings.get("level", 0.95)
-    links = {f"{a} -- {b} (partial)": (a, b) for k, a in enumerate(responses) for b in responses[k + 1 :]}
-    arrows = {f"{x} -> {y}": (x, y) for y in responses for x in predictors}
-    if parameters := summary.get("parameters"):
-        links = {(n if n in parameters else f"{b} -- {a} (partial)"): (a, b) for n, (a, b) in links.items()}
-        estimates: list[Block] = [*posterior_tables(parameters, level, MOST_ROWS)]
-        shown = {n: row["mean"] for n, row in parameters.items() if row["lower"] > 0 or row["upper"] < 0}
-        caption = f"Posterior means, where the {100 * level:g}% interval excludes 0."
-    else:
-        mode = summary["map"]
-        shown = {name: mode["partial_correlations"][a][b] for name, (a, b) in links.items()}
-        shown |= {name: mode["direct_effects"][x][y] for name, (x, y) in arrows.items()}
-        estimates = [*mode_tables(mode, MOST_ROWS)]
-        caption = "The joint mode."
-    graph = MixedGraph(summary["variables"], *([edges[n] for n in edges if shown.get(n)] for edges in (arrows, links)))
-    labels = {name: chapter.short(shown[name]) for name in arrows if name in shown}
-    labels |= {f"{a} <-> {b}": chapter.short(shown[name]) for name, (a, b) in links.items() if name in shown}
-    caption += " An arrow has a direct effect, and a line has a partial correlation."
-    for name, what, edges in [("intervals", "partial correlation", links), ("effects", "direct effect", arrows)]:
-        if parameters:
-            bounds = {
-                n.removesuffix(" (partial)"): [parameters[n][k] for k in ("mean", "lower", "upper")] for n in edges
-            }
-            estimates += chapter.intervals(bounds, what, level, name)
+    responses, settings, parameters = summary["responses"], summary["options"], summary.get("parameters", {})
+    estimates: list[Block] = [*fit_tables(summary, MOST_ROWS)]
+    for name, what, pairs in zip(
+        ("intervals", "effects"), ("partial correlation", "direct effect"), _pairs(summary), strict=True
+    ):
+        rows = {key.removesuffix(" (partial)"): parameters[key] for key in pairs if parameters}
+        bounds = {key: [row["mean"], row["lower"], row["upper"]] for key, row in rows.items()}
+        estimates += chapter.intervals(bounds, what, settings.get("level", 0.95), name)
 
     prior = summary["prior"]
     options = {
-        "predictors": summary["coding"]["columns"],
+        "predictors": summary["coding"]["columns"] or None,
         "responses": responses + [settings["log_ratio"]] if settings.get("log_ratio") else responses,
     }
     options |= {key: value for key, value in settings.items() if key not in ("intercept", "zeros", "ess")}
@@ -49,12 +38,60 @@ def chain_chapter(summary: Summary, draws: np.ndarray | None, source: Source | N
         "no_intercept": INTERCEPT not in summary["predictors"],
         "zero": tuple(settings.get("zeros") or ()) or None,
     }
+    options |= {"fdr": None if settings.get("fdr") == 0.05 else settings.get("fdr")}
     options |= {"chains": None if summary.get("chains") == 4 else summary.get("chains")}
     sections = {
-        "Graph": [chapter.diagram(graph, caption, labels, (), undirected=True)],
+        "Graph": [_network(summary)],
         "Estimates": estimates,
-        "Convergence": chapter.traces(parameters or {}, draws),
+        "Convergence": chapter.traces(parameters, draws),
         "Repeating the run": chapter.repeating("chain fit", summary, source, options),
     }
     facts = fit_facts(summary, 0 if draws is None else draws.shape[1])
     return Chapter("chain", "Chain graph", facts, summary["warnings"], sections)
+
+
+def design_chapter(summary: Summary) -> Chapter:
+    runs: list[Block] = [runs_table(summary).head(MOST_ROWS, "the sheet has them all")]
+    if command := summary.get("fit_command"):
+        runs.append(Listing("Fill in the sheet, and run this where the design was made", command))
+    sections: dict[str, list[Block]] = {"Runs": runs, "What the design gains": [*design_tables(summary)]}
+    return Chapter("chain-design", "Design", design_facts(summary), summary["warnings"], sections)
+
+
+def _pairs(summary: Summary) -> tuple[dict[str, tuple[str, str]], dict[str, tuple[str, str]]]:
+    """The ends of each possible link and direct effect, by the name of its parameter."""
+    responses = summary["responses"]
+    links = {f"{a} -- {b} (partial)": (a, b) for k, a in enumerate(responses) for b in responses[k + 1 :]}
+    return links, {f"{x} -> {y}": (x, y) for y in responses for x in summary["predictors"] if x != INTERCEPT}
+
+
+def _network(summary: Summary) -> Block:
+    """The responses, with the discoveries among them and the predictors that have any."""
+    links, arrows, caption = _discovered(summary) if "discoveries" in summary else _untested(summary)
+    ends = [*(x for x, _ in arrows), *summary["responses"], *(b for _, b in [*links, *arrows])]
+    values = {f"{a} <-> {b}": value for (a, b), value in links.items()}
+    values |= {f"{x} -> {y}": value for (x, y), value in arrows.items()}
+    labels = {name: chapter.short(value) for name, value in values.items()} if len(values) <= MOST_LABELLED else {}
+    caption += " A line is a link and an arrow a direct effect: blue if positive, and red if negative."
+    graph = MixedGraph(list(dict.fromkeys(ends)), list(arrows), list(links))
+    return chapter.diagram(graph, caption, labels, (), undirected=True, weights=values)
+
+
+def _discovered(summary: Summary) -> tuple[Edges, Edges, str]:
+    links, arrows = (
+        {(row["a"], row["b"]): row["partial"] for row in summary["discoveries"][family]["found"].values()}
+        for family in ("links", "effects")
+    )
+    beyond = " beyond closure" if summary["options"]["log_ratio"] else ""
+    rate = f"{100 * summary['options']['fdr']:g}%"
+    return links, arrows, f"What the rows show{beyond} at a false discovery rate of {rate}, with partial correlations."
+
+
+def _untested(summary: Summary) -> tuple[Edges, Edges, str]:
+    """For a run that was saved without tests, the estimates whose intervals exclude 0."""
+    rows = {name: row for name, row in summary.get("parameters", {}).items() if row["lower"] > 0 or row["upper"] < 0}
+    links, arrows = (
+        {pair: rows[name]["mean"] for name, pair in pairs.items() if name in rows} for pairs in _pairs(summary)
+    )
+    caption = "Posterior means whose intervals exclude 0. To control false discoveries, run `dmgpy chain fit` again."
+    return links, arrows, caption

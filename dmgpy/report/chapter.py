@@ -1,6 +1,6 @@
 """What a page says of one run, and the parts that all kinds of run share."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import PurePath
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.errors import listing
-from dmgpy.files.options import command_line
+from dmgpy.files.options import command_line, option_value, option_words
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report.diagram import MOST_EDGES, MOST_VERTICES, path_diagram
 from dmgpy.report.plots import interval_plot, trace_plot
@@ -128,12 +128,12 @@ def repeating(
     version = f"Made with dmgpy {summary.get('version') or metadata.version('dmgpy')}."
     if source is None:
         given = {"n_samples, burn_in, step": listing(numbers)} if numbers else {}
-        rows = [[key, _word(value)] for key, value in (given | options).items()]
+        rows = [[key, option_value(value)] for key, value in (given | options).items()]
         return [Table("Settings", ["", "value"], rows, version, n_labels=2)]
     inputs = summary.get("inputs", {})
     rows = [[role.replace("_", " "), entry["file"], entry["sha256"]] for role, entry in inputs.items()]
     files, domain = _file_options(inputs, source.name)
-    words = [domain, *map(str, numbers), *_flags(files | options | files)]  # a file's path from here wins
+    words = [domain, *map(str, numbers), *option_words(files | options | files)]  # a file's path from here wins
     return [
         Listing("In the folder of the outputs", f"dmgpy {command} {command_line(words)}"),
         Table("Inputs", ["", "file", "SHA-256"], rows, version, n_labels=3),
@@ -151,21 +151,3 @@ def _file_options(inputs: Mapping[str, Mapping[str, str]], name: str) -> tuple[d
     if domain != name or "graph" in files:
         files["out"] = name
     return files, f"./{domain}" if domain.startswith("-") else domain
-
-
-def _flags(options: Summary) -> Iterator[str]:
-    for key, value in options.items():
-        flag = "--" + key.replace("_", "-")
-        for item in value if isinstance(value, tuple) else [value]:  # a tuple repeats its option
-            if item is True:
-                yield flag
-            elif (word := _word(item)).startswith("-"):
-                yield f"{flag}={word}"
-            else:
-                yield from (flag, word)
-
-
-def _word(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(f'"{name}"' if {",", ":"} & set(str(name)) else str(name) for name in value)
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)

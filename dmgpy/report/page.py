@@ -9,7 +9,7 @@ from typing import Any
 
 from dmgpy.arguments import checked
 from dmgpy.errors import InputError, import_extra, listing
-from dmgpy.report.chain import chain_chapter
+from dmgpy.report.chain import chain_chapter, design_chapter
 from dmgpy.report.chapter import Block, Chapter, Figure
 from dmgpy.report.covariance import covariance_chapter
 from dmgpy.report.diagram import PathDiagram, Positions
@@ -113,8 +113,8 @@ def make_report(
 
     Parameters
     ----------
-    result : Posterior, CovarianceFit, chain.Fit or LearnedGraph
-        What `gibbs`, `covariance.fit`, `chain.fit` or `learn` returned.
+    result : Posterior, CovarianceFit, chain.Fit, chain.Design or LearnedGraph
+        What `gibbs`, `covariance.fit`, `chain.fit`, `chain.design` or `learn` returned.
     title : str
         The page's heading.
     level : float, optional
@@ -144,9 +144,11 @@ def make_report(
         case chain.Fit():
             summary = replace(result, level=level or result.level).to_dict()
             chapter = chain_chapter(summary, result.run.draws if result.run else None, None)
+        case chain.Design():
+            chapter = design_chapter(result.to_dict())
         case LearnedGraph():
             chapter = learn_chapter(result.to_dict(), None)
         case _:
             cause = f"there is no report for a {type(result).__name__}"
-            raise InputError(cause, "Give what gibbs, covariance.fit, chain.fit or learn returned")
+            raise InputError(cause, "Give what gibbs, covariance.fit, chain.fit, chain.design or learn returned")
     return Report(title, [chapter]).with_positions(positions or {})

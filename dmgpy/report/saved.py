@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from dmgpy.errors import InputError, Place, listing
+from dmgpy.files.chain import read_design
 from dmgpy.files.domain import domain_stem, output_prefix
 from dmgpy.files.mcmc import read_chains
 from dmgpy.files.options import Options
 from dmgpy.files.output import file_hash, with_suffix
-from dmgpy.files.saved import GIBBS, KINDS, NoRun, RunKind, SavedRun, find_run, names_an_output
+from dmgpy.files.saved import DESIGN, GIBBS, KINDS, NoRun, RunKind, SavedRun, find_run, names_an_output
 from dmgpy.files.text import read_text
-from dmgpy.report.chain import chain_chapter
+from dmgpy.report.chain import chain_chapter, design_chapter
 from dmgpy.report.chapter import Chapter, Source
 from dmgpy.report.covariance import covariance_chapter
 from dmgpy.report.learned import learn_chapter
@@ -38,7 +39,11 @@ def report_saved(path: Path, options: Options, only: str | None = None, raw: boo
     chapters, prefixes, errors = [], [], []
     for kind in kinds:
         try:
-            run = find_run(path, _bearing_on(kind, options), kind)
+            run = (
+                read_design(output_prefix(path, options))
+                if kind is DESIGN
+                else find_run(path, _bearing_on(kind, options), kind)
+            )
             chapters.append(replace(_chapter(run, raw), kind=kind.name))
             prefixes.append(run.prefix)
         except NoRun:
@@ -74,6 +79,8 @@ def _chapter(run: SavedRun, raw: bool) -> Chapter:
     if "inputs" not in run.summary:
         remedy = f"Run `dmgpy {run.kind.command}` again"
         raise InputError("the file is damaged, or is no summary of a run", remedy, run.place)
+    if run.kind is DESIGN:
+        return design_chapter(run.summary)
     summary = _summary_to_show(run)
     if run.kind is GIBBS:
         from dmgpy.files.runs import restore_posterior

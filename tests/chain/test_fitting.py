@@ -118,6 +118,21 @@ def test_rows_that_lack_a_predictor_are_left_out_and_reported():
     assert "1 of 30 (data, row 4)" in result.warnings[0]
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_fit_needs_no_predictor(kind):
+    result = fit(PILOT, None, "bact:rum", Prior(kind), ess=50, seed=1, jobs=1)
+    assert_close(result.map.marginal_effects.loc["_INT"], PILOT[PILOT_RESPONSES].mean().to_numpy(), 1e-6)
+    assert ("faec", "rum") in result.links and result.effects == []
+    with pytest.raises(InputError, match="no predictor"):
+        result.guess()
+
+
+def test_existing_rows_join_the_others_by_their_levels():
+    frame = PILOT.assign(diet=["1", "2"] * 10 + ["1", "tube"] * 5)
+    parts = mode(frame[:20].astype({"diet": int}), None, "fibre,diet", existing=frame[20:].iloc[:, ::-1])
+    assert_close(parts.map.direct_effects, mode(frame, None, "fibre,diet").map.direct_effects.to_numpy())
+
+
 def test_log_ratios_and_the_warning_on_raw_counts():
     counts = PILOT.assign(**np.exp(PILOT[PILOT_RESPONSES]).round())
     counts.loc[0, "bact"] = 0
@@ -174,7 +189,9 @@ STATED = Prior(direct_effects=GUESS, effect_scale=1)
         ({"pseudocount": 1}, "without --log-ratio"),
         ({"predictors": "fibre:bact"}, "bact would be both"),
         ({"predictors": "fiber"}, "nearest is fibre"),
-        ({"predictors": []}, "0 predictors"),
+        ({"predictors": [], "intercept": False}, "neither a predictor nor an intercept"),
+        ({"responses": []}, "0 responses"),
+        ({"fdr": 5}, "false discovery rate is 5"),
         ({"factors": "rum"}, "only a predictor"),
         ({"prior": Prior(df=-21)}, "leave no mode.*above -20"),
         ({"prior": Prior("mgig", df=-10)}, "leave no mode.*above -10"),

@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -90,23 +91,60 @@ def test_from_pilot_to_design_to_the_next_fit(cli, pilot, zeros):
     quick = ("--runs", 12, "--starts", 1, "--repetitions", 3, "--bounds", 0, 1, "--range", "fibre=0:2")
     outcome = cli("chain", "design", "--from-fit", "pilot.train", *quick, *zeros, "--out", "next")
     sheet = pd.read_csv("next.design.csv")
-    assert list(sheet) == ["fibre", "antibiotic", "protein"] and len(sheet) == 12 and list(sheet.max()) == [2, 1, 1]
+    assert list(sheet) == ["run", *pilot_data()] and list(sheet["run"]) == list(range(1, 13))
+    assert list(sheet.max()[1:4]) == [2, 1, 1] and sheet.iloc[:, 4:].isna().all().all()
     assert all(words in outcome.out for words in ("one at a time", "random", "ceiling", "half as large"))
 
     judged = cli("chain", "bound", "--from-fit", "pilot", "--design", "next.design.csv", *zeros, "--json").json
     assert judged["criteria"]["design"] == pytest.approx(
         json.loads(Path("next.design.json").read_text())["criteria"]["design"]
     )
-    pilot_data(7).to_csv("pilot.train", index=False)
-    summary = cli(*FIT, *outcome.out.split("assumes: ")[1].split(), "--mode-only", "--json").json
+    sheet.fillna(pilot_data(7)).to_csv("next.design.csv", index=False)
+    summary = cli(*shlex.split(outcome.out.splitlines()[-1])[1:], "--mode-only", "--json").json
     assert summary["prior"]["kind"] == ("independent" if zeros else "mgig")
     assert (summary["map"]["direct_effects"]["fibre"]["bact"] == 0) == bool(zeros)
+
+
+@pytest.mark.parametrize(
+    "more", [(), ("--existing", "my gut.csv", "--zero", "diet -> bact"), ("--effect-scale", 2, "--df", 9)]
+)
+def test_the_printed_command_fits_the_filled_sheet_and_the_report_has_both(cli, more):
+    def counts(seed):
+        frame = pilot_data(seed).rename(columns={"fibre": "fibre, g"}).assign(diet=list("ab2") * 10)
+        return frame.assign(**np.exp(frame.loc[:, "bact":"rum"]).round())
+
+    counts(1).to_csv("my gut.csv", index=False)
+    roles = ("--predictors", '"fibre, g",protein,diet', "--responses", "bact:rum", "--log-ratio", "rum")
+    cli("chain", "fit", "my gut", *roles, "--seed", 1, "--ess", 200)
+    Path("people.csv").write_text("subject,diet,price\n" + "".join(f"0{k},{'ab2'[k % 3]},{k + 1}\n" for k in range(20)))
+    limits = ("--candidates", "people.csv", "--covariates", "diet,protein", "--cost", "price", "--budget", 80)
+    design = cli("chain", "design", "--from-fit", "my gut", *limits, *more, "--starts=1", "--repetitions=2", "--seed=1")
+    assert design.status == 0, design.err
+    sheet = pd.read_csv("my gut.design.csv", dtype={"subject": str})
+    assert sheet["subject"].is_unique and sheet["subject"].str.startswith("0").all() and sheet["price"].sum() <= 80
+    sheet.fillna(counts(2)).to_csv("my gut.design.csv", index=False)
+    summary = cli(*shlex.split(design.out.splitlines()[-1])[1:], "--mode-only", "--json").json
+    assert summary["n"] == json.loads(Path("my gut.design.json").read_text())["n"]
+    assert summary["options"]["log_ratio"] == "rum" and summary["options"]["df"] == (9 if "--df" in more else None)
+    assert cli("report", "my gut", "--json").json["runs"] == ["chain", "chain-design"]
+    assert cli("report", "my gut.design", "--json").json["runs"] == ["chain-mode", "chain-design"]
+    assert f">{sheet['subject'][0]}<" in Path("my gut.html").read_text("utf-8")
+
+
+def test_the_terminal_the_json_and_the_page_report_the_same_links(cli, pilot):
+    words = ("chain", "fit", "pilot", "--responses", "bact:rum", "--seed", 1, "--ess", 100)
+    text, links = cli(*words).out, cli(*words, "--json").json["links"]
+    cli("report", "pilot", "--svg")
+    title = f"Links: {len(links)} of 10, at a false discovery rate of 5%"
+    assert links and title in text and title in Path("pilot.html").read_text("utf-8") and "df -" not in text
+    diagram, responses = Path("pilot.report.diagram.svg").read_text("utf-8"), list(pilot_data())[3:]
+    assert [[a, b] for a in responses for b in responses if f"{a} &lt;-&gt; {b}" in diagram] == sorted(links)
 
 
 def test_design_from_files(cli, files):
     summary = cli("chain", "design", *files, "--runs", 4, "--candidates", "runs.csv", "--criterion", "a", "--json").json
     assert_close(summary["criteria"]["design"]["A"], REFERENCE["design"]["expected"]["fresh"]["A"]["value"])
-    assert pd.read_csv("chain.design.csv").shape == (4, 3)
+    assert pd.read_csv("chain.design.csv").shape == (4, 1 + 3 + 3)
 
 
 def test_a_design_does_not_replace_the_runs_that_it_adds_to(cli, files):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
+from dmgpy.chain.experiments.limited import LimitedCandidates
 from dmgpy.chain.experiments.plan import Plan
 from dmgpy.chain.experiments.problem import from_maximised, to_maximise
 from dmgpy.chain.experiments.search import Box, Candidates, ceiling
@@ -33,13 +34,13 @@ def compare_with_baselines(
     none, achieved, limit = (to_maximise(criterion, value) for value in criteria[criterion])
     values, shape = {"no experiment": [none]}, (runs, points.shape[1])
     singles = _one_at_a_time(*points) if isinstance(region, Box) else _single_treatments(points)
-    if singles:
+    if singles and not isinstance(region, LimitedCandidates):
         values["one at a time"] = [max(map(evaluate, singles))]
     if isinstance(region, Box):
         values["random"] = [evaluate(rng.uniform(points[0], points[1], shape)) for _ in range(RANDOM_DESIGNS)]
         values["random corners"] = [evaluate(np.where(rng.random(shape) < 0.5, *points)) for _ in range(RANDOM_DESIGNS)]
     else:
-        values["random"] = [evaluate(rng.choice(points, runs)) for _ in range(RANDOM_DESIGNS)]
+        values["random"] = [evaluate(points[region.draw(runs, rng)]) for _ in range(RANDOM_DESIGNS)]
     values |= {"design": [achieved], "ceiling": [max(achieved, min(limit, ceiling(region, objective, rows)))]}
 
     table, sign = {}, 1 if criterion in "DE" else -1

@@ -1,5 +1,6 @@
 """The information bound: what an experiment can gain at most, and what a given design gains."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,11 @@ import pandas as pd
 
 from dmgpy.arguments import checked
 from dmgpy.chain.coding import as_runs
+from dmgpy.chain.experiments.covariates import Covariates
 from dmgpy.chain.experiments.plan import Plan, coding_of
 from dmgpy.chain.guess import Guess
 from dmgpy.chain.labelled import solvable
+from dmgpy.data import expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.missing_codes import NONE, Missing
 from dmgpy.results import Result, matrix_dict
@@ -69,7 +72,13 @@ def criteria_table(criteria: pd.DataFrame, verdict: str) -> Table:
 
 @checked
 def bound(
-    guess: Guess, design: object = None, *, runs: int | None = None, existing: object = None, missing: Missing = None
+    guess: Guess,
+    design: object = None,
+    *,
+    runs: int | None = None,
+    existing: object = None,
+    covariates: str | Sequence[str] | None = None,
+    missing: Missing = None,
 ) -> Bound:
     """Say what a design, or any design of so many runs, can teach about the network.
 
@@ -83,6 +92,8 @@ def bound(
         The number of new runs, without a `design`.
     existing : DataFrame, optional
         Runs already made, which the new ones join.
+    covariates : str or list of str, optional
+        Predictors that can only be observed. They vary as in the pilot, whatever `design` has for them.
     missing : str, number, list or dict, optional
         Codes that stand for missing values, as `--missing` takes them, or a dict of them by column.
 
@@ -102,8 +113,11 @@ def bound(
         raise InputError("the size of the experiment is not given", "Give --runs or --design")
     with solvable():
         coding = coding_of(guess, sheet)
-        x = np.zeros((1, len(coding.predictors))) if sheet is None else coding.matrix(sheet)
-        plan = Plan.of(guess, coding, len(x) if runs is None else runs, earlier, x.mean(axis=0))
+        unknown = Covariates.of(
+            coding, expand_columns(covariates, coding.columns), earlier if guess.settings is None else guess.settings
+        )
+        x = unknown.completed(np.zeros((1, len(unknown.others.predictors)))) if sheet is None else unknown.matrix(sheet)
+        plan = Plan.of(guess, unknown, len(x) if runs is None else runs, earlier, x.mean(axis=0))
         criteria = plan.criteria(None if sheet is None else plan.rows(x))
     return Bound(
         kind=plan.problem.prior.kind,

@@ -1,157 +1,59 @@
 """Choosing the next experiment, and saying how good it is."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from functools import cache
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from dmgpy.arguments import check_choice, checked
-from dmgpy.categories import level_name
-from dmgpy.chain.coding import as_runs, complete_rows
+from dmgpy.chain.coding import Coding, as_runs
 from dmgpy.chain.experiments import misspecification, regions
 from dmgpy.chain.experiments.baselines import compare_with_baselines
-from dmgpy.chain.experiments.bound import criteria_table
-from dmgpy.chain.experiments.plan import Plan, coding_of
+from dmgpy.chain.experiments.choices import Choices, Limits
+from dmgpy.chain.experiments.covariates import Covariates
+from dmgpy.chain.experiments.limited import LimitedCandidates
+from dmgpy.chain.experiments.plan import RUN, Plan, coding_of
 from dmgpy.chain.experiments.regions import Range
-from dmgpy.chain.experiments.search import Box, Candidates
+from dmgpy.chain.experiments.results import Design
 from dmgpy.chain.guess import Guess
-from dmgpy.chain.hyperparameters import stated_effects
 from dmgpy.chain.independent import MOST_UNKNOWNS_ITERATED, check_size
 from dmgpy.chain.labelled import solvable
 from dmgpy.chain.laplace import CRITERIA, Criterion
-from dmgpy.chain.priors import Prior
-from dmgpy.data import select_columns
+from dmgpy.data import column_names, expand_columns, select_columns
 from dmgpy.errors import InputError
 from dmgpy.missing_codes import NONE, Missing
-from dmgpy.results import Result, matrix_dict
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.workers import workers
-from dmgpy.tables import Table, with_mcse
 
 MOST_RUNS = 10_000
 MOST_ENTRIES = 1_000_000
 """The limit on runs times predictors."""
+SIZES_TRIED = 5
+"""Within a budget, so many numbers of runs are compared at a time, on ever finer grids."""
 LEAST_FOR_THREADS = 60
 """With fewer predictors and responses the time goes to Python, and threads only wait on each other."""
 
 Item = TypeVar("Item")
 
 
-@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Design(Result):
-    """The runs that teach most about the network, and how good they are.
-
-    Attributes
-    ----------
-    sheet : DataFrame
-        A row for each new run, in random order.
-    criteria, verdict : DataFrame, str
-        As `bound` gives them for this design.
-    comparison : DataFrame
-        The chosen criterion's `value` for this design, for the baselines, and for the ceiling that no design in the
-        region passes. `lead` is the share of a baseline's value by which this design is better (for D, in the
-        D-factor). Baselines that are drawn at random have Monte Carlo errors, `mcse` and `lead_mcse`.
-    gap : float
-        The ceiling's lead over this design.
-    if_wrong : DataFrame or None
-        Stein losses, with their errors, over `repetitions` simulated experiments whose effects differ from the guess.
-    prior : Prior or None
-        What the design assumes of the effects, for the fit that follows. None if that fit takes the pilot's rows.
-    kind, criterion : str
-        The kind of prior, and the criterion that was optimised.
-    n, seed : int
-        The runs in all, with the existing ones, and the seed that repeats the search.
-    intercept : bool
-        Whether the design allows for estimating the responses' means.
-    warnings : list of str
-        Reasons to doubt the result.
-    """
-
-    sheet: pd.DataFrame
-    kind: str
-    criterion: Criterion
-    n: int
-    intercept: bool
-    criteria: pd.DataFrame
-    verdict: str
-    comparison: pd.DataFrame
-    if_wrong: pd.DataFrame | None
-    repetitions: int
-    prior: Prior | None
-    seed: int
-    warnings: list[str]
-
-    @property
-    def gap(self) -> float:
-        """The most by which any other design from the same region is better, as a share."""
-        lead = self.comparison["lead"]["ceiling"]
-        return abs(float(lead / (1 + lead if self.criterion in "DE" else 1 - lead)))
-
-    def facts(self) -> dict[str, str]:
-        return {
-            "Design": f"{self.criterion}-optimal, of {len(self.sheet):,} runs ({self.n:,} in all), seed {self.seed}",
-            "Prior": f"{self.kind}, {'with' if self.intercept else 'without'} an intercept",
-        }
-
-    def tables(self, in_full: bool = False) -> list[Table]:
-        tables = [criteria_table(self.criteria, self.verdict), self._comparison_table()]
-        if self.if_wrong is not None:
-            tables.append(self._robustness_table(self.if_wrong))
-        if in_full:
-            rows = [list(map(level_name, run)) for run in self.sheet.itertuples(index=False)]
-            tables.append(Table("The runs, in random order", list(self.sheet), rows, n_labels=0))
-        return tables
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "prior": self.kind,
-            "criterion": self.criterion,
-            "runs": len(self.sheet),
-            "n": self.n,
-            "intercept": self.intercept,
-            "seed": self.seed,
-            "criteria": matrix_dict(self.criteria),
-            "verdict": self.verdict,
-            "comparison": matrix_dict(self.comparison),
-            "gap": self.gap,
-            "repetitions": self.repetitions,
-            "if_wrong": None if self.if_wrong is None else matrix_dict(self.if_wrong),
-            "warnings": list(self.warnings),
-        }
-
-    def _comparison_table(self) -> Table:
-        rows = []
-        for name, row in self.comparison.iterrows():
-            lead = "" if name in ("design", "ceiling") else with_mcse(f"{row['lead']:+.1%}", row["lead_mcse"], ".1%")
-            rows.append([str(name), with_mcse(f"{row['value']:.6g}", row["mcse"]), lead])
-        gap = math.ceil(self.gap * 1e4) / 1e4
-        note = f"Gap to the ceiling: no design from the same choices is more than {gap:.2%} better."
-        return Table("Against other designs", ["", self.criterion, "this design's lead"], rows, note)
-
-    def _robustness_table(self, losses: pd.DataFrame) -> Table:
-        rows = [
-            [
-                str(name),
-                *(with_mcse(f"{row[key]:.3g}", row[f"{key}_mcse"]) for key in ("design", "no_experiment")),
-                with_mcse(f"{row['change']:+.1%}", row["change_mcse"], ".1%"),
-            ]
-            for name, row in losses.iterrows()
-        ]
-        title = f"Stein loss over {self.repetitions:,} simulated experiments, if the true effects are"
-        return Table(title, ["", "this design", "no experiment", "change"], rows)
-
-
 @checked
 def design(
     guess: Guess,
-    runs: int,
+    runs: int | None = None,
     *,
     bounds: Range | None = None,
     ranges: Mapping[str, Range] | None = None,
     candidates: object = None,
+    covariates: str | Sequence[str] | None = None,
+    cost: str | None = None,
+    budget: float | None = None,
+    repeats: bool = True,
+    subject: str | None = None,
+    ignore: str | Sequence[str] | None = None,
     existing: object = None,
     missing: Missing = None,
     criterion: Criterion = "S",
@@ -168,14 +70,24 @@ def design(
     ----------
     guess : Guess
         The network and the direct effects that are assumed, from `Fit.guess` or from other knowledge.
-    runs : int
-        The number of new runs.
+    runs : int, optional
+        The number of new runs. With a `budget`, by default the best number.
     bounds : (float, float), optional
         The lowest and highest value of every numeric predictor. By default, its range in the pilot.
     ranges : dict, optional
         Such bounds for single predictors, by name. A factor takes any level.
     candidates : DataFrame, optional
-        Choose from these rows, with repeats, in place of bounds.
+        Choose from these rows. With `covariates` or bounds, the predictors that they lack are set freely.
+    covariates : str or list of str, optional
+        Predictors that can only be observed. Unless the candidates have them, they vary as in the pilot.
+    cost, budget : str, float, optional
+        The candidates' column of costs, and the most that the design may cost.
+    repeats : bool
+        Whether a candidate may be chosen more than once.
+    subject : str, optional
+        A column of the candidates, each of whose values gets one run at most. By default, one called subject.
+    ignore : str or list of str, optional
+        Columns of the candidates to leave out.
     existing : DataFrame, optional
         Runs already made, which the new ones join.
     missing : str, number, list or dict, optional
@@ -203,19 +115,31 @@ def design(
     ----------
     Shen and Solis-Lemus, arXiv:2107.01306.
     """
-    choices = None if candidates is None else as_runs(candidates, missing)
+    table = None if candidates is None else _without(as_runs(candidates, missing), ignore)
     earlier = None if existing is None else as_runs(existing, missing)
-    coding, seed = coding_of(guess, choices), choose_seed(seed)
-    _check_options(guess, runs, len(coding.predictors), criterion, starts, repetitions)
+    coding, seed, limits = coding_of(guess, table), choose_seed(seed), Limits(cost, budget, subject, repeats)
+    _check_options(guess, len(coding.predictors), criterion, starts, repetitions)
+    most_runs = min(MOST_RUNS, MOST_ENTRIES // len(coding.predictors))
+    if runs is None and budget is None:
+        raise InputError("the size of the experiment is not given", "Give --runs, or --cost and --budget")
+    if runs is not None and not 1 <= runs <= most_runs:
+        raise InputError(f"the number of runs is {runs:,}", f"Give 1 to {most_runs:,}, and repeat the sheet for more")
     search_rng, simulation_rng, baseline_rng, order_rng = np.random.default_rng(seed).spawn(4)
-    warnings: list[str] = []
-    if choices is None:
-        limits, warnings = regions.ranges_of(coding, bounds, ranges or {})
-        choices = as_runs(regions.corners(coding, limits, order_rng), NONE) if coding.factors else None
-    elif bounds is not None or ranges:
-        raise InputError("both bounds and candidates are given", "Give one or the other")
+    observed, listed = expand_columns(covariates, coding.columns), [] if table is None else column_names(table)
+    unlisted = [name for name in observed if name not in listed]
+    unknown = Covariates.of(coding, unlisted, earlier if guess.settings is None else guess.settings)
+    if table is not None:
+        if not (observed or bounds or ranges):
+            select_columns(table, coding.columns)  # a predictor that they lack is more likely misspelt than free
+        choices = Choices.among(table, unknown, limits, bounds, ranges or {}, order_rng)
+    elif limits != Limits() or ignore:
+        raise InputError("costs, subjects, repeats and ignored columns are those of candidates", "Give --candidates")
     else:
-        choices, warnings = complete_rows(choices, coding.columns)
+        choices = Choices.within_bounds(unknown, bounds, ranges or {}, order_rng)
+
+    @cache
+    def plan_of(count: int) -> Plan:
+        return Plan.of(guess, unknown, count, earlier, choices.points.mean(axis=0))
 
     def tracked(stage: str, items: Iterable[Item], total: int) -> list[Item]:
         done: list[Item] = []
@@ -228,36 +152,45 @@ def design(
     if len(coding.predictors) + len(guess.precision) < LEAST_FOR_THREADS:
         jobs = 1 if jobs is None else jobs
     with solvable(), workers(jobs, scheduler) as executor:
-        points = np.array(list(limits.values())).T if choices is None else coding.matrix(choices)
-        plan = Plan.of(guess, coding, runs, earlier, points.mean(axis=0))
+        plan = plan_of(runs or most_runs)
+        region = choices.region(plan.rows(choices.points))
         _check_gain(plan)
-        distinct = np.unique(points, axis=0, return_index=True)[1]
-        region = Box(*plan.rows(points)) if choices is None else Candidates(plan.rows(points[distinct]))
+        choices.check(region, runs or 2)
+        if runs is None and isinstance(region, LimitedCandidates):
+            plan = plan_of(_best_size(plan_of, criterion, region, most_runs, search_rng))
         outcomes = plan.problem.searches(criterion, region, search_rng.spawn(starts), executor)
         found = order_rng.permutation(max(tracked("searching", outcomes, starts), key=lambda outcome: outcome[0])[1])
-        if choices is None:
-            sheet = pd.DataFrame(_box_values(plan, found, *points), columns=coding.columns)
+        if choices.table is None:
+            values = _box_values(plan, found, *choices.points)[:, ~unknown.mask]
+            chosen = pd.DataFrame(values, columns=unknown.others.columns)
         else:
-            sheet = pd.concat(select_columns(choices, coding.columns), axis=1, keys=coding.columns)
-            sheet = sheet.iloc[distinct[found]].reset_index(drop=True)
-        rows = plan.rows(coding.matrix(as_runs(sheet, NONE)))
+            chosen = choices.table.iloc[found].reset_index(drop=True)
+        rows = plan.rows(unknown.matrix(as_runs(chosen, NONE)))
         criteria = plan.criteria(rows)
-        comparison = compare_with_baselines(plan, criterion, region, points, rows, criteria, baseline_rng)
+        comparison = compare_with_baselines(plan, criterion, region, choices.points, rows, criteria, baseline_rng)
         repetitions = misspecification.default_repetitions(plan) if repetitions is None else repetitions
         losses = misspecification.simulated_losses(plan, rows, simulation_rng.spawn(repetitions), executor)
         if_wrong = (
             misspecification.loss_table(np.array(tracked("simulating", losses, repetitions))) if repetitions else None
         )
-        warnings += (
-            plan.warnings + _intercept_warnings(plan, criterion, rows) + misspecification.harm_warnings(if_wrong)
-        )
-        prior = (
-            stated_effects(plan.fitting_prior, coding.predictors, plan.responses)
-            if plan.fitting_prior is plan.belief
-            else None
-        )
+        warnings = choices.warnings + plan.warnings + _intercept_warnings(plan, criterion, rows)
+    measured = plan.responses + ([guess.log_ratio] if guess.log_ratio else [])
+    fit_arguments = {
+        "predictors": coding.columns,
+        "responses": plan.responses,
+        "prior": plan.fitting_prior,
+        "intercept": plan.intercept,
+        "factors": list(coding.factors) or None,
+        "log_ratio": guess.log_ratio,
+        "pseudocount": guess.pseudocount or None,
+    }
+    spent = float(choices.costs[found].sum()) if cost and choices.costs is not None else None
     return Design(
-        sheet=sheet,
+        sheet=chosen[unknown.others.columns],
+        worksheet=_worksheet(chosen, coding, measured),
+        fit_arguments=fit_arguments,
+        covariates=observed,
+        limits=asdict(choices.limits) | {"spent": spent},
         kind=plan.problem.prior.kind,
         criterion=criterion,
         n=plan.problem.n,
@@ -267,13 +200,54 @@ def design(
         comparison=comparison,
         if_wrong=if_wrong,
         repetitions=repetitions,
-        prior=prior,
         seed=seed,
-        warnings=list(dict.fromkeys(warnings)),
+        warnings=list(dict.fromkeys(warnings + misspecification.harm_warnings(if_wrong))),
     )
 
 
-def _check_options(guess: Guess, runs: int, p: int, criterion: str, starts: int, repetitions: int | None) -> None:
+def _without(table: pd.DataFrame, ignore: str | Sequence[str] | None) -> pd.DataFrame:
+    names = column_names(table)
+    return table.loc[:, ~np.isin(names, expand_columns(ignore, names))]
+
+
+def _best_size(
+    plan_of: Callable[[int], Plan],
+    criterion: Criterion,
+    region: LimitedCandidates,
+    limit: int,
+    rng: np.random.Generator,
+) -> int:
+    """The number of runs that does best within the budget: from as many as it buys at any cost, to the most it buys."""
+
+    @cache
+    def value(runs: int) -> float:
+        return plan_of(runs).problem.search(criterion, region, rng)[0]
+
+    high = region.most_runs(limit)
+    low = int(np.clip(region.budget // region.costs.max(), 2, high))
+    while True:
+        sizes = np.unique(np.linspace(low, high, SIZES_TRIED).round().astype(int)).tolist()
+        best = int(np.argmax([value(runs) for runs in sizes]))
+        if high - low < SIZES_TRIED:
+            return sizes[best]
+        low, high = sizes[max(best - 1, 0)], sizes[min(best + 1, len(sizes) - 1)]
+
+
+def _worksheet(chosen: pd.DataFrame, coding: Coding, measured: list[str]) -> pd.DataFrame:
+    """Run numbers, the candidates' other columns, the predictors, and empty columns for what is to be measured."""
+    kept = chosen.drop(columns=measured, errors="ignore")
+    others = kept.drop(columns=coding.columns, errors="ignore")
+    sheet = pd.concat(
+        [others, kept.loc[:, kept.columns.isin(coding.columns)].reindex(columns=coding.columns + measured)], axis=1
+    )
+    name = RUN
+    while name in sheet:
+        name = f"new {name}"
+    sheet.insert(0, name, np.arange(1, len(sheet) + 1))
+    return sheet
+
+
+def _check_options(guess: Guess, p: int, criterion: str, starts: int, repetitions: int | None) -> None:
     if guess.prior.kind in ("flat", "wishart"):
         cause = (
             f"under the {guess.prior.kind} prior no design helps to learn the network, so there is nothing to optimise"
@@ -285,9 +259,6 @@ def _check_options(guess: Guess, runs: int, p: int, criterion: str, starts: int,
     if p == 0:
         raise InputError("there is no guess of the direct effects", "Give --direct-effects or --from-fit")
     check_choice(criterion, CRITERIA, "criterion")
-    most = min(MOST_RUNS, MOST_ENTRIES // p)
-    if not 1 <= runs <= most:
-        raise InputError(f"the number of runs is {runs:,}", f"Give 1 to {most:,}, and repeat the sheet for more")
     if not 1 <= starts <= 1000:
         raise InputError(f"the number of starts is {starts:,}", "Give 1 to 1,000")
     if repetitions and not 2 <= repetitions <= 100_000:

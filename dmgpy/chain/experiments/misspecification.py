@@ -1,4 +1,4 @@
-"""Robustness to a misspecified guess: the Stein loss of simulated experiments whose true effects differ from it."""
+"""The Stein loss that `fit` gets on simulated experiments, whose true effects are as guessed or differ from that."""
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -11,7 +11,8 @@ from dmgpy.chain.experiments.plan import Plan
 from dmgpy.chain.independent import IndependentPosterior
 from dmgpy.chain.matrices import cholesky, inverse_root, unvec
 from dmgpy.chain.mgig.distribution import stein_loss
-from dmgpy.chain.model import ConjugatePosterior, Hyperparameters, Regression
+from dmgpy.chain.model import ConjugatePosterior, Regression
+from dmgpy.chain.parameters import centred
 from dmgpy.sampling.diagnostics import batch_error
 
 SCENARIOS = (
@@ -25,8 +26,8 @@ SCENARIOS = (
 
 def default_repetitions(plan: Plan) -> int:
     """Fewer for large problems, where each costs more and varies less."""
-    p, k = plan.fitting_prior.mean.shape
-    if plan.fitting_prior.kind == "independent":
+    p, k = plan.belief.mean.shape
+    if plan.belief.kind == "independent":
         return int(np.clip(3000 // (p * k + k * k // 2), 3, 60))
     return int(np.clip(2e7 // ((p + k) ** 2 * (plan.problem.n + p + k) // 20 + 1), 5, 200))
 
@@ -61,17 +62,18 @@ def harm_warnings(if_wrong: pd.DataFrame | None) -> list[str]:
 
 def _losses(plan: Plan, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """All scenarios share their noise, so that their differences are precise."""
-    problem = plan.problem
+    problem, first, deviations = plan.problem, int(plan.intercept), plan.covariates.deviations
     root = inverse_root(cholesky(problem.omega))
     noise = rng.standard_normal((problem.n, len(root)))
+    observed = np.pad(rng.choice(deviations, problem.runs), ((0, 0), (first, 0)))
+    rows, untreated = rows + observed, plan.untreated + observed
 
     def loss(new: np.ndarray, effects: np.ndarray) -> float:
         x = np.vstack([problem.existing, new])
-        data = Regression.of_rows(x, (x @ effects @ root + noise) @ root.T)
-        return stein_loss(problem.omega, _estimate(plan.fitting_prior, data))
+        return stein_loss(problem.omega, estimate(plan, x[:, first:], (x @ effects @ root + noise) @ root.T))
 
-    truths, untreated = _truths(plan, rows, rng), np.tile(plan.untreated, (problem.runs, 1))
-    distinct = truths if len(problem.existing) else truths[:1]  # with no treatment at all, the effects do not show
+    truths = _truths(plan, rows, rng)
+    distinct = truths if len(problem.existing) or plan.covariates.columns else truths[:1]  # else no effect shows
     losses = np.empty((len(truths), 2))
     losses[:, 0], losses[:, 1] = [loss(rows, b) for b in truths], [loss(untreated, b) for b in distinct]
     return losses
@@ -98,9 +100,10 @@ def _truths(plan: Plan, rows: np.ndarray, rng: np.random.Generator) -> list[np.n
     return [guess, guess + stated, guess + 3 * stated, guess + relative, guess / 2]
 
 
-def _estimate(prior: Hyperparameters, data: Regression) -> np.ndarray:
-    """Close to the posterior mean of Omega, which is the estimate that this loss favours."""
+def estimate(plan: Plan, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The posterior mean of Omega that `fit` gives for these rows, to a close approximation that needs no draws."""
+    data = Regression.of_rows(*centred(x, y, plan.intercept)[:2])
+    prior = plan.fitted_prior(data)
     if prior.kind == "independent":
-        return IndependentPosterior(prior, data, prior.curvature(data.n)).near_mean().mode[0]
-    marginal = ConjugatePosterior.of(prior, data).marginal
-    return marginal.mode(marginal.nu)
+        return IndependentPosterior(prior, data, prior.curvature(data.n)).approximate_mean()
+    return ConjugatePosterior.of(prior, data).marginal.approximate_mean()

@@ -32,18 +32,20 @@ class Problem:
     omega: np.ndarray
     runs: int
     existing: np.ndarray
+    spread: np.ndarray | float = 0.0
+    """What covariates that are not yet known add to X'X in each new run, on average."""
 
     @property
     def n(self) -> int:
         return self.runs + len(self.existing)
 
     @cached_property
-    def _existing_gram(self) -> np.ndarray:
-        return self.existing.T @ self.existing
+    def _fixed_gram(self) -> np.ndarray:
+        return self.existing.T @ self.existing + self.runs * self.spread
 
     def laplace(self, gram: np.ndarray) -> Laplace:
         """P, when the new rows have X'X = `gram`."""
-        return laplace(self.prior, self.omega, self.prior.mean, gram + self._existing_gram, self.n)
+        return laplace(self.prior, self.omega, self.prior.mean, gram + self._fixed_gram, self.n)
 
     def criteria(self, gram: np.ndarray) -> dict[Criterion, float]:
         precision = self.laplace(gram)

@@ -106,7 +106,7 @@ class Candidates:
 
     def search(self, objective: Objective, runs: int, rng: np.random.Generator, first: bool = True) -> np.ndarray:
         """The chosen rows' numbers: filled greedily on the first start and at random on others, then exchanged."""
-        chosen = self._greedy(objective, runs) if first else rng.integers(len(self.rows), size=runs)
+        chosen = self._greedy(objective, runs) if first else self.draw(runs, rng)
         gram = self.rows[chosen].T @ self.rows[chosen]
         value, slope = objective(gram)
         for _ in range(MOST_ITERATIONS + 10 * runs):
@@ -119,6 +119,10 @@ class Candidates:
             else:
                 break
         return chosen
+
+    def draw(self, runs: int, rng: np.random.Generator) -> np.ndarray:
+        """The candidates' numbers in a random design."""
+        return rng.integers(len(self.rows), size=runs)
 
     def best_score(self, n: np.ndarray, rows: np.ndarray) -> float:
         """The largest x'N x among the candidates."""

@@ -54,6 +54,16 @@ class Mgig:
         root = f * np.sqrt(c + np.sqrt(c * c + d))
         return root @ root.T
 
+    def approximate_mean(self) -> np.ndarray:
+        """E Omega = 2 nu Phi^-1 + Phi^-1 Psi E Omega^-1, with E Omega^-1 from Laplace's method for the constant.
+
+        In the `basis` it is diagonal: nu + s_i + d_i h_i / (2 s_i), with s and h as in `_laplace_expansion`.
+        """
+        f, d = self.basis
+        s = np.sqrt(self.nu**2 + d)
+        h = 1 / (2 * s) + (1 / (s + s[:, None])).sum(axis=1)
+        return f * (self.nu + s + d * h / (2 * s)) @ f.T
+
     def start(self, rng: np.random.Generator) -> np.ndarray:
         """A state for `roots`, warmed up from a dispersed point."""
         k = len(self.phi)

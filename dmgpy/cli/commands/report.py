@@ -33,7 +33,8 @@ def report(
 ) -> None:
     """Write DOMAIN.html: diagram, estimates, plots, fit, evidence, priors and how to repeat the run.
 
-    Reads the finished runs of `gibbs`, `covariance fit`, `chain fit` and `learn`; the intervals have the run's level.
+    Reads the finished runs of `gibbs`, `covariance fit`, `chain fit`, `chain design` and `learn`.
+    The intervals have the run's level.
     """
     from dmgpy.files.domain import output_prefix
     from dmgpy.files.ledger import replacing

@@ -1,13 +1,16 @@
 from dataclasses import replace
-from itertools import combinations_with_replacement, product
+from itertools import combinations, combinations_with_replacement, product
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from dmgpy.chain import Guess, Prior, bound, design, fit
+from dmgpy.chain.experiments import misspecification
 from dmgpy.chain.experiments.search import Box
 from dmgpy.chain.laplace import CRITERIA
+from dmgpy.chain.matrices import unvech
+from dmgpy.chain.mgig.distribution import stein_loss
 from dmgpy.errors import InputError
 from tests.chain.cases import (
     FOUR,
@@ -174,7 +177,7 @@ def test_a_pilots_rows_are_not_counted_twice(pilot):
     vague = replace(
         guess, prior=Prior(direct_effects=conditioned, effect_sd=1e4, zeros=["fibre -> bact"]), from_pilot=False
     )
-    assert result.n == 40 and result.prior is None
+    assert result.n == 40 and result.prior.direct_effects is None and result.prior.zeros == ["fibre -> bact"]
     assert_close(result.criteria["S"], bound(vague, result.sheet, existing=pilot_data()).criteria["S"].to_numpy(), 1e-5)
 
 
@@ -191,6 +194,84 @@ def test_factors_give_runs_that_can_be_made():
         design(guess, 12, candidates=frame.assign(diet="d"))
 
 
+@pytest.mark.parametrize(
+    ("runs", "zeros", "existing"),
+    [
+        (6, None, None),
+        (24, None, None),
+        (96, None, None),
+        (12, ["fibre -> bact"], None),
+        (6, ["fibre -> bact"], pilot_data()),
+    ],
+)
+def test_the_simulated_loss_is_that_of_fit_on_the_same_runs(pilot, monkeypatch, runs, zeros, existing):
+    simulated, estimate = [], misspecification.estimate
+
+    def recording(plan, x, y):
+        simulated.append(np.hstack([x + plan.origin, y]))
+        return estimate(plan, x, y)
+
+    monkeypatch.setattr(misspecification, "estimate", recording)
+    guess = pilot.guess(Prior(zeros=zeros))
+    result = design(guess, runs, existing=existing, starts=1, repetitions=2, seed=1, jobs=1)
+    losses = []
+    for rows in simulated[:: len(simulated) // 2]:
+        found = fit(pd.DataFrame(rows, columns=list(pilot_data())), **result.fit_arguments, chains=1, ess=500, seed=1)
+        losses.append(stein_loss(guess.precision.to_numpy(), unvech(found.run.draws[0, :, :15].mean(axis=0), 5)))
+    assert result.if_wrong["design"]["as guessed"] == pytest.approx(np.mean(losses), rel=0.05)
+
+
+def test_more_runs_lose_less(pilot):
+    plans = (design(pilot.guess(), runs, starts=1, repetitions=40, seed=1) for runs in (2, 6, 24))
+    few, some, many = (plan.if_wrong["design"]["as guessed"] for plan in plans)
+    assert few > 2 * some > 4 * many
+
+
+PRICED = GIVEN["candidates"].assign(id=[f"00{k}" for k in range(7)], cost=[9, 1, 4, 2.5, 6, 3, 7])
+
+
+@pytest.mark.parametrize("repeats", [True, False])
+@pytest.mark.parametrize(("runs", "budget"), [(3, 11), (3, 100), (None, 8)])
+def test_a_budget_matches_exhaustive_search(runs, budget, repeats):
+    guess, choose = with_prior(df=10), combinations_with_replacement if repeats else combinations
+    result = design(guess, runs, candidates=PRICED, cost="cost", budget=budget, repeats=repeats, **QUICK)
+    every = (list(rows) for size in ([runs] if runs else range(2, 9)) for rows in choose(range(7), size))
+    affordable = [rows for rows in every if PRICED["cost"].to_numpy()[rows].sum() <= budget]
+    best = min(bound(guess, PRICED.iloc[rows]).criteria["S"]["design"] for rows in affordable)
+    assert_close(result.criteria["S"]["design"], best)
+    assert (
+        result.comparison["value"]["ceiling"] <= best * (1 + 1e-9) <= result.comparison["value"]["random"] * (1 + 1e-6)
+    )
+    assert result.limits["spent"] == result.worksheet["cost"].sum() <= budget
+    assert (
+        PRICED.set_index("id").loc[result.worksheet["id"], list("abc")].values.tolist() == result.sheet.values.tolist()
+    )
+
+
+def test_a_subject_gets_one_run_and_equal_candidates_all_count():
+    twice = pd.concat([GIVEN["candidates"]] * 2, ignore_index=True)
+    assert len(design(GUESS, 14, candidates=twice, repeats=False, **QUICK).sheet) == 14
+    chosen = design(GUESS, 4, candidates=twice.assign(Subject=np.arange(14) % 4), **QUICK).worksheet
+    assert sorted(chosen["Subject"]) == [0, 1, 2, 3]
+    assert list(design(GUESS, 4, candidates=PRICED, ignore="cost", **QUICK).worksheet) == ["run", "id", *"abc", *YS]
+
+
+def test_covariates_vary_as_in_the_pilot_and_are_not_set(pilot):
+    result = design(pilot.guess(), 200, covariates="protein", starts=1, **QUICK)
+    assert list(result.sheet) == ["fibre", "antibiotic"] and result.worksheet["protein"].isna().all()
+    observed = result.sheet.assign(protein=np.resize(pilot_data()["protein"], 200))
+    assert_close(result.criteria["S"]["design"], bound(pilot.guess(), observed).criteria["S"]["design"], 1e-3)
+    assert_close(bound(pilot.guess(), result.worksheet, covariates="protein").criteria, result.criteria.to_numpy())
+
+
+def test_subjects_bring_their_covariates_and_get_treatments(pilot):
+    people = pd.DataFrame({"protein": [0.1, 1.9, 1.0, 0.2, 1.7]}, list("vwxyz"))
+    options = {"candidates": people, "covariates": "protein", "bounds": (0, 1), "repeats": False}
+    sheet = design(pilot.guess(), 4, **options, **QUICK).worksheet.set_index("candidate").sort_index()
+    assert sheet["protein"].to_dict() == people["protein"].drop("x").to_dict()
+    assert set(sheet["fibre"]) == set(sheet["antibiotic"]) == {0, 1}
+
+
 BOX = {"runs": 4, "bounds": (-1, 1)}
 
 
@@ -204,6 +285,15 @@ BOX = {"runs": 4, "bounds": (-1, 1)}
         (GUESS, BOX | {"ranges": {"d": (0, 1)}}, "d is no numeric predictor"),
         (GUESS, BOX | {"candidates": GIVEN["candidates"]}, "both bounds and candidates"),
         (GUESS, {"runs": 4, "candidates": GIVEN["candidates"][["a", "b"]]}, "no column c"),
+        (GUESS, {"bounds": (0, 1)}, "size of the experiment"),
+        (GUESS, {"runs": 4, "candidates": PRICED}, "--cost cost with --budget, or --ignore cost"),
+        (GUESS, {"runs": 4, "candidates": PRICED, "cost": "cost"}, "both --cost and --budget"),
+        (GUESS, {"runs": 4, "candidates": PRICED, "cost": "cost", "budget": 3}, "cost 4, and the budget buys 3"),
+        (GUESS, {"candidates": PRICED.assign(cost=0), "cost": "cost", "budget": 3}, "row 0.*not positive"),
+        (GUESS, {"runs": 8, "candidates": GIVEN["candidates"], "repeats": False}, "7 candidates for 8 runs"),
+        (GUESS, {"runs": 4, "candidates": GIVEN["candidates"].assign(subject=1)}, "--ignore subject"),
+        (GUESS, BOX | {"repeats": False}, "Give --candidates"),
+        (GUESS, BOX | {"covariates": "a"}, "nothing shows how the covariates a vary"),
         (GUESS, BOX | {"runs": 0}, "number of runs is 0"),
         (GUESS, BOX | {"runs": 10**7}, "1 to 10,000"),
         (GUESS, BOX | {"criterion": "G"}, "no criterion called G"),

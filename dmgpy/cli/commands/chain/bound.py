@@ -14,6 +14,7 @@ def bound(
     design: Annotated[Path | None, Option(metavar="FILE", help="A design to judge: a row per run.")] = None,
     runs: Annotated[int | None, Option(metavar="N", help="The number of new runs, without --design.")] = None,
     existing: stated.Existing = None,
+    covariates: stated.Covariates = None,
     *,
     given: options.ForDesign,
     from_fit: stated.FromFit = None,
@@ -36,7 +37,9 @@ def bound(
     from dmgpy.files.output import to_json
 
     prior_parts = effect_options(direct_effects, effect_scale, effect_sd, effect_covariance, psi)
-    guess = read_guess(from_fit, precision, read_prior(prior, prior_parts, zero, df), intercept)
-    result = chain.bound(guess, read_runs(design, given), runs=runs, existing=read_runs(existing, given))
+    guess = read_guess(from_fit, precision, read_prior(prior, prior_parts, zero, df), intercept, bool(covariates))
+    result = chain.bound(
+        guess, read_runs(design, given), runs=runs, existing=read_runs(existing, given), covariates=covariates
+    )
     print(to_json(result.to_dict()) if json else result.to_text())
     screen.warn(result.warnings)

@@ -21,14 +21,22 @@ class Criterion(StrEnum):
 
 @options.with_options
 def design(
-    runs: Annotated[int, Option(metavar="N", help="The number of new runs.")],
+    runs: Annotated[int | None, Option(metavar="N", help="The number of new runs; with --budget, the best.")] = None,
     bounds: Annotated[
         tuple[float, float] | None, Option(metavar="LOW HIGH", help="Bounds for every predictor.")
     ] = None,
     ranges: Annotated[
         list[str] | None, Option("--range", metavar="NAME=LOW:HIGH", help="One predictor's bounds; repeat it.")
     ] = None,
-    candidates: Annotated[Path | None, Option(metavar="FILE", help="Choose from these runs, with repeats.")] = None,
+    candidates: Annotated[Path | None, Option(metavar="FILE", help="Choose from these runs.")] = None,
+    covariates: stated.Covariates = None,
+    cost: Annotated[str | None, Option(metavar="COLUMN", help="The candidates' costs.")] = None,
+    budget: Annotated[float | None, Option(metavar="X", help="The most that the runs may cost in all.")] = None,
+    repeats: Annotated[bool, Option(help="Whether a candidate may be chosen more than once.")] = True,
+    subject: Annotated[
+        str | None, Option(metavar="COLUMN", help="One run at most for each value; by default a column `subject`.")
+    ] = None,
+    ignore: Annotated[str | None, Option(metavar="A,B", help="Columns of the candidates to leave out.")] = None,
     existing: stated.Existing = None,
     criterion: Annotated[Criterion, Option(case_sensitive=False, help="S is the expected Stein loss.")] = Criterion.S,
     *,
@@ -55,15 +63,24 @@ def design(
 ) -> None:
     """Choose the runs that teach most about the network.
 
-    Writes them in random order to PREFIX.design.csv. PREFIX is --out, or else the fit's domain, or else "chain".
+    Writes a sheet to fill in, PREFIX.design.csv, and prints the command that fits it. PREFIX is --out, or else the
+    fit's domain, or else "chain".
     """
     from dmgpy import chain
-    from dmgpy.files.chain import effect_options, fit_domain, read_guess, read_prior, read_runs, save_design
+    from dmgpy.files.chain import (
+        effect_options,
+        fit_domain,
+        read_candidates,
+        read_guess,
+        read_prior,
+        read_runs,
+        save_design,
+    )
     from dmgpy.files.domain import domain_stem
     from dmgpy.files.output import check_writable, to_json
 
     prior_parts = effect_options(direct_effects, effect_scale, effect_sd, effect_covariance, psi)
-    guess = read_guess(from_fit, precision, read_prior(prior, prior_parts, zero, df), intercept)
+    guess = read_guess(from_fit, precision, read_prior(prior, prior_parts, zero, df), intercept, bool(covariates))
     prefix = out or (domain_stem(fit_domain(from_fit)) if from_fit else Path("chain"))
     check_writable(prefix)
     tables = {"candidates": candidates, "existing": existing}
@@ -73,7 +90,13 @@ def design(
             runs,
             bounds=bounds,
             ranges=dict(map(_range, ranges or ())),
-            candidates=read_runs(candidates, given),
+            candidates=read_candidates(candidates, given, guess),
+            covariates=covariates,
+            cost=cost,
+            budget=budget,
+            repeats=repeats,
+            subject=subject,
+            ignore=ignore,
             existing=read_runs(existing, given),
             criterion=criterion.value,
             starts=starts,
@@ -83,8 +106,9 @@ def design(
             scheduler=scheduler,
             progress=progress,
         )
-    summary = save_design(prefix, result, guess.from_pilot, prior_parts | tables | {"precision": precision})
-    print(to_json(summary) if json else f"{result.to_text()}\n\n{_what_was_written(summary['files'])}")
+    summary = save_design(prefix, result, prior_parts | tables | {"precision": precision}, given)
+    written = f"Wrote the runs, in random order, to {summary['files']['sheet']}. Fill in its empty columns, and run:"
+    print(to_json(summary) if json else f"{result.to_text()}\n\n{written}\n{summary['fit_command']}")
     screen.warn(result.warnings)
 
 
@@ -95,10 +119,3 @@ def _range(text: str) -> tuple[str, tuple[float, float]]:
         if name.strip():
             return name.strip(), (low, high)
     raise InputError(f"the range {text!r} cannot be read", "Write NAME=LOW:HIGH, such as dose=0:10")
-
-
-def _what_was_written(files: dict[str, Path]) -> str:
-    text = f"Wrote the runs, in random order, to {files['sheet']}."
-    if prior_options := [f"--{role.replace('_', '-')} {path}" for role, path in files.items() if role != "sheet"]:
-        text += f"\nFit them with the prior that the design assumes: {' '.join(prior_options)}"
-    return text

@@ -13,14 +13,18 @@ from dmgpy.cli.commands.chain import options as stated
 @options.with_options
 def fit(
     domain: options.Domain,
-    predictors: Annotated[str, Option(metavar="A,B", help="The treatments. Text columns are factors.")],
     responses: Annotated[str, Option(metavar="Y1:Y9", help="The responses; Y1:Y9 is a range of columns.")],
+    predictors: Annotated[
+        str | None, Option(metavar="A,B", help="The treatments and covariates, if any. Text columns are factors.")
+    ] = None,
+    existing: stated.Existing = None,
     *,
     given: options.ForRows,
     factors: Annotated[str | None, Option(metavar="A,B", help="Numeric predictors to code as factors.")] = None,
     intercept: Annotated[bool, Option(help="Whether to estimate the responses' means.")] = True,
     log_ratio: Annotated[str | None, Option(metavar="REFERENCE", help="Take log-ratios to this column.")] = None,
     pseudocount: Annotated[float | None, Option(metavar="X", help="Added before logs; 0.5 for counts.")] = None,
+    fdr: Annotated[float, Option(metavar="Q", help="The false discovery rate of links and of effects.")] = 0.05,
     prior: Annotated[stated.Kind | None, Option(help="wishart, or the one that the other options call for.")] = None,
     direct_effects: stated.DirectEffects = None,
     marginal_effects: Annotated[Path | None, Option(metavar="FILE", help="The wishart prior's guess.")] = None,
@@ -52,7 +56,7 @@ def fit(
     """
     from dmgpy import chain
     from dmgpy.cli.interruption import keeping_partial
-    from dmgpy.files.chain import hashes, read_prior, read_rows
+    from dmgpy.files.chain import hashes, read_prior, read_rows, read_runs
     from dmgpy.files.domain import Domain
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
     from dmgpy.files.saved import CHAIN, CHAIN_MODE
@@ -73,7 +77,7 @@ def fit(
     }
     chosen: dict[str, Any] = {"intercept": intercept, "factors": factors, "log_ratio": log_ratio, "ess": ess}
     beliefs = read_prior(prior, prior_parts, zero, df)
-    provenance["inputs"] |= hashes(prior_parts, prefix)
+    provenance["inputs"] |= hashes(prior_parts | {"existing": existing}, prefix)
     with keeping_partial(prefix), screen.chain_progress(quiet, verbose) as progress:
         result = chain.fit(
             frame,
@@ -81,7 +85,9 @@ def fit(
             responses,
             beliefs,
             **chosen,
+            existing=read_runs(existing, given),
             pseudocount=pseudocount,
+            fdr=fdr,
             draws=not mode_only,
             level=level,
             chains=chains,
@@ -92,9 +98,10 @@ def fit(
         )
 
     columns, draws = result.parameters.columns, [] if result.run is None else list(result.run.draws)
-    recorded = prior_parts | chosen | {"zeros": zero, "df": df, "pseudocount": result.pseudocount, "level": level}
+    recorded = prior_parts | chosen | {"zeros": zero}
     with keeping_partial(prefix, columns, draws):
-        summary = result.to_dict() | {"options": recorded | given.about("data")} | provenance
+        summary = result.to_dict()
+        summary |= {"options": recorded | summary["options"] | given.about("data")} | provenance
         if result.run is None:
             written = [save_summary(files.prefix, CHAIN_MODE, summary)]
         else:

@@ -36,6 +36,9 @@ Psi = Annotated[str | None, _number_or_file("--psi", "Psi of Omega's MGIG prior;
 FromFit = Annotated[Path | None, Option("--from-fit", metavar="DOMAIN", help="Take the guess from this `chain fit`.")]
 Precision = Annotated[Path | None, _file("--precision", "A guess of Omega, the responses' precision matrix.")]
 Existing = Annotated[Path | None, _file("--existing", "Runs already made, which the new ones join.")]
+Covariates = Annotated[
+    str | None, Option("--covariates", metavar="A,B", help="Predictors that can be observed, but not set.")
+]
 Intercept = Annotated[
     bool | None,
     Option("--intercept/--no-intercept", help="Whether the means will be estimated: as in the fit, or else not."),
