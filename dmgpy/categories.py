@@ -117,4 +117,8 @@ def dummy_code(frame: pd.DataFrame, name: str, levels: Sequence | None = None) -
     codes = level_codes(frame, name, levels)
     dummies = (codes[:, None] == np.arange(1, len(levels))).astype(float)
     dummies[codes < 0] = np.nan
-    return pd.DataFrame(dummies, index=frame.index, columns=[f"{name}[{level_name(level)}]" for level in levels[1:]])
+    return pd.DataFrame(dummies, index=frame.index, columns=dummy_names(name, levels))
+
+
+def dummy_names(name: str, levels: Sequence) -> list[str]:
+    return [f"{name}[{level_name(level)}]" for level in levels[1:]]

@@ -10,7 +10,7 @@ import networkx as nx
 from dmgpy.errors import InputError
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.syntax.defaults import DefaultsOptions
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Statement
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Statement, as_written
 from dmgpy.syntax.texts import is_lavaan, parse_model_text
 
 GraphLike: TypeAlias = str | nx.Graph | MixedGraph | Iterable[str] | Iterable[Statement]
@@ -25,7 +25,7 @@ def as_statements(graph: GraphLike, options: DefaultsOptions | None = None) -> l
         lavaan = is_lavaan(graph)
         return parse_model_text(graph, "model" if lavaan else "graph", options or DefaultsOptions(), lavaan=lavaan)
     if isinstance(graph, MixedGraph):
-        return as_statements(graph.directed) + as_statements(graph.bidirected)
+        return as_written(as_statements(graph.directed) + as_statements(graph.bidirected))
     if isinstance(graph, nx.Graph):
         arrow = DIRECTED if graph.is_directed() else BIDIRECTED
         edges = [Edge(str(source), arrow, str(target)) for source, target in graph.edges()]

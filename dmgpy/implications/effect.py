@@ -77,7 +77,7 @@ def _is_identified(door: BackDoor, lines: list[Edge], latent: list[str], std_lv:
         *(Edge(tail, DIRECTED, head, label) for (tail, head), label in coefficients.items()),
         *definitions,
     ]
-    found = identify(specify(Model(statements, std_lv=std_lv), None))
+    found = identify(specify(Model(syntax.as_written(statements), std_lv=std_lv), None))
     return None if found.rank is None else definitions[-1].name not in found.names
 
 

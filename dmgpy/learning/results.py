@@ -9,7 +9,7 @@ import pandas as pd
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.results import Result, Summary, column_facts, matrix_dict, plain
 from dmgpy.syntax.graph import format_graph
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Variables
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Variables, as_written
 from dmgpy.tables import VERDICTS, Table, counted, fixed, with_mcse
 
 MOST_ROWS_SHOWN, MOST_RUNNERS_UP = 100, 10
@@ -90,6 +90,8 @@ class LearnedGraph(Result):
         for edge in self.chosen.to_dict("records"):
             line = format_graph([Edge(edge["source"], edge["arrow"], edge["target"])]).rstrip("\n")
             lines.append(f"{line}  # {_standing(edge)}\n")
+        edges = [Edge(*edge) for edge in self.chosen[["source", "arrow", "target"]].to_numpy().tolist()]
+        lines.append(format_graph(as_written(edges)[len(edges) :]))
         if self.anchor:
             lines.append(f"{format_graph([self.anchor]).rstrip()}  # no effect, but it keeps the other columns out\n")
         return "".join(lines)

@@ -93,7 +93,7 @@ class Check:
 
     def to_graph(self) -> str:
         """The model as a .graph text that needs no option and no data to say which names are latent."""
-        return format_graph(self._statements())
+        return format_graph(syntax.as_written(self._statements()))
 
     def to_tetrad(self) -> str:
         """The graph alone, in Tetrad's text format, which has no place for labels, values or definitions."""

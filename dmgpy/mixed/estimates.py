@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.problem import Problem
 from dmgpy.tables import Table, estimates_table, number
@@ -27,11 +28,23 @@ def hidden_names(problem: Problem) -> set[str]:
     return set() if problem.specification.degrees else set(problem.unidentified)
 
 
+def covariate_moments(specification: Specification) -> set[str]:
+    """The free covariates' means, variances and covariances, but for those that the user labels or gives a prior."""
+    free = set(specification.covariates.coded(specification.covariates.free))
+    return {
+        p.name
+        for p in specification.of_kind("intercept", "variance", "covariance")
+        if p.target.removesuffix(in_block("", p.block) if p.block else "") in free
+        and not (p.label or p.prior or p.value)
+    }
+
+
 def sections(problem: Problem, figures: Figures, hidden: Collection[str], boundary: Collection[str] = ()) -> Figures:
     """Under each heading, the rows worth showing, in the form that `tables.estimates_table` takes."""
     specification = problem.specification
     fixed = {parameter.name for parameter in specification.parameters if parameter.value is not None}
     left_out = problem.unobserved | {p.name for p in specification.of_kind("intercept") if p.by_default}
+    left_out |= covariate_moments(specification) - set(hidden)
 
     def row(name: str) -> Mapping[str, Any]:
         centre = figures[name].get("mean", figures[name].get("estimate"))

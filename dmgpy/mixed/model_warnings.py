@@ -79,6 +79,8 @@ def _independence_warnings(problem: Problem, implied_covariance: np.ndarray) -> 
     """Compare the correlations of unjoined causes' proxies with those that the model implies, by Fisher's z."""
     specification, sample, graph = problem.specification, joined(problem.moments), problem.specification.graph
     causes = [name for name in graph.vertices if graph.directed.succ[name] and not graph.directed.pred[name]]
+    held = set(specification.covariates.coded(specification.covariates.held))
+    causes = [name for name in causes if name not in held]
     if len(causes) < 2 or sample.n < 10:
         return
     weights = proxies(specification, sample)[[graph.index[name] for name in causes]]

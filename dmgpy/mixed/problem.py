@@ -105,6 +105,7 @@ class Problem:
             "Columns": listing(specification.observed, 100),
             "Skipped": listing(specification.skipped, 100),
             "Ordinal": blocks[0]["Ordinal"],
+            "Covariates": specification.covariates.describe(),
             "Dummies": listing(f"{name} (against {reference})" for name, reference in references.items()),
             "Latents": listing(map(latent, specification.latent), 100),
             **describe_defaults(specification),

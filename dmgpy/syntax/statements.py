@@ -1,5 +1,6 @@
 """What a model or priors text says, whatever its syntax. A statement's place takes no part in comparisons."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -226,3 +227,12 @@ class ScalePrior(ParameterStatement):
     value: float
     fixed: bool = False
     arrow: ClassVar[str] = BIDIRECTED
+
+
+def as_written(statements: Sequence[Statement]) -> list[Statement]:
+    """With an `independent` line for the covariates that have no `<->`, which would otherwise be free to correlate."""
+    edges = [line for line in statements if isinstance(line, Edge) and line.source != INTERCEPT]
+    bound = {edge.target for edge in edges if not edge.is_variance} | {e.source for e in edges if e.is_covariance}
+    bound |= {name for line in statements if isinstance(line, Latents) for name in line.names}
+    names = tuple(dict.fromkeys(edge.source for edge in edges if edge.arrow == DIRECTED and edge.source not in bound))
+    return [*statements, Independent(names)] if len(names) > 1 else list(statements)

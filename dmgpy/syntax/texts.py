@@ -9,7 +9,7 @@ from dmgpy.syntax.graph import parse_graph
 from dmgpy.syntax.lavaan import parse_lavaan
 from dmgpy.syntax.parsing import numbered_lines, quoted
 from dmgpy.syntax.priors import parse_priors
-from dmgpy.syntax.statements import NotAColumn, Statement
+from dmgpy.syntax.statements import NotAColumn, Statement, as_written
 from dmgpy.syntax.tetrad import is_tetrad, parse_tetrad
 
 _QUOTED = r'"[^"\n]*"|`[^`\n]*`'
@@ -26,9 +26,9 @@ def parse_model_text(text: str, source: str, options: DefaultsOptions, *, lavaan
     if lavaan:
         statements = parse_lavaan(text, source, options)
     elif is_dagitty(text):
-        statements = parse_dagitty(text, source)
+        statements = as_written(parse_dagitty(text, source))
     else:
-        statements = parse_tetrad(text, source) if is_tetrad(text) else parse_graph(text, source)
+        statements = as_written(parse_tetrad(text, source)) if is_tetrad(text) else parse_graph(text, source)
     return [*statements, *_commented_names(text, source, lavaan=lavaan)]
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.model.implied import Equations
@@ -22,11 +23,12 @@ class Block:
     observed: list[str]
     latent: list[str]
     table: list[Parameter]
+    held_correlation: pd.DataFrame | None = None
 
     @cached_property
     def equations(self) -> Equations:
         """This block's implied moments, from the whole model's draws."""
-        return Equations(self.graph, len(self.observed), self.table)
+        return Equations(self.graph, len(self.observed), self.table, self.held_correlation)
 
     @cached_property
     def exogenous(self) -> set[str]:

@@ -32,6 +32,9 @@ def settle_defaults(
 
     ordinal = {name for line in statements if isinstance(line, syntax.Ordinals) for name in line.names}
     statements = _without(statements, {edge for edge in _added(statements) if _sets_ordinal_scale(edge, ordinal)})
+    apart = [set(line.names) for line in statements if isinstance(line, syntax.Independent)]
+    covariances = [edge for edge in _added(statements) if edge.is_covariance and edge.label is None]
+    statements = _without(statements, {e for e in covariances if any({e.source, e.target} <= names for names in apart)})
     constant = {line.target for line in statements if isinstance(line, Edge) and line.is_variance and line.value == 0}
     impossible = [
         edge

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.model.parameters import Parameter
@@ -88,8 +89,10 @@ class Unrolled:
 class Equations:
     """Y = B Y + mu + e with e ~ N(0, V), over the observed variables and then the latents. F is (I - B)^-1."""
 
-    def __init__(self, graph: MixedGraph, n_observed: int, table: list[Parameter]) -> None:
-        self._graph, self._n_parameters = graph, len(table)
+    def __init__(
+        self, graph: MixedGraph, n_observed: int, table: list[Parameter], held_correlation: pd.DataFrame | None = None
+    ) -> None:
+        self._graph, self._n_parameters, self._held_correlation = graph, len(table), held_correlation
         self.size, self.n_observed = len(graph.vertices), n_observed
         inside = [(k, parameter) for k, parameter in enumerate(table) if parameter.target in graph.index]
 
@@ -140,7 +143,33 @@ class Equations:
             (summed,), (variances,) = self.unrolled.sum_covariances(self.unrolled.weights(part)[None])
             total += summed
             diagonals.append(variances)
-        return total, np.concatenate(diagonals)
+        variances = np.concatenate(diagonals)
+        if self._held_correlation is not None:
+            self._add_held_covariances(self._held_correlation, values, total, variances)
+        return total, variances
+
+    def _add_held_covariances(
+        self, correlation: pd.DataFrame, values: np.ndarray, total: np.ndarray, variances: np.ndarray
+    ) -> None:
+        """Add G C G', where G is the effects of one standard deviation of each held covariate, and C their sample
+        correlations that no `<->` stands for. Off the diagonal, a few evenly spaced draws give G's spread."""
+        names = [name for name in correlation.index if name in self._graph.index]
+        sources = [self._graph.index[name] for name in names]
+        joined = nx.to_numpy_array(self._graph.bidirected, names) + np.eye(len(names))
+        lacking = np.where(joined > 0, 0.0, correlation.loc[names, names])
+        effects: dict[int, dict[int, np.ndarray]] = {}
+        for k, totals in enumerate(self.effects_of(values, sources)):
+            for node in totals.keys() & range(self.size):
+                effects.setdefault(node, {})[k] = totals[node] * np.sqrt(variances[:, sources[k]])
+        few = np.linspace(0, len(values) - 1, min(len(values), 4)).astype(int)
+        mean, spread = np.zeros((self.size, len(names))), np.zeros((len(few), self.size, len(names)))
+        for node, by_source in effects.items():
+            at, g = list(by_source), np.column_stack(list(by_source.values()))
+            variances[:, node] += ((g @ lacking[np.ix_(at, at)]) * g).sum(axis=1)
+            mean[node, at] = g.mean(axis=0)
+            spread[:, node, at] = g[few] - mean[node, at]
+        total += len(values) * (mean @ lacking @ mean.T + sum(g @ lacking @ g.T for g in spread) / len(few))
+        np.fill_diagonal(total, variances.sum(axis=0))
 
     def simulate(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The observed variables' F (mu + e) in one row for each draw. It needs a matrix only for each district."""

@@ -9,7 +9,15 @@ from dmgpy.data import Data, column_names, expand_columns
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.graphs.variables import choose_variables
-from dmgpy.mixed.model.covariates import binary_covariates, code_covariates, declared_ordinals, exogenous_predictors
+from dmgpy.mixed.model.covariates import (
+    binary_covariates,
+    check_independent,
+    code_covariates,
+    declared_ordinals,
+    exogenous_predictors,
+    find_covariates,
+    join_covariates,
+)
 from dmgpy.mixed.model.defaults import settle_defaults
 from dmgpy.mixed.model.definitions import check_definitions
 from dmgpy.mixed.model.parameters import Parameter
@@ -31,10 +39,19 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
     refuse_unsupported(statements, columns or ())
     settled, warnings = settle_defaults(statements, model.defaults, columns)
     binary = {} if model.legacy else binary_covariates(settled, data)
-    covariates, statements, data = code_covariates(settled, data, binary)
+    covariates = find_covariates(settled, data, binary, literal=model.legacy)
+    settled = join_covariates(settled, covariates)
+    statements, data = code_covariates(settled, data, covariates, binary)
     chosen = choose_variables(statements, data, ignore, model.legacy)
     graph = chosen.graph
     _check_cycles(graph, statements)
+    check_independent(statements, graph)
+    if covariates.held:
+        warnings.append(
+            f"The {len(covariates.held):,} covariates are too many, or too collinear, for a parameter for each pair. "
+            "Standardised figures and R² use their sample correlations, but tests of fit and the imputation of their "
+            "missing values take them as independent. A `correlated` line joins them, and `independent` parts them."
+        )
     ordinal = declared_ordinals(statements)
     if predictors := graph.in_order(exogenous_predictors(statements) & ordinal.keys()):
         warnings.append(
@@ -203,6 +220,8 @@ def _apply_defaults(specification: Specification, std_lv: bool) -> None:
 def _check_fixed_errors(specification: Specification) -> None:
     """A variance fixed at 0 makes a variable a function of its parents: a latent with none is a constant."""
     graph = specification.graph
+    added = specification.defaults.added if specification.defaults else ()
+    by_defaults = {edge.name for edge in added if edge.added_by == "auto.var"}
     with_errors = [name for name in graph.vertices if specification.variance(name).value != 0]
     varying = {name for layer in nx.bfs_layers(graph.directed, with_errors) for name in layer}
     for variance in specification.of_kind("variance"):
@@ -212,6 +231,8 @@ def _check_fixed_errors(specification: Specification) -> None:
         if value != 0:
             continue
         freeing = f"free the variance (in lavaan syntax, `{name} ~~ {name}`)"
+        if variance.name in by_defaults:
+            freeing += ". Without `auto.var`, `--defaults lavaan` fixes variances at 0: `lavaan,auto.var` frees them"
         if spouses := graph.spouses(name):
             cause = f"{variance.name} is fixed at 0, so {name} can have no covariance with {listing(spouses)}"
             raise InputError(cause, f"Remove the covariance, or {freeing}", variance.place)

@@ -69,7 +69,9 @@ class Specification:
         for block, names in members.items():
             graph = self.graph if len(members) == 1 else self.graph.subgraph(names)
             observed = [name for name in names if name not in latent]
-            blocks.append(Block(block, graph, observed, names[len(observed) :], self.parameters))
+            blocks.append(
+                Block(block, graph, observed, names[len(observed) :], self.parameters, self.covariates.correlation)
+            )
         return blocks
 
     @cached_property
@@ -77,7 +79,7 @@ class Specification:
         """The implied moments of all the variables. Those of two blocks are uncorrelated."""
         if len(self.blocks) == 1:
             return self.blocks[0].equations
-        return Equations(self.graph, len(self.observed), self.parameters)
+        return Equations(self.graph, len(self.observed), self.parameters, self.covariates.correlation)
 
     @cached_property
     def position(self) -> dict[Parameter, int]:

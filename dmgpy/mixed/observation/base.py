@@ -82,15 +82,22 @@ class Observations(ABC):
     def collinear_columns(self) -> list[str]:
         """Some continuous columns that edges join and that are exactly collinear, if there are any.
 
-        Each connected part of the graph is tested or, where its complete rows are too few, each neighbourhood.
+        Each connected part of the graph is tested or, where its complete rows are too few, each neighbourhood. The
+        covariances among covariates are tested apart, and join no two parts.
         """
         graph = self.block.graph
         skeleton = nx.Graph([*graph.directed.edges, *graph.bidirected.edges])
+        covariates = graph.bidirected.subgraph(self.block.exogenous)
+        skeleton.remove_edges_from(covariates.edges)
+        skeleton.add_nodes_from(covariates)
         continuous = set(self.block.observed) - set(self.coding.levels)
-        for part in nx.connected_components(skeleton):
+        for part in [*nx.connected_components(covariates), *nx.connected_components(skeleton)]:
             families = {frozenset(part & continuous)}
             if len(part & continuous) >= self.moments.n or self.n_missing:
-                families = {frozenset(continuous.intersection([name, *skeleton[name]])) for name in part}
+                families = {
+                    frozenset(continuous.intersection([name, *skeleton[name], *graph.bidirected[name]]))
+                    for name in part
+                }
             for names in sorted(map(graph.in_order, families)):
                 n, covariance = self._listwise([graph.index[name] for name in names])
                 if 1 < len(names) < n and (found := collinear_columns(covariance, names)):
