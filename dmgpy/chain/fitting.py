@@ -19,7 +19,15 @@ from dmgpy.chain.parameters import Parameters, centred, predictor_names
 from dmgpy.chain.priors import Prior
 from dmgpy.chain.results import Fit, IndependentDraws, Mode
 from dmgpy.chain.samplers import ConjugateSampler, IndependentSampler
-from dmgpy.data import collinear_columns, column_names, data_warnings, expand_columns, numeric_values, place
+from dmgpy.data import (
+    collinear_columns,
+    column_names,
+    data_warnings,
+    expand_columns,
+    numeric_values,
+    place,
+    select_columns,
+)
 from dmgpy.errors import InputError, listing
 from dmgpy.missing_codes import Missing
 from dmgpy.sampling.chains import FIRST_ROUND_STEPS, MOST_VALUES, Progress, Run, RunLength, run_chains
@@ -190,6 +198,8 @@ def _rows(
     """The rows to fit; the names of the predictors, responses, factors and references; and warnings."""
     frame = as_rows(data, missing)
     predictors, responses, _, references = names = [expand_columns(role, column_names(frame)) for role in roles]
+    if len(frame) and responses and all(column.isna().all() for column in select_columns(frame, responses)):
+        raise InputError("the responses' columns are empty", "Fill in the measurements", place(frame))
     frame, warnings = complete_rows(frame, predictors)
     if existing is None:
         return frame, names, warnings

@@ -191,6 +191,7 @@ STATED = Prior(direct_effects=GUESS, effect_scale=1)
         ({"predictors": "fiber"}, "nearest is fibre"),
         ({"predictors": [], "intercept": False}, "neither a predictor nor an intercept"),
         ({"responses": []}, "0 responses"),
+        ({"frame": PILOT.assign(**dict.fromkeys(PILOT_RESPONSES, np.nan))}, "Fill in the measurements"),
         ({"fdr": 5}, "false discovery rate is 5"),
         ({"factors": "rum"}, "only a predictor"),
         ({"prior": Prior(df=-21)}, "leave no mode.*above -20"),

@@ -141,6 +141,13 @@ def test_the_terminal_the_json_and_the_page_report_the_same_links(cli, pilot):
     assert [[a, b] for a in responses for b in responses if f"{a} &lt;-&gt; {b}" in diagram] == sorted(links)
 
 
+def test_a_run_saved_without_tests_has_a_page_that_says_so(cli):
+    for path in (Path(__file__).parents[1] / "files" / "format1").glob("study.*"):
+        shutil.copy(path, ".")
+    assert cli("report", "study").status == 0
+    assert "To control false discoveries" in Path("study.html").read_text("utf-8")
+
+
 def test_design_from_files(cli, files):
     summary = cli("chain", "design", *files, "--runs", 4, "--candidates", "runs.csv", "--criterion", "a", "--json").json
     assert_close(summary["criteria"]["design"]["A"], REFERENCE["design"]["expected"]["fresh"]["A"]["value"])

@@ -39,6 +39,15 @@ def test_the_estimate_is_scored_and_other_commands_read_it(cli):
     assert again.json["estimate"]["bact"] == pytest.approx(summary["estimate"]["bact"])
 
 
+def test_the_page_repeats_a_run_of_the_earlier_default_with_its_prior(cli):
+    summary = cli("covariance", "fit", "fifty", "--n", 100, "--scale", "diagonal", "--no-draws", "--json").json
+    del summary["options"]["scale"]
+    summary["options"]["prior"] = "default"
+    Path("fifty.covariance.estimate.json").write_text(json.dumps(summary))
+    cli("report", "fifty")
+    assert "--scale diagonal:1.0 --alpha alpha2:5.0" in Path("fifty.html").read_text("utf-8")
+
+
 def test_the_yeast_deviances(cli):
     assert "32.63 on 13 df" in cli("covariance", "fit", "yeast", 300, 100, 2, "--n", 134).out
     assert pd.read_csv("yeast.covariance.mcmc", sep=r"\s+").shape == (100, 23)
