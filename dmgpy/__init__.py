@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dmgpy.files.tables import read_table as read_table
     from dmgpy.implications.analysis import graph as graph
     from dmgpy.learning import learn as learn
+    from dmgpy.mixed.analysis import anova as anova
     from dmgpy.mixed.analysis import assess as assess
     from dmgpy.mixed.analysis import effects as effects
     from dmgpy.mixed.analysis import predict as predict
@@ -39,6 +40,7 @@ _HOMES = {
     "InputError": "errors",
     "Model": "mixed.model.statements",
     "Posterior": "mixed.posterior",
+    "anova": "mixed.analysis",
     "assess": "mixed.analysis",
     "check": "mixed.checking",
     "compare": "mixed.evidence.comparison",

@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from dmgpy.cli import screen
 from dmgpy.files.options import Options
 
 if TYPE_CHECKING:
     from dmgpy.files.saved import SavedRun
+    from dmgpy.mixed.fitting import Fit
     from dmgpy.mixed.posterior import Posterior
 
 FEW_DRAWS = 100
+FromFit = Annotated[bool, typer.Option("--from-fit", help="Read what `fit` found, even if there is a `gibbs` run.")]
 
 
 @dataclass(frozen=True)
@@ -46,3 +50,38 @@ def open_run(domain: Path, options: Options, out: Path | None) -> Finished:
     posterior = restore_posterior(run)
     check_writable(out or run.prefix)
     return Finished(run, posterior, out or run.prefix)
+
+
+@dataclass(frozen=True)
+class Estimated:
+    """A finished `gibbs` run or `fit`, and the prefix of what is made from it."""
+
+    result: "Posterior | Fit"
+    prefix: Path
+    warnings: list[str]
+    origin: str
+
+
+def open_estimates(domain: Path, options: Options, out: Path | None, from_fit: bool) -> Estimated:
+    """The `gibbs` run or, if there is none, the fit. That is quick, so it is made again from its files and seed."""
+    from dmgpy.files.domain import Domain
+    from dmgpy.files.models import read_problem
+    from dmgpy.files.output import check_writable
+    from dmgpy.files.saved import FIT, NoRun, find_run
+    from dmgpy.mixed.fitting import fit_problem
+
+    no_run = None
+    if not from_fit:
+        try:
+            saved = open_run(domain, options, out)
+            return Estimated(saved.posterior, saved.prefix, saved.warnings, f"the run of {saved.run.subject}")
+        except NoRun as error:
+            no_run = error
+    try:
+        run = find_run(domain, options, FIT)
+    except NoRun as no_fit:
+        raise no_run or no_fit from None
+    check_writable(out or run.prefix)
+    problem, _ = read_problem(Domain(run.stem or run.prefix, run.paths, run.prefix, run.options))
+    fit = fit_problem(problem, run.summary.get("method", "ml"), run.summary.get("seed"))
+    return Estimated(fit, out or run.prefix, [], f"the {fit.method} fit of {run.subject}")

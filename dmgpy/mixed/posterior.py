@@ -16,7 +16,7 @@ from dmgpy.missing_codes import Missing
 from dmgpy.mixed.estimates import covariance_table, hidden_names, parameter_aliases, parameter_table, sections
 from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.model.orientation import oriented_scales
-from dmgpy.mixed.model_warnings import estimate_warnings, missed_modes
+from dmgpy.mixed.model_warnings import bound_warnings, estimate_warnings, missed_modes
 from dmgpy.mixed.power_scaling import conflict_warnings
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.results import Result, matrix_dict, plain
@@ -174,7 +174,11 @@ class Posterior(Result):
     @cached_property
     def warnings(self) -> list[str]:  # type: ignore[override]
         problem, run = self.problem, self.run
-        of_estimates = estimate_warnings(problem, self.summary(), self._implied.covariance, "in some draws")
+        index = problem.specification.graph.index
+        rows = ([index[name] for name in block.observed] for block in problem.specification.blocks)
+        covariances = [self._implied.covariance[np.ix_(observed, observed)] for observed in rows]
+        of_estimates = [*estimate_warnings(problem, self.summary(), covariances, "in some draws")]
+        of_estimates += bound_warnings(problem, self.values, self.scales)
         return [*problem.warnings, *of_estimates, *conflict_warnings(problem, run.draws), *run.warnings]
 
     @property

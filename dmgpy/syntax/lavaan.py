@@ -240,7 +240,19 @@ def _statements(
         check_ends(source, arrow, target, term.place, term.value)
         fixed_by_a_graph = arrow == DIRECTED and (source in table.latents or source == INTERCEPT)  # By default.
         free = term.value is None and (term.free or fixed_by_a_graph)
-        edges.append(Edge(source, arrow, target, term.label, term.value, free, added_by=term.added_by, **where))
+        edges.append(
+            Edge(
+                source,
+                arrow,
+                target,
+                term.label,
+                term.value,
+                free,
+                added_by=term.added_by,
+                is_regression=term.is_regression,
+                **where,
+            )
+        )
     record = AppliedDefaults(switches.name, tuple(edge for edge in edges if edge.added_by), place=place)
     return [*(edge for edge in edges if not _goes_without_saying(edge, table)), *thresholds, record]
 

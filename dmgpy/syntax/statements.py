@@ -48,6 +48,8 @@ class Edge(ParameterStatement):
     value: float | None = None
     free: bool = False
     added_by: str | None = field(default=None, compare=False, kw_only=True)
+    is_regression: bool = field(default=False, compare=False, kw_only=True)
+    """Whether a lavaan text wrote it with `~`, so that its target is no indicator of its source."""
 
     @property
     def name(self) -> str:

@@ -50,3 +50,23 @@ def test_a_search_that_fails_exits_with_3(cli, monkeypatch):
     monkeypatch.setattr(maximum, "MOST_STEPS", 1)
     done = cli("fit", "abilities")
     assert done.status == 3 and "NOT CONVERGED" in done.out and "did not converge" in done.err
+
+
+def test_a_fit_is_assessed_and_tested_against_another(cli, tmp_path):
+    cli("example", "abilities")
+    assert "dmgpy gibbs" in cli("assess", "abilities").err
+    fitted, assessed = cli("fit", "abilities", "--json").json, cli("assess", "abilities", "--json").json
+    assert (assessed["method"], assessed["cfi"]["mean"]) == ("ml", pytest.approx(fitted["cfi"]))
+    omega = assessed["reliability"]["textual"]["omega"]
+    assert omega["lower"] < omega["mean"] == pytest.approx(0.8852, abs=1e-4)
+    assert "visual on x2" in cli("effects", "abilities").out
+
+    cli("gibbs", "abilities", 200, "--seed", 1)
+    assert cli("assess", "abilities", "--json").json["method"] == "gibbs"
+    assert cli("assess", "abilities", "--from-fit", "--json").json["method"] == "ml"
+
+    (tmp_path / "one.lav").write_text("g =~ " + " + ".join(f"x{j}" for j in range(1, 10)))
+    free, one = cli("anova", "abilities", "--graph", "one.lav", "--graph", "abilities.graph", "--json").json["models"]
+    assert (one["name"], one["df_difference"]) == ("one.lav", 3)
+    assert one["chisq_difference"] == pytest.approx(one["chisq"] - free["chisq"])
+    assert "two or more" in cli("anova", "abilities").err

@@ -14,23 +14,25 @@ def assess(
     domain: options.Domain,
     *,
     given: options.ForModel,
+    from_fit: finished.FromFit = False,
     level: options.Level = 0.95,
     out: options.Out = None,
     json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Judge how well a sampled model fits, and give its modification indices.
+    """Judge how well a model fits, and give its reliability and modification indices.
 
-    Reads the finished `gibbs` run. Writes DOMAIN.assess.json, which has every residual correlation.
+    Reads the finished `gibbs` run or, if there is none, the `fit`.
+    Writes DOMAIN.assess.json, which has every residual correlation.
     """
     from dmgpy.files.output import to_json, with_suffix, write_json
     from dmgpy.mixed import analysis
 
-    saved = finished.open_run(domain, given, out)
-    result = analysis.assess(saved.posterior, level=level)
+    saved = finished.open_estimates(domain, given, out, from_fit)
+    result = analysis.assess(saved.result, level=level)
     result.warnings += saved.warnings
     write_json(path := with_suffix(saved.prefix, ".assess.json"), content := result.to_dict())
     print(to_json(content) if json else result.to_text())
     screen.warn(result.warnings)
     if not quiet:
-        saved.announce(path)
+        screen.note(f"Wrote {path}, from {saved.origin}.")

@@ -18,6 +18,7 @@ def effects(
     targets: Annotated[str | None, typer.Option("--to", metavar="A,B", help="Only the effects on these.")] = None,
     *,
     given: options.ForModel,
+    from_fit: finished.FromFit = False,
     level: options.Level = 0.95,
     out: options.Out = None,
     json: options.Json = False,
@@ -26,16 +27,17 @@ def effects(
 ) -> None:
     """Give direct, indirect and total effects, raw and standardised.
 
-    Reads the finished `gibbs` run. With both --from and --to, lists each path too. Writes DOMAIN.effects.csv.
+    Reads the finished `gibbs` run or, if there is none, the `fit`.
+    With both --from and --to, lists each path too. Writes DOMAIN.effects.csv.
     """
     from dmgpy.files.output import to_json, with_suffix, write_csv
     from dmgpy.mixed import analysis
 
-    saved = finished.open_run(domain, given, out)
-    result = analysis.effects(saved.posterior, sources, targets, level=level)
+    saved = finished.open_estimates(domain, given, out, from_fit)
+    result = analysis.effects(saved.result, sources, targets, level=level)
     result.warnings += saved.warnings
     write_csv(path := with_suffix(saved.prefix, ".effects.csv"), result.table.reset_index())
     print(to_json(result.to_dict()) if json else result.to_text(verbose > 0))
     screen.warn(result.warnings)
     if not quiet:
-        saved.announce(path)
+        screen.note(f"Wrote {path}, from {saved.origin}.")

@@ -1,7 +1,8 @@
 """From a mixed graph model's draws to conclusions: its fit, its effects and predictions for rows."""
 
 from dmgpy.mixed.analysis.assessment import Assessment, assess
+from dmgpy.mixed.analysis.differences import Differences, anova
 from dmgpy.mixed.analysis.prediction import Prediction, predict
 from dmgpy.mixed.analysis.total_effects import Effects, effects
 
-__all__ = ["Assessment", "Effects", "Prediction", "assess", "effects", "predict"]
+__all__ = ["Assessment", "Differences", "Effects", "Prediction", "anova", "assess", "effects", "predict"]

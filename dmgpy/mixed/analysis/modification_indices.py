@@ -3,9 +3,12 @@
 With g the log-likelihood's gradient and I its information, an absent edge k has the efficient score
 s = g_k - I_kf I_ff^-1 g_f, over the free parameters f, with the variance v = I_kk - I_kf I_ff^-1 I_fk. Its statistic is
 s^2 / v and its expected change s / v. This is Neyman's C(alpha) test: at large n, lavaan's modification index.
+
+Blocks meet only in tied parameters. So each block's private parameters are taken out of its scores first, and then
+the shared ones, with the information that the private ones leave them summed over the blocks.
 """
 
-from itertools import accumulate, chain, pairwise, starmap
+from itertools import accumulate, pairwise, starmap
 
 import networkx as nx
 import numpy as np
@@ -17,6 +20,7 @@ from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.jacobian import MomentJacobian
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.fit_check import ScoreResiduals
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.partition import independent_parts
@@ -26,6 +30,8 @@ COLUMNS = ["statistic", "mcse", "p_value", "p_adjusted", "expected", "standardiz
 _CELLS_AT_ONCE, _WORK = 1_000_000, 100_000_000
 MOST_WORK = 5e11
 
+Tie = list[Parameter]
+
 
 def central_point(problem: Problem, draws: np.ndarray) -> np.ndarray:
     """The posterior mean or, where that lies between modes, the draw whose implied moments are most typical.
@@ -33,56 +39,91 @@ def central_point(problem: Problem, draws: np.ndarray) -> np.ndarray:
     Its free intercepts are moved to give the posterior mean of the variables' means, which theirs does not where a
     cause lies far from 0.
     """
-    equations, p, parameters = problem.equations, problem.equations.n_observed, problem.specification.parameters
     points = np.vstack([draws.mean(axis=0), draws[:: -(-len(draws) // 100)]])
-    typical = equations.summed_covariance(points[1:])[0][:p, :p] / len(points[1:])
-    sd, mean = np.sqrt(typical.diagonal()), equations.mean(draws[:: -(-len(draws) // 1000)])[:, :p].mean(axis=0)
+    distances = np.zeros(len(points))
+    for block in problem.specification.blocks:
+        equations, p = block.equations, len(block.observed)
+        typical = equations.summed_covariance(points[1:])[0][:p, :p] / len(points[1:])
+        sd, mean = np.sqrt(typical.diagonal()), equations.mean(draws[:: -(-len(draws) // 1000)])[:, :p].mean(axis=0)
 
-    free = [parameters[k].value is None and not parameters[k].label for k in equations.intercepts.columns]
-    slopes = equations.total_effects(points[:1])[0][:p, equations.intercepts.targets[free]] / sd[:, None]
-    size, miss = np.linalg.norm(slopes, axis=0).clip(1e-300), (mean - equations.mean(points[:1])[0, :p]) / sd
-    points[0, equations.intercepts.columns[free]] += np.linalg.lstsq(slopes / size, miss)[0] / size
+        free = [block.table[k].value is None and not block.table[k].label for k in equations.intercepts.columns]
+        slopes = equations.total_effects(points[:1])[0][:p, equations.intercepts.targets[free]] / sd[:, None]
+        size, miss = np.linalg.norm(slopes, axis=0).clip(1e-300), (mean - equations.mean(points[:1])[0, :p]) / sd
+        points[0, equations.intercepts.columns[free]] += np.linalg.lstsq(slopes / size, miss)[0] / size
 
-    misses = (
-        (equations.covariance(part)[:, :p, :p] - typical) / sd / sd[:, None] for part in equations.batches(points)
-    )
-    distances = np.concatenate([np.einsum("dij,dij->d", part, part) for part in misses])
-    distances += (((equations.mean(points)[:, :p] - mean) / sd) ** 2).sum(axis=1)
+        misses = (
+            (equations.covariance(part)[:, :p, :p] - typical) / sd / sd[:, None] for part in equations.batches(points)
+        )
+        distances += np.concatenate([np.einsum("dij,dij->d", part, part) for part in misses])
+        distances += (((equations.mean(points)[:, :p] - mean) / sd) ** 2).sum(axis=1)
     return points[0 if distances[0] <= np.median(distances[1:]) else distances.argmin()]
 
 
-def modification_indices(problem: Problem, centre: np.ndarray, residuals: list[ScoreResiduals]) -> pd.DataFrame:
+def modification_indices(
+    problem: Problem, centre: np.ndarray, signs: np.ndarray, residuals: list[ScoreResiduals]
+) -> pd.DataFrame:
     """The tests, largest first, from each block's residuals at the `centre`. Unavailable for too large a model.
 
-    Each of about 3 m^2 / 2 edges among m variables is set against all the free parameters, pattern by pattern.
+    `signs` orient the variables' standardised values. Each of about 3 m^2 / 2 edges among a block's m variables is set
+    against all the block's free parameters, pattern by pattern.
     """
-    size, free = problem.equations.size, len(problem.specification.free_ties())
-    n_patterns = sum(len(block.information_patterns(100)) for block in problem.observations)
-    if 1.5 * size**2 * free * (free + 100 * n_patterns) > MOST_WORK:
-        raise Unavailable(f"{size:,} variables with {free:,} free parameters are past the limit for these data")
-    return ScoreTests(problem, centre).table(residuals)
+    ties = [tie for tie in problem.specification.free_ties() if tie[0].kind != "threshold"]
+    shared = [tie for tie in ties if len({parameter.block for parameter in tie}) > 1]
+    private: dict[str, list[Tie]] = {block.block.name: [] for block in problem.observations}
+    for tie in ties:
+        if all(parameter.block == tie[0].block for parameter in tie):
+            private[tie[0].block].append(tie)
+    work = 0.0
+    for block in problem.observations:
+        free = len(private[block.block.name]) + len(shared)
+        work += 1.5 * block.block.equations.size**2 * free * (free + 100 * len(block.information_patterns(100)))
+    if work > MOST_WORK:
+        size = len(problem.specification.variables)
+        raise Unavailable(f"{size:,} variables with {len(ties):,} free parameters are past the limit for these data")
+
+    blocks = [
+        ScoreTests(problem, block, centre, private[block.block.name], shared, residual)
+        for block, residual in zip(problem.observations, residuals, strict=True)
+    ]
+    information, whole, gradient = (sum(terms) for terms in zip(*(block.shared for block in blocks), strict=True))
+    whitener = _whitener(information, whole)
+    table = pd.concat([block.table(whitener, gradient @ whitener, signs) for block in blocks])
+    table["p_adjusted"] = (table["p_value"] * len(table)).clip(upper=1)
+    return table[COLUMNS].sort_values("statistic", ascending=False, kind="stable")
 
 
 class ScoreTests:
-    """At one point, in units of the implied standard deviations.
+    """One block's, at one point, in units of the implied standard deviations.
 
     With u, v and w as in `model.jacobian`, m = w u the change in the mean, and P the precision of a row's observed
     values, its information between two parameters is (u'P u*)(v'P v*) + (u'P v*)(v'P u*) + m'P m*.
+
+    `shared` is the block's part in three sums for the shared ties: the information that the private ties leave them,
+    their whole information's diagonal, and their efficient scores in the data and then in any replicates.
     """
 
-    def __init__(self, problem: Problem, point: np.ndarray) -> None:
-        specification, equations, p = problem.specification, problem.equations, problem.equations.n_observed
+    def __init__(
+        self,
+        problem: Problem,
+        observations: Observations,
+        point: np.ndarray,
+        private: list[Tie],
+        shared: list[Tie],
+        residuals: ScoreResiduals,
+    ) -> None:
+        block = observations.block
+        equations, p = block.equations, len(block.observed)
         covariance, effects = equations.covariance(point[None])[0], equations.total_effects(point[None])[0]
-        self._problem, self._point, sd = problem, point, np.sqrt(covariance.diagonal())
+        self._problem, self._observations, self._block, self._point = problem, observations, block, point
+        sd = np.sqrt(covariance.diagonal().clip(0))
         self._sd = sd = np.where(sd > 0, sd, 1.0)  # A latent whose variance is fixed at 0 keeps its units.
-        correlation, index = covariance[:p] / sd / sd[:p, None], specification.graph.index
+        correlation = covariance[:p] / sd / sd[:p, None]
         effects, mean = effects[:p] * sd / sd[:p, None], equations.mean(point[None])[0] / sd
-        self._jacobian = jacobian = MomentJacobian(index, effects, correlation, mean)
+        self._jacobian = jacobian = MomentJacobian(block.graph.index, effects, correlation, mean)
         self._correlation, self._basis, self._slopes = correlation[:, :p], jacobian.basis, jacobian.mean_slopes
-        self._columns = [np.array([index[name] for name in block.observed]) for block in specification.blocks]
-        self._edges = [edge for block in specification.blocks for edge in _candidates(specification, block)]
+        self._edges = _candidates(problem.specification, block)
         self._ends = self._jacobian.of_parameters(self._edges)
-        parts = self._find_free_tangents()
+        parts, self._shared_changes = self._find_free_tangents(private, shared)
 
         self._patterns = self._pattern_precisions()
         self._only_gram = [self._gram(*self._patterns[0])] if len(self._patterns) == 1 else []
@@ -92,49 +133,63 @@ class ScoreTests:
         self._shift_products = weighted.T @ self._free_shifts
         information = self._information(self._free_ends)[1]
         information[self._is_location] = self._free_shifts[:, self._is_location].T @ average @ self._free_shifts
-        self._whiteners = [(part, _whitener(information[part, part], ties)) for part, ties in parts]
+        of_ties = ((part, ties, ties.T @ information[part, part] @ ties) for part, ties in parts)
+        self._whiteners = [(part, ties @ _whitener(matrix, matrix.diagonal())) for part, ties, matrix in of_ties]
 
-    def table(self, residuals: list[ScoreResiduals]) -> pd.DataFrame:
+        self._scores, gradient = self._find_scores(residuals)
+        self._white, crossed = self._whiten(gradient), self._shared_changes.T @ information
+        self._shared_white, whole = self._whiten(crossed), crossed @ self._shared_changes
+        self.shared = (
+            whole - self._shared_white @ self._shared_white.T,
+            whole.diagonal(),
+            gradient @ self._shared_changes - self._white @ self._shared_white.T,
+        )
+
+    def table(self, shared_whitener: np.ndarray, shared_scores: np.ndarray, signs: np.ndarray) -> pd.DataFrame:
         """Where the residuals have replicates, the score's variance is theirs, and not the information."""
-        n, n_edges, n_replicates = self._problem.n, len(self._edges), len(residuals[0].replicates)
-        ends = np.hstack([self._ends, self._free_ends])
-        slopes, mean_gradient = np.zeros((1 + n_replicates, ends.shape[1])), np.zeros(len(self._correlation))
-        for columns, moments, block in zip(self._columns, self._problem.moments, residuals, strict=True):
-            precision, share = np.linalg.inv(self._correlation[np.ix_(columns, columns)]), moments.n / n
-            weighted, mean_gradient[columns] = precision @ self._basis[columns], share * precision @ block.mean
-            for row, residual in zip(slopes, [block.covariance, *block.replicates], strict=True):
-                row += share * (weighted.T @ residual @ weighted)[*ends]
-        scores, gradient = np.hsplit(slopes, [n_edges])
-        white, by_shift = self._whiten(gradient + mean_gradient @ self._free_shifts), mean_gradient @ self._shifts
-
+        n, n_edges, scores = self._problem.n, len(self._edges), self._scores.copy()
         step, variance = max(1, _CELLS_AT_ONCE // max(1, len(self._is_location))), np.empty(n_edges)
         for part in (slice(first, first + step) for first in range(0, n_edges, step)):
-            (u, v), (whole, crossed) = self._ends[:, part], self._information(self._ends[:, part])
-            crossed = self._whiten(crossed)
-            scores[:, part] += by_shift[u] * self._slopes[v] - white @ crossed.T
-            left = whole - np.einsum("kf,kf->k", crossed, crossed)
+            whole, crossed = self._information(self._ends[:, part])
+            private = self._whiten(crossed)
+            shared = (crossed @ self._shared_changes - private @ self._shared_white.T) @ shared_whitener
+            scores[:, part] -= self._white @ private.T + shared_scores @ shared.T
+            left = whole - np.einsum("kf,kf->k", private, private) - np.einsum("kf,kf->k", shared, shared)
             variance[part] = np.where(left > 1e-6 * whole + 1e-12, left, np.nan)  # or the edge is not identified
-        is_identified = np.isfinite(variance)
+        n_replicates = len(scores) - 1
         statistic = scores[0] ** 2 / ((scores[1:] ** 2).mean(axis=0) if n_replicates else variance / n).clip(1e-300)
         error = statistic * np.sqrt(2 / n_replicates) if n_replicates else np.nan
-        p_value = chdtrc(1, statistic)
-        adjusted = (p_value * is_identified.sum()).clip(max=1)
-        figures = statistic, error, p_value, adjusted, *self._in_units(scores[0] / variance)
-        names = pd.Index([edge.name for edge in self._edges], name="edge")
-        table = pd.DataFrame(dict(zip(COLUMNS, figures, strict=True)), names)[is_identified]
-        return table.sort_values("statistic", ascending=False, kind="stable")
+        expected, standardized = self._in_units(scores[0] / variance)
+        index = self._problem.specification.graph.index
+        standardized *= [signs[index[edge.source]] * signs[index[edge.target]] for edge in self._edges]
+        figures = {"statistic": statistic, "mcse": error, "p_value": chdtrc(1, statistic)}
+        figures |= {"expected": expected, "standardized": standardized}
+        return pd.DataFrame(figures, pd.Index([edge.name for edge in self._edges], name="edge"))[np.isfinite(variance)]
 
-    def _find_free_tangents(self) -> list[tuple[slice, np.ndarray]]:
-        """Each free parameter's u, v and m. Returns the parts between which there is no information: each one's
-        parameters, and their changes (in rows) for one of the data's units of each tie of equal ones."""
-        problem, specification, p = self._problem, self._problem.specification, len(self._correlation)
-        ties = [tie for tie in specification.free_ties() if tie[0].kind != "threshold"]
-        parts = [[ties[k] for k in part] for part in independent_parts(specification, problem.moments, ties)]
-        if any(intercept.value is not None or intercept.label for intercept in specification.of_kind("intercept")):
-            parts = [ties]  # the means' tangents below would join them
-        parameters = [parameter for part in parts for tie in part for parameter in tie]
-        blocks = zip(self._columns, problem.observations, strict=True)
-        freed = list(chain.from_iterable(columns[block.scale_free] for columns, block in blocks))
+    def _find_scores(self, residuals: ScoreResiduals) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient in the absent edges and in the free parameters: a row for the data and for each replicate."""
+        precision, share = np.linalg.inv(self._correlation), self._observations.moments.n / self._problem.n
+        ends, weighted = np.hstack([self._ends, self._free_ends]), precision @ self._basis
+        slopes = [(weighted.T @ matrix @ weighted)[*ends] for matrix in [residuals.covariance, *residuals.replicates]]
+        scores, gradient = np.hsplit(share * np.array(slopes), [len(self._edges)])
+        of_mean, (u, v) = share * precision @ residuals.mean, self._ends
+        return scores + (of_mean @ self._shifts)[u] * self._slopes[v], gradient + of_mean @ self._free_shifts
+
+    def _find_free_tangents(
+        self, private: list[Tie], shared: list[Tie]
+    ) -> tuple[list[tuple[slice, np.ndarray]], np.ndarray]:
+        """Each free parameter's u, v and m. Returns the private parts between which there is no information: each
+        one's parameters, and their changes (in rows) for one of the data's units of each tie of equal ones. And the
+        changes of all the parameters for each shared tie."""
+        specification, p, parts = self._problem.specification, len(self._correlation), [private]
+        intercepts = (self._block.table[k] for k in self._block.equations.intercepts.columns)
+        if len(specification.blocks) == 1 and all(p.value is None and not p.label for p in intercepts):
+            # Otherwise the means' tangents below would join the parts.
+            positions = independent_parts(specification, self._problem.moments, private)
+            parts = [[private[k] for k in part] for part in positions]
+        members = [(k, member) for k, tie in enumerate(shared) for member in tie if member.block == self._block.name]
+        parameters = [member for _, member in members] + [member for part in parts for tie in part for member in tie]
+        freed = self._observations.scale_free
         self._free_ends = np.hstack([self._jacobian.of_parameters(parameters), self._jacobian.of_units(freed)])
         is_location = [parameter.kind == "intercept" and not parameter.label for parameter in parameters]
         self._is_location = np.append(is_location, np.repeat([False, True], len(freed))).astype(bool)
@@ -148,15 +203,17 @@ class ScoreTests:
         self._free_shifts[:, self._is_location] = absorbed
 
         units = np.append([self._unit(parameter) for parameter in parameters], np.ones(2 * len(freed)))
+        shared_changes = np.zeros((len(units), len(shared)))
+        shared_changes[range(len(members)), [k for k, _ in members]] = units[: len(members)]
         sizes = [[len(tie) for tie in part] for part in parts]
         sizes[-1] += [1] * (2 * len(freed))  # data that free them have only one part
-        spans = starmap(slice, pairwise(accumulate(map(sum, sizes), initial=0)))
-        members = [np.eye(len(part)).repeat(part, axis=0) for part in sizes]
-        return [(span, member * units[span, None]) for span, member in zip(spans, members, strict=True)]
+        spans = starmap(slice, pairwise(accumulate(map(sum, sizes), initial=len(members))))
+        changes = (np.eye(len(part)).repeat(part, axis=0) for part in sizes)
+        return [(span, change * units[span, None]) for span, change in zip(spans, changes, strict=True)], shared_changes
 
     def _unit(self, parameter: Parameter) -> float:
         """How much of its tangent a parameter takes, for one of the data's units."""
-        index, kind = self._problem.specification.graph.index, parameter.kind
+        index, kind = self._block.graph.index, parameter.kind
         target, source = self._sd[index[parameter.target]], self._sd[index.get(parameter.source, 0)]
         by_kind = {"coefficient": source, "intercept": 1, "variance": 0.5 / source, "covariance": 1 / source}
         return by_kind[kind] / target
@@ -181,31 +238,29 @@ class ScoreTests:
 
     def _in_units(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Expected changes in the data's units, and standardised: for a covariance, as the errors' correlation."""
-        (target, v), sd, errors = self._ends, self._sd, self._problem.equations.errors
+        (target, v), sd, errors = self._ends, self._sd, self._block.equations.errors
         directed, source = divmod(v, len(sd))
         is_variance, error_sd = errors.sources == errors.targets, np.empty(len(sd))
-        error_sd[errors.targets[is_variance]] = np.sqrt(self._point[errors.columns[is_variance]])
+        error_sd[errors.targets[is_variance]] = np.sqrt(self._point[errors.columns[is_variance]].clip(1e-300))
         raw = change * sd[target] * np.where(directed, 1 / sd[source], sd[source])
         return raw, np.where(directed, change, raw / np.where(directed, 1, error_sd[target] * error_sd[source]))
 
     def _pattern_precisions(self) -> list[tuple[float, np.ndarray]]:
         """Each missing-value pattern's share of all the rows, and its precision, padded with zeros."""
         most, patterns = int(np.clip(_WORK // max(1, len(self._edges) * len(self._is_location)), 100, 1000)), []
-        for columns, block in zip(self._columns, self._problem.observations, strict=True):
-            for count, observed in block.information_patterns(most):
-                at, precision = np.ix_(columns[observed], columns[observed]), np.zeros_like(self._correlation)
-                precision[at] = np.linalg.inv(self._correlation[at])
-                patterns.append((count / self._problem.n, precision))
+        for count, observed in self._observations.information_patterns(most):
+            at, precision = np.ix_(observed, observed), np.zeros_like(self._correlation)
+            precision[at] = np.linalg.inv(self._correlation[at])
+            patterns.append((count / self._problem.n, precision))
         return patterns
 
 
-def _whitener(information: np.ndarray, ties: np.ndarray) -> np.ndarray:
-    """As columns, the combinations of the `ties` that have information, scaled to have one unit each."""
-    information = ties.T @ information @ ties
-    size = np.sqrt(information.diagonal()).clip(1e-150)
+def _whitener(information: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+    """As columns, the combinations that have information, judged beside the `diagonal`, scaled to one unit each."""
+    size = np.sqrt(diagonal.clip(1e-300))
     eigenvalues, vectors = np.linalg.eigh(information / size / size[:, None])
     kept = eigenvalues > 1e-10
-    return ties @ (vectors[:, kept] / np.sqrt(eigenvalues[kept]) / size[:, None])
+    return vectors[:, kept] / np.sqrt(eigenvalues[kept]) / size[:, None]
 
 
 def _candidates(specification: Specification, block: Block) -> list[Parameter]:

@@ -1,9 +1,13 @@
-"""What the analyses share: summaries of draws."""
+"""What the analyses share: summaries of what is computed from a posterior's draws, or from a fit."""
 
 import numpy as np
+from scipy.special import ndtri
 
 from dmgpy.errors import InputError
-from dmgpy.sampling.estimates import mean_error
+from dmgpy.mixed.fitting import Fit
+from dmgpy.mixed.posterior import Posterior
+from dmgpy.sampling.diagnostics import check_level
+from dmgpy.sampling.estimates import mean_error, spread_draws
 from dmgpy.tables import counted
 
 FEWEST_DRAWS = 20
@@ -14,6 +18,46 @@ def check_draws(values: np.ndarray, what: str) -> None:
     """So few draws would pass an uncertain quantity off as known."""
     if len(values) < FEWEST_DRAWS:
         raise InputError(f"{what} from {counted(len(values), 'draw')}", f"Keep at least {FEWEST_DRAWS}")
+
+
+class Estimates:
+    """A posterior or a fit, as rows of `values` from which to compute anything, and the way to summarise the outcome.
+
+    The rows are draws or, if `maximum` is a fit, its estimates and points near them, for the delta method.
+    """
+
+    def __init__(self, source: Posterior | Fit, level: float, what: str) -> None:
+        check_level(level)
+        self.source, self.problem, self.values, self.level = source, source.problem, source.values, level
+        self.maximum = source if isinstance(source, Fit) and source.draws is None else None
+        self.method = source.method if isinstance(source, Fit) else "gibbs"
+        if self.maximum is None:
+            check_draws(self.values, what)
+
+    @property
+    def undetermined(self) -> list[str]:
+        """The parameters that have no estimate."""
+        return self.source.unidentified if isinstance(self.source, Fit) else self.problem.unidentified
+
+    @property
+    def warnings(self) -> list[str]:
+        if isinstance(self.source, Fit) and not self.source.converged:
+            return ["The fit did not converge, so these figures may be wrong."]
+        return []
+
+    def thinned(self, work: float) -> np.ndarray:
+        """The `values`, of which draws can be left out where each takes much `work`."""
+        return self.values if self.maximum else spread_draws(self.values, work)
+
+    def describe(
+        self, values: np.ndarray, least: np.ndarray | float = -np.inf, most: float = np.inf
+    ) -> dict[str, np.ndarray]:
+        """As `describe`. A maximum's `mean` is the estimate, with its standard error and a Wald interval in bounds."""
+        if self.maximum is None:
+            return describe(values, self.level)
+        se = self.maximum.spread(values)
+        lower, upper = np.clip(values[0] + np.outer([-1, 1], ndtri((1 + self.level) / 2) * se), least, most)
+        return {"mean": values[0], "mcse": np.full(len(se), np.nan), "sd": se, "lower": lower, "upper": upper}
 
 
 def describe(values: np.ndarray, level: float) -> dict[str, np.ndarray]:

@@ -13,12 +13,14 @@ import pandas as pd
 from dmgpy.arguments import checked
 from dmgpy.data import expand_columns
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.analysis.summaries import check_draws, describe
+from dmgpy.mixed.analysis.identified import UnseenMove
+from dmgpy.mixed.analysis.summaries import Estimates
+from dmgpy.mixed.estimates import hidden_names
+from dmgpy.mixed.fitting import Fit
+from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.results import Result, plain
-from dmgpy.sampling.diagnostics import check_level
-from dmgpy.sampling.estimates import spread_draws
 from dmgpy.spelling import suggestion
 from dmgpy.tables import Table, bounds_header, error_text, first_rows, fixed, number
 
@@ -31,13 +33,17 @@ class Effects(Result):
     """`table` is indexed by source, target and effect: "direct", "indirect", "total" or, for one path, "via A -> B".
 
     A pair has a row for each kind of effect that its graph allows, and always one for the total. The `standardized`
-    columns scale both variables by their implied standard deviations, draw by draw.
+    columns scale both variables by their implied standard deviations, draw by draw. `identified` says whether the data
+    determine the effect, and `standardized_identified` the same of its standardised value. Of a maximum, `n_draws`
+    is 0, and `mean` and `sd` are the estimate and its standard error.
     """
 
     table: pd.DataFrame
     level: float
     n_draws: int
     warnings: list[str]
+    shows_unidentified: bool = False
+    """Whether a prior was asked to decide what the data cannot."""
 
     def to_dict(self) -> dict[str, Any]:
         content = {"command": "effects", "level": self.level, "draws": self.n_draws}
@@ -51,17 +57,28 @@ class Effects(Result):
         for (source, target, effect), row in table.head(most).to_dict("index").items():
             mean, *spread = (number(row[key], row["sd"]) for key in ("mean", "sd", "lower", "upper"))
             cells = [mean, error_text(row["mcse"]), *(spread if row["sd"] else ["fixed", "", ""])]
-            cells += [fixed(row[f"standardized{end}"]) for end in ("", "_lower", "_upper")]
+            standardized = [fixed(row[f"standardized{end}"]) for end in ("", "_lower", "_upper")]
+            if not row["identified"] and self.shows_unidentified:
+                effect += ", by the prior"
+            elif not row["identified"]:
+                cells = ["unidentified", "", "", "", ""]
+            if row["standardized_identified"] or self.shows_unidentified:
+                cells += standardized
+            else:
+                cells += ["unidentified", "", ""]
             pair = f"{source} on {target}"
             rows.append(["" if pair == last else pair, effect, *cells])
             last = pair
         bounds, more = bounds_header(self.level), first_rows(len(table), most, "dmgpy effects -v prints them all")
-        return [Table("Effects", ["", "", "mean", "MC error", "sd", *bounds, "standardised", *bounds], rows, more, 2)]
+        header = ["", "", "mean", "MC error", "sd", *bounds, "standardised", *bounds]
+        if not self.n_draws:
+            header, rows = ["", "", "estimate", "se", *header[5:]], [row[:3] + row[4:] for row in rows]
+        return [Table("Effects", header, rows, more, 2)]
 
 
 @checked
 def effects(
-    posterior: Posterior,
+    posterior: Posterior | Fit,
     sources: str | Sequence[str] | None = None,
     targets: str | Sequence[str] | None = None,
     *,
@@ -74,19 +91,18 @@ def effects(
 
     Parameters
     ----------
-    posterior : Posterior
-        From `gibbs` or `load_posterior`.
+    posterior : Posterior or Fit
+        From `gibbs`, `load_posterior` or `fit`. A maximum gives intervals by the delta method.
     sources, targets : str or list of str, optional
         Variables, as a list, "A,B" or a range. A categorical covariate stands for its dummies. By default, all.
     level : float, default 0.95
-        The probability of the credible intervals.
+        The probability of the intervals.
 
     Returns
     -------
     Effects
     """
-    check_level(level)
-    check_draws(posterior.values, "effects cannot be estimated")
+    estimates = Estimates(posterior, level, "effects cannot be estimated")
     problem, index = posterior.problem, posterior.problem.specification.graph.index
     arrows = _arrows(problem)
     starts, ends = _chosen(problem, sources), set(_chosen(problem, targets))
@@ -98,12 +114,13 @@ def effects(
         raise InputError(cause, "Choose some with --from or --to")
     pairs.sort(key=lambda pair: (not arrows.succ[pair[1]] and _measures(problem, pair[1]), index[pair[0]]))
     loops = [name for part in nx.strongly_connected_components(arrows) if len(part) > 1 for name in part]
-    warnings = _warnings(posterior, arrows, loops) if pairs else ["No directed path joins these variables."]
+    warnings = _warnings(estimates, arrows, loops) if pairs else ["No directed path joins these variables."]
 
     values, cells = posterior.values, max(len(pairs), problem.equations.unrolled.loop_cells)
-    step = max(1, min(cells * len(values) // _MOST_CELLS, len(values) // LEAST_DRAWS))
+    step = 1 if estimates.maximum else max(1, min(cells * len(values) // _MOST_CELLS, len(values) // LEAST_DRAWS))
     values, sd = values[::step], posterior.scales[::step].T.copy()
     by_path = sources is not None and targets is not None and not loops
+    move, identified = UnseenMove(problem, estimates.undetermined), list[tuple[bool, bool]]()
     names, positions, done = [], list[int](), 0
     rows, waiting = list[np.ndarray](), list[tuple[np.ndarray, np.ndarray]]()
     for (source, target), total in zip(pairs, _totals(problem, pairs, values), strict=True):
@@ -111,23 +128,33 @@ def effects(
         parts = {"direct": values[:, edge["column"]]} if edge else {}
         if not edge or target in loops or any(target in reach[child] for child in arrows[source]):
             parts["indirect"] = total - parts.get("direct", 0)
-        if by_path:
-            parts |= _paths(arrows, reach, source, target, values, warnings)
+        paths = _paths(arrows, reach, source, target, warnings) if by_path else {}
+        for kind, path in paths.items():
+            parts[kind] = values[:, [arrows.edges[edge]["column"] for edge in pairwise(path)]].prod(axis=1)
         if len(parts) > 1:
             parts["total"] = total
         scale = sd[index[source]] / sd[index[target]]
         waiting += [(part, part * scale) for part in parts.values()]
-        names += [(source, target, kind) for kind in dict.fromkeys([*parts, "total"])]
+        for kind in dict.fromkeys([*parts, "total"]):
+            names.append((source, target, kind))
+            identified.append(move.spares(paths.get(kind, [source, target]), kind))
         positions += range(done, done + len(parts)) if len(parts) > 1 else [done, done]
         done += len(parts)
         if len(waiting) * len(values) > _CELLS_AT_ONCE / 16 or (source, target) == pairs[-1]:
-            rows.append(_summarize(waiting, level))
+            rows.append(_summarize(waiting, estimates))
             waiting = []
     columns = ["mean", "mcse", "sd", "lower", "upper"]
     columns += ["standardized", "standardized_mcse", "standardized_lower", "standardized_upper"]
     labels = pd.MultiIndex.from_tuples(names, names=["source", "target", "effect"])
     table = pd.DataFrame(np.concatenate([np.empty((0, len(columns))), *rows])[positions], labels, columns)
-    return Effects(table, level, len(values), warnings)
+    flags = np.array(identified, dtype=bool).reshape(-1, 2)
+    table["identified"], table["standardized_identified"] = flags.T
+    if estimates.method == "ml":
+        table.loc[~flags[:, 0], columns[:5]] = table.loc[~flags[:, 1], columns[5:]] = np.nan
+    if lost := [f"{source} on {target}" for source, target, _ in labels[~flags[:, 0]]]:
+        warnings.append(f"The data cannot determine an effect of {listing(dict.fromkeys(lost))}.")
+    is_by_prior = estimates.method != "ml" and bool(problem.unidentified) and not hidden_names(problem)
+    return Effects(table, level, 0 if estimates.maximum else len(values), warnings, is_by_prior)
 
 
 def _totals(problem: Problem, pairs: list[tuple[str, str]], values: np.ndarray) -> Iterator[np.ndarray]:
@@ -150,19 +177,22 @@ def _arrows(problem: Problem) -> nx.DiGraph:
 
 
 def _chosen(problem: Problem, given: str | Sequence[str] | None) -> list[str]:
-    """The variables named. A categorical covariate stands for its dummies."""
-    variables, covariates = problem.specification.variables, problem.specification.covariates.references
+    """The variables named. A name with no block stands for the variable in each, and a categorical covariate for its
+    dummies."""
+    specification = problem.specification
+    variables, covariates = specification.variables, specification.covariates.references
     if given is None:
         return variables
+    bare = {name: name.removesuffix(in_block("", specification.variance(name).block)) for name in variables}
     try:
-        names = expand_columns(given, [*variables, *covariates])
+        names = set(expand_columns(given, list(dict.fromkeys([*bare.values(), *variables, *covariates]))))
     except InputError as error:
         name = error.cause.removeprefix("there is no column ")
         near = suggestion(name, variables)
         remedy = f"The nearest is {near}" if near else f"Its variables are {listing(variables)}"
         raise InputError(f"{name} is not a variable of the model", remedy) from None
     dummies = tuple(f"{name}[" for name in names if name in covariates)
-    return [name for name in variables if name in names or name.startswith(dummies)]
+    return [name for name in variables if {name, bare[name]} & names or name.startswith(dummies)]
 
 
 def _measures(problem: Problem, name: str) -> bool:
@@ -171,38 +201,36 @@ def _measures(problem: Problem, name: str) -> bool:
 
 
 def _paths(
-    arrows: nx.DiGraph, reach: dict[str, set[str]], source: str, target: str, values: np.ndarray, warnings: list[str]
-) -> dict[str, np.ndarray]:
-    """The product of the coefficients along each indirect path."""
+    arrows: nx.DiGraph, reach: dict[str, set[str]], source: str, target: str, warnings: list[str]
+) -> dict[str, list[str]]:
+    """Each indirect path, by the name of its effect."""
     between = arrows.subgraph([source, target, *(name for name in reach[source] if target in reach[name])])
     paths = list(islice((path for path in nx.all_simple_paths(between, source, target) if path[2:]), MOST_PATHS + 1))
     if len(paths) > MOST_PATHS:
         warnings.append(f"More than {MOST_PATHS} paths lead from {source} to {target}, so they are not listed.")
         return {}
-    return {
-        "via " + " -> ".join(path[1:-1]): values[:, [arrows.edges[edge]["column"] for edge in pairwise(path)]].prod(1)
-        for path in sorted(paths, key=len)
-    }
+    return {"via " + " -> ".join(path[1:-1]): path for path in sorted(paths, key=len)}
 
 
-def _summarize(parts: list[tuple[np.ndarray, np.ndarray]], level: float) -> np.ndarray:
-    """A row of the table for each effect, from its raw and standardised draws."""
-    raw, scaled = (np.array(list(describe(np.array(draws).T, level).values())).T for draws in zip(*parts, strict=True))
+def _summarize(parts: list[tuple[np.ndarray, np.ndarray]], estimates: Estimates) -> np.ndarray:
+    """A row of the table for each effect, from its raw and standardised values."""
+    figures = (estimates.describe(np.array(values).T) for values in zip(*parts, strict=True))
+    raw, scaled = (np.array(list(figure.values())).T for figure in figures)
     return np.hstack([raw, scaled[:, [0, 1, 3, 4]]])
 
 
-def _warnings(posterior: Posterior, arrows: nx.DiGraph, loops: list[str]) -> list[str]:
-    problem, warnings = posterior.problem, []
-    if loose := [p.name for p in problem.specification.of_kind("coefficient") if p.name in problem.unidentified]:
-        warnings.append(f"The data cannot determine {listing(loose)}, so effects along those edges rest on the prior.")
+def _warnings(estimates: Estimates, arrows: nx.DiGraph, loops: list[str]) -> list[str]:
+    warnings = estimates.warnings
     if loops:
-        values, position = spread_draws(posterior.values, len(loops) ** 3), {n: k for k, n in enumerate(loops)}
+        values = estimates.values[:1] if estimates.maximum else estimates.thinned(len(loops) ** 3)
+        position = {name: k for k, name in enumerate(loops)}
         feedback = np.zeros((len(values), len(loops), len(loops)))
         for source, target, column in arrows.subgraph(loops).edges(data="column"):
             feedback[:, position[target], position[source]] = values[:, column]
         if (share := (np.abs(np.linalg.eigvals(feedback)).max(axis=1) >= 1).mean()) > 0.01:
+            where = "At the estimates" if estimates.maximum else f"In {share:.0%} of the draws"
             warnings.append(
-                f"In {share:.0%} of the draws the feedback among {listing(sorted(loops))} does not die out. There the "
+                f"{where} the feedback among {listing(sorted(loops))} does not die out. There the "
                 "total effects solve the equations, but are not sums over paths."
             )
     return warnings

@@ -1,21 +1,27 @@
-"""A model at its estimate: how each parameter moves the moments, and where V lies on the boundary."""
+"""A block of a model at its estimate: how each parameter moves the moments, and where V lies on the boundary."""
 
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 import scipy.linalg
 
+from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.jacobian import MomentJacobian
 from dmgpy.mixed.target.explicit import Density
 from dmgpy.syntax.statements import BIDIRECTED
 
 
 class Geometry:
-    """The model at one record, in standard units. F is the effects of all the variables on the observed ones."""
+    """A block at one record, in standard units. F is the effects of all its variables on the observed ones.
 
-    def __init__(self, density: Density, record: np.ndarray) -> None:
-        self.density, self.record = density, record
-        equations, values = density.equations, record[density.slots]
+    `slots` says where its `parameters` stand in a record.
+    """
+
+    def __init__(self, density: Density, record: np.ndarray, block: Block) -> None:
+        self.density, self.block = density, block
+        equations, values = block.equations, record[density.slots]
+        self.parameters, self.slots = [block.table[k] for k in equations.columns], density.slots[equations.columns]
         edges, errors, intercepts = equations.coefficients, equations.errors, equations.intercepts
         system, self.errors, offsets = np.eye(equations.size), np.zeros((equations.size,) * 2), np.zeros(equations.size)
         system[edges.targets, edges.sources] = -values[edges.columns]
@@ -29,11 +35,12 @@ class Geometry:
 
     def tangents(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """With a column for each parameter, the u, v and w of `model.jacobian`, in units where Sigma = I."""
-        specification, p = self.density.target.specification, len(self.effects)
-        jacobian = MomentJacobian(specification.graph.index, self.effects, self.covariance[:p], self.mean)
-        (u, v), basis = jacobian.of_parameters(specification.parameters), self.whitener @ jacobian.basis
+        p = len(self.effects)
+        jacobian = MomentJacobian(self.block.graph.index, self.effects, self.covariance[:p], self.mean)
+        (u, v), basis = jacobian.of_parameters(self.parameters), self.whitener @ jacobian.basis
         return basis[:, u], basis[:, v] * np.where(u == v, 0.5, 1.0), jacobian.mean_slopes[v]
 
+    @cached_property
     def singular_directions(self) -> np.ndarray:
         """Columns z with V z = 0, as far as the data can tell.
 
@@ -45,8 +52,8 @@ class Geometry:
         if not scipy.linalg.lapack.dpotrf(scaled - 2e-4 * np.eye(len(sd)))[1]:
             return np.zeros((len(sd), 0))
         specification, found = self.density.target.specification, []
-        for district in specification.graph.districts():
-            rows = [specification.graph.index[name] for name in district]
+        for district in self.block.graph.districts():
+            rows = [self.block.graph.index[name] for name in district]
             eigenvalues, vectors = np.linalg.eigh(scaled[np.ix_(rows, rows)])
             if len(rows) == 1 and specification.variance(district[0]).value is not None:
                 continue
@@ -58,18 +65,21 @@ class Geometry:
                     found[-1][rows] = vector / sd[rows]
         return np.array(found).reshape(-1, len(sd)).T
 
-    def along_boundary(self, singular: np.ndarray, moves: np.ndarray) -> np.ndarray:
-        """The combinations of some moves of the record, one a row, that keep z' dV z = 0."""
-        errors = self.density.equations.errors
+    def off_boundary(self, moves: np.ndarray) -> np.ndarray:
+        """For moves of the `parameters`, one a row, the entries of z' dV z: all 0 for a move along the boundary."""
+        equations, singular = self.block.equations, self.singular_directions
+        errors = equations.errors
         products = singular[errors.sources, :, None] * singular[errors.targets, None, :]
         products = (products + products.swapaxes(1, 2)).reshape(len(products), -1)
-        changes = moves[:, self.density.slots[errors.columns]] * np.where(errors.sources == errors.targets, 1, 2)
-        return scipy.linalg.null_space((changes @ products).T, rcond=1e-9).T
+        changes = moves[:, equations.columns.searchsorted(errors.columns)]
+        return changes * np.where(errors.sources == errors.targets, 1, 2) @ products
 
     def boundary(self, singular: np.ndarray) -> list[str]:
         """The variances that are zero, and the covariances among errors that are collinear."""
         specification, names = self.density.target.specification, []
-        for vector in np.abs(self.density.target.prior.basis.written_weights(singular).T):
+        weights = np.zeros((len(specification.variables), singular.shape[1]))
+        weights[[specification.graph.index[name] for name in self.block.graph.vertices]] = singular
+        for vector in np.abs(self.density.target.prior.basis.written_weights(weights).T):
             involved = [specification.variables[k] for k in np.flatnonzero(vector > 0.01 * vector.max())]
             for pair in combinations(involved, 2) if len(involved) > 1 else [involved * 2]:
                 if parameter := specification.find(pair[0], BIDIRECTED, pair[1]):

@@ -96,24 +96,29 @@ def _maximum(problem: Problem, method: Method) -> Fit:
     density = _density_to_maximize(problem, is_ml)
     maximum = maximize(density, TOLERANCE)
     record = density.records(maximum.point[None])[0]
-    geometry = Geometry(density, record)
-    _check_bounded(geometry, maximum, is_ml)
-    is_expected = is_ml and problem.information == "expected"
-    root = from_expected_information(geometry, problem) if is_expected else from_observed_information(geometry, maximum)
-    full_rank = is_expected and root.is_regular and not root.boundary
+    geometries = [Geometry(density, record, block) for block in density.target.specification.blocks]
+    _check_bounded(geometries, maximum, is_ml)
+    boundary = [name for geometry in geometries for name in geometry.boundary(geometry.singular_directions)]
+    if is_expected := is_ml and problem.information == "expected":
+        root = from_expected_information(geometries, record, problem)
+    else:
+        root = from_observed_information(geometries, maximum)
+    full_rank = is_expected and root.is_regular and not boundary
     problem = replace(problem, known=identify(specification, problem.moments, full_rank))
-    nullity = problem.identification.nullity if is_ml and not root.boundary else 0
-    axes, flat, is_level = root.split(record, nullity)
-    converged = maximum.converged and is_level
+    nullity = problem.identification.nullity if is_ml and not boundary else 0
+    root, flat = root.split(record, nullity)
+    converged = maximum.converged and (bool(boundary) or root.is_level)
 
     linearize = partial(_linearize, problem, Readout(density.target), record)
-    parts = np.array_split(axes, 1 + axes.size // BATCH_CELLS)
-    se = np.sqrt(sum((linearize(part)[1] ** 2).sum(axis=0) for part in parts))
+    axes = root.overlaid(len(record), _defining_slots(density))
+    slopes = np.vstack([linearize(part)[1] for part in np.array_split(axes, 1 + axes.size // BATCH_CELLS)])
+    se = np.sqrt(np.einsum("ak,ak->k", slopes, slopes))
     alike, drifts = linearize(flat / 100)
     result = _result(problem, method, alike, se, converged)
+    result.slopes = slopes
     if len(flat) > nullity:
         _mark_flat(result, np.abs(100 * drifts).max(axis=0) > 1e-2 * se + 1e-9 * np.abs(alike[0]))
-    _mark_boundary(result, root.boundary)
+    _mark_boundary(result, boundary)
 
     implied = list(_implied_moments(problem, density, record))
     result.loglik = sum(block.loglik(mean, covariance) for block, mean, covariance in implied)
@@ -128,6 +133,12 @@ def _maximum(problem: Problem, method: Method) -> Fit:
             "columns be nearly collinear. Try another marker or --std-lv, simplify the model, or use `dmgpy gibbs`."
         )
     return result
+
+
+def _defining_slots(density: Density) -> list[int]:
+    """Those of the labelled parameters of single blocks, which a definition may combine."""
+    labelled = [tie for tie in density.ties if tie[0].label and len({parameter.block for parameter in tie}) == 1]
+    return [density.target.layout.slot[tie[0]] for tie in labelled] if density.target.specification.definitions else []
 
 
 def _implied_moments(
@@ -160,12 +171,13 @@ def _linearize(
     return values[: count + 1], slopes
 
 
-def _check_bounded(geometry: Geometry, maximum: Maximum, is_ml: bool) -> None:
+def _check_bounded(geometries: list[Geometry], maximum: Maximum, is_ml: bool) -> None:
     """Refuse a density that still rises at a bound, or whose search is lost in following rows too few to span Sigma."""
-    density, sample = geometry.density, geometry.density.target.sample
+    density = geometries[0].density
     rising = [density.ties[k][0].name for k in maximum.rising]
-    if is_ml and sample.n <= len(sample.mean) and not rising and np.abs(geometry.whitener).max() > 300:
-        rising = geometry.boundary(np.linalg.eigh(geometry.errors)[1][:, :1])
+    for geometry, sample in zip(geometries, density.target.moments, strict=True):
+        if is_ml and sample.n <= len(sample.mean) and not rising and np.abs(geometry.whitener).max() > 300:
+            rising = geometry.boundary(np.linalg.eigh(geometry.errors)[1][:, :1])
     if rising:
         what = "likelihood" if is_ml else "posterior density"
         cause = f"the {what} has no maximum: it grows without limit as V turns singular at {listing(rising)}"

@@ -3,17 +3,22 @@
 import math
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any, Literal
 
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
+from scipy.special import chdtrc, ndtr, ndtri
 
 from dmgpy.arguments import checked
 from dmgpy.mixed.estimates import covariance_table, parameter_table, sections
+from dmgpy.mixed.fitting import indices
+from dmgpy.mixed.fitting.indices import ChiSquare
 from dmgpy.mixed.fitting.variational import Trust
-from dmgpy.mixed.model_warnings import estimate_warnings
+from dmgpy.mixed.model.orientation import implied_sd, oriented_scales
+from dmgpy.mixed.model_warnings import bound_warnings, estimate_warnings
+from dmgpy.mixed.observation.fit_check import FitCheck
 from dmgpy.mixed.problem import Problem
 from dmgpy.results import Result, matrix_dict, plain
 from dmgpy.sampling.diagnostics import check_level
@@ -21,7 +26,10 @@ from dmgpy.sampling.draws import Draws
 from dmgpy.tables import Table
 
 Method = Literal["ml", "map", "variational"]
-_STATISTICS = ("method", "converged", "seed", "loglik", "chisq", "df", "pvalue", "rmsea", "aic", "bic", "n_parameters")
+_STATISTICS = ["method", "converged", "seed", "loglik", "chisq", "df", "pvalue", "rmsea", "cfi", "tli", "srmr"]
+_STATISTICS += ["aic", "bic", "n_parameters"]
+NEAR = 1e-4
+"""In standard errors: how far the values in `Fit.values` are from the estimates."""
 
 
 @dataclass(repr=False)
@@ -29,7 +37,8 @@ class Fit(Result):
     """Estimates of a model's parameters. The arrays follow `problem.columns`, and are NaN where the data cannot tell.
 
     `se` is a standard error, or an approximate posterior standard deviation. `loglik` is at the estimates, and is None
-    for ordinal data. `chisq` compares maximum likelihood with the saturated model, on `df` degrees of freedom.
+    for ordinal data. `chisq` compares maximum likelihood with the saturated model, on `df` degrees of freedom, and
+    `rmsea`, `cfi`, `tli` and `srmr` come with it.
     `boundary` names the parameters that make V singular. A variational fit has `draws`, `mcse`, `trust` and `seed`.
     """
 
@@ -48,6 +57,8 @@ class Fit(Result):
     boundary: list[str] = field(default_factory=list)
     loglik: float | None = None
     chisq: float | None = None
+    slopes: np.ndarray | None = None
+    """For the delta method: moves of the estimates, one a row, whose squares sum to any one block's covariance."""
     draws: Draws | None = None
     mcse: np.ndarray | None = None
     trust: Trust | None = None
@@ -59,24 +70,57 @@ class Fit(Result):
         columns = {"mean": self._values[0], "median": self._values[0], "standardized": self.standardized}
         summary = pd.DataFrame(columns, index=list(self.problem.columns))
         where = "at the estimates" if self.draws is None else "in some draws"
-        of_estimates = estimate_warnings(self.problem, summary, self.implied_covariance.to_numpy(), where)
-        return [*self.problem.warnings, *of_estimates, *self.notes]
+        warnings = [*self.problem.warnings, *estimate_warnings(self.problem, summary, self._covariances, where)]
+        if self.draws is not None:
+            warnings += bound_warnings(self.problem, self.values, self.scales)
+        return [*warnings, *self.notes]
 
     @cached_property
-    def _covariances(self) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return self.problem.equations.covariance(self._values)
+    def values(self) -> np.ndarray:
+        """What stands for a posterior's draws: a variational fit's own; or else the estimates, with none hidden, and
+        then a point `NEAR` them along each of the `slopes`."""
+        if self.draws is not None:
+            return np.ascontiguousarray(self.draws.to_numpy())
+        assert self.slopes is not None
+        return np.vstack([self._values[0], self._values[0] + NEAR * self.slopes])
 
     @cached_property
-    def _standardized(self) -> np.ndarray:
+    def scales(self) -> np.ndarray:
+        """For each row of `values`, what standardises each variable, as `Posterior.scales`."""
+        specification = self.problem.specification
+        sd = implied_sd(specification, self.values)
+        return sd if self.draws is None else oriented_scales(specification, self.values, sd)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """The standard error of each column of something computed from `values`."""
+        if self.draws is not None:
+            return (values - values[0]).std(axis=0)
+        return np.linalg.norm(values[1:] - values[0], axis=0) / NEAR
+
+    @cached_property
+    def _covariances(self) -> list[np.ndarray]:
+        """Each block's, of its observed variables."""
+        blocks = [(block.equations, len(block.observed)) for block in self.problem.specification.blocks]
+        points = self._values[:1] if self.draws is None else self.values
         with np.errstate(all="ignore"):
-            sd = np.sqrt(np.diagonal(self._covariances, axis1=1, axis2=2))
-            return self.problem.specification.standardize(self._values, sd)
+            return [equations.summed_covariance(points)[0][:p, :p] / len(points) for equations, p in blocks]
+
+    @cached_property
+    def standardized_se(self) -> np.ndarray:
+        """The standard errors of `standardized`."""
+        with np.errstate(all="ignore"):
+            se = self.spread(self.problem.specification.standardize(self.values, self.scales))
+        return np.where(np.isnan(self.se + self.standardized), np.nan, se)
 
     @cached_property
     def standardized(self) -> np.ndarray:
         """The estimates with every variable scaled to unit variance. NaN where that variance is unidentified."""
-        values, specification = self._standardized, self.problem.specification
+        specification = self.problem.specification
+        with np.errstate(all="ignore"):
+            if self.draws is None:
+                values = specification.standardize(self._values, implied_sd(specification, self._values))
+            else:
+                values = specification.standardize(self.values, self.scales).mean(axis=0, keepdims=True)
         lost = np.isnan(self.estimate) | (np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0) > 1e-6)
         if self.method != "ml" and self.unidentified:
             pairs = list(zip(specification.parameters, lost, strict=False))
@@ -88,16 +132,39 @@ class Fit(Result):
 
     @cached_property
     def pvalue(self) -> float | None:
-        from scipy.special import chdtrc
-
         return None if self.chisq is None or self.df < 1 else float(chdtrc(self.df, self.chisq))
 
     @property
     def rmsea(self) -> float | None:
-        """sqrt(max(chisq / df - 1, 0) / n)"""
         if self.chisq is None or self.df < 1:
             return None
-        return math.sqrt(max(self.chisq / self.df - 1, 0) / self.problem.n)
+        return float(indices.rmsea(self.problem, self.chisq - self.df, self.df))
+
+    @property
+    def cfi(self) -> float | None:
+        if self.chisq is None:
+            return None
+        return float(indices.cfi(ChiSquare(self.chisq, self.df).noncentrality, self.baseline))
+
+    @property
+    def tli(self) -> float | None:
+        return None if self.chisq is None else indices.tli(ChiSquare(self.chisq, self.df), self.baseline)
+
+    @property
+    def srmr(self) -> float | None:
+        return None if self.chisq is None else indices.srmr(self.problem, self.checks).value
+
+    @cached_property
+    def baseline(self) -> ChiSquare:
+        """The test of independent columns, against which CFI and TLI measure."""
+        deviance = indices.total_deviance(self.problem, self.checks)
+        return ChiSquare(deviance.baseline, deviance.baseline_df)
+
+    @cached_property
+    def checks(self) -> list[FitCheck]:
+        """Each block's data against the estimates. No figure that a fit takes from them is random."""
+        rng = np.random.default_rng(0)
+        return [block.check_fit(self._values[:1], self._values[0], rng) for block in self.problem.observations]
 
     @property
     def aic(self) -> float | None:
@@ -114,7 +181,7 @@ class Fit(Result):
     def implied_covariance(self) -> pd.DataFrame:
         """The observed variables' covariance at the estimates; for an ordinal one, its underlying variable's."""
         names = self.problem.specification.observed
-        return pd.DataFrame(self._covariances[0, : len(names), : len(names)], index=names, columns=names)
+        return pd.DataFrame(block_diag(*self._covariances), index=names, columns=names)
 
     @checked
     def summary(self, level: float | None = None) -> pd.DataFrame:
@@ -133,14 +200,30 @@ class Fit(Result):
         check_level(level)
         columns = {"estimate": self.estimate, "se": self.se}
         if self.draws is None or self.mcse is None:
-            reach = NormalDist().inv_cdf((1 + level) / 2) * self.se
-            columns |= {"lower": self.estimate - reach, "upper": self.estimate + reach}
+            columns["lower"], columns["upper"] = self._intervals(level)
         else:
             with np.errstate(invalid="ignore"):
                 bounds = np.quantile(self.draws.to_numpy(), [(1 - level) / 2, (1 + level) / 2], axis=0)
             lower, upper = np.where(np.isfinite(self.estimate), bounds, np.nan)
             columns |= {"lower": lower, "upper": upper, "mcse": self.mcse}
         return pd.DataFrame(columns | {"standardized": self.standardized}, index=list(self.problem.columns))
+
+    def _intervals(self, level: float) -> np.ndarray:
+        """Wald's, cut off at the bounds. About a posterior mode, those of the normal truncated to the bounds."""
+        specification, (least, most) = self.problem.specification, np.outer([-1, 1], np.full(len(self.se), np.inf))
+        for k, parameter in enumerate(specification.parameters):
+            if parameter.kind == "variance":
+                least[k] = 0.0
+            elif parameter.kind == "covariance":
+                first, second = (specification.variance(name).value for name in (parameter.source, parameter.target))
+                if first and second:
+                    least[k], most[k] = -math.sqrt(first * second), math.sqrt(first * second)
+        shares = np.array([[1 - level], [1 + level]]) / 2
+        if self.method == "map":
+            with np.errstate(over="ignore"):
+                below, above = ndtr((np.array([least, most]) - self.estimate) / self.se.clip(1e-300))
+            shares = below + shares * (above - below)
+        return (self.estimate + self.se * ndtri(shares.clip(1e-16, 1 - 1e-16))).clip(least, most)
 
     def facts(self) -> dict[str, str]:
         method = {
@@ -158,6 +241,7 @@ class Fit(Result):
             lines["Test"] = f"chi-square {self.chisq:.3f} on {self.df:,} degrees of freedom"
         if self.pvalue is not None:
             lines["Test"] += f", p = {self.pvalue:.3g}, RMSEA {self.rmsea:.3f}"
+            lines["Indices"] = f"CFI {self.cfi:.3f}, TLI {self.tli:.3f}, SRMR {self.srmr:.3f}"
         if trust := self.trust:
             lines["Trust"] = (
                 f"{trust.verdict}: Pareto k-hat {trust.k_hat:.2f} (Monte Carlo error {trust.k_hat_error:.2f}), "

@@ -1,14 +1,15 @@
 """Standard errors at a maximum, and what stands in their way: the boundary, and directions with no information."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, lil_array
 
 from dmgpy.mixed.fitting.geometry import Geometry
+from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.explicit import Density
 from dmgpy.mixed.target.maximum import Maximum
@@ -21,27 +22,96 @@ WIDEST = 300.0
 MOST_CELLS = 10_000_000
 
 
+class Axes(NamedTuple):
+    """Moves of some `slots` of a record, one a row. Each ends with one more entry: the log density's slope along it."""
+
+    slots: np.ndarray
+    moves: np.ndarray
+
+    def widths(self, record: np.ndarray) -> np.ndarray:
+        return (np.abs(self.moves[:, :-1]) / (1 + np.abs(record[self.slots]))).max(axis=1)
+
+    def select(self, rows: np.ndarray) -> "Axes":
+        return Axes(self.slots, self.moves[rows])
+
+    def of_record(self, width: int) -> np.ndarray:
+        moves = np.zeros((len(self.moves), width))
+        moves[:, self.slots] = self.moves[:, :-1]
+        return moves
+
+
 @dataclass(frozen=True)
 class CovarianceRoot:
-    """Moves of a record, one a row, whose squares sum to the estimate's covariance; the longest may be all but endless.
+    """Moves whose squares sum to the estimate's covariance; the longest may be all but endless.
 
-    Each ends with one more entry: the log density's slope along it. `is_regular` says that the information is far from
-    singular. `boundary` names the parameters that make V singular.
+    Each of the `private` ones moves a block of its own, and the `shared` ones may move any. `is_regular` says that the
+    information is far from singular.
     """
 
-    axes: np.ndarray
+    private: list[Axes]
+    shared: Axes
     is_regular: bool
-    boundary: list[str]
 
-    def split(self, record: np.ndarray, nullity: int) -> tuple[np.ndarray, np.ndarray, bool]:
-        """The axes that mean something; as unit moves those, at least `nullity`, along which the fit is flat; and
-        whether the density is level along the former. In a very narrow valley a search can stop short."""
-        axes, slopes = self.axes[:, :-1], self.axes[:, -1]
-        widths = (np.abs(axes) / (1 + np.abs(record))).max(axis=1)
-        flat = widths > WIDEST
-        flat[np.argsort(-widths)[:nullity]] = True
-        is_level = bool(self.boundary) or bool((np.abs(slopes[~flat]) < 0.01).all())
-        return axes[~flat], axes[flat] / widths[flat, None], is_level
+    @property
+    def parts(self) -> list[Axes]:
+        return [*self.private, self.shared]
+
+    @property
+    def is_level(self) -> bool:
+        """Whether the density is level along the axes. In a very narrow valley a search can stop short."""
+        return all((np.abs(part.moves[:, -1]) < 0.01).all() for part in self.parts)
+
+    def split(self, record: np.ndarray, nullity: int) -> tuple["CovarianceRoot", np.ndarray]:
+        """The axes that mean something; and as unit moves those, at least `nullity`, along which the fit is flat."""
+        by_part = [part.widths(record) for part in self.parts]
+        widths = np.concatenate(by_part)
+        is_flat = widths > WIDEST
+        is_flat[np.argsort(-widths)[:nullity]] = True
+        masks = list(
+            zip(self.parts, np.split(is_flat, np.cumsum([len(part) for part in by_part[:-1]], dtype=int)), strict=True)
+        )
+        *private, shared = (part.select(~mask) for part, mask in masks)
+        flat = np.vstack([part.select(mask).of_record(len(record)) for part, mask in masks])
+        return replace(self, private=private, shared=shared), flat / widths[is_flat, None]
+
+    def overlaid(self, width: int, apart: list[int]) -> np.ndarray:
+        """Moves of a whole record, in which the blocks' private axes share rows. Their squares give the variance of
+        whatever belongs to one block, and their number does not grow with the blocks.
+
+        Blocks that have one of the slots `apart` keep rows of their own, so that their parameters can be combined.
+        """
+        alone = [part for part in self.private if np.isin(part.slots, apart).any()]
+        together = [part for part in self.private if not np.isin(part.slots, apart).any()]
+        moves = np.zeros((max((len(part.moves) for part in together), default=0), width))
+        for part in together:
+            moves[: len(part.moves), part.slots] = part.moves[:, :-1]
+        return np.vstack([moves, *(part.of_record(width) for part in [*alone, self.shared])])
+
+
+class Tangents(NamedTuple):
+    """The u, v and w of `model.jacobian` for some parameters, weighted so that they give the information of all rows,
+    n (tr(dSigma dSigma') / 2 + dmean' dmean), and how much each of some moves `changes` those parameters."""
+
+    u: np.ndarray
+    v: np.ndarray
+    w: np.ndarray
+    changes: np.ndarray
+
+    def along(self, changes: np.ndarray) -> "Tangents":
+        used = np.flatnonzero(changes.any(axis=0))
+        return Tangents(self.u[:, used], self.v[:, used], self.w[used], changes[:, used])
+
+    def information(self) -> np.ndarray:
+        u, v, w, changes = self
+        crossed, weights = u.T @ v, csr_array(changes) if len(changes) > SMALL_PART else changes
+        return weights @ (weights @ ((u.T @ u) * (v.T @ v + np.outer(w, w)) + crossed * crossed.T)).T
+
+    def root(self) -> np.ndarray:
+        """R with R'R the information."""
+        u, v, w, changes = self
+        outer = u[:, None] * v
+        by_moment = np.vstack([(outer + outer.swapaxes(0, 1)).reshape(len(u) ** 2, len(w)) / math.sqrt(2), w * u])
+        return np.linalg.qr(by_moment @ changes.T, mode="r")
 
 
 def _axes(information: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, float]:
@@ -57,73 +127,119 @@ def _axes(information: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, float
     return vectors.T @ moves / np.sqrt(eigenvalues.clip(1e-30))[:, None], math.inf
 
 
-def from_expected_information(geometry: Geometry, problem: Problem) -> CovarianceRoot:
-    """From the expected information, the sum over blocks of n (tr(dSigma dSigma') / 2 + dmean' dmean), within the
-    boundary. Each parameter moves the moments of only one block, so it takes that block's weights."""
-    density, singular, (u, v, w) = geometry.density, geometry.singular_directions(), geometry.tangents()
-    target, whitener, specification = density.target, geometry.whitener, density.target.specification
-    rows = np.concatenate(target.layout.observed)
-    mean = (target.sample.mean - target.centre[rows]) / target.scale[rows]
-    sd = np.concatenate([block.sd * math.sqrt(1 - 1 / block.n) for block in target.moments]) / target.scale[rows]
-    covariance = target.sample.correlation * sd * sd[:, None]
-    block_of = {name: block for block in problem.observations for name in block.block.graph.vertices}
-    n = np.array([block_of[parameter.target].moments.n for parameter in specification.parameters])
-    w = w * [block_of[parameter.target].mean_weight for parameter in specification.parameters]
-    shift = whitener @ (
-        (mean - geometry.mean[: len(mean)]) * [block_of[name].mean_weight for name in specification.observed]
+def from_expected_information(geometries: list[Geometry], record: np.ndarray, problem: Problem) -> CovarianceRoot:
+    """From the expected information, within the boundary.
+
+    Blocks meet only in tied parameters. Each block's others get their axes first. The moves of the shared ties are then
+    made orthogonal to those, block by block, and the information that is left to them is summed.
+    """
+    density = geometries[0].density
+    tie_moves, (by_block, shared_ties) = _tie_moves(density), _sort_ties(density, problem.unobserved)
+    shared = np.pad(tie_moves[shared_ties].toarray(), [(0, 0), (0, 1)])
+    private, remainders, strays, is_regular = [], [], [], True
+    for geometry, observations in zip(geometries, problem.observations, strict=True):
+        (tangents, gradient), slots = _tangents_and_gradient(geometry, observations), geometry.slots
+        found, joint = [np.zeros((0, len(slots) + 1))], shared[:, slots]
+        for ties in by_block[geometry.block.name]:
+            moves = tie_moves[ties][:, slots].toarray()
+            if (off := geometry.off_boundary(moves)).size:
+                joint -= geometry.off_boundary(joint) @ np.linalg.pinv(off, rcond=1e-9) @ moves
+                moves = _keeping_zero(off) @ moves
+            axes, is_plain = _expected_axes([tangents.along(moves)], np.column_stack([moves, moves @ gradient]))
+            found.append(axes)
+            is_regular &= is_plain
+        private.append(Axes(slots, np.vstack(found)))
+        if shared_ties:
+            informed = private[-1].moves[private[-1].widths(record) <= WIDEST, :-1]
+            information = tangents.along(np.vstack([joint, informed])).information()
+            joint -= information[: len(joint), len(joint) :] @ informed
+            shared[:, slots] = joint
+            shared[:, -1] += joint @ gradient
+            remainders.append(tangents.along(joint))
+            strays.append(geometry.off_boundary(joint))
+    if shared_ties:
+        off = np.hstack(strays)
+        kept = _keeping_zero(np.where(np.abs(off) > 1e-7, off, 0))
+        remainders = [tangents._replace(changes=kept @ tangents.changes) for tangents in remainders]
+        shared, is_plain = _expected_axes(remainders, kept @ shared)
+        is_regular &= is_plain
+    return CovarianceRoot(private, Axes(np.arange(tie_moves.shape[1]), shared), is_regular)
+
+
+def _tangents_and_gradient(geometry: Geometry, observations: Observations) -> tuple[Tangents, np.ndarray]:
+    """Of each of a block's parameters. The gradient is the log-likelihood's."""
+    target, moments, whitener, (u, v, w) = (
+        geometry.density.target,
+        observations.moments,
+        geometry.whitener,
+        geometry.tangents(),
     )
-    excess = whitener @ covariance @ whitener.T + np.outer(shift, shift) - np.eye(len(shift))
-    gradient, found = n * ((excess @ u * v).sum(axis=0) + w * (shift @ u)), []
-    for moves in _tie_moves(density, problem.unobserved):
-        if singular.size:
-            moves = geometry.along_boundary(singular, moves) @ moves
-        used = np.flatnonzero(moves[:, density.slots].any(axis=0))
-        changes = moves[:, density.slots[used]]
-        moves = np.column_stack([moves, changes @ gradient[used]])
-        found.append(_expected_axes(np.sqrt(n[used]) * changes, u[:, used], v[:, used], w[used], moves))
-    axes, plain = zip(*found, strict=True)
-    return CovarianceRoot(np.vstack(axes), all(plain), geometry.boundary(singular))
+    rows, weight = [target.layout.row[name] for name in geometry.block.observed], observations.mean_weight
+    mean = (moments.mean - target.centre[rows]) / target.scale[rows]
+    sd = moments.sd * math.sqrt(1 - 1 / moments.n) / target.scale[rows]
+    shift = weight * whitener @ (mean - geometry.mean[: len(mean)])
+    excess = whitener @ (moments.correlation * sd * sd[:, None]) @ whitener.T + np.outer(shift, shift) - np.eye(len(sd))
+    gradient = moments.n * ((excess @ u * v).sum(axis=0) + w * (shift @ u))
+    return Tangents(math.sqrt(moments.n) * u, v, weight * w, np.zeros((0, len(w)))), gradient
 
 
-def _tie_moves(density: Density, unobserved: set[str]) -> Iterator[np.ndarray]:
-    """For each block, the moves of a record as each tie of equal parameters moves."""
+def _sort_ties(density: Density, unobserved: set[str]) -> tuple[dict[str, list[list[int]]], list[int]]:
+    """By block, its private ties in sets between which there is no information; and the ties that join blocks."""
+    private: dict[str, list[list[int]]] = {block.name: [] for block in density.target.specification.blocks}
+    shared = []
+    for part in density.parts:
+        by_block: dict[str, list[int]] = {}
+        for k in part.tolist():
+            first, *others = density.ties[k]
+            if first.name in unobserved:
+                continue
+            if any(other.block != first.block for other in others):
+                shared.append(k)
+            else:
+                by_block.setdefault(first.block, []).append(k)
+        for name, ties in by_block.items():
+            private[name].append(ties)
+    return private, shared
+
+
+def _tie_moves(density: Density) -> csr_array:
+    """The move of a record as each tie of equal parameters moves."""
     target, layout = density.target, density.target.layout
-    for block in density.parts:
-        ties = [density.ties[k] for k in block if density.ties[k][0].name not in unobserved]
-        moves = np.zeros((len(ties), layout.n_slots))
-        for k, tie in enumerate(ties):
-            for parameter in tie:
-                moves[k, layout.slot[parameter]] = target.unit[tie[0]] / target.unit[parameter]
-        if target.uncentred:
-            children = layout.first_intercept + layout.arrows.child
-            np.add.at(moves.T, children, (moves[:, : layout.first_intercept] * density.target.centring).T)
-        yield moves
+    moves = lil_array((len(density.ties), layout.n_slots))
+    for k, tie in enumerate(density.ties):
+        for parameter in tie:
+            slot, change = layout.slot[parameter], target.unit[tie[0]] / target.unit[parameter]
+            moves[k, slot] += change
+            if target.uncentred and slot < layout.first_intercept:
+                moves[k, layout.first_intercept + layout.arrows.child[slot]] += change * target.centring[slot]
+    return moves.tocsr()
 
 
-def _expected_axes(
-    changes: np.ndarray, u: np.ndarray, v: np.ndarray, w: np.ndarray, moves: np.ndarray
-) -> tuple[np.ndarray, bool]:
-    """The `_axes` of moves that change the parameters by `changes`, and whether their information is far from singular.
+def _keeping_zero(changes: np.ndarray) -> np.ndarray:
+    """The combinations of some moves, one a row, under which their `changes` cancel."""
+    return scipy.linalg.null_space(changes.T, rcond=1e-9).T if changes.any() else np.eye(len(changes))
+
+
+def _expected_axes(blocks: list[Tangents], moves: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The `_axes` of some moves, given their tangents in each block, and whether the information is far from singular.
 
     Where it is not, its square root is formed in its place, which loses half as many digits.
     """
-    crossed, weights = u.T @ v, csr_array(changes) if len(changes) > SMALL_PART else changes
-    information = weights @ (weights @ ((u.T @ u) * (v.T @ v + np.outer(w, w)) + crossed * crossed.T)).T
-    axes, condition = _axes(information, moves)
-    if condition == math.inf and len(u) * u.size < MOST_CELLS:
-        outer = u[:, None] * v
-        root = np.vstack([(outer + outer.swapaxes(0, 1)).reshape(-1, len(w)) / math.sqrt(2), w * u]) @ changes.T
+    axes, condition = _axes(np.sum([block.information() for block in blocks], axis=0), moves)
+    if condition == math.inf and all(len(block.u) * block.u.size < MOST_CELLS for block in blocks):
+        root = np.vstack([*(block.root() for block in blocks), np.zeros((len(moves),) * 2)])
         scale = 1 / np.linalg.norm(root, axis=0).clip(1e-15)
-        _, sizes, vectors = np.linalg.svd(np.vstack([root * scale, np.zeros((len(changes),) * 2)]), full_matrices=False)
+        _, sizes, vectors = np.linalg.svd(root * scale, full_matrices=False)
         axes = vectors * scale @ moves / sizes.clip(1e-30)[:, None]
     return axes, condition < math.inf
 
 
-def from_observed_information(geometry: Geometry, maximum: Maximum) -> CovarianceRoot:
+def from_observed_information(geometries: list[Geometry], maximum: Maximum) -> CovarianceRoot:
     """From the density's curvature, by central differences of its gradient."""
-    density, point, singular = geometry.density, maximum.point, geometry.singular_directions()
+    density, point = geometries[0].density, maximum.point
+    is_singular = any(geometry.singular_directions.size for geometry in geometries)
     longest, found = 1e-3 * (1 + np.abs(point)), []
-    if at_wall := singular.size and density.target.direct:  # step back from it
+    if at_wall := is_singular and density.target.direct:  # step back from it
         longest /= 10
         point = point * (1 - 1e-3 * density.are("covariance")) + 1e-3 * density.are("variance")
     density.evaluate(point[None])
@@ -134,10 +250,11 @@ def from_observed_information(geometry: Geometry, maximum: Maximum) -> Covarianc
         if at_wall:
             steps = _inside(density, point, steps)
             moves = np.nan_to_num(density.records(point + steps) - density.records(point[None]))
-            steps = geometry.along_boundary(singular, moves) @ steps
+            off = np.hstack([geometry.off_boundary(moves[:, geometry.slots]) for geometry in geometries])
+            steps = _keeping_zero(off) @ steps
         found.append(_observed_axes(density, point, maximum.gradient, steps, longest))
     axes, plain = zip(*found, strict=True)
-    return CovarianceRoot(np.vstack(axes), all(plain), geometry.boundary(singular))
+    return CovarianceRoot([], Axes(np.arange(axes[0].shape[1] - 1), np.vstack(axes)), all(plain))
 
 
 def _observed_axes(

@@ -6,7 +6,7 @@ fixed value or choice of units can pass for a null vector. An unlucky draw misle
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, compress
 
 import networkx as nx
@@ -40,6 +40,8 @@ class Identification:
     """The moments less the rank or, where that is unchecked, less the free parameters."""
     nullity: int = 0
     """The number of independent directions in which the parameters can move unseen."""
+    unseen_move: dict[Parameter, tuple[int, int]] = field(default_factory=dict, compare=False, repr=False)
+    """If there is one: modulo the prime, each parameter's random value and its slope along a random such direction."""
 
 
 def identify(specification: Specification, samples: Sequence[Moments] = (), full_rank: bool = False) -> Identification:
@@ -74,9 +76,10 @@ def identify(specification: Specification, samples: Sequence[Moments] = (), full
     lost = np.logical_or(*loose[len(ties) :].reshape(2, -1))
     for name in compress(specification.ordinal, lost):
         names += [threshold.name for threshold in specification.thresholds(name)] or [f"{name} | t"]
+    along = product(null, rng.integers(1, PRIME, (null.shape[1], 1)))[:, 0].tolist()
+    steps = {parameter: step for tie, step in zip(ties, along, strict=False) for parameter in tie}
+    move = {parameter: (value, steps.get(parameter, 0)) for parameter, value in values.items()} if found else {}
     if specification.definitions:  # one may be determined though its parts are not: follow a random null vector
-        along = product(null, rng.integers(1, PRIME, (null.shape[1], 1)))[:, 0].tolist()
-        steps = {tie[0]: step for tie, step in zip(ties, along, strict=False)}
         labelled = {
             first.label: (
                 values[first],
@@ -87,7 +90,7 @@ def identify(specification: Specification, samples: Sequence[Moments] = (), full
         }
         names += _moved_definitions(specification, labelled, rng)
     rank = len(null) - null.shape[1] - 2 * n_ordinal
-    return Identification(names, moments, rank, moments - rank, null.shape[1])
+    return Identification(names, moments, rank, moments - rank, null.shape[1], move)
 
 
 def _in_order(specification: Specification, found: set[Parameter], has_means: bool) -> list[str]:

@@ -67,11 +67,11 @@ class Unrolled:
 
     def solve(self, values: np.ndarray, rows: np.ndarray, given: np.ndarray) -> np.ndarray:
         """F times a matrix of the shape (variable, ..., draw), which is zero but for these `rows`."""
-        weights, order = np.ascontiguousarray(self.weights(values).T), self.order.tolist()
+        weights, order = self.weights(values).T[self.edges[:, 0]], self.order.tolist()
         matrix = np.zeros((len(order), *given.shape[1:-1], len(values)))
         matrix[self.inlet[rows]] = given
-        for column, source, target in self.edges.tolist():
-            matrix[order[target]] += weights[column] * matrix[order[source]]
+        for weight, (_, source, target) in zip(weights, self.edges.tolist(), strict=True):
+            matrix[order[target]] += weight * matrix[order[source]]
         return matrix[: len(self.inlet)]
 
     def sum_covariances(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -102,6 +102,8 @@ class Equations:
 
         self.coefficients, self.intercepts = positions("coefficient"), positions("intercept")
         self.errors, self.thresholds = positions("variance", "covariance"), positions("threshold")
+        self.columns = np.array([k for k, parameter in inside if parameter.kind != "threshold"], dtype=int)
+        """Those of all the parameters that move these variables' moments."""
 
     @cached_property
     def unrolled(self) -> Unrolled:

@@ -13,6 +13,14 @@ SETTLED = 0.99
 """A marker that has one sign in this share of the draws decides which way its latent runs."""
 
 
+def implied_sd(specification: Specification, values: np.ndarray) -> np.ndarray:
+    """By draw and variable, the implied standard deviation, found block by block."""
+    index, variances = specification.graph.index, np.empty((len(values), len(specification.variables)))
+    for block in specification.blocks:
+        variances[:, [index[name] for name in block.graph.vertices]] = block.equations.summed_covariance(values)[1]
+    return np.sqrt(variances.clip(0))
+
+
 def oriented_scales(specification: Specification, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
     """Each draw's standard deviations `sd`, negative for a latent that the draw has reversed.
 

@@ -12,7 +12,7 @@ from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.distributions import LOG_2PI
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.observation.fit_check import Deviance, Discrepancy, FitCheck, ScoreResiduals
-from dmgpy.mixed.observation.likelihood import NO_MAXIMUM, Likelihood, Saturated, correlations
+from dmgpy.mixed.observation.likelihood import NO_MAXIMUM, Likelihood, Saturated, correlations, moments_of
 from dmgpy.mixed.observation.precision import SparsePrecision, is_sparse
 from dmgpy.mixed.observation.sample import standardized
 from dmgpy.sampling.diagnostics import batches_of
@@ -33,10 +33,15 @@ class DevianceCheck(FitCheck):
         by_district = moments.sufficient and not block.latent and is_sparse(block, moments)
         logliks = [sparse_logliks(block, moments, draws)] if by_district else []
         self._implied, done = np.empty((len(draws), len(self.pairs))), 0
+        self._means, self._sd = np.empty((2, len(draws), len(block.observed)))
+        self._average = np.zeros_like(moments.correlation)
         for means, covariances in standard_moments(block, moments, draws):
+            self._average += covariances.sum(axis=0) / len(draws)
             if not by_district:
                 logliks.append(likelihood.logliks(means, covariances))
-            self._implied[done : done + len(means)] = correlations(covariances)[:, *self.ends]
+            rows = slice(done, done + len(means))
+            self._implied[rows] = correlations(covariances)[:, *self.ends]
+            self._means[rows], self._sd[rows] = means, np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
             done += len(means)
         self._logliks = np.concatenate(logliks)
         (self._mean,), (self._covariance,) = next(standard_moments(block, moments, centre[None]))
@@ -62,11 +67,10 @@ class DevianceCheck(FitCheck):
         truth = self._mean, self._covariance
         return {"ppp": Discrepancy(self._by_draw, self._likelihood.replicate_deviances(truth, self._rng))}
 
-    def deviance(self) -> Deviance:
-        """As in lavaan, correlated covariates stay correlated in the baseline model."""
+    def deviance(self, covariates: set[str]) -> Deviance:
         likelihood, saturated, graph = self._likelihood, self._saturated.loglik, self.block.graph
-        sets = [*nx.connected_components(graph.bidirected.subgraph(self.block.exogenous))]
-        sets += [{name} for name in self.block.observed if name not in self.block.exogenous]
+        sets = [*nx.connected_components(graph.bidirected.subgraph(covariates))]
+        sets += [{name} for name in self.block.observed if name not in covariates]
         parts = [likelihood.of_columns(sorted(graph.index[name] for name in names)) for names in sorted(sets, key=min)]
         baseline = sum(part.saturate((np.zeros(part.p), np.eye(part.p))).loglik for part in parts)
         return Deviance(
@@ -80,6 +84,26 @@ class DevianceCheck(FitCheck):
     def residual_correlations(self) -> np.ndarray:
         sample = self.moments.correlation if self.moments.sufficient else correlations(self._saturated.covariance)
         return sample[self.ends] - self._implied
+
+    def standardized_residuals(self, with_means: bool, is_scalable: bool) -> np.ndarray:
+        """Bentler's. As in lavaan, the means always count where values are missing.
+
+        A posterior's variances are on average too large, by a few parts in n. That is no misfit, so the draws of a
+        scalable model are taken at the common multiple that fits best, where a maximum is already.
+        """
+        if self.moments.sufficient:
+            mean, covariance = moments_of(self._likelihood.scatter)
+        else:
+            mean, covariance, with_means = self._saturated.mean, self._saturated.covariance, True
+        sd, (i, j) = np.sqrt(covariance.diagonal()), self.ends
+        ratios = self._sd / sd
+        if is_scalable and len(ratios) > 1:
+            scatter = covariance + np.outer(mean - self._mean, mean - self._mean)
+            ratios *= np.sqrt(np.trace(np.linalg.solve(self._average, scatter)) / len(sd))
+        residuals = [correlations(covariance)[i, j] - self._implied * ratios[:, i] * ratios[:, j], 1 - ratios**2]
+        if with_means and self.moments.has_means:
+            residuals.append((mean - self._means) / sd)
+        return np.hstack(residuals)
 
     def score_residuals(self) -> ScoreResiduals:
         mean, covariance = self._likelihood.expected_moments(self._mean, self._covariance)

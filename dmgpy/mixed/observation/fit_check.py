@@ -83,11 +83,19 @@ class FitCheck(ABC):
         """By the name of their p-value."""
 
     @abstractmethod
-    def deviance(self) -> Deviance: ...
+    def deviance(self, covariates: set[str]) -> Deviance:
+        """The baseline model leaves these `covariates` as correlated as the model has them."""
 
     @abstractmethod
     def residual_correlations(self) -> np.ndarray:
         """By draw and pair, the data's correlation less the implied one."""
+
+    def standardized_residuals(self, with_means: bool, is_scalable: bool) -> np.ndarray:
+        """By draw, the residuals of the moments that the SRMR counts, in the data's standard units. Where the data
+        show only correlations, each variance counts with a residual of 0.
+
+        A model `is_scalable` if any multiple of its covariance is one too."""
+        return np.pad(self.residual_correlations(), [(0, 0), (0, len(self.block.observed))])
 
     @abstractmethod
     def score_residuals(self) -> ScoreResiduals: ...

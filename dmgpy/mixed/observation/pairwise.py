@@ -79,7 +79,7 @@ class PairwiseCheck(FitCheck):
             "ppp_tables": Discrepancy(observed, replicated, is_paired=True),
         }
 
-    def deviance(self) -> NoReturn:
+    def deviance(self, covariates: set[str]) -> NoReturn:
         raise Unavailable("the saturated model's likelihood has no closed form for ordinal data")
 
     def residual_correlations(self) -> np.ndarray:

@@ -41,7 +41,8 @@ def test_cross_validation_joins_the_blocks_rows():
 def test_fit_indices_and_modification_indices_sum_over_the_blocks():
     one, two = map(assess, one_and_two())
     assert two.df == one.df
-    assert two.indices["mean"][1:].tolist() == pytest.approx(one.indices["mean"][1:].tolist(), rel=1e-3)
+    expected = one.indices["mean"][["rmsea", "cfi"]] * [2**0.5, 1]  # as lavaan pools two groups
+    assert two.indices["mean"][["rmsea", "cfi"]].tolist() == pytest.approx(expected.tolist(), rel=1e-3)
     assert two.indices["mean"]["ppp"] == pytest.approx(one.indices["mean"]["ppp"], abs=0.05)
     found = two.absent_edges["statistic"].rename(lambda name: name.removesuffix(" @ two"))
     assert len(found) >= 12
