@@ -1,4 +1,4 @@
-"""The files of `dmgpy learn`: knowledge to read, and a graph, its picture and its summary to write."""
+"""The files of `dmgpy learn`: knowledge to read, and a graph, its picture, estimate and summary to write."""
 
 import hashlib
 from dataclasses import replace
@@ -9,15 +9,15 @@ from typing import Any
 from dmgpy.files.domain import Domain
 from dmgpy.files.ledger import changing, replacing
 from dmgpy.files.options import Options
-from dmgpy.files.output import with_suffix
+from dmgpy.files.output import with_suffix, write_estimate
 from dmgpy.files.saved import FORMAT_VERSION, LEARN
 from dmgpy.files.saving import save_summary
 from dmgpy.files.text import read_text
 from dmgpy.learning import LearnedGraph
-from dmgpy.syntax.knowledge import Rule, Tier, parse_knowledge
+from dmgpy.syntax.knowledge import Line, parse_knowledge
 
 
-def read_knowledge(domain: Domain, path: Path | None) -> tuple[list[Rule | Tier], dict[str, Any]]:
+def read_knowledge(domain: Domain, path: Path | None) -> tuple[list[Line], dict[str, Any]]:
     """The lines of this file, or else of DOMAIN.knowledge, and the provenance of all that `learn` reads."""
     if path is None and (usual := with_suffix(domain.stem, ".knowledge")).is_file():
         path = usual
@@ -25,7 +25,7 @@ def read_knowledge(domain: Domain, path: Path | None) -> tuple[list[Rule | Tier]
     if path is not None:
         lines = parse_knowledge(read_text(path), str(path))
         domain = replace(domain, paths=domain.paths | {"knowledge": path})
-    return lines, domain.provenance("data", "names", "knowledge")
+    return lines, domain.provenance("data", "names", "knowledge", "test")
 
 
 def learned_json(result: LearnedGraph, provenance: dict[str, Any], options: Options) -> dict[str, Any]:
@@ -41,15 +41,16 @@ def learned_json(result: LearnedGraph, provenance: dict[str, Any], options: Opti
 
 
 def save_learned(prefix: Path, result: LearnedGraph, summary: dict[str, Any], svg: str | None) -> list[Path]:
-    """Write PREFIX.graph, .svg and .json. PREFIX.summary.json is left to `gibbs --graph PREFIX.graph`."""
+    """Write PREFIX.graph, .cov, .svg and .json. PREFIX.summary.json is left to `gibbs --graph PREFIX.graph`."""
     graph, picture = with_suffix(prefix, ".graph"), with_suffix(prefix, ".svg")
     with replacing(graph) as file:
         file.write(result.text.encode())
+    estimate = write_estimate(prefix, result.covariance)
     report = save_summary(prefix.with_suffix(""), LEARN, summary)
     if svg is None:
         with changing(prefix.parent) as ledger:
             ledger.remove([picture])  # it would show an earlier graph
-        return [graph, report]
+        return [graph, estimate, report]
     with replacing(picture) as file:
         file.write(svg.encode())
-    return [graph, picture, report]
+    return [graph, estimate, picture, report]

@@ -2,18 +2,24 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from dmgpy.chain.matrices import cholesky, inverse
+from dmgpy.covariance.matrices import standardized
 from dmgpy.errors import InputError
 from dmgpy.learning.constraints import Constraints
+from dmgpy.learning.factors import Factors, fitted_loadings, scatter_root
 from dmgpy.learning.imputation import CompletedRows
 from dmgpy.learning.inputs import Standardized, collinear
 from dmgpy.learning.sweep import Space, run_sweeps, workspace
+from dmgpy.tables import counted
 
 REFRESH = 10
 """Sweeps between fresh inversions of V, which clear the rounding of the updates."""
+FACTOR_RUN = 2
+"""Sweeps between draws of the factors, which cost about as much as a sweep."""
 CLOSE = 0.6
 """The mean size of correlation from which variables form a group that is joined or dropped as a whole."""
 MOST_DENSE, MOST_PAIRS_EACH = 500, 10
@@ -22,33 +28,51 @@ MOST_DENSE, MOST_PAIRS_EACH = 500, 10
 
 @dataclass
 class State:
+    """The graph and its matrix V, with the completed rows if a value is missing, and the factors if there are any."""
+
     joined: np.ndarray
     matrix: np.ndarray
     rows: CompletedRows | None
+    factors: Factors | None = None
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return self.matrix + self.factors.loadings @ self.factors.loadings.T if self.factors else self.matrix
 
 
 @dataclass(frozen=True)
 class GraphSampler:
-    """A chain over the graphs that have the `required` edges and any of the free ones."""
+    """A chain over the graphs that have the `required` edges and any of the free ones.
+
+    `loadings` has a column for each common factor. Chains start from it, and their draws are rotated to it.
+    """
 
     sample: Standardized
     required: np.ndarray
     space: Space
+    loadings: np.ndarray
 
     @classmethod
-    def of(cls, sample: Standardized, constraints: Constraints) -> "GraphSampler":
+    def of(cls, sample: Standardized, constraints: Constraints, n_factors: int = 0) -> "GraphSampler":
         free, size = ~constraints.required & ~constraints.forbidden, len(sample.names)
-        n_pairs = np.count_nonzero(constraints.required | free & _correlated(sample)) // 2
+        loadings = fitted_loadings(sample.correlation, n_factors)
+        correlation = residual_correlation(sample, loadings)
+        correlated = np.abs(correlation) > chance_correlation(sample)
+        n_pairs = np.count_nonzero(constraints.required | free & correlated) // 2
         if size > MOST_DENSE and n_pairs > MOST_PAIRS_EACH * size:
             cause = (
                 f"a graph of over {MOST_DENSE} columns must be sparse, with {MOST_PAIRS_EACH} plainly correlated pairs "
-                f"a column at most, and these {size:,} have {n_pairs:,}"
+                f"a column at most, and these {size:,} have {n_pairs:,} beside {counted(n_factors, 'common factor')}"
             )
             raise InputError(cause, "Drop columns with --ignore")
-        groups = _close_groups(sample.correlation)
+        groups = _close_groups(correlation)
         starts = np.cumsum([0, *map(len, groups)], dtype=np.int64)
         members = np.array([member for group in groups for member in group], np.int64)
-        return cls(sample, constraints.required, Space(free, int(free.sum()) // 2, starts, members))
+        return cls(sample, constraints.required, Space(free, int(free.sum()) // 2, starts, members), loadings)
+
+    @property
+    def n_factors(self) -> int:
+        return self.loadings.shape[1]
 
     def start(self, rng: np.random.Generator) -> State:
         """The pairs whose correlation passes a random threshold, with V settled on that graph.
@@ -56,40 +80,67 @@ class GraphSampler:
         From the empty graph, two halves of a close group can each become a clique and never join.
         """
         sample, size = self.sample, len(self.required)
-        joined = self.required | self.space.free & _correlated(sample, rng.uniform(0.7, 1.3))
-        edges = sample.correlation * joined
-        matrix = np.eye(size) + 0.9 * edges / max(1.0, -np.linalg.eigvalsh(edges)[0])
-        state = State(joined, matrix, None if sample.incomplete is None else CompletedRows(sample.incomplete))
+        correlation, threshold = residual_correlation(sample, self.loadings), chance_correlation(sample)
+        joined = self.required | self.space.free & (np.abs(correlation) > rng.uniform(0.7, 1.3) * threshold)
+        edges, sd = correlation * joined, np.sqrt(1 - (self.loadings**2).sum(axis=1))
+        matrix = (np.eye(size) + 0.9 * edges / max(1.0, -np.linalg.eigvalsh(edges)[0])) * np.outer(sd, sd)
+        rows = None if sample.incomplete is None else CompletedRows(sample.incomplete)
+        state = State(joined, matrix, rows, Factors.at(self.loadings) if self.n_factors else None)
         held = self.space._replace(free=np.zeros_like(joined))
         replace(self, space=held).sweep(state, rng, REFRESH)
         return state
 
     def sweep(self, state: State, rng: np.random.Generator, n_sweeps: int) -> np.ndarray:
-        """Take sweeps, in place. Their mean has each edge's probability below the diagonal, and V elsewhere."""
-        size, scatter, freedom = len(self.required), self.sample.scatter, self.sample.n - 1.0
-        sums, work, run = np.zeros((2, size, size)), workspace(size), 1 if state.rows else REFRESH
+        """Take sweeps, in place, and return their mean.
+
+        That has each edge's probability below the diagonal, the covariances on and above it, and then the loadings.
+        """
+        size, freedom = len(self.required), self.sample.effective_n - 1
+        sums, loadings, work = np.zeros((2, size, size)), np.zeros(self.loadings.shape), workspace(size)
+        run = 1 if state.rows else FACTOR_RUN if state.factors else REFRESH
         for done in range(0, n_sweeps, run):
+            count, before = min(run, n_sweeps - done), state.matrix.copy()
             try:
-                chol = cholesky(before := state.matrix.copy())
+                precision = inverse(cholesky(before))
+                if state.factors:
+                    root = scatter_root(self.scatter(state, rng), freedom) if state.rows else self._root
+                    weighted = state.factors.redraw(root, freedom, precision, rng) @ precision
+                    crossed, aligned = weighted.T @ weighted, state.factors.aligned(self.loadings)
+                    loadings += count * aligned
+                    sums[1] += count * aligned @ aligned.T
+                else:
+                    crossed = precision @ self.scatter(state, rng) @ precision
             except np.linalg.LinAlgError:
-                raise self._collinear(state.matrix) from None
-            precision = inverse(chol)
-            if state.rows:
-                scatter = state.rows.redraw(chol, precision, rng)
-            arrays = state.joined, state.matrix, precision, precision @ scatter @ precision, sums
-            if run_sweeps(rng, min(run, n_sweeps - done), freedom, self.space, *arrays, *work) >= 0:
+                raise self._collinear(before) from None
+            arrays = state.joined, state.matrix, precision, crossed, sums
+            if run_sweeps(rng, count, float(freedom), self.space, *arrays, *work) >= 0:
                 raise self._collinear(before)
         probability, matrix = (sums + sums.mT) / (2 * n_sweeps)
-        return np.tril(probability + self.required, -1) + np.triu(matrix)
+        return np.hstack([np.tril(probability + self.required, -1) + np.triu(matrix), loadings / n_sweeps])
+
+    def scatter(self, state: State, rng: np.random.Generator) -> np.ndarray:
+        """The data's scatter, with any missing values drawn afresh."""
+        if state.rows is None:
+            return self.sample.scatter
+        chol = cholesky(state.covariance)
+        return state.rows.redraw(chol, inverse(chol), rng) * ((self.sample.effective_n - 1) / (self.sample.n - 1))
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        return scatter_root(self.sample.scatter, self.sample.effective_n - 1)
 
     def _collinear(self, matrix: np.ndarray) -> InputError:
         weights = np.abs(np.linalg.eigh(matrix)[1][:, 0])
         return collinear([self.sample.names[i] for i in np.flatnonzero(weights > 0.05 * weights.max())])
 
 
-def _correlated(sample: Standardized, strictness: float = 1.0) -> np.ndarray:
-    """The pairs whose correlation passes a multiple of the largest that chance gives a variable."""
-    return np.abs(sample.correlation) > strictness * math.sqrt(2 * math.log(len(sample.names)) / sample.n)
+def chance_correlation(sample: Standardized) -> float:
+    """About the largest correlation that chance gives a variable."""
+    return math.sqrt(2 * math.log(len(sample.names)) / sample.effective_n)
+
+
+def residual_correlation(sample: Standardized, loadings: np.ndarray) -> np.ndarray:
+    return standardized(sample.correlation - loadings @ loadings.T)[0]
 
 
 def _close_groups(correlation: np.ndarray) -> list[list[int]]:

@@ -1,7 +1,7 @@
 """Background knowledge as what each pair of variables may be, with the lines at fault where it contradicts itself."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from dmgpy.errors import InputError, listing
 from dmgpy.spelling import suggestion
-from dmgpy.syntax.knowledge import JOINED, Rule, Tier
-from dmgpy.syntax.parsing import excerpt
+from dmgpy.syntax.knowledge import JOINED, Intervention, Line, Rule, Tier
+from dmgpy.syntax.parsing import excerpt, quote
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
 
 NONE, FORWARD, BACKWARD, BOTH = range(4)
@@ -19,8 +19,6 @@ NONE, FORWARD, BACKWARD, BOTH = range(4)
 MIRROR = np.array([NONE, BACKWARD, FORWARD, BOTH])
 """The state of (j, i), by that of (i, j)."""
 _STATES = {DIRECTED: [FORWARD], BIDIRECTED: [BOTH], JOINED: [FORWARD, BACKWARD, BOTH]}
-
-Line = Rule | Tier
 
 
 @dataclass
@@ -65,20 +63,31 @@ def conflict(cause: str, lines: Iterable[Line], remedy: str = "Remove or correct
     return InputError(f"{cause}: {quoted}", remedy, numbered[-1][1].place)
 
 
-def constrain(lines: Sequence[Line], names: list[str], skipped: Sequence[str], directed: bool) -> Constraints:
-    """Apply the lines to graphs on `names`, which may have `directed` edges or only bi-directed ones."""
+def constrain(
+    lines: Sequence[Line], names: list[str], skipped: Sequence[str], directed: bool, ignored: Collection[str] = ()
+) -> Constraints:
+    """Apply the lines to graphs on `names`, which may have `directed` edges or only bi-directed ones.
+
+    The table's other columns are `skipped`: those that the user has `ignored`, and those that cannot be used.
+    """
     size, index = len(names), {name: number for number, name in enumerate(names)}
     found = Constraints(names, np.ones((size, size, 4), bool), np.zeros((size, size), bool))
     found.allowed[range(size), range(size), FORWARD:] = False
     for line in lines:
-        _check_names(line, index, skipped)
+        _check_names(line, index, skipped, ignored)
         if isinstance(line, Tier):
             for name in filter(index.__contains__, line.names):
                 if (earlier := found.tiers.setdefault(index[name], line)).rank != line.rank:
                     raise conflict(f"{name} is in two tiers", [earlier, line])
+        elif isinstance(line, Intervention):
+            if not directed:
+                cause = "interventions tell causes from effects, and this kind of graph has no direction"
+                raise InputError(cause, "Remove the line, or use --kind mixed", line.place)
         elif line.source in index and line.target in index:
             _apply(found, line, index[line.source], index[line.target])
 
+    if unused := [name for line in lines if isinstance(line, Tier) for name in line.names if name not in index]:
+        found.warnings.append(f"Ignored, and so in no tier: {listing(unused)}.")
     if directed:
         ranks = np.array([found.tiers[i].rank if i in found.tiers else np.nan for i in range(size)])
         found.before = ranks[:, None] < ranks
@@ -113,13 +122,33 @@ def _apply(found: Constraints, rule: Rule, i: int, j: int) -> None:
     found.allowed[i, j], found.allowed[j, i] = kept, kept[MIRROR]
 
 
-def _check_names(line: Line, index: dict[str, int], skipped: Sequence[str]) -> None:
-    """A column that is left out may stand in a tier or a forbidden edge, where it changes nothing."""
-    for name in line.names if isinstance(line, Tier) else (line.source, line.target):
+def named_variables(line: Line) -> tuple[str, ...]:
+    return (line.source, line.target) if isinstance(line, Rule) else line.names
+
+
+def needs_its_variables(line: Line) -> bool:
+    """A forbidden edge is absent anyway if one of its ends is left out."""
+    return not isinstance(line, Rule) or line.required
+
+
+def _check_names(line: Line, index: dict[str, int], skipped: Sequence[str], ignored: Collection[str]) -> None:
+    for name in named_variables(line):
         if name not in index and name not in skipped:
             meant = suggestion(name, index)
             remedy = f"Write {meant} if that is meant" if meant else f"The variables are {listing(index)}"
             raise InputError(f"{name} is not a column of the data", remedy, line.place)
-        if name not in index and isinstance(line, Rule) and line.required:
+        if name in index or not needs_its_variables(line):
+            continue
+        if isinstance(line, Rule):
             cause = f"an edge is required at {name}, which is ignored or is not a column of numbers"
             raise InputError(cause, "Remove the line, or use the column", line.place)
+        if isinstance(line, Intervention):
+            cause = f"{name} is set by an intervention, but is ignored or is not a variable of the graph"
+            raise InputError(cause, "Take it off the line", line.place)
+        if name not in ignored:
+            cause = f"{name} is in a tier, but is no variable of the graph: it is text, or it names interventions"
+            remedy = (
+                "Take it out of the tier, or code it as columns of 0 and 1. If it says which variable was set in each "
+                f"row, write `intervene X when {quote(name)} = VALUE` for --kind mixed"
+            )
+            raise InputError(cause, remedy, line.place)

@@ -14,16 +14,20 @@ from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
+from scipy.special import betaincinv
 
 from dmgpy.compiled import as_int, inner_kernel, outer_kernel
 from dmgpy.covariance.homogeneous import vertex_score
+from dmgpy.covariance.wishart import CovarianceWishart
 from dmgpy.dense import cholesky, copy
 from dmgpy.learning.constraints import BOTH, NONE, Constraints, conflict
 from dmgpy.learning.score_cache import ScoreCache, look_up, new_cache, store
-from dmgpy.learning.search import Plan
+from dmgpy.learning.search import ALIKE, Plan, no_moves
 
 MOST_EXACT = 18
 """The subset recursion takes 3^m / 2 steps: about a second here."""
+FALSE_ALARMS = 0.05
+"""The share of tables of independent columns that may get an edge, under the default penalty."""
 ROOT = -1
 GRAFT, HANG, CROWN, SWAP, LIFT, ISOLATE = range(6)
 
@@ -59,6 +63,7 @@ class HomogeneousGraphs:
     penalty: float
     constraints: Constraints
     n_kinds = 6
+    margin = ALIKE
 
     @cached_property
     def closeness(self) -> np.ndarray:
@@ -89,6 +94,12 @@ class HomogeneousGraphs:
                 pending.append((hub, [vertex for vertex in part if vertex != hub]))
         return parents
 
+    def guess(self, rng: np.random.Generator) -> None:
+        return None
+
+    def without(self, i: int, j: int, state: int) -> None:
+        return None
+
     def workspace(self) -> Work:
         size = len(self.scatter)
         return Work(
@@ -113,6 +124,16 @@ class HomogeneousGraphs:
             above = graph[above]
         return marks
 
+    def estimate(self, forest: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log marginal likelihood of a forest, and the posterior mean of the covariance matrix on it."""
+        size, joined = len(forest), self.marks(forest) > 0
+        score = self.walk(forest.copy(), no_moves(), np.zeros((size, size, 4)), self.workspace())
+        order = np.argsort(joined.sum(axis=1), kind="stable")
+        rank = np.argsort(order)
+        alpha = 2 * (joined & (rank[:, None] > rank)).sum(axis=1) + 5 + self.n
+        posterior = CovarianceWishart(nx.from_numpy_array(joined), self.terms.posterior, alpha, order.tolist())
+        return score + self.penalty * np.count_nonzero(joined) / 2, posterior.mean()
+
     def best(self) -> np.ndarray:
         """The best forest of all, by recursion over subsets A, which are held as bits:
 
@@ -131,6 +152,17 @@ class HomogeneousGraphs:
                 parents[hubs[part]] = parent
                 pending += [(hubs[part], part ^ (1 << hubs[part])), (parent, subset ^ part)]
         return parents
+
+
+def chance_penalty(size: int, n: int) -> float:
+    """What a lone edge gains in log score at the correlation that the largest of independent columns seldom passes.
+
+    With n degrees of freedom, a null squared correlation is Beta(1/2, (n - 1) / 2).
+    """
+    level = 1 - (1 - FALSE_ALARMS) ** (1 / math.comb(size, 2))
+    correlation = math.sqrt(1 - betaincinv((n - 1) / 2, 0.5, level))
+    scatter, unit = n * np.array([[1, correlation], [correlation, 1]]), np.eye(2)
+    return max(0.0, vertex_score(1, [0], scatter, n, unit) - vertex_score(1, [], scatter, n, unit))
 
 
 @inner_kernel

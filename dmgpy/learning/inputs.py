@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -27,8 +28,8 @@ LEAST_ROWS = 5
 class Standardized:
     """Columns of mean 0 and variance 1; `sd` gives them their units back.
 
-    `incomplete` holds the rows if a value is missing. `correlation` then takes each such value as 0, and serves only
-    for starting points and proposals.
+    `rows` is None for a covariance matrix. `correlation` takes each missing value as 0, and then serves only for
+    starting points and proposals. `normal_scores`, `rescaled_rows` and `kappa` say what `tails` has done.
     """
 
     names: list[str]
@@ -36,16 +37,37 @@ class Standardized:
     n: int
     sd: np.ndarray
     correlation: np.ndarray
-    incomplete: np.ndarray | None = None
+    rows: np.ndarray | None = None
     warnings: list[str] = field(default_factory=list)
+    normal_scores: bool = False
+    rescaled_rows: bool = False
+    kappa: float = 0.0
+
+    @property
+    def effective_n(self) -> int:
+        """The number of Gaussian rows that would tell as much of a correlation."""
+        return round(self.n / (1 + self.kappa))
 
     @property
     def scatter(self) -> np.ndarray:
-        return (self.n - 1) * self.correlation
+        return (self.effective_n - 1) * self.correlation
+
+    @cached_property
+    def n_missing(self) -> int:
+        return 0 if self.rows is None else int(np.isnan(self.rows).sum())
 
     @property
-    def n_missing(self) -> int:
-        return 0 if self.incomplete is None else int(np.isnan(self.incomplete).sum())
+    def incomplete(self) -> np.ndarray | None:
+        """The rows, if a value is missing."""
+        return self.rows if self.n_missing else None
+
+
+def standard_units(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows with columns of mean 0 and variance 1, their correlations with 0 for what is missing, and their SDs."""
+    rows = rows - np.nanmean(rows, axis=0)
+    rows /= (sd := np.nanstd(rows, axis=0, ddof=1))
+    filled = np.nan_to_num(rows)
+    return rows, np.ascontiguousarray(standardized(filled.T @ filled)[0]), sd
 
 
 def standardize(data: Data, ignore: str | Sequence[str] | None, most: int, named: Collection[str] = ()) -> Standardized:
@@ -68,26 +90,20 @@ def standardize(data: Data, ignore: str | Sequence[str] | None, most: int, named
 
     if isinstance(data, CovarianceData):
         n, rows, matrix = data.n, None, data.matrix.loc[names, names].to_numpy()
-        sd = np.sqrt(matrix.diagonal())
+        correlation, sd = np.ascontiguousarray(standardized(matrix)[0]), np.sqrt(matrix.diagonal())
     else:
         rows = numeric_values(data, names, missing=True)
-        rows = rows[~np.isnan(rows).all(axis=1)]
-        rows -= np.nanmean(rows, axis=0)
-        n, sd = len(rows), np.nanstd(rows, axis=0, ddof=1)
-        rows /= sd
-        filled = np.nan_to_num(rows)
-        matrix = filled.T @ filled
+        rows, correlation, sd = standard_units(rows[~np.isnan(rows).all(axis=1)])
+        n = len(rows)
     if n < LEAST_ROWS:
         raise InputError(f"there are {n} rows", f"Learning a graph takes {LEAST_ROWS} or more", where)
-    incomplete = rows if rows is not None and np.isnan(rows).any() else None
-    correlation = np.ascontiguousarray(standardized(matrix)[0])
     sample = Standardized(
         names=names,
         skipped=skipped,
         n=n,
         sd=sd,
         correlation=correlation,
-        incomplete=incomplete,
+        rows=rows,
         warnings=warnings + data_warnings(data, names),
     )
     _check_collinearity(sample, where)

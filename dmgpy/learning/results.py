@@ -4,15 +4,18 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy import linalg
 
+from dmgpy.covariance.held_out import describe_held_out
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.results import Result, Summary, column_facts, matrix_dict, plain
 from dmgpy.syntax.graph import format_graph
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Variables, as_written
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Latents, Variables, as_written
 from dmgpy.tables import VERDICTS, Table, counted, fixed, with_mcse
 
-MOST_ROWS_SHOWN, MOST_RUNNERS_UP = 100, 10
+MOST_ROWS_SHOWN, MOST_RUNNERS_UP, MOST_LOADINGS = 100, 10, 5
 PLAUSIBLE = 0.2
 """An edge that is not chosen is shown from this probability or support."""
 _CAUSAL_NOTE = (
@@ -35,9 +38,9 @@ class LearnedGraph(Result):
     chosen : DataFrame
         The rows of the chosen edges.
     graph : MixedGraph
-        The chosen graph, as the networkx graphs `directed` and `bidirected`.
+        The chosen graph, as the networkx graphs `directed` and `bidirected`, without any factors.
     text : str
-        The same as a `.graph` file.
+        The same as a `.graph` file, with the factors as latents.
     kind : str
         "bidirected", "homogeneous" or "mixed".
     variables, skipped : list of str
@@ -47,9 +50,16 @@ class LearnedGraph(Result):
     options, details : dict
         The options with their defaults, and the figures that are particular to the kind.
     converged : bool or None
-        Whether every probability met the target error. None for a search or one chain.
-    covariance, covariance_mcse : DataFrame or None
-        For "bidirected", the covariance matrix averaged over graphs, and its Monte Carlo error.
+        Whether the probabilities met the target error. None for a search or one chain.
+    covariance : DataFrame
+        The estimate: for "bidirected" the mean over graphs, with the factors' part, and otherwise the chosen graph's.
+    covariance_mcse : DataFrame or None
+        For "bidirected", its Monte Carlo error.
+    loadings : DataFrame or None
+        If there are common factors, their standardised loadings, on principal axes. The edges are then those of what
+        the factors leave.
+    predictive_loglik : dict or None
+        With `test`, the `sum` and `mean` of its `rows`' Gaussian log densities under `covariance`.
     anchor : Edge or None
         A coefficient fixed at 0 that `text` needs, if any, so that `gibbs` reads only the variables that it lists.
     warnings : list of str
@@ -65,8 +75,10 @@ class LearnedGraph(Result):
     edges: pd.DataFrame
     details: dict[str, Any]
     converged: bool | None = None
-    covariance: pd.DataFrame | None = None
+    covariance: pd.DataFrame
     covariance_mcse: pd.DataFrame | None = None
+    loadings: pd.DataFrame | None = None
+    predictive_loglik: dict[str, float] | None = None
     warnings: list[str] = field(default_factory=list)
     anchor: Edge | None = None
 
@@ -87,6 +99,8 @@ class LearnedGraph(Result):
         lines += [
             format_graph([Variables(tuple(self.variables[k : k + 20]))]) for k in range(0, len(self.variables), 20)
         ]
+        if self.loadings is not None:
+            lines.append(format_graph(_factor_statements(self.loadings)))
         for edge in self.chosen.to_dict("records"):
             line = format_graph([Edge(edge["source"], edge["arrow"], edge["target"])]).rstrip("\n")
             lines.append(f"{line}  # {_standing(edge)}\n")
@@ -104,8 +118,8 @@ class LearnedGraph(Result):
 
     def to_dict(self) -> dict[str, Any]:
         summary = self._overview() | self._probabilities()
-        if self.covariance is not None and self.covariance_mcse is not None:
-            summary["covariance"] = matrix_dict(self.covariance)
+        summary["covariance"] = matrix_dict(self.covariance)
+        if self.covariance_mcse is not None:
             summary["covariance_mcse"] = matrix_dict(self.covariance_mcse)
         return summary | {"warnings": list(self.warnings)}
 
@@ -122,6 +136,8 @@ class LearnedGraph(Result):
             "converged": self.converged,
             "graph": list(self.chosen.index),
             "graph_edges": self.chosen.drop(columns="chosen").to_dict("records"),
+            "loadings": None if self.loadings is None else matrix_dict(self.loadings.T),
+            "predictive_loglik": self.predictive_loglik,
         }
         return plain(overview | self.details)
 
@@ -133,16 +149,20 @@ class LearnedGraph(Result):
 def learned_facts(summary: Summary, most_names: int = 12) -> dict[str, str]:
     """These and the tables are made from the summary, so that a saved run has them too."""
     facts, options = column_facts(summary, most_names), summary["options"]
+    facts |= {"Set": _set_values(summary), "Tails": _tails(summary)}
     chosen = counted(len(summary["graph"]), "edge")
+    test = {"Test": describe_held_out(summary.get("predictive_loglik"))}
     if summary["kind"] != "bidirected":
-        near = f"{summary['restarts_at_best']} of {options['restarts']} restarts came near it"
+        near = (
+            f"{summary['restarts_at_best']} of {summary.get('restarts_run', options['restarts'])} restarts came near it"
+        )
         found = "of all" if summary["exact"] else f"found ({near})"
         if summary["kind"] == "mixed":
             score = f"log-likelihood {summary['loglik']:.2f}, BIC {summary['bic']:.2f}"
         else:
             score = f"log marginal likelihood {summary['log_marginal_likelihood']:.3f}"
         search = f"the best {summary['kind']} graph {found}, seed {summary['seed']}"
-        return facts | {"Search": search, "Chosen": chosen, "Score": score}
+        return facts | {"Search": search, "Chosen": chosen, "Score": score} | test
 
     if summary["missing_cells"]:
         facts["Missing"] = counted(summary["missing_cells"], "value")
@@ -152,13 +172,50 @@ def learned_facts(summary: Summary, most_names: int = 12) -> dict[str, str]:
         facts["Prior"] = with_mcse(
             f"an edge has the probability {prior:.2g}", summary["prior_edge_probability_mcse"], ".1g"
         )
+    if count := summary.get("factors"):
+        facts["Factors"] = f"{counted(count, 'common factor')}; an edge is a correlation beyond what factors explain"
     rule = "probability over 0.5" if options["fdr"] is None else f"a false discovery rate of {options['fdr']:g}"
     errors = f"{summary['expected_false_edges']:.1f} false and {summary['expected_missed_edges']:.1f} missed"
-    return facts | {"Chosen": f"{chosen}, by {rule}; expect {errors}"}
+    return facts | {"Chosen": f"{chosen}, by {rule}; expect {errors}"} | test
+
+
+def _tails(summary: Summary) -> str:
+    """What was done about heavy tails or skew."""
+    tails, steps = summary.get("tails"), []
+    if not tails:
+        return ""
+    if tails["normal_scores"]:
+        steps.append("on normal scores")
+    if tails["rescaled_rows"]:
+        steps.append("with each row rescaled")
+    if tails["effective_n"] < summary["n"]:
+        steps.append(f"as from {tails['effective_n']:,} rows")
+    return f"not Gaussian, so edges are judged {', '.join(steps)}" if steps else ""
+
+
+def _set_values(summary: Summary) -> str:
+    counts = summary.get("interventions") or {}
+    return ", ".join(f"{name} in {counted(count, 'row')}" for name, count in counts.items())
+
+
+def _factor_statements(loadings: pd.DataFrame) -> list[Latents | Edge]:
+    """Uncorrelated latents. Each bears on every variable but the markers of those before it, which fixes the axes."""
+    markers = loadings.index[linalg.qr(loadings.T.to_numpy(), pivoting=True, mode="r")[1]]
+    edges = [Edge(factor, DIRECTED, name) for k, factor in enumerate(loadings.columns) for name in markers[k:]]
+    return [Latents(tuple(loadings.columns)), *edges]
+
+
+def _factor_table(summary: Summary) -> Table:
+    rows = []
+    for factor, loadings in (summary.get("loadings") or {}).items():
+        largest = sorted(loadings, key=lambda name: -abs(loadings[name]))[:MOST_LOADINGS]
+        share = np.mean(np.square(list(loadings.values())))
+        rows.append([factor, ", ".join(f"{name} {loadings[name]:.2f}" for name in largest), f"{share:.1%}"])
+    return Table("Common factors", ["factor", "largest standardised loadings", "of variance"], rows, n_labels=2)
 
 
 def edge_tables(summary: Summary, most: int | None) -> list[Table]:
-    """The chosen edges and the plausible others: all, or at `most` so many of the first and a few of the second."""
+    """Any factors, the chosen edges and the plausible others: all, or at `most` so many chosen and a few others."""
     is_sampled = summary["kind"] == "bidirected"
     header = ["edge", "probability", "MC error"] if is_sampled else ["edge", "support", "scores alike as"]
     chosen = []
@@ -174,7 +231,7 @@ def edge_tables(summary: Summary, most: int | None) -> list[Table]:
     ]
     if most is not None:
         tables = [tables[0].head(most, "-v shows them all"), tables[1].head(MOST_RUNNERS_UP, "-v shows them all")]
-    return [table for table in tables if table.rows]
+    return [table for table in [_factor_table(summary), *tables] if table.rows]
 
 
 def _runners_up(summary: Summary) -> list[tuple[str, float]]:

@@ -1,6 +1,5 @@
 """`learn`: from data and background knowledge to a graph, by the method that suits its kind."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,25 +8,34 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.arguments import check_choice, checked
-from dmgpy.data import Data, as_data, numeric_columns, numeric_values, place
-from dmgpy.errors import InputError, listing
-from dmgpy.learning.averaging import BATCHES, average, prior_probability
-from dmgpy.learning.bidirected import GraphSampler
-from dmgpy.learning.bowfree import BowFreeGraphs
-from dmgpy.learning.constraints import Constraints, constrain
-from dmgpy.learning.homogeneous import MOST_EXACT, HomogeneousGraphs
-from dmgpy.learning.inputs import Standardized, standardize
+from dmgpy.covariance.held_out import held_out_loglik, held_out_rows
+from dmgpy.data import (
+    Data,
+    as_data,
+    column_names,
+    expand_columns,
+    missing_codes,
+    numeric_columns,
+    numeric_values,
+    place,
+)
+from dmgpy.errors import InputError
+from dmgpy.learning.averaging import BATCHES
+from dmgpy.learning.constraints import constrain, named_variables, needs_its_variables
+from dmgpy.learning.inputs import standardize
+from dmgpy.learning.interventions import observational_rows
+from dmgpy.learning.methods import Task, learn_bidirected, learn_homogeneous, learn_mixed
 from dmgpy.learning.results import LearnedGraph
-from dmgpy.learning.search import perturb_edges, search
-from dmgpy.learning.summaries import sampled_fields, searched_fields
 from dmgpy.missing_codes import Missing
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.workers import workers
-from dmgpy.syntax.knowledge import Rule, Tier, parse_knowledge
+from dmgpy.syntax.knowledge import Intervention, Line, parse_knowledge
 from dmgpy.syntax.statements import DIRECTED, Edge
 
+METHODS = {"bidirected": learn_bidirected, "homogeneous": learn_homogeneous, "mixed": learn_mixed}
 MOST_VARIABLES = {"bidirected": 1000, "homogeneous": 300, "mixed": 100}
 _RANGES = {
+    "factors": (0, 100),
     "fdr": (0, 1),
     "error": (1e-4, 0.5),
     "sweeps": (BATCHES, 10**9),
@@ -43,8 +51,10 @@ def learn(
     kind: str = "bidirected",
     *,
     missing: Missing = None,
-    knowledge: str | Iterable[Rule | Tier] = "",
+    knowledge: str | Iterable[Line] = "",
     ignore: str | Sequence[str] | None = None,
+    test: object = None,
+    factors: int | str | None = None,
     fdr: float | None = None,
     error: float | None = None,
     sweeps: int | None = None,
@@ -68,23 +78,30 @@ def learn(
     missing : str, number, list or dict, optional
         Codes that stand for missing values, as `--missing` takes them, or a dict of them by column.
     knowledge : str
-        Required and forbidden edges, and tiers, as the text of a `.knowledge` file.
+        Required and forbidden edges, tiers and interventions, as the text of a `.knowledge` file.
     ignore : str or list of str, optional
         Columns to leave out. Ids and running numbers are left out unasked, with a warning.
+    test : DataFrame, optional
+        Held-out rows, to score under the estimated covariance matrix.
+    factors : int or "auto", optional
+        For "bidirected": the number of common factors beside the graph. By default "auto": as many as it takes to
+        reproduce the data's leading eigenvalues.
     fdr : float, optional
         For "bidirected": choose the most edges whose expected share of false ones is within this. By default, choose
         those of probability over 1/2.
     error : float, optional
-        For "bidirected": sample until no edge's probability has a larger Monte Carlo error. By default 0.02.
+        For "bidirected": sample until no edge's probability has a larger Monte Carlo error. By default 0.02, which
+        a few edges of a large graph may miss.
     sweeps : int, optional
         For "bidirected": run each chain for so many sweeps instead.
     chains : int, optional
         For "bidirected": by default 4.
     restarts : int, optional
-        For the searches: by default 8.
+        For the searches: the starts in each round; by default 8.
     penalty : float, optional
-        For the searches: an edge's cost in log score, beyond what the marginal likelihood or BIC charges. By default 0
-        for "homogeneous", and the log of the number of variables for "mixed".
+        For the searches: an edge's cost in log score, beyond what the marginal likelihood or BIC charges. For
+        "homogeneous", the default gives an edge to 5% of tables of independent columns. For "mixed", it is the log of
+        the number of variables.
     seed : int, optional
         The same seed gives the same result. By default one is chosen, and the result records it.
     jobs : int, optional
@@ -107,80 +124,74 @@ def learn(
     check_choice(kind, MOST_VARIABLES, "kind of graph")
     data = as_data(data, missing)
     lines = parse_knowledge(knowledge) if isinstance(knowledge, str) else list(knowledge)
-    required = {
-        name for line in lines if isinstance(line, Rule) and line.required for name in (line.source, line.target)
-    }
-    sample = standardize(data, ignore, MOST_VARIABLES[kind], required)
-    given = {"fdr": fdr, "error": error, "sweeps": sweeps, "chains": chains, "restarts": restarts, "penalty": penalty}
-    options = _options(kind, given, len(sample.names))
-    constraints = constrain(lines, sample.names, sample.skipped, kind == "mixed")
+    interventions = [line for line in lines if isinstance(line, Intervention)]
+    ignored = expand_columns(ignore, column_names(data))
+    labels = [line.column for line in interventions if line.column in column_names(data)]
+    named = {name for line in lines if needs_its_variables(line) for name in named_variables(line)}
+    sample = standardize(data, [*ignored, *labels], MOST_VARIABLES[kind], named)
+    sampling = {"factors": _factors(factors), "fdr": fdr, "error": error, "sweeps": sweeps, "chains": chains}
+    options = _options(kind, sampling | {"restarts": restarts, "penalty": penalty})
+    constraints = constrain(lines, sample.names, sample.skipped, kind == "mixed", ignored)
+    held_out = None if test is None else _held_out(test, data, sample.names, interventions)
     seed, show = choose_seed(seed), progress or (lambda *_: None)
 
     with workers(jobs, scheduler) as executor:
-        if kind == "bidirected":
-            sampler = GraphSampler.of(sample, constraints)
-            length = options["sweeps"], options["error"], options["chains"]
-            fields = sampled_fields(sample, constraints, options, average(sampler, *length, seed, executor, show))
-            prior = prior_probability(sampler, seed)
-            fields["details"] |= {"prior_edge_probability": prior[0], "prior_edge_probability_mcse": prior[1]}
-        else:
-            space = _space(kind, data, sample, constraints, options["penalty"])
-            if isinstance(space, HomogeneousGraphs) and len(sample.names) <= MOST_EXACT:
-                space.start()  # refuses knowledge that no forest fits
-                options["restarts"], found = None, perturb_edges(space, space.best(), np.random.SeedSequence(0))
-            else:
-                found = search(space, options["restarts"], seed, executor, show)
-            fields = searched_fields(kind, sample, constraints, options, found, space.marks(found.graph))
+        found = METHODS[kind](Task(data, sample, constraints, interventions, options, seed, executor, show))
     result = LearnedGraph(
         kind=kind,
         variables=sample.names,
         skipped=sample.skipped,
         n=sample.n,
         seed=seed,
-        options=options | {"ignore": ignore},
-        **fields,
+        options=found.options | {"ignore": ignore},
+        **found.fields,
     )
+    if held_out is not None:
+        score = held_out_loglik(held_out - found.shift * sample.sd, result.covariance.to_numpy())
+        result = replace(result, predictive_loglik=score)
     warnings = sample.warnings + constraints.warnings + result.warnings
     return replace(result, warnings=warnings, anchor=_anchor(result, data))
 
 
-def _options(kind: str, given: dict[str, Any], size: int) -> dict[str, Any]:
-    """The kind's options, with their defaults."""
-    options: dict[str, Any] = {"restarts": 8, "penalty": math.log(size) if kind == "mixed" else 0.0}
+def _factors(given: int | str | None) -> int | str | None:
+    if not isinstance(given, str) or given == "auto":
+        return given
+    if not given.isdecimal() or len(given) > 9:
+        raise InputError(f"--factors is {given}", "Give a whole number, or auto")
+    return int(given)
+
+
+def _options(kind: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The kind's options, with the defaults that do not depend on the data."""
+    options: dict[str, Any] = {"restarts": 8, "penalty": None}
     if kind == "bidirected":
-        options = {"fdr": None, "error": 0.02, "sweeps": None, "chains": 4}
+        options = {"factors": "auto", "fdr": None, "error": None, "sweeps": None, "chains": 4}
     for name, value in given.items():
         if value is not None:
             least, most = _RANGES[name]
             if name not in options:
                 raise InputError(f"--{name} does not apply to --kind {kind}", "Leave it out")
-            if not least <= value <= most:
+            if value != "auto" and not least <= value <= most:
                 raise InputError(f"--{name} is {value:g}", f"Give a number from {least:g} to {most:,}")
             options[name] = value
     return options
 
 
-def _space(
-    kind: str, data: Data, sample: Standardized, constraints: Constraints, penalty: float
-) -> HomogeneousGraphs | BowFreeGraphs:
-    if sample.incomplete is not None:
-        incomplete = listing(np.array(sample.names)[np.isnan(sample.incomplete).any(axis=0)])
-        cause = (
-            f"--kind {kind} needs complete rows, and values are missing in {incomplete} ({sample.n_missing:,} in all)"
-        )
-        raise InputError(cause, "Remove the incomplete rows or those columns, or use --kind bidirected", place(data))
-    if kind == "homogeneous":
-        return HomogeneousGraphs(sample.scatter, sample.n - 1, penalty, constraints)
-    if sample.n < len(sample.names) + 5:
-        cause = f"--kind mixed needs 5 more rows than variables, and there are {sample.n} for {len(sample.names)}"
-        raise InputError(cause, "Drop columns with --ignore, or use --kind bidirected", place(data))
-    return BowFreeGraphs(sample.correlation, sample.n, math.log(sample.n) / 2 + penalty, constraints)
+def _held_out(test: object, data: Data, names: list[str], interventions: list[Intervention]) -> np.ndarray:
+    """The centred rows to score. The estimate is that of rows with no intervention, so only those count."""
+    table = as_data(test, missing_codes(data))
+    rows = held_out_rows(table, data, names)
+    if isinstance(table, pd.DataFrame) and not len(rows := rows[observational_rows(table, interventions)]):
+        remedy = "Hold out rows with no intervention, or none at all"
+        raise InputError("every held-out row is from an intervention", remedy, place(table))
+    return rows
 
 
 def _anchor(result: LearnedGraph, data: Data) -> Edge | None:
     """With no directed edge `gibbs` reads every numeric column, and it would refuse some that were ignored here."""
     left_out = [name for name in numeric_columns(data) if name in result.skipped]
-    if left_out and isinstance(data, pd.DataFrame) and not (result.chosen["arrow"] == DIRECTED).any():
+    has_paths = result.loadings is not None or (result.chosen["arrow"] == DIRECTED).any()
+    if left_out and isinstance(data, pd.DataFrame) and not has_paths:
         try:
             numeric_values(data, left_out, missing=True)
         except InputError:

@@ -1,6 +1,5 @@
 """From a chain's averages, or a search's scores, to the fields of a `LearnedGraph`."""
 
-import math
 from itertools import compress
 from typing import Any
 
@@ -8,11 +7,9 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.errors import listing
-from dmgpy.learning.averaging import Averages
-from dmgpy.learning.bowfree import SPOUSE_COST
+from dmgpy.learning.averaging import DEFAULT_ERROR, Averages
 from dmgpy.learning.constraints import BOTH, FORWARD, NONE, Constraints
-from dmgpy.learning.inputs import Standardized
-from dmgpy.learning.search import ALIKE, SearchResult, support
+from dmgpy.learning.search import SearchResult, Space, support
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
 
 _STATE_NAMES = ("absent", DIRECTED, "<-", BIDIRECTED)
@@ -35,56 +32,39 @@ def choose_by_fdr(probability: np.ndarray, fdr: float) -> np.ndarray:
     return chosen
 
 
-def sampled_fields(
-    sample: Standardized, constraints: Constraints, options: dict[str, Any], means: Averages
-) -> dict[str, Any]:
+def sampled_fields(constraints: Constraints, options: dict[str, Any], means: Averages) -> dict[str, Any]:
     columns = {"probability": means.probability, "mcse": means.probability_mcse, "chosen": means.probability > 0.5}
     pairs = np.triu(~constraints.forbidden)
-    edges = _edge_table(sample.names, BIDIRECTED, pairs, **columns, required=constraints.required)
+    edges = _edge_table(constraints.names, BIDIRECTED, pairs, **columns, required=constraints.required)
     edges, warnings = edges.sort_values("probability", ascending=False, kind="stable"), []
     free = ~edges["required"]
     if options["fdr"] is not None:
         edges.loc[free, "chosen"] = choose_by_fdr(edges.loc[free, "probability"].to_numpy(), options["fdr"])
-    if len(imprecise := edges["mcse"][edges["mcse"] > options["error"]].sort_values(ascending=False)):
+    error = options["error"] or DEFAULT_ERROR
+    if len(imprecise := edges["mcse"][edges["mcse"] > error].sort_values(ascending=False)):
         worst = listing((f"{name} ({value:.3f})" for name, value in imprecise.items()), 5)
         warnings.append(
-            f"After {means.sweeps:,} sweeps a chain, the Monte Carlo error is over {options['error']:g} for {worst}. "
-            "Give more --sweeps. Chains move slowly where many variables are strongly correlated, and a factor model "
-            "or --kind mixed may then suit the data better."
+            f"After {means.sweeps:,} sweeps a chain, the Monte Carlo error is over {error:g} for {worst}. "
+            "More --sweeps would lower it."
         )
     false_probability = 1 - edges.loc[free & edges["chosen"], "probability"]
     details = {
-        "missing_cells": sample.n_missing,
         "sweeps": means.sweeps,
         "expected_false_edges": float(false_probability.sum()),
         "expected_missed_edges": float(edges.loc[~edges["chosen"], "probability"].sum()),
     }
-    units, labels = np.outer(sample.sd, sample.sd), {"index": sample.names, "columns": sample.names}
-    return {
-        "edges": edges,
-        "details": details,
-        "converged": not warnings if options["chains"] > 1 else None,
-        "covariance": pd.DataFrame(means.covariance * units, **labels),
-        "covariance_mcse": pd.DataFrame(means.covariance_mcse * units, **labels),
-        "warnings": warnings,
-    }
+    converged = means.precise if options["chains"] > 1 else None
+    return {"edges": edges, "details": details, "converged": converged, "warnings": warnings}
 
 
-def searched_fields(
-    kind: str,
-    sample: Standardized,
-    constraints: Constraints,
-    options: dict[str, Any],
-    found: SearchResult,
-    marks: np.ndarray,
-) -> dict[str, Any]:
+def searched_fields(space: Space, constraints: Constraints, found: SearchResult, is_exact: bool) -> dict[str, Any]:
+    marks, others = space.marks(found.graph), found.alike(space)
     shares, alike = support(found.state_scores), np.empty(marks.shape, object)
-    others = (found.state_scores > found.score - ALIKE) & (np.arange(4) != marks[:, :, None])
     for pair in np.ndindex(marks.shape):
         alike[pair] = list(compress(_STATE_NAMES, others[pair]))
     tables = [
         _edge_table(
-            sample.names,
+            constraints.names,
             arrow,
             pairs,
             probability=shares[:, :, state],
@@ -101,18 +81,22 @@ def searched_fields(
     ]
     edges = pd.concat(tables).sort_values(["adjacency", "probability"], ascending=False, kind="stable")
 
-    n, size, n_edges = sample.n, len(marks), int(np.count_nonzero(marks)) // 2
-    fit, log_units = float(found.score) + n_edges * options["penalty"], float(np.log(sample.sd).sum())
-    details: dict[str, Any] = {"log_marginal_likelihood": fit - (n - 1) * log_units}
-    if kind == "mixed":
-        fit += n_edges * math.log(n) / 2 + SPOUSE_COST * int((marks == BOTH).sum()) / 2
-        loglik = fit - n * log_units - n * size / 2 * (math.log(2 * math.pi * (n - 1) / n) + 1)
-        details = {"loglik": loglik, "bic": -2 * loglik + (n_edges + 2 * size) * math.log(n)}
-    restarts, warnings = options["restarts"], []
-    details |= {"exact": restarts is None, "restarts_at_best": restarts and found.restarts_at_best}
-    if restarts and found.restarts_at_best < 2:
+    details: dict[str, Any] = {
+        "exact": is_exact,
+        "restarts_at_best": None,
+        "restarts_run": None,
+        "stable": found.stable,
+    }
+    if not is_exact:
+        details |= {"restarts_at_best": found.restarts_at_best, "restarts_run": found.restarts}
+    warnings = []
+    if not is_exact and not found.is_reproduced:
         warnings.append(
-            f"Of {restarts} restarts, {found.restarts_at_best} came near the best score, so a better graph may exist "
-            "and the supports are rough: the best three restarts count as equals. Give more --restarts."
+            f"Of {found.restarts} restarts, {found.restarts_at_best} came near the best score, so a better graph may "
+            "exist and the supports are rough: an edge holds only if every restart found it."
+        )
+    elif not found.stable:
+        warnings.append(
+            f"After {found.restarts} restarts, the edges that hold were still changing. Give more --restarts."
         )
     return {"edges": edges, "details": details, "warnings": warnings}

@@ -25,7 +25,7 @@ import numpy as np
 from dmgpy.chain.mgig.gig import draw_gig
 from dmgpy.compiled import as_int, inner_kernel, outer_kernel
 from dmgpy.dense import add_multiple, cholesky
-from dmgpy.mixed.kernels.rows import add_row, padded
+from dmgpy.learning.tableau import Tableau, flip, new_tableau
 
 SLAB = 0.4**2
 EMPTY = 5.0
@@ -44,25 +44,9 @@ class Space(NamedTuple):
     members: np.ndarray
 
 
-class Tableau(NamedTuple):
-    """Q and its linear term, swept on the spouses A: H_AA = -Q_AA^-1, H_Aj = Q_AA^-1 Q_Aj, and Schur complements.
-
-    Only the spouses' `rows` are kept, with the `diagonal` and the `linear` column, which is beta's mean at A.
-    `spouses` lists A, after its length, and `inside` marks it.
-    """
-
-    rows: np.ndarray
-    diagonal: np.ndarray
-    linear: np.ndarray
-    spouses: np.ndarray
-    inside: np.ndarray
-
-
 def workspace(size: int) -> tuple[Tableau, np.ndarray, np.ndarray, np.ndarray]:
     """The last four arguments of `run_sweeps`."""
-    rows, spouses = padded(size, size), np.zeros(size + 1, np.int64)
-    tableau = Tableau(rows, np.zeros(size), np.zeros(size), spouses, np.zeros(size, bool))
-    return tableau, np.zeros((size, size)), np.zeros((6, size)), np.zeros(size, np.int64)
+    return new_tableau(size), np.zeros((size, size)), np.zeros((6, size)), np.zeros(size, np.int64)
 
 
 @outer_kernel
@@ -120,7 +104,7 @@ def run_sweeps(
         spouses[0] = 0
         for j in range(size):
             if joined[i, j]:
-                _flip(tableau, j, inverse, crossed, gamma)
+                flip(tableau, j, inverse, crossed, gamma)
         n_edges = _draw_spouses(rng, space, tableau, i, n_edges, inverse, crossed, gamma, sums[0, i])
 
         count = spouses[0]
@@ -220,7 +204,7 @@ def _draw_spouses(
             probabilities[j] += probability
             if (rng.random() < probability) != inside[j]:
                 _complete(inverse, crossed, j)
-                _flip(tableau, j, inverse, crossed, gamma)
+                flip(tableau, j, inverse, crossed, gamma)
             n_edges += inside[j]
     for _ in range(min(GROUP_TRIES, n_groups)):
         g = int(rng.random() * n_groups)
@@ -238,7 +222,7 @@ def _draw_spouses(
                 root, exponent = _odds_terms(tableau, j, n_edges, space.n_free)
                 log_ratio += (math.log(root) - exponent) * (1.0 if inside[j] else -1.0)
                 _complete(inverse, crossed, j)
-                _flip(tableau, j, inverse, crossed, gamma)
+                flip(tableau, j, inverse, crossed, gamma)
                 n_edges += inside[j]
     return n_edges
 
@@ -254,38 +238,3 @@ def _odds_terms(tableau: Tableau, j: int, n_others: int, n_free: int) -> tuple[f
     precision = 1.0 / pivot if tableau.inside[j] else pivot
     prior = (n_free - n_others) / (n_others + 1) if n_others else EMPTY * n_free
     return math.sqrt(SLAB * precision) * prior, 0.5 * tableau.linear[j] ** 2 / pivot
-
-
-@inner_kernel
-def _flip(tableau: Tableau, j: int, inverse: np.ndarray, crossed: np.ndarray, gamma: float) -> None:
-    """Sweep j into the spouses, or out of them, in O(m d)."""
-    rows, diagonal, linear, spouses, inside = tableau
-    row, size, count = rows[j], len(rows), spouses[0]
-    if inside[j]:
-        for a in range(1, count):
-            if spouses[a] == j:
-                spouses[a] = spouses[count]
-        count -= 1
-    else:
-        for k in range(size):
-            row[k] = crossed[j, k] / gamma + inverse[j, k]
-        for a in spouses[1 : count + 1]:
-            add_row(rows, j, -crossed[j, a] / gamma - inverse[j, a], rows, a)
-        for a in spouses[1 : count + 1]:
-            row[a] = rows[a, j]
-    pivot, linear_pivot = diagonal[j], linear[j]
-    scale = (-1.0 if inside[j] else 1.0) / pivot
-    for a in spouses[1 : count + 1]:
-        add_row(rows, a, -row[a] / pivot, rows, j)
-        rows[a, j] = row[a] * scale
-    for k in range(size):
-        diagonal[k] -= row[k] * row[k] / pivot
-        linear[k] -= row[k] * linear_pivot / pivot
-        row[k] *= scale
-    row[j] = diagonal[j] = -1.0 / pivot
-    linear[j] = linear_pivot * scale
-    inside[j] = not inside[j]
-    if inside[j]:
-        count += 1
-        spouses[count] = j
-    spouses[0] = count

@@ -39,6 +39,8 @@ def learn_chapter(summary: Summary, source: Source | None) -> Chapter:
     )
     graph, (labels, dashed) = MixedGraph(summary["variables"], directed, bidirected), _edge_styles(chosen)
     caption = f"The chosen graph, with each edge's {'probability' if summary['kind'] == 'bidirected' else 'support'}."
+    if summary.get("factors"):
+        caption += " The common factors, which bear on every variable, are not drawn."
     if dashed:
         caption += f" An edge is dashed if that is under {SURE}, or if its kind or direction is open, which adds a ?."
     options = {"kind": summary["kind"], **summary["options"], "ignore": summary["skipped"] or None}

@@ -1,4 +1,4 @@
-"""Background knowledge for structure learning (grammars/knowledge.lark): required and forbidden edges, and tiers."""
+"""Background knowledge for structure learning (grammars/knowledge.lark): edges, tiers and interventions."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -15,6 +15,11 @@ _ARROWS = {"DIRECTED": DIRECTED, "BIDIRECTED": BIDIRECTED, "JOINED": JOINED}
 _remedy = first_hint(
     (
         (r"(?i)^tier", "Write `tier 1 A B`: the tier's number, then its names with spaces between"),
+        (
+            r"(?i)^interven",
+            "Write `intervene X when condition = drug`: the variables that were set, then a column and its value in "
+            "those rows, with spaces around the `=`. Put double quotes around a value that has spaces",
+        ),
         (r"<[-–—−](?![->])|[←⟵]", "Arrows point right: write `Y <- X` as `X -> Y`"),
         (
             r"(?i)^(required?|forbid(den)?)\s",
@@ -22,7 +27,7 @@ _remedy = first_hint(
             "Put double quotes around a name that has spaces",
         ),
     ),
-    "Start the line with `require`, `forbid` or `tier`, as in `require X -> Y`, `forbid X -- Y` or `tier 1 X Y`",
+    "Start the line with `require`, `forbid`, `tier` or `intervene`, as in `require X -> Y` or `tier 1 X Y`",
 )
 
 
@@ -50,9 +55,24 @@ class Tier(Statement):
         return " ".join(["tier", str(self.rank), *map(quote, self.names)])
 
 
-def parse_knowledge(text: str, source: str = "knowledge") -> list[Rule | Tier]:
+@dataclass(frozen=True)
+class Intervention(Statement):
+    """Variables that were set from outside, in the rows where `column` has `value`."""
+
+    names: tuple[str, ...]
+    column: str
+    value: str
+
+    def __str__(self) -> str:
+        return " ".join(["intervene", *map(quote, self.names), "when", quote(self.column), "=", quote(self.value)])
+
+
+Line = Rule | Tier | Intervention
+
+
+def parse_knowledge(text: str, source: str = "knowledge") -> list[Line]:
     """The lines of a .knowledge text, in order. They are not yet checked against each other."""
-    lines: list[Rule | Tier] = []
+    lines: list[Line] = []
     for line, place in numbered_lines(text, source):
         tree = parse("knowledge", line, place, _remedy)
         words = cast(list[Token], tree.children)
@@ -60,6 +80,8 @@ def parse_knowledge(text: str, source: str = "knowledge") -> list[Rule | Tier]:
         check_count(len(lines) + 1, place)
         if tree.data == "tier":
             lines.append(Tier(int(words[0].rstrip(":")), names, place=place))
+        elif tree.data == "intervene":
+            lines.append(Intervention(names[:-2], names[-2], names[-1], place=place))
         elif tree.data != "blank":
             if names[0] == names[1]:
                 raise InputError(f"the edge joins {names[0]} to itself", "Name two variables", place)

@@ -1,14 +1,18 @@
+import html
 import json
+import re
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import multivariate_normal
 
 from dmgpy.files.domain import Domain
 from dmgpy.files.models import read_problem
 from dmgpy.files.options import Options
+from dmgpy.files.tables import read_covariance
 
 NAMES = ["my age", "<b>#1", "variables", "alone"]
 
@@ -92,3 +96,35 @@ def test_a_run_that_meets_its_cap_exits_with_3(cli, study, monkeypatch):
     monkeypatch.setattr("dmgpy.learning.averaging.MOST_WORK", 1)
     outcome = cli("learn", "study", "--error", 0.0001)
     assert outcome.status == 3 and "Monte Carlo error" in outcome.err and Path("study.learn.graph").exists()
+
+
+@pytest.mark.parametrize("kind", ["bidirected", "homogeneous", "mixed"])
+def test_held_out_rows_are_scored_under_the_matrix_that_is_written(cli, study, kind):
+    (held_out := study[:30] + 0.5).to_csv("study.test", index=False)
+    summary = cli("learn", "study", "--kind", kind, "--json").json
+    matrix = read_covariance("study.learn.cov", 200).matrix
+    exact = multivariate_normal(study.mean(), matrix).logpdf(held_out)
+    assert summary["predictive_loglik"] == pytest.approx({"sum": exact.sum(), "mean": exact.mean(), "rows": 30})
+    assert cli("check", "study", "--graph", "study.learn.graph", "--data", "study.learn.cov", "--n", 200).status == 0
+
+
+def test_the_report_has_the_terminals_figures_and_its_note_on_causality(cli, study):
+    study[:30].to_csv("study.test", index=False)
+    shown = cli("learn", "study", "--kind", "mixed", "--seed", 1).out
+    assert cli("report", "study.learn").status == 0
+    page = html.unescape(next(Path().glob("study*.html")).read_text("utf-8"))
+    figures = re.findall(r"\d+\.\d{2,}", shown)
+    assert (
+        "1.000" in figures and all(figure in page for figure in figures) and "0.500" not in page.split("<caption>")[1]
+    )
+    assert "do not read it as causal" in page and "do not read it as causal" in " ".join(shown.split())
+
+
+def test_wide_data_get_factors_and_no_advice_to_refit(cli):
+    rows = np.random.default_rng(0).standard_normal((30, 41))
+    pd.DataFrame(rows[:, 1:] + rows[:, :1]).add_prefix("x").to_csv("wide.train", index=False)
+    outcome = cli("learn", "wide", "--sweeps", 20, "--seed", 1)
+    assert "1 common factor" in outcome.out and "wide.learn.cov" in outcome.err
+    assert "gibbs" not in outcome.err and "mixed" not in outcome.err
+    assert cli("learn", "wide", "--sweeps", 20, "--factors", 2, "--json").json["loadings"].keys() == {"F1", "F2"}
+    assert cli("report", "wide.learn").status == 0

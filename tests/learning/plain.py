@@ -119,3 +119,30 @@ def marks_of(result):
     for source, arrow, target in result.chosen[["source", "arrow", "target"]].to_numpy():
         marks[index[source], index[target]], marks[index[target], index[source]] = (1, 2) if arrow == "->" else (3, 3)
     return marks
+
+
+def heavy_rows(rng, covariance, n, kind):
+    """Multivariate t with 5 degrees of freedom, lognormal, or Gaussian rows. Zero covariances stay zero."""
+    rows = draw_rows(rng, covariance, n)
+    if kind == "t5":
+        return rows / np.sqrt(rng.chisquare(5, (n, 1)) / 3)
+    return np.exp(rows / np.sqrt(covariance.diagonal())) if kind == "lognormal" else rows
+
+
+def random_dag(rng, size, edges_each):
+    """Marks and covariance, with coefficients of size 0.3 to 0.8."""
+    pairs = np.array(np.triu_indices(size, 1))[:, rng.choice(math.comb(size, 2), round(edges_each * size), False)]
+    edges, order = np.zeros((size, size), np.int8), rng.permutation(size)
+    edges[tuple(pairs)] = 1
+    edges = np.ascontiguousarray(edges[np.ix_(order, order)])
+    weights = edges * rng.uniform(0.3, 0.8, edges.shape) * rng.choice([-1, 1], edges.shape)
+    total = np.linalg.inv(np.eye(size) - weights.T)
+    return edges + 2 * edges.T, total @ total.T
+
+
+def holding(result):
+    """The marks of the edges that hold."""
+    marks, index = marks_of(result), result.graph.index
+    for edge in result.chosen[result.chosen["alike"].map(len) > 0].itertuples():
+        marks[index[edge.source], index[edge.target]] = marks[index[edge.target], index[edge.source]] = 0
+    return marks

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,7 +101,7 @@ def test_graphs_are_visited_as_enumerating_all_64_says(four):
 def test_the_enumeration_rejects_a_wrong_prior(four):
     sample, exact = four
     sampler = sampler_of(sample)
-    wrong = GraphSampler(sample, sampler.required, sampler.space._replace(n_free=7))
+    wrong = replace(sampler, space=sampler.space._replace(n_free=7))
     assert worst(z_of_visits(visits(wrong, 4000, 3), exact, 4000)) > Z_LIMIT
 
 
@@ -149,7 +151,7 @@ def test_missing_cells_match_the_enumeration():
 def test_the_kernel_takes_the_plain_sweeps_path(n):
     sample = standardize(plain.frame(plain.draw_rows(np.random.default_rng(n), np.kron(np.eye(2), PATH), n)), None, 8)
     sampler = sampler_of(sample)
-    sampler = GraphSampler(sample, sampler.required, sampler.space._replace(starts=sampler.space.starts[:1]))
+    sampler = replace(sampler, space=sampler.space._replace(starts=sampler.space.starts[:1]))
     state = sampler.start(np.random.default_rng(0))
     joined, matrix, rng = state.joined.copy(), state.matrix.copy(), np.random.default_rng(1)
     sampler.sweep(state, np.random.default_rng(1), 12)
@@ -246,7 +248,7 @@ def test_the_kernel_takes_the_plain_path_over_many_small_districts():
     rows = plain.draw_rows(np.random.default_rng(0), np.kron(PATH, np.eye(12)), 200)
     sample = standardize(plain.frame(rows), None, 48)
     sampler = sampler_of(sample)
-    sampler = GraphSampler(sample, sampler.required, sampler.space._replace(starts=sampler.space.starts[:1]))
+    sampler = replace(sampler, space=sampler.space._replace(starts=sampler.space.starts[:1]))
     state = sampler.start(np.random.default_rng(0))
     joined, matrix, rng = state.joined.copy(), state.matrix.copy(), np.random.default_rng(1)
     sampler.sweep(state, np.random.default_rng(1), 4)
@@ -256,7 +258,9 @@ def test_the_kernel_takes_the_plain_path_over_many_small_districts():
     np.testing.assert_allclose(state.matrix, matrix, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("common", "options", "message"), [(1, {}, "must be sparse"), (0, {"chains": 64}, "memory")])
+@pytest.mark.parametrize(
+    ("common", "options", "message"), [(1, {"factors": 0}, "must be sparse"), (0, {"chains": 64}, "memory")]
+)
 def test_a_wide_table_that_would_take_too_much_is_refused(common, options, message):
     rows = np.random.default_rng(0).standard_normal((100, 801))
     with pytest.raises(InputError, match=message):
@@ -271,3 +275,18 @@ def test_fdr_takes_the_most_edges_within_the_rate():
     probability = np.array([0.6, 0.99, 0.1, 0.95, 0.8])
     assert choose_by_fdr(probability, 0.1).tolist() == [False, True, False, True, True]
     assert not choose_by_fdr(probability, 0.005).any()
+
+
+def test_only_a_default_run_may_leave_a_few_of_many_edges_over_the_target(monkeypatch):
+    errors = np.zeros((40, 40))
+    errors[0, 1:8] = errors[1:8, 0] = 0.03  # 7 of 780 pairs
+    monkeypatch.setattr(
+        averaging, "_averages", lambda *given, real=averaging._averages: replace(real(*given), probability_mcse=errors)
+    )
+    monkeypatch.setattr(averaging, "ENOUGH_WORK", 0)
+    data = plain.frame(np.random.default_rng(0).standard_normal((50, 40)))
+    result = learn(data, sweeps=20, seed=1, jobs=1)
+    assert result.converged and "over 0.02 for x0 <-> x" in result.warnings[0]
+    assert learn(data, sweeps=20, error=0.02, seed=1, jobs=1).converged is False
+    errors[0, 8] = errors[8, 0] = 0.03
+    assert learn(data, sweeps=20, seed=1, jobs=1).converged is False

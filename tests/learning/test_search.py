@@ -1,3 +1,5 @@
+import functools
+import itertools
 import math
 
 import networkx as nx
@@ -6,13 +8,17 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_t
 
+from dmgpy import covariance
 from dmgpy.covariance import vertex_score
 from dmgpy.data import CovarianceData
 from dmgpy.graphs.classes import hasse_order, is_homogeneous
-from dmgpy.learning import learn, structure
+from dmgpy.learning import learn, methods, search
 from dmgpy.learning.bowfree import SPOUSE_COST, BowFreeGraphs
 from dmgpy.learning.constraints import constrain
-from dmgpy.learning.search import ALIKE, Plan
+from dmgpy.learning.homogeneous import HomogeneousGraphs, chance_penalty
+from dmgpy.learning.interventions import no_regimes
+from dmgpy.learning.search import ALIKE, no_moves
+from dmgpy.syntax.knowledge import parse_knowledge
 from tests.learning import plain
 
 
@@ -56,7 +62,7 @@ def test_the_recursion_finds_the_best_of_all_homogeneous_graphs():
         assert (plain.marks_of(result) > 0).tolist() == joined.tolist() and result.details["exact"]
         assert result.details["log_marginal_likelihood"] == pytest.approx(score, abs=1e-8)
 
-    for edge in learn(data, "homogeneous", jobs=1).edges.itertuples():
+    for edge in learn(data, "homogeneous", penalty=0, jobs=1).edges.itertuples():
         pair = int(edge.source[1]), int(edge.target[1])
         joined, apart = (max(score for own, score in graphs if own[pair] == state) for state in (True, False))
         assert edge.probability == pytest.approx(1 / (1 + math.exp(apart - joined)), abs=0.01)
@@ -74,7 +80,7 @@ def test_the_empty_graphs_marginal_likelihood_is_a_product_of_student_densities(
 def test_local_search_reaches_the_recursions_graph(seed, knowledge, monkeypatch):
     data = random_table(seed, 12, 100)
     exact = learn(data, "homogeneous", knowledge=knowledge, jobs=1)
-    monkeypatch.setattr(structure, "MOST_EXACT", 0)
+    monkeypatch.setattr(methods, "MOST_EXACT", 0)
     local = learn(data, "homogeneous", knowledge=knowledge, seed=1, jobs=1)
     assert not local.details["exact"] and is_homogeneous(local.graph.bidirected)
     assert set(local.chosen.index) == set(exact.chosen.index)
@@ -82,8 +88,8 @@ def test_local_search_reaches_the_recursions_graph(seed, knowledge, monkeypatch)
 
 def test_district_fits_add_up_to_the_plain_fit():
     rng, sample = np.random.default_rng(5), random_table(5, 7, 300).corr().to_numpy().copy()
-    space = BowFreeGraphs(sample, 300, 0.0, constrain([], list("abcdefg"), [], True))
-    nothing, work = Plan(np.zeros((0, 3), np.int64), np.zeros(0), np.zeros(0), -math.inf), space.workspace()
+    space = BowFreeGraphs(sample, 300, 0.0, constrain([], list("abcdefg"), [], True), no_regimes(7))
+    nothing, work = no_moves(), space.workspace()
     for _ in range(12):
         marks, order = np.triu(rng.choice([0, 1, 3], (7, 7), p=[0.5, 0.25, 0.25]), 1), rng.permutation(7)
         marks = np.ascontiguousarray((marks + np.array([0, 2, 1, 3])[marks].T)[np.ix_(order, order)], np.int8)
@@ -145,5 +151,73 @@ def test_no_path_leads_to_an_earlier_tier_even_through_a_variable_in_none():
     )
 
 
-def test_one_restart_cannot_vouch_for_its_graph():
-    assert "Give more --restarts" in learn(population("abc", ["ab"]), "mixed", restarts=1, jobs=1).warnings[0]
+def test_a_search_that_seldom_finds_its_best_again_says_so(monkeypatch):
+    monkeypatch.setattr(search, "MOST_ROUNDS", 2)
+    result = learn(population("abc", ["ab"]), "mixed", restarts=1, jobs=1)
+    assert "Of 2 restarts" in result.warnings[0] and not result.details["stable"]
+
+
+def stepwise(sample, n, penalty, child, candidates):
+    """The score and parents of a greedy choice, each regression solved afresh."""
+
+    def score(parents):
+        at = sorted(parents)
+        variance = sample[child, child] - sample[child, at] @ np.linalg.solve(sample[np.ix_(at, at)], sample[at, child])
+        return -n / 2 * math.log(variance) - penalty * len(at)
+
+    parents = set()
+    while (better := max([parents, *(parents ^ {j} for j in candidates)], key=score)) != parents:
+        parents = better
+    return score(parents), parents
+
+
+@pytest.mark.parametrize("knowledge", ["", "tier 1 x3\ntier 2 x0 x1\nforbid x2 -> x4"])
+def test_the_search_of_orders_finds_the_best_of_all_orders(knowledge):
+    rng = np.random.default_rng(8)
+    sample = np.corrcoef(plain.draw_rows(rng, plain.random_dag(rng, 5, 1.4)[1], 500).T).copy()
+    constraints = constrain(parse_knowledge(knowledge), [f"x{k}" for k in range(5)], [], True)
+    regress = functools.cache(
+        lambda child, earlier: stepwise(
+            sample, 500, 4, child, [j for j in earlier if constraints.allowed[j, child, 1]]
+        )[0]
+    )
+    best = max(
+        sum(regress(child, frozenset(order[:k])) for k, child in enumerate(order))
+        for order in itertools.permutations(range(5))
+        if not np.tril(constraints.before[np.ix_(order, order)]).any()
+    )
+    space = BowFreeGraphs(sample, 500, 4.0, constraints, no_regimes(5))
+    scores = [space.walk(space.guess(rng), no_moves(), np.zeros((5, 5, 4)), space.workspace()) for _ in range(6)]
+    assert max(scores) == pytest.approx(best)
+
+
+def test_the_edges_that_hold_in_dense_graphs_are_right_and_seeds_agree_on_them():
+    n_held = n_wrong = 0
+    for rng in np.random.default_rng(9).spawn(4):
+        marks, truth = plain.random_dag(rng, 10, 1.8)
+        data = plain.frame(plain.draw_rows(rng, truth, 5000))
+        held = plain.holding(learn(data, "mixed", restarts=4, seed=1, jobs=1))
+        n_held, n_wrong = n_held + np.count_nonzero(held), n_wrong + np.count_nonzero(held[held != marks])
+    assert n_held >= 20 and n_wrong <= 0.05 * n_held
+    assert held.any() and (plain.holding(learn(data, "mixed", restarts=4, seed=2, jobs=1)) == held).all()
+
+
+@pytest.mark.parametrize("n", [20, 100])
+def test_one_table_of_independent_columns_in_twenty_gets_a_homogeneous_edge(n):
+    constraints, found = constrain([], list("abcdefgh"), [], False), 0
+    for rng in np.random.default_rng(n).spawn(400):
+        scatter = (n - 1) * np.corrcoef(rng.standard_normal((8, n)))
+        space = HomogeneousGraphs(scatter, n - 1, chance_penalty(8, n - 1), constraints)
+        found += space.marks(space.best()).any()
+    assert abs(found - 20) < 3 * math.sqrt(400 * 0.05 * 0.95)
+    assert learn(random_table(0, 8, n), "homogeneous", jobs=1).options["penalty"] == chance_penalty(8, n - 1)
+
+
+def test_a_search_estimates_the_covariances_on_its_graph():
+    data = random_table(3, 6, 200) * [1, 10, 0.1, 1, 1, 5]
+    result = learn(data, "mixed", restarts=2, seed=1, jobs=1)
+    exact = plain.fit_mixed(plain.marks_of(result), data.cov(ddof=0).to_numpy())
+    np.testing.assert_allclose(result.covariance, exact, rtol=0.01, atol=1e-9)
+    result = learn(data, "homogeneous", jobs=1)
+    fitted = covariance.fit(result.text, data, scale="diagonal", alpha="alpha2:5", draws=False)
+    np.testing.assert_allclose(result.covariance, fitted.estimate, atol=1e-9)

@@ -14,10 +14,15 @@ from dmgpy.files.options import command_line
 if TYPE_CHECKING:
     from dmgpy.learning import LearnedGraph
 
+ROWS_TO_REFIT = 10
+"""With fewer rows for each column, one graph refitted predicts far worse than the estimate, or is refused."""
 
 Kind = Annotated[str, Option("--kind", metavar="KIND", help="bidirected, homogeneous or mixed.")]
 Knowledge = Annotated[
     Path | None, Option("--knowledge", metavar="FILE", help="Knowledge to use in place of DOMAIN.knowledge.")
+]
+Factors = Annotated[
+    str | None, Option("--factors", metavar="K|auto", help="Common factors beside the graph; auto, as the data need.")
 ]
 Fdr = Annotated[float | None, Option("--fdr", metavar="Q", help="Keep the expected share of false edges within Q.")]
 Error = Annotated[
@@ -25,9 +30,9 @@ Error = Annotated[
 ]
 Sweeps = Annotated[int | None, Option("--sweeps", metavar="N", help="Run each chain for N sweeps instead.")]
 Chains = Annotated[int | None, Option("--chains", metavar="N", help="Chains to run; 4.")]
-Restarts = Annotated[int | None, Option("--restarts", metavar="N", help="Starts of a search; 8.")]
+Restarts = Annotated[int | None, Option("--restarts", metavar="N", help="Starts in each round of a search; 8.")]
 Penalty = Annotated[
-    float | None, Option("--penalty", metavar="X", help="An edge's extra cost in a search; 0, or log(m) if mixed.")
+    float | None, Option("--penalty", metavar="X", help="An edge's extra cost in a search; it grows with the columns.")
 ]
 
 
@@ -42,6 +47,7 @@ def learn(
     *,
     given: options.ForData,
     knowledge: Knowledge = None,
+    factors: Factors = None,
     fdr: Fdr = None,
     error: Error = None,
     sweeps: Sweeps = None,
@@ -58,8 +64,8 @@ def learn(
 ) -> None:
     """Learn a graph from data, and say how sure each edge is.
 
-    Reads DOMAIN.train and, if present, DOMAIN.knowledge. Writes DOMAIN.learn.graph, which `dmgpy gibbs` runs,
-    DOMAIN.learn.svg and DOMAIN.learn.json.
+    Reads DOMAIN.train and, if present, DOMAIN.knowledge and DOMAIN.test. Writes DOMAIN.learn.graph, which `dmgpy gibbs`
+    runs, the estimated covariance matrix DOMAIN.learn.cov, DOMAIN.learn.svg and DOMAIN.learn.json.
     """
     from dmgpy import learning
     from dmgpy.files.domain import Domain
@@ -79,6 +85,8 @@ def learn(
             kind,
             knowledge=lines,
             ignore=given.ignore,
+            test=files.read_test(table),
+            factors=factors,
             fdr=fdr,
             error=error,
             sweeps=sweeps,
@@ -96,13 +104,20 @@ def learn(
     print(to_json(summary) if json else result.to_text(verbose > 0))
     screen.warn(result.warnings)
     if not quiet:
-        words = replace(given, graph=written[0]).arguments()
         screen.note(f"Wrote {', '.join(map(str, written))}.")
-        screen.note(f"To fit this graph: {command_line(['dmgpy', 'gibbs', str(domain), *words])}")
+        screen.note(f"For prediction, use the covariance matrix in {written[1]}.")
+    if not quiet and _suits_gibbs(result):
+        words = ["dmgpy", "gibbs", str(domain), *replace(given, graph=written[0]).arguments()]
+        screen.note(f"For the sizes of this graph's edges: {command_line(words)}")
         if priors := files.paths.get("priors"):
             screen.note(f"That reads {priors} too: if it is for another graph, name others with --priors.")
     if result.converged is False and sweeps is None:
         raise typer.Exit(3)
+
+
+def _suits_gibbs(result: "LearnedGraph") -> bool:
+    """It would take values that an intervention set for ones that their causes gave."""
+    return result.n >= ROWS_TO_REFIT * len(result.variables) and not result.details.get("interventions")
 
 
 def _picture(result: "LearnedGraph") -> str | None:
