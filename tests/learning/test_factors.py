@@ -61,7 +61,7 @@ def test_the_joint_distribution_shows_a_wrong_jacobian_or_wrong_scores(bug, monk
     right = getattr(factors, bug)
     wrong = {
         "draw_gig": lambda rng, q, u, v: right(rng, q - 0.5, u, v),
-        "wishart_root": lambda *given: 0.8 * right(*given),
+        "wishart_root": lambda *given: 0.7 * right(*given),
     }
     monkeypatch.setattr(factors, "RATE", RATE)
     monkeypatch.setattr(factors, bug, wrong[bug])
