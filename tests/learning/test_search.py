@@ -193,7 +193,7 @@ def test_the_search_of_orders_finds_the_best_of_all_orders(knowledge):
 
 def test_the_edges_that_hold_in_dense_graphs_are_right_and_seeds_agree_on_them():
     n_held = n_wrong = 0
-    for rng in np.random.default_rng(9).spawn(4):
+    for rng in np.random.default_rng(9).spawn(5):
         marks, truth = plain.random_dag(rng, 10, 1.8)
         data = plain.frame(plain.draw_rows(rng, truth, 5000))
         held = plain.holding(learn(data, "mixed", restarts=4, seed=1, jobs=1))
