@@ -171,12 +171,15 @@ def estimates_table(
     titles = {"estimate": "estimate", "mean": "mean", "mcse": "MC error", "se": "se", "sd": "sd"}
     titles |= {"lower": lower, "upper": upper, "standardized": "standardised", "ess_bulk": "ESS", "rhat": "R-hat"}
     keys = [key for key in titles if any(fixed(row.get(key)) for _, row in rows)] or ["estimate"]
+    if any(row.get("identified") for _, row in rows):
+        titles["identified"] = "identified"
+        keys.append("identified")
 
     def cells(row: Mapping[str, Any]) -> list[str]:
         status, spread = row.get("status"), row.get("sd", row.get("se"))
         if keys[0] not in row and status:
             return [status]
-        texts = {"standardized": fixed(row.get("standardized"))}
+        texts = {"standardized": fixed(row.get("standardized")), "identified": row.get("identified", "")}
         if status or row.get("sd") == 0:
             texts |= {key: number(row.get(key), 0) for key in ("estimate", "mean")}
             texts |= dict.fromkeys(["se", "sd"], status or "fixed")

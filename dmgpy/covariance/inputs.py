@@ -11,7 +11,7 @@ from dmgpy.graphs.variables import ModelVariables, choose_variables
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
 
-PRIORS = syntax.Degrees | syntax.CoefficientPrior | syntax.ScalePrior
+PRIORS = syntax.Degrees | syntax.CoefficientPrior | syntax.ScalePrior | syntax.DistributionPrior | syntax.ClassPrior
 
 
 def covariance_graph(graph: GraphLike, data: Data, ignore: str | Sequence[str] | None = None) -> ModelVariables:

@@ -26,6 +26,12 @@ from dmgpy.syntax.graph import format_graph
 from dmgpy.syntax.statements import BIDIRECTED, Edge, Statement
 from dmgpy.syntax.tetrad import format_tetrad
 
+_EXPORTED = (
+    *(Edge, syntax.Threshold, syntax.Constraint, syntax.Definition, syntax.DistributionPrior, syntax.ClassPrior),
+    *(syntax.Group, syntax.Equal, syntax.Free, syntax.Wiggle),
+)
+"""The statements that a .graph text keeps as they are."""
+
 
 @dataclass(frozen=True, repr=False)
 class Check:
@@ -102,7 +108,7 @@ class Check:
 
     def _statements(self) -> list[Statement]:
         specification, graph = self.specification, self.specification.graph
-        kept = [line for line in specification.statements if isinstance(line, Edge | syntax.Definition)]
+        kept = [line for line in specification.statements if isinstance(line, _EXPORTED)]
         alone = [n for n in specification.observed if not (graph.directed.degree[n] or graph.bidirected[n])]
         lines: list[Statement] = [syntax.Latents(tuple(specification.latent))] * bool(specification.latent)
         lines += [syntax.Variables(tuple(alone))] * bool(alone) + [syntax.Cyclic()] * bool(self.cycle)

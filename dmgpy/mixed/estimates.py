@@ -24,8 +24,8 @@ _HEADINGS = {
 
 
 def hidden_names(problem: Problem) -> set[str]:
-    """Unidentified quantities get no figure, unless dmgBayes's prior was asked to decide them."""
-    return set() if problem.specification.degrees else set(problem.unidentified)
+    """Unidentified quantities get no figure, unless the user's prior identifies them."""
+    return set(problem.undetermined)
 
 
 def covariate_moments(specification: Specification) -> set[str]:
@@ -45,6 +45,7 @@ def sections(problem: Problem, figures: Figures, hidden: Collection[str], bounda
     fixed = {parameter.name for parameter in specification.parameters if parameter.value is not None}
     left_out = problem.unobserved | {p.name for p in specification.of_kind("intercept") if p.by_default}
     left_out |= covariate_moments(specification) - set(hidden)
+    by_prior = set(problem.identified_by_prior)
 
     def row(name: str) -> Mapping[str, Any]:
         centre = figures[name].get("mean", figures[name].get("estimate"))
@@ -52,7 +53,8 @@ def sections(problem: Problem, figures: Figures, hidden: Collection[str], bounda
             return {"status": "unidentified"}
         if centre is None or not math.isfinite(centre):
             return {"status": "undefined"}
-        return {**figures[name], "status": "fixed" if name in fixed else "boundary" if name in boundary else None}
+        status = "fixed" if name in fixed else "boundary" if name in boundary else None
+        return {**figures[name], "status": status, "identified": "by the prior" if name in by_prior else ""}
 
     names = {heading: [p.name for p in specification.of_kind(kind)] for kind, heading in _HEADINGS.items()}
     names["Defined"] = [definition.name for definition in specification.definitions]

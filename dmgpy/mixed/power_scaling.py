@@ -10,8 +10,6 @@ For a Gaussian prior and likelihood whose centres differ by d standard deviation
 shift = d sqrt(share (1 - share)). So a shift past 1 means that they are over 2 apart, and that it matters.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -21,6 +19,7 @@ from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.readout import Readout
 from dmgpy.sampling.diagnostics import batch_error, batches_of
+from dmgpy.tables import sentences
 
 CONFLICT_SHIFT = 1.0
 MISSED_MEAN = 5.0
@@ -32,23 +31,16 @@ def conflict_warnings(problem: Problem, draws: np.ndarray) -> list[str]:
     """Name the parameters on which prior and data conflict. `draws` has the shape (chain, draw, quantity)."""
     if not (names := conflicts(problem, draws.reshape(-1, draws.shape[2]))):
         return []
-    counts_all = problem.specification.degrees and not problem.specification.degrees.per_district
-    hint = " `df` counts every variable of the model, so it is stronger than it looks." if counts_all else ""
-    return [
-        f"The prior and the data conflict on {listing(names)}, so the prior decides much of these estimates."
-        f"{hint} `dmgpy prior` shows how far it moves each; a wider prior, or more rows, would move them less."
-    ]
+    finding = f"The prior and the data conflict on {listing(names)}, so the prior decides much of these estimates."
+    remedy = "`dmgpy prior` shows how far it moves each; a wider prior, or more rows, would move them less."
+    return [sentences(finding, problem.prior.caution, remedy)]
 
 
 def conflicts(problem: Problem, values: np.ndarray) -> list[str]:
     """Worst first. The errors' default prior takes its size from the data, so it has no part in this."""
-    if len(values) < LEAST_DRAWS:
+    if len(values) < LEAST_DRAWS or problem.prior.is_retired:
         return []
-    prior = problem.prior
-    stated = [
-        district for district in prior.districts if problem.specification.variance(district.vertices[0]) in prior.stated
-    ]
-    table = power_scaling(replace(prior, districts=stated, variances={}), values, 1e8)
+    table = power_scaling(problem.prior.without_default_errors(), values, 1e8)
     least = (table["shift"].abs() - 3 * table["shift_mcse"]).sort_values(ascending=False)
     pulled = [name for name in least.index[least > CONFLICT_SHIFT] if name not in problem.unidentified]
     return list(dict.fromkeys([*_missed_means(problem, values), *pulled]))
@@ -84,9 +76,11 @@ def log_prior(prior: Prior, values: np.ndarray) -> np.ndarray:
     for name in exponents:
         degree = len(specification.graph.bidirected[name])
         target.terms.errors.pivot_power[layout.row[name]] += degree if name in latent else 2 * degree
-    unread = [
-        p for p in specification.of_kind("covariance") if p.target not in exponents and p.target not in target.direct
-    ]
+    covariances = specification.of_kind("covariance")
+    stated = {p.target for p in covariances if p in prior.stated}
+    read = {name for district in layout.districts if stated.intersection(district) for name in district}
+    read |= {*exponents, *target.direct}
+    unread = [p for p in covariances if p.target not in read]
     records[:, [layout.slot[parameter] for parameter in unread]] = 0.0  # which spares factorising them
     thresholds = (records[:, layout.n_slots :] ** 2).sum(axis=1) / (2 * prior.threshold_variance)
     return target.evaluate(target.new_work(), target.points(records))[0] - thresholds

@@ -10,7 +10,7 @@ from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.defaults import describe_defaults
-from dmgpy.mixed.model.identification import MOST_PARAMETERS, Identification, identify
+from dmgpy.mixed.model.identification import MOST_PARAMETERS, Identification, identified_by_prior, identify
 from dmgpy.mixed.model.implied import Equations
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.moments import Moments
@@ -65,6 +65,19 @@ class Problem:
         return self.identification.names
 
     @cached_property
+    def identified_by_prior(self) -> list[str]:
+        """Those of the `unidentified` that the data determine together with the user's informative priors."""
+        if not self.unidentified:
+            return []
+        return identified_by_prior(self.specification, self.moments, self.prior.informative, self.unidentified)
+
+    @cached_property
+    def undetermined(self) -> list[str]:
+        """The rest of the `unidentified`, which get no figure."""
+        by_prior = set(self.identified_by_prior)
+        return [name for name in self.unidentified if name not in by_prior]
+
+    @cached_property
     def unobserved(self) -> set[str]:
         """The parameters of which such data say nothing under any model. Tables leave them out."""
         return {name for block in self.observations for name in block.unobserved}
@@ -77,10 +90,15 @@ class Problem:
     @cached_property
     def warnings(self) -> list[str]:
         warnings = [*self.specification.warnings, *(text for block in self.observations for text in block.warnings)]
-        if self.unidentified:
+        if self.undetermined:
             warnings.append(
-                f"The data cannot determine {listing(self.unidentified)}: the model is not identified. "
+                f"The data cannot determine {listing(self.undetermined)}: the model is not identified. "
                 "Fix a parameter, remove an edge or add an indicator."
+            )
+        if self.identified_by_prior:
+            warnings.append(
+                f"The data cannot determine {listing(self.identified_by_prior)} alone: the model is not identified "
+                "without its prior, so these estimates depend on the prior however many rows there are."
             )
         if self.identification.rank is None:
             warnings.append(
@@ -121,6 +139,7 @@ class Problem:
             "variables": specification.numbering,
             **{key: getattr(specification, key) for key in ("observed", "latent", "skipped", "markers")},
             "levels": {name: list(levels) for name, levels in specification.ordinal.items()},
+            "identified_by_prior": self.identified_by_prior,
             "defaults": specification.defaults.to_dict() if specification.defaults else None,
         }
 

@@ -86,7 +86,7 @@ def _writes_every_variance(table: ParameterTable, used_labels: set[str]) -> bool
     variances = [table.variance(name) for name in table.places if name not in table.covariates]
     tying = {label for label, count in Counter(term.label for term in variances).items() if label and count > 1}
     purposeful = tying | used_labels
-    needless = [term for term in variances if term.value is None and term.label not in purposeful]
+    needless = [term for term in variances if term.value is None and not term.prior and term.label not in purposeful]
     return len(needless) > 1 and all(map(table.is_written, variances))
 
 

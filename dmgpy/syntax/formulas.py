@@ -9,6 +9,7 @@ from typing import cast
 from lark import Token, Tree
 
 from dmgpy.errors import InputError, Place
+from dmgpy.syntax.distributions import parse_distribution, subject_of
 from dmgpy.syntax.expressions import (
     build_expression,
     evaluate_expression,
@@ -25,6 +26,7 @@ from dmgpy.syntax.statements import (
     THRESHOLD,
     Constraint,
     Definition,
+    Distribution,
     Position,
     Statement,
 )
@@ -47,7 +49,7 @@ _UNSUPPORTED = (
     (r"<\s*~", "a formative factor (`<~`)", "Regress a latent on its causes with `~`, and give it indicators"),
     (r"^[^:]*[<>]", "an inequality constraint", "For its probability, define it, as in `bigger := a > b`"),
     (r"(?<![\w.])efa\s*\(", "an exploratory block (`efa()`)", "List each factor's loadings"),
-    (r"(?<![\w.])(prior|lower|upper)\s*\(", "`prior()`, `lower()` or `upper()`", "State priors in the .priors file"),
+    (r"(?<![\w.])(lower|upper)\s*\(", "a bound (`lower()` or `upper()`)", "State a prior with `prior()`"),
     (r"(?<![\w.])rv\s*\(", "a random slope (`rv()`)", "Fit a model with fixed slopes"),
 )
 _EQUALITY_REMEDY = "Write a constraint that is linear in its labels, as in `a == b` or `a + b + c == 3`"
@@ -76,6 +78,7 @@ class Term:
     free: bool = False
     start: float | None = None
     added_by: str | None = None
+    prior: Distribution | None = None
     by_group: tuple["Term", ...] = ()
     group: Position | None = None
 
@@ -252,7 +255,7 @@ def _plain_term(left: str, operator: str, variable: Tree, formula: Place) -> Ter
 def _apply_modifiers(plain: Term, modifiers: list[Tree]) -> Term:
     """The term with what its modifiers say. Numbers multiply, as in `2*0.5*x`."""
     place = cast(Place, plain.place)
-    remedy = "Use a number or arithmetic on numbers, NA, a label, label(), equal() or start()"
+    remedy = "Use a number or arithmetic on numbers, NA, a label, label(), equal(), start() or prior()"
     term, numbers = plain, []
     for modifier in map(_without_parentheses, modifiers):
         function = modifier.children[0] if modifier.data == "call" and len(modifier.children) == 2 else None
@@ -264,6 +267,8 @@ def _apply_modifiers(plain: Term, modifiers: list[Tree]) -> Term:
             term = merge(term, replace(plain, by_group=by_group))
         elif modifier.data == "start_value" or function == "start":
             term = replace(term, start=_constant(argument, place, remedy))
+        elif function == "prior":
+            term = merge(term, replace(plain, prior=_prior(plain, argument)))
         elif function in ("label", "equal") and argument.data in ("string", "symbol"):
             term = merge(term, replace(plain, label=_label(argument) or None))
         elif modifier.data == "symbol" and modifier.children == ["NA"]:
@@ -273,6 +278,15 @@ def _apply_modifiers(plain: Term, modifiers: list[Tree]) -> Term:
         else:
             numbers.append(_constant(modifier, place, remedy))
     return merge(term, replace(plain, value=_finite(math.prod(numbers), place))) if numbers else term
+
+
+def _prior(term: Term, argument: Tree) -> Distribution | None:
+    place = cast(Place, term.place)
+    if argument.data != "string":
+        raise InputError("the distribution in `prior()` has no quotes", 'Write `prior("normal(0, 0.1)")*x`', place)
+    if term.operator == THRESHOLD:
+        raise InputError("a prior for a threshold is not supported", "Remove it, or fix the threshold", place)
+    return parse_distribution(_label(argument), subject_of(*term.ends), place) if _label(argument) else None
 
 
 def _entries_by_group(modifier: Tree) -> list[Tree]:
@@ -321,10 +335,14 @@ def merge(term: Term, again: Term) -> Term:
         if len(labels) > 1 and term.is_regression:
             remedy += ". An interaction is written `x:z`"
         raise InputError(f"`{again}` has modifiers that conflict", remedy, again.place)
+    if term.prior and again.prior and term.prior != again.prior:
+        raise InputError(f"`{again}` has the priors {term.prior} and {again.prior}", "Keep one", again.place)
     start = term.start if again.start is None else again.start
     by_group = term.by_group or again.by_group
     if term.by_group and again.by_group:
         count = len(by_group)
         by_group = tuple(merge(one, again.in_group(Position(k, count))) for k, one in enumerate(by_group, 1))
     label, value = next(iter(labels), None), next(iter(values), None)
-    return replace(term, label=label, value=value, free=free, start=start, by_group=by_group)
+    return replace(
+        term, label=label, value=value, free=free, start=start, prior=term.prior or again.prior, by_group=by_group
+    )

@@ -29,15 +29,18 @@ from dmgpy.syntax.parsing import (
     quote,
     unquote,
 )
+from dmgpy.syntax.priors import format_prior, parse_prior_line
 from dmgpy.syntax.statements import (
     BIDIRECTED,
     DIRECTED,
     INTERCEPT,
     THRESHOLD,
+    ClassPrior,
     Constraint,
     Cyclic,
     Defaults,
     Definition,
+    DistributionPrior,
     Edge,
     Equal,
     Free,
@@ -54,7 +57,7 @@ from dmgpy.syntax.statements import (
 
 KEYWORDS = (
     *("correlated", "independent", "variables", "latent", "ordinal", "cyclic", "defaults", "orthogonal"),
-    *("group", "equal", "free", "wiggle"),
+    *("group", "equal", "free", "wiggle", "prior"),
 )
 
 _remedy = first_hint(
@@ -113,6 +116,12 @@ def parse_graph_line(line: str, place: Place, n_earlier: int) -> list[Statement]
             return [parse_equal(words[0], place)]
         case "free":
             return [*parse_free(words[0], place)]
+        case "prior":
+            prior = parse_prior_line(words[0], place)
+            if not isinstance(prior, DistributionPrior | ClassPrior):
+                remedy = "Write one as in `prior X -> Y normal(0, 0.1)`, or move the line to the .priors file"
+                raise InputError("the line names no distribution", remedy, place)
+            return [prior]
         case "wiggle":
             return [Wiggle(positive(words[0], "the standard deviation of `wiggle`", place), place=place)]
         case "definition":
@@ -196,6 +205,8 @@ def _format(statement: Statement) -> str:
             return " ".join(["equal", *kinds])
         case Free():
             return f"free {format_free(statement)}"
+        case DistributionPrior() | ClassPrior():
+            return f"prior {format_prior(statement)}"
         case Wiggle(sd):
             return f"wiggle {format_number(sd)}"
         case Definition(name, expression):

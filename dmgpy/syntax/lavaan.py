@@ -20,6 +20,7 @@ from dmgpy.syntax.statements import (
     Cyclic,
     Defaults,
     Definition,
+    DistributionPrior,
     Edge,
     Expression,
     Latents,
@@ -228,16 +229,19 @@ def _statements(
     terms: Iterable[Term], table: ParameterTable, switches: Switches, place: Place | None
 ) -> list[Statement]:
     """The edges that a graph needs to say the same as these terms, and the record of what the defaults added."""
-    edges, thresholds = [], []
+    edges: list[Edge] = []
+    others: list[Statement] = []
     for term in terms:
         source, arrow, target = term.ends
         where: dict[str, Any] = {"group": term.group, "place": term.place}
         if arrow == THRESHOLD:
-            thresholds.append(Threshold(target, int(source[1:]), term.label, term.value, term.free, **where))
+            others.append(Threshold(target, int(source[1:]), term.label, term.value, term.free, **where))
             continue
         if term.operator == "=~" and source == target and term.value == 0:
             continue  # `f =~ 0` only declares f.
         check_ends(source, arrow, target, term.place, term.value)
+        if term.prior:
+            others.append(DistributionPrior(source, arrow, target, term.prior, **where))
         fixed_by_a_graph = arrow == DIRECTED and (source in table.latents or source == INTERCEPT)  # By default.
         free = term.value is None and (term.free or fixed_by_a_graph)
         edges.append(
@@ -254,7 +258,7 @@ def _statements(
             )
         )
     record = AppliedDefaults(switches.name, tuple(edge for edge in edges if edge.added_by), place=place)
-    return [*(edge for edge in edges if not _goes_without_saying(edge, table)), *thresholds, record]
+    return [*(edge for edge in edges if not _goes_without_saying(edge, table)), *others, record]
 
 
 def _goes_without_saying(edge: Edge, table: ParameterTable) -> bool:

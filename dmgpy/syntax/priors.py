@@ -5,11 +5,14 @@ from typing import cast
 
 from lark import Token
 
-from dmgpy.errors import InputError, Place
+from dmgpy.errors import InputError, Place, listing
+from dmgpy.spelling import respelling
+from dmgpy.syntax.distributions import CLASSES, parse_distribution, subject_of
 from dmgpy.syntax.groups import format_group, read_group
 from dmgpy.syntax.parsing import (
     ARROW_HINTS,
     check_ends,
+    excerpt,
     first_hint,
     format_number,
     number,
@@ -22,8 +25,10 @@ from dmgpy.syntax.parsing import (
 from dmgpy.syntax.statements import (
     BIDIRECTED,
     DIRECTED,
+    ClassPrior,
     CoefficientPrior,
     Degrees,
+    DistributionPrior,
     ParameterStatement,
     ScalePrior,
     Statement,
@@ -33,6 +38,7 @@ _COEFFICIENT = "Write `X -> Y MEAN VARIANCE`, followed by `true` to fix the coef
 _remedy = first_hint(
     (
         (r"(?i)^df\b[^>]*$", "Write `df 3` or `df 3 per-district`"),
+        (r"\w\s*\(", "Write `X -> Y normal(0, 0.1)` or, for a class, `loadings normal(0, 1)`"),
         *ARROW_HINTS[1:],
         (r"<[-–—−]>|↔", "Write `X <-> Y VALUE` for an entry of U, followed by `true` to fix the (co)variance there"),
     ),
@@ -44,14 +50,8 @@ def parse_priors(text: str, source: str = "priors") -> list[Statement]:
     """The statements of a .priors text, in order. A line that only repeats an earlier one is left out."""
     by_subject: dict[object, Statement] = {}
     for line, place in numbered_lines(text, source):
-        tree = parse("priors", line, place, _remedy)
-        if tree.data == "blank":
+        if (statement := parse_prior_line(line, place)) is None:
             continue
-        read = {"degrees": _degrees, "coefficient": _coefficient, "scale": _scale}[tree.data]
-        words = cast(list[Token], tree.children)
-        statement = read([word for word in words if word.type not in ("GROUP", "NTH_GROUP")], place)
-        if isinstance(statement, ParameterStatement):
-            statement = replace(statement, group=read_group(words, place))
         subject, meaning = _meaning(statement)
         if isinstance(statement, Degrees) and by_subject and subject not in by_subject:
             raise InputError("`df` comes after other priors", "Move it to the first line", place)
@@ -63,6 +63,19 @@ def parse_priors(text: str, source: str = "priors") -> list[Statement]:
     return list(by_subject.values())
 
 
+def parse_prior_line(line: str, place: Place) -> Statement | None:
+    """None for a comment."""
+    tree = parse("priors", line, place, _remedy)
+    if tree.data == "blank":
+        return None
+    read = {"degrees": _degrees, "coefficient": _coefficient, "scale": _scale, "stated": _stated, "whole_class": _class}
+    words = cast(list[Token], tree.children)
+    statement = read[tree.data]([word for word in words if word.type not in ("GROUP", "NTH_GROUP")], place)
+    if isinstance(statement, ParameterStatement):
+        return replace(statement, group=read_group(words, place))
+    return statement
+
+
 def _meaning(statement: Statement) -> tuple[object, object]:
     """What a statement is about, and what it says of it."""
     match statement:
@@ -70,6 +83,11 @@ def _meaning(statement: Statement) -> tuple[object, object]:
             return (source, target, statement.group), replace(statement, variance=1.0) if fixed else statement
         case ScalePrior(source, target, value, fixed):
             return (frozenset((source, target)), statement.group), (value, fixed)
+        case DistributionPrior(source, arrow, target, distribution):
+            ends = (source, target) if arrow == DIRECTED else frozenset((source, target))
+            return (ends, arrow, statement.group), distribution
+        case ClassPrior(kind, distribution):
+            return kind, distribution
     return "df", statement
 
 
@@ -100,6 +118,21 @@ def _scale(words: list[str], place: Place) -> Statement:
     return ScalePrior(source, target, value, fixed, place=place)
 
 
+def _stated(words: list[str], place: Place) -> Statement:
+    source, target = unquote(words[0]), unquote(words[2])
+    arrow = BIDIRECTED if cast(Token, words[1]).type == "BIDIRECTED" else DIRECTED
+    check_ends(source, arrow, target, place)
+    distribution = parse_distribution(words[3], subject_of(source, arrow, target), place)
+    return DistributionPrior(source, arrow, target, distribution, place=place)
+
+
+def _class(words: list[str], place: Place) -> Statement:
+    if (kind := str(words[0])) not in CLASSES:
+        remedy = respelling(kind, CLASSES, f"Name an edge, or one of {listing(CLASSES, len(CLASSES))}")
+        raise InputError(f"there is no class of parameters called `{excerpt(kind)}`", remedy, place)
+    return ClassPrior(kind, parse_distribution(words[1], CLASSES[kind], place), place=place)
+
+
 def format_prior(statement: Statement) -> str:
     """A line that parses to this statement."""
     match statement:
@@ -112,4 +145,8 @@ def format_prior(statement: Statement) -> str:
         case ScalePrior(source, target, value, fixed):
             line = f"{quote(source)} <-> {quote(target)}{format_group(statement.group)} {format_number(value)}"
             return f"{line} true" if fixed else line
+        case DistributionPrior(source, arrow, target, distribution):
+            return f"{quote(source)} {arrow} {quote(target)}{format_group(statement.group)} {distribution}"
+        case ClassPrior(kind, distribution):
+            return f"{kind} {distribution}"
     raise TypeError(f"{statement} does not belong in a .priors text")

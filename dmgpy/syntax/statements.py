@@ -238,3 +238,34 @@ def as_written(statements: Sequence[Statement]) -> list[Statement]:
     bound |= {name for line in statements if isinstance(line, Latents) for name in line.names}
     names = tuple(dict.fromkeys(edge.source for edge in edges if edge.arrow == DIRECTED and edge.source not in bound))
     return [*statements, Independent(names)] if len(names) > 1 else list(statements)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A prior in Stan's parameters, such as `gamma(1, 0.5)[sd]`. For a variance, it is `on` its sd, var or prec."""
+
+    family: str
+    arguments: tuple[float, ...]
+    on: str | None = None
+
+    def __str__(self) -> str:
+        text = f"{self.family}({', '.join(repr(float(number)).removesuffix('.0') for number in self.arguments)})"
+        return f"{text}[{self.on}]" if self.on else text
+
+
+@dataclass(frozen=True)
+class DistributionPrior(ParameterStatement):
+    """`X -> Y normal(0, 0.1)`, or `prior()` in lavaan syntax. That of a covariance is for its correlation."""
+
+    source: str
+    arrow: str
+    target: str
+    distribution: Distribution
+
+
+@dataclass(frozen=True)
+class ClassPrior(Statement):
+    """`loadings normal(0, 1)`: the prior of each free parameter of a `kind` that has no other."""
+
+    kind: str
+    distribution: Distribution

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from dmgpy.mixed.model.distributions import InverseWishart
+from dmgpy.mixed.model.distributions import InverseWishart, StatedCorrelations, StatedVariance
 
 
 def matrices(specification, values):
@@ -88,13 +88,17 @@ def log_prior(prior, values):
             sd = np.sqrt(gaussian.variance) * scale[gaussian.child] / scale[gaussian.parent]
             total += stats.norm.logpdf(value[first], gaussian.mean, sd)
     for variance, factor in prior.variances.items():
-        total += stats.f.logpdf(t[variance], 2, factor.nu, scale=scale[factor.direction] ** 2 / factor.rate)
+        if isinstance(factor, StatedVariance):
+            total += log_stated_variance(variance.prior, value[variance])
+        else:
+            total += stats.f.logpdf(t[variance], 2, factor.nu, scale=scale[factor.direction] ** 2 / factor.rate)
 
     leaders = {tie[0] for tie in specification.free_ties()}
     for district in prior.districts:
         block = v[np.ix_(*[[index[name] for name in district.vertices]] * 2)]
         if not isinstance(district, InverseWishart):
             total -= district.degrees @ np.log(block.diagonal()) / 2
+            total += log_stated_correlations(district, block / np.sqrt(np.outer(block.diagonal(), block.diagonal())))
             continue
         omega = np.linalg.inv(block)
         total += log_conditional_variances(district, block) - np.trace(omega @ np.nan_to_num(district.u)) / 2
@@ -103,6 +107,42 @@ def log_prior(prior, values):
                 total -= (nu / 2 + 1) * np.log(omega[k, k] / 2 + 1 / (nu * prior.units.scales[name] ** 2))
             elif np.isnan(district.u[k, k]):
                 total += np.log(block[k, k]) - nu / 2 * np.log(omega[k, k])
+    return total
+
+
+STATED = {
+    "normal": lambda mean, sd: stats.truncnorm(-mean / sd, np.inf, mean, sd),
+    "cauchy": lambda zero, scale: stats.halfcauchy(zero, scale),
+    "half_normal": lambda sd: stats.halfnorm(scale=sd),
+    "half_cauchy": lambda scale: stats.halfcauchy(scale=scale),
+    "exponential": lambda rate: stats.expon(scale=1 / rate),
+    "gamma": lambda shape, rate: stats.gamma(shape, scale=1 / rate),
+    "inv_gamma": lambda shape, scale: stats.invgamma(shape, scale=scale),
+    "lognormal": lambda mean, sd: stats.lognorm(sd, scale=np.exp(mean)),
+}
+POWERS = {"sd": 0.5, "var": 1.0, "prec": -1.0}
+
+
+def log_stated_variance(stated, v):
+    """The normalised density of V."""
+    power = POWERS[stated.on]
+    jacobian = np.log(abs(power)) + (power - 1) * np.log(v)
+    if stated.family == "half_t":
+        return np.log(2) + stats.t.logpdf(v**power, stated.arguments[0], scale=stated.arguments[1]) + jacobian
+    return STATED[stated.family](*stated.arguments).logpdf(v**power) + jacobian
+
+
+def log_stated_correlations(district, r):
+    """Up to a constant, for one matrix or a stack."""
+    if not isinstance(district, StatedCorrelations):
+        return np.zeros(r.shape[:-2])
+    total = (district.eta - 1) * np.linalg.slogdet(r)[1]
+    for p in district.pairs:
+        entry = r[..., district.vertices.index(p.source), district.vertices.index(p.target)]
+        if p.prior.family == "beta":
+            total = total + stats.beta.logpdf((1 + entry) / 2, *p.prior.arguments)
+        else:
+            total = total + stats.norm.logpdf(entry, *p.prior.arguments)
     return total
 
 
@@ -158,6 +198,9 @@ def prior_draws(problem, size, rng):
                 density = np.exp(log_conditional_variances(district, r)) * powers.prod(axis=1)
                 assert density.max() < 1 + 1e-6
                 r = r[rng.random(len(r)) < density]
+            elif isinstance(district, StatedCorrelations):
+                logs = log_stated_correlations(district, r)
+                r = r[rng.random(len(r)) < np.exp(logs - logs.max())]
             kept = np.concatenate([kept, r])
         inverse = np.linalg.inv(kept[:size])
         for k, variance in enumerate(map(specification.variance, names)):
@@ -165,6 +208,9 @@ def prior_draws(problem, size, rng):
                 u = district.u[k, k] / prior.units.of(variance)
                 u = rng.exponential(district.nu[k], size) if np.isnan(u) else u
                 draws[variance] = u * inverse[:, k, k] / rng.chisquare(district.nu[k], size)
+            elif variance.prior:
+                stated = STATED[variance.prior.family](*variance.prior.arguments).rvs(size, random_state=rng)
+                draws[variance] = stated ** (1 / POWERS[variance.prior.on]) / prior.units.of(variance)
             elif variance in prior.variances:
                 draws[variance] = rng.f(2, prior.variances[variance].nu, size) / prior.variances[variance].rate
             correlations |= {(names[k], other): kept[:size, k, j] for j, other in enumerate(names)}

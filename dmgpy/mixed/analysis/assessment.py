@@ -321,9 +321,10 @@ def _add_rmsea_and_cfi(result: Assessment, problem: Problem, deviance: Deviance)
     With p* moments and pD effective parameters, D - p* stands for the noncentrality, on p* - pD degrees of freedom.
     """
     # Priors that a user gives may leave fewer effective parameters (Spiegelhalter and others, 2002) than free ones.
-    specification, moments, df, by_draw = problem.specification, deviance.n_moments, result.df, deviance.by_draw
-    has_priors = specification.degrees or any(parameter.prior for parameter in specification.parameters)
-    is_shrunk = has_priors and 0 < by_draw.mean() - deviance.at_centre < moments - df - 3 * mean_error(by_draw)
+    moments, df, by_draw = deviance.n_moments, result.df, deviance.by_draw
+    is_shrunk = problem.prior.stated and 0 < by_draw.mean() - deviance.at_centre < moments - df - 3 * mean_error(
+        by_draw
+    )
 
     def effective(deviances: np.ndarray) -> float:
         return float(deviances.mean() - deviance.at_centre if is_shrunk else moments - df)

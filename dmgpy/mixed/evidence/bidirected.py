@@ -161,7 +161,9 @@ def _bidirected_problem(model: Model, data: Data, ignore: str | Sequence[str] | 
 
 
 def _method(part: Errors) -> str:
-    if not part.is_plain or not hasse_order(part.graph):
+    if not part.is_plain or any(isinstance(p.prior, syntax.Distribution) for p in part.parameters):
+        return BRIDGE
+    if not hasse_order(part.graph):
         return BRIDGE
     (district,) = part.districts
     if not isinstance(district, InverseWishart):
@@ -176,8 +178,8 @@ def _score(sample: Moments, part: Errors, method: str, rng: np.random.Generator,
     scatter = (n - 1) * sample.covariance / scales / scales[:, None]
     units = Estimate(n * float(np.sum(LOG_2PI / 2 + np.log(scales))))
     try:
-        if method == QUADRATURE:
-            found = Estimate(_log_isolated(n, scatter[0, 0], part.prior.variances[part.parameters[0]])) - units
+        if method == QUADRATURE and isinstance(variance := part.prior.variances[part.parameters[0]], VariancePrior):
+            found = Estimate(_log_isolated(n, scatter[0, 0], variance)) - units
         elif method == CLOSED_FORM and isinstance(district, InverseWishart):
             after = log_normalizer(part.graph, district.a + n, district.standard_u(part.prior.units.scales) + scatter)
             found = Estimate(after.value) - part.log_normalizer(effort, rng) - units

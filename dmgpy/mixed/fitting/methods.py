@@ -244,9 +244,9 @@ def _variational(problem: Problem, seed: int) -> Fit:
 
 
 def _result(problem: Problem, method: Method, values: np.ndarray, se: np.ndarray, converged: bool) -> Fit:
-    """What the methods share. Unidentified quantities are hidden, unless dmgBayes's prior was asked to decide them."""
+    """What the methods share. Unidentified quantities are hidden, unless the user's prior identifies them."""
     specification, found, estimate = problem.specification, problem.identification, values[0].copy()
-    hidden = set(problem.unidentified if method == "ml" or not specification.degrees else ())
+    hidden = set(problem.unidentified if method == "ml" else problem.undetermined)
     hidden |= {p.name for p in specification.parameters if p.value is None and p.name in problem.unobserved}
     if hidden:
         lost = np.array([name in hidden for name in problem.columns])

@@ -21,7 +21,14 @@ from dmgpy.dense import cholesky, solve_lower, solve_upper
 from dmgpy.mixed.kernels.coordinates import Coordinates, add_slopes, set_slots
 from dmgpy.mixed.kernels.factor import Pattern, factorize, factorize_adjoint, multiply, multiply_adjoint
 from dmgpy.mixed.kernels.gaussian import Arrows, Panel, gaussian_term
-from dmgpy.mixed.kernels.prior import ErrorTerms, ScaledTerms, inverse_wishart_prior, scaled_prior
+from dmgpy.mixed.kernels.prior import (
+    ErrorTerms,
+    ScaledTerms,
+    StatedTerms,
+    inverse_wishart_prior,
+    scaled_prior,
+    stated_prior,
+)
 from dmgpy.mixed.kernels.rows import dot_rows, set_row
 
 
@@ -53,6 +60,7 @@ class Terms(NamedTuple):
     coordinates: Coordinates
     scaled: ScaledTerms
     errors: ErrorTerms
+    stated: StatedTerms
     means: Means
     ordinal: np.ndarray
     threshold_precision: float
@@ -113,7 +121,8 @@ def log_density(
         set_row(scatter.z, terms.ordinal[k], slots[first_ordinal + 2 * k + 1], work.shape, k)
     no_offset = vectors[OFFSET][:0]
     total += gaussian_term(terms.scatter_arrows, pattern, slots, factor, no_offset, scatter, slopes, slope, with_value)
-    if with_value or (with_mean and terms.means.any_free):
+    has_stated = len(terms.stated.variance) + len(terms.stated.covariance) > 0
+    if with_value or has_stated or (with_mean and terms.means.any_free):
         multiply(pattern, factor, work.entries[COVARIANCE], vectors[ROW])
     if len(scatter.counts) and (with_value or with_mean):
         total += _mean_term(arrows, pattern, terms.means, work, with_value, with_mean)
@@ -126,6 +135,9 @@ def log_density(
         if with_value:
             total += power * math.log(factor[last])
 
+    if has_stated:
+        total += stated_prior(terms.stated, work.entries[COVARIANCE], work.entries[MEAN_SLOPE])
+        multiply_adjoint(pattern, factor, work.entries[MEAN_SLOPE], slope, vectors[ROW], vectors[D_ROW])
     white, weighted = work.prior_white, work.prior_weighted
     total += inverse_wishart_prior(pattern, terms.errors, factor, slope, white, weighted, with_value)
     factorize_adjoint(pattern, inputs, coordinates.is_factor_entry, factor, slope, vectors[ROW], vectors[D_ROW])

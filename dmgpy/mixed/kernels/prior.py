@@ -62,7 +62,59 @@ class ErrorTerms(NamedTuple):
     last: np.ndarray
 
 
+class StatedTerms(NamedTuple):
+    """The stated priors of single entries of V, which `variance` and `covariance` find in the factor's pattern.
+
+    A row of `variance_numbers` has an exponent and a shift, for z = exponent log V_ii + shift, and then the fields of
+    `distributions.LogDensity`. A row of `covariance` has the places of V_ij, V_ii and V_jj; and one of
+    `covariance_numbers` has a, b, m and w, for a log(1 + r) + b log(1 - r) - w (r - m)^2 in their correlation r.
+    """
+
+    variance: np.ndarray
+    variance_numbers: np.ndarray
+    covariance: np.ndarray
+    covariance_numbers: np.ndarray
+
+
 PRECISION, D_LOG_PRECISION = range(2)
+
+
+@inner_kernel
+def stated_prior(terms: StatedTerms, v: np.ndarray, slope: np.ndarray) -> float:
+    """The sum of the terms, given V's entries. It fills `slope` with the gradient in those."""
+    total = 0.0
+    for e in range(len(slope)):
+        slope[e] = 0.0
+    for k in range(len(terms.variance)):
+        e, row = terms.variance[k], terms.variance_numbers[k]
+        exponent, shift, power, rate, inverse_rate = row[0], row[1], row[2], row[3], row[4]
+        centre, weight, tail, tail_weight, log_weight = row[5], row[6], row[7], row[8], row[9]
+        z = exponent * math.log(v[e]) + shift
+        q = math.exp(z)
+        d = q - centre
+        spread = 1.0 + tail_weight * d * d
+        total += power * z - rate * q - inverse_rate / q - weight * d * d
+        total -= tail * math.log(spread) + log_weight * (z - centre) ** 2
+        d_q = -rate - 2.0 * d * (weight + tail * tail_weight / spread)
+        slope[e] += (power + q * d_q + inverse_rate / q - 2.0 * log_weight * (z - centre)) * exponent / v[e]
+    for k in range(len(terms.covariance)):
+        e, i, j, row = (
+            terms.covariance[k, 0],
+            terms.covariance[k, 1],
+            terms.covariance[k, 2],
+            terms.covariance_numbers[k],
+        )
+        a, b, mean, weight = row[0], row[1], row[2], row[3]
+        bound = math.sqrt(v[i] * v[j])
+        r = v[e] / bound
+        if not abs(r) < 1.0:
+            return -math.inf
+        total += a * math.log(1.0 + r) + b * math.log(1.0 - r) - weight * (r - mean) ** 2
+        d_r = a / (1.0 + r) - b / (1.0 - r) - 2.0 * weight * (r - mean)
+        slope[e] += d_r / bound
+        slope[i] -= 0.5 * d_r * r / v[i]
+        slope[j] -= 0.5 * d_r * r / v[j]
+    return total
 
 
 @inner_kernel

@@ -210,7 +210,9 @@ def code_covariates(
     dummies = {name: dummy_names(name, levels[name]) for name in levels}
     coded: list[Statement] = []
     for line in statements:
-        if isinstance(line, Edge | syntax.CoefficientPrior) and (line.source in levels or line.target in levels):
+        if isinstance(line, Edge | syntax.CoefficientPrior | syntax.DistributionPrior) and (
+            line.source in levels or line.target in levels
+        ):
             pairs = list(product(dummies.get(line.source, [line.source]), dummies.get(line.target, [line.target])))
             if isinstance(line, Edge) and line.label and len(pairs) > 1:
                 cause = f"the label {line.label} stands on a categorical covariate with several dummies"

@@ -61,6 +61,8 @@ class DefaultPrior:
         for factors in growth_factors(specification):
             self._spread |= dict(zip(factors.latents, factors.inflation.tolist(), strict=True))
         self._direction_of: dict[str, Direction] = {}
+        errors = specification.of_kind("variance", "covariance")
+        self._partly_stated = {p.target for p in errors if p.prior and p.value is None}
         self._constrained = specification.constrained_districts
         self.gaussians: dict[Parameter, Gaussian] = {}
         self.regressions: list[Regression] = []
@@ -206,7 +208,8 @@ class DefaultPrior:
         that is near 0. An observed one's they measure to a share of its size, and there the inverse Wishart's powers
         keep a large district's variances from swelling."""
         specification, degrees = self._specification, np.array([len(self._graph.bidirected[name]) for name in vertices])
-        if len(vertices) > 1 and not any(name in self._latent or name in self._direction_of for name in vertices):
+        is_observed = not any(name in self._latent or name in self._direction_of for name in vertices)
+        if len(vertices) > 1 and is_observed and self._partly_stated.isdisjoint(vertices):
             u = np.diag(np.full(len(vertices), np.nan))
             if self._are_covariates(vertices):
                 scales = np.array([self.units.scales[name] for name in vertices])

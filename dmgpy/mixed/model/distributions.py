@@ -1,16 +1,19 @@
 """The factors that a prior is a product of. Each draws and describes itself, and knows its normalising constant.
 
-`target.prior_terms` lowers them to the kernel, which evaluates their densities. Except for `Gaussian` and
-`InverseWishart`, whose numbers users state, they are in standard units. docs/priors.md says which parameters get which.
+`target.prior_terms` lowers them to the kernel, which evaluates their densities. Those whose numbers users state
+are in the data's units, and the others in standard units. docs/priors.md says which parameters get which.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.syntax.distributions import EXPONENTS
+from dmgpy.syntax.statements import Distribution
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -147,6 +150,168 @@ class VariancePrior:
         return f"{unit / self.rate:.4g} F(2, {self.nu:g}){_rescaled(self.direction)}"
 
 
+class LogDensity(NamedTuple):
+    """That of z = log q, up to a constant. With d = q - `centre` it is
+
+    power z - rate q - inverse_rate / q - weight d^2 - tail log(1 + tail_weight d^2) - log_weight (z - centre)^2
+    """
+
+    power: float = 0.0
+    rate: float = 0.0
+    inverse_rate: float = 0.0
+    centre: float = 0.0
+    weight: float = 0.0
+    tail: float = 0.0
+    tail_weight: float = 0.0
+    log_weight: float = 0.0
+
+
+@dataclass(frozen=True)
+class StatedVariance:
+    """The user's `distribution`, cut off at zero, for q = V^`exponent`. V is `unit` times its standard value."""
+
+    distribution: Distribution
+    unit: float
+    direction: None = None
+
+    @property
+    def exponent(self) -> float:
+        return EXPONENTS[self.distribution.on or "var"]
+
+    @property
+    def _general(self) -> tuple[str, tuple[float, ...]]:
+        """The family that this is a special case of, with its arguments."""
+        match self.distribution.family, self.distribution.arguments:
+            case "half_normal", (sd,):
+                return "normal", (0.0, sd)
+            case "half_t", (df, scale):
+                return "student_t", (df, 0.0, scale)
+            case "half_cauchy", (scale,):
+                return "student_t", (1.0, 0.0, scale)
+            case "cauchy", (location, scale):
+                return "student_t", (1.0, location, scale)
+            case "exponential", (rate,):
+                return "gamma", (1.0, rate)
+        return self.distribution.family, self.distribution.arguments
+
+    @property
+    def log_density(self) -> LogDensity:
+        match self._general:
+            case "normal", (mean, sd):
+                return LogDensity(1.0, centre=mean, weight=0.5 / sd**2)
+            case "student_t", (df, location, scale):
+                return LogDensity(1.0, centre=location, tail=(df + 1) / 2, tail_weight=1 / (df * scale**2))
+            case "gamma", (shape, rate):
+                return LogDensity(shape, rate=rate)
+            case "inv_gamma", (shape, scale):
+                return LogDensity(-shape, inverse_rate=scale)
+        mean, sd = self.distribution.arguments
+        return LogDensity(centre=mean, log_weight=0.5 / sd**2)
+
+    @property
+    def _uncut(self) -> tuple[Any, float]:
+        """q's distribution in SciPy, and the log of the constant that `log_density` lacks before it is cut off."""
+        from scipy import stats  # slow to import, and sampling needs none of it
+
+        match self._general:
+            case "normal", (mean, sd):
+                return stats.norm(mean, sd), -LOG_2PI / 2 - math.log(sd)
+            case "student_t", (df, location, scale):
+                return stats.t(df, location, scale), stats.t.logpdf(0, df, scale=scale)
+            case "gamma", (shape, rate):
+                return stats.gamma(shape, scale=1 / rate), shape * math.log(rate) - math.lgamma(shape)
+            case "inv_gamma", (shape, scale):
+                return stats.invgamma(shape, scale=scale), shape * math.log(scale) - math.lgamma(shape)
+        mean, sd = self.distribution.arguments
+        return stats.lognorm(sd, scale=np.exp(mean)), -LOG_2PI / 2 - math.log(sd)
+
+    @property
+    def log_constant(self) -> float:
+        """With dz / d log V, the exponent; and the unit, as the kernel divides by V in the data's units."""
+        uncut, constant = self._uncut
+        return float(constant - uncut.logsf(0) + math.log(abs(self.exponent) * self.unit))
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether its middle half puts the standard deviation within a factor of 2."""
+        least, most = np.sort(self._quantiles(np.array([0.25, 0.75])))
+        return bool(most < 4 * least)
+
+    def _quantiles(self, shares: np.ndarray) -> np.ndarray:
+        """V in standard units, where these `shares` of q are greater. Vague priors reach past what floats hold."""
+        uncut = self._uncut[0]
+        with np.errstate(divide="ignore", over="ignore"):
+            return (uncut.isf(shares * uncut.sf(0)) ** (1 / self.exponent) / self.unit).clip(1e-100, 1e100)
+
+    def with_strength(self, strength: float) -> "StatedVariance":
+        family, (*first, last) = self._general
+        if family in ("gamma", "inv_gamma"):
+            arguments = (strength * first[0], strength * last)
+        else:
+            arguments = (*first, last / math.sqrt(strength))
+        return replace(self, distribution=replace(self.distribution, family=family, arguments=arguments))
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return self._quantiles(rng.random(size))
+
+    def describe(self, unit: float) -> str:
+        quantity = {0.5: "standard deviation", 1.0: "variance", -1.0: "precision"}[self.exponent]
+        return f"{replace(self.distribution, on=None)} on the {quantity}"
+
+
+@dataclass(frozen=True)
+class StatedCorrelation:
+    """The density (1 + r)^(a - 1) (1 - r)^(b - 1) exp(-precision (r - mean)^2 / 2): a beta or a normal on (-1, 1).
+
+    Each of `n_tied` equal covariances has that root of it.
+    """
+
+    a: float = 1.0
+    b: float = 1.0
+    mean: float = 0.0
+    precision: float = 0.0
+    n_tied: int = 1
+
+    @classmethod
+    def of(cls, distribution: Distribution, n_tied: int) -> "StatedCorrelation":
+        first, second = distribution.arguments
+        if distribution.family == "beta":
+            return cls(first, second, n_tied=n_tied)
+        return cls(mean=first, precision=second**-2, n_tied=n_tied)
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.a == self.b and self.mean == 0
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether its standard deviation is under about a third."""
+        return self.a + self.b > 8 or self.precision > 9
+
+    @property
+    def log_integral(self) -> float:
+        if not self.precision:
+            a, b = self.a, self.b
+            return (a + b - 1) * math.log(2) + math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+        root = math.sqrt(self.precision / 2)
+        mass = (math.erf(root * (1 - self.mean)) + math.erf(root * (1 + self.mean))) / 2
+        return (LOG_2PI - math.log(self.precision)) / 2 + math.log(mass)
+
+    def with_strength(self, strength: float) -> "StatedCorrelation":
+        a, b = _sharpened(self.a, strength), _sharpened(self.b, strength)
+        return replace(self, a=a, b=b, precision=strength * self.precision)
+
+    def describe(self) -> str:
+        if self.precision:
+            return f"normal({self.mean:g}, {self.precision**-0.5:g}) on the correlation"
+        return f"beta({self.a:g}, {self.b:g}) on (1 + the correlation) / 2"
+
+
+def _sharpened(shape: float, strength: float) -> float:
+    """The shape of x^(shape - 1) to the power `strength`. One under 1 stays, since its power may have no integral."""
+    return 1 + strength * (shape - 1) if shape > 1 else shape
+
+
 @dataclass(frozen=True, eq=False)
 class UniformCorrelations:
     """The correlations of a district's errors are uniform where they are positive definite, and independent of the
@@ -166,16 +331,46 @@ class UniformCorrelations:
     @property
     def log_volume(self) -> float:
         """That of all correlation matrices of this size: prod_k B(1/2, (k + 1) / 2)^k (Joe, 2006)."""
-        return sum(
-            k * (math.lgamma(0.5) + math.lgamma((k + 1) / 2) - math.lgamma(k / 2 + 1))
-            for k in range(len(self.vertices))
-        )
+        return _log_lkj_volume(len(self.vertices), 1.0)
 
     def with_strength(self, strength: float) -> "UniformCorrelations":
         return self
 
     def describe(self, parameter: Parameter, unit: float) -> str:
         return "uniform correlation"
+
+
+@dataclass(frozen=True, eq=False)
+class StatedCorrelations(UniformCorrelations):
+    """The uniform density of the correlations R, times that of each of the `pairs` and LKJ's det(R)^(`eta` - 1)."""
+
+    pairs: dict[Parameter, StatedCorrelation]
+    eta: float = 1.0
+
+    @property
+    def has_formula(self) -> bool:
+        return super().has_formula and (not self.pairs or len(self.vertices) == 2)
+
+    @property
+    def log_volume(self) -> float:
+        """LKJ's is prod_k B(1/2, eta + (k - 1) / 2)^k. Two variables have either that prior or one for their pair."""
+        if self.pairs:
+            return sum(pair.log_integral for pair in self.pairs.values())
+        return _log_lkj_volume(len(self.vertices), self.eta)
+
+    def with_strength(self, strength: float) -> "StatedCorrelations":
+        pairs = {parameter: pair.with_strength(strength) for parameter, pair in self.pairs.items()}
+        return replace(self, pairs=pairs, eta=_sharpened(self.eta, strength))
+
+    def describe(self, parameter: Parameter, unit: float) -> str:
+        parts = [self.pairs[parameter].describe()] if parameter in self.pairs else []
+        if self.eta != 1:
+            parts.append(f"lkj({self.eta:g}) on the correlation matrix")
+        return ", times ".join(parts) or super().describe(parameter, unit)
+
+
+def _log_lkj_volume(size: int, eta: float) -> float:
+    return sum(k * (math.lgamma(0.5) + math.lgamma(eta + (k - 1) / 2) - math.lgamma(eta + k / 2)) for k in range(size))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ values of the free parameters. The Jacobian is found in exact arithmetic, modulo
 fixed value or choice of units can pass for a null vector. An unlucky draw misleads less than once in 10,000 models.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress
 
@@ -44,11 +44,17 @@ class Identification:
     """If there is one: modulo the prime, each parameter's random value and its slope along a random such direction."""
 
 
-def identify(specification: Specification, samples: Sequence[Moments] = (), full_rank: bool = False) -> Identification:
+def identify(
+    specification: Specification,
+    samples: Sequence[Moments] = (),
+    full_rank: bool = False,
+    known: Collection[Parameter] = (),
+) -> Identification:
     """`samples` has each block's moments. Without them, the data are taken to be complete rows.
 
     A covariance matrix determines no intercept, but only those that the model names are then listed. `full_rank` says
-    that the Jacobian is known to have full rank at some point, and so at almost all.
+    that the Jacobian is known to have full rank at some point, and so at almost all. The parameters that are `known`,
+    or for a covariance its correlation, count as seen.
     """
     p, n_ordinal = len(specification.observed), len(specification.ordinal)
     has_means = all(sample.has_means for sample in samples)
@@ -68,7 +74,8 @@ def identify(specification: Specification, samples: Sequence[Moments] = (), full
     values: dict[Parameter, int] = {}
     for tie in specification.ties():
         values |= dict.fromkeys(tie, next(draws) if tie[0].value is None else residue(float(tie[0].value)))
-    null = null_space(_jacobian(specification, values, ties, together, has_means, rng))
+    jacobian = _jacobian(specification, values, ties, together, has_means, rng)
+    null = null_space(np.vstack([jacobian, *_slopes_of_known(specification, values, ties, known, jacobian.shape[1])]))
 
     loose = np.count_nonzero(null, axis=1) > 0
     found = {parameter for tie, is_loose in zip(ties, loose, strict=False) if is_loose for parameter in tie}
@@ -91,6 +98,36 @@ def identify(specification: Specification, samples: Sequence[Moments] = (), full
         names += _moved_definitions(specification, labelled, rng)
     rank = len(null) - null.shape[1] - 2 * n_ordinal
     return Identification(names, moments, rank, moments - rank, null.shape[1], move)
+
+
+def identified_by_prior(
+    specification: Specification, samples: Sequence[Moments], informative: Collection[Parameter], names: list[str]
+) -> list[str]:
+    """Those of the unidentified `names` that the data determine, given the parameters with an `informative` prior.
+    dmgBayes's prior is asked to decide them all."""
+    if specification.degrees:
+        return names
+    still = set(identify(specification, samples, known=informative).names if informative else names)
+    return [name for name in names if name not in still]
+
+
+def _slopes_of_known(
+    specification: Specification,
+    values: dict[Parameter, int],
+    ties: list[list[Parameter]],
+    known: Collection[Parameter],
+    width: int,
+) -> Iterator[np.ndarray]:
+    """A row of the Jacobian for each: that of a correlation is the slope of log(V_ij^2 / (V_ii V_jj))."""
+    column = {parameter: k for k, tie in enumerate(ties) for parameter in tie}
+    for parameter in (parameter for parameter in known if parameter in column):
+        row = np.zeros(width, dtype=np.int64)
+        row[column[parameter]] = 2 * inverse(values[parameter])
+        if parameter.kind == "covariance":
+            for variance in map(specification.variance, (parameter.source, parameter.target)):
+                if variance in column:
+                    row[column[variance]] -= inverse(values[variance])
+        yield row % PRIME
 
 
 def _in_order(specification: Specification, found: set[Parameter], has_means: bool) -> list[str]:

@@ -22,6 +22,7 @@ from dmgpy.mixed.model.defaults import settle_defaults
 from dmgpy.mixed.model.definitions import check_definitions
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.stated import complete_priors, prior_of
 from dmgpy.mixed.model.statements import Model
 from dmgpy.spelling import respelling
 from dmgpy.syntax import statements as syntax
@@ -77,6 +78,7 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
         _apply(specification, line)
     _share_labels(specification)
     _apply_defaults(specification, model.defaults.std_lv)
+    complete_priors(specification, statements)
     _check_fixed_errors(specification)
     check_definitions(specification.definitions, {p.label for p in specification.parameters if p.label})
     return specification
@@ -139,6 +141,9 @@ def _apply(specification: Specification, line: Statement) -> None:
                 _set(parameter, "value", line.mean, line.place)
             else:
                 _set(parameter, "prior", (line.mean, line.variance), line.place)
+        case syntax.DistributionPrior():
+            parameter = _named(specification, line.source, line.arrow, line.target, line.place)
+            _set(parameter, "prior", prior_of(line, parameter), line.place)
         case syntax.ScalePrior(fixed=True):
             parameter = _named(specification, line.source, BIDIRECTED, line.target, line.place)
             _set(parameter, "value", line.value, line.place)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dmgpy.errors import Place
-from dmgpy.syntax.statements import DIRECTED, INTERCEPT
+from dmgpy.syntax.statements import DIRECTED, INTERCEPT, Distribution
 
 THRESHOLD = "|"
 
@@ -14,7 +14,8 @@ class Parameter:
 
     It is fixed at `value`, if it has one; `by_default` says that no line asked for that, and `free` that a line asked
     for it not to be. Parameters with one `label` are tied: they are equal. `prior` is the Gaussian mean and variance,
-    if given. A threshold's `source` is t1, t2 and so on. In a named `block`, variables are called `X @ block`.
+    or a variance's or covariance's distribution, if given.
+    A threshold's `source` is t1, t2 and so on. In a named `block`, variables are called `X @ block`.
     """
 
     source: str
@@ -24,7 +25,7 @@ class Parameter:
     by_default: bool = False
     free: bool = False
     label: str | None = None
-    prior: tuple[float, float] | None = None
+    prior: tuple[float, float] | Distribution | None = None
     place: Place | None = None
     block: str = ""
 

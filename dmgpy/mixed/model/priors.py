@@ -17,6 +17,9 @@ from dmgpy.mixed.model.distributions import (
     InverseWishart,
     Precisions,
     Regression,
+    StatedCorrelation,
+    StatedCorrelations,
+    StatedVariance,
     Values,
     VariancePrior,
 )
@@ -24,6 +27,7 @@ from dmgpy.mixed.model.growth import Basis
 from dmgpy.mixed.model.moments import Moments, joined
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.stated import stated_variances, with_stated_correlations
 from dmgpy.mixed.model.units import Origins, Units, standard_units
 
 THRESHOLD_VARIANCE = 25.0
@@ -43,10 +47,12 @@ class Prior:
     gaussians: dict[Parameter, Gaussian] = field(default_factory=dict)
     regressions: list[Regression] = field(default_factory=list)
     directions: list[Direction] = field(default_factory=list)
-    variances: dict[Parameter, VariancePrior] = field(default_factory=dict)
+    variances: dict[Parameter, VariancePrior | StatedVariance] = field(default_factory=dict)
     districts: list[DistrictPrior] = field(default_factory=list)
     stated: frozenset[Parameter] = frozenset()
     threshold_variance: float = THRESHOLD_VARIANCE
+    caution: str = ""
+    """What a user should know of this prior if it conflicts with the data."""
     is_retired: bool = False
     """Whether a saved run was drawn under the earlier default that `description` names, and not under these factors."""
 
@@ -60,6 +66,47 @@ class Prior:
         """Each inverse Wishart's a_i, in whose rising order V must be factorised."""
         districts = (district for district in self.districts if isinstance(district, InverseWishart))
         return {name: a for district in districts for name, a in zip(district.vertices, district.a, strict=True)}
+
+    @cached_property
+    def correlations(self) -> dict[Parameter, StatedCorrelation]:
+        """The covariances whose correlations each have a stated prior."""
+        districts = (district for district in self.districts if isinstance(district, StatedCorrelations))
+        return {parameter: pair for district in districts for parameter, pair in district.pairs.items()}
+
+    @property
+    def informative(self) -> set[Parameter]:
+        """The parameters whose stated prior is narrow enough to stand in for data. A Gaussian's standard deviation
+        must be under 1 in standard units, which is that of the default."""
+        gaussians = ((p, gaussian) for p, gaussian in self.gaussians.items() if p in self.stated)
+        return {
+            *(p for p, gaussian in gaussians if gaussian.variance < self.units.of(p) ** 2),
+            *(
+                p
+                for p, factor in self.variances.items()
+                if isinstance(factor, StatedVariance) and factor.is_informative
+            ),
+            *(p for p, pair in self.correlations.items() if pair.is_informative),
+        }
+
+    def is_symmetric(self, parameter: Parameter) -> bool:
+        """Whether changing the parameter's sign leaves its factor as it is."""
+        if parameter in self.correlations:
+            return self.correlations[parameter].is_symmetric
+        return parameter not in self.gaussians or not self.gaussians[parameter].mean
+
+    def without_default_errors(self) -> "Prior":
+        """The prior less the variances' and inverse Wisharts' defaults, which take their size from the data."""
+        variance = self.basis.specification.variance
+        return replace(
+            self,
+            variances={parameter: factor for parameter, factor in self.variances.items() if parameter in self.stated},
+            districts=[
+                district
+                for district in self.districts
+                if isinstance(district, StatedCorrelations)
+                or (isinstance(district, InverseWishart) and variance(district.vertices[0]) in self.stated)
+            ],
+        )
 
     def flat(self) -> "Prior":
         """No prior, in the same units. Intercepts are centred, where they lose no digits, unless they have a label."""
@@ -180,18 +227,22 @@ def choose_prior(
     specification = basis.specification
     units = standard_units(specification, sample, scales, centres)
     gaussians = {
-        parameter: Gaussian(*(parameter.prior or (0.0, 1.0)))
+        parameter: Gaussian(*parameter.prior) if isinstance(parameter.prior, tuple) else Gaussian(0.0, 1.0)
         for parameter in specification.of_kind("coefficient", "intercept")
         if parameter.value is None and (parameter.prior or degrees)
     }
     districts = _stated_districts(specification)
     held = {name for district in districts for name in district.vertices}
-    stated = frozenset([*gaussians, *(p for p in specification.of_kind("variance", "covariance") if p.target in held)])
+    errors = specification.of_kind("variance", "covariance")
+    stated = frozenset([*gaussians, *(p for p in errors if p.target in held or (p.prior and p.value is None))])
     count = sum(parameter.prior is not None for parameter in written.parameters) + len(written.scale_entries)
     changes = f", with {count} given" if count else ""
     if degrees:
         description = f"dmgBayes's, df {degrees.df:g}{' per district' if degrees.per_district else ''}{changes}"
-        return Prior(description, basis, units, gaussians, districts=[*districts], stated=stated)
+        caution = (
+            "" if degrees.per_district else "`df` counts every variable of the model, so it is stronger than it looks."
+        )
+        return Prior(description, basis, units, gaussians, districts=[*districts], stated=stated, caution=caution)
     default = DefaultPrior(specification, sample, units, held, unseen=set(scales))
     return Prior(
         f"the default, weak and free of units and markers{changes}",
@@ -200,8 +251,8 @@ def choose_prior(
         gaussians | default.gaussians,
         default.regressions,
         default.directions,
-        default.variances,
-        [*districts, *default.districts],
+        {**default.variances, **stated_variances(specification, default.units)},
+        [*districts, *with_stated_correlations(specification, default.districts)],
         stated,
     )
 

@@ -68,7 +68,7 @@ def _levels(specification: Specification, names: list[str], centres: Mapping[str
     levels = []
     for name in names:
         intercept = specification.intercept(name)
-        if (known := intercept.prior[0] if intercept.prior else intercept.value) is None:
+        if (known := intercept.prior[0] if isinstance(intercept.prior, tuple) else intercept.value) is None:
             return []
         levels.append(centres.get(name, 0.0) - known)
     return levels

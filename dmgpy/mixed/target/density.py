@@ -17,7 +17,7 @@ from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.priors import Prior
 from dmgpy.mixed.target import partition
 from dmgpy.mixed.target.layout import Layout, indices, sparse_pattern
-from dmgpy.mixed.target.prior_terms import error_terms, scaled_terms
+from dmgpy.mixed.target.prior_terms import error_terms, scaled_terms, stated_terms
 from dmgpy.mixed.target.scatter import Scatter
 
 LEAST_VARIANCE = 1e-8
@@ -254,6 +254,7 @@ class Target:
             self.coordinates,
             scaled_terms(self.prior, layout, self.leaders, self.size, not self.maximize),
             errors,
+            stated_terms(self.prior, layout, not self.maximize),
             means,
             ordinal=indices([layout.row[name] for name in self.ordinal]),
             threshold_precision=1 / self.prior.threshold_variance,

@@ -11,9 +11,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from dmgpy.mixed.kernels.prior import ErrorTerms, Products, ScaledTerms
+from dmgpy.mixed.kernels.prior import ErrorTerms, Products, ScaledTerms, StatedTerms
 from dmgpy.mixed.kernels.rows import padded
-from dmgpy.mixed.model.distributions import InverseWishart
+from dmgpy.mixed.model.distributions import InverseWishart, StatedCorrelations, StatedVariance, VariancePrior
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.priors import Prior
 from dmgpy.mixed.target.layout import Layout, indices
@@ -39,7 +39,11 @@ def scaled_terms(
             unit, scaling = prior.units.of(parameter), (number[gaussian.child], number[gaussian.parent])
             mean = 0.0 if parameter.kind == "intercept" else gaussian.mean / unit
             gaussians.append((coordinate[parameter], mean, unit**2 / gaussian.variance, *scaling))
-    variances = {parameter: factor for parameter, factor in prior.variances.items() if parameter in layout.slot}
+    variances = {
+        parameter: factor
+        for parameter, factor in prior.variances.items()
+        if parameter in layout.slot and isinstance(factor, VariancePrior)
+    }
     directions = indices([number[factor.direction] for factor in variances.values()])
 
     power = np.zeros(len(number))
@@ -62,6 +66,28 @@ def scaled_terms(
     )
 
 
+def stated_terms(prior: Prior, layout: Layout, in_coordinates: bool) -> StatedTerms:
+    """The canonical form of a variance's prior is the density of the q that it is stated for: that of z, over q. In
+    coordinates it is that of z over V, where log V = (z - shift) / exponent; the shift's part is in the constant."""
+    specification, variances, covariances = prior.basis.specification, {}, {}
+    for parameter, factor in prior.variances.items():
+        if isinstance(factor, StatedVariance) and parameter in layout.slot:
+            density = factor.log_density
+            density = density._replace(power=density.power - (1 / factor.exponent if in_coordinates else 1))
+            variances[layout.slot[parameter]] = (factor.exponent, factor.exponent * math.log(factor.unit), *density)
+    for parameter, pair in prior.correlations.items():
+        if parameter in layout.slot:
+            entries = (parameter, specification.variance(parameter.source), specification.variance(parameter.target))
+            a, b, weight = np.array([pair.a - 1, pair.b - 1, pair.precision / 2]) / pair.n_tied
+            covariances[tuple(layout.slot[entry] for entry in entries)] = (a, b, pair.mean, weight)
+    return StatedTerms(
+        indices(np.array(list(variances)) - layout.first_entry),
+        np.array(list(variances.values()), dtype=float).reshape(-1, 10),
+        indices(np.array(list(covariances)).reshape(-1, 3) - layout.first_entry),
+        np.array(list(covariances.values()), dtype=float).reshape(-1, 4),
+    )
+
+
 def _products(rows: Sequence[tuple]) -> Products:
     coordinate, mean, weight, child, parent = np.array(rows, dtype=float).reshape(-1, 5).T.copy()
     return Products(indices(coordinate), mean, weight, indices(child), indices(parent))
@@ -80,6 +106,9 @@ def error_terms(prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int
             continue
         if not isinstance(district, InverseWishart):
             variance_power[at] -= district.degrees / 2 if in_coordinates else 0
+            if isinstance(district, StatedCorrelations):  # det R = prod C_ii^2 / V_ii
+                pivot_power[at] += 2 * (district.eta - 1)
+                variance_power[at] -= district.eta - 1
             continue
         first[at], last[at], pivot_power[at] = at.min(), at.max() + 1, -district.a
         u = district.standard_u(prior.units.scales)

@@ -39,7 +39,7 @@ def mirrors(target: Target) -> list[Mirror]:
     for first, *others in specification.ties():
         members = ends(first.source, first.target)
         equations += [members ^ ends(other.source, other.target) for other in others]
-        if first.value or (first in prior.gaussians and prior.gaussians[first].mean):
+        if first.value or not prior.is_symmetric(first):
             equations.append(members)
     basis = dict(bit)
     for equation in set(equations):

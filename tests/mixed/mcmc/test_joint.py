@@ -37,6 +37,10 @@ CASES = {
     "cyclic": {"graph": LOOP},
     "constrained": {"graph": TIES},
     "everything": {"graph": LOOP + TIES + "ordinal e\n", "gaps": True},
+    "distributions": {
+        "graph": "prior residuals gamma(4, 4)[sd]\nprior F <-> F gamma(3, 2)\nprior b <-> b lognormal(0, 0.5)[var]\n"
+        "prior correlations lkj(2)\nprior a <-> b beta(4, 2)\nprior d <-> e normal(-0.2, 0.4)\n"
+    },
     # From here on, nothing is stated.
     "a factor with causes": {"model": "F -> a\nF -> b\nF -> c\nd -> F\ne -> F\nd -> a"},
     "tied loadings": {"model": "F -> a\nF -> b = l\nG -> c\nG -> d = l\nG -> e\nF <-> G\nordinal e"},

@@ -31,6 +31,11 @@ MODELS = {
     "labels": (FACTORS + "F -> b = l\nG -> e = l\na <-> a = v\nd <-> d = v\n_INT -> b = m\n_INT -> e = m\na <-> c", ""),
     "tied covariances": (SQUARE + "a <-> b = s\nd <-> e = s\nb <-> d = 0.2\nb <-> b = 3", ""),
     "fixed variances": (FACTORS + "F <-> G\nF <-> F = 1\nG <-> G = 2", ""),
+    "distributions": (
+        FACTORS + SQUARE + "F <-> G\nc <-> c = v\nf <-> f = v",
+        "residuals half_t(3, 2)[sd]\nF <-> F gamma(2, 3)\ncorrelations lkj(2)\n"
+        "a <-> b beta(4, 2)\nF <-> G normal(0.2, 0.3)\nF -> b normal(1, 0.5)",
+    ),
     "a tail on a clique": ("correlated a b c d\nd <-> e\ne <-> f", ""),
     "a second-order factor": (FACTORS + "H -> F\nH -> G\nH -> a\nH <-> H = 1\nF -> b = 0.5", ""),
     "latents in a loop, with causes": (
