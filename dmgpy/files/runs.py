@@ -57,7 +57,7 @@ def restore_posterior(run: SavedRun) -> Posterior:
         raise InputError("this is not the summary of a `gibbs` run", "Run `dmgpy gibbs`", run.place)
     problem, _ = read_problem(domain_of(run), legacy=_is_legacy(run))
     _check_same_problem(run, problem)
-    if summary["prior"] != problem.prior.description:  # the default has changed since
+    if not problem.specification.degrees and summary["prior"] != problem.prior.description:  # an earlier default
         problem = replace(problem, prior=replace(problem.prior, description=summary["prior"], is_retired=True))
     record = [summary[key] for key in ("seed", "steps", "sampling_cpu_seconds", "doubts")]
     diagnostics = Diagnostics(read_chains(run), jobs=None)

@@ -29,6 +29,8 @@ LEAST_DRAWS = 64
 
 def conflict_warnings(problem: Problem, draws: np.ndarray) -> list[str]:
     """Name the parameters on which prior and data conflict. `draws` has the shape (chain, draw, quantity)."""
+    if problem.prior.is_retired:
+        return ["This run has an earlier default prior, so it is not checked for conflict with the data. Run it again."]
     if not (names := conflicts(problem, draws.reshape(-1, draws.shape[2]))):
         return []
     finding = f"The prior and the data conflict on {listing(names)}, so the prior decides much of these estimates."

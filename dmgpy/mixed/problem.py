@@ -1,7 +1,7 @@
 """A model, its data and its prior, checked against each other: what every analysis starts from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -33,6 +33,8 @@ class Problem:
     prior: Prior
     known: Identification | None = None
     """The `identification`, where a caller has it already."""
+    inputs: tuple = field(default=(), repr=False, compare=False)
+    """The model, the data and the columns to ignore, from which `build_problem` made it."""
 
     @property
     def moments(self) -> list[Moments]:
@@ -155,4 +157,4 @@ def build_problem(
             cause = f"the joined columns {listing(names)} are exactly collinear, so an error variance would be zero"
             raise InputError(cause, "Leave one of them out of the model", place(data))
     prior = choose_prior(specification, [block.moments for block in observations], model.scales, model.centres)
-    return Problem(specification, observations, prior)
+    return Problem(specification, observations, prior, inputs=(model, data, ignore))

@@ -47,7 +47,7 @@ def evidence_table(posterior: Posterior, warnings: list[str]) -> Table:
 
 
 def sensitivity_tables(posterior: Posterior) -> Iterator[Table]:
-    if (table := sensitivity(posterior)).empty:
+    if posterior.problem.prior.is_retired or (table := sensitivity(posterior)).empty:
         return
     order = np.lexsort([-table["shift"].abs(), table["diagnosis"] == ""])
     shown = table.iloc[order[: min(MOST_ROWS, max(MOST_SENSITIVE, (table["diagnosis"] != "").sum()))]]
@@ -68,6 +68,10 @@ def sensitivity_tables(posterior: Posterior) -> Iterator[Table]:
 
 def prior_tables(problem: Problem) -> Iterator[Table]:
     """Free parameters with the same prior share a row."""
+    if problem.prior.is_retired:
+        note = "Not shown, nor is their influence: the run has an earlier default prior. Run `dmgpy gibbs` again."
+        yield Table("Priors in force", [], [], note)
+        return
     sharing: dict[str, list[str]] = {}
     left_out = problem.unobserved | {p.name for p in problem.specification.parameters if p.value is not None}
     for name, text in problem.prior.describe():

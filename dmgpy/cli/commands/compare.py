@@ -39,7 +39,7 @@ def compare(
     """Compare models by Bayes factors and cross-validation.
 
     Reads each model's finished run back, and samples those that have none. The models must have the same rows and
-    columns. Writes DOMAIN.compare.json, for the first DOMAIN.
+    outcomes, and are scored given their covariates. Writes DOMAIN.compare.json, for the first DOMAIN.
     """
     from dmgpy.cli.candidates import find_candidate
     from dmgpy.files.domain import domain_stem

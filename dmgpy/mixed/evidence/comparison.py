@@ -1,9 +1,10 @@
 """Models of the same data, side by side."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,12 +13,13 @@ from scipy.special import softmax
 
 from dmgpy.arguments import checked
 from dmgpy.errors import InputError, Unavailable, listing
+from dmgpy.mixed.evidence.conditioning import common_covariates, problem_to_score, source_columns, variables_of
 from dmgpy.mixed.evidence.crossvalidation import CrossValidation, error_of_sum, leave_one_out
 from dmgpy.mixed.evidence.marginal import Evidence
-from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.posterior import Posterior, sample_posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.results import Result, plain
-from dmgpy.sampling.chains import choose_seed
+from dmgpy.sampling.chains import RunLength, choose_seed
 from dmgpy.sampling.estimates import Estimate
 from dmgpy.sampling.workers import workers
 from dmgpy.tables import Table
@@ -59,6 +61,13 @@ class Comparison(Result):
     problems: list[Problem]
     seeds: list[int]
     """Those of the runs."""
+    given: list[str]
+    """The covariates on which every figure is conditional."""
+
+    @property
+    def outcomes(self) -> list[str]:
+        columns = source_columns(self.problems[0]).values()
+        return list(dict.fromkeys(column for column in columns if column not in self.given))
 
     @property
     def notes(self) -> list[str]:
@@ -80,8 +89,9 @@ class Comparison(Result):
         each = "; ".join(f"{name}: {prior}" for name, prior in zip(self.table.index, priors, strict=True))
         return {
             "Rows": f"{self.problems[0].n:,}",
-            "Columns": listing(specification.observed, 100),
-            "Skipped": listing(specification.skipped, 100),
+            "Columns": listing(self.outcomes, 100),
+            "Given": f"{listing(self.given, 100)}: every figure is conditional on these" if self.given else "",
+            "Skipped": listing([name for name in specification.skipped if name not in self.given], 100),
             "Prior": each if len(set(priors)) > 1 else priors[0],
         }
 
@@ -109,7 +119,8 @@ class Comparison(Result):
             for k, (name, row) in enumerate(zip(self.table.index, self.table.to_dict("records"), strict=True))
         ]
         content = {"command": "compare", "n": self.problems[0].n, "variables": self.problems[0].specification.observed}
-        return plain(content | {"reference": self.reference, "models": models, "warnings": self.warnings})
+        content |= {"outcomes": self.outcomes, "given": self.given, "reference": self.reference}
+        return plain(content | {"models": models, "warnings": self.warnings})
 
 
 @checked
@@ -123,10 +134,13 @@ def compare(
 ) -> Comparison:
     """Marginal likelihoods, Bayes factors under the given, a weaker and a stronger prior, PSIS-LOO and WAIC.
 
+    All are conditional on the covariates: the predictors that are exogenous in every model that has them. A run under
+    an earlier default prior is sampled again, and so is a model that needs the covariates of the others.
+
     Parameters
     ----------
     posteriors : dict or list of Posterior
-        Models of the same rows and columns, in any order. A dict's keys name them.
+        Models of the same rows and outcomes, in any order. A dict's keys name them.
     names : list of str, optional
         The names of a list's models.
     seed : int, optional
@@ -145,12 +159,18 @@ def compare(
     names = [f"model {k}" for k in range(1, len(posteriors) + 1)] if names is None else list(names)
     if not posteriors or len(names) != len(posteriors):
         raise InputError(f"there are {len(posteriors)} models and {len(names)} names", "Give one or more, each named")
-    problems = [posterior.problem for posterior in posteriors]
-    orders = align(names, problems)
+    given, problems, orders = align(names, [posterior.problem for posterior in posteriors])
     seeds = [posterior.run.seed if seed is None else choose_seed(seed) for posterior in posteriors]
+    runs, notes = list(posteriors), []
+    for k, (name, problem, run) in enumerate(zip(names, problems, posteriors, strict=True)):
+        if problem is not run.problem:
+            runs[k] = sample_posterior(problem, RunLength(), seeds[k], jobs, scheduler)
+        if run.problem.prior.is_retired:
+            notes.append(f"{name}: its run has an earlier default prior, so it was sampled again. That run is kept.")
+    posteriors = runs
     with workers(jobs, scheduler) as executor:
-        evidence = [executor.submit(_evidence, run, [seeds[k], 3, k]) for k, run in enumerate(posteriors)]
-        validation = [executor.submit(_validation, run) for run in posteriors]
+        evidence = [executor.submit(_evidence, run, given, [seeds[k], 3, k]) for k, run in enumerate(posteriors)]
+        validation = [executor.submit(_validation, run, given) for run in posteriors]
         marginals, validations = [task.result() for task in evidence], [task.result() for task in validation]
 
     reasons = [
@@ -173,24 +193,61 @@ def compare(
     if overturned := list(table.index[(factors[1] > 0) | (factors[2] > 0)]):
         warnings.append(f"The prior decides the winner: under a weaker or a stronger one, {listing(overturned)} leads.")
     reference = None if best is None else names[best]
-    return Comparison(table, reference, reasons, warnings, problems, [run.run.seed for run in posteriors])
+    warnings += [*notes, *_disagreement(table, best)]
+    return Comparison(table, reference, reasons, warnings, problems, [run.run.seed for run in posteriors], given)
 
 
-def align(names: Sequence[str], problems: Sequence[Problem]) -> list[np.ndarray]:
-    """Refuse models of different data. Returns, for each model, the position among its rows of each of the first's."""
-    first, orders = problems[0], []
-    for name, problem in zip(names, problems, strict=True):
+def _disagreement(table: pd.DataFrame, best: int | None) -> Iterator[str]:
+    """Whether the Bayes factor and LOO put different models first, each beyond its Monte Carlo error."""
+    if best is None or table["elpd_loo"].isna().all():
+        return
+    likeliest, predictor = table.iloc[best], table.iloc[int(np.nanargmax(table["elpd_loo"]))]
+    odds, gain, spread = -predictor["log_bayes_factor"], -likeliest["elpd_diff"], likeliest["elpd_diff_se"]
+    error = math.hypot(likeliest["elpd_loo_mcse"], predictor["elpd_loo_mcse"])
+    if odds > 3 * predictor["log_bayes_factor_mcse"] and gain > 3 * error:
+        yield (
+            f"The Bayes factor and LOO disagree: the log Bayes factor favours {likeliest.name} by {odds:.1f}, and LOO "
+            f"favours {predictor.name} by {gain:.1f} (standard error {spread:.1f}). The Bayes factor charges more for "
+            "a parameter, and depends on the prior. LOO asks only which model predicts new rows better."
+        )
+
+
+def align(names: Sequence[str], problems: Sequence[Problem]) -> tuple[list[str], list[Problem], list[np.ndarray]]:
+    """Refuse models of different data. Returns the columns to condition on, the problems to score, and for each the
+    positions among its rows of those that all share, in the first's order."""
+    given = common_covariates(problems)
+    outcomes = [set(p.specification.observed) - set(variables_of(p, given)) for p in problems]
+    for name, problem, columns in zip(names, problems, outcomes, strict=True):
         both = f"{names[0]} and {name}"
-        if odd := sorted(set(first.specification.observed) ^ set(problem.specification.observed)):
-            remedy = "Give every model the same ones: the line `variables A B` adds columns that have no edge"
+        if len({frozenset(block.name for block in p.specification.blocks) for p in (problems[0], problem)}) > 1:
+            raise InputError(f"{both} divide the rows into different groups", "Give every model the same --group")
+        if odd := sorted(outcomes[0] ^ columns):
+            remedy = "Models may differ only in covariates: the line `variables A B` adds columns that have no edge"
             raise InputError(f"{both} model different columns: only one has {listing(odd)}", remedy)
-        if first.n != problem.n:
-            cause = f"{both} are fitted to different rows: {first.n:,} and {problem.n:,} of them"
+    problems = [problem_to_score(problem, given, name) for name, problem in zip(names, problems, strict=True)]
+
+    observed = [set(problem.specification.observed) for problem in problems]
+    common, named = set.intersection(*observed), list(zip(names, problems, strict=True))
+    orders = [_matching_rows(named[0], other, common) for other in named]
+    for i, j in combinations(range(len(problems)), 2):
+        if (shared := observed[i] & observed[j]) != common:
+            _matching_rows(named[i], named[j], shared)
+    return given, problems, orders
+
+
+def _matching_rows(first: tuple[str, Problem], second: tuple[str, Problem], columns: set[str]) -> np.ndarray:
+    """For each of the first's rows that shows any of the `columns`, its position among all the second's rows."""
+    both, blocks = f"{first[0]} and {second[0]}", second[1].observations
+    offsets = np.cumsum([0, *(block.moments.n for block in blocks)])
+    number, positions = {block.block.name: k for k, block in enumerate(blocks)}, []
+    for block in first[1].observations:
+        k = number[block.block.name]
+        ours, theirs = (whole.restricted(whole.block.restricted(columns)) for whole in (block, blocks[k]))
+        if ours.moments.n != theirs.moments.n:
+            cause = f"{both} are fitted to different rows: {ours.moments.n:,} and {theirs.moments.n:,} of them"
             raise InputError(cause, "Fit every model to the same table")
-        firsts = np.cumsum([0, *(moments.n for moments in problem.moments)])[:-1]
-        blocks = zip(firsts, first.observations, problem.observations, strict=True)
-        orders.append(np.concatenate([offset + ours.match(theirs, both) for offset, ours, theirs in blocks]))
-    return orders
+        positions.append(offsets[k] + blocks[k].rows_showing(theirs.block.observed)[ours.match(theirs, both)])
+    return np.concatenate(positions)
 
 
 def _or_why(compute: Callable[[], Figure]) -> Figure | str:
@@ -200,8 +257,8 @@ def _or_why(compute: Callable[[], Figure]) -> Figure | str:
         return str(reason)
 
 
-def _evidence(posterior: Posterior, seed: list[int]) -> dict[str, Estimate | str]:
-    evidence, found = Evidence(posterior, np.random.default_rng(seed)), {}
+def _evidence(posterior: Posterior, given: list[str], seed: list[int]) -> dict[str, Estimate | str]:
+    evidence, found = Evidence(posterior, np.random.default_rng(seed), variables_of(posterior.problem, given)), {}
     for suffix, strength in STRENGTHS.items():
         found[suffix] = _or_why(partial(evidence.at_strength, strength))
         if isinstance(found[""], str):
@@ -209,8 +266,8 @@ def _evidence(posterior: Posterior, seed: list[int]) -> dict[str, Estimate | str
     return found
 
 
-def _validation(posterior: Posterior) -> CrossValidation | str:
-    return _or_why(partial(leave_one_out, posterior))
+def _validation(posterior: Posterior, given: list[str]) -> CrossValidation | str:
+    return _or_why(partial(leave_one_out, posterior, variables_of(posterior.problem, given)))
 
 
 def _bayes_factors(marginals: list[dict[str, Estimate | str]]) -> tuple[dict[str, Any], int | None]:

@@ -4,7 +4,7 @@ A row's density has its latents and missing values integrated out, so that leavi
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from dmgpy.arguments import checked
 from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.mixed.evidence.marginal import check_agreement, smooth_weights, thinned
+from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.row_densities import RowDensities
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.results import Result, plain
@@ -20,7 +21,7 @@ from dmgpy.sampling.estimates import mean_error
 from dmgpy.tables import Table, error_text, fixed
 
 LEAST_DRAWS, FEW_DRAWS, MOST_DRAWS = 100, 500, 4000
-DENSITIES = 20_000_000
+DENSITIES, DENSITIES_AT_ONCE = 20_000_000, 8_000_000
 CELLS, CUBES, MOST_CUBES = 1e9, 4e10, 1e9
 """Budgets, over all draws, of the table's cells and of p^3 for each matrix factorised; and one draw's limit of that."""
 STEADY = 0.01
@@ -106,9 +107,10 @@ def cross_validate(posterior: Posterior) -> CrossValidation:
         raise InputError(f"cross-validation is not available: {reason}", remedy) from None
 
 
-def leave_one_out(posterior: Posterior) -> CrossValidation:
-    """With p the density of a row by draw and w its smoothed 1 / p, the row's LOO is log(sum w p / sum w) and its
-    WAIC is log mean p - var log p. The Monte Carlo errors are those of each draw's first-order share in the totals."""
+def leave_one_out(posterior: Posterior, given: Collection[str] = ()) -> CrossValidation:
+    """With p the density of a row by draw, conditional on its `given` variables, and w its smoothed 1 / p, the row's
+    LOO is log(sum w p / sum w) and its WAIC is log mean p - var log p. The Monte Carlo errors are those of each draw's
+    first-order share in the totals."""
     blocks = [observations.training_densities() for observations in posterior.problem.observations]
     if len(posterior.values) < LEAST_DRAWS:
         raise Unavailable(f"{len(posterior.values)} draws are too few; it needs {LEAST_DRAWS}")
@@ -124,7 +126,7 @@ def leave_one_out(posterior: Posterior) -> CrossValidation:
     draws = thinned(posterior.values, np.clip(wanted, FEW_DRAWS, MOST_DRAWS))
     loo, fit, penalty, pareto_k = np.full((4, n), np.nan)
     (loo_shares, waic_shares), even = np.zeros((2, len(draws))), np.full(len(draws), 1 / len(draws))
-    for members, logs in _by_row(blocks, draws, posterior.rng(4)):
+    for members, logs in _by_row(posterior.problem.observations, blocks, set(given), draws, posterior.rng(4)):
         centre = logs @ even
         logs -= centre[:, None]
         penalty[members] = np.einsum("rd,rd->r", logs, logs) / (len(draws) - 1)
@@ -157,13 +159,36 @@ def leave_one_out(posterior: Posterior) -> CrossValidation:
 
 
 def _by_row(
-    blocks: list[RowDensities], draws: np.ndarray, rng: np.random.Generator
+    observations: list[Observations],
+    blocks: list[RowDensities],
+    given: set[str],
+    draws: np.ndarray,
+    rng: np.random.Generator,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A few rows' positions at a time, counted block after block, and their log densities by row and draw."""
     first = 0
-    for block in blocks:
-        yield from ((first + members, logs) for members, logs in block.by_row(draws, rng))
+    for observed, block in zip(observations, blocks, strict=True):
+        names = given.intersection(observed.block.observed)
+        parts = _conditional_by_row(observed, names, draws, rng) if names else block.by_row(draws, rng)
+        yield from ((first + members, logs) for members, logs in parts)
         first += len(block.rows)
+
+
+def _conditional_by_row(
+    observations: Observations, given: set[str], draws: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """log p(row) - log p(its given values)."""
+    covariates = observations.restricted(observations.block.restricted(given))
+    rows, values = observations.rows("densities").to_numpy(), covariates.rows("densities").to_numpy()
+    showing, step = observations.rows_showing(covariates.block.observed), max(1, DENSITIES_AT_ONCE // len(draws))
+    for first in range(0, len(rows), step):
+        start, end = np.searchsorted(showing, [first, first + step])
+        marginal = np.zeros((len(rows[first : first + step]), len(draws)))
+        if start < end:
+            for members, logs in covariates.densities(values[start:end]).by_row(draws, rng):
+                marginal[showing[start + members] - first] = logs
+        for members, logs in observations.densities(rows[first : first + step]).by_row(draws, rng):
+            yield first + members, logs - marginal[members]
 
 
 def _log_mean(logs: np.ndarray) -> tuple[float, np.ndarray]:

@@ -10,7 +10,9 @@ from dmgpy.mixed.target.readout import Readout
 
 
 class Joint:
-    """p(data, point), times the normaliser of the errors' prior. One instance serves one thread.
+    """p(data, point), given what the target takes as given, times the normaliser of the errors' prior.
+
+    One instance serves one thread.
 
     Draws are reported in one of 2^k mirror images. So the density is zero outside that one, and 2^k times as high
     inside.
@@ -26,9 +28,9 @@ class Joint:
         self._sides = [np.array(side) for side in sides if any(side)]
         self.constant = len(self._sides) * math.log(2) + target.prior.log_constant(target.leaders)
         for block, rows in zip(target.moments, target.layout.observed, strict=False):
-            self.constant -= block.counts @ (LOG_2PI / 2 + np.log(target.scale[rows])) + len(rows) / 2 * math.log(
-                block.n
-            )
+            scored = rows < len(target.layout.order)
+            self.constant -= block.counts[scored] @ (LOG_2PI / 2 + np.log(target.scale[rows[scored]]))
+            self.constant -= scored.sum() / 2 * math.log(block.n)
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density and its gradient at each row."""

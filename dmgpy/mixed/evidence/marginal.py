@@ -1,15 +1,19 @@
 """The marginal likelihood of any continuous mixed graph model, from its posterior's draws."""
 
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from dmgpy.arguments import checked
 from dmgpy.covariance.normalizer import Effort
-from dmgpy.errors import InputError, Unavailable
+from dmgpy.errors import InputError, Unavailable, listing
+from dmgpy.mixed.evidence.conditioning import covariates_alone, source_columns, variables_of
 from dmgpy.mixed.evidence.joint import Joint
 from dmgpy.mixed.evidence.prior_normalizer import independent_errors
+from dmgpy.mixed.model.conjugate import conditionable, marginal_prior
 from dmgpy.mixed.model.priors import Prior
 from dmgpy.mixed.observation.density import exact_density
 from dmgpy.mixed.posterior import Posterior, sample_posterior
@@ -24,15 +28,45 @@ MOST_DRAWS, REWEIGHTED_DRAWS = 20_000, 4000
 MOST_PARETO_K, MOST_REWEIGHTING_ERROR = 0.5, 0.1
 
 
-def marginal_likelihood(posterior: Posterior, *, strength: float = 1.0, seed: int | None = None) -> Estimate:
-    """log p(data) by bridge sampling, with its standard error. Raises InputError, saying why, if it is not available.
+@checked
+def marginal_likelihood(
+    posterior: Posterior, *, given: str | Sequence[str] = (), strength: float = 1.0, seed: int | None = None
+) -> Estimate:
+    """Estimate log p(data) by bridge sampling.
 
-    Under a `strength` other than 1, the prior has that many times its information. By default the run's seed fixes
-    the result.
+    Parameters
+    ----------
+    posterior : Posterior
+        From `gibbs` or `load_posterior`.
+    given : str or list of str, optional
+        Covariates to condition on, for log p(the other columns | these). `compare` chooses them itself.
+    strength : float, default 1
+        The prior's information, as a multiple of that in the run's prior.
+    seed : int, optional
+        By default, the run's seed fixes the result.
+
+    Returns
+    -------
+    Estimate
+        Its `value` and Monte Carlo `standard_error`.
+
+    Raises
+    ------
+    InputError
+        If it is not available for these data or draws. It says why.
     """
     if not 0 < strength < math.inf:
         raise InputError(f"the prior's strength is {strength:g}", "Give a positive number")
-    evidence = Evidence(posterior, posterior.rng(3) if seed is None else np.random.default_rng(seed))
+    problem, columns = posterior.problem, [given] if isinstance(given, str) else list(given)
+    if problem.prior.is_retired:
+        cause = "the marginal likelihood is not available: the run was drawn under an earlier default prior"
+        raise InputError(cause, "Run `dmgpy gibbs` again, or use `dmgpy compare`, which samples anew and keeps the run")
+    names = variables_of(problem, columns)
+    allowed = {source_columns(problem)[name] for name in conditionable(problem.prior, names)}
+    if refused := [column for column in columns if column not in allowed]:
+        cause = f"{listing(refused)} is not an exogenous continuous column of the model, so it cannot be given"
+        raise InputError(cause, "Give only covariates, together with those that they are joined to")
+    evidence = Evidence(posterior, posterior.rng(3) if seed is None else np.random.default_rng(seed), names)
     try:
         return evidence.at_strength(strength)
     except Unavailable as reason:
@@ -59,25 +93,49 @@ def smooth_weights(logs: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 class Evidence:
-    """One run's marginal likelihood, under its own prior and others. Its methods raise Unavailable."""
+    """One run's marginal likelihood `given` some variables, under its prior and others. Its methods raise Unavailable.
 
-    def __init__(self, posterior: Posterior, rng: np.random.Generator) -> None:
-        self.posterior, self.rng = posterior, rng
+    Given variables that the density cannot leave out are divided out: p(y | x) = p(y, x) / p(x).
+    """
+
+    def __init__(self, posterior: Posterior, rng: np.random.Generator, given: Collection[str] = ()) -> None:
+        self.posterior, self.rng, self.given = posterior, rng, given
 
     def at_strength(self, strength: float) -> Estimate:
-        """Reweight the draws to the other prior where that is reliable, and else sample under it."""
-        problem, integral = self.posterior.problem, self._integral
-        if strength == 1:
-            return integral - log_prior_constant(problem.prior, self.rng)
-        other = replace(problem, prior=problem.prior.with_strength(strength))
+        prior = self.posterior.problem.prior
+        prior = prior if strength == 1 else prior.with_strength(strength)
+        found = self._under(prior)
+        if not self._divided:
+            return found
+        return found - self._covariates._under(marginal_prior(prior, self._divided))
+
+    def _under(self, prior: Prior) -> Estimate:
+        """Reweight the draws to another prior where that is reliable, and else sample under it."""
+        problem, integral, scored = self.posterior.problem, self._integral, self._joint.target.layout.order
+        if prior is problem.prior:
+            return integral - log_prior_constant(prior, self.rng, scored)
+        other = replace(problem, prior=prior)
         if change := self._reweighted(other):
-            return integral + change - log_prior_constant(other.prior, self.rng)
-        again = sample_posterior(other, RunLength(ess=400), int(self.rng.integers(10**9)), jobs=1)
-        return Evidence(again, self.rng).at_strength(1)
+            return integral + change - log_prior_constant(prior, self.rng, scored)
+        return Evidence(self._sample(other, 400), self.rng, self.given)._under(prior)
+
+    def _sample(self, problem: Problem, ess: float) -> Posterior:
+        return sample_posterior(problem, RunLength(ess=ess), int(self.rng.integers(10**9)), jobs=1)
+
+    @cached_property
+    def _divided(self) -> set[str]:
+        return set(self.given).intersection(self._joint.target.layout.order)
+
+    @cached_property
+    def _covariates(self) -> "Evidence":
+        return Evidence(self._sample(covariates_alone(self.posterior.problem, self._divided), 1000), self.rng)
 
     @cached_property
     def _joint(self) -> Joint:
-        return _joint_of(self.posterior.problem)
+        return self._joint_of(self.posterior.problem)
+
+    def _joint_of(self, problem: Problem) -> Joint:
+        return Joint(exact_density(problem.prior, problem.observations, self.given))
 
     @cached_property
     def _points(self) -> np.ndarray:
@@ -98,7 +156,7 @@ class Evidence:
 
     def _reweighted(self, other: Problem) -> Estimate | None:
         """The log of the posterior mean of the two densities' ratio, unless its tail is too heavy for a variance."""
-        logs = _joint_of(other)(thinned(self._points, REWEIGHTED_DRAWS))[0] - self._reweighted_values
+        logs = self._joint_of(other)(thinned(self._points, REWEIGHTED_DRAWS))[0] - self._reweighted_values
         if logs.std() > 0.1 and not smooth_weights(-logs)[1] < MOST_PARETO_K:
             return None
         weights = np.exp(logs - logs.max())
@@ -110,13 +168,9 @@ class Evidence:
         )
 
 
-def _joint_of(problem: Problem) -> Joint:
-    return Joint(exact_density(problem.prior, problem.observations))
-
-
-def log_prior_constant(prior: Prior, rng: np.random.Generator) -> Estimate:
-    """The normaliser of V's prior, which `Joint` leaves out."""
-    parts = independent_errors(prior)
+def log_prior_constant(prior: Prior, rng: np.random.Generator, scored: Collection[str]) -> Estimate:
+    """The normaliser of the prior on the `scored` variables' V, which `Joint` leaves out."""
+    parts = [errors for errors in independent_errors(prior) if errors.vertices[0] in scored]
     sampled = sum(not errors.has_formula or len(errors.vertices) > 3 for errors in parts)
     effort = Effort(target_error=PRIOR_ERROR / math.sqrt(max(sampled, 1)))
     try:

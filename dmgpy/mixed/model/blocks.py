@@ -1,5 +1,6 @@
 """Blocks: the parts of a model whose rows are independent of each other's, so that the log-likelihood is their sum."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,6 +36,11 @@ class Block:
         """The covariates: columns with a child and no parent."""
         directed = self.graph.directed
         return {name for name in self.observed if directed.succ[name] and not directed.pred[name]}
+
+    def restricted(self, names: Collection[str]) -> "Block":
+        """These observed variables alone. Its equations hold only if none of them has a parent."""
+        observed = [name for name in self.observed if name in names]
+        return Block(self.name, self.graph.subgraph(observed), observed, [], self.table)
 
     def cuts(self, values: np.ndarray) -> dict[int, np.ndarray]:
         """By an ordinal variable's position, the bounds of its levels in each draw, from minus to plus infinity."""

@@ -1,11 +1,12 @@
 """The districts that the rest of a model can be conditional on, because their posterior is independent of all else."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dmgpy.mixed.model.distributions import InverseWishart
+from dmgpy.mixed.model.distributions import DistrictPrior, InverseWishart
+from dmgpy.mixed.model.growth import Basis
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.priors import Prior
 
@@ -40,3 +41,58 @@ def conjugate_districts(prior: Prior, moments: Sequence[Moments]) -> Iterator[Co
             if (sample.counts == sample.n).all():
                 scales = np.array([units.scales[name] for name in names])
                 yield ConjugateDistrict(district, scales, np.array(mean), np.array(variance), sample)
+
+
+def conditionable(prior: Prior, names: Collection[str]) -> set[str]:
+    """Those of the observed `names` whose joint distribution is a model by itself: continuous, with no parent and no
+    tied parameter, and either a whole district or part of one that is saturated with U given."""
+    specification = prior.basis.written
+    tied = {p.target for tie in specification.free_ties() if len(tie) > 1 for p in tie}
+    roots = (
+        {name for name in names if not specification.graph.directed.pred[name]} - tied - specification.ordinal.keys()
+    )
+    found: set[str] = set()
+    for district in prior.districts:
+        inside = roots.intersection(district.vertices)
+        if len(inside) == len(district.vertices) or (
+            inside
+            and district.given_scales == district.vertices
+            and specification.is_saturated_and_exogenous(district.vertices)
+        ):
+            found |= inside
+    return found
+
+
+def marginal_prior(prior: Prior, names: Collection[str]) -> Prior:
+    """That of some `conditionable` variables. Each one left out of an inverse Wishart lowers its exponents by 2."""
+    whole, kept = prior.basis.written, set(names)
+    vertices = whole.graph.in_order(kept)
+    parameters = [p for p in whole.parameters if p.target in kept and (p.kind == "intercept" or p.source in kept)]
+    specification = replace(
+        whole,
+        graph=whole.graph.subgraph(vertices),
+        observed=vertices,
+        latent=[],
+        numbering=vertices,
+        ordinal={},
+        scale_entries=[],
+        definitions=[],
+        parameters=parameters,
+    )
+    districts: list[DistrictPrior] = []
+    for district in prior.districts:
+        at = [k for k, name in enumerate(district.vertices) if name in kept]
+        if at and isinstance(district, InverseWishart):
+            lost, members = len(district.vertices) - len(at), [district.vertices[k] for k in at]
+            u = district.u[np.ix_(at, at)]
+            districts.append(InverseWishart(members, district.degrees[at] - lost, district.a[at] - 2 * lost, u))
+        elif at:
+            districts.append(district)
+    return Prior(
+        prior.description,
+        Basis(specification),
+        prior.units,
+        gaussians={p: prior.gaussians[p] for p in parameters if p in prior.gaussians},
+        variances={p: prior.variances[p] for p in parameters if p in prior.variances},
+        districts=districts,
+    )

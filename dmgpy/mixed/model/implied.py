@@ -95,6 +95,7 @@ class Equations:
         self._graph, self._n_parameters, self._held_correlation = graph, len(table), held_correlation
         self.size, self.n_observed = len(graph.vertices), n_observed
         inside = [(k, parameter) for k, parameter in enumerate(table) if parameter.target in graph.index]
+        inside = [(k, p) for k, p in inside if p.kind in ("intercept", "threshold") or p.source in graph.index]
 
         def positions(*kinds: str) -> Positions:
             rows = [(k, graph.index.get(p.source, -1), graph.index[p.target]) for k, p in inside if p.kind in kinds]

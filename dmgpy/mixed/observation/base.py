@@ -108,6 +108,21 @@ class Observations(ABC):
         """The number of rows that have all these columns, and a matrix of the rank of their covariance."""
         return self.moments.n, self.moments.correlation[np.ix_(columns, columns)]
 
+    @property
+    def incomplete_columns(self) -> list[str]:
+        return [name for name, count in zip(self.block.observed, self.counts, strict=True) if count < self.moments.n]
+
+    def restricted(self, block: Block) -> Observations:
+        """The observations of a block that has only some of these columns, in the rows that show any of them."""
+        from dmgpy.mixed.observation.matrix import CovarianceMatrix
+
+        at = [self.block.graph.index[name] for name in block.observed]
+        return CovarianceMatrix(block, self.coding, self.moments.of(at))
+
+    def rows_showing(self, names: list[str]) -> np.ndarray:
+        """The positions of the rows that have a value in any of these columns."""
+        return np.arange(0)
+
     @abstractmethod
     def match(self, other: Observations, both: str) -> np.ndarray:
         """Each row's position among the other's. InputError, naming `both` models, unless the data are equal."""

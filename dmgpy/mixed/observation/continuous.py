@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING
@@ -43,6 +44,20 @@ class Rows(Observations):
                 f"These indicators have at most {FEW_LEVELS} whole-number values but are treated as continuous: "
                 f"{listing(coarse)}. If they are ordered categories, list them on an `ordinal` line or with --ordinal."
             )
+
+    def restricted(self, block: Block) -> Observations:
+        at, rows = [self.block.graph.index[name] for name in block.observed], self.rows_showing(block.observed)
+        values, levels = self.values[np.ix_(rows, at)], self.coding.levels
+        coding = replace(
+            self.coding,
+            columns=[self.coding.columns[j] for j in at],
+            levels={name: levels[name] for name in block.observed if name in levels},
+        )
+        kind = type(self) if coding.levels else IncompleteRows if np.isnan(values).any() else Rows
+        return kind(block, coding, values, self.positions[rows], self._lines)
+
+    def rows_showing(self, names: list[str]) -> np.ndarray:
+        return np.flatnonzero(~np.isnan(self.values[:, [self.block.graph.index[name] for name in names]]).all(axis=1))
 
     def match(self, other: Observations, both: str) -> np.ndarray:
         if not isinstance(other, Rows):

@@ -1,6 +1,6 @@
 """The density of all the blocks' data, from each one's `Observations.expectation_step`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from dmgpy.errors import Unavailable
 from dmgpy.mixed.model.priors import Prior
@@ -24,11 +24,13 @@ def observed_density(prior: Prior, observations: Sequence[Observations], maximiz
     return ProbitDensity(target, steps)
 
 
-def exact_density(prior: Prior, observations: Sequence[Observations]) -> Density:
-    """For the marginal likelihood: exact, and with the intercepts integrated out where the data allow."""
+def exact_density(prior: Prior, observations: Sequence[Observations], given: Collection[str] = ()) -> Density:
+    """For the marginal likelihood: exact. Where the data allow, the intercepts are integrated out, and it is
+    conditional on each district that is wholly `given`."""
     if prior.basis.written.ordinal:
         raise Unavailable(NO_CLOSED_FORM)
     moments = [block.moments for block in observations]
     if all(block.sufficient for block in moments):
-        return Density(Target(prior, moments))
+        whole = [name for d in prior.districts if set(given).issuperset(d.vertices) for name in d.vertices]
+        return Density(Target(prior, moments, given=whole))
     return observed_density(prior, observations)

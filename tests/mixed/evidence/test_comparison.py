@@ -33,8 +33,8 @@ def test_loo_agrees_with_refitting_row_by_row():
     model = Model(FACTOR, "F -> x5 1 0.1\nF -> x6 1 0.1", **units)
     found = cross_validate(gibbs(model, frame, 1000, chains=4, seed=1))
     refits = [gibbs(model, frame.drop(row), 3000, seed=row).predictive_loglik(frame.loc[[row]]) for row in frame.index]
-    error = math.hypot(found.loo.mcse, *(own.mcse for own in refits))
-    assert abs(found.loo.total - sum(own.sum for own in refits)) < Z_LIMIT * error < found.loo.parameters / 3
+    error = math.hypot(found.loo.mcse, *(one.mcse for one in refits))
+    assert abs(found.loo.total - sum(one.sum for one in refits)) < Z_LIMIT * error < found.loo.parameters / 3
 
 
 def test_loo_and_waic_agree_with_a_plain_computation(monkeypatch):
@@ -55,8 +55,8 @@ def test_loo_and_waic_agree_with_a_plain_computation(monkeypatch):
 
 def test_the_monte_carlo_error_of_loo_matches_its_spread():
     found = [cross_validate(gibbs("x4 -> x5", TESTS[:40], 600, seed=seed)) for seed in range(16)]
-    for own in ([one.loo for one in found], [one.waic for one in found]):
-        assert 0.5 < np.std([one.total for one in own], ddof=1) / np.mean([one.mcse for one in own]) < 1.7
+    for scores in ([one.loo for one in found], [one.waic for one in found]):
+        assert 0.5 < np.std([one.total for one in scores], ddof=1) / np.mean([one.mcse for one in scores]) < 1.7
 
 
 def test_a_wild_row_is_named():
@@ -93,7 +93,7 @@ def test_a_weaker_prior_favours_the_smaller_model_by_half_log_two_a_coefficient(
     assert table["log_bayes_factor_weaker"] - table["log_bayes_factor"] == pytest.approx(expected, abs=0.1)
 
 
-def test_a_figure_that_cannot_be_had_has_its_reason():
+def test_a_figure_that_is_not_available_has_its_reason():
     result = compare({"<b>": run(FACTOR, CovarianceData(TESTS.cov(), 301))})
     assert np.isfinite(result.table["log_marginal_likelihood"]).all()
     assert result.table["elpd_loo"].isna().all()

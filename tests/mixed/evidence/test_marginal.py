@@ -78,7 +78,7 @@ def test_it_is_the_mean_of_the_likelihood_over_the_prior(case):
 def test_that_check_catches_a_forgotten_mirror_image():
     posterior = run(*MIRRORED)
     found = marginal_likelihood(posterior)
-    assert len(marginal._joint_of(posterior.problem)._sides) == 1
+    assert len(marginal.Evidence(posterior, np.random.default_rng(0))._joint._sides) == 1
     assert z_against_the_prior(found - type(found)(math.log(2)), posterior.problem) > Z_LIMIT
 
 

@@ -1,0 +1,79 @@
+"""Scores given the covariates: which columns those are, and the covariates' model by itself."""
+
+import copy
+from collections.abc import Collection, Sequence
+from itertools import combinations, product
+
+from dmgpy.errors import InputError, listing
+from dmgpy.mixed.model.conjugate import conditionable, marginal_prior
+from dmgpy.mixed.model.covariates import ADDED_BY
+from dmgpy.mixed.problem import Problem, build_problem
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Statement, Variables
+
+
+def source_columns(problem: Problem) -> dict[str, str]:
+    """Each observed variable's column in the table, before blocks and dummies renamed it."""
+    covariates, blocks = problem.specification.covariates, problem.specification.blocks
+    factors = {dummy: name for name in covariates.levels for dummy in covariates.coded([name])}
+    plain = {name: name.removesuffix(f" @ {b.name}") if b.name else name for b in blocks for name in b.observed}
+    return {name: factors.get(column, column) for name, column in plain.items()}
+
+
+def variables_of(problem: Problem, columns: Collection[str]) -> list[str]:
+    return [name for name, column in source_columns(problem).items() if column in columns]
+
+
+def common_covariates(problems: Sequence[Problem]) -> list[str]:
+    """The columns that are exogenous in every model that has them, and a predictor in at least one."""
+    sources = [source_columns(problem) for problem in problems]
+    predictors = [set().union(*(block.exogenous for block in p.specification.blocks)) for p in problems]
+    given = dict.fromkeys(c for some, of in zip(predictors, sources, strict=True) for n, c in of.items() if n in some)
+    while True:
+        refused = set()
+        for problem, source in zip(problems, sources, strict=True):
+            names = set(variables_of(problem, given))
+            refused |= {source[name] for name in names - conditionable(problem.prior, names)}
+        if not refused:
+            return list(given)
+        given = {column: None for column in given if column not in refused}
+
+
+def covariates_alone(problem: Problem, names: Collection[str]) -> Problem:
+    """The model of these `conditionable` variables, under the prior that the whole model gives them."""
+    prior = marginal_prior(problem.prior, names)
+    whole = {observations.block.name: observations for observations in problem.observations}
+    specification = prior.basis.written
+    return Problem(specification, [whole[block.name].restricted(block) for block in specification.blocks], prior)
+
+
+def problem_to_score(problem: Problem, given: Sequence[str], name: str) -> Problem:
+    """The problem itself, unless its prior is retired or it needs the `given` columns that it does not use.
+
+    It needs them if a predictor of its is scored too, or has missing values. A model with more covariates would
+    otherwise gain by predicting that one, whatever they do for the outcomes. So they join it, with no effect.
+    """
+    specification, source = problem.specification, source_columns(problem)
+    predictors = [v for block in specification.blocks for v in block.observed if v in block.exogenous]
+    incomplete = {variable for block in problem.observations for variable in block.incomplete_columns}
+    used = list(dict.fromkeys(source[variable] for variable in predictors))
+    unused = [column for column in given if column not in used]
+    is_literal = specification.degrees or specification.covariates.held
+    if is_literal or all(source[v] in given and v not in incomplete for v in predictors):
+        unused = []
+    if not (unused or problem.prior.is_retired):
+        return problem
+
+    model, data, ignore = problem.inputs
+    model, lines = copy.copy(model), list[Statement]()
+    if unused:
+        outcome = specification.graph.children(predictors[0])[0]
+        outcome = outcome.removesuffix(f" @ {specification.variance(outcome).block}")
+        pairs = [*product(unused, used), *combinations(unused, 2)]
+        lines = [Variables(tuple(unused)), *(Edge(column, DIRECTED, outcome, value=0.0) for column in unused)]
+        lines += [Edge(one, BIDIRECTED, other, added_by=ADDED_BY) for one, other in pairs]
+    model.statements = [*model.statements, *lines]
+    try:
+        return build_problem(model, data, ignore)
+    except InputError as error:
+        cause = f"{name} must be scored given {listing(unused)}, as the other models are, but {error.cause}"
+        raise InputError(cause, "Fit every model to the same table, with no covariate ignored") from None
