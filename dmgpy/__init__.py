@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from dmgpy.mixed.model.statements import Model as Model
     from dmgpy.mixed.posterior import Posterior as Posterior
     from dmgpy.mixed.posterior import gibbs as gibbs
+    from dmgpy.mixed.power.study import power as power
     from dmgpy.report.page import make_report as make_report
 
 # Each name is imported on first use, so that `dmgpy --help` does not wait for the numeric stack.
@@ -53,6 +54,7 @@ _HOMES = {
     "load_posterior": "files.runs",
     "make_report": "report.page",
     "marginal_likelihood": "mixed.evidence.marginal",
+    "power": "mixed.power.study",
     "predict": "mixed.analysis",
     "prior_predictive": "mixed.evidence.simulation",
     "read_mcmc": "files.mcmc",

@@ -41,6 +41,7 @@ LAYERS = {
         "errors",
     ],
     "dmgpy.mixed": [
+        "power",
         "analysis",
         "evidence",
         "fitting",

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from dmgpy.report.page import Report as Report
     from dmgpy.report.page import make_report as make_report
     from dmgpy.report.plots import interval_plot as interval_plot
+    from dmgpy.report.plots import power_plot as power_plot
     from dmgpy.report.plots import residual_plot as residual_plot
     from dmgpy.report.plots import trace_plot as trace_plot
 
@@ -19,6 +20,7 @@ _MODULES = {
     "interval_plot": "plots",
     "make_report": "page",
     "path_diagram": "diagram",
+    "power_plot": "plots",
     "residual_plot": "plots",
     "trace_plot": "plots",
 }

@@ -1,4 +1,4 @@
-"""Interval plots, trace plots and the map of residual correlations, as SVG."""
+"""Interval plots, trace plots, power curves and the map of residual correlations, as SVG."""
 
 import math
 from collections.abc import Mapping
@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from dmgpy.arguments import checked
+from dmgpy.arguments import check_choice, checked
 from dmgpy.covariance.matrices import as_floats
 from dmgpy.errors import InputError
+from dmgpy.mixed.power.results import PowerStudy
 from dmgpy.report import svg
 from dmgpy.tables import fixed
 
@@ -143,6 +144,60 @@ def residual_plot(matrix: pd.DataFrame) -> svg.Svg:
         x, y = margin + size - 50, 8 + 12.0 * k
         parts += [square(value, x, y), svg.text(fixed(value, 2), x + 38, y + 4.5, "end", _SMALL - 1)]
     return svg.picture("Residual correlations", parts, margin + size + 6, size + margin + 8)
+
+
+@checked
+def power_plot(study: PowerStudy, names: list[str] | None = None) -> svg.Svg:
+    """Plot power against the sample size, with bars of two Monte Carlo errors.
+
+    Parameters
+    ----------
+    study : PowerStudy
+        What `power` returns.
+    names : list of str, optional
+        The quantities to show. By default the one that n was sought for, or else the six coefficients, covariances
+        and definitions that are not 0 and have the least power.
+
+    Returns
+    -------
+    Svg
+    """
+    summary, sizes = study.summary(), [size.n for size in study.sizes]
+    if names is None:
+        names = [study.reach.parameter] if study.reach else study.hardest_to_detect()[: len(svg.COLOURS)]
+    for name in names:
+        check_choice(name, study.names, "estimated quantity")
+    left, top, width, height = 44.0, 10.0, 300.0, 200.0
+    ticks = _ticks(0, max(sizes), 6, cover=True)
+
+    def x(n: float) -> float:
+        return left + width * n / max(ticks)
+
+    def y(share: float) -> float:
+        return float(top + height * (1 - min(max(share, 0), 1)))
+
+    parts = [svg.text("n", left + width / 2, y(0) + 25, size=_SMALL + 1)]
+    parts.append(svg.text("power", 10, y(0.5), size=_SMALL + 1, transform=f"rotate(-90 10 {y(0.5)})"))
+    for tick, label in ticks.items():
+        parts += [svg.line(x(tick), y(0), x(tick), y(1)), svg.text(label, x(tick), y(0) + 9, size=_SMALL)]
+    for share in (0, 0.2, 0.4, 0.6, 0.8, 1):
+        parts.append(svg.line(left, y(share), left + width, y(share)))
+        parts.append(svg.text(f"{share:g}", left - 5, y(share), "end", _SMALL))
+    if study.reach and study.reach.n:
+        goal, n = y(study.reach.power), x(min(study.reach.n, max(ticks)))
+        parts += [svg.line(left, goal, n, goal, svg.GREY), svg.line(n, goal, n, y(0), svg.GREY)]
+    labels = [svg.shorten(name, _LONGEST) for name in names]
+    for k, (name, label) in enumerate(zip(names, labels, strict=True)):
+        colour, curve = svg.COLOURS[k % len(svg.COLOURS)], summary.xs(name, level="parameter")
+        points = " ".join(f"{x(n):.1f},{y(share):.1f}" for n, share in zip(sizes, curve["power"], strict=True))
+        parts.append(svg.element("polyline", points=points, fill="none", stroke=colour, stroke_width=1.4))
+        for n, share, error in zip(sizes, curve["power"], curve["power_mcse"], strict=True):
+            parts.append(svg.line(x(n), y(share - 2 * error), x(n), y(share + 2 * error), colour))
+            parts.append(svg.element("circle", cx=x(n), cy=y(share), r=2.6, fill=colour))
+        parts.append(svg.element("circle", cx=left + width + 16, cy=top + _ROW * (k + 0.5), r=2.6, fill=colour))
+        parts.append(svg.text(label, left + width + 24, top + _ROW * (k + 0.5), "start", _SMALL))
+    legend = max((svg.text_width(label, _SMALL) for label in labels), default=0)
+    return svg.picture("Power", parts, left + width + 32 + legend, max(y(0) + 36, top + _ROW * (len(names) + 1)))
 
 
 def _ticks(low: float, high: float, most: int, cover: bool) -> dict[float, str]:

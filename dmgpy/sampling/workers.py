@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
+from multiprocessing.context import SpawnContext, SpawnProcess
+from types import ModuleType
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -45,6 +47,22 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _Process(SpawnProcess):
+    """A spawned process runs its parent's script again, unless it sees none. No task needs it, and most users' scripts
+    have no `if __name__ == "__main__"`."""
+
+    def start(self) -> None:
+        script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            super().start()
+        finally:
+            sys.modules["__main__"] = script
+
+
+class _Context(SpawnContext):
+    Process = _Process
+
+
 def _prepare_process() -> None:
     import scipy.linalg  # noqa: F401  (only a loaded BLAS can be limited)
 
@@ -59,7 +77,7 @@ def _local(jobs: int, processes: bool) -> Iterator[Executor]:
     if processes and jobs > 1:
         if sys.platform == "win32":
             jobs = min(jobs, MOST_WINDOWS_PROCESSES)
-        executor = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), initializer=_prepare_process)
+        executor = ProcessPoolExecutor(jobs, _Context(), initializer=_prepare_process)
     else:
         executor = ThreadPoolExecutor(jobs)
     try:

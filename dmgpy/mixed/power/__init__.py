@@ -1,0 +1,1 @@
+"""Bias, coverage and power by simulation."""

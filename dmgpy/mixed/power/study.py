@@ -1,0 +1,200 @@
+"""`power`: a model is fitted to many tables that are simulated from a population."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any, get_args
+
+import numpy as np
+
+from dmgpy.arguments import check_choice, checked, whole_number
+from dmgpy.data import expand_columns
+from dmgpy.errors import InputError, Place, listing
+from dmgpy.graphs.given import as_statements
+from dmgpy.mixed.estimates import parameter_aliases
+from dmgpy.mixed.fitting import fit_problem
+from dmgpy.mixed.fitting.result import Fit
+from dmgpy.mixed.model.covariates import declared_ordinals
+from dmgpy.mixed.model.statements import Model
+from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.power.missingness import Missingness
+from dmgpy.mixed.power.population import (
+    Population,
+    fitted_population,
+    no_thresholds,
+    posterior_population,
+    read_population,
+    truth_defaults,
+)
+from dmgpy.mixed.power.reach import LEAST_ROWS, find_size
+from dmgpy.mixed.power.repetition import Experiment, Method, meanings
+from dmgpy.mixed.power.results import PowerStudy, Reach, SampleSize
+from dmgpy.mixed.power.truth import true_values
+from dmgpy.mixed.problem import Problem
+from dmgpy.sampling.chains import choose_seed
+from dmgpy.sampling.diagnostics import check_level
+from dmgpy.sampling.workers import workers
+from dmgpy.spelling import respelling
+
+MOST_CELLS, MOST_FIGURES, MOST_LEVEL = 20_000_000, 200_000_000, 0.999
+"""The limits on a simulated table, on the figures kept at one n, and on the intervals' level."""
+LARGE_SAMPLE, FIRST_SIZE = 10_000, 200
+REPETITIONS_IN_A_TASK = 10
+FEW_REPETITIONS = 200
+"""Up to so many run in threads, as starting processes would take longer."""
+
+Report = Callable[[int, int, int], None]
+
+
+@checked
+def power(
+    model: Any,
+    truth: Any,
+    n: Sequence[int] = (),
+    repetitions: int = 500,
+    *,
+    method: Method = "gibbs",
+    level: float = 0.95,
+    reach: float | None = None,
+    for_: str | None = None,
+    missing_rate: float | Mapping[str, float] = 0.0,
+    missing_given: str | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Report | None = None,
+) -> PowerStudy:
+    """Estimate the bias, coverage and power of a model's estimates by simulation.
+
+    Parameters
+    ----------
+    model : Model, str, list of str or networkx graph
+        The model to fit, with its priors. In a graph, `latent` lines name the latents.
+    truth : Model, str, list of str, Posterior or Fit
+        The population: a model with every value given, in either syntax; or a fit, at its estimates.
+    n : int or list of int
+        The sample sizes. With `reach` they are optional, and the search starts from them.
+    repetitions : int, default 500
+        The tables to simulate at each size.
+    method : {"gibbs", "ml"}, default "gibbs"
+        Posterior means and credible intervals, or maximum likelihood and Wald intervals.
+    level : float, default 0.95
+        That of the intervals. Power is how often one excludes 0.
+    reach : float, optional
+        Find the n at which the quantity `for_` has this power.
+    for_ : str, optional
+        A parameter by its name, its label or lavaan's name, or a definition.
+    missing_rate : float or dict of str to float, default 0
+        The share of values that are missing, in every column or by column.
+    missing_given : str, optional
+        A column where high values make the others likelier to be missing. By default they are missing completely at
+        random.
+    seed : int, optional
+        The result depends on it alone, whatever the `jobs` or the `scheduler`.
+    jobs : int, optional
+        Workers to use; by default, one for each core.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+    progress : callable, optional
+        It is called with the current n, the repetitions done at it, and their total.
+
+    Returns
+    -------
+    PowerStudy
+    """
+    check_choice(method, get_args(Method), "method")
+    check_level(level)
+    if level > MOST_LEVEL:
+        raise InputError(f"the intervals' level is {level:g}", f"Give at most {MOST_LEVEL}")
+    if not (n or reach is not None):
+        raise InputError("there is no sample size", "Give --n, as in 100,200 (in Python, n=[100, 200]), or --reach")
+    model = model if isinstance(model, Model) else Model(model)
+    population = _as_population(truth, model)
+    columns = list(population.simulate(1, np.random.default_rng(0)))
+    most_rows = MOST_CELLS // len(population.specification.variables)
+    ns = sorted({whole_number(size, "sample size", LEAST_ROWS, most_rows) for size in n}) or [FIRST_SIZE]
+    missingness = Missingness.of(missing_rate, missing_given, columns)
+    experiment = Experiment(model, population, missingness, method, level, choose_seed(seed))
+    problem = _large_sample(experiment, columns, min(LARGE_SAMPLE, most_rows))
+    names = list(problem.columns)
+    whole_number(repetitions, "number of repetitions", most=MOST_FIGURES // (6 * len(names)))
+    study = PowerStudy(experiment, problem, true_values(problem.specification, population), repetitions, [])
+    goal = _goal(study, reach, for_)
+
+    with workers(jobs, scheduler, processes=repetitions * len(ns) > FEW_REPETITIONS) as executor:
+
+        def run(size: int) -> SampleSize:
+            return _run_size(study, size, executor, progress)
+
+        study.sizes += map(run, ns)
+        if goal:
+            study.reach = find_size(goal, study.sizes, run, level, repetitions, most_rows)
+    study.sizes.sort(key=lambda size: size.n)
+    return study
+
+
+def _as_population(truth: Any, model: Model) -> Population:
+    if isinstance(truth, Population):
+        return truth
+    if isinstance(truth, Posterior):
+        return posterior_population(truth)
+    if isinstance(truth, Fit):
+        if not truth.converged or truth.unidentified:
+            cause = "the fit did not converge, or does not determine every parameter"
+            raise InputError(cause, "Give the posterior of an identified model, or write the population's values")
+        return fitted_population(truth.problem, truth.estimate, "the fit's estimates")
+    statements = truth.statements if isinstance(truth, Model) else as_statements(truth, truth_defaults(model))
+    return read_population(statements, "truth", model)
+
+
+def _large_sample(experiment: Experiment, columns: list[str], n: int) -> Problem:
+    """The model on a large, complete table. What is wrong with it here would be wrong in every repetition."""
+    model, population = experiment.model, experiment.population
+    ordinal = expand_columns([*declared_ordinals(model.statements), *expand_columns(model.ordinal, columns)], columns)
+    categories = {*population.specification.ordinal, *population.specification.covariates.levels}
+    drawn = {name for rows in population.covariates.values() for name in rows}
+    if lacking := sorted(set(ordinal) - categories - drawn):
+        raise no_thresholds(lacking, Place(population.description))
+    problem = experiment.problem(population.simulate(n, np.random.default_rng(0)))
+    if rare := sorted(dict(problem.specification.ordinal.items() - population.specification.ordinal.items())):
+        cause = f"a level of {listing(rare)} is too rare to occur in {n:,} rows"
+        raise InputError(cause, "Remove its threshold from the population", Place(population.description))
+    if experiment.method == "ml":
+        try:
+            fit_problem(problem, "ml")
+        except InputError as error:
+            raise InputError(error.cause, "Use the default method, gibbs") from None
+    return replace(problem, known=problem.identification)
+
+
+def _goal(study: PowerStudy, reach: float | None, spelling: str | None) -> Reach | None:
+    specification, names = study.problem.specification, study.names
+    if reach is None and spelling is None:
+        return None
+    if reach is None or spelling is None:
+        remedy = 'Give both, as in --reach 0.8 --for "X -> Y" (in Python, reach=0.8, for_="X -> Y")'
+        raise InputError("a power to reach and the quantity that it is for go together", remedy)
+    if not 1 - study.experiment.level < reach < 1:
+        cause = f"the power to reach is {reach:g}"
+        raise InputError(cause, f"Give a number between {1 - study.experiment.level:g} and 1, such as 0.8")
+    name = parameter_aliases(specification).get("".join(spelling.split()), spelling.strip())
+    if name not in names:
+        remedy = respelling(name, names, f"Choose one of {listing(names)}")
+        raise InputError(f"{name} is not a quantity that the model estimates", remedy)
+    if name in {variance.name for variance in specification.of_kind("variance")}:
+        raise InputError(f"{name} is a variance, whose credible interval never holds 0", "Choose another quantity")
+    if study.truth.raw[list(specification.columns).index(name)] == 0 and not study.truth.violations:
+        raise InputError(f"{name} is 0 in the population, so no n gives it power", "Give it the value to detect")
+    return Reach(name, reach)
+
+
+def _run_size(study: PowerStudy, n: int, executor: Executor, progress: Report | None) -> SampleSize:
+    """The first repetition runs alone, so that only one worker compiles."""
+    wanted, total, run = meanings(study.problem.specification), study.repetitions, study.experiment.run
+    outcomes = executor.submit(run, n, range(1), wanted).result()
+    parts = [range(total)[first : first + REPETITIONS_IN_A_TASK] for first in range(1, total, REPETITIONS_IN_A_TASK)]
+    for task in [executor.submit(run, n, part, wanted) for part in parts]:
+        outcomes += task.result()
+        if progress:
+            progress(n, len(outcomes), total)
+    return SampleSize.of(n, outcomes, study.truth, list(study.problem.columns))
