@@ -10,6 +10,7 @@ import pytest
 
 import dmgpy
 from dmgpy.files.delimited import EXACT_FLOATS
+from dmgpy.mixed.evidence.marginal import marginal_likelihood
 
 RUN = Path(__file__).parent / "format1" / "run"
 
@@ -52,7 +53,8 @@ def test_a_released_run_opens_whole():
     for draws in (dmgpy.read_mcmc(RUN), posterior.draws):
         pd.testing.assert_frame_equal(draws, log, check_exact=True)
     assert (posterior.run.seed, posterior.converged) == (2**128 - 1, False)
-    assert [text[:50] for text in posterior.warnings] == [text[:50] for text in summary["warnings"]]
+    (notice,) = [text for text in posterior.warnings if "earlier default prior" in text]
+    assert [text[:50] for text in posterior.warnings if text != notice] == [text[:50] for text in summary["warnings"]]
 
     written = pd.DataFrame(summary["parameters"]).T.drop(columns="column").astype(float)
     # The two middle draws tie about their median, and rounding decides their folded ranks.
@@ -65,3 +67,16 @@ def test_a_released_run_opens_whole():
 def test_commands_read_a_released_run(cli):
     shutil.copytree(RUN.parent, Path(), dirs_exist_ok=True)
     assert [cli(command, "run").status for command in ("assess", "effects", "report")] == [0, 0, 0]
+
+
+def test_what_needs_a_released_runs_prior_samples_again_or_says_why_not(cli):
+    shutil.copytree(RUN.parent, Path(), dirs_exist_ok=True)
+    log = Path("covariates.mcmc").read_bytes()
+    with pytest.raises(dmgpy.InputError, match="earlier default prior"):
+        marginal_likelihood(dmgpy.load_posterior("covariates"))
+    result = cli("compare", "covariates", "--json").json
+    assert result["models"][0]["log_marginal_likelihood"] < 0 and "markers" in result["models"][0]["prior"]
+    assert "sampled again" in result["warnings"][-1] and Path("covariates.mcmc").read_bytes() == log
+    assert cli("report", "covariates").status == 0
+    page = Path("covariates.html").read_text("utf-8")
+    assert "drawn under an earlier default prior" in page and "Not shown, nor is their influence" in page
