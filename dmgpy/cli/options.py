@@ -43,6 +43,8 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     for field in taken:
         option = Option(flag(field.name), metavar=field.metadata["metavar"], help=field.metadata["help"])
         annotation = Annotated[field.type, option]  # type: ignore[name-defined]
+        if field.name == "n":
+            option.parser, annotation = _sizes, Annotated[object, option]
         expanded.append(parameters[position].replace(name=field.name, default=field.default, annotation=annotation))
     parameters[position : position + 1] = expanded
 
@@ -55,6 +57,15 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = signature  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _sizes(text: str) -> int | list[int]:
+    """One number, or one for each group. In 1,200 the comma may be for thousands: the matrices then show that."""
+    try:
+        sizes = [int(part) for part in text.split(",")]
+    except ValueError:
+        raise BadParameter(f"{text!r} is not a whole number, or several with commas between") from None
+    return sizes if len(sizes) > 1 else sizes[0]
 
 
 def _prefix(text: str) -> Path:

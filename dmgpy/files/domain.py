@@ -11,8 +11,9 @@ from dmgpy.data import Data, as_data, missing_codes
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.options import Options
 from dmgpy.files.output import input_record, recorded_path, with_suffix
-from dmgpy.files.tables import TABLE_SUFFIXES, read_covariance, read_matrix, read_table
+from dmgpy.files.tables import TABLE_SUFFIXES, read_covariance, read_covariances, read_matrix, read_table
 from dmgpy.files.text import read_text
+from dmgpy.mixed.model.groups import Samples, group_line
 from dmgpy.mixed.model.statements import Model, parse_model
 from dmgpy.spelling import suggestion
 from dmgpy.syntax.statements import Statement
@@ -125,12 +126,22 @@ class Domain:
             remedy = "Put the table there" if options.n is None else "--n goes with a covariance matrix: put it there"
             raise InputError("there is no data file", f"{remedy}, or name it with --data", Place(str(expected)))
         path = self.paths["data"]
+        if isinstance(options.n, list):
+            remedy = "Give one number, with no comma. Several are for a structural equation model with --group"
+            raise InputError(f"--n gives the sizes of {len(options.n)} groups", remedy, Place(str(path)))
         if options.n is not None:
             return as_data(read_covariance(path, options.n, names=options.names), options.missing)
         if self.has_matrix:
             cause = "a covariance matrix needs the number of rows behind it"
             raise InputError(cause, "Give it with --n", Place(str(path)))
         return as_data(read_table(path, names=options.names, missing=options.missing))
+
+    def read_samples(self, model: Model) -> Samples:
+        """A model's data, which may be a matrix for each of its groups."""
+        line, sizes = group_line(model.statements), self.options.n
+        if line and isinstance(sizes, list) and "data" in self.paths:
+            return read_covariances(self.paths["data"], line.column, sizes, names=self.options.names)
+        return self.read_data()
 
     def read_any_data(self) -> Data | None:
         """For a command that can do without: None if there is no file, and a matrix's header if there is no --n."""
@@ -140,11 +151,12 @@ class Domain:
             return read_matrix(self.paths["data"], names=self.options.names).iloc[:0]
         return self.read_data()
 
-    def read_test(self, training: Data) -> pd.DataFrame | None:
+    def read_test(self, training: Samples) -> pd.DataFrame | None:
         """The held-out rows, read as the training rows were."""
         if "test" not in self.paths:
             return None
-        return read_table(self.paths["test"], names=self.options.names, missing=missing_codes(training))
+        codes = None if isinstance(training, dict) else missing_codes(training)
+        return read_table(self.paths["test"], names=self.options.names, missing=codes)
 
     def read_model(self, legacy: bool = False) -> Model:
         """The graph and its priors. `legacy` reads them as they were read for runs of format 1."""

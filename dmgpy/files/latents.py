@@ -34,8 +34,7 @@ class LatentLog:
             raise InputError("the model has no latent variable", "Leave out --latents")
         if draws is not None and draws < 1:
             raise InputError(f"the number of draws of the latents is {draws}", "Give 1 or more")
-        (observations,) = problem.observations
-        rows, latents = len(observations.rows("latent values")), len(problem.specification.latent)
+        rows, latents = len(_row_numbers(problem)), len(problem.specification.written_latents())
         if length.n_samples is not None:
             kept = length.n_chains * len(range(length.burn_in, length.n_samples, length.step))
             draws = min(draws or kept, kept)
@@ -53,13 +52,12 @@ class LatentLog:
 
     def write(self, path: Path, posterior: Posterior) -> None:
         """Spread the draws evenly over the chains. `chain`, `draw` and `row` count from 1, as in the log and table."""
-        (observations,) = posterior.problem.observations
-        run, rows = posterior.run, observations.rows("latent values").index + 1
+        run, rows = posterior.run, _row_numbers(posterior.problem)
         n_chains, n_draws, _ = run.draws.shape
         count = min(self.draws, n_chains * n_draws)
         chosen = np.arange(count) * (n_chains * n_draws) // count
         thinned = Posterior(posterior.problem, replace(run, diagnostics=Diagnostics(posterior.values[None, chosen])))
-        columns = ["chain", "draw", "row", *posterior.problem.specification.latent]
+        columns = ["chain", "draw", "row", *posterior.problem.specification.written_latents()]
         first_column, done = 0 if n_chains > 1 else 1, 0
         with streaming_mcmc(path, columns[first_column:]) as write:
             for block in thinned.latent_draws():
@@ -67,3 +65,7 @@ class LatentLog:
                 labels = [chain + 1, draw + 1, np.tile(rows, len(block))]
                 write(np.column_stack([*labels[first_column:], block.reshape(-1, self.latents)]))
                 done += len(block)
+
+
+def _row_numbers(problem: Problem) -> np.ndarray:
+    return np.sort(np.concatenate([block.rows("latent values").index for block in problem.observations])) + 1

@@ -53,7 +53,9 @@ class Options:
     """An option that was not given is None or False."""
 
     data: Path | None = _option("file", "FILE", "A table to use in place of DOMAIN.train.")
-    n: int | None = _option("data", "N", "The data is a covariance matrix (DOMAIN.cov) of N rows.")
+    n: int | list[int] | None = _option(
+        "data", "N", "The data is a covariance matrix (DOMAIN.cov) of N rows; or, as N1,N2, one for each group."
+    )
     names: str | None = _option("data", "A,B|FILE", "Column names, for a file that has none.")
     missing: list[str] | None = _option(
         "data", "CODES", "Codes for missing values: -99,999, or age=999, or none if all values are real; repeat it."
@@ -67,6 +69,13 @@ class Options:
         "model", "NAME", "The defaults of sem, cfa, growth or lavaan, then any switches: lavaan,auto.var."
     )
     orthogonal: bool = _option("model", None, "Add no covariances among latents.", False)
+    group: str | None = _option("model", "COLUMN", "Several groups, by this column's values.")
+    occasions: list[str] | None = _option(
+        "model", "F1,F2", "In place of groups: latents that are one construct at successive occasions; repeat it."
+    )
+    equal: str | None = _option("model", "KINDS", "What is equal across groups: loadings,intercepts and so on.")
+    free: list[str] | None = _option("model", "PARAMETER", 'One that --equal leaves out, as "x3 ~ 1"; repeat it.')
+    wiggle: float | None = _option("model", "SD", "Let what --equal names differ, by this much in standard units.")
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
@@ -90,6 +99,8 @@ class Options:
         """The words that give these options on the command line."""
         words = []
         for name, value in self.given().items():
+            if name == "n" and isinstance(value, list):
+                value = ",".join(map(str, value))
             for item in value if isinstance(value, list) else [value]:
                 words += [flag(name)] if item is True else [flag(name), str(item)]
         return words

@@ -22,7 +22,7 @@ from dmgpy.data import (
     place,
     split_summaries,
 )
-from dmgpy.errors import InputError, Place
+from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.cells import as_written, clean
 from dmgpy.files.delimited import check_no_totals, parse_table, written_cells
 from dmgpy.files.layout import check_same_names
@@ -32,6 +32,7 @@ from dmgpy.files.surveys import without_questions
 from dmgpy.files.text import decode, read_bytes, read_start, read_text
 from dmgpy.files.workbook import is_workbook, workbook_text
 from dmgpy.missing_codes import Missing
+from dmgpy.mixed.model.groups import group_rows
 from dmgpy.screening import is_covariance
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".RData", ".parquet")
@@ -94,6 +95,21 @@ def read_covariance(path: str | Path, n: int, *, names: Names = None) -> Covaria
     CovarianceData
     """
     return CovarianceData(read_matrix(path, names=names), n)
+
+
+def read_covariances(
+    path: str | Path, column: str, sizes: Sequence[int], *, names: Names = None
+) -> dict[str, CovarianceData]:
+    """A matrix for each group, one under another, with the group's name in `column`. Each has its entry of `sizes`."""
+    header, is_stored = read_names(names), is_statistical(read_start(path))
+    frame = _stored_table(path, header) if is_stored else parse_table(_table_text(path), _source(path), header)
+    groups = group_rows(frame, column)
+    if len(groups) != len(sizes):
+        cause = f"--n gives {len(sizes)} sizes, but the file has the matrices of {listing(groups)}"
+        raise InputError(cause, "Give one size for each, in that order", place(frame))
+    rest = frame.loc[:, [name != column for name in column_names(frame)]]
+    parts = (_labelled_matrix(rest.iloc[rows]) for rows in groups.values())
+    return {group: CovarianceData(matrix, n) for group, matrix, n in zip(groups, parts, sizes, strict=True)}
 
 
 def read_matrix(path: str | Path, *, names: Names = None) -> pd.DataFrame:

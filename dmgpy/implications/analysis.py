@@ -1,6 +1,7 @@
 """`graph`: from a model, and any data, to what its graph implies."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -19,6 +20,7 @@ from dmgpy.implications.effect import examine_effect
 from dmgpy.implications.results import Implications, check_distinct, named_variables
 from dmgpy.mixed.model.covariates import binary_covariates, declared_ordinals
 from dmgpy.mixed.model.defaults import settle_defaults
+from dmgpy.mixed.model.groups import group_line
 from dmgpy.mixed.model.statements import Model
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.dagitty import Question
@@ -62,7 +64,9 @@ def graph(
     model = model if isinstance(model, Model) else Model(model)
     data = None if data is None else as_data(data, missing)
     columns = None if data is None else column_names(data)
-    statements, warnings = settle_defaults(model.statements, model.defaults, columns)
+    statements, warnings = settle_defaults(_of_all_groups(model.statements), model.defaults, columns)
+    if line := group_line(statements):
+        warnings.append(f"This is the graph within each group. Any tests pool the groups of {line.column}.")
     chosen = choose_variables(statements, data, ignore, unmeasured=True)
     observed, latent = chosen.observed, chosen.latent
     warnings += chosen.warnings
@@ -94,6 +98,19 @@ def graph(
     equivalent = replacements(written, lines, latent, categorical)
     asked = None if given is None else list(given)
     return Implications(written, observed, latent, independences, tests, equivalent, effect, asked, warnings)
+
+
+def _of_all_groups(statements: list[Statement]) -> list[Statement]:
+    """One graph for all the groups: it has each edge that any has, fixed only where all fix it alike."""
+    by_edge: dict[str, list[Edge]] = {}
+    for line in statements:
+        if isinstance(line, Edge) and line.group is not None:
+            by_edge.setdefault(line.name, []).append(line)
+    merged = [line for line in statements if not isinstance(line, Edge) or line.name not in by_edge]
+    for first, *others in by_edge.values():
+        is_alike = bool(others) and all(other.value == first.value for other in others)
+        merged.append(replace(first, group=None, label=None, value=first.value if is_alike else None))
+    return [line for line in merged if getattr(line, "group", None) is None]
 
 
 def _parameter_lines(statements: list[Statement], variables: set[str]) -> list[Edge]:

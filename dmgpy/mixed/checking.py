@@ -7,25 +7,25 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import Data, as_data, expand_columns
+from dmgpy.data import expand_columns
 from dmgpy.errors import InputError
 from dmgpy.graphs import classes
 from dmgpy.graphs.given import GraphLike
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.defaults import describe_defaults
-from dmgpy.mixed.model.identification import identify
-from dmgpy.mixed.model.matching import specify
+from dmgpy.mixed.model.group_identification import identify_groups
+from dmgpy.mixed.model.groups import Samples, as_samples, specify_model
 from dmgpy.mixed.model.moments import Moments
-from dmgpy.mixed.model.priors import choose_prior
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.observation.choose import from_moments
-from dmgpy.mixed.problem import Problem, build_problem
+from dmgpy.mixed.problem import Problem, build_problem, model_prior
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.graph import format_graph
 from dmgpy.syntax.statements import BIDIRECTED, Edge, Statement
 from dmgpy.syntax.tetrad import format_tetrad
 
+_OF_GROUPS = syntax.Group | syntax.Equal | syntax.Free | syntax.Wiggle
 _EXPORTED = (
     *(Edge, syntax.Threshold, syntax.Constraint, syntax.Definition, syntax.DistributionPrior, syntax.ClassPrior),
     *(syntax.Group, syntax.Equal, syntax.Free, syntax.Wiggle),
@@ -108,15 +108,17 @@ class Check:
 
     def _statements(self) -> list[Statement]:
         specification, graph = self.specification, self.specification.graph
-        kept = [line for line in specification.statements if isinstance(line, _EXPORTED)]
-        alone = [n for n in specification.observed if not (graph.directed.degree[n] or graph.bidirected[n])]
-        lines: list[Statement] = [syntax.Latents(tuple(specification.latent))] * bool(specification.latent)
+        kept = [line for line in specification.statements if isinstance(line, _EXPORTED | _OF_GROUPS)]
+        written = specification.written_name
+        unjoined = (n for n in specification.observed if not (graph.directed.degree[n] or graph.bidirected[n]))
+        alone, latent = (tuple(dict.fromkeys(map(written, names))) for names in (unjoined, specification.latent))
+        lines: list[Statement] = [syntax.Latents(latent)] if latent else []
         lines += [syntax.Variables(tuple(alone))] * bool(alone) + [syntax.Cyclic()] * bool(self.cycle)
         by_levels: dict[tuple[str, ...], list[str]] = {}
-        for name, levels in specification.ordinal.items():
+        for name, levels in {written(name): levels for name, levels in specification.ordinal.items()}.items():
             by_levels.setdefault(levels, []).append(name)
         lines += [syntax.Ordinals(tuple(names), levels) for levels, names in by_levels.items()]
-        units = [name for name in specification.latent if specification.variance(name).by_default]
+        units = dict.fromkeys(written(name) for name in specification.latent if specification.variance(name).by_default)
         return [*lines, *kept, *(Edge(name, BIDIRECTED, name, value=1.0) for name in units)]
 
     def __repr__(self) -> str:
@@ -125,7 +127,7 @@ class Check:
 
 def check(
     model: Model | GraphLike,
-    data: Data | None = None,
+    data: Samples | None = None,
     *,
     ignore: str | Sequence[str] | None = None,
     missing: Missing = None,
@@ -136,13 +138,13 @@ def check(
     are given in numbers, and identification takes account of pairs that are never observed together.
     """
     model = model if isinstance(model, Model) else Model(model)
-    data = None if data is None else as_data(data, missing)
+    data = None if data is None else as_samples(data, missing)
     lenient = copy.copy(model)
     lenient.statements = [*model.statements, syntax.Cyclic()]
     if data is None:
-        ordinal = expand_columns(model.ordinal, specify(lenient, None, ignore).observed) if model.ordinal else []
+        ordinal = expand_columns(model.ordinal, specify_model(lenient, None, ignore).written_columns) if model.ordinal else []
         lenient.statements.append(syntax.Ordinals(tuple(ordinal)))
-    specification, problem, warnings = specify(lenient, data, ignore), None, []
+    specification, problem, warnings = specify_model(lenient, data, ignore), None, []
     if data is not None and not (isinstance(data, pd.DataFrame) and data.empty):
         try:
             problem = build_problem(lenient, data, ignore)
@@ -176,7 +178,7 @@ def check(
 
 def _without_rows(model: Model, specification: Specification) -> Problem:
     """The problem on standardised columns, which checks the priors' lines too."""
-    p = len(specification.observed)
-    moments = Moments(0, np.zeros(p), np.ones(p), np.eye(p))
-    prior = choose_prior(specification, [moments], model.scales, model.centres)
-    return Problem(specification, from_moments(specification, moments), prior, identify(specification))
+    p = len(specification.written_columns)
+    moments = [Moments(0, np.zeros(p), np.ones(p), np.eye(p))] * len(specification.blocks)
+    prior = model_prior(model, specification, moments)
+    return Problem(specification, from_moments(specification, moments), prior, identify_groups(specification))

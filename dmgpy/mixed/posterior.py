@@ -15,6 +15,8 @@ from dmgpy.errors import import_extra
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.estimates import covariance_table, hidden_names, parameter_aliases, parameter_table, sections
 from dmgpy.mixed.mcmc.sampler import sampler_for
+from dmgpy.mixed.model.implied import Equations
+from dmgpy.mixed.model.moments import block_diagonal
 from dmgpy.mixed.model.orientation import oriented_scales
 from dmgpy.mixed.model_warnings import bound_warnings, estimate_warnings, missed_modes
 from dmgpy.mixed.power_scaling import conflict_warnings
@@ -28,6 +30,7 @@ from dmgpy.sampling.workers import in_threads, workers
 from dmgpy.tables import VERDICTS, Table, counted, error_text, fixed
 
 SMALL_MATRIX = 12
+LATENTS_AT_ONCE = 4_000_000
 
 
 @checked
@@ -54,8 +57,8 @@ def gibbs(
     ----------
     model : Model, str, list of str or networkx graph
         A `Model`, or whatever it takes as its graph.
-    data : DataFrame or CovarianceData
-        The rows, as any table with named columns, or their covariance matrix.
+    data : DataFrame, CovarianceData or dict of CovarianceData
+        The rows, as any table with named columns; or their covariance matrix; or each group's, by its name.
     n_samples : int, optional
         Steps in each chain. By default, chains run until every R-hat is under 1.01 and every bulk effective sample
         size is over `ess`.
@@ -258,15 +261,24 @@ class Posterior(Result):
         -------
         PredictiveLoglik
         """
-        densities = [block.densities(block.code(test, missing)) for block in self.problem.observations]
-        rng = self.rng(1)
-        rows, batch_sums = zip(*(block.log_means(self.values, rng, self._jobs) for block in densities), strict=True)
-        return PredictiveLoglik(np.concatenate(rows), float(batch_error(np.sum(batch_sums, axis=0))))
+        parts, rng = self.problem.code(test, missing), self.rng(1)
+        found = (block.densities(rows).log_means(self.values, rng, self._jobs) for block, _, rows in parts)
+        logs, batch_sums = zip(*found, strict=True)
+        order = np.argsort(np.concatenate([positions for _, positions, _ in parts]))
+        return PredictiveLoglik(np.concatenate(logs)[order], float(batch_error(np.sum(batch_sums, axis=0))))
 
     def latent_draws(self) -> Iterator[np.ndarray]:
         """The latents of every training row, a few draws at a time, with the shape (draw, row, latent)."""
-        (observations,) = self.problem.observations
-        return observations.latent_draws(self.values, self.rng(2))
+        blocks, rng = self.problem.observations, self.rng(2)
+        if len(blocks) == 1:
+            return blocks[0].latent_draws(self.values, rng)
+        names = self.problem.specification.written_latents()
+        order = np.argsort(np.concatenate([block.rows("latent values").index for block in blocks]))
+        step = max(1, LATENTS_AT_ONCE // (len(order) * (len(names) + len(blocks[0].block.observed))))
+        return (
+            np.hstack([np.concatenate(list(block.latent_draws(part, rng))) for block in blocks])[:, order]
+            for part in np.split(self.values, range(step, len(self.values), step))
+        )
 
     def rng(self, stream: int) -> np.random.Generator:
         """Random numbers for work after sampling, which the run's seed fixes too."""
@@ -295,7 +307,7 @@ class Posterior(Result):
         title = "Implied covariance: posterior mean"
         if math.isfinite(worst := (self._implied.mcse / np.sqrt(np.outer(variances, variances))).max()):
             title += f", with Monte Carlo errors of at most {worst:.1g} as correlations"
-        return [estimates, covariance_table(title, self.implied_covariance)]
+        return [estimates, *(covariance_table(title, part) for part in self._by_block(self.implied_covariance))]
 
     def to_dict(self) -> dict[str, Any]:
         problem, run, rows = self.problem, self.run, self.summary().to_dict("index")
@@ -315,8 +327,8 @@ class Posterior(Result):
             "unidentified": problem.unidentified,
             "level": self.level,
             "parameters": plain({name: {"column": column, **rows[name]} for name, column in problem.columns.items()}),
-            "implied_covariance": matrix_dict(self.implied_covariance),
-            "implied_covariance_mcse": matrix_dict(self.implied_covariance_mcse),
+            "implied_covariance": self._matrix_dict(self.implied_covariance),
+            "implied_covariance_mcse": self._matrix_dict(self.implied_covariance_mcse),
             "predictive_loglik": self.held_out.to_dict() if self.held_out else None,
             "warnings": list(self.warnings),
         }
@@ -329,9 +341,25 @@ class Posterior(Result):
         names = self.problem.specification.observed
         return pd.DataFrame(values, index=names, columns=names)
 
+    def _by_block(self, matrix: pd.DataFrame) -> list[pd.DataFrame]:
+        return [matrix.loc[block.observed, block.observed] for block in self.problem.specification.blocks]
+
+    def _matrix_dict(self, matrix: pd.DataFrame) -> dict[str, dict[str, Any]]:
+        """Without the pairs from two blocks, which no row shows."""
+        return {name: row for part in self._by_block(matrix) for name, row in matrix_dict(part).items()}
+
     @cached_property
     def _implied(self) -> _Implied:
-        equations, batches = self.problem.equations, batches_of(self.values)
+        specification = self.problem.specification
+        parts = [self._implied_by(block.equations) for block in specification.blocks]
+        order = np.argsort(
+            [specification.graph.index[n] for block in specification.blocks for n in block.graph.vertices]
+        )
+        sd = parts[0].sd if len(parts) == 1 else np.hstack([part.sd for part in parts])[:, order]
+        return _Implied(sd, block_diagonal([p.covariance for p in parts]), block_diagonal([p.mcse for p in parts]))
+
+    def _implied_by(self, equations: Equations) -> _Implied:
+        batches = batches_of(self.values)
         p, sd = equations.n_observed, np.empty((len(self.values), equations.size))
         total, means, squares = np.zeros((3, p, p))
         with workers(self._jobs) as executor:

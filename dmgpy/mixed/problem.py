@@ -5,14 +5,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from dmgpy.data import as_data, place
+import numpy as np
+
+from dmgpy.data import place
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.defaults import describe_defaults
-from dmgpy.mixed.model.identification import MOST_PARAMETERS, Identification, identified_by_prior, identify
+from dmgpy.mixed.model.equality import describe_equality
+from dmgpy.mixed.model.group_identification import identify_groups
+from dmgpy.mixed.model.groups import as_samples, group_rows, specify_model
+from dmgpy.mixed.model.identification import MOST_PARAMETERS, Identification, identified_by_prior
 from dmgpy.mixed.model.implied import Equations
-from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.priors import Prior, choose_prior
 from dmgpy.mixed.model.specification import Specification
@@ -59,7 +63,7 @@ class Problem:
 
     @cached_property
     def identification(self) -> Identification:
-        return self.known or identify(self.specification, self.moments)
+        return self.known or identify_groups(self.specification, self.moments)
 
     @property
     def unidentified(self) -> list[str]:
@@ -91,7 +95,8 @@ class Problem:
 
     @cached_property
     def warnings(self) -> list[str]:
-        warnings = [*self.specification.warnings, *(text for block in self.observations for text in block.warnings)]
+        of_blocks = dict.fromkeys(text for block in self.observations for text in block.warnings)
+        warnings = [*self.specification.warnings, *of_blocks]
         if self.undetermined:
             warnings.append(
                 f"The data cannot determine {listing(self.undetermined)}: the model is not identified. "
@@ -109,6 +114,20 @@ class Problem:
             )
         return warnings
 
+    def code(self, table: object, missing: Missing = None) -> list[tuple[Observations, np.ndarray, np.ndarray]]:
+        """New rows, for each block that has some: its observations, their positions in the table, and them as coded."""
+        first, column = self.observations[0], self.specification.group
+        rows = first.code(table, missing)
+        if column is None:
+            return [(first, np.arange(len(rows)), rows)]
+        frame, blocks = first.as_rows(table, missing), {block.block.name: block for block in self.observations}
+        groups = group_rows(frame, column)
+        for name, positions in groups.items():
+            if name not in blocks:
+                where = place(frame, int(positions[0]), column)
+                raise InputError(f"the model has no group {name}", f"Its groups are {listing(blocks)}", where)
+        return [(blocks[name], positions, rows[positions]) for name, positions in groups.items()]
+
     def facts(self) -> dict[str, str]:
         """Which rows, columns, markers and prior are in use."""
         specification, blocks = self.specification, [block.facts() for block in self.observations]
@@ -116,18 +135,22 @@ class Problem:
 
         def latent(name: str) -> str:
             if name in markers:
-                return f"{name} (marker {markers[name]})"
+                return f"{written(name)} (marker {written(markers[name])})"
             variance = specification.variance(name).value
-            return f"{name} (variance {variance:g})" if variance else name
+            return f"{written(name)} (variance {variance:g})" if variance else written(name)
 
+        first, written = specification.blocks[0], specification.written_name
+        sizes = (f"{block.name} ({facts['Rows']})" for block, facts in zip(specification.blocks, blocks, strict=True))
         return {
-            "Rows": "; ".join(facts["Rows"] for facts in blocks),
-            "Columns": listing(specification.observed, 100),
+            "Rows": f"{self.n:,}" if specification.group else "; ".join(facts["Rows"] for facts in blocks),
+            "Groups": f"by {specification.group}: {listing(sizes)}" if specification.group else "",
+            "Equal": describe_equality(specification),
+            "Columns": listing(specification.written_columns, 100),
             "Skipped": listing(specification.skipped, 100),
             "Ordinal": blocks[0]["Ordinal"],
             "Covariates": specification.covariates.describe(),
             "Dummies": listing(f"{name} (against {reference})" for name, reference in references.items()),
-            "Latents": listing(map(latent, specification.latent), 100),
+            "Latents": listing(map(latent, first.latent), 100),
             **describe_defaults(specification),
             "Prior": self.prior.description,
         }
@@ -138,6 +161,7 @@ class Problem:
         return {
             "n": self.n,
             "missing_cells": sum(block.n_missing for block in self.observations),
+            **({"groups": {b.block.name: b.moments.n for b in self.observations}} if specification.group else {}),
             "variables": specification.numbering,
             **{key: getattr(specification, key) for key in ("observed", "latent", "skipped", "markers")},
             "levels": {name: list(levels) for name, levels in specification.ordinal.items()},
@@ -150,11 +174,22 @@ def build_problem(
     model: Model | GraphLike, data: object, ignore: str | Sequence[str] | None = None, missing: Missing = None
 ) -> Problem:
     """Match a model to its data, and choose the prior."""
-    model, data = model if isinstance(model, Model) else Model(model), as_data(data, missing)
-    specification, observations = observe(specify(model, data, ignore), data)
+    model, data = model if isinstance(model, Model) else Model(model), as_samples(data, missing)
+    specification, observations = observe(specify_model(model, data, ignore), data)
     for block in observations:
         if names := block.collinear_columns():
             cause = f"the joined columns {listing(names)} are exactly collinear, so an error variance would be zero"
-            raise InputError(cause, "Leave one of them out of the model", place(data))
-    prior = choose_prior(specification, [block.moments for block in observations], model.scales, model.centres)
+            where = place(data[block.block.name] if isinstance(data, dict) else data)
+            raise InputError(cause, "Leave one of them out of the model", where)
+    prior = model_prior(model, specification, [block.moments for block in observations])
     return Problem(specification, observations, prior, inputs=(model, data, ignore))
+
+
+def model_prior(model: Model, specification: Specification, moments: Sequence[Moments]) -> Prior:
+    """A scale or a centre that the model gives for a variable holds in every group."""
+
+    def in_groups(given: dict[str, float]) -> dict[str, float]:
+        counterparts = specification.counterparts if specification.group else {}
+        return {each: number for name, number in given.items() for each in counterparts.get(name, [name])}
+
+    return choose_prior(specification, moments, in_groups(model.scales), in_groups(model.centres))

@@ -78,9 +78,16 @@ def diagram(
     undirected: bool = False,
     weights: Mapping[str, float] | None = None,
 ) -> Block:
+    if reason := too_large(graph):
+        return reason
+    return Figure("diagram", path_diagram(graph, latent, labels, dashed, undirected, weights=weights or {}), caption)
+
+
+def too_large(graph: MixedGraph) -> str | None:
+    """Why a graph is not drawn, if it is not."""
     if len(graph.vertices) > MOST_VERTICES or len(graph.directed.edges) + len(graph.bidirected.edges) > MOST_EDGES:
         return f"The graph is too large to draw: the limits are {MOST_VERTICES} variables and {MOST_EDGES:,} edges."
-    return Figure("diagram", path_diagram(graph, latent, labels, dashed, undirected, weights=weights or {}), caption)
+    return None
 
 
 def intervals(

@@ -7,15 +7,19 @@ from dmgpy.errors import InputError
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.analysis import assess, effects
 from dmgpy.mixed.estimates import hidden_names, sections
+from dmgpy.mixed.model.blocks import Block as ModelBlock
+from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.posterior import Posterior, describe_test
 from dmgpy.mixed.problem import Problem
 from dmgpy.report import chapter
 from dmgpy.report.chapter import Block, Chapter, Figure, Source, Summary
+from dmgpy.report.diagram import PathDiagram, diagram_panels, path_diagram
 from dmgpy.report.evidence import evidence_table, prior_tables, sensitivity_tables
 from dmgpy.report.plots import residual_plot
 from dmgpy.tables import Table, estimates_table
 
 MOST_MAPPED, MOST_EFFECTS, MOST_AMONG_COVARIATES = 70, 60, 3
+MOST_PANELS = 6
 
 
 def mixed_chapter(posterior: Posterior, summary: Summary, source: Source | None, raw: bool = False) -> Chapter:
@@ -81,12 +85,36 @@ def _diagram(problem: Problem, summary: Summary, hidden: set[str], raw: bool) ->
         caption += f" An edge is dashed where its {100 * summary['level']:g}% credible interval holds 0."
     if hidden.intersection(edges):
         caption += " The data cannot determine one marked ?."
-    covariates = {name for block in specification.blocks for name in block.exogenous}
-    drawn = [edge for edge in graph.bidirected.edges if not covariates.issuperset(edge)]
-    if len(graph.bidirected.edges) - len(drawn) > MOST_AMONG_COVARIATES:
-        graph = MixedGraph(graph.vertices, graph.directed.edges, drawn)
+    blocks = specification.blocks[:MOST_PANELS]
+    graphs = [_drawn_graph(block) for block in blocks]
+    if any(
+        len(drawn.bidirected.edges) < len(b.graph.bidirected.edges) for b, drawn in zip(blocks, graphs, strict=True)
+    ):
         caption += " The covariances among the covariates are not drawn."
-    return chapter.diagram(graph, caption, labels, dashed, specification.latent)
+    if len(blocks) < len(specification.blocks):
+        caption += f" These are the first {len(blocks)} groups of {len(specification.blocks)}."
+    panels: dict[str, PathDiagram] = {}
+    for block, drawn in zip(blocks, graphs, strict=True):
+        if reason := chapter.too_large(drawn):
+            return reason
+        names = {block.table[k].name: block.table[k].written_name for k in block.columns}
+        panels[block.name] = path_diagram(
+            drawn,
+            [without_block(name, block.name) for name in block.latent],
+            {written: labels[name] for name, written in names.items() if name in labels},
+            [names[name] for name in dashed if name in names],
+        )
+    return Figure("diagram", diagram_panels(panels) if len(panels) > 1 else panels[blocks[0].name], caption)
+
+
+def _drawn_graph(block: ModelBlock) -> MixedGraph:
+    """Under the written names, and without the covariates' covariances if they are many."""
+    covariances = list(block.graph.bidirected.edges)
+    others = [edge for edge in covariances if not block.exogenous.issuperset(edge)]
+    drawn = others if len(covariances) - len(others) > MOST_AMONG_COVARIATES else covariances
+    name = {vertex: without_block(vertex, block.name) for vertex in block.graph.vertices}
+    directed, bidirected = ([(name[a], name[b]) for a, b in edges] for edges in (block.graph.directed.edges, drawn))
+    return MixedGraph(name.values(), directed, bidirected)
 
 
 def _estimates(problem: Problem, summary: Summary, hidden: set[str]) -> Iterator[Table]:

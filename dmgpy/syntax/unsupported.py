@@ -11,10 +11,6 @@ def refuse_unsupported(statements: Sequence[Statement], columns: Collection[str]
     latents = {name for line in statements if isinstance(line, syntax.Latents) for name in line.names}
     known = {*columns, *latents}
     for line in statements:
-        is_for_a_group = isinstance(line, syntax.ParameterStatement) and line.group is not None
-        if is_for_a_group or isinstance(line, syntax.Group | syntax.Equal | syntax.Free | syntax.Wiggle):
-            raise InputError("several groups are not supported yet", "Fit each group separately", line.place)
-
         if isinstance(line, syntax.Threshold):
             remedy = "Remove it: the columns on a line `ordinal x1 x2` get free thresholds"
             raise InputError("a threshold (`|`) is not supported yet", remedy, line.place)

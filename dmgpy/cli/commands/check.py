@@ -48,7 +48,9 @@ def check(
     from dmgpy.mixed import checking
 
     files = Domain.find(domain, given)
-    result = checking.check(files.read_model(), files.read_any_data(), ignore=given.ignore)
+    model = files.read_model()
+    data = files.read_any_data() if given.n is None else files.read_samples(model)
+    result = checking.check(model, data, ignore=given.ignore)
     if export:
         _export(result, export)
 

@@ -60,8 +60,7 @@ def gibbs(
     test = files.read_test(data)
     del data  # a large table is not held while sampling
     if test is not None:
-        for observations in problem.observations:
-            observations.code(test)  # a fault in it should not wait for the end of the run
+        problem.code(test)  # a fault in it should not wait for the end of the run
     latent_log = LatentLog.plan(problem, length, latent_draws) if latents or latent_draws is not None else None
     check_writable(files.prefix)
     screen.warn(problem.warnings)

@@ -11,6 +11,7 @@ from dmgpy.data import column_names, place
 from dmgpy.errors import InputError, listing
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.analysis.summaries import check_draws
+from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.factor_scores import PredictedRows
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
@@ -95,29 +96,45 @@ def predict(posterior: Posterior, frame: object = None, *, level: float = 0.95, 
     check_level(level)
     check_draws(posterior.values, "predictions cannot be made")
     problem, warnings = posterior.problem, list[str]()
-    (observations,) = problem.observations
     if frame is None:
-        given = observations.rows("predictions for the training rows")
-        rows = given.to_numpy()
+        tables = [(block, block.rows("predictions for the training rows")) for block in problem.observations]
+        parts = [(block, rows.index.to_numpy(), rows.to_numpy()) for block, rows in tables]
+        index = pd.Index(np.sort(np.concatenate([positions for _, positions, _ in parts])))
     else:
-        given = _with_every_column(problem, observations.as_rows(frame, missing), warnings)
-        rows = observations.code(given)
-    found = observations.predict(posterior.values, rows, level, posterior.rng(3))
+        given = _with_every_column(problem, problem.observations[0].as_rows(frame, missing), warnings)
+        parts, index = problem.code(given), given.index
+    found = _predict_blocks(posterior, parts, level)
     if found.table.empty:
         cause = "there is nothing to predict: the model has no latent variable, and the rows have no missing value"
         raise InputError(cause, "Leave blank, or leave out, the column that you want predicted")
-    found.table.index, warnings = given.index, [*warnings, *_warnings(problem, found)]
-    return Prediction(found.table, observations.block.latent, found.filled, level, found.n_draws, warnings)
+    found.table.index, warnings = index, [*warnings, *_warnings(problem, found)]
+    latent = list(dict.fromkeys(map(problem.specification.written_name, problem.specification.latent)))
+    return Prediction(found.table, latent, found.filled, level, found.n_draws, warnings)
+
+
+def _predict_blocks(
+    posterior: Posterior, parts: list[tuple[Observations, np.ndarray, np.ndarray]], level: float
+) -> PredictedRows:
+    """Each block's rows from its own parameters, in one table in the order of their positions."""
+    rng, columns = posterior.rng(3), posterior.problem.specification.written_columns
+    counts = sum(np.isnan(rows).sum(axis=0) for _, _, rows in parts)
+    found = [block.predict(posterior.values, rows, level, rng, counts > 0) for block, _, rows in parts]
+    table = pd.concat([part.table for part in found], ignore_index=True)
+    table = table.iloc[np.argsort(np.concatenate([positions for _, positions, _ in parts]))]
+    filled = {name: int(count) for name, count in zip(columns, counts, strict=True) if count}
+    return PredictedRows(table, filled, sum(part.n_empty for part in found), min(part.n_draws for part in found))
 
 
 def _with_every_column(problem: Problem, frame: pd.DataFrame, warnings: list[str]) -> pd.DataFrame:
     specification, present = problem.specification, column_names(frame)
     covariates = list(specification.covariates.references)
-    needed = [name for name in specification.observed if name not in _dummies(problem)] + covariates
+    needed = [name for name in specification.written_columns if name not in _dummies(problem)] + covariates
     absent = [name for name in needed if name not in present]
     if len(absent) == len(needed):
         raise InputError("the table has none of the model's columns", f"They are {listing(needed)}", place(frame))
-    unused = [name for name in present if name not in needed and name not in specification.skipped]
+    unused = [
+        name for name in present if name not in needed and name not in [*specification.skipped, specification.group]
+    ]
     for name in absent:
         if near := suggestion(name, unused):
             remedy = f"Rename {near} if that is meant, or add an empty column {name} to have it predicted"
@@ -132,7 +149,7 @@ def _with_every_column(problem: Problem, frame: pd.DataFrame, warnings: list[str
 
 def _dummies(problem: Problem) -> list[str]:
     starts = tuple(f"{name}[" for name in problem.specification.covariates.references)
-    return [name for name in problem.specification.observed if name.startswith(starts)]
+    return [name for name in problem.specification.written_columns if name.startswith(starts)]
 
 
 def _warnings(problem: Problem, found: PredictedRows) -> list[str]:

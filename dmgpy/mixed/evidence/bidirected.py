@@ -150,6 +150,8 @@ def _bidirected_problem(model: Model, data: Data, ignore: str | Sequence[str] | 
             raise InputError(cause, f"Remove it, {remedy}", line.place)
     problem = build_problem(model, data, ignore)
     specification = problem.specification
+    if specification.group:
+        raise InputError("the model has groups, and a scored graph has one", f"Score each group alone, {remedy}")
     if specification.latent:
         name, edges = specification.latent[0], specification.of_kind("covariance", "variance")
         where = next((p.place for p in edges if name in (p.source, p.target) and p.place), None)

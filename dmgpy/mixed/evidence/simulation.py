@@ -68,9 +68,9 @@ class PriorPredictive:
     @cached_property
     def warnings(self) -> list[str]:
         """The data's moments are allowed three standard errors of their own."""
-        (implied, seen, index), sample = self._moments, self.problem.moments[0]
-        sd = dict(zip(self.problem.specification.observed, sample.sd, strict=True))
-        slack = np.array([3 * sd[name] / math.sqrt(sample.n) for name, _ in index])
+        implied, seen, index = self._moments
+        errors = np.concatenate([sample.sd / math.sqrt(sample.n) for sample in self.problem.moments])
+        slack = 3 * errors[[self.problem.specification.graph.index[name] for name, _ in index]]
         beyond = np.minimum((implied > seen - slack).mean(axis=0), (implied < seen + slack).mean(axis=0))
         odd = [f"the {what} of {name}" for name, what in index[beyond < RARE]] if len(implied) * RARE >= 1 else []
         return self.sampling_warnings + [f"The prior all but rules out {listing(odd)} in the data."] * bool(odd)
@@ -95,8 +95,15 @@ class PriorPredictive:
         return implied[:, kept], np.array([seen[key] for key in index[kept]]), index[kept]
 
     def _simulate(self, values: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-        (observations,) = self.problem.observations
-        return observations.simulated(observations.block.equations.simulate(values, rng), values)
+        """A row for each draw. Groups get their shares of them, one group after another."""
+        blocks, column, tables = self.problem.observations, self.problem.specification.group, []
+        ends = np.cumsum([block.moments.n for block in blocks]) * len(values) // self.problem.n
+        for block, draws in zip(blocks, np.split(values, ends[:-1]), strict=True):
+            if len(draws):
+                table = block.simulated(block.block.equations.simulate(draws, rng), draws)
+                table = table.set_axis(block.coding.written, axis=1)
+                tables.append(table.assign(**{column: block.block.name}) if column else table)
+        return pd.concat(tables, ignore_index=True)
 
 
 def prior_predictive(

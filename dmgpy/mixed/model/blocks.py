@@ -16,7 +16,8 @@ from dmgpy.mixed.model.parameters import Parameter
 class Block:
     """The variables of one set of rows, such as a group. Blocks share no variable, only tied parameters.
 
-    `graph` has the vertices `observed` and then `latent`. `table` is the whole model's parameters, in a draw's order.
+    `graph` has the vertices `observed` and then `latent`. `table` is the whole model's parameters, in a draw's order,
+    and this block's stand at `columns`.
     """
 
     name: str
@@ -24,12 +25,13 @@ class Block:
     observed: list[str]
     latent: list[str]
     table: list[Parameter]
+    columns: list[int]
     held_correlation: pd.DataFrame | None = None
 
     @cached_property
     def equations(self) -> Equations:
         """This block's implied moments, from the whole model's draws."""
-        return Equations(self.graph, len(self.observed), self.table, self.held_correlation)
+        return Equations(self.graph, len(self.observed), self.table, self.columns, self.held_correlation)
 
     @cached_property
     def exogenous(self) -> set[str]:

@@ -15,7 +15,7 @@ import numpy as np
 from dmgpy.errors import InputError
 from dmgpy.mixed.model.jacobian import MomentJacobian
 from dmgpy.mixed.model.modular import PRIME, echelon, inverse, null_space, product, reduced, residue
-from dmgpy.mixed.model.moments import Moments, joined
+from dmgpy.mixed.model.moments import Moments, block_diagonal
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.syntax.statements import Expression, Operation
@@ -58,8 +58,9 @@ def identify(
     """
     p, n_ordinal = len(specification.observed), len(specification.ordinal)
     has_means = all(sample.has_means for sample in samples)
-    together = joined(samples).together if samples else np.ones((p, p), dtype=bool)
-    moments = (int(together.sum()) + p) // 2 + p * has_means - 2 * n_ordinal
+    pairs = [sample.together for sample in samples]
+    pairs = pairs or [np.ones((len(block.observed),) * 2, dtype=bool) for block in specification.blocks]
+    moments = (sum(int(together.sum()) for together in pairs) + p) // 2 + p * has_means - 2 * n_ordinal
     unseen = ("threshold",) if has_means else ("threshold", "intercept")  # thresholds go with their variable's units
     ties = [tie for tie in specification.free_ties() if tie[0].kind not in unseen]
     if (full_rank or all(sample.together.all() for sample in samples) and _meets_the_rules(specification)) and (
@@ -74,7 +75,7 @@ def identify(
     values: dict[Parameter, int] = {}
     for tie in specification.ties():
         values |= dict.fromkeys(tie, next(draws) if tie[0].value is None else residue(float(tie[0].value)))
-    jacobian = _jacobian(specification, values, ties, together, has_means, rng)
+    jacobian = _jacobian(specification, values, ties, block_diagonal(pairs), has_means, rng)
     null = null_space(np.vstack([jacobian, *_slopes_of_known(specification, values, ties, known, jacobian.shape[1])]))
 
     loose = np.count_nonzero(null, axis=1) > 0

@@ -1,7 +1,7 @@
 """The means and covariances that parameters imply. Values have a row for each draw, in the order of a log's columns."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import networkx as nx
@@ -33,15 +33,18 @@ class Unrolled:
     their place in the topological `order`.
     """
 
-    def __init__(self, graph: MixedGraph, coefficients: Positions, errors: Positions, n_parameters: int) -> None:
-        self.inlet, self.loop_cells, self._n_parameters = np.arange(len(graph.vertices)), 0, n_parameters
+    def __init__(self, graph: MixedGraph, coefficients: Positions, errors: Positions) -> None:
+        self.inlet, self.loop_cells = np.arange(len(graph.vertices)), 0
+        used = np.concatenate([coefficients.columns, errors.columns])
+        self._span = slice(int(used.min()), int(used.max()) + 1)
+        coefficients, errors = (replace(kind, columns=kind.columns - used.min()) for kind in (coefficients, errors))
         self._loops: list[tuple[int, Positions]] = []
         edges, within = np.column_stack([coefficients.columns, coefficients.sources, coefficients.targets]), []
         for members in (np.array([graph.index[name] for name in loop]) for loop in graph.loops()):
             size, inside = len(members), np.isin(edges[:, 1:], members).all(axis=1)
             self.inlet[members] = self.inlet.max() + 1 + np.arange(size)
             self._loops.append((size, Positions(edges[inside, 0], *members.searchsorted(edges[inside, 1:].T))))
-            columns = n_parameters + self.loop_cells + np.arange(size**2)
+            columns = np.ptp(used) + 1 + self.loop_cells + np.arange(size**2)
             within.append(np.column_stack([columns, np.tile(self.inlet[members], size), members.repeat(size)]))
             edges, self.loop_cells = edges[~inside], self.loop_cells + size**2
         edges[:, 2] = self.inlet[edges[:, 2]]
@@ -57,13 +60,13 @@ class Unrolled:
         self.entries = np.vstack([rows, rows[rows[:, 1] != rows[:, 2]].take([0, 2, 1], axis=1)])
 
     def weights(self, values: np.ndarray) -> np.ndarray:
-        """Each draw's parameters, and then the `loop_cells` entries of the loops' (I - B)^-1."""
-        inverses = []
+        """The part of each draw that has B and V, and then the `loop_cells` entries of the loops' (I - B)^-1."""
+        values, inverses = values[:, self._span], []
         for size, inside in self._loops:
             a = np.repeat(np.eye(size)[None], len(values), axis=0)
             a[:, inside.targets, inside.sources] = -values[:, inside.columns]
             inverses.append(np.linalg.inv(a).reshape(len(values), size**2))
-        return np.hstack([values[:, : self._n_parameters], *inverses]) if inverses else values
+        return np.hstack([values, *inverses]) if inverses else values
 
     def solve(self, values: np.ndarray, rows: np.ndarray, given: np.ndarray) -> np.ndarray:
         """F times a matrix of the shape (variable, ..., draw), which is zero but for these `rows`."""
@@ -90,11 +93,17 @@ class Equations:
     """Y = B Y + mu + e with e ~ N(0, V), over the observed variables and then the latents. F is (I - B)^-1."""
 
     def __init__(
-        self, graph: MixedGraph, n_observed: int, table: list[Parameter], held_correlation: pd.DataFrame | None = None
+        self,
+        graph: MixedGraph,
+        n_observed: int,
+        table: list[Parameter],
+        columns: Iterable[int],
+        held_correlation: pd.DataFrame | None = None,
     ) -> None:
-        self._graph, self._n_parameters, self._held_correlation = graph, len(table), held_correlation
+        """`columns` are the places in `table`, and in a draw, of the graph's parameters."""
+        self._graph, self._held_correlation = graph, held_correlation
         self.size, self.n_observed = len(graph.vertices), n_observed
-        inside = [(k, parameter) for k, parameter in enumerate(table) if parameter.target in graph.index]
+        inside = [(k, table[k]) for k in columns if table[k].target in graph.index]
         inside = [(k, p) for k, p in inside if p.kind in ("intercept", "threshold") or p.source in graph.index]
 
         def positions(*kinds: str) -> Positions:
@@ -108,7 +117,7 @@ class Equations:
 
     @cached_property
     def unrolled(self) -> Unrolled:
-        return Unrolled(self._graph, self.coefficients, self.errors, self._n_parameters)
+        return Unrolled(self._graph, self.coefficients, self.errors)
 
     def batches(self, values: np.ndarray, cells: int = 0) -> Iterator[np.ndarray]:
         """The draws, a few at a time, so that a matrix for each (or else so many `cells`) takes little memory."""
@@ -207,6 +216,28 @@ class Equations:
             error_sd[:, errors.sources[~diagonal]] * error_sd[:, errors.targets[~diagonal]]
         )
         return standardized
+
+
+class JoinedEquations(Equations):
+    """Those of several blocks, each with the positions of its variables. Covariances are found block by block."""
+
+    def __init__(
+        self, graph: MixedGraph, n_observed: int, table: list[Parameter], parts: list[tuple[Equations, list[int]]]
+    ) -> None:
+        super().__init__(graph, n_observed, table, range(len(table)))
+        self._parts = parts
+
+    def covariance(self, values: np.ndarray) -> np.ndarray:
+        covariance = np.zeros((len(values), self.size, self.size))
+        for equations, rows in self._parts:
+            covariance[:, *np.ix_(rows, rows)] = equations.covariance(values)
+        return covariance
+
+    def summed_covariance(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        total, variances = np.zeros((self.size, self.size)), np.empty((len(values), self.size))
+        for equations, rows in self._parts:
+            total[np.ix_(rows, rows)], variances[:, rows] = equations.summed_covariance(values)
+        return total, variances
 
 
 def _batches(values: np.ndarray, cells: int) -> Iterator[np.ndarray]:

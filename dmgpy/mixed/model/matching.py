@@ -76,7 +76,7 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
     specification.parameters = _parameters(graph, specification.numbering)
     for line in statements:
         _apply(specification, line)
-    _share_labels(specification)
+    share_labels(specification)
     _apply_defaults(specification, model.defaults.std_lv)
     complete_priors(specification, statements)
     _check_fixed_errors(specification)
@@ -179,7 +179,7 @@ def _set(parameter: Parameter, attribute: str, given: object, place: Place | Non
     parameter.place = place
 
 
-def _share_labels(specification: Specification) -> None:
+def share_labels(specification: Specification) -> None:
     """Give all the parameters with one label the value and the prior that any of them has."""
     for first, *others in specification.ties():
         for other in others:
@@ -200,7 +200,7 @@ def _apply_defaults(specification: Specification, std_lv: bool) -> None:
             return False
         parameter.value, parameter.by_default = value, True
         if parameter.label:
-            _share_labels(specification)
+            share_labels(specification)
         return True
 
     for name in specification.ordinal:

@@ -50,16 +50,20 @@ def joined(moments: Sequence[Moments]) -> Moments:
     """The moments of all the blocks' variables, side by side. No row shows two blocks."""
     if len(moments) == 1:
         return moments[0]
-    from scipy.linalg import block_diag
-
     return Moments(
         sum(block.n for block in moments),
         np.concatenate([block.mean for block in moments]),
         np.concatenate([block.sd for block in moments]),
-        block_diag(*(block.correlation for block in moments)),
+        block_diagonal([block.correlation for block in moments]),
         all(block.has_means for block in moments),
         all(block.sufficient for block in moments),
-        block_diag(
-            *(block.together * block.n if block.pair_counts is None else block.pair_counts for block in moments)
-        ),
+        block_diagonal([b.together * np.int32(b.n) if b.pair_counts is None else b.pair_counts for b in moments]),
     )
+
+
+def block_diagonal(matrices: Sequence[np.ndarray]) -> np.ndarray:
+    if len(matrices) == 1:
+        return matrices[0]
+    from scipy.linalg import block_diag  # slow to import, and one block needs it for nothing
+
+    return block_diag(*matrices)

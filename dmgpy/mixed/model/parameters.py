@@ -31,11 +31,13 @@ class Parameter:
 
     @property
     def name(self) -> str:
+        return in_block(self.written_name, self.block)
+
+    @property
+    def written_name(self) -> str:
+        """Without its block."""
         left, right = (self.target, self.source) if self.arrow == THRESHOLD else (self.source, self.target)
-        if not self.block:
-            return f"{left} {self.arrow} {right}"
-        suffix = in_block("", self.block)
-        return f"{left.removesuffix(suffix)} {self.arrow} {right.removesuffix(suffix)}{suffix}"
+        return f"{without_block(left, self.block)} {self.arrow} {without_block(right, self.block)}"
 
     @property
     def kind(self) -> str:
@@ -49,3 +51,8 @@ class Parameter:
 def in_block(variable: str, block: str) -> str:
     """A variable's name in the whole model."""
     return f"{variable} @ {block}" if block else variable
+
+
+def without_block(variable: str, block: str) -> str:
+    """A variable's name as the model and the table write it."""
+    return variable.removesuffix(f" @ {block}") if block else variable

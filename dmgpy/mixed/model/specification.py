@@ -4,15 +4,17 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 
+from dmgpy.errors import InputError
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.definitions import evaluate
-from dmgpy.mixed.model.implied import Equations
-from dmgpy.mixed.model.parameters import THRESHOLD, Parameter
+from dmgpy.mixed.model.implied import Equations, JoinedEquations
+from dmgpy.mixed.model.parameters import THRESHOLD, Parameter, without_block
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT
 
@@ -40,6 +42,15 @@ class Specification:
     parameters: list[Parameter] = field(default_factory=list)
     statements: list[syntax.Statement] = field(default_factory=list)
     """The model's, with the defaults settled, before categorical covariates are coded."""
+    group: str | None = None
+    """The column whose values are the blocks, if they are groups."""
+    counterparts: dict[str, list[str]] = field(default_factory=dict)
+    """Each variable's names in the groups or at the occasions, under its written name in the first."""
+    equal: list[str] = field(default_factory=list)
+    """The kinds of parameter that are equal across those."""
+    wiggle: float | None = None
+    approximate_ties: list[list[Parameter]] = field(default_factory=list)
+    """The parameters that `wiggle` lets differ, where they would be tied."""
 
     @property
     def defaults(self) -> syntax.AppliedDefaults | None:
@@ -65,13 +76,14 @@ class Specification:
         members: dict[str, list[str]] = {}
         for name in self.variables:
             members.setdefault(self.variance(name).block, []).append(name)
-        blocks, latent = [], set(self.latent)
+        blocks, latent, columns = [], set(self.latent), dict[str, list[int]]()
+        for k, parameter in enumerate(self.parameters):
+            columns.setdefault(parameter.block, []).append(k)
         for block, names in members.items():
             graph = self.graph if len(members) == 1 else self.graph.subgraph(names)
             observed = [name for name in names if name not in latent]
-            blocks.append(
-                Block(block, graph, observed, names[len(observed) :], self.parameters, self.covariates.correlation)
-            )
+            hidden, held = names[len(observed) :], self.covariates.correlation
+            blocks.append(Block(block, graph, observed, hidden, self.parameters, columns[block], held))
         return blocks
 
     @cached_property
@@ -79,7 +91,56 @@ class Specification:
         """The implied moments of all the variables. Those of two blocks are uncorrelated."""
         if len(self.blocks) == 1:
             return self.blocks[0].equations
-        return Equations(self.graph, len(self.observed), self.parameters, self.covariates.correlation)
+        parts = [(block.equations, [self.graph.index[name] for name in block.graph.vertices]) for block in self.blocks]
+        return JoinedEquations(self.graph, len(self.observed), self.parameters, parts)
+
+    def written_name(self, variable: str) -> str:
+        """A variable's name without its block. Any other name stays as it is."""
+        return without_block(variable, self.variance(variable).block) if variable in self.graph.index else variable
+
+    @property
+    def written_columns(self) -> list[str]:
+        """The observed variables of any one block, as a table names them."""
+        return [self.written_name(name) for name in self.blocks[0].observed]
+
+    def written_latents(self) -> list[str]:
+        """For a table with a column for each latent, which needs every block to have the same."""
+        first, *others = ([self.written_name(name) for name in block.latent] for block in self.blocks)
+        if any(names != first for names in others):
+            raise InputError("the groups have different latents", "Get each row's scores from `dmgpy predict`")
+        return first
+
+    @cached_property
+    def _occurrence(self) -> dict[str, tuple[str, int]]:
+        return {name: (first, k) for first, names in self.counterparts.items() for k, name in enumerate(names)}
+
+    def first_name(self, variable: str) -> str:
+        """The written name of a variable's counterpart in the first group, or at the first occasion."""
+        return self._occurrence.get(variable, (variable,))[0]
+
+    def corresponding(self) -> list[list[Parameter]]:
+        """The parameters, with those together that join the same counterparts, the same number of occasions apart."""
+        sets: dict[object, list[Parameter]] = {}
+        for p in self.parameters:
+            ends = [self._occurrence.get(name, (name, None)) for name in (p.source, p.target)]
+            (source, i), (target, j) = sorted(ends, key=itemgetter(0)) if p.arrow == BIDIRECTED else ends
+            lag = None if i is None or j is None else j - i
+            sets.setdefault((source, p.arrow, target, lag), []).append(p)
+        order = {name: k for name, (_, k) in self._occurrence.items()}
+        return [sorted(members, key=lambda p: order.get(p.target, 0)) for members in sets.values()]
+
+    def with_exact_ties(self) -> "Specification":
+        """The model that `wiggle` loosens."""
+        first = {parameter: tie[0] for tie in self.approximate_ties for parameter in tie}
+        labels = {p.label: tie[0].name for tie in self.approximate_ties for p in tie if p.label}
+        parameters = [
+            replace(p, label=first[p].name, value=first[p].value)
+            if p in first
+            else replace(p, label=labels.get(p.label or "", p.label))
+            for p in self.parameters
+        ]
+        aliases = [syntax.Definition(label, tied) for label, tied in labels.items()]
+        return replace(self, parameters=parameters, definitions=[*aliases, *self.definitions], approximate_ties=[])
 
     @cached_property
     def position(self) -> dict[Parameter, int]:

@@ -1,8 +1,9 @@
 """A mixed graph model as its user wrote it, before it meets any data."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +12,11 @@ from dmgpy.errors import InputError
 from dmgpy.graphs.given import GraphLike, as_statements, as_text
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.defaults import DefaultsOptions
+from dmgpy.syntax.groups import parse_equal, parse_free
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
 from dmgpy.syntax.texts import parse_model_text, parse_priors_text
+
+Names: TypeAlias = str | Sequence[str] | None
 
 
 class Model:
@@ -34,6 +38,18 @@ class Model:
         as in "lavaan,auto.var,int.ov.free". Without it, lavaan syntax gets those of "sem", and a graph gets none.
     orthogonal : bool, default False
         Leave exogenous latents uncorrelated.
+    group : str, optional
+        The column whose values divide the rows into groups, which are in order of first appearance.
+    occasions : str or list of str, optional
+        In place of groups: the latents that are one construct at successive occasions, as in "F1,F2,F3"; a list has
+        such a text for each construct. Their indicators correspond in order, and each one's errors covary over time.
+    equal : str or list of str, optional
+        What is equal across the groups or occasions, as in lavaan's `group.equal`: "loadings", "intercepts",
+        "thresholds", "means", "regressions", "residuals", "residual.covariances", "lv.variances" or "lv.covariances".
+    free : str or list of str, optional
+        The parameters that `equal` leaves out, in either syntax: "x3 ~ 1" or "visual -> x2".
+    wiggle : float, optional
+        Let what `equal` names differ between two groups, with this prior standard deviation in standard units.
     scales, centres : dict of str to float, optional
         Variables' scales and centres for the default prior, which otherwise takes them from the data.
 
@@ -53,6 +69,11 @@ class Model:
         std_lv: bool = False,
         defaults: str | None = None,
         orthogonal: bool = False,
+        group: str | None = None,
+        occasions: Names = None,
+        equal: Names = None,
+        free: Names = None,
+        wiggle: float | None = None,
         scales: Mapping[str, float] | None = None,
         centres: Mapping[str, float] | None = None,
     ) -> None:
@@ -62,6 +83,8 @@ class Model:
         self.statements: list[Statement] = as_statements(graph, self.defaults)
         if priors:
             self.statements += parse_priors_text(as_text(priors, "priors"), "priors")
+        self.statements = with_group_options(self.statements, group, equal, free, wiggle)
+        self.occasions = [_occasions(text) for text in _texts("occasions", occasions)]
         self.ordinal = ordinal
         self.scales, self.centres = _numbers_by_name("scales", scales), _numbers_by_name("centres", centres)
         self.numbering: list[str] | None = None
@@ -80,6 +103,11 @@ class Model:
         std_lv: bool = False,
         defaults: str | None = None,
         orthogonal: bool = False,
+        group: str | None = None,
+        occasions: Names = None,
+        equal: Names = None,
+        free: Names = None,
+        wiggle: float | None = None,
     ) -> Self:
         """A model in lavaan's syntax.
 
@@ -87,7 +115,7 @@ class Model:
         ----------
         text : str or list of str
             The model's formulas, and any keyword lines such as `ordinal Q1 Q2` or `defaults growth`.
-        priors, ordinal, std_lv, defaults, orthogonal
+        priors, ordinal, std_lv, defaults, orthogonal, group, occasions, equal, free, wiggle
             As for `Model`.
 
         Returns
@@ -96,7 +124,8 @@ class Model:
         """
         options = DefaultsOptions(defaults, orthogonal, std_lv)
         statements = parse_model_text(as_text(text, "model"), "model", options, lavaan=True)
-        return cls(statements, priors, ordinal=ordinal, std_lv=std_lv)
+        statements = with_group_options(statements, group, equal, free, wiggle)
+        return cls(statements, priors, ordinal=ordinal, std_lv=std_lv, occasions=occasions)
 
     @classmethod
     def from_arrays(
@@ -182,11 +211,11 @@ def parse_model(
     source: str,
     priors: Iterable[Statement] = (),
     *,
-    ordinal: str | Sequence[str] | None = None,
     std_lv: bool = False,
     defaults: str | None = None,
     orthogonal: bool = False,
     legacy: bool = False,
+    **others: Any,
 ) -> Model:
     """The model in the text of the file `source`, which is lavaan syntax if its name ends in .lav.
 
@@ -196,9 +225,44 @@ def parse_model(
     lavaan = source.lower().endswith(".lav")
     options = DefaultsOptions("sem" if legacy and lavaan else defaults, orthogonal, std_lv)
     statements = [*parse_model_text(text, source, options, lavaan=lavaan), *priors]
-    model = Model(statements, ordinal=ordinal, std_lv=std_lv, defaults=defaults, orthogonal=orthogonal)
+    model = Model(statements, std_lv=std_lv, defaults=defaults, orthogonal=orthogonal, **others)
     model.legacy = legacy
     return model
+
+
+def with_group_options(
+    statements: list[Statement], group: str | None, equal: Names, free: Names, wiggle: float | None
+) -> list[Statement]:
+    """Each option that is given takes the place of the lines of its name."""
+    lines: list[Statement] = []
+    if group is not None:
+        if not isinstance(group, str):
+            raise InputError(f"`group` is {group!r:.70}", "Give the name of the column that holds each row's group")
+        lines.append(syntax.Group(group))
+    lines += map(parse_equal, _texts("equal", equal))
+    lines += (line for text in _texts("free", free) for line in parse_free(text))
+    if wiggle is not None:
+        if isinstance(wiggle, bool) or not (isinstance(wiggle, Real) and 0 < float(wiggle) < math.inf):
+            raise InputError(f"`wiggle` is {wiggle!r:.70}", "Give a positive standard deviation, such as 0.1")
+        lines.append(syntax.Wiggle(float(wiggle)))
+    replaced = {type(line) for line in lines}
+    return [*(line for line in statements if type(line) not in replaced), *lines]
+
+
+def _texts(name: str, given: Names) -> list[str]:
+    texts = [] if given is None else list(given) if isinstance(given, list | tuple | set) else [given]
+    if wrong := [text for text in texts if not isinstance(text, str)]:
+        raise InputError(f"`{name}` has {wrong[0]!r:.70}", "Give text, or a list of texts")
+    return [str(text) for text in texts]
+
+
+def _occasions(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if len(names) < 2:
+        raise InputError(
+            f"`{text}` is only one occasion", 'Give one construct\'s latents in one text, as in "F1,F2,F3"'
+        )
+    return names
 
 
 def _numbers_by_name(name: str, given: Mapping[str, float] | None) -> dict[str, float]:

@@ -35,22 +35,26 @@ class Units:
 def standard_units(
     specification: Specification, sample: Moments, scales: Mapping[str, float], centres: Mapping[str, float]
 ) -> Units:
-    """The sample's, except where `scales` and `centres` give them. A latent's come from its fixed loadings or, with
-    none, from its fixed variance. An ordinal variable's are 1 and 0."""
+    """The sample's, pooled over any groups, except where `scales` and `centres` give them. A latent's come from its
+    fixed loadings or, with none, from its fixed variance. An ordinal variable's are 1 and 0."""
     for name, scale in scales.items():
         if not 0 < scale < math.inf:
             raise InputError(f"the scale of {name} is {scale}", "Give a positive number")
     if strangers := [name for name in (*scales, *centres) if name not in specification.graph.index]:
         raise InputError(f"a scale or centre is given for {listing(strangers)}", "Name only the model's variables")
     observed, ordinal = specification.observed, specification.ordinal
-    scales = {**dict(zip(observed, sample.sd.tolist(), strict=True)), **dict.fromkeys(ordinal, 1.0), **scales}
-    centres = {**dict(zip(observed, sample.mean.tolist(), strict=True)), **dict.fromkeys(ordinal, 0.0), **centres}
+    mean, sd = _pooled(specification, sample)
+    scales = {**dict(zip(observed, sd.tolist(), strict=True)), **dict.fromkeys(ordinal, 1.0), **scales}
+    centres = {**dict(zip(observed, mean.tolist(), strict=True)), **dict.fromkeys(ordinal, 0.0), **centres}
     growth = {name: factors for factors in growth_factors(specification) for name in factors.latents}
     for name in children_first(specification):
         if fixed := {p.target: p.value for p in specification.loadings(name) if p.value and p.target in scales}:
             size = math.exp(fmean(math.log(scales[child]) for child in fixed))
             scales.setdefault(name, size / math.sqrt(fmean(value**2 for value in fixed.values())))
-        scales.setdefault(name, math.sqrt(specification.variance(name).value or 1.0))
+        if variance := specification.variance(name).value:
+            scales.setdefault(name, math.sqrt(variance))
+        counterparts = specification.counterparts.get(specification.first_name(name), [])
+        scales.setdefault(name, next((scales[other] for other in counterparts if other in scales), 1.0))
         centre = 0.0
         if specification.intercept(name).value is None:
             if name in growth and (levels := _levels(specification, growth[name].indicators, centres)):
@@ -61,6 +65,16 @@ def standard_units(
                 centre = fmean(_levels(specification, list(fixed)[:1], centres) or [0.0]) / next(iter(fixed.values()))
         centres.setdefault(name, float(centre))
     return Units(scales, centres)
+
+
+def _pooled(specification: Specification, sample: Moments) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean over the groups or occasions, and its standard deviation within them."""
+    mean, sd, counts = sample.mean.copy(), sample.sd.copy(), np.maximum(sample.counts, 2)
+    for names in specification.counterparts.values():
+        if at := [k for k in map(specification.graph.index.__getitem__, names) if k < len(mean)]:
+            mean[at] = np.average(mean[at], weights=counts[at])
+            sd[at] = math.sqrt(np.average(sd[at] ** 2, weights=counts[at] - 1))
+    return mean, sd
 
 
 def _levels(specification: Specification, names: list[str], centres: Mapping[str, float]) -> list[float]:

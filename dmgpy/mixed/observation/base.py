@@ -228,11 +228,13 @@ class Observations(ABC):
         values = hidden_draws(self.block, draws, self.rows("latent values").to_numpy(), rng)
         return (batch[:, :, len(self.block.observed) :] for batch in values)
 
-    def predict(self, draws: np.ndarray, rows: np.ndarray, level: float, rng: np.random.Generator) -> PredictedRows:
-        """The factor scores and the missing values of some rows, with credible intervals."""
+    def predict(
+        self, draws: np.ndarray, rows: np.ndarray, level: float, rng: np.random.Generator, wanted: np.ndarray
+    ) -> PredictedRows:
+        """The factor scores and the missing values of some rows, with credible intervals, for the `wanted` columns."""
         from dmgpy.mixed.observation.factor_scores import predict_rows
 
-        return predict_rows(self.block, self.coding.levels, draws, rows, level, rng)
+        return predict_rows(self.block, self.coding.levels, draws, rows, level, rng, wanted)
 
     def simulated(self, values: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
         """Gaussian `values` of the observed variables, a row for each draw, as a table would show them."""

@@ -1,11 +1,16 @@
 """The one place that asks how the data are observed."""
 
+from collections.abc import Sequence
+
 import numpy as np
+import pandas as pd
 
 from dmgpy.categories import ordinal_levels
-from dmgpy.data import CovarianceData, Data, data_warnings, missing_codes, place
+from dmgpy.data import CovarianceData, data_warnings, missing_codes, place
 from dmgpy.errors import InputError, listing
 from dmgpy.missing_codes import MissingCodes
+from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.groups import Samples, group_rows
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations
@@ -15,35 +20,84 @@ from dmgpy.mixed.observation.ordinal import OrdinalRows
 from dmgpy.mixed.observation.sample import Coding
 
 
-def observe(specification: Specification, data: Data) -> tuple[Specification, list[Observations]]:
+def observe(specification: Specification, data: Samples) -> tuple[Specification, list[Observations]]:
     """The parameter table with the thresholds that the data call for, and each of its blocks' observations."""
-    covariates, codes = specification.covariates, missing_codes(data)
-    if isinstance(data, CovarianceData):
-        if specification.ordinal:
-            cause = f"{listing(specification.ordinal)} cannot be ordinal in a covariance matrix"
-            raise InputError(cause, "Give the table of rows", place(data))
-        (block,) = specification.blocks
-        return specification, [CovarianceMatrix.of_data(block, Coding(block.observed, {}, covariates, codes), data)]
+    if not isinstance(data, pd.DataFrame):
+        return specification, _matrices(specification, data if isinstance(data, dict) else {"": data})
 
-    frame, warnings = covariates.code(data), list[str]()
-    levels = {name: ordinal_levels(frame, name, declared, warnings) for name, declared in specification.ordinal.items()}
-    specification = specification.with_thresholds(levels)
-    (block,) = specification.blocks
-    coding = Coding(block.observed, levels, covariates, codes)
-    values = coding.values(frame)
-    missing = np.isnan(values)
-    positions = np.flatnonzero(~missing.all(axis=1))
-    if empty := len(values) - len(positions):
+    frame, warnings, written = specification.covariates.code(data), list[str](), specification.written_name
+    declared = {written(name): levels for name, levels in specification.ordinal.items()}
+    found = {name: ordinal_levels(frame, name, levels, warnings) for name, levels in declared.items()}
+    specification = specification.with_thresholds({name: found[written(name)] for name in specification.ordinal})
+    codings = [_coding(specification, block, missing_codes(data)) for block in specification.blocks]
+    values = codings[0].values(frame)
+    is_empty = np.isnan(values).all(axis=1)
+    if empty := int(is_empty.sum()):
         warnings.append(f"Rows with no value in any of the model's columns were left out: {empty:,}.")
-        values, missing = values[positions], missing[positions]
-    warnings += data_warnings(frame, [name for name in block.observed if name not in levels])
-    kind = OrdinalRows if levels else IncompleteRows if missing.any() else Rows
-    observations = kind(block, coding, values, positions, frame.iloc[:, :0].copy())
-    observations.warnings = [*warnings, *observations.warnings]
-    return specification, [observations]
+    warnings += data_warnings(frame, [name for name in codings[0].written if name not in found])
+    groups = group_rows(frame, specification.group) if specification.group else {"": np.arange(len(frame))}
+    observations: list[Observations] = []
+    lines = frame.iloc[:, :0].copy()
+    for block, coding in zip(specification.blocks, codings, strict=True):
+        positions = groups[block.name][~is_empty[groups[block.name]]]
+        rows = values if len(positions) == len(values) else values[positions]
+        if specification.group:
+            warnings += _check_group(block, coding, rows, frame)
+        kind = OrdinalRows if found else IncompleteRows if np.isnan(rows).any() else Rows
+        observations.append(kind(block, coding, rows, positions, lines))
+    observations[0].warnings = [*warnings, *observations[0].warnings]
+    return specification, observations
 
 
-def from_moments(specification: Specification, moments: Moments) -> list[Observations]:
-    """Observations of a model with one block that are no more than these moments."""
-    (block,) = specification.blocks
-    return [CovarianceMatrix(block, Coding(block.observed, {}, specification.covariates, MissingCodes()), moments)]
+def _coding(specification: Specification, block: Block, codes: MissingCodes) -> Coding:
+    levels = {name: list(specification.ordinal[name]) for name in block.observed if name in specification.ordinal}
+    return Coding(block.observed, levels, specification.covariates, codes, block.name)
+
+
+def _matrices(specification: Specification, matrices: dict[str, CovarianceData]) -> list[Observations]:
+    first = next(iter(matrices.values()))
+    if specification.ordinal:
+        names = dict.fromkeys(map(specification.written_name, specification.ordinal))
+        cause = f"{listing(names)} cannot be ordinal in a covariance matrix"
+        raise InputError(cause, "Give the table of rows", place(first))
+    lacking = [group for group, matrix in matrices.items() if matrix.mean is None]
+    if lacking and len(lacking) < len(matrices):
+        cause = f"some groups' matrices have means, but not that of {listing(lacking)}"
+        raise InputError(cause, "Give each a row MEAN, or none", place(first))
+    if lacking and (kinds := [kind for kind in specification.equal if kind in ("intercepts", "means")]):
+        cause = f"the {listing(kinds)} are to be equal, but the data have no means"
+        raise InputError(cause, "Give each matrix a row MEAN, or give the table of rows", place(first))
+    return [
+        CovarianceMatrix.of_data(block, _coding(specification, block, MissingCodes()), matrices[block.name])
+        for block in specification.blocks
+    ]
+
+
+def _check_group(block: Block, coding: Coding, rows: np.ndarray, frame: pd.DataFrame) -> list[str]:
+    """Refuse a group whose rows cannot place one of its parameters. Returns a warning if they are few."""
+    leaving = "Merge the group with another, remove its rows, or leave the column out"
+    for name, column, values in zip(block.observed, coding.written, rows.T, strict=True):
+        seen, where = np.unique(values[~np.isnan(values)]), place(frame, None, column)
+        if not len(seen):
+            raise InputError(f"{column} is wholly missing in the group {block.name}", leaving, where)
+        if name not in coding.levels and len(seen) == 1:
+            raise InputError(
+                f"{column} is constant in the group {block.name}: every value is {seen[0]:g}", leaving, where
+            )
+        if empty := [level for code, level in enumerate(coding.levels.get(name, ())) if code not in seen]:
+            cause = f"no row of the group {block.name} has {column} at the level {listing(empty)}"
+            raise InputError(cause, "Merge that level with the next, or tie the groups with --equal thresholds", where)
+    if len(rows) > len(block.observed):
+        return []
+    return [
+        f"The group {block.name} has {len(rows)} rows, too few for {len(block.observed)} columns: the prior, and what "
+        "is equal across groups, decide its estimates."
+    ]
+
+
+def from_moments(specification: Specification, moments: Sequence[Moments]) -> list[Observations]:
+    """Observations that are no more than each block's moments."""
+    return [
+        CovarianceMatrix(block, Coding(block.observed, {}, specification.covariates, MissingCodes(), block.name), given)
+        for block, given in zip(specification.blocks, moments, strict=True)
+    ]

@@ -14,6 +14,7 @@ from dmgpy.data import place
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.base import Observations, are_equal, other_data
 from dmgpy.mixed.observation.sample import Coding, sample_moments
 from dmgpy.tables import counted
@@ -40,6 +41,7 @@ class Rows(Observations):
         continuous = [name for name in block.observed if name not in coding.levels]
         indicators = [name for name in continuous if latent.intersection(graph.directed.pred[name])]
         if coarse := [name for name in indicators if _has_few_levels(values[:, graph.index[name]])]:
+            coarse = [without_block(name, block.name) for name in coarse]
             self.warnings.append(
                 f"These indicators have at most {FEW_LEVELS} whole-number values but are treated as continuous: "
                 f"{listing(coarse)}. If they are ordered categories, list them on an `ordinal` line or with --ordinal."
@@ -139,7 +141,7 @@ class IncompleteRows(Rows):
     def complete_moments(self, purpose: str, other_remedy: str) -> Moments:
         row, column = np.argwhere(np.isnan(self.values))[0].tolist()
         cause = f"the value is missing ({self.n_missing:,} in all), and {purpose} needs complete rows"
-        where = place(self._lines, int(self.positions[row]), self.block.observed[column])
+        where = place(self._lines, int(self.positions[row]), self.coding.written[column])
         raise InputError(cause, f"Remove the incomplete rows, {other_remedy}", where)
 
     def information_patterns(self, most: int) -> list[tuple[float, np.ndarray]]:

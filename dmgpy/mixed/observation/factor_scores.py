@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.conditionals import SWEEPS, Conditionals, GivenRows
 from dmgpy.mixed.observation.row_densities import IN_CACHE
 from dmgpy.sampling.estimates import mean_error, spread_draws
@@ -38,13 +39,14 @@ def predict_rows(
     rows: np.ndarray,
     level: float,
     rng: np.random.Generator,
+    wanted: np.ndarray,
 ) -> PredictedRows:
-    """From the fewer draws, the more there is to predict."""
+    """From the fewer draws, the more there is to predict. `wanted` marks at least each column with a missing value."""
     (n, p), size, missing = rows.shape, block.equations.size, np.isnan(rows)
     counts = missing.sum(axis=0)
     draws = spread_draws(draws, counts.sum() + n * (len(block.latent) + p / 8 + SWEEPS * len(levels)) + size**3 / 100)
     conditionals = Conditionals(block, draws, counts.any())
-    figures = {j: np.full((5, n), np.nan) for j in [*range(p, size), *np.flatnonzero(counts).tolist()]}
+    figures = {j: np.full((5, n), np.nan) for j in [*range(p, size), *np.flatnonzero(wanted).tolist()]}
     step = max(1, min(_VALUES_AT_ONCE // size, 2 * IN_CACHE) // len(draws))
     for first in range(0, n, step):
         for j, lacking, means, sds in conditionals.moments(GivenRows(rows[first : first + step]), rng):
@@ -60,7 +62,8 @@ def predict_rows(
             centre = np.where(missing[:, j], centre, rows[:, j])
         if name in levels:
             centre, lower, upper = (_level_names(codes, levels[name]) for codes in (centre, lower, upper))
-        names += [name + end for end in ("", "_probability" if name in levels else "_sd", "_lower", "_upper", "_mcse")]
+        ends = ("", "_probability" if name in levels else "_sd", "_lower", "_upper", "_mcse")
+        names += [without_block(name, block.name) + end for end in ends]
         columns += [centre, spread, lower, upper, mcse]
     table = pd.DataFrame(dict(enumerate(columns)), range(n), copy=False).set_axis(names, axis=1)
     filled = {name: int(count) for name, count in zip(block.observed, counts, strict=True) if count}

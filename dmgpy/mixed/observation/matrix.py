@@ -23,7 +23,10 @@ class CovarianceMatrix(Observations):
 
     @classmethod
     def of_data(cls, block: Block, coding: Coding, data: CovarianceData) -> Self:
-        rows, columns = ([axis.get_loc(name) for name in block.observed] for axis in data.matrix.axes)
+        if absent := [name for name in coding.written if name not in data.columns]:
+            cause = f"the matrix of the group {block.name} lacks {listing(absent)}"
+            raise InputError(cause, "Give every group's matrix the model's columns", place(data))
+        rows, columns = ([axis.get_loc(name) for name in coding.written] for axis in data.matrix.axes)
         covariance = data.matrix.to_numpy()[np.ix_(rows, columns)]
         sd = np.sqrt(covariance.diagonal())
         if data.mean is not None:

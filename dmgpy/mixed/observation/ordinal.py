@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.errors import InputError, Unavailable, listing
+from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.continuous import IncompleteRows
 
@@ -24,7 +25,10 @@ class OrdinalRows(IncompleteRows):
     """Other columns may be continuous, and any may have missing values."""
 
     def facts(self) -> dict[str, str]:
-        orders = (f"{name} ({' < '.join(levels)})" for name, levels in self.coding.levels.items())
+        orders = (
+            f"{without_block(name, self.block.name)} ({' < '.join(levels)})"
+            for name, levels in self.coding.levels.items()
+        )
         return super().facts() | {"Ordinal": listing(orders, 100)}
 
     def expectation_step(self, target: Target) -> ExpectationStep:

@@ -11,6 +11,7 @@ from dmgpy.data import numeric_values
 from dmgpy.missing_codes import MissingCodes
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.model.parameters import without_block
 
 
 @dataclass(frozen=True)
@@ -22,19 +23,27 @@ class Coding:
     levels: dict[str, list[str]]
     covariates: Covariates
     missing_codes: MissingCodes
+    block: str = ""
+    """The block whose variables `columns` and `levels` name."""
+
+    @property
+    def written(self) -> list[str]:
+        """The columns' names in a table."""
+        return [without_block(name, self.block) for name in self.columns]
 
     def values(self, frame: pd.DataFrame, training: np.ndarray | None = None, *, is_new: bool = False) -> np.ndarray:
         """From a table whose covariates are dummies. New rows may have a constant or empty column, and are screened
         for missing-value codes together with the `training` values."""
+        written = self.written
         continuous = [k for k, name in enumerate(self.columns) if name not in self.levels]
-        names, training = [self.columns[k] for k in continuous], None if training is None else training[:, continuous]
+        names, training = [written[k] for k in continuous], None if training is None else training[:, continuous]
         numbers = numeric_values(frame, names, missing=True, constant=is_new, training=training)
         if not self.levels:
             return numbers
         values = np.empty((len(frame), len(self.columns)))
         values[:, continuous] = numbers
         for name, levels in self.levels.items():
-            codes = level_codes(frame, name, levels)
+            codes = level_codes(frame, without_block(name, self.block), levels)
             values[:, self.columns.index(name)] = np.where(codes < 0, np.nan, codes)
         return values
 

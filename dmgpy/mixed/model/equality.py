@@ -1,0 +1,237 @@
+"""`equal`, `free` and `wiggle`: which parameters are the same across groups or occasions, and what that frees.
+
+The words are those of lavaan's `group.equal`. Equal loadings give the groups' latents one unit, and equal intercepts or
+thresholds one origin. So the defaults that fix those are then kept in the first group alone.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from dmgpy.errors import InputError, listing
+from dmgpy.mixed.model.matching import share_labels
+from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.units import children_first
+from dmgpy.spelling import respelling
+from dmgpy.syntax import statements as syntax
+from dmgpy.syntax.groups import format_free
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, THRESHOLD, Edge, Statement
+
+MAY_WIGGLE = ("loadings", "intercepts", "means", "regressions")
+
+
+@dataclass(frozen=True)
+class Equality:
+    """A model's lines `equal`, `free` and `wiggle`."""
+
+    equal: list[syntax.Equal]
+    free: list[syntax.Free]
+    wiggle: syntax.Wiggle | None
+
+    @classmethod
+    def of(cls, statements: Sequence[Statement]) -> Self:
+        wiggles = list(dict.fromkeys(line for line in statements if isinstance(line, syntax.Wiggle)))
+        if len(wiggles) > 1:
+            cause = f"`wiggle` is both {wiggles[0].sd:g} and {wiggles[1].sd:g}"
+            raise InputError(cause, "Keep one of the two", wiggles[1].place)
+        equal = [line for line in statements if isinstance(line, syntax.Equal)]
+        return cls(equal, [line for line in statements if isinstance(line, syntax.Free)], next(iter(wiggles), None))
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(kind for line in self.equal for kind in line.kinds))
+
+    def check_unused(self) -> None:
+        """For a model with no groups."""
+        for line in filter(None, [*self.equal, *self.free, self.wiggle]):
+            cause = f"`{type(line).__name__.lower()}` is about groups, but the model has none"
+            raise InputError(cause, "Name their column with --group, or with a line such as `group school`", line.place)
+
+
+def loadings_of(specification: Specification) -> set[Parameter]:
+    """What lavaan syntax writes with `=~`. In a graph: a latent's edges to columns or, if it has none, to latents."""
+    if specification.defaults is None:
+        return _loadings_by_shape(specification)
+    name, lines = specification.written_name, specification.statements
+    regressions = {(line.source, line.target) for line in lines if isinstance(line, Edge) and line.is_regression}
+    edges = (edge for latent in specification.latent for edge in specification.loadings(latent))
+    return {edge for edge in edges if (name(edge.source), name(edge.target)) not in regressions}
+
+
+def _loadings_by_shape(specification: Specification) -> set[Parameter]:
+    latent, found = set(specification.latent), set()
+    for edges in map(specification.loadings, specification.latent):
+        found.update([edge for edge in edges if edge.target not in latent] or edges)
+    return found
+
+
+def equal_kinds(specification: Specification) -> dict[Parameter, str]:
+    """The word of `equal` that names each parameter. None names the moments of a covariate."""
+    loadings, latent = loadings_of(specification), set(specification.latent)
+    covariates = {name for block in specification.blocks for name in block.exogenous}
+    of_latents = {"intercept": "means", "variance": "lv.variances", "covariance": "lv.covariances"}
+    of_columns = {"intercept": "intercepts", "variance": "residuals", "covariance": "residual.covariances"}
+    kinds = {}
+    for p in specification.parameters:
+        if p.kind == "coefficient":
+            kinds[p] = "loadings" if p in loadings else "regressions"
+        elif p.kind == "threshold":
+            kinds[p] = "thresholds"
+        elif p.target in latent and (p.kind != "covariance" or p.source in latent):
+            kinds[p] = of_latents[p.kind]
+        elif not covariates.issuperset([p.target] if p.kind == "intercept" else [p.source, p.target]):
+            kinds[p] = of_columns[p.kind]
+    return kinds
+
+
+def apply_equality(specification: Specification, equality: Equality) -> None:
+    """Tie what `equal` names and `free` does not, and free what the ties then identify."""
+    kinds, wiggle = equality.kinds, equality.wiggle
+    if "thresholds" in kinds:
+        raise InputError("thresholds cannot be equal across groups yet", "Treat the columns as continuous")
+    if wiggle:
+        raise InputError("`wiggle` is not supported yet", "Remove it", wiggle.place)
+    if wiggle and not set(kinds).intersection(MAY_WIGGLE):
+        remedy = f"Name some of {listing(MAY_WIGGLE)} with --equal, or on a line `equal`"
+        raise InputError("`wiggle` loosens what is equal across groups, and nothing that it can loosen is", remedy)
+    if wiggle and (exact := [kind for kind in kinds if kind not in MAY_WIGGLE]):
+        specification.warnings.append(f"`wiggle` loosens only {listing(MAY_WIGGLE)}: {listing(exact)} stay equal.")
+    specification.equal, specification.wiggle = kinds, wiggle.sd if wiggle else None
+
+    kind_of, freed = equal_kinds(specification), _freed(specification, equality.free)
+    sets = [members for members in specification.corresponding() if kind_of.get(members[0]) in kinds]
+    sets = [_not_told_apart(members) for members in sets if freed.isdisjoint(members)]
+    by_default = _fixed_by_default(specification)
+    in_sets = {parameter for members in sets if len(members) > 1 for parameter in members}
+    _free_units(specification, kinds, freed, in_sets, by_default)
+    for members in (members for members in sets if len(members) > 1):
+        if wiggle and kind_of[members[0]] in MAY_WIGGLE and _can_wiggle(members):
+            specification.approximate_ties.append(members)
+        else:
+            _tie(specification, members)
+    share_labels(specification)
+    if "means" not in kinds and "intercepts" in kinds:
+        _free_means(specification, by_default)
+    if specification.group:
+        specification.statements += _lines_for_a_graph(specification, by_default)
+
+
+def _freed(specification: Specification, lines: Iterable[syntax.Free]) -> set[Parameter]:
+    """The parameters that `free` names, in every group or at every occasion."""
+    named: dict[tuple[str, str, str], list[Parameter]] = {}
+    for members in specification.corresponding():
+        for p in members:
+            source, target = specification.written_name(p.source), specification.written_name(p.target)
+            named[source, p.arrow, target] = members
+            if p.arrow == BIDIRECTED:
+                named[target, p.arrow, source] = members
+    freed: set[Parameter] = set()
+    for line in (line for line in lines if line.arrow != THRESHOLD):
+        for source in specification.covariates.coded([line.source]):
+            if (source, line.arrow, line.target) not in named:
+                names = [format_free(syntax.Free(*ends)) for ends in named]
+                remedy = respelling(format_free(line), names, "Name one that `dmgpy check` lists")
+                raise InputError(f"the model has no parameter {format_free(line)} to free", remedy, line.place)
+            freed.update(named[source, line.arrow, line.target])
+    return freed
+
+
+def _not_told_apart(members: list[Parameter]) -> list[Parameter]:
+    """As in lavaan, different labels overrule `equal`."""
+    labels = {parameter.label for parameter in members if parameter.label}
+    return [parameter for parameter in members if not parameter.label] if len(labels) > 1 else members
+
+
+def _fixed_by_default(specification: Specification) -> set[Parameter]:
+    lines = specification.statements
+    added = {(s.source, s.arrow, s.target) for s in lines if isinstance(s, Edge) and s.added_by and s.value is not None}
+    name = specification.written_name
+    fixed = (parameter for parameter in specification.parameters if parameter.value is not None)
+    return {p for p in fixed if p.by_default or (name(p.source), p.arrow, name(p.target)) in added}
+
+
+def _release(parameter: Parameter) -> None:
+    parameter.value, parameter.by_default = None, False
+
+
+def _free_units(
+    specification: Specification,
+    kinds: list[str],
+    freed: set[Parameter],
+    equal: set[Parameter],
+    by_default: set[Parameter],
+) -> None:
+    """Where loadings are equal, one group's marker or variance gives all the groups their unit."""
+    latent = set(specification.latent)
+    for first, *later in (names for names in specification.counterparts.values() if names[0] in latent):
+        reference = specification.marker(first)
+        for name in later:
+            loadings, marker = specification.loadings(name), specification.marker(name)
+            labels = {p.label for p in specification.loadings(first) if p.label}
+            if not any(p is not marker and (p in equal or p.label in labels) for p in loadings):
+                continue
+            variance = specification.variance(name)
+            if variance in by_default and variance.value and "loadings" in kinds and "lv.variances" not in kinds:
+                _release(variance)
+            if not (marker and reference and marker in by_default):
+                continue
+            is_another = specification.first_name(marker.target) != specification.first_name(reference.target)
+            if is_another or marker in freed or (specification.wiggle and marker in equal and not marker.label):
+                _release(marker)
+
+
+def _can_wiggle(members: list[Parameter]) -> bool:
+    """A label that they share keeps them equal, and so does a value, but for the first's alone."""
+    is_labelled = sum(parameter.label is not None for parameter in members) > 1
+    return not is_labelled and all(parameter.value is None for parameter in members[1:])
+
+
+def _tie(specification: Specification, members: list[Parameter]) -> None:
+    values = list(dict.fromkeys(parameter.value for parameter in members))
+    if len(fixed := [value for value in values if value is not None]) > 1:
+        cause = f"{members[0].name} is to be equal across groups, but is fixed at both {fixed[0]:g} and {fixed[1]:g}"
+        raise InputError(cause, "Keep one value, or exempt it with --free or a line `free`", members[-1].place)
+    if None in values:
+        label = next((parameter.label for parameter in members if parameter.label), members[0].written_name)
+        for parameter in members:
+            parameter.label = label
+
+
+def _free_means(specification: Specification, by_default: set[Parameter]) -> None:
+    """A latent's mean is free after the first group, if one of its children has the same origin in all."""
+    shared = {p for tie in [*specification.ties(), *specification.approximate_ties] if len(tie) > 1 for p in tie}
+
+    def has_common_origin(name: str) -> bool:
+        intercept = specification.intercept(name)
+        return name not in specification.ordinal and (intercept.value is not None or intercept in shared)
+
+    loadings = loadings_of(specification)
+    later = {name for _, *others in specification.counterparts.values() for name in others}
+    for name in filter(later.__contains__, children_first(specification)):
+        indicators = [p.target for p in specification.loadings(name) if p in loadings]
+        if specification.intercept(name) in by_default and any(map(has_common_origin, indicators)):
+            _release(specification.intercept(name))
+
+
+def _lines_for_a_graph(specification: Specification, by_default: set[Parameter]) -> Iterator[Statement]:
+    """What a graph must say besides, to be the same model: it writes the defaults out, and has one arrow for both
+    loadings and regressions."""
+    name = specification.written_name
+    for p in specification.parameters:
+        if p in by_default and p.value is None:
+            yield Edge(name(p.source), p.arrow, name(p.target), p.label, free=True, group=p.block)
+    misread = loadings_of(specification) ^ _loadings_by_shape(specification) if specification.equal else set()
+    for p in map(specification.parameters.__getitem__, specification.blocks[0].columns):
+        if p in misread and p.value is None:
+            ends = name(p.source), DIRECTED, name(p.target)
+            yield Edge(*ends, p.label) if p.label else syntax.Free(*ends)
+
+
+def describe_equality(specification: Specification) -> str:
+    """The line "Equal" of an output."""
+    kinds, free = specification.equal, [format_free(s) for s in specification.statements if isinstance(s, syntax.Free)]
+    text = listing(kinds) + (
+        f", to within a standard deviation of {specification.wiggle:g}" if specification.wiggle else ""
+    )
+    return f"{text}; but not {listing(free)}" if kinds and free else text

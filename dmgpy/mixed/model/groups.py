@@ -1,0 +1,218 @@
+"""A model in several groups: each group's is specified alone, and they are joined as the blocks of one."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.categories import level_name
+from dmgpy.data import CovarianceData, Data, as_data, column_names, expand_columns, place, select_columns
+from dmgpy.errors import InputError, listing
+from dmgpy.graphs.mixed import MixedGraph
+from dmgpy.graphs.variables import mentioned_names
+from dmgpy.missing_codes import Missing
+from dmgpy.mixed.model.covariates import Covariates
+from dmgpy.mixed.model.definitions import check_definitions
+from dmgpy.mixed.model.equality import Equality, apply_equality
+from dmgpy.mixed.model.matching import specify
+from dmgpy.mixed.model.moments import block_diagonal
+from dmgpy.mixed.model.occasions import specify_occasions
+from dmgpy.mixed.model.parameters import in_block
+from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.statements import Model
+from dmgpy.syntax import statements as syntax
+from dmgpy.syntax.groups import check_groups, statements_in_group
+from dmgpy.syntax.statements import INTERCEPT, Edge, Statement
+from dmgpy.value_labels import value_labels
+
+Samples: TypeAlias = Data | dict[str, CovarianceData]
+"""The data of all the groups: one table, or a matrix for each."""
+
+MOST_VARIABLES = 20_000
+"""Over all the groups."""
+LEAST_ROWS = 3
+
+_OF_ALL_GROUPS = (syntax.Group, syntax.Equal, syntax.Free, syntax.Wiggle, syntax.Definition, syntax.Constraint)
+
+
+def as_samples(data: object, missing: Missing = None) -> Samples:
+    """`as_data`, which also takes a dict of matrices by group."""
+    if isinstance(data, Mapping) and any(isinstance(matrix, CovarianceData) for matrix in data.values()):
+        if not all(isinstance(matrix, CovarianceData) for matrix in data.values()):
+            raise InputError("only some of the groups have a matrix", "Give each as CovarianceData(matrix, n)")
+        return {str(name): matrix for name, matrix in data.items()}
+    return as_data(data, missing)
+
+
+def group_line(statements: Sequence[Statement]) -> syntax.Group | None:
+    lines = [line for line in statements if isinstance(line, syntax.Group)]
+    for line in lines:
+        if line != lines[0]:
+            remedy = "Keep one. For groups by two columns, join their values in a new column"
+            raise InputError(f"the groups are by both {lines[0].column} and {line.column}", remedy, line.place)
+    return next(iter(lines), None)
+
+
+def group_rows(frame: pd.DataFrame, column: str) -> dict[str, np.ndarray]:
+    """The positions of each group's rows, with the groups in order of first appearance and named by any value label."""
+    codes, values = pd.factorize(select_columns(frame, [column])[0])
+    if (lacking := codes < 0).any():
+        cause = f"the row has no group ({lacking.sum():,} of {len(frame):,} rows have none)"
+        remedy = "Fill in its group, or remove the rows that have none"
+        raise InputError(cause, remedy, place(frame, int(lacking.argmax()), column))
+    names = [value_labels(frame, column).get(value) or level_name(value) for value in values]
+    if len(set(names)) < len(names):
+        names = [level_name(value) for value in values]
+    codes = pd.factorize(np.array(names, dtype=object))[0][codes]  # 1 and "1" are one group
+    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return dict(zip(dict.fromkeys(names), rows, strict=True))
+
+
+def specify_model(model: Model, data: Samples | None, ignore: str | Sequence[str] | None = None) -> Specification:
+    """`specify`, for a model that may have groups or occasions."""
+    line, equality = group_line(model.statements), Equality.of(model.statements)
+    if line is None and not isinstance(data, dict):
+        check_groups(model.statements, [])
+        if model.occasions:
+            return specify_occasions(model, data, ignore, equality)
+        equality.check_unused()
+        return specify(model, data, ignore)
+    if model.occasions:
+        raise InputError("the model has both groups and occasions", "Tie the occasions' parameters with labels")
+
+    line = line or syntax.Group("group")
+    names, warnings = _group_names(model, line, data)
+    check_groups(model.statements, names)
+    columns = next(iter(data.values())) if isinstance(data, dict) else data
+    if columns is not None and line.column in column_names(columns):
+        ignore = [*expand_columns(ignore, columns.columns), line.column]
+    parts: dict[str, Specification] = {}
+    known: dict[tuple[Statement, ...], Specification] = {}
+    common = [statement for statement in model.statements if not isinstance(statement, _OF_ALL_GROUPS)]
+    for number, name in enumerate(names, 1):
+        alone = copy.copy(model)
+        alone.statements = statements_in_group(common, name, number)
+        if (key := tuple(alone.statements)) not in known:
+            known[key] = specify(alone, columns, ignore)
+        parts[name] = known[key]
+        if (count := len(names) * len(parts[name].variables)) > MOST_VARIABLES:
+            cause = f"the {len(names):,} groups have {count:,} variables in all, and the limit is {MOST_VARIABLES:,}"
+            raise InputError(cause, "Merge some groups, or model fewer variables", line.place)
+
+    specification = _join(parts, line.column)
+    specification.warnings += warnings
+    if data is not None and specification.covariates.correlation is not None:
+        specification.covariates = _with_group_correlations(specification.covariates, data, line.column)
+    specification.statements += [line, *(s for s in model.statements if isinstance(s, _OF_ALL_GROUPS[1:]))]
+    specification.definitions = [s for s in model.statements if isinstance(s, syntax.Definition)]
+    apply_equality(specification, equality)
+    check_definitions(specification.definitions, {p.label for p in specification.parameters if p.label})
+    return specification
+
+
+def _group_names(model: Model, line: syntax.Group, data: Samples | None) -> tuple[list[str], list[str]]:
+    """The groups' names, and a warning if there are no rows to take them from."""
+    if line.column in (mentions := mentioned_names(model.statements)):
+        cause = f"{line.column} divides the rows into groups, so it is constant in each and cannot be in the model"
+        raise InputError(cause, "Remove it from the model, or model it in place of the groups", mentions[line.column])
+    if isinstance(data, CovarianceData):
+        remedy = "Stack a matrix for each group and give their sizes, as in --n 156,145; in Python, give a dict of them"
+        raise InputError("the model has groups, but the data are one matrix", remedy, place(data))
+    if isinstance(data, dict):
+        if len(data) < 2:
+            raise InputError("there is a matrix for only one group", "Give two or more, or give that matrix alone")
+        return list(data), []
+    if data is None or data.empty:
+        if data is not None:
+            select_columns(data, [line.column])
+        groups = [s.group for s in model.statements if isinstance(s, syntax.ParameterStatement)]
+        names = list(dict.fromkeys(group for group in groups if isinstance(group, str)))
+        count = next((group.count for group in groups if isinstance(group, syntax.Position)), 2)
+        names += [f"group {number}" for number in range(len(names) + 1, count + 1)]
+        return names, [f"With no rows to show the groups, they are taken to be {listing(names)}."]
+
+    rows, where = group_rows(data, line.column), place(data, None, line.column)
+    if len(rows) < 2:
+        raise InputError(f"every row is in the group {listing(rows)}", "Leave out the groups", where)
+    if small := [f"{name} ({len(members)})" for name, members in rows.items() if len(members) < LEAST_ROWS]:
+        cause = f"a group needs at least {LEAST_ROWS} rows, and these have too few: {listing(small)}"
+        first = next(members[0] for members in rows.values() if len(members) < LEAST_ROWS)
+        remedy = "Check the groups' spelling, merge the small ones, or remove their rows"
+        raise InputError(cause, remedy, place(data, int(first), line.column))
+    return list(rows), []
+
+
+def _join(parts: Mapping[str, Specification], column: str) -> Specification:
+    """The groups' models side by side, with each variable called `X @ group`."""
+    first = next(iter(parts.values()))
+    for group, part in parts.items():
+        if odd := sorted(set(part.observed) ^ set(first.observed)):
+            cause = f"the groups {next(iter(parts))} and {group} differ in whether they model {listing(odd)}"
+            raise InputError(cause, f"Give every group the same columns: add the line `variables {' '.join(odd)}`")
+
+    def gathered(field: str) -> list[str]:
+        return [in_block(name, group) for group, part in parts.items() for name in getattr(part, field)]
+
+    def renamed(name: str, group: str) -> str:
+        return name if name == INTERCEPT else in_block(name, group)
+
+    directed, bidirected, parameters, scale_entries = [], [], [], []
+    counterparts: dict[str, list[str]] = {}
+    for group, part in parts.items():
+        directed += [(in_block(a, group), in_block(b, group)) for a, b in part.graph.directed.edges]
+        bidirected += [(in_block(a, group), in_block(b, group)) for a, b in part.graph.bidirected.edges]
+        parameters += [
+            replace(p, source=renamed(p.source, group), target=in_block(p.target, group), block=group)
+            for p in part.parameters
+        ]
+        scale_entries += [
+            replace(entry, source=in_block(entry.source, group), target=in_block(entry.target, group))
+            for entry in part.scale_entries
+        ]
+        for name in part.variables:
+            counterparts.setdefault(name, []).append(in_block(name, group))
+    return replace(
+        first,
+        graph=MixedGraph([*gathered("observed"), *gathered("latent")], directed, bidirected),
+        observed=gathered("observed"),
+        latent=gathered("latent"),
+        skipped=[name for name in first.skipped if name != column],
+        numbering=gathered("numbering"),
+        ordinal={in_block(name, group): first.ordinal[name] for group in parts for name in first.ordinal},
+        scale_entries=scale_entries,
+        warnings=[text for text in first.warnings if all(text in part.warnings for part in parts.values())],
+        parameters=parameters,
+        statements=_merged_statements(parts),
+        group=column,
+        counterparts=counterparts,
+    )
+
+
+def _with_group_correlations(covariates: Covariates, data: Samples, column: str) -> Covariates:
+    """The held covariates keep each group's own correlations."""
+    names = covariates.coded(covariates.held)
+    if isinstance(data, pd.DataFrame):
+        values = pd.concat(select_columns(covariates.code(data), names), axis=1).astype(float)
+        covariances = {group: values.iloc[rows].cov() for group, rows in group_rows(data, column).items()}
+    else:
+        matrices = data if isinstance(data, dict) else {"": data}
+        covariances = {group: given.matrix.loc[names, names] for group, given in matrices.items()}
+    joined = block_diagonal([covariance.to_numpy() for covariance in covariances.values()])
+    labels, sd = (
+        [in_block(name, group) for group in covariances for name in names],
+        np.sqrt(joined.diagonal()).clip(1e-300),
+    )
+    return replace(covariates, correlation=pd.DataFrame(np.nan_to_num(joined / sd / sd[:, None]), labels, labels))
+
+
+def _merged_statements(parts: Mapping[str, Specification]) -> list[Statement]:
+    """The first group's, with each edge that not all groups have given for those that do."""
+    first = next(iter(parts.values())).statements
+    shared = set(first).intersection(*(part.statements for part in parts.values()))
+    merged = [line for line in first if line in shared or not isinstance(line, syntax.ParameterStatement)]
+    for group, part in parts.items():
+        merged += [replace(s, group=group) for s in part.statements if isinstance(s, Edge) and s not in shared]
+    return merged
