@@ -1,5 +1,6 @@
 """`dmgpy check`: describe a model without fitting it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING, Annotated
@@ -93,13 +94,20 @@ def _dagitty(result: "Check") -> str:
 
 
 def _describe(result: "Check", has_header: bool, in_full: bool) -> str:
+    from dmgpy.mixed.model.equality import describe_equality
+
+    def written(names: Iterable[str]) -> str:
+        return listing(dict.fromkeys(map(specification.written_name, names)), 100)
+
     specification = result.specification
     source = "" if has_header else " (no data: all but the `latent` lines)"
     lines = {
-        "Columns": listing(specification.observed, 100) + source,
+        "Groups": listing(block.name for block in specification.blocks) if specification.group else "",
+        "Equal": describe_equality(specification),
+        "Columns": written(specification.observed) + source,
         "Skipped": listing(specification.skipped, 100),
-        "Ordinal": listing(specification.ordinal, 100),
-        "Latents": listing(specification.latent, 100),
+        "Ordinal": written(specification.ordinal),
+        "Latents": written(specification.latent),
         **result.facts(),
     }
     indent = " " * 19

@@ -117,7 +117,7 @@ def _predict_blocks(
 ) -> PredictedRows:
     """Each block's rows from its own parameters, in one table in the order of their positions."""
     rng, columns = posterior.rng(3), posterior.problem.specification.written_columns
-    counts = sum(np.isnan(rows).sum(axis=0) for _, _, rows in parts)
+    counts = np.sum([np.isnan(rows).sum(axis=0) for _, _, rows in parts], axis=0)
     found = [block.predict(posterior.values, rows, level, rng, counts > 0) for block, _, rows in parts]
     table = pd.concat([part.table for part in found], ignore_index=True)
     table = table.iloc[np.argsort(np.concatenate([positions for _, positions, _ in parts]))]

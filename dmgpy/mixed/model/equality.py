@@ -12,12 +12,15 @@ from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.matching import share_labels
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.stated import complete_priors
 from dmgpy.mixed.model.units import children_first
 from dmgpy.spelling import respelling
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.groups import format_free
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, THRESHOLD, Edge, Statement
 
+OF_EQUALITY = (syntax.Equal, syntax.Free, syntax.Wiggle, syntax.ClassPrior)
+"""The lines that wait for `apply_equality`. A class's prior is for the parameters that it frees too."""
 MAY_WIGGLE = ("loadings", "intercepts", "means", "regressions")
 
 
@@ -113,6 +116,7 @@ def apply_equality(specification: Specification, equality: Equality) -> None:
     share_labels(specification)
     if "means" not in kinds and "intercepts" in kinds:
         _free_means(specification, by_default)
+    complete_priors(specification, [line for line in specification.statements if isinstance(line, syntax.ClassPrior)])
     if specification.group:
         specification.statements += _lines_for_a_graph(specification, by_default)
 

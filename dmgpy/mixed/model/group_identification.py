@@ -16,7 +16,12 @@ def identify_groups(specification: Specification, samples: Sequence[Moments] = (
     with one group of each likeness is identified, so is each in which another stands in for one, and so is the whole.
     """
     if specification.approximate_ties:
-        specification = specification.with_exact_ties()
+        exact = specification.with_exact_ties()
+        found, original = (
+            identify_groups(exact, samples),
+            dict(zip(exact.parameters, specification.parameters, strict=True)),
+        )
+        return replace(found, unseen_move={original[parameter]: move for parameter, move in found.unseen_move.items()})
     if not specification.group:
         return identify(specification, samples)
     blocks = specification.blocks

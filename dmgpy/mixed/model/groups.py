@@ -16,7 +16,7 @@ from dmgpy.graphs.variables import mentioned_names
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.definitions import check_definitions
-from dmgpy.mixed.model.equality import Equality, apply_equality
+from dmgpy.mixed.model.equality import OF_EQUALITY, Equality, apply_equality
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.moments import block_diagonal
 from dmgpy.mixed.model.occasions import specify_occasions
@@ -35,7 +35,7 @@ MOST_VARIABLES = 20_000
 """Over all the groups."""
 LEAST_ROWS = 3
 
-_OF_ALL_GROUPS = (syntax.Group, syntax.Equal, syntax.Free, syntax.Wiggle, syntax.Definition, syntax.Constraint)
+_OF_ALL_GROUPS = (*OF_EQUALITY, syntax.Definition, syntax.Constraint)
 
 
 def as_samples(data: object, missing: Missing = None) -> Samples:
@@ -91,7 +91,7 @@ def specify_model(model: Model, data: Samples | None, ignore: str | Sequence[str
         ignore = [*expand_columns(ignore, columns.columns), line.column]
     parts: dict[str, Specification] = {}
     known: dict[tuple[Statement, ...], Specification] = {}
-    common = [statement for statement in model.statements if not isinstance(statement, _OF_ALL_GROUPS)]
+    common = [statement for statement in model.statements if not isinstance(statement, (syntax.Group, *_OF_ALL_GROUPS))]
     for number, name in enumerate(names, 1):
         alone = copy.copy(model)
         alone.statements = statements_in_group(common, name, number)
@@ -106,7 +106,7 @@ def specify_model(model: Model, data: Samples | None, ignore: str | Sequence[str
     specification.warnings += warnings
     if data is not None and specification.covariates.correlation is not None:
         specification.covariates = _with_group_correlations(specification.covariates, data, line.column)
-    specification.statements += [line, *(s for s in model.statements if isinstance(s, _OF_ALL_GROUPS[1:]))]
+    specification.statements += [line, *(s for s in model.statements if isinstance(s, _OF_ALL_GROUPS))]
     specification.definitions = [s for s in model.statements if isinstance(s, syntax.Definition)]
     apply_equality(specification, equality)
     check_definitions(specification.definitions, {p.label for p in specification.parameters if p.label})

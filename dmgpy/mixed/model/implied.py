@@ -230,7 +230,7 @@ class JoinedEquations(Equations):
     def covariance(self, values: np.ndarray) -> np.ndarray:
         covariance = np.zeros((len(values), self.size, self.size))
         for equations, rows in self._parts:
-            covariance[:, *np.ix_(rows, rows)] = equations.covariance(values)
+            covariance[:, np.array(rows)[:, None], rows] = equations.covariance(values)
         return covariance
 
     def summed_covariance(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

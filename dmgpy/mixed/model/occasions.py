@@ -7,12 +7,11 @@ from itertools import combinations
 
 from dmgpy.data import Data
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.model.equality import Equality, apply_equality, loadings_of
+from dmgpy.mixed.model.equality import OF_EQUALITY, Equality, apply_equality, loadings_of
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.spelling import respelling
-from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, Edge
 
 
@@ -21,7 +20,7 @@ def specify_occasions(
 ) -> Specification:
     """An indicator's errors covary over the occasions, unless a line says what their covariance is."""
     alone = copy.copy(model)
-    alone.statements = [s for s in model.statements if not isinstance(s, syntax.Equal | syntax.Free | syntax.Wiggle)]
+    alone.statements = [s for s in model.statements if not isinstance(s, OF_EQUALITY)]
     written = specify(alone, data, ignore)
     counterparts = _counterparts(written, model.occasions)
     stated = {frozenset((s.source, s.target)) for s in alone.statements if isinstance(s, Edge) and s.is_covariance}
@@ -30,7 +29,7 @@ def specify_occasions(
         pairs = (pair for pair in combinations(with_errors, 2) if frozenset(pair) not in stated)
         alone.statements += [Edge(one, BIDIRECTED, other) for one, other in pairs]
     specification = replace(specify(alone, data, ignore), counterparts=counterparts)
-    specification.statements += equality.free
+    specification.statements += [line for line in model.statements if isinstance(line, OF_EQUALITY)]
     apply_equality(specification, equality)
     return specification
 
