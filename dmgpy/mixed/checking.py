@@ -142,7 +142,9 @@ def check(
     lenient = copy.copy(model)
     lenient.statements = [*model.statements, syntax.Cyclic()]
     if data is None:
-        ordinal = expand_columns(model.ordinal, specify_model(lenient, None, ignore).written_columns) if model.ordinal else []
+        ordinal = (
+            expand_columns(model.ordinal, specify_model(lenient, None, ignore).written_columns) if model.ordinal else []
+        )
         lenient.statements.append(syntax.Ordinals(tuple(ordinal)))
     specification, problem, warnings = specify_model(lenient, data, ignore), None, []
     if data is not None and not (isinstance(data, pd.DataFrame) and data.empty):
