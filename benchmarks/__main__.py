@@ -16,6 +16,7 @@ SECTIONS = [
     "fit",
     "evidence",
     "report",
+    "error_rates",
     "graph",
     "learn",
     "covariance",

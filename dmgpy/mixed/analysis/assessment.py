@@ -114,7 +114,7 @@ class Assessment(Result):
             "untested": self.untested,
             "warnings": self.warnings,
         }
-        matrix, by_row = self.residual_correlations, {}
+        matrix, by_row = self.residual_correlations, dict[str, Any]()
         for names in self.blocks:
             by_row |= matrix_dict(matrix.loc[names, names])
         return plain(content) | {"residual_correlations": by_row}
@@ -269,7 +269,7 @@ def _r_squared(estimates: Estimates) -> pd.DataFrame:
 def _reliability(estimates: Estimates, warnings: list[str]) -> pd.DataFrame:
     specification, undetermined = estimates.problem.specification, set(estimates.undetermined)
     work = sum(len(block.latent) * block.equations.size**2 for block in specification.blocks)
-    values, columns = estimates.thinned(work * (10 if specification.ordinal else 1)), {}
+    values, columns = estimates.thinned(work * (10 if specification.ordinal else 1)), dict[tuple[str, str], np.ndarray]()
     for scale in scales(specification, values):
         if undetermined.isdisjoint(specification.variance(item).name for item in scale.items):
             columns |= {(scale.latent, name): column for name, column in scale.measures.items()}

@@ -111,7 +111,7 @@ class Tangents(NamedTuple):
         u, v, w, changes = self
         outer = u[:, None] * v
         by_moment = np.vstack([(outer + outer.swapaxes(0, 1)).reshape(len(u) ** 2, len(w)) / math.sqrt(2), w * u])
-        return np.linalg.qr(by_moment @ changes.T, mode="r")
+        return np.asarray(np.linalg.qr(by_moment @ changes.T, mode="r"))
 
 
 def _axes(information: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, float]:
