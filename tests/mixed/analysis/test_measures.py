@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import pytest
 
 from dmgpy import InputError, Model, anova, assess, effects, fit, gibbs
 from dmgpy.mixed.analysis.reliability import scales
-from dmgpy.mixed.fitting import fit_problem
+from dmgpy.mixed.fitting import fit_problem, uncertainty
 from dmgpy.mixed.model.priors import choose_prior
 from dmgpy.mixed.observation.continuous import Rows
 from dmgpy.mixed.problem import Problem, build_problem
@@ -110,18 +109,9 @@ def test_the_difference_test_is_lavaans():
             anova([free, other])
 
 
-@cache
-def schools():
-    """Each school's columns as a block, with equal loadings."""
-    parts = [
-        rows.filter(like="x").drop(columns="sex").add_suffix(f"_{k}")
-        for k, (_, rows) in enumerate(PUPILS.groupby("school", sort=False), 1)
-    ]
-    factors = {"visual": "123", "textual": "456", "speed": "789"}
-    lines = [f"correlated visual_{k} textual_{k} speed_{k}" for k in (1, 2)]
-    for k in (1, 2):
-        for name, items in factors.items():
-            lines += [f"{name}_{k} -> x{j}_{k} = " + ("1" if j == items[0] else f"a{j}") for j in items]
+def in_blocks(lines, parts):
+    """A block for each table, whose variables end in _1, _2 and so on."""
+    parts = [part.add_suffix(f"_{k}") for k, part in enumerate(parts, 1)]
     frame = pd.concat(parts)
     one = build_problem(lines, frame)
     parameters = [replace(p, block=p.target[-1]) for p in one.specification.parameters]
@@ -136,9 +126,17 @@ def schools():
         )
         for block, part in zip(specification.blocks, parts, strict=True)
     ]
-    return fit_problem(
-        Problem(specification, observations, choose_prior(specification, [b.moments for b in observations], {}, {}))
-    )
+    return Problem(specification, observations, choose_prior(specification, [b.moments for b in observations], {}, {}))
+
+
+def schools():
+    """Each school as a block, with equal loadings."""
+    factors = {"visual": "123", "textual": "456", "speed": "789"}
+    lines = [f"correlated visual_{k} textual_{k} speed_{k}" for k in (1, 2)]
+    for k in (1, 2):
+        for name, items in factors.items():
+            lines += [f"{name}_{k} -> x{j}_{k} = " + ("1" if j == items[0] else f"a{j}") for j in items]
+    return fit_problem(in_blocks(lines, [rows.filter(regex="^x") for _, rows in PUPILS.groupby("school", sort=False)]))
 
 
 def lookup(column, left, operator, right, group):
@@ -158,3 +156,22 @@ def test_groups_are_pooled_as_in_lavaan():
     np.testing.assert_allclose(assessment.reliability["mean"][:, "omega"], np.ravel(case["omega"]), atol=1e-4)
     loading = effects(result).table.loc[("speed_2", "x8_2", "total"), "sd"]
     assert loading == pytest.approx(lookup(se, "speed", "=~", "x8", 2))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["F# -> a#", "F# -> b# = k", "F# -> c#", "a# <-> a# = e"],
+        ["F# -> a#", "F# -> b# = k", "F# -> c# = l"],
+        ["F# -> a#", "F# -> b# = k", "c# <-> c# = e", "_INT -> b# = m"],
+    ],
+    ids=["a tied variance on the boundary", "private variances on the boundary", "an unidentified tie"],
+)
+def test_the_information_by_blocks_equals_that_of_the_whole(lines, monkeypatch):
+    rng, covariance = np.random.default_rng(0), [[1, 0.8, 0.8], [0.8, 1, 0.5], [0.8, 0.5, 1]]
+    parts = [pd.DataFrame(rng.multivariate_normal([0] * 3, covariance, 200), columns=list("abc")) for _ in "12"]
+    problem = in_blocks([line.replace("#", f"_{k}") for k in "12" for line in lines], parts)
+    by_blocks = fit_problem(problem)
+    monkeypatch.setattr(uncertainty, "_sort_ties", lambda d, _: ({"1": [], "2": []}, list(range(len(d.ties)))))
+    assert by_blocks.converged and (by_blocks.boundary or by_blocks.unidentified)
+    pd.testing.assert_frame_equal(by_blocks.summary(), fit_problem(problem).summary(), rtol=1e-4, atol=1e-6)
