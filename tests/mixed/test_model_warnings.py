@@ -70,3 +70,10 @@ def test_each_effect_says_whether_it_is_identified(estimate):
 def test_a_latent_with_no_scale_has_only_standardised_effects():
     table = effects(fit("F -> x4 = free\nF -> x5 = free\nF -> x6 = free", PUPILS)).table
     assert not table["identified"].any() and table["standardized_identified"].all()
+
+
+def test_an_effect_that_a_narrow_prior_identifies_is_shown_and_marked():
+    model = Model("x1 -> x2\nx2 -> x3\nx1 -> x3\nx2 <-> x3", "x1 -> x3 0 0.001")
+    result = effects(sample(model, PUPILS), "x2", "x3")
+    assert result.table["by_prior"].all() and not result.table["identified"].any()
+    assert result.tables()[0].rows[0][1] == "direct, by the prior" and "unidentified" not in repr(result)

@@ -26,19 +26,19 @@ class _Moved:
 
 
 class UnseenMove:
-    """`undetermined` may name more parameters than the model leaves unidentified: those that one sample does. Each of
-    them moves freely."""
+    """A move of the parameters named `loose`: along a null direction of the model or, for those that only this sample
+    leaves undetermined, at random."""
 
-    def __init__(self, problem: Problem, undetermined: list[str]) -> None:
+    def __init__(self, problem: Problem, loose: set[str]) -> None:
         self._of_variable: dict[str, _Moved] = {}
-        if not undetermined:
+        if not loose:
             return
-        rng, move, loose = np.random.default_rng(0), dict(problem.identification.unseen_move), set(undetermined)
+        rng, move = np.random.default_rng(0), dict(problem.identification.unseen_move)
         for tie in problem.specification.ties():
             random_value, random_slope = rng.integers(1, PRIME, 2).tolist()
             value = random_value if tie[0].value is None else residue(float(tie[0].value))
             value, slope = move.get(tie[0], (value, 0))
-            move |= dict.fromkeys(tie, (value, slope or (random_slope if tie[0].name in loose else 0)))
+            move |= dict.fromkeys(tie, (value, (slope or random_slope) if tie[0].name in loose else 0))
         for block in problem.specification.blocks:
             self._of_variable |= dict.fromkeys(block.graph.vertices, _moved(block, move))
 

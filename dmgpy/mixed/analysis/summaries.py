@@ -35,9 +35,15 @@ class Estimates:
             check_draws(self.values, what)
 
     @property
-    def undetermined(self) -> list[str]:
-        """The parameters that have no estimate."""
+    def unidentified(self) -> list[str]:
+        """The parameters that the data alone do not determine."""
         return self.source.unidentified if isinstance(self.source, Fit) else self.problem.unidentified
+
+    @property
+    def undetermined(self) -> list[str]:
+        """Those of them that no prior determines either, and that have no estimate."""
+        by_prior = set() if self.method == "ml" else set(self.problem.identified_by_prior)
+        return [name for name in self.unidentified if name not in by_prior]
 
     @property
     def warnings(self) -> list[str]:

@@ -15,7 +15,6 @@ from dmgpy.data import expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.analysis.identified import UnseenMove
 from dmgpy.mixed.analysis.summaries import Estimates
-from dmgpy.mixed.estimates import hidden_names
 from dmgpy.mixed.fitting import Fit
 from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.posterior import Posterior
@@ -33,17 +32,16 @@ class Effects(Result):
     """`table` is indexed by source, target and effect: "direct", "indirect", "total" or, for one path, "via A -> B".
 
     A pair has a row for each kind of effect that its graph allows, and always one for the total. The `standardized`
-    columns scale both variables by their implied standard deviations, draw by draw. `identified` says whether the data
-    determine the effect, and `standardized_identified` the same of its standardised value. Of a maximum, `n_draws`
-    is 0, and `mean` and `sd` are the estimate and its standard error.
+    columns scale both variables by their implied standard deviations, draw by draw.
+    `identified` says whether the data determine the effect, and `standardized_identified` the same of its standardised
+    value; `by_prior` that they do so only with a stated prior. Of a maximum, `n_draws` is 0, and `mean` and `sd` are
+    the estimate and its standard error.
     """
 
     table: pd.DataFrame
     level: float
     n_draws: int
     warnings: list[str]
-    shows_unidentified: bool = False
-    """Whether a prior was asked to decide what the data cannot."""
 
     def to_dict(self) -> dict[str, Any]:
         content = {"command": "effects", "level": self.level, "draws": self.n_draws}
@@ -58,11 +56,11 @@ class Effects(Result):
             mean, *spread = (number(row[key], row["sd"]) for key in ("mean", "sd", "lower", "upper"))
             cells = [mean, error_text(row["mcse"]), *(spread if row["sd"] else ["fixed", "", ""])]
             standardized = [fixed(row[f"standardized{end}"]) for end in ("", "_lower", "_upper")]
-            if not row["identified"] and self.shows_unidentified:
+            if row["by_prior"]:
                 effect += ", by the prior"
             elif not row["identified"]:
                 cells = ["unidentified", "", "", "", ""]
-            if row["standardized_identified"] or self.shows_unidentified:
+            if row["standardized_identified"] or row["by_prior"]:
                 cells += standardized
             else:
                 cells += ["unidentified", "", ""]
@@ -120,7 +118,8 @@ def effects(
     step = 1 if estimates.maximum else max(1, min(cells * len(values) // _MOST_CELLS, len(values) // LEAST_DRAWS))
     values, sd = values[::step], posterior.scales[::step].T.copy()
     by_path = sources is not None and targets is not None and not loops
-    move, identified = UnseenMove(problem, estimates.undetermined), list[tuple[bool, bool]]()
+    unseen, unheld = (UnseenMove(problem, set(loose)) for loose in (estimates.unidentified, estimates.undetermined))
+    identified: list[tuple[bool, bool, bool]] = []
     names, positions, done = [], list[int](), 0
     rows, waiting = list[np.ndarray](), list[tuple[np.ndarray, np.ndarray]]()
     for (source, target), total in zip(pairs, _totals(problem, pairs, values), strict=True):
@@ -137,7 +136,8 @@ def effects(
         waiting += [(part, part * scale) for part in parts.values()]
         for kind in dict.fromkeys([*parts, "total"]):
             names.append((source, target, kind))
-            identified.append(move.spares(paths.get(kind, [source, target]), kind))
+            by_data = unseen.spares(path := paths.get(kind, [source, target]), kind)
+            identified.append((*by_data, not all(by_data) and all(unheld.spares(path, kind))))
         positions += range(done, done + len(parts)) if len(parts) > 1 else [done, done]
         done += len(parts)
         if len(waiting) * len(values) > _CELLS_AT_ONCE / 16 or (source, target) == pairs[-1]:
@@ -147,14 +147,13 @@ def effects(
     columns += ["standardized", "standardized_mcse", "standardized_lower", "standardized_upper"]
     labels = pd.MultiIndex.from_tuples(names, names=["source", "target", "effect"])
     table = pd.DataFrame(np.concatenate([np.empty((0, len(columns))), *rows])[positions], labels, columns)
-    flags = np.array(identified, dtype=bool).reshape(-1, 2)
-    table["identified"], table["standardized_identified"] = flags.T
+    flags = np.array(identified, dtype=bool).reshape(-1, 3)
+    table["identified"], table["standardized_identified"], table["by_prior"] = flags.T
     if estimates.method == "ml":
         table.loc[~flags[:, 0], columns[:5]] = table.loc[~flags[:, 1], columns[5:]] = np.nan
-    if lost := [f"{source} on {target}" for source, target, _ in labels[~flags[:, 0]]]:
+    if lost := [f"{source} on {target}" for source, target, _ in labels[~flags[:, 0] & ~flags[:, 2]]]:
         warnings.append(f"The data cannot determine an effect of {listing(dict.fromkeys(lost))}.")
-    is_by_prior = estimates.method != "ml" and bool(problem.unidentified) and not hidden_names(problem)
-    return Effects(table, level, 0 if estimates.maximum else len(values), warnings, is_by_prior)
+    return Effects(table, level, 0 if estimates.maximum else len(values), warnings)
 
 
 def _totals(problem: Problem, pairs: list[tuple[str, str]], values: np.ndarray) -> Iterator[np.ndarray]:

@@ -78,7 +78,8 @@ def srmr(problem: Problem, checks: list[FitCheck]) -> Estimate:
     with_means = len(checks) > 1 or any(p.free or p.label or not (p.value is None or p.by_default) for p in intercepts)
     specification = problem.specification
     fixed = {parameter.target for parameter in specification.of_kind("variance", "covariance") if parameter.value}
-    is_scalable = not specification.degrees and fixed <= set(specification.latent) - set(specification.markers)
+    has_stated_variance = any(parameter.kind == "variance" for parameter in problem.prior.stated)
+    is_scalable = not has_stated_variance and fixed <= set(specification.latent) - set(specification.markers)
     value, linearized = 0.0, []
     for check in checks:
         residuals, share = check.standardized_residuals(with_means, is_scalable), check.moments.n / problem.n
