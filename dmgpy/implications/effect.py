@@ -6,6 +6,7 @@ from itertools import islice, product
 import networkx as nx
 
 from dmgpy.graphs.adjustment import BackDoor, Instrument
+from dmgpy.implications.half_trek import solved_equations
 from dmgpy.mixed.model.identification import identify
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.statements import Model
@@ -58,6 +59,9 @@ def examine_effect(door: BackDoor, lines: list[Edge], latent: list[str], model: 
 def _is_identified(door: BackDoor, lines: list[Edge], latent: list[str], std_lv: bool) -> bool | None:
     """Define the effect from the coefficients, and ask whether the observed moments determine that definition."""
     graph = door.whole.graph
+    is_unconstrained = not latent and all(line.value is None and not line.label for line in lines)
+    if is_unconstrained and solved_equations(graph).issuperset(door.causal):
+        return True
     paths = graph.directed.subgraph([door.source, *door.causal]).copy()
     paths.remove_edges_from(list(paths.in_edges(door.source)))
     if max(map(len, nx.strongly_connected_components(paths))) > MOST_IN_FEEDBACK:

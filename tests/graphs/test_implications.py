@@ -6,12 +6,13 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import linalg, optimize, stats
 
 import dmgpy
 from dmgpy import CovarianceData, InputError, Model
 from dmgpy.graphs import adjustment
 from dmgpy.graphs.separation import Separation
+from dmgpy.implications.half_trek import solved_equations
 from tests.graphs.linear import Linear, implied, minimal, subsets
 
 BOTH = pytest.mark.parametrize("cyclic", [False, True])
@@ -94,6 +95,21 @@ def test_an_effect_is_identified_if_no_unseen_change_moves_it(cyclic):
         assert effect.identified == (np.abs(unseen).max() < 1e-7)
         reasons.add(effect.reason[:5])
     assert reasons == {"no di", "by ad", "by an", "local", "model"}
+
+
+@BOTH
+def test_no_unseen_change_moves_an_equation_that_half_treks_solve(cyclic):
+    outcomes = set()
+    for seed in range(60):
+        model = Linear(seed, cyclic, bidirected=0.4, most_latent=0)
+        arrows, arcs = model.coefficients != 0, model.errors != 0
+        unpack, point = unpacker(arrows, arcs), np.append(model.coefficients[arrows], model.errors[np.triu(arcs)])
+        jacobian = np.array([implied(*unpack(point + 1e-20j * step)).imag.ravel() for step in np.eye(len(point))])
+        moves = np.abs(linalg.null_space(1e20 * jacobian.T, rcond=1e-11)).sum(axis=1)
+        solved = solved_equations(dmgpy.graph(model.statements).graph)
+        heads = [model.names[k] for k in np.nonzero(arrows)[0]]
+        outcomes |= {(head in solved, bool(move < 1e-7)) for head, move in zip(heads, moves, strict=False)}
+    assert (True, False) not in outcomes and {(True, True), (False, False)} <= outcomes
 
 
 @pytest.mark.parametrize(
