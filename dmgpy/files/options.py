@@ -63,7 +63,7 @@ class Options:
     ignore: str | None = _option("data", "A,B", "Columns to leave out.")
     graph: Path | None = _option("file", "FILE", "A model to use in place of DOMAIN.graph.")
     priors: Path | None = _option("file", "FILE", "Priors to use in place of DOMAIN.priors.")
-    ordinal: str | None = _option("model", "A,B", "Binary or ordered columns; Q1:Q9 is a range.")
+    ordinal: str | None = _option("model", "A,B", "Binary or ordered columns; Q1:Q9 is a range; or all.")
     std_lv: bool = _option("model", None, "Fix every latent's variance at 1, in place of a marker's loading.", False)
     defaults: str | None = _option(
         "model", "NAME", "The defaults of sem, cfa, growth or lavaan, then any switches: lavaan,auto.var."

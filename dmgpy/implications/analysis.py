@@ -8,7 +8,7 @@ import pandas as pd
 
 from dmgpy.arguments import checked
 from dmgpy.categories import is_categorical
-from dmgpy.data import Data, as_data, column_names, data_warnings, expand_columns
+from dmgpy.data import Data, as_data, column_names, data_warnings
 from dmgpy.errors import InputError
 from dmgpy.graphs.adjustment import BackDoor
 from dmgpy.graphs.equivalence import replacements
@@ -143,7 +143,7 @@ def _ordinals(model: Model, statements: list[Statement], data: Data) -> dict[str
     """The columns that stand for latent responses, with any declared levels. A binary covariate stands for itself."""
     columns = column_names(data)
     lines = [line for line in statements if isinstance(line, syntax.Ordinals)]
-    lines.append(syntax.Ordinals(tuple(expand_columns(model.ordinal, columns))))
+    lines.append(syntax.Ordinals(tuple(model.ordinal_columns(columns))))
     ordinal = declared_ordinals(list(lines))
     for name in binary_covariates([*statements, *lines], data):
         del ordinal[name]

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import expand_columns
 from dmgpy.errors import InputError
 from dmgpy.graphs import classes
 from dmgpy.graphs.given import GraphLike
@@ -142,9 +141,7 @@ def check(
     lenient = copy.copy(model)
     lenient.statements = [*model.statements, syntax.Cyclic()]
     if data is None:
-        ordinal = (
-            expand_columns(model.ordinal, specify_model(lenient, None, ignore).written_columns) if model.ordinal else []
-        )
+        ordinal = model.ordinal_columns(specify_model(lenient, None, ignore).written_columns) if model.ordinal else []
         lenient.statements.append(syntax.Ordinals(tuple(ordinal)))
     specification, problem, warnings = specify_model(lenient, data, ignore), None, []
     if data is not None and not (isinstance(data, pd.DataFrame) and data.empty):

@@ -8,7 +8,7 @@ import networkx as nx
 from dmgpy.data import Data, column_names, expand_columns
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.graphs.mixed import MixedGraph
-from dmgpy.graphs.variables import choose_variables
+from dmgpy.graphs.variables import choose_variables, mentioned_names
 from dmgpy.mixed.model.covariates import (
     binary_covariates,
     check_independent,
@@ -36,7 +36,7 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
     if data is not None:
         columns = column_names(data)
         statements = [_expand_ranges(line, columns) for line in statements]
-        statements.append(syntax.Ordinals(tuple(expand_columns(model.ordinal, columns))))
+        statements.append(syntax.Ordinals(tuple(model.ordinal_columns(columns))))
     refuse_unsupported(statements, columns or ())
     settled, warnings = settle_defaults(statements, model.defaults, columns)
     binary = {} if model.legacy else binary_covariates(settled, data)
@@ -54,6 +54,8 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
             "missing values take them as independent. A `correlated` line joins them, and `independent` parts them."
         )
     ordinal = declared_ordinals(statements)
+    if model.is_all_ordinal:  # a graph with no directed edge takes in columns that it does not name
+        ordinal |= dict.fromkeys(set(chosen.observed).difference(mentioned_names(statements)), ())
     if predictors := graph.in_order(exogenous_predictors(statements) & ordinal.keys()):
         warnings.append(
             f"The effects of the ordinal predictors {listing(predictors)} are those of their latent responses. To "

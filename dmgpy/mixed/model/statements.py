@@ -8,8 +8,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dmgpy.data import expand_columns
 from dmgpy.errors import InputError
 from dmgpy.graphs.given import GraphLike, as_statements, as_text
+from dmgpy.graphs.variables import mentioned_names
+from dmgpy.mixed.model.covariates import exogenous_predictors
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.defaults import DefaultsOptions
 from dmgpy.syntax.groups import parse_equal, parse_free
@@ -30,7 +33,8 @@ class Model:
     priors : str or list of str, optional
         The text or the lines of a `.priors` file.
     ordinal : str or list of str, optional
-        The binary or ordered columns: a list, "Q1,Q2" or a range such as "Q1:Q9".
+        The binary or ordered columns: a list, "Q1,Q2" or a range such as "Q1:Q9"; or "all", for each of the model's
+        columns but the exogenous predictors.
     std_lv : bool, default False
         Fix the latents' variances at 1, in place of their markers' loadings.
     defaults : str, optional
@@ -78,7 +82,7 @@ class Model:
         centres: Mapping[str, float] | None = None,
     ) -> None:
         if ordinal is not None and not isinstance(ordinal, Iterable):
-            raise InputError(f"`ordinal` is {ordinal!r}", 'Name the ordered columns, as in ["Q1", "Q2"] or "Q1:Q9"')
+            raise InputError(f"`ordinal` is {ordinal!r}", 'Name the columns, as in ["Q1", "Q2"], "Q1:Q9" or "all"')
         self.defaults = DefaultsOptions(defaults, orthogonal, std_lv)
         self.statements: list[Statement] = as_statements(graph, self.defaults)
         if priors:
@@ -92,6 +96,20 @@ class Model:
         self.legacy = False
         """Whether to match the model to the data as for a saved run of format 1: "every numeric column" includes ids
         and holds for lavaan syntax too, a binary predictor stays ordinal, and no label or comment is questioned."""
+
+    @property
+    def is_all_ordinal(self) -> bool:
+        return isinstance(self.ordinal, str) and self.ordinal.strip() == "all" and not self.legacy
+
+    def ordinal_columns(self, columns: Sequence[str]) -> list[str]:
+        """Those of a table's columns that `ordinal` stands for."""
+        if not self.is_all_ordinal:
+            return expand_columns(self.ordinal, columns)
+        if "all" in columns:
+            cause = "the ordinal columns are given as `all`, which is also the name of a column"
+            raise InputError(cause, "For that column write the range all:all, and for every item give their names")
+        named = mentioned_names(self.statements).keys() - exogenous_predictors(self.statements)
+        return [name for name in columns if name in named]
 
     @classmethod
     def from_lavaan(

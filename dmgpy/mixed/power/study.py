@@ -150,7 +150,7 @@ def _as_population(truth: Any, model: Model) -> Population:
 def _large_sample(experiment: Experiment, columns: list[str], n: int) -> Problem:
     """The model on a large, complete table. What is wrong with it here would be wrong in every repetition."""
     model, population = experiment.model, experiment.population
-    ordinal = expand_columns([*declared_ordinals(model.statements), *expand_columns(model.ordinal, columns)], columns)
+    ordinal = expand_columns([*declared_ordinals(model.statements), *model.ordinal_columns(columns)], columns)
     categories = {*population.specification.ordinal, *population.specification.covariates.levels}
     drawn = {name for rows in population.covariates.values() for name in rows}
     if lacking := sorted(set(ordinal) - categories - drawn):
