@@ -1,4 +1,4 @@
-"""The Python functions of chain graphs, covariance graphs and learning behave alike."""
+"""The public Python functions behave alike."""
 
 import inspect
 import json
@@ -11,6 +11,7 @@ import pandas as pd
 import polars
 import pytest
 
+import dmgpy
 from dmgpy import CovarianceData, InputError, chain, covariance, learn, make_report, report
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.results import Result
@@ -23,6 +24,9 @@ EDGE, QUICK = f"{YS[0]} <-> {YS[1]}", {"seed": 1, "jobs": 1}
 EFFECTS = pd.DataFrame(1.0 + np.eye(3, len(YS)), XS, YS)
 GUESS = chain.Guess(pd.DataFrame(np.eye(len(YS)), YS, YS), chain.Prior(direct_effects=EFFECTS, effect_scale=0.1))
 STUDY = chain.Settings("ar1", "random", "mgig-certain", responses=2, sizes=8, repetitions=2)
+MODEL = {"model": f"{XS[0]} -> {YS[0]}\n{YS[0]} -> {YS[1]}", "data": FRAME}
+POSTERIOR = object()
+"""Stands for the result of `gibbs`, which is sampled when a test first needs it."""
 CALLS = {
     chain.fit: {"data": FRAME, "predictors": XS, "responses": YS, "ess": 20, **QUICK},
     chain.bound: {"guess": GUESS, "runs": 6},
@@ -33,6 +37,14 @@ CALLS = {
     covariance.maximum_likelihood: {"graph": nx.path_graph(3), "sample_covariance": np.eye(3) + 0.2},
     covariance.log_normalizer: {"graph": nx.path_graph(3), "a": 9},
     learn: {"data": FRAME[YS], "sweeps": 20, "chains": 2, **QUICK},
+    dmgpy.gibbs: {**MODEL, "ess": 200, **QUICK},
+    dmgpy.fit: MODEL,
+    dmgpy.check: MODEL,
+    dmgpy.prior_predictive: {**MODEL, "n_draws": 50, **QUICK},
+    dmgpy.score_bidirected: {"model": EDGE, "data": FRAME[YS], **QUICK},
+    dmgpy.compare: {"posteriors": [POSTERIOR, POSTERIOR], "names": ["one", "other"], **QUICK},
+    **dict.fromkeys([dmgpy.assess, dmgpy.effects, dmgpy.predict], {"posterior": POSTERIOR}),
+    **dict.fromkeys([dmgpy.marginal_likelihood, dmgpy.cross_validate, dmgpy.sensitivity], {"posterior": POSTERIOR}),
 }
 OTHERS = {
     chain.Prior: {},
@@ -54,7 +66,13 @@ def name_of(function):
 
 
 def call(function, **changes):
-    return function(**(CALLS | OTHERS)[function] | changes)
+    return function(**{name: sampled(value) for name, value in (CALLS | OTHERS)[function].items()} | changes)
+
+
+def sampled(argument):
+    if isinstance(argument, list):
+        return list(map(sampled, argument))
+    return result_of(dmgpy.gibbs) if argument is POSTERIOR else argument
 
 
 @cache
@@ -98,9 +116,9 @@ def test_a_wide_mode_is_shown_by_its_largest_entries():
 
 
 def test_draws_have_one_layout():
-    fitted, sampled = result_of(chain.fit).draws, result_of(covariance.fit).draws
-    assert fitted.columns[0] == sampled.columns[0] == "chain"
-    assert sampled[f"{YS[1]} <-> {YS[0]}"].equals(sampled[EDGE])
+    fitted, drawn = result_of(chain.fit).draws, result_of(covariance.fit).draws
+    assert fitted.columns[0] == drawn.columns[0] == "chain"
+    assert drawn[f"{YS[1]} <-> {YS[0]}"].equals(drawn[EDGE])
     assert fitted[f"{YS[1]} -- {YS[0]} (partial)"].equals(fitted[f"{YS[0]} -- {YS[1]} (partial)"])
 
 

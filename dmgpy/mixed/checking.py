@@ -1,48 +1,55 @@
 """`check`: what a model's graph is, which priors it gets, and what data could determine."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dmgpy.errors import InputError
+from dmgpy.arguments import checked
+from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes
-from dmgpy.graphs.given import GraphLike
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.defaults import describe_defaults
+from dmgpy.mixed.model.equality import describe_equality
 from dmgpy.mixed.model.group_identification import identify_groups
-from dmgpy.mixed.model.groups import Samples, as_samples, specify_model
+from dmgpy.mixed.model.groups import as_samples, specify_model
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.observation.choose import from_moments
 from dmgpy.mixed.problem import Problem, build_problem, model_prior
+from dmgpy.results import Result, plain
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.graph import format_graph
 from dmgpy.syntax.statements import BIDIRECTED, Edge, Statement
 from dmgpy.syntax.tetrad import format_tetrad
+from dmgpy.tables import Table, counted
 
-_OF_GROUPS = syntax.Group | syntax.Equal | syntax.Free | syntax.Wiggle
 _EXPORTED = (
     *(Edge, syntax.Threshold, syntax.Constraint, syntax.Definition, syntax.DistributionPrior, syntax.ClassPrior),
     *(syntax.Group, syntax.Equal, syntax.Free, syntax.Wiggle),
 )
 """The statements that a .graph text keeps as they are."""
 
+MOST_PRIORS = 200
+
 
 @dataclass(frozen=True, repr=False)
-class Check:
+class Check(Result):
     """`cycle` is of the directed edges; the other witnesses, the orders and the districts are of the bi-directed ones.
 
     A witness is None if the graph is in its class, and an order if it is not. `induced_path` is a - u - v - b with no
     chord a - v or u - b. `df` is the moments that the data show less the combinations of parameters that they
-    determine; it and `unidentified` are None for a model too large to check. `priors` has each parameter's, in words.
+    determine; it and `unidentified` are None for a model too large to check. `identified_by_prior` are those
+    unidentified that an informative prior identifies. `priors` has each parameter's, in words.
     """
 
     model: Model
     specification: Specification
+    has_header: bool
     has_rows: bool
     cycle: list[str] | None
     chordless_cycle: list[str] | None
@@ -51,6 +58,7 @@ class Check:
     elimination_order: list[str] | None
     hasse_order: list[str] | None
     unidentified: list[str] | None
+    identified_by_prior: list[str]
     df: int | None
     prior: str
     priors: dict[str, str]
@@ -70,31 +78,70 @@ class Check:
 
     def facts(self) -> dict[str, str]:
         """The findings, in words."""
-
-        def finding(what: str, witness: list[str] | None, arrow: str, closed: bool) -> str:
-            return f"no: it has the {what} {f' {arrow} '.join(witness + witness[:closed])}" if witness else "yes"
-
-        path = self.induced_path
-        is_square = bool(path and self.specification.graph.bidirected.has_edge(path[0], path[-1]))
+        specification, path = self.specification, self.induced_path
+        if path and specification.graph.bidirected.has_edge(path[0], path[-1]):
+            homogeneous = _finding("chordless cycle", path, "<->")
+        else:
+            homogeneous = f"no: it has the induced path {' <-> '.join(path)}" if path else "yes"
         joined = [district for district in self.districts if len(district) > 1]
-        members, alone = {name for district in joined for name in district}, len(self.districts) - len(joined)
-        singles = [f"{alone:,} of one variable"] * bool(alone)
-
-        def order(names: list[str] | None) -> str:
-            return ", ".join(name for name in names or () if name in members)
-
-        identification = f"yes, with {self.df or 0:,} degrees of freedom" if self.df is not None else "not checked"
+        members = {name for district in joined for name in district}
+        districts = [f"{{{', '.join(district)}}}" for district in joined]
+        if alone := len(self.districts) - len(joined):
+            districts.append(f"{alone:,} of one variable")
+        source = "" if self.has_header else " (no data: all but the `latent` lines)"
         return {
-            "Acyclic": finding("directed cycle", self.cycle, "->", True),
-            "Decomposable": finding("chordless cycle", self.chordless_cycle, "<->", True),
-            "Homogeneous": finding("chordless cycle" if is_square else "induced path", path, "<->", is_square),
-            "Districts": "; ".join([*(f"{{{', '.join(district)}}}" for district in joined), *singles]),
-            "Elimination order": order(self.elimination_order),
-            "Hasse order": order(self.hasse_order),
-            "Identified": f"no: {', '.join(self.unidentified)}" if self.unidentified else identification,
-            **describe_defaults(self.specification),
+            "Groups": listing(block.name for block in specification.blocks) if specification.group else "",
+            "Equal": describe_equality(specification),
+            "Columns": listing(self._written(specification.observed), 100) + source,
+            "Skipped": listing(specification.skipped, 100),
+            "Ordinal": listing(self._written(specification.ordinal), 100),
+            "Latents": listing(self._written(specification.latent), 100),
+            "Acyclic": _finding("directed cycle", self.cycle, "->"),
+            "Decomposable": _finding("chordless cycle", self.chordless_cycle, "<->"),
+            "Homogeneous": homogeneous,
+            "Districts": "; ".join(districts),
+            "Elimination order": ", ".join(name for name in self.elimination_order or () if name in members),
+            "Hasse order": ", ".join(name for name in self.hasse_order or () if name in members),
+            "Identified": self._identification(),
+            **describe_defaults(specification),
             "Prior": self.prior,
         }
+
+    def _written(self, names: Iterable[str]) -> tuple[str, ...]:
+        """As the model names them: once for all groups."""
+        return tuple(dict.fromkeys(map(self.specification.written_name, names)))
+
+    def _identification(self) -> str:
+        if self.df is None:
+            return "not checked"
+        if not self.unidentified:
+            return f"yes, with {counted(self.df, 'degree')} of freedom"
+        by_prior = set(self.identified_by_prior)
+        undetermined = [name for name in self.unidentified if name not in by_prior]
+        findings = {"no": undetermined, "only by the prior": self.identified_by_prior}
+        return "; ".join(f"{finding}: {', '.join(names)}" for finding, names in findings.items() if names)
+
+    def tables(self, in_full: bool = False) -> list[Table]:
+        if len(self.priors) > MOST_PRIORS and not in_full:
+            return [
+                Table(f"-v or to_text(in_full=True) prints the priors of all {len(self.priors):,} parameters.", [], [])
+            ]
+        title = "Priors in force" if self.has_rows else "Priors in force, were the columns standardised"
+        return [Table(f"{title}; N is N(mean, variance)", ["", "prior"], list(self.priors.items()), n_labels=2)]
+
+    def to_dict(self) -> dict[str, Any]:
+        specification = self.specification
+        graph = ("acyclic", "cycle", "decomposable", "chordless_cycle", "homogeneous", "induced_path", "districts")
+        rest = ("elimination_order", "hasse_order", "unidentified", "identified_by_prior", "df", "prior", "priors")
+        return plain(
+            {
+                "command": "check",
+                "variables": specification.numbering,
+                **{key: getattr(specification, key) for key in ("observed", "latent", "skipped")},
+                "defaults": specification.defaults.to_dict() if specification.defaults else None,
+                **{key: getattr(self, key) for key in (*graph, *rest, "warnings")},
+            }
+        )
 
     def to_graph(self) -> str:
         """The model as a .graph text that needs no option and no data to say which names are latent."""
@@ -107,12 +154,15 @@ class Check:
 
     def _statements(self) -> list[Statement]:
         specification, graph = self.specification, self.specification.graph
-        kept = [line for line in specification.statements if isinstance(line, _EXPORTED | _OF_GROUPS)]
+        kept = [line for line in specification.statements if isinstance(line, _EXPORTED)]
         written = specification.written_name
         unjoined = (n for n in specification.observed if not (graph.directed.degree[n] or graph.bidirected[n]))
-        alone, latent = (tuple(dict.fromkeys(map(written, names))) for names in (unjoined, specification.latent))
+        alone, latent = self._written(unjoined), self._written(specification.latent)
         lines: list[Statement] = [syntax.Latents(latent)] if latent else []
-        lines += [syntax.Variables(tuple(alone))] * bool(alone) + [syntax.Cyclic()] * bool(self.cycle)
+        if alone:
+            lines.append(syntax.Variables(alone))
+        if self.cycle:
+            lines.append(syntax.Cyclic())
         by_levels: dict[tuple[str, ...], list[str]] = {}
         for name, levels in {written(name): levels for name, levels in specification.ordinal.items()}.items():
             by_levels.setdefault(levels, []).append(name)
@@ -120,21 +170,36 @@ class Check:
         units = dict.fromkeys(written(name) for name in specification.latent if specification.variance(name).by_default)
         return [*lines, *kept, *(Edge(name, BIDIRECTED, name, value=1.0) for name in units)]
 
-    def __repr__(self) -> str:
-        return "\n".join([*(f"{label}: {text}" for label, text in self.facts().items() if text), *self.warnings])
+
+def _finding(what: str, cycle: list[str] | None, arrow: str) -> str:
+    return f"no: it has the {what} {f' {arrow} '.join([*cycle, cycle[0]])}" if cycle else "yes"
 
 
+@checked
 def check(
-    model: Model | GraphLike,
-    data: Samples | None = None,
+    model: Any,
+    data: object = None,
     *,
     ignore: str | Sequence[str] | None = None,
     missing: Missing = None,
 ) -> Check:
     """Describe a model without fitting it. A directed cycle, or a fault in the rows, is a finding and not an error.
 
-    `data` may be a header alone. With none, each name that no `latent` line lists is a column. With rows, the priors
-    are given in numbers, and identification takes account of pairs that are never observed together.
+    Parameters
+    ----------
+    model : Model, str, list of str or networkx graph
+        A `Model`, or whatever it takes as its graph.
+    data : DataFrame or CovarianceData, optional
+        It may be a header alone. With none, each name that no `latent` line lists is a column. With rows, the priors
+        are given in numbers, and identification takes account of pairs that are never observed together.
+    ignore : str or list of str, optional
+        Columns to leave out.
+    missing : str, number, list or dict, optional
+        Codes for missing values, for all columns or by column.
+
+    Returns
+    -------
+    Check
     """
     model = model if isinstance(model, Model) else Model(model)
     data = None if data is None else as_samples(data, missing)
@@ -158,20 +223,22 @@ def check(
     if cycle and not any(isinstance(line, syntax.Cyclic) for line in model.statements):
         warnings.append("To fit a graph with a directed cycle, add the line `cyclic`.")
     return Check(
-        model,
-        specification,
-        has_rows,
-        cycle,
-        classes.chordless_cycle(graph.bidirected),
-        classes.induced_path(graph.bidirected),
-        graph.districts(),
-        classes.elimination_order(graph.bidirected),
-        classes.hasse_order(graph.bidirected),
-        None if found.rank is None else problem.unidentified,
-        None if found.rank is None else found.df,
-        problem.prior.description,
-        dict(problem.prior.describe()),
-        [*problem.warnings, *warnings],
+        model=model,
+        specification=specification,
+        has_header=data is not None,
+        has_rows=has_rows,
+        cycle=cycle,
+        chordless_cycle=classes.chordless_cycle(graph.bidirected),
+        induced_path=classes.induced_path(graph.bidirected),
+        districts=graph.districts(),
+        elimination_order=classes.elimination_order(graph.bidirected),
+        hasse_order=classes.hasse_order(graph.bidirected),
+        unidentified=None if found.rank is None else problem.unidentified,
+        identified_by_prior=problem.identified_by_prior,
+        df=None if found.rank is None else found.df,
+        prior=problem.prior.description,
+        priors=dict(problem.prior.describe()),
+        warnings=[*problem.warnings, *warnings],
     )
 
 

@@ -40,11 +40,12 @@ def conflict_warnings(problem: Problem, draws: np.ndarray) -> list[str]:
 
 def conflicts(problem: Problem, values: np.ndarray) -> list[str]:
     """Worst first. The errors' default prior takes its size from the data, so it has no part in this."""
-    if len(values) < LEAST_DRAWS or problem.prior.is_retired:
+    if len(values) < LEAST_DRAWS:
         return []
     table = power_scaling(problem.prior.without_default_errors(), values, 1e8)
     least = (table["shift"].abs() - 3 * table["shift_mcse"]).sort_values(ascending=False)
-    pulled = [name for name in least.index[least > CONFLICT_SHIFT] if name not in problem.unidentified]
+    unopposed = set(problem.unidentified) - {parameter.name for parameter in problem.prior.informative}
+    pulled = [name for name in least.index[least > CONFLICT_SHIFT] if name not in unopposed]
     return list(dict.fromkeys([*_missed_means(problem, values), *pulled]))
 
 
@@ -92,7 +93,7 @@ def _missed_means(problem: Problem, values: np.ndarray) -> list[str]:
     """The intercepts whose priors hold them far from their columns' means.
 
     The error variance then swells to cover the gap, after which a small change of the prior moves nothing. Where
-    every column has its own free intercept, only the prior can cause such a gap.
+    every column has an untied free intercept, only the prior can cause such a gap.
     """
     specification, few, missed = problem.specification, values[:: -(-len(values) // 200)], []
     for observations in problem.observations:

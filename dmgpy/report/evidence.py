@@ -47,7 +47,7 @@ def evidence_table(posterior: Posterior, warnings: list[str]) -> Table:
 
 
 def sensitivity_tables(posterior: Posterior) -> Iterator[Table]:
-    if posterior.problem.prior.is_retired or (table := sensitivity(posterior)).empty:
+    if posterior.problem.prior.is_retired or (table := sensitivity(posterior).table).empty:
         return
     order = np.lexsort([-table["shift"].abs(), table["diagnosis"] == ""])
     shown = table.iloc[order[: min(MOST_ROWS, max(MOST_SENSITIVE, (table["diagnosis"] != "").sum()))]]

@@ -97,7 +97,7 @@ class DefaultsOptions:
         return self.orthogonal or any(isinstance(line, Orthogonal) for line in statements)
 
     def added_to(self, switches: Switches, statements: Iterable[Statement]) -> Switches:
-        """The switches, with those that have an option or a line of their own."""
+        """The switches, with those that a separate option or line turns on."""
         if self.is_orthogonal(statements):
             switches = switches.turn("orthogonal")
         return switches.turn("std.lv") if self.std_lv else switches

@@ -80,7 +80,7 @@ def build_expression(tree: Tree, place: Place, depth: int = 0) -> Expression:
     """The expression that a parse tree of arithmetic stands for."""
     if depth + (len(tree.children) if tree.data == "call" else 0) > MAX_NESTING:
         cause = f"the expression nests more than {MAX_NESTING} operations or parentheses, which is the limit"
-        raise InputError(cause, "Define its parts on lines of their own", place)
+        raise InputError(cause, "Define its parts on separate lines", place)
     words = [child for child in tree.children if isinstance(child, str)]
     operands = tuple(build_expression(child, place, depth + 1) for child in tree.children if isinstance(child, Tree))
     match tree.data:

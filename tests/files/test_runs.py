@@ -36,6 +36,15 @@ def test_only_the_released_run_itself_is_spared_the_new_checks(cli):
     assert "--missing" in cli("compare", "codes").err
 
 
+def test_a_run_of_the_earlier_default_prior_says_why_it_has_no_sensitivity(cli):
+    shutil.copytree(RUN.parent, Path(), dirs_exist_ok=True)
+    with pytest.raises(dmgpy.InputError, match="earlier default prior"):
+        dmgpy.sensitivity(dmgpy.load_posterior("run"))
+    done = cli("prior", "run", "--draws", 50, "--json")
+    assert done.json["sensitivity"] is None and "earlier default prior" in done.err
+    assert done.json["prior"] != json.loads(Path("run.summary.json").read_text())["prior"]
+
+
 def test_draws_are_not_attached_to_a_model_that_reads_otherwise(cli):
     shutil.copytree(RUN.parent, Path(), dirs_exist_ok=True)
     path = Path("run.summary.json")

@@ -34,7 +34,7 @@ def test_a_variance_has_its_normalised_density_and_its_draws(text):
     v = np.exp(logs) * prior.units.of(variance)
     joint = Joint(Density(errors.target()))
     values, slopes = joint(logs[:, None])
-    constant = log_prior_constant(prior, np.random.default_rng(0)).value
+    constant = log_prior_constant(prior, np.random.default_rng(0), ["a"]).value
     assert values - constant == pytest.approx(twins.log_stated_variance(variance.prior, v) + np.log(v))
     assert slopes[:, 0] == pytest.approx((joint(logs[:, None] + 1e-6)[0] - values) / 1e-6, rel=1e-4, abs=1e-4)
 
@@ -72,7 +72,7 @@ def test_the_normaliser_of_several_correlations_is_their_integral():
     x, y, z = np.meshgrid(*[np.arange(-0.99, 1, 0.02)] * 3, sparse=True)
     volume = ((1 + 2 * x * y * z - x**2 - y**2 - z**2).clip(0) * (1 + x) ** 3 * (1 - x)).sum() * 0.02**3
     expected = np.log(volume) - sum(factor.log_constant for factor in prior.variances.values())
-    found = log_prior_constant(prior, rng)
+    found = log_prior_constant(prior, rng, ["a", "b", "c"])
     assert found.value == pytest.approx(expected, abs=4 * found.standard_error + 0.001)
 
 
@@ -121,6 +121,16 @@ def test_small_variance_cross_loadings_are_shown():
     assert sum(line.endswith("by the prior") for line in loadings) == 24
     assert 0.1 < posterior.summary().loc["visual -> x9", "mean"] < 0.3
     assert len(build_problem(with_cross_loadings(10), TESTS).undetermined) >= 24
+
+
+def test_priors_in_groups():
+    text = with_cross_loadings(0.1) + '\ngroup school\nx1 ~~ prior(c("gamma(2, 3)", "gamma(4, 5)"))*x1'
+    result = dmgpy.check(Model(text, "lv.variances half_normal(1)[sd]"), TESTS)
+    first, second = (block.name for block in result.specification.blocks)
+    assert result.priors[f"x1 <-> x1 @ {first}"].startswith("gamma(2, 3)")
+    assert result.priors[f"x1 <-> x1 @ {second}"].startswith("gamma(4, 5)")
+    assert result.priors[f"speed <-> speed @ {second}"].startswith("half_normal(1)")
+    assert result.identified_by_prior == result.unidentified != []
 
 
 def test_a_correlation_identifies_a_bow_but_not_a_scale():

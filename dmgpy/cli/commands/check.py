@@ -1,21 +1,15 @@
 """`dmgpy check`: describe a model without fitting it."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from textwrap import fill
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dmgpy.cli import options, screen
-from dmgpy.errors import InputError, Place, listing
+from dmgpy.errors import InputError, Place
 
 if TYPE_CHECKING:
     from dmgpy.mixed.checking import Check
-
-MOST_PRIORS = 200
-_FINDINGS = ("acyclic", "cycle", "decomposable", "chordless_cycle", "homogeneous", "induced_path", "districts")
-_DETAILS = ("elimination_order", "hasse_order", "unidentified", "df", "prior", "priors", "warnings")
 
 
 def register(app: typer.Typer) -> None:
@@ -54,13 +48,7 @@ def check(
     result = checking.check(model, data, ignore=given.ignore)
     if export:
         _export(result, export)
-
-    specification = result.specification
-    variables = {key: getattr(specification, key) for key in ("observed", "latent", "skipped")}
-    content = {"command": "check", "variables": specification.numbering, **variables}
-    content["defaults"] = specification.defaults and specification.defaults.to_dict()
-    content |= {key: getattr(result, key) for key in (*_FINDINGS, *_DETAILS)}
-    print(to_json(content) if json else _describe(result, "data" in files.paths, verbose > 0))
+    print(to_json(result.to_dict()) if json else result.to_text(in_full=verbose > 0))
     screen.warn(result.warnings)
     if export and not quiet:
         caveat = "" if export.suffix.lower() == ".graph" else " This format holds the graph alone."
@@ -91,33 +79,3 @@ def _dagitty(result: "Check") -> str:
 
     kept = [line for line in result.model.statements if isinstance(line, Position | Question)]
     return format_dagitty([*parse_graph(result.to_graph()), *kept])
-
-
-def _describe(result: "Check", has_header: bool, in_full: bool) -> str:
-    from dmgpy.mixed.model.equality import describe_equality
-
-    def written(names: Iterable[str]) -> str:
-        return listing(dict.fromkeys(map(specification.written_name, names)), 100)
-
-    specification = result.specification
-    source = "" if has_header else " (no data: all but the `latent` lines)"
-    lines = {
-        "Groups": listing(block.name for block in specification.blocks) if specification.group else "",
-        "Equal": describe_equality(specification),
-        "Columns": written(specification.observed) + source,
-        "Skipped": listing(specification.skipped, 100),
-        "Ordinal": written(specification.ordinal),
-        "Latents": written(specification.latent),
-        **result.facts(),
-    }
-    indent = " " * 19
-    findings = [
-        fill(text, 110, initial_indent=label.ljust(19), subsequent_indent=indent, break_on_hyphens=False)
-        for label, text in lines.items()
-        if text
-    ]
-    if len(result.priors) > MOST_PRIORS and not in_full:
-        return "\n".join([*findings, "", f"-v prints the priors of all {len(result.priors):,} parameters."])
-    width = max(map(len, result.priors))
-    legend = f"Priors in force{'' if result.has_rows else ', were the columns standardised'}; N is N(mean, variance)"
-    return "\n".join([*findings, "", legend, *(f"  {name:{width}}  {text}" for name, text in result.priors.items())])

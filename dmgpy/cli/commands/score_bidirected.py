@@ -5,10 +5,6 @@ from typing import Annotated
 import typer
 
 from dmgpy.cli import options, screen
-from dmgpy.errors import listing
-from dmgpy.tables import aligned, facts_text
-
-MOST_LINES = 30
 
 
 def register(app: typer.Typer) -> None:
@@ -35,8 +31,6 @@ def score_bidirected(
     Centres the data. With no N_SAMPLES, runs until the standard error of the log is under 0.02. Writes
     DOMAIN.score-bidirected.json.
     """
-    from dataclasses import asdict
-
     from dmgpy.files.domain import Domain
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
     from dmgpy.mixed.evidence import bidirected
@@ -55,32 +49,9 @@ def score_bidirected(
             jobs=jobs,
             scheduler=scheduler,
         )
-    summary = {"command": "score-bidirected", **asdict(score), **provenance, "options": given.about("data")}
+    summary = {**score.to_dict(), **provenance, "options": given.about("data")}
     write_json(path := with_suffix(files.prefix, ".score-bidirected.json"), summary)
-
-    lines = {
-        "Rows": f"{score.n:,}, centred",
-        "Columns": listing(score.variables, 100),
-        "Skipped": listing(score.skipped, 100),
-        "Prior": score.prior,
-        "Method": f"{score.method}, seed {score.seed}" if score.method in bidirected.SAMPLED else score.method,
-    }
-    parts = [facts_text(lines)]
-    if len(score.districts) > 1 and (verbose or len(score.districts) <= MOST_LINES):
-        rows = (
-            [
-                listing(district.variables, 6),
-                f"{district.log_marginal_likelihood:.3f}",
-                f"{district.standard_error:.2g}",
-                district.method,
-            ]
-            for district in score.districts
-        )
-        parts.append(aligned(["District", "log factor", "standard error", "method"], rows))
-    parts.append(
-        f"Log marginal likelihood {score.log_marginal_likelihood:.3f} (standard error {score.standard_error:.2g})"
-    )
-    print(to_json(summary) if json else "\n\n".join(parts))
+    print(to_json(summary) if json else score.to_text(in_full=verbose > 0))
     screen.warn(score.warnings)
     if not quiet:
         screen.note(f"Wrote {path}.")

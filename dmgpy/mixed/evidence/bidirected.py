@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, logsumexp
 
+from dmgpy.arguments import checked
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import split
 from dmgpy.covariance.normalizer import Effort, log_normalizer
 from dmgpy.data import Data, as_data
 from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.graphs.classes import hasse_order
-from dmgpy.graphs.given import GraphLike
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.evidence.multimodal import log_volume
 from dmgpy.mixed.evidence.prior_normalizer import Errors, independent_errors
@@ -22,11 +23,13 @@ from dmgpy.mixed.model.implied import BATCH_CELLS
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.problem import Problem, build_problem
+from dmgpy.results import Result, plain
 from dmgpy.sampling.bridge import StudentT, log_integral_near
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.estimates import Estimate
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax import statements as syntax
+from dmgpy.tables import Table
 
 EXACT = CLOSED_FORM, QUADRATURE = "closed form", "quadrature"
 SAMPLED = IMPORTANCE, BRIDGE = "importance sampling", "bridge sampling"
@@ -36,6 +39,7 @@ MOST_BRIDGED = 2000
 """The variances and covariances of a district that needs bridge sampling."""
 MOST_KEPT = 400_000_000
 """Those, over all the samples asked for."""
+MOST_DISTRICTS_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,8 @@ class DistrictScore:
     method: str
 
 
-@dataclass(frozen=True)
-class Score:
+@dataclass(frozen=True, repr=False)
+class Score(Result):
     """`method` is the least exact of the districts': closed form, quadrature, importance or bridge sampling."""
 
     log_marginal_likelihood: float
@@ -63,14 +67,39 @@ class Score:
     seed: int
     warnings: list[str]
 
-    def __repr__(self) -> str:
-        figure = f"{self.log_marginal_likelihood:.3f}, standard error {self.standard_error:.2g} ({self.method})"
-        return "\n".join([f"log marginal likelihood {figure}", *self.warnings])
+    def facts(self) -> dict[str, str]:
+        return {
+            "Rows": f"{self.n:,}, centred",
+            "Columns": listing(self.variables, 100),
+            "Skipped": listing(self.skipped, 100),
+            "Prior": self.prior,
+            "Method": f"{self.method}, seed {self.seed}" if self.method in SAMPLED else self.method,
+        }
+
+    def tables(self, in_full: bool = False) -> list[Table]:
+        figure = f"{self.log_marginal_likelihood:.3f} (standard error {self.standard_error:.2g})"
+        total = Table(f"Log marginal likelihood {figure}", [], [])
+        if len(self.districts) == 1 or (len(self.districts) > MOST_DISTRICTS_SHOWN and not in_full):
+            return [total]
+        rows = [
+            [
+                listing(part.variables, 6),
+                f"{part.log_marginal_likelihood:.3f}",
+                f"{part.standard_error:.2g}",
+                part.method,
+            ]
+            for part in self.districts
+        ]
+        return [Table("", ["District", "log factor", "standard error", "method"], rows), total]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({"command": "score-bidirected", **asdict(self)})
 
 
+@checked
 def score_bidirected(
-    model: Model | GraphLike,
-    data: Data,
+    model: Any,
+    data: object,
     n_samples: int | None = None,
     *,
     monte_carlo: bool = False,
@@ -80,17 +109,40 @@ def score_bidirected(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Score:
-    """log p(data) = -(n m / 2) log(2 pi) + log I_G(a + n, U + S) - log I_G(a, U), with S the centred scatter.
+    """The marginal likelihood of a bi-directed graph, on centred data.
 
-    Under the default prior U is integrated out too. Each integral with no closed form, or every one with
-    `monte_carlo`, gets at least `n_samples` draws or, without that, enough for a standard error under 0.02 in all.
+    With S the scatter, log p(data) = -(n m / 2) log(2 pi) + log I_G(a + n, U + S) - log I_G(a, U). Under the default
+    prior U is integrated out too.
+
+    Parameters
+    ----------
+    model : Model, str, list of str or networkx graph
+        A `Model`, or whatever it takes as its graph.
+    data : DataFrame or CovarianceData
+        Complete rows, or their covariance matrix.
+    n_samples : int, optional
+        The least draws for each integral with no closed form. By default, enough for a standard error under 0.02.
+    monte_carlo : bool, default False
+        Sample even where a formula is exact.
+    seed : int, optional
+        The result depends on it alone, whatever the `jobs` or the `scheduler`.
+    ignore : str or list of str, optional
+        Columns to leave out.
+    missing : str, number, list or dict, optional
+        Codes for missing values, for all columns or by column.
+    jobs : int, optional
+        Threads to use; by default, one for each core.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+
+    Returns
+    -------
+    Score
     """
     if n_samples is not None and not 1 <= n_samples <= MOST_SAMPLES:
         raise InputError(f"the number of samples is {n_samples}", f"Give from 1 to {MOST_SAMPLES:,}, or leave it out")
-    seed, problem = (
-        choose_seed(seed),
-        _bidirected_problem(model if isinstance(model, Model) else Model(model), as_data(data, missing), ignore),
-    )
+    seed = choose_seed(seed)
+    problem = _bidirected_problem(model if isinstance(model, Model) else Model(model), as_data(data, missing), ignore)
     (sample,) = problem.moments
     parts = independent_errors(problem.prior)
     methods = [BRIDGE if monte_carlo else _method(part) for part in parts]

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from dmgpy.mixed.model.priors import Prior
 from dmgpy.mixed.observation.density import exact_density
 from dmgpy.mixed.posterior import Posterior, sample_posterior
 from dmgpy.mixed.problem import Problem
+from dmgpy.results import Result, plain
 from dmgpy.sampling.bridge import check_size, log_integral
 from dmgpy.sampling.chains import RunLength
 from dmgpy.sampling.estimates import Estimate, mean_error
+from dmgpy.tables import Table, error_text, fixed
 
 PRIOR_ERROR = 0.01
 MOST_RHAT = 1.05
@@ -28,10 +31,32 @@ MOST_DRAWS, REWEIGHTED_DRAWS = 20_000, 4000
 MOST_PARETO_K, MOST_REWEIGHTING_ERROR = 0.5, 0.1
 
 
+@dataclass(frozen=True, repr=False, kw_only=True)
+class MarginalLikelihood(Estimate, Result):
+    """The `value` of log p(data | the `given` columns), with its Monte Carlo `standard_error`."""
+
+    given: list[str]
+    prior: str
+    strength: float
+    warnings: list[str]
+
+    def facts(self) -> dict[str, str]:
+        prior = self.prior if self.strength == 1 else f"{self.prior}, at {self.strength:g} times its strength"
+        return {"Given": listing(self.given, 100), "Prior": prior}
+
+    def tables(self, in_full: bool = False) -> list[Table]:
+        row = ["Log marginal likelihood", fixed(self.value), error_text(self.standard_error)]
+        return [Table("", ["", "estimate", "MC error"], [row])]
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = asdict(self)
+        return plain({"log_marginal_likelihood": fields.pop("value"), **fields})
+
+
 @checked
 def marginal_likelihood(
     posterior: Posterior, *, given: str | Sequence[str] = (), strength: float = 1.0, seed: int | None = None
-) -> Estimate:
+) -> MarginalLikelihood:
     """Estimate log p(data) by bridge sampling.
 
     Parameters
@@ -47,7 +72,7 @@ def marginal_likelihood(
 
     Returns
     -------
-    Estimate
+    MarginalLikelihood
         Its `value` and Monte Carlo `standard_error`.
 
     Raises
@@ -68,10 +93,14 @@ def marginal_likelihood(
         raise InputError(cause, "Give only covariates, together with those that they are joined to")
     evidence = Evidence(posterior, posterior.rng(3) if seed is None else np.random.default_rng(seed), names)
     try:
-        return evidence.at_strength(strength)
+        found = evidence.at_strength(strength)
     except Unavailable as reason:
         remedy = "Run longer, or compare by cross-validation, where the cause allows"
         raise InputError(f"the marginal likelihood is not available: {reason}", remedy) from None
+    prior, warnings = problem.prior.description, list(posterior.run.warnings)
+    return MarginalLikelihood(
+        found.value, found.standard_error, given=columns, prior=prior, strength=strength, warnings=warnings
+    )
 
 
 def check_agreement(posterior: Posterior) -> None:

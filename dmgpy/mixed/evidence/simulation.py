@@ -4,22 +4,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import Data
+from dmgpy.arguments import checked
 from dmgpy.errors import InputError, listing
-from dmgpy.graphs.given import GraphLike
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.evidence.prior_normalizer import Errors, independent_errors
 from dmgpy.mixed.mcmc.sampler import MixedSampler
 from dmgpy.mixed.model.distributions import InverseWishart
-from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.problem import Problem, build_problem
+from dmgpy.results import Result, plain
 from dmgpy.sampling.chains import RunLength, choose_seed, run_chains
 from dmgpy.sampling.diagnostics import check_level
 from dmgpy.sampling.workers import workers
+from dmgpy.tables import Table, bounds_header, fixed, number
 
 MOST_VALUES = 20_000_000
 CHAINS, THINNING = 4, 5
@@ -28,13 +29,14 @@ RARE = 0.001
 
 
 @dataclass(frozen=True, repr=False)
-class PriorPredictive:
+class PriorPredictive(Result):
     """`values` has a row for each draw from the prior, and a column for each of `problem.columns`."""
 
     problem: Problem
     values: np.ndarray
     seed: int
     sampling_warnings: list[str]
+    level: float = 0.95
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -55,9 +57,10 @@ class PriorPredictive:
         values = np.broadcast_to(self.values[draw], (n, self.values.shape[1]))
         return self._simulate(values, np.random.default_rng([self.seed, 2, draw]))
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
+    def summary(self, level: float | None = None) -> pd.DataFrame:
         """For each continuous column's mean and standard deviation: the `data`'s, the `lower`, `median` and `upper`
         of those that the draws imply, and the share of draws `below` the data's, with its Monte Carlo error."""
+        level = self.level if level is None else level
         check_level(level)
         implied, seen, index = self._moments
         bounds = np.quantile(implied, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
@@ -66,21 +69,40 @@ class PriorPredictive:
         return pd.DataFrame(columns | {"below_mcse": np.sqrt(below * (1 - below) / len(implied))}, index=index)
 
     @cached_property
-    def warnings(self) -> list[str]:
-        """The data's moments are allowed three standard errors of their own."""
+    def warnings(self) -> list[str]:  # type: ignore[override]
+        """Each of the data's moments is allowed three of its standard errors."""
         implied, seen, index = self._moments
         errors = np.concatenate([sample.sd / math.sqrt(sample.n) for sample in self.problem.moments])
         slack = 3 * errors[[self.problem.specification.graph.index[name] for name, _ in index]]
         beyond = np.minimum((implied > seen - slack).mean(axis=0), (implied < seen + slack).mean(axis=0))
         odd = [f"the {what} of {name}" for name, what in index[beyond < RARE]] if len(implied) * RARE >= 1 else []
-        return self.sampling_warnings + [f"The prior all but rules out {listing(odd)} in the data."] * bool(odd)
+        warnings = [*self.problem.warnings, *self.sampling_warnings]
+        if odd:
+            warnings.append(f"The prior all but rules out {listing(odd)} in the data.")
+        return warnings
 
-    def __repr__(self) -> str:
-        return "\n".join([self.summary().to_string(float_format="{:.4g}".format), *self.warnings])
+    def facts(self) -> dict[str, str]:
+        return self.problem.facts() | {"Draws": f"{len(self.values):,} from the prior, seed {self.seed}"}
 
-    def _repr_html_(self) -> str:
-        notes = pd.DataFrame({"warnings": self.warnings}).to_html(index=False) if self.warnings else ""
-        return self.summary().to_html(float_format="{:.4g}".format) + notes
+    def tables(self, in_full: bool = False) -> list[Table]:
+        summary, (lower, upper) = self.summary(), bounds_header(self.level)
+        rows = [
+            [f"{what} of {name}", *map(number, row[:4]), *map(fixed, row[4:])]
+            for (name, what), row in zip(summary.index, summary.to_numpy(), strict=True)
+        ]
+        header = ["", "data", lower, "median", upper, "share below the data", "MC error"]
+        return [Table("What the prior expects", header, rows)] if rows else []
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "command": "prior",
+            "prior": self.problem.prior.description,
+            "seed": self.seed,
+            "level": self.level,
+            "predictive": plain(self.summary().reset_index().to_dict("records")),
+            "draws": len(self.values),
+            "warnings": self.warnings,
+        }
 
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray, pd.MultiIndex]:
@@ -106,26 +128,61 @@ class PriorPredictive:
         return pd.concat(tables, ignore_index=True)
 
 
+@checked
 def prior_predictive(
-    model: Model | GraphLike,
-    data: Data,
+    model: Any,
+    data: object,
     n_draws: int = 4000,
     *,
+    level: float = 0.95,
     seed: int | None = None,
     ignore: str | Sequence[str] | None = None,
     missing: Missing = None,
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> PriorPredictive:
-    """Draw from the prior. The data gives the model its columns and levels, and the default prior its units."""
-    return sample_prior(build_problem(model, data, ignore, missing), n_draws, seed, jobs, scheduler)
+    """Draw parameters from the prior, and data from each draw.
+
+    Parameters
+    ----------
+    model : Model, str, list of str or networkx graph
+        A `Model`, or whatever it takes as its graph.
+    data : DataFrame or CovarianceData
+        It gives the model its columns and levels, and the default prior its units.
+    n_draws : int, default 4000
+        Draws to take.
+    level : float, default 0.95
+        The probability of the intervals that the result shows.
+    seed : int, optional
+        The result depends on it alone, whatever the `jobs` or the `scheduler`.
+    ignore : str or list of str, optional
+        Columns to leave out.
+    missing : str, number, list or dict, optional
+        Codes for missing values, for all columns or by column.
+    jobs : int, optional
+        Threads to use; by default, one for each core.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+
+    Returns
+    -------
+    PriorPredictive
+    """
+    return sample_prior(build_problem(model, data, ignore, missing), n_draws, seed, jobs, scheduler, level)
 
 
 def sample_prior(
-    problem: Problem, n_draws: int, seed: int | None = None, jobs: int | None = None, scheduler: str | None = None
+    problem: Problem,
+    n_draws: int,
+    seed: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    level: float = 0.95,
 ) -> PriorPredictive:
     """Draws are exact and independent, but for errors that are joined or tied: those come from thinned chains."""
     prior, seed, most = problem.prior, choose_seed(seed), MOST_VALUES // len(problem.columns)
+    prior.require_current("what that prior expects")
+    check_level(level)
     if not 1 <= n_draws <= most:
         raise InputError(f"the number of draws is {n_draws}", f"Give from 1 to {most:,}")
     rng, warnings = np.random.default_rng(seed), []
@@ -145,7 +202,7 @@ def sample_prior(
                 warnings.append(
                     f"The chains that drew the errors of {listing(errors.vertices)} from the prior disagree."
                 )
-    return PriorPredictive(problem, prior.assemble(values, precisions, n_draws, rng), seed, warnings)
+    return PriorPredictive(problem, prior.assemble(values, precisions, n_draws, rng), seed, warnings, level)
 
 
 def _isolated_variances(errors: Errors, n_draws: int, rng: np.random.Generator) -> np.ndarray:

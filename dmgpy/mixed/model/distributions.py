@@ -246,7 +246,7 @@ class StatedVariance:
     def with_strength(self, strength: float) -> "StatedVariance":
         family, (*first, last) = self._general
         if family in ("gamma", "inv_gamma"):
-            arguments = (strength * first[0], strength * last)
+            arguments = (*(strength * shape for shape in first), strength * last)
         else:
             arguments = (*first, last / math.sqrt(strength))
         return replace(self, distribution=replace(self.distribution, family=family, arguments=arguments))

@@ -88,6 +88,12 @@ class Prior:
             *(p for p, pair in self.correlations.items() if pair.is_informative),
         }
 
+    def require_current(self, what: str) -> None:
+        """Refuse to give `what` for a saved run whose prior these factors are not."""
+        if self.is_retired:
+            cause = f"this run was sampled under an earlier default prior, so {what} is not available"
+            raise InputError(cause, "Sample it again, with `dmgpy gibbs` or in Python `gibbs`")
+
     def is_symmetric(self, parameter: Parameter) -> bool:
         """Whether changing the parameter's sign leaves its factor as it is."""
         if parameter in self.correlations:
@@ -158,7 +164,7 @@ class Prior:
         """The user's draws, from those of the coefficients and of the errors at a precision of 1."""
         specification = self.basis.specification
         values, position = np.zeros((size, len(specification.parameters))), specification.position
-        rescaled = dict.fromkeys(specification.variables, 1.0)
+        rescaled: dict[str, np.ndarray | float] = dict.fromkeys(specification.variables, 1.0)
         for tie in specification.free_ties():
             if tie[0] in self.variances:
                 rescaled |= {p.target: precisions[self.variances[tie[0]].direction] ** -0.5 for p in tie}

@@ -24,7 +24,7 @@ def conflicts(posterior):
 def test_power_scaling_of_a_normal_mean_is_exact(centre, diagnosis):
     frame = TESTS[["x1"]]
     posterior = gibbs(Model("x1 <-> x1 = 1", f"_INT -> x1 {centre} 0.025"), frame, 20_000, seed=1)
-    found, share = sensitivity(posterior).loc["_INT -> x1"], 40 / 341
+    found, share = sensitivity(posterior).table.loc["_INT -> x1"], 40 / 341
     shift = share * (1 - share) * (centre - frame["x1"].mean()) * math.sqrt(341)
     assert abs(found["shift"] - shift) < Z_LIMIT * found["shift_mcse"] < 0.2
     assert abs(found["share"] - share) < Z_LIMIT * found["share_mcse"]
@@ -34,7 +34,7 @@ def test_power_scaling_of_a_normal_mean_is_exact(centre, diagnosis):
 def test_the_shift_of_a_variance_is_the_derivative_of_its_conjugate_mean():
     values = TESTS["x1"][:40]
     model = Model("variables x1", "df 8\nx1 <-> x1 3\n_INT -> x1 5 1 true")
-    found = sensitivity(gibbs(model, values.to_frame(), 20_000, seed=1)).loc["x1 <-> x1"]
+    found = sensitivity(gibbs(model, values.to_frame(), 20_000, seed=1)).table.loc["x1 <-> x1"]
 
     def posterior(power):
         return stats.invgamma(20 + 5 * power - 1, scale=(((values - 5) ** 2).sum() + 3 * power) / 2)
@@ -47,7 +47,7 @@ def test_df_1_conflicts_with_the_democracy_data():
     priors = "df 1\nind60 -> x1 1 1 true\ndem60 -> y1 1 1 true\ndem65 -> y5 1 1 true"
     model = Model((ROOT / "examples/democracy.graph").read_text(), priors)
     warnings = gibbs(model, load("examples/democracy")[1], 15_000, seed=1).warnings
-    (warning,) = [own for own in warnings if own.startswith("The prior and the data conflict")]
+    (warning,) = [text for text in warnings if text.startswith("The prior and the data conflict")]
     assert "dem60 <-> dem60" in warning
 
 
@@ -69,13 +69,13 @@ def test_the_default_prior_is_silent_on_a_large_district_in_any_units():
     frame = pd.DataFrame(rows * np.logspace(-6, 6, 12) + 1e3).add_prefix("v")
     posterior = gibbs(nx.complete_graph(frame.columns), frame, 3000, seed=1)
     assert conflicts(posterior) == []
-    assert sensitivity(posterior)["shift"].abs().max() < 0.6
+    assert sensitivity(posterior).table["shift"].abs().max() < 0.6
 
 
 def test_a_run_too_short_to_judge_is_silent():
     posterior = gibbs(Model("x1 -> x2", "df 500"), TESTS, 1, seed=1)
     assert conflicts(posterior) == []
-    assert sensitivity(posterior).empty
+    assert sensitivity(posterior).table.empty
 
 
 def test_centring_undoes_a_shift_of_the_data():
