@@ -108,7 +108,11 @@ def identified_by_prior(
     dmgBayes's prior is asked to decide them all."""
     if specification.degrees:
         return names
-    still = set(identify(specification, samples, known=informative).names if informative else names)
+    if not informative:
+        return []
+    exact = specification.with_exact_ties() if specification.approximate_ties else specification
+    known = [exact.parameters[k] for k, parameter in enumerate(specification.parameters) if parameter in informative]
+    still = set(identify(exact, samples, known=known).names)
     return [name for name in names if name not in still]
 
 
