@@ -25,8 +25,18 @@ EFFECTS = pd.DataFrame(1.0 + np.eye(3, len(YS)), XS, YS)
 GUESS = chain.Guess(pd.DataFrame(np.eye(len(YS)), YS, YS), chain.Prior(direct_effects=EFFECTS, effect_scale=0.1))
 STUDY = chain.Settings("ar1", "random", "mgig-certain", responses=2, sizes=8, repetitions=2)
 MODEL = {"model": f"{XS[0]} -> {YS[0]}\n{YS[0]} -> {YS[1]}", "data": FRAME}
-POSTERIOR = object()
-"""Stands for the result of `gibbs`, which is sampled when a test first needs it."""
+TRUTH = "X -> Y = 0.5\nX <-> X = 1\nY <-> Y = 1"
+SATURATED = f"{MODEL['model']}\n{XS[0]} -> {YS[1]}"
+
+
+class Deferred:
+    """An argument that is another function's result, which is computed when a test first needs it."""
+
+    def __init__(self, function, changes=None):
+        self.result = cache(lambda: call(function, **changes or {}))
+
+
+POSTERIOR = Deferred(dmgpy.gibbs)
 CALLS = {
     chain.fit: {"data": FRAME, "predictors": XS, "responses": YS, "ess": 20, **QUICK},
     chain.bound: {"guess": GUESS, "runs": 6},
@@ -43,8 +53,11 @@ CALLS = {
     dmgpy.prior_predictive: {**MODEL, "n_draws": 50, **QUICK},
     dmgpy.score_bidirected: {"model": EDGE, "data": FRAME[YS], **QUICK},
     dmgpy.compare: {"posteriors": [POSTERIOR, POSTERIOR], "names": ["one", "other"], **QUICK},
-    **dict.fromkeys([dmgpy.assess, dmgpy.effects, dmgpy.predict], {"posterior": POSTERIOR}),
+    **dict.fromkeys([dmgpy.assess, dmgpy.effects], {"posterior": POSTERIOR}),
     **dict.fromkeys([dmgpy.marginal_likelihood, dmgpy.cross_validate, dmgpy.sensitivity], {"posterior": POSTERIOR}),
+    dmgpy.predict: {"posterior": POSTERIOR, "frame": FRAME[XS]},
+    dmgpy.anova: {"fits": [Deferred(dmgpy.fit), Deferred(dmgpy.fit, {"model": SATURATED})]},
+    dmgpy.power: {"model": "X -> Y", "truth": TRUTH, "n": [30], "repetitions": 3, "method": "ml", **QUICK},
 }
 OTHERS = {
     chain.Prior: {},
@@ -66,13 +79,13 @@ def name_of(function):
 
 
 def call(function, **changes):
-    return function(**{name: sampled(value) for name, value in (CALLS | OTHERS)[function].items()} | changes)
+    return function(**{name: resolved(value) for name, value in (CALLS | OTHERS)[function].items()} | changes)
 
 
-def sampled(argument):
+def resolved(argument):
     if isinstance(argument, list):
-        return list(map(sampled, argument))
-    return result_of(dmgpy.gibbs) if argument is POSTERIOR else argument
+        return list(map(resolved, argument))
+    return argument.result() if isinstance(argument, Deferred) else argument
 
 
 @cache

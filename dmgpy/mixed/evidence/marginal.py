@@ -32,7 +32,7 @@ MOST_PARETO_K, MOST_REWEIGHTING_ERROR = 0.5, 0.1
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class MarginalLikelihood(Estimate, Result):
+class MarginalLikelihood(Result, Estimate):
     """The `value` of log p(data | the `given` columns), with its Monte Carlo `standard_error`."""
 
     given: list[str]

@@ -42,7 +42,7 @@ class Block:
     def restricted(self, names: Collection[str]) -> "Block":
         """These observed variables alone. Its equations hold only if none of them has a parent."""
         observed = [name for name in self.observed if name in names]
-        return Block(self.name, self.graph.subgraph(observed), observed, [], self.table)
+        return Block(self.name, self.graph.subgraph(observed), observed, [], self.table, self.columns)
 
     def cuts(self, values: np.ndarray) -> dict[int, np.ndarray]:
         """By an ordinal variable's position, the bounds of its levels in each draw, from minus to plus infinity."""
