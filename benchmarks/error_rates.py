@@ -114,14 +114,16 @@ def tables() -> str:
         assessments, mode = table(header, list(assessment_rows())), mode_sentence()
     return f"""## Error rates of warnings and of `assess`
 
-`python -m benchmarks error_rates`. The true model has three factors that correlate {CORRELATION}, each with three loadings of {LOADING}.
-Each `gibbs` run is one chain of {STEPS:,} steps. Monte Carlo errors are in brackets, in points.
+`python -m benchmarks error_rates`. The true model has three factors that correlate {CORRELATION}, each with
+three loadings of {LOADING}. Each `gibbs` run is one chain of {STEPS:,} steps.
+Monte Carlo errors are in brackets, in points.
 
 The share of {REPETITIONS // 2} tables that get each warning:
 
 {warnings}
 
-{REPETITIONS} tables for each row, with 95% intervals. Where the population's RMSEA is not 0, the model lacks a cross-loading of 0.3.
+{REPETITIONS} tables for each row, with 95% intervals. Where the population's RMSEA is not 0,
+the model lacks a cross-loading of 0.3.
 
 {assessments}
 

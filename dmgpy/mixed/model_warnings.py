@@ -206,5 +206,5 @@ def _independence_warnings(
     stated |= {frozenset(in_block(name, block.name) for name in pair) for pair in stated}
     denied = nx.Graph(pair for pair in pairs if not (graph.bidirected.has_edge(*pair) or frozenset(pair) in stated))
     for part in map(graph.in_order, nx.connected_components(denied)):
-        line = " ".join(["correlated", *(quote(name.removesuffix(in_block("", block.name))) for name in part)])
+        line = " ".join(["correlated", *(quote(specification.written_name(name)) for name in part)])
         yield f"The model makes {listing(part)} independent, and the data plainly disagree. Add the line `{line}`."

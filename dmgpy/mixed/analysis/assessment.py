@@ -269,7 +269,10 @@ def _r_squared(estimates: Estimates) -> pd.DataFrame:
 def _reliability(estimates: Estimates, warnings: list[str]) -> pd.DataFrame:
     specification, undetermined = estimates.problem.specification, set(estimates.undetermined)
     work = sum(len(block.latent) * block.equations.size**2 for block in specification.blocks)
-    values, columns = estimates.thinned(work * (10 if specification.ordinal else 1)), dict[tuple[str, str], np.ndarray]()
+    values, columns = (
+        estimates.thinned(work * (10 if specification.ordinal else 1)),
+        dict[tuple[str, str], np.ndarray](),
+    )
     for scale in scales(specification, values):
         if undetermined.isdisjoint(specification.variance(item).name for item in scale.items):
             columns |= {(scale.latent, name): column for name, column in scale.measures.items()}

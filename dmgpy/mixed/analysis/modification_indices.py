@@ -85,7 +85,9 @@ def modification_indices(
         ScoreTests(problem, block, centre, private[block.block.name], shared, residual)
         for block, residual in zip(problem.observations, residuals, strict=True)
     ]
-    information, whole, gradient = (np.sum(terms, axis=0) for terms in zip(*(block.shared for block in blocks), strict=True))
+    information, whole, gradient = (
+        np.sum(terms, axis=0) for terms in zip(*(block.shared for block in blocks), strict=True)
+    )
     whitener = _whitener(information, whole)
     table = pd.concat([block.table(whitener, gradient @ whitener, signs) for block in blocks])
     table["p_adjusted"] = (table["p_value"] * len(table)).clip(upper=1)

@@ -1,7 +1,6 @@
 """Fit measures, reliability and difference tests against lavaan and semTools, whose numbers measures.R made."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +10,7 @@ import pytest
 from dmgpy import InputError, Model, anova, assess, effects, fit, gibbs
 from dmgpy.mixed.analysis.reliability import scales
 from dmgpy.mixed.fitting import fit_problem, uncertainty
-from dmgpy.mixed.model.priors import choose_prior
-from dmgpy.mixed.observation.continuous import Rows
-from dmgpy.mixed.problem import Problem, build_problem
+from dmgpy.mixed.problem import build_problem
 from tests.mixed.analysis import cases
 from tests.mixed.cases import load
 
@@ -109,44 +106,14 @@ def test_the_difference_test_is_lavaans():
             anova([free, other])
 
 
-def in_blocks(lines, parts):
-    """A block for each table, whose variables end in _1, _2 and so on."""
-    parts = [part.add_suffix(f"_{k}") for k, part in enumerate(parts, 1)]
-    frame = pd.concat(parts)
-    one = build_problem(lines, frame)
-    parameters = [replace(p, block=p.target[-1]) for p in one.specification.parameters]
-    specification, (whole,) = replace(one.specification, parameters=parameters), one.observations
-    observations = [
-        Rows(
-            block,
-            replace(whole.coding, columns=block.observed),
-            part[block.observed].to_numpy(),
-            np.arange(len(part)),
-            part[[]],
-        )
-        for block, part in zip(specification.blocks, parts, strict=True)
-    ]
-    return Problem(specification, observations, choose_prior(specification, [b.moments for b in observations], {}, {}))
-
-
-def schools():
-    """Each school as a block, with equal loadings."""
-    factors = {"visual": "123", "textual": "456", "speed": "789"}
-    lines = [f"correlated visual_{k} textual_{k} speed_{k}" for k in (1, 2)]
-    for k in (1, 2):
-        for name, items in factors.items():
-            lines += [f"{name}_{k} -> x{j}_{k} = " + ("1" if j == items[0] else f"a{j}") for j in items]
-    return fit_problem(in_blocks(lines, [rows.filter(regex="^x") for _, rows in PUPILS.groupby("school", sort=False)]))
-
-
 def lookup(column, left, operator, right, group):
-    ends = f"{left}_{group}", f"{right}_{group}"
-    names = [" -> ".join(ends)] if operator == "=~" else [" <-> ".join(ends), " <-> ".join(ends[::-1])]
-    return next(column[f"{name} @ {group}"] for name in names if f"{name} @ {group}" in column)
+    names = [f"{left} -> {right}"] if operator == "=~" else [f"{left} <-> {right}", f"{right} <-> {left}"]
+    names = [f"{name} @ {PUPILS.school.unique()[group - 1]}" for name in names]
+    return next(column[name] for name in names if name in column)
 
 
 def test_groups_are_pooled_as_in_lavaan():
-    result, case = schools(), REFERENCE["groups"]
+    result, case = fit(lavaan(THREE, group="school", equal="loadings"), PUPILS), REFERENCE["groups"]
     assert {key: getattr(result, key) for key in case["measures"]} == pytest.approx(case["measures"], abs=1e-4)
     assessment, se = assess(result), result.summary()["se"]
     for *parameter, expected in case["se"]:
@@ -154,24 +121,30 @@ def test_groups_are_pooled_as_in_lavaan():
     for *edge, expected in case["modification"]:
         assert lookup(assessment.absent_edges["statistic"], *edge) == pytest.approx(expected, rel=1e-3)
     np.testing.assert_allclose(assessment.reliability["mean"][:, "omega"], np.ravel(case["omega"]), atol=1e-4)
-    loading = effects(result).table.loc[("speed_2", "x8_2", "total"), "sd"]
+    loading = effects(result, "speed", "x8").table["sd"].iloc[-1]
     assert loading == pytest.approx(lookup(se, "speed", "=~", "x8", 2))
 
 
 @pytest.mark.parametrize(
     "lines",
     [
-        ["F# -> a#", "F# -> b# = k", "F# -> c#", "a# <-> a# = e"],
-        ["F# -> a#", "F# -> b# = k", "F# -> c# = l"],
-        ["F# -> a#", "F# -> b# = k", "c# <-> c# = e", "_INT -> b# = m"],
+        "F =~ a + c(k, k)*b + c; a ~~ c(e, e)*a",
+        "F =~ a + c(k, k)*b + c(l, l)*c",
+        "F =~ a + c(k, k)*b; c ~~ c(e, e)*c; b ~ c(m, m)*1",
     ],
     ids=["a tied variance on the boundary", "private variances on the boundary", "an unidentified tie"],
 )
 def test_the_information_by_blocks_equals_that_of_the_whole(lines, monkeypatch):
     rng, covariance = np.random.default_rng(0), [[1, 0.8, 0.8], [0.8, 1, 0.5], [0.8, 0.5, 1]]
-    parts = [pd.DataFrame(rng.multivariate_normal([0] * 3, covariance, 200), columns=list("abc")) for _ in "12"]
-    problem = in_blocks([line.replace("#", f"_{k}") for k in "12" for line in lines], parts)
+    frame = pd.DataFrame(rng.multivariate_normal([0] * 3, covariance, 400), columns=list("abc"))
+    problem = build_problem(lavaan(lines, group="g"), frame.assign(g=["1", "2"] * 200))
     by_blocks = fit_problem(problem)
     monkeypatch.setattr(uncertainty, "_sort_ties", lambda d, _: ({"1": [], "2": []}, list(range(len(d.ties)))))
     assert by_blocks.converged and (by_blocks.boundary or by_blocks.unidentified)
     pd.testing.assert_frame_equal(by_blocks.summary(), fit_problem(problem).summary(), rtol=1e-4, atol=1e-6)
+
+
+def test_a_definition_across_groups_has_the_error_of_a_difference():
+    model = lavaan("x4 ~ c(a, b)*x1; gap := a - b", group="school")
+    se = fit(model, PUPILS).summary()["se"]
+    assert se["gap"] == pytest.approx(np.hypot(*se.filter(like="x1 -> x4")), rel=1e-5)
