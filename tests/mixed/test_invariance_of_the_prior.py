@@ -46,7 +46,7 @@ PAIRS = {
 
 
 def run(model, frame, seed):
-    return gibbs(Model.from_lavaan(model) if isinstance(model, str) else model, frame, 2500, chains=4, seed=seed)
+    return gibbs(Model.from_lavaan(model) if isinstance(model, str) else model, frame, 4000, chains=4, seed=seed)
 
 
 def moments(posterior, names=None):
