@@ -11,10 +11,6 @@ def refuse_unsupported(statements: Sequence[Statement], columns: Collection[str]
     latents = {name for line in statements if isinstance(line, syntax.Latents) for name in line.names}
     known = {*columns, *latents}
     for line in statements:
-        if isinstance(line, syntax.Threshold):
-            remedy = "Remove it: the columns on a line `ordinal x1 x2` get free thresholds"
-            raise InputError("a threshold (`|`) is not supported yet", remedy, line.place)
-
         if isinstance(line, syntax.Constraint):
             remedy = "Tie parameters with one label, or fix them at values"
             raise InputError("a linear constraint is not supported yet", remedy, line.place)

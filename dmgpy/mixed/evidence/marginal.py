@@ -168,7 +168,10 @@ class Evidence:
 
     @cached_property
     def _points(self) -> np.ndarray:
-        return self._joint.points(thinned(self.posterior.values, MOST_DRAWS))
+        """Without the odd draw whose V rounding makes singular, as with growth factors on years and their squares."""
+        points = self._joint.points(thinned(self.posterior.values, MOST_DRAWS))
+        is_finite = np.isfinite(points).all(axis=1)
+        return points[is_finite] if is_finite.mean() > 0.999 else points
 
     @cached_property
     def _integral(self) -> Estimate:

@@ -251,5 +251,5 @@ def _result(problem: Problem, method: Method, values: np.ndarray, se: np.ndarray
     if hidden:
         lost = np.array([name in hidden for name in problem.columns])
         estimate[lost] = se[lost] = math.nan
-    count = found.moments - found.df + len(specification.of_kind("threshold"))
+    count = found.moments - found.df
     return Fit(problem, method, values, estimate, se, bool(converged), count, found.df, list(problem.unidentified))

@@ -12,7 +12,7 @@ class Coordinates(NamedTuple):
     """How a point x sets the model's slots: each is its `base`, plus `weight` * t[`coordinate`] wherever it is `slot`.
 
     The slots are the coefficients, the intercepts' prior means, the inputs of `factorize`, and a location and a scale
-    for each ordinal variable. One more t, after the last, is 1.
+    for each ordinal scale. One more t, after the last, is 1.
 
         up to `first_sinh`       t = x t[times] / sqrt(t[over_root])
         up to `first_positive`   t = sinh(x)

@@ -29,16 +29,16 @@ class Missing(NamedTuple):
     vector: np.ndarray
 
 
-ROWS, PATTERNS, ORDINALS, VARIABLES = range(4)
+ROWS, PATTERNS, VARIABLES = range(3)
 
 
 class Table(NamedTuple):
     """The rows that need completing, block after block, each a 1 and then its block's observed variables.
 
-    Block b has `sizes[b]` columns, of which c + 1 is the variable `observed[b, c]`. Its rows, patterns, ordinal
-    variables and variables are those from `first[b]` to before `end[b]`. `complete_scatter[b]` is that of its other
-    rows. `unknown` lists each row's missing and ordinal values, and `settled[b]` is the whole scatter with those at
-    zero. `unit` is the identity as a panel of data. `spare` has one row more than the scatter.
+    Block b has `sizes[b]` columns, of which c + 1 is the variable `observed[b, c]`. Its rows, patterns and
+    variables are those from `first[b]` to before `end[b]`. `complete_scatter[b]` is that of its other rows. `unknown`
+    lists each row's missing and ordinal values, and `settled[b]` is the whole scatter with those at zero. `unit` is
+    the identity as a panel of data. `spare` has one row more than the scatter.
     """
 
     values: np.ndarray
@@ -52,7 +52,7 @@ class Table(NamedTuple):
     missing: Missing
     ordinal: Ordinal
     unit: Panel
-    precision: np.ndarray
+    precisions: np.ndarray
     scatter: np.ndarray
     spare: np.ndarray
 
@@ -62,21 +62,22 @@ def augment(
     terms: Terms, work: Work, table: Table, intercepts: np.ndarray, point: np.ndarray, rng: np.random.Generator
 ) -> None:
     """Redraw the table's unknown values and the thresholds. A row y has the density exp(-y' precision y / 2)."""
-    white, precision, first, end, none = table.unit.white, table.precision, table.first, table.end, work.slopes[:0]
+    white, ordinal, first, end, none = table.unit.white, table.ordinal, table.first, table.end, work.slopes[:0]
     gaussian_term(terms.arrows, terms.pattern, work.slots, work.factor, intercepts, table.unit, none, none, NO_VALUE)
+    for s in range(len(ordinal.moments)):
+        if ordinal.coordinates[s, 0] >= 0:
+            rescale(ordinal, s, table.values, point)
     for b in range(len(table.sizes)):
+        precision = table.precisions[b]
         for c in range(table.sizes[b]):
             set_row(precision, c, 0.0, white, 0)
         for i in range(first[b, VARIABLES], end[b, VARIABLES]):
             for c in range(table.sizes[b]):
                 if white[i, c] != 0.0:
                     add_row(precision, c, white[i, c], white, i)
-        rows = table.values[first[b, ROWS] : end[b, ROWS]]
-        for k in range(first[b, ORDINALS], end[b, ORDINALS]):
-            rescale(table.ordinal, k, rows, point)
         draw_missing(table.missing, first[b, PATTERNS], end[b, PATTERNS], table.values, precision, rng)
-        for k in range(first[b, ORDINALS], end[b, ORDINALS]):
-            update_ordinal(table.ordinal, k, rows, precision, terms.threshold_precision, rng)
+    for s in range(len(ordinal.moments)):
+        update_ordinal(ordinal, s, table.values, table.precisions, terms.threshold_precision, rng)
     reduce_changes(table, work, point)
 
 
@@ -135,7 +136,7 @@ def _sum_scatter(table: Table, b: int) -> None:
 @bare_kernel
 def reduce_changes(table: Table, work: Work, point: np.ndarray) -> None:
     """Give `work` each block's mean and the root of its scatter, and `point` the ordinal locations and log scales."""
-    scatter, ordinal = table.scatter, table.ordinal
+    scatter = table.scatter
     for b in range(len(table.sizes)):
         size, observed = table.sizes[b], table.observed[b]
         _sum_scatter(table, b)
@@ -148,17 +149,33 @@ def reduce_changes(table: Table, work: Work, point: np.ndarray) -> None:
             work.average.z[observed[c - 1], 0] = scatter[0, c] / scatter[0, 0]
             for j in range(1, c + 1):
                 work.scatter.z[observed[c - 1], j - 1] = scatter[j, c]
+    for s in range(len(table.ordinal.moments)):
+        if table.ordinal.coordinates[s, 0] >= 0:
+            _standardize_scale(table, s, work, point)
 
-        for k in range(table.first[b, ORDINALS], table.end[b, ORDINALS]):
-            i, square = observed[ordinal.column[k] - 1], 0.0
-            for j in range(1, ordinal.column[k] + 1):
-                square += scatter[j, ordinal.column[k]] ** 2
-            location, scale = work.average.z[i, 0], math.sqrt(square) / scatter[0, 0]
-            for j in range(ordinal.column[k]):
-                work.shape[k, j] = work.scatter.z[i, j] / scale
-            ordinal.moments[k, 0], ordinal.moments[k, 1] = location, scale
-            point[ordinal.coordinates[k, 0]], point[ordinal.coordinates[k, 1]] = location, math.log(scale)
-            work.cuts[k, 1] = work.cuts[k, 2] = 0.0
-            for t in range(ordinal.first[k], ordinal.first[k + 1]):
-                work.cuts[k, 1] += (ordinal.thresholds[t] - location) / scale
-                work.cuts[k, 2] += ((ordinal.thresholds[t] - location) / scale) ** 2
+
+@inner_kernel
+def _standardize_scale(table: Table, s: int, work: Work, point: np.ndarray) -> None:
+    """Give `point` the mean and the log standard deviation of all scale s's values, and `work` them in those units."""
+    ordinal, average, root = table.ordinal, work.average.z, work.scatter.z
+    members = ordinal.scales.column[ordinal.scales.start[s] : ordinal.scales.start[s + 1]]
+    count, total, square = 0.0, 0.0, 0.0
+    for k in members:
+        i, n = table.observed[ordinal.block[k], ordinal.column[k] - 1], ordinal.rows[k, 1] - ordinal.rows[k, 0]
+        count, total, square = count + n, total + n * average[i, 0], square + n * average[i, 0] ** 2
+        for j in range(ordinal.column[k]):
+            square += root[i, j] ** 2
+    location = total / count
+    scale = math.sqrt(square / count - location * location)
+    for k in members:
+        i = table.observed[ordinal.block[k], ordinal.column[k] - 1]
+        work.offsets[i] = (average[i, 0] - location) / scale
+        for j in range(ordinal.column[k]):
+            work.shape[i, j] = root[i, j] / scale
+    at = ordinal.coordinates[s, 0]
+    ordinal.moments[s, 0], ordinal.moments[s, 1] = location, scale
+    point[at], point[ordinal.coordinates[s, 1]] = location, math.log(scale)
+    work.cuts[at, 1] = work.cuts[at, 2] = 0.0
+    for t in range(ordinal.first[s], ordinal.first[s + 1]):
+        work.cuts[at, 1] += (ordinal.thresholds[t] - location) / scale
+        work.cuts[at, 2] += ((ordinal.thresholds[t] - location) / scale) ** 2

@@ -51,6 +51,7 @@ class Terms(NamedTuple):
     """All that is fixed for a model and its data. `n` has the rows of each variable's block.
 
     `loops` has a row for each set of variables that directed cycles join. `looped` is each one's place there, or -1.
+    `ordinal` is the number of each variable's ordinal scale, or -1 if that has no coordinates.
     """
 
     n: np.ndarray
@@ -71,13 +72,15 @@ class Terms(NamedTuple):
 class Work(NamedTuple):
     """One chain's data, and the values at the point last evaluated.
 
-    Ordinal variable k's underlying values are location + scale * y, and so are its thresholds, with y standardised.
-    `shape` holds y's row of the scatter's root, and `cuts` the number, sum and sum of squares of y's thresholds.
+    An ordinal scale's underlying values are location + scale * y, and so are its thresholds, with y standardised.
+    `offsets` and `shape` hold each variable's mean of y and row of the scatter's root. `cuts` has, for each scale, the
+    number, sum and sum of squares of y's thresholds, and the number of its values.
     `vectors` and `entries` are scratch rows, as long as the variables and as the factor.
     """
 
     scatter: Panel
     average: Panel
+    offsets: np.ndarray
     shape: np.ndarray
     cuts: np.ndarray
     transformed: np.ndarray
@@ -116,9 +119,11 @@ def log_density(
         return -math.inf
 
     first_ordinal = first_entry + len(factor)
-    for k in range(len(terms.ordinal)):
-        work.average.z[terms.ordinal[k], 0] = slots[first_ordinal + 2 * k]
-        set_row(scatter.z, terms.ordinal[k], slots[first_ordinal + 2 * k + 1], work.shape, k)
+    for i in range(len(work.offsets)):
+        if terms.ordinal[i] >= 0:
+            at = first_ordinal + 2 * terms.ordinal[i]
+            work.average.z[i, 0] = slots[at] + slots[at + 1] * work.offsets[i]
+            set_row(scatter.z, i, slots[at + 1], work.shape, i)
     no_offset = vectors[OFFSET][:0]
     total += gaussian_term(terms.scatter_arrows, pattern, slots, factor, no_offset, scatter, slopes, slope, with_value)
     has_stated = len(terms.stated.variance) + len(terms.stated.covariance) > 0
@@ -126,7 +131,7 @@ def log_density(
         multiply(pattern, factor, work.entries[COVARIANCE], vectors[ROW])
     if len(scatter.counts) and (with_value or with_mean):
         total += _mean_term(arrows, pattern, terms.means, work, with_value, with_mean)
-    if len(terms.ordinal):
+    if len(work.cuts):
         total += _ordinal_term(terms, work, with_mean)
     total += _loop_term(terms, slots, slopes, work.loop)
     for i in range(len(terms.n)):
@@ -206,25 +211,26 @@ def _mean_term(
 
 @inner_kernel
 def _ordinal_term(terms: Terms, work: Work, with_mean: bool) -> float:
-    """The thresholds' prior, the Jacobian scale^(n - 2 + thresholds), and the gradient in locations and scales."""
-    arrows, ordinal = terms.arrows, terms.ordinal
-    slots, slopes, scatter, average = work.slots, work.slopes, work.scatter, work.average
-    total = 0.0
-    for k in range(len(ordinal)):
-        i, at = ordinal[k], len(slots) - 2 * (len(ordinal) - k)
+    """The thresholds' prior, the Jacobian scale^(values + thresholds - 2), and the gradient in locations and scales."""
+    arrows, slots, slopes, scatter, average = terms.arrows, work.slots, work.slopes, work.scatter, work.average
+    total, first = 0.0, len(slots) - 2 * len(work.cuts)
+    for k in range(len(work.cuts)):
+        at = first + 2 * k
         location, scale = slots[at], slots[at + 1]
-        count, first, second = work.cuts[k, 0], work.cuts[k, 1], work.cuts[k, 2]
-        power = terms.n[i] - 2.0 + count
-        d_location = -(count * location + first * scale) * terms.threshold_precision
-        d_scale = -(first * location + second * scale) * terms.threshold_precision
+        count, sums, squares = work.cuts[k, 0], work.cuts[k, 1], work.cuts[k, 2]
+        power = work.cuts[k, 3] + count - 2.0
+        d_location = -(count * location + sums * scale) * terms.threshold_precision
+        d_scale = -(sums * location + squares * scale) * terms.threshold_precision
         total += 0.5 * (location * d_location + scale * d_scale) + power * math.log(scale)
-        d_location -= average.weighted[i, 0] if with_mean else 0.0
-        d_scale += (power - dot_rows(scatter.weighted, i, scatter.z, i)) / scale
-        for e in range(len(arrows.child)):
-            if arrows.parent[e] == i:
-                d_location += slots[e] * average.weighted[arrows.child[e], 0] if with_mean else 0.0
-                d_scale += slots[e] * dot_rows(scatter.weighted, arrows.child[e], scatter.z, i) / scale
-        slopes[at], slopes[at + 1] = d_location, d_scale
+        slopes[at], slopes[at + 1] = d_location, d_scale + power / scale
+    for e in range(-len(terms.n), len(arrows.child)):  # a variable enters its own equation, and then its children's
+        child = np.int64(arrows.child[e]) if e >= 0 else e + len(terms.n)
+        i, weight = (np.int64(arrows.parent[e]), slots[e]) if e >= 0 else (child, -1.0)
+        if terms.ordinal[i] >= 0:
+            at, d_mean = first + 2 * terms.ordinal[i], weight * average.weighted[child, 0] if with_mean else 0.0
+            d_root = weight * dot_rows(scatter.weighted, child, scatter.z, i)
+            slopes[at] += d_mean
+            slopes[at + 1] += d_mean * work.offsets[i] + d_root / slots[at + 1]
     return total
 
 

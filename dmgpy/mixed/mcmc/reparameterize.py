@@ -20,15 +20,17 @@ def reparameterized(target: Target) -> Target:
     specification, coordinates = target.specification, target.coordinates
     times, over_root, softplus = coordinates.times.copy(), coordinates.over_root.copy(), coordinates.softplus.copy()
     graph, latent = specification.graph.directed, set(specification.latent)
-    scales = {name: k for k, name in enumerate(target.ordinal, target.size - len(target.ordinal))}
+    first_scale = target.size - len(target.ordinal)
+    scales = {name: k for k, names in enumerate(target.ordinal, first_scale) for name in names}
     coordinate = {parameter: target.leaders[tie[0]] for tie in target.ties for parameter in tie}
     for first, *others in target.ties:
         k = coordinate[first]
         if first.kind == "variance" and first.target not in latent and latent.intersection(graph.pred[first.target]):
             softplus[k] = SOFTPLUS / math.sqrt(target.terms.n[target.layout.row[first.target]])
-        if first.kind == "coefficient" and not others:
-            times[k] = scales.get(first.target, target.size)
-            if first.source in latent and not graph.pred[first.source]:
+        if first.kind == "coefficient":
+            if all(scales.get(other.target) == scales.get(first.target) for other in others):
+                times[k] = scales.get(first.target, target.size)
+            if first.source in latent and not (others or graph.pred[first.source]):
                 over_root[k] = coordinate.get(specification.variance(first.source), target.size)
     other = copy.copy(target)
     other.coordinates = coordinates._replace(times=times, over_root=over_root, softplus=softplus)

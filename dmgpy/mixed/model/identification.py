@@ -30,7 +30,8 @@ class Identification:
     """`names` are the parameters and definitions that the data cannot determine ("Y | t" if Y's levels are unknown).
 
     `moments` counts the means, variances and covariances that the data show, and `rank` the combinations of the
-    parameters that those determine. An ordinal variable shows no mean or variance. `rank` is None if unchecked.
+    parameters that those determine. An ordinal variable shows no mean or variance, but its thresholds in standard
+    units. `rank` is None if unchecked.
     """
 
     names: list[str]
@@ -56,19 +57,21 @@ def identify(
     that the Jacobian is known to have full rank at some point, and so at almost all. The parameters that are `known`,
     or for a covariance its correlation, count as seen.
     """
-    p, n_ordinal = len(specification.observed), len(specification.ordinal)
+    p, n_ordinal, order = len(specification.observed), len(specification.ordinal), specification.threshold_order
     has_means = all(sample.has_means for sample in samples)
     pairs = [sample.together for sample in samples]
     pairs = pairs or [np.ones((len(block.observed),) * 2, dtype=bool) for block in specification.blocks]
-    moments = (sum(int(together.sum()) for together in pairs) + p) // 2 + p * has_means - 2 * n_ordinal
+    moments = (sum(int(together.sum()) for together in pairs) + p) // 2 + p * has_means
+    moments += len(order.number) - 2 * n_ordinal
     unseen = ("threshold",) if has_means else ("threshold", "intercept")  # thresholds go with their variable's units
     ties = [tie for tie in specification.free_ties() if tie[0].kind not in unseen]
+    n_free = len(ties) + sum(threshold.value is None for threshold in order.distinct)
     if (full_rank or all(sample.together.all() for sample in samples) and _meets_the_rules(specification)) and (
         has_means or not specification.definitions
     ):
-        return Identification(_in_order(specification, set(), has_means), moments, len(ties), moments - len(ties))
+        return Identification(_in_order(specification, set(), has_means), moments, n_free, moments - n_free)
     if len(ties) > MOST_PARAMETERS:
-        return Identification([], moments, None, moments - len(ties))
+        return Identification([], moments, None, moments - n_free)
 
     rng = np.random.default_rng(0)
     draws = iter(rng.integers(1, PRIME, len(specification.parameters)).tolist())
@@ -76,14 +79,16 @@ def identify(
     for tie in specification.ties():
         values |= dict.fromkeys(tie, next(draws) if tie[0].value is None else residue(float(tie[0].value)))
     jacobian = _jacobian(specification, values, ties, block_diagonal(pairs), has_means, rng)
-    null = null_space(np.vstack([jacobian, *_slopes_of_known(specification, values, ties, known, jacobian.shape[1])]))
+    seen = _slopes_of_known(specification, values, ties, known, jacobian.shape[1])
+    null = null_space(np.vstack([jacobian, *seen, *_threshold_constraints(specification, values, jacobian.shape[1])]))
 
     loose = np.count_nonzero(null, axis=1) > 0
     found = {parameter for tie, is_loose in zip(ties, loose, strict=False) if is_loose for parameter in tie}
     names = _in_order(specification, found, has_means)
     lost = np.logical_or(*loose[len(ties) :].reshape(2, -1))
     for name in compress(specification.ordinal, lost):
-        names += [threshold.name for threshold in specification.thresholds(name)] or [f"{name} | t"]
+        thresholds = order.by_variable[name]
+        names += [p.name for p in thresholds if p.value is None] if thresholds else [f"{name} | t"]
     along = product(null, rng.integers(1, PRIME, (null.shape[1], 1)))[:, 0].tolist()
     steps = {parameter: step for tie, step in zip(ties, along, strict=False) for parameter in tie}
     move = {parameter: (value, steps.get(parameter, 0)) for parameter, value in values.items()} if found else {}
@@ -97,7 +102,7 @@ def identify(
             if first.label
         }
         names += _moved_definitions(specification, labelled, rng)
-    rank = len(null) - null.shape[1] - 2 * n_ordinal
+    rank = n_free - null.shape[1]
     return Identification(names, moments, rank, moments - rank, null.shape[1], move)
 
 
@@ -202,6 +207,22 @@ def _jacobian(
         jacobian = reduced(jacobian + left[:, u] * right[:, v] + left[:, v] * right[:, u])
     jacobian[:, u == v] *= inverse(2)  # a variance is its own transpose
     return reduced(np.add.reduceat(reduced(jacobian), firsts, axis=1))
+
+
+def _threshold_constraints(
+    specification: Specification, values: dict[Parameter, int], width: int
+) -> Iterator[np.ndarray]:
+    """Rows to go under `_jacobian`. A threshold t moves by t times its variable's log scale, plus its location: not at
+    all if it is fixed, and as the others of its tie do."""
+    order, n_ordinal = specification.threshold_order, len(specification.ordinal)
+    scale = {name: k for k, name in enumerate(specification.ordinal, width - 2 * n_ordinal)}
+    for threshold, number in order.number.items():
+        first, row = order.distinct[number], np.zeros(width, dtype=np.int64)
+        row[scale[threshold.target] + np.array([0, n_ordinal])] += values[threshold], 1
+        if threshold.value is None:
+            row[scale[first.target] + np.array([0, n_ordinal])] -= values[first], 1
+        if row.any():
+            yield reduced(row)
 
 
 def _alike(together: np.ndarray) -> Iterator[list[int]]:

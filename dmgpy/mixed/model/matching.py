@@ -26,7 +26,7 @@ from dmgpy.mixed.model.stated import complete_priors, prior_of
 from dmgpy.mixed.model.statements import Model
 from dmgpy.spelling import respelling
 from dmgpy.syntax import statements as syntax
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Statement
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, THRESHOLD, Statement
 from dmgpy.syntax.unsupported import refuse_unsupported
 
 
@@ -75,7 +75,7 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
         [*chosen.warnings, *warnings],
         statements=settled,
     )
-    specification.parameters = _parameters(graph, specification.numbering)
+    specification.parameters = [*_parameters(graph, specification.numbering), *_thresholds(specification, statements)]
     for line in statements:
         _apply(specification, line)
     share_labels(specification)
@@ -128,6 +128,16 @@ def _parameters(graph: MixedGraph, numbering: list[str]) -> list[Parameter]:
     return parameters
 
 
+def _thresholds(specification: Specification, statements: list[Statement]) -> list[Parameter]:
+    """Those that a line names. The others wait for the data."""
+    lines = {(line.variable, line.number): line for line in _only(syntax.Threshold, statements)}
+    for (name, _), line in lines.items():
+        if name not in specification.ordinal:
+            cause = f"{name} has a threshold, but is not an ordinal column of the model"
+            raise InputError(cause, f"Add the line `ordinal {name}`, or remove the threshold", line.place)
+    return [Parameter(f"t{k}", THRESHOLD, name, place=line.place) for (name, k), line in lines.items()]
+
+
 def _apply(specification: Specification, line: Statement) -> None:
     """Give a parameter what one line says of it."""
     match line:
@@ -137,6 +147,11 @@ def _apply(specification: Specification, line: Statement) -> None:
                 _set(parameter, "label", line.label, line.place)
                 parameter.free |= line.free or (line.source == INTERCEPT and line.value is None)
                 parameter.place = parameter.place or line.place
+        case syntax.Threshold():
+            threshold = specification.find(f"t{line.number}", THRESHOLD, line.variable)
+            assert threshold is not None
+            _set(threshold, "value", line.value, line.place)
+            _set(threshold, "label", line.label, line.place)
         case syntax.CoefficientPrior():
             parameter = _named(specification, line.source, DIRECTED, line.target, line.place)
             if line.fixed:

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 
 from dmgpy.errors import Place
-from dmgpy.syntax.statements import DIRECTED, INTERCEPT, Distribution
-
-THRESHOLD = "|"
+from dmgpy.syntax.statements import DIRECTED, INTERCEPT, THRESHOLD, Distribution
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError, listing
@@ -178,9 +179,9 @@ class Prior:
                 ]
             elif first.kind != "threshold":
                 values[:, at] = drawn[first][:, None] * self.units.of(first)
-        for name in specification.ordinal:
-            at = [position[threshold] for threshold in specification.thresholds(name)]
-            values[:, at] = np.sort(rng.normal(0, math.sqrt(self.threshold_variance), (size, len(at))))
+        order = specification.threshold_order
+        thresholds = order.draw(math.sqrt(self.threshold_variance), size, rng)
+        values[:, [position[p] for p in order.number]] = thresholds[:, list(order.number.values())]
         moved = [
             p.kind == "threshold" or (p.value is None and self.gaussians[p].centred)
             for p in map(specification.parameters.__getitem__, self.origins.columns)
@@ -260,7 +261,15 @@ def choose_prior(
         {**default.variances, **stated_variances(specification, default.units)},
         [*districts, *with_stated_correlations(specification, default.districts)],
         stated,
+        _threshold_variance(specification, units),
     )
+
+
+def _threshold_variance(specification: Specification, units: Units) -> float:
+    """Tied thresholds are equal in the data's units, where the means of their variables' ancestors add to their spread."""
+    directed, constrained = specification.graph.directed, specification.threshold_order.constrained
+    shifts = (sum((units.centres[a] / units.scales[a]) ** 2 for a in nx.ancestors(directed, y)) for y in constrained)
+    return THRESHOLD_VARIANCE * (1 + max(shifts, default=0) / 10)
 
 
 def _stated_districts(specification: Specification) -> list[InverseWishart]:

@@ -14,9 +14,10 @@ from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.definitions import evaluate
 from dmgpy.mixed.model.implied import Equations, JoinedEquations
-from dmgpy.mixed.model.parameters import THRESHOLD, Parameter, without_block
+from dmgpy.mixed.model.parameters import Parameter, without_block
+from dmgpy.mixed.model.thresholds import ThresholdOrder
 from dmgpy.syntax import statements as syntax
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, THRESHOLD
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Specification:
 
     `parameters` are in the order of a draw, with the thresholds last. `graph` has the vertices `observed` and then
     `latent`, each block after block. `ordinal` maps a column to its levels: those declared, if any, until
-    `with_thresholds` gives it those in the data.
+    `with_thresholds` gives it those in the data, and adds the thresholds that no line names.
     """
 
     graph: MixedGraph
@@ -59,13 +60,19 @@ class Specification:
 
     def with_thresholds(self, levels: Mapping[str, list[str]]) -> "Specification":
         """The table with a row for each threshold between the levels of an ordinal variable."""
+        for stated in self.of_kind("threshold"):
+            if int(stated.source.removeprefix("t")) >= (count := len(levels[stated.target])):
+                cause = f"the model has {stated.name}, but that column has {count} levels, so its last is t{count - 1}"
+                remedy = "Remove the threshold, or list all the levels, as in `ordinal Q1 = 1 < 2 < 3`"
+                raise InputError(cause, remedy, stated.place)
         thresholds = [
-            Parameter(f"t{k}", THRESHOLD, name, block=self.variance(name).block)
+            self.find(f"t{k}", THRESHOLD, name) or Parameter(f"t{k}", THRESHOLD, name, block=self.variance(name).block)
             for name in self.ordinal
             for k in range(1, len(levels[name]))
         ]
+        others = [parameter for parameter in self.parameters if parameter.kind != "threshold"]
         ordinal = {name: tuple(levels[name]) for name in self.ordinal}
-        return replace(self, ordinal=ordinal, parameters=[*self.parameters, *thresholds])
+        return replace(self, ordinal=ordinal, parameters=[*others, *thresholds])
 
     @property
     def variables(self) -> list[str]:
@@ -161,10 +168,12 @@ class Specification:
     def variance(self, name: str) -> Parameter:
         return self._by_edge[name, BIDIRECTED, name]
 
-    def thresholds(self, name: str) -> list[Parameter]:
-        """An ordinal variable's, lowest first."""
-        found = (self.find(f"t{k}", THRESHOLD, name) for k in range(1, len(self.ordinal[name])))
-        return [threshold for threshold in found if threshold]
+    @cached_property
+    def threshold_order(self) -> ThresholdOrder:
+        by_variable: dict[str, list[Parameter]] = {name: [] for name in self.ordinal}
+        for threshold in sorted(self.of_kind("threshold"), key=lambda p: int(p.source.removeprefix("t"))):
+            by_variable[threshold.target].append(threshold)
+        return ThresholdOrder(by_variable)
 
     def loadings(self, name: str) -> list[Parameter]:
         """A variable's outgoing coefficients, in the order in which they were written."""

@@ -104,11 +104,15 @@ class Origins:
 
     An intercept that is 0 by default is taken on the centred data, so that shifting a column changes nothing. Its
     variable's origin is then moved, so that it is 0 in the data's units too. But that needs children whose intercepts
-    can take up the move: those in `centred`, or others that move. The rest are `uncentred`.
+    can take up the move: those in `centred`, or others that move; and thresholds that are free and untied. The rest
+    are `uncentred`.
     """
 
     def __init__(self, specification: Specification, units: Units, centred: set[Parameter]) -> None:
         found = [p.target for p in specification.of_kind("intercept") if not (p.by_default or p in centred)]
+        found += [
+            name for name in specification.threshold_order.constrained if specification.intercept(name).by_default
+        ]
         self.uncentred = set(found)
         for name in found:  # grows as it is read
             for parent in set(specification.graph.directed.pred[name]) - self.uncentred:

@@ -1,8 +1,9 @@
 """The rows that a chain completes where values are missing or ordinal: the arrays behind `kernels.imputation`."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +11,20 @@ import numpy as np
 from dmgpy.mixed.kernels.conditional import Patterns
 from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.imputation import Missing, Table
-from dmgpy.mixed.kernels.ordinal import SHIFT, Ordinal
+from dmgpy.mixed.kernels.ordinal import Ordinal
 from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.observation.patterns import PackedRows, pack, pattern_order
 from dmgpy.mixed.observation.sample import normal_scores
 from dmgpy.mixed.target.density import Target
-from dmgpy.mixed.target.layout import indices
+from dmgpy.mixed.target.layout import indices, sparse_pattern
 
 
 class _OrdinalColumn(NamedTuple):
+    """`block` counts those in the table, and `levels` are in the order of its rows."""
+
+    block: int
     column: int
     levels: np.ndarray
-    thresholds: np.ndarray
 
 
 class Augmentation:
@@ -32,31 +35,28 @@ class Augmentation:
 
     def __init__(self, target: Target, rows: Sequence[np.ndarray | None]) -> None:
         self._target, self._blocks = target, [k for k, values in enumerate(rows) if values is not None]
-        parts = [self._pack(k, values) for k, values in enumerate(rows) if values is not None]
-        self._packed, self._ordinal = [packed for packed, _ in parts], [columns for _, columns in parts]
+        self._ordinal: dict[str, _OrdinalColumn] = {}
+        self._packed = [self._pack(b, k, np.asarray(rows[k])) for b, k in enumerate(self._blocks)]
         self.effort = 10 * sum(packed.rows.size for packed in self._packed)
         """A measure of the work in one step."""
 
-    def _pack(self, k: int, values: np.ndarray) -> tuple[PackedRows, list[_OrdinalColumn]]:
-        """Block k's rows in standard units, with a start for each ordinal variable's values and thresholds."""
+    def _pack(self, b: int, k: int, values: np.ndarray) -> PackedRows:
+        """Block k's rows in standard units, as the table's block b."""
         target, observed = self._target, self._target.layout.observed[k]
         rows = np.column_stack([np.ones(len(values)), (values - target.centre[observed]) / target.scale[observed]])
-        order, ordinal = pattern_order(np.isnan(rows)), []
-        for column, name in enumerate(target.specification.blocks[k].observed, 1):
-            if name in target.specification.ordinal:
-                levels = np.nan_to_num(values[:, column - 1], nan=-1).astype(np.int8)
-                scores, thresholds = normal_scores(levels[levels >= 0])
-                rows[levels >= 0, column] = math.sqrt(2) * scores
-                ordinal.append(_OrdinalColumn(column, levels[order], math.sqrt(2) * thresholds))
-        return pack(rows, compress=not ordinal), ordinal
+        order, names = pattern_order(np.isnan(rows)), target.specification.blocks[k].observed
+        ordinal = {
+            name: _OrdinalColumn(b, column, np.nan_to_num(values[order, column - 1], nan=-1).astype(np.int8))
+            for column, name in enumerate(names, 1)
+            if name in target.specification.ordinal
+        }
+        self._ordinal |= ordinal
+        return pack(rows, compress=not ordinal)
 
     def new_table(self) -> Table:
         layout, packed = self._target.layout, self._packed
         sizes = [block.rows.shape[1] for block in packed]
-        counts = [
-            (len(block.rows), len(block.counts), len(ordinal))
-            for block, ordinal in zip(packed, self._ordinal, strict=True)
-        ]
+        counts = [(len(block.rows), len(block.counts)) for block in packed]
         size, end, bounds = max(sizes), np.cumsum(counts, axis=0), np.array(layout.block_bounds)
         unit = layout.new_panel([0] * len(layout.observed), size)
         for observed in layout.observed:
@@ -64,14 +64,18 @@ class Augmentation:
         width = unit.z.shape[1]
         values, complete_scatter = padded(end[-1, 0], width), np.zeros((len(packed), size, width))
         variables, unknown = np.zeros((len(packed), size), dtype=np.uint32), np.zeros((len(values), size), dtype=bool)
-        for b, (block, ordinal) in enumerate(zip(packed, self._ordinal, strict=True)):
+        for b, block in enumerate(packed):
             rows, (first_row, first_column, column) = slice(end[b, 0] - len(block.rows), end[b, 0]), block.patterns
             values[rows, : sizes[b]], complete_scatter[b, : sizes[b], : sizes[b]] = block.rows, block.complete_scatter
             variables[b, : sizes[b] - 1] = layout.observed[self._blocks[b]]
             missing = np.zeros((len(block.counts), size), dtype=bool)
             missing[np.repeat(np.arange(len(missing)), np.diff(first_column)), column] = True
             unknown[rows] = np.repeat(missing, np.diff(first_row), axis=0)
-            unknown[rows, [variable.column for variable in ordinal]] = True
+        ordinal = self._new_ordinal(np.column_stack([end - counts, end])[:, ::2])
+        for column, (first_row, end_row) in zip(ordinal.column, ordinal.rows, strict=True):
+            unknown[first_row:end_row, column] = True
+        if self._ordinal:
+            self._start_ordinal(ordinal, values)
         return Table(
             values,
             np.array(sizes),
@@ -82,28 +86,61 @@ class Augmentation:
             unknown=Pattern(indices([0, *unknown.sum(axis=1).cumsum()]), indices(np.nonzero(unknown)[1])),
             settled=np.zeros_like(complete_scatter),
             missing=missing_values(packed),
-            ordinal=self._new_ordinal(),
+            ordinal=ordinal,
             unit=unit,
-            precision=padded(size, width),
+            precisions=padded(len(packed) * size, width).reshape(-1, size, width),
             scatter=padded(size, width),
             spare=padded(size + 1, width),
         )
 
-    def _new_ordinal(self) -> Ordinal:
-        variables, size = [variable for block in self._ordinal for variable in block], self._target.size
+    def _new_ordinal(self, rows: np.ndarray) -> Ordinal:
+        """`rows` has each block's first row in the table, and its end."""
+        order, size, moving = self._target.specification.threshold_order, self._target.size, self._target.ordinal
+        variables, number = self._ordinal.values(), {name: k for k, name in enumerate(self._ordinal)}
         levels = np.zeros((len(variables), max((len(variable.levels) for variable in variables), default=0)), np.int8)
-        for row, variable in zip(levels, variables, strict=True):
+        between: list[Counter[int]] = [Counter() for _ in order.distinct]
+        for row, (name, variable) in zip(levels, self._ordinal.items(), strict=True):
             row[: len(variable.levels)] = variable.levels
-        counts = [len(variable.thresholds) for variable in variables]
+            for level, (low, high) in enumerate(pairwise(order.numbers(name)), 1):
+                between[low][high] += np.count_nonzero(variable.levels == level)
+                between[high][low] = between[low][high]
+        coordinates = np.full((len(order.scales), 2), -1)
+        for k, names in enumerate(moving):
+            coordinates[order.scale_of[names[0]]] = k, size - len(moving) + k
+        first = np.searchsorted([order.scale_of[p.target] for p in order.distinct], np.arange(len(order.scales) + 1))
+        blocks, most = indices([variable.block for variable in variables]), np.diff(first).max(initial=0)
         return Ordinal(
+            blocks,
             column=indices([variable.column for variable in variables]),
+            rows=rows[blocks],
             level=levels,
-            first=indices([0, *accumulate(counts)]),
-            thresholds=np.concatenate([[], *(variable.thresholds for variable in variables)]),
-            moments=np.zeros((len(variables), 2)),
-            coordinates=indices([(k, size - len(variables) + k) for k in range(len(variables))]).reshape(-1, 2),
-            sums=np.zeros((SHIFT + 1, max(counts, default=0) + 1)),
+            cuts=sparse_pattern([order.numbers(name) for name in self._ordinal]),
+            thresholds=np.zeros(len(order.distinct)),
+            is_free=np.array([p.value is None for p in order.distinct], dtype=bool),
+            scales=sparse_pattern([[number[name] for name in names] for names in order.scales]),
+            first=first,
+            moments=np.zeros((len(order.scales), 2)),
+            coordinates=coordinates,
+            neighbours=sparse_pattern([list(counts) for counts in between]),
+            between=np.array([count for counts in between for count in counts.values()], dtype=float),
+            shift=np.zeros(most),
+            pull=np.zeros(most),
+            curvature=np.zeros((most, most)),
         )
+
+    def _start_ordinal(self, ordinal: Ordinal, values: np.ndarray) -> None:
+        """Set thresholds that about give each level its share at a variance of 2, and values within their levels."""
+        specification = self._target.specification
+        order, scores, wanted = specification.threshold_order, {}, {}
+        for name, (_, _, levels) in self._ordinal.items():
+            scores[name], cuts = normal_scores(levels[levels >= 0], len(specification.ordinal[name]))
+            wanted[name] = math.sqrt(2) * cuts
+        ordinal.thresholds[:] = order.near(wanted)
+        for (name, (_, column, levels)), first_row in zip(self._ordinal.items(), ordinal.rows[:, 0], strict=True):
+            old, new = (
+                [cuts[0] - 20, *cuts, cuts[-1] + 20] for cuts in (wanted[name], ordinal.thresholds[order.numbers(name)])
+            )
+            values[first_row + np.flatnonzero(levels >= 0), column] = np.interp(math.sqrt(2) * scores[name], old, new)
 
 
 def missing_values(blocks: Sequence[PackedRows]) -> Missing:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from dmgpy.categories import ordinal_levels
 from dmgpy.data import CovarianceData, data_warnings, missing_codes, place
 from dmgpy.errors import InputError, listing
 from dmgpy.missing_codes import MissingCodes
@@ -17,7 +16,7 @@ from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
 from dmgpy.mixed.observation.matrix import CovarianceMatrix
 from dmgpy.mixed.observation.ordinal import OrdinalRows
-from dmgpy.mixed.observation.sample import Coding
+from dmgpy.mixed.observation.sample import Coding, choose_levels
 
 
 def observe(specification: Specification, data: Samples) -> tuple[Specification, list[Observations]]:
@@ -26,8 +25,7 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
         return specification, _matrices(specification, data if isinstance(data, dict) else {"": data})
 
     frame, warnings, written = specification.covariates.code(data), list[str](), specification.written_name
-    declared = {written(name): levels for name, levels in specification.ordinal.items()}
-    found = {name: ordinal_levels(frame, name, levels, warnings) for name, levels in declared.items()}
+    found = choose_levels(specification, frame, warnings)
     specification = specification.with_thresholds({name: found[written(name)] for name in specification.ordinal})
     codings = [_coding(specification, block, missing_codes(data)) for block in specification.blocks]
     values = codings[0].values(frame)
@@ -42,7 +40,7 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
         positions = groups[block.name][~is_empty[groups[block.name]]]
         rows = values if len(positions) == len(values) else values[positions]
         if specification.group:
-            warnings += _check_group(block, coding, rows, frame)
+            warnings += _check_group(block, coding, rows, frame, specification.threshold_order.constrained)
         kind = OrdinalRows if found else IncompleteRows if np.isnan(rows).any() else Rows
         observations.append(kind(block, coding, rows, positions, lines))
     observations[0].warnings = [*warnings, *observations[0].warnings]
@@ -73,8 +71,11 @@ def _matrices(specification: Specification, matrices: dict[str, CovarianceData])
     ]
 
 
-def _check_group(block: Block, coding: Coding, rows: np.ndarray, frame: pd.DataFrame) -> list[str]:
-    """Refuse a group whose rows cannot place one of its parameters. Returns a warning if they are few."""
+def _check_group(block: Block, coding: Coding, rows: np.ndarray, frame: pd.DataFrame, tied: set[str]) -> list[str]:
+    """Refuse a group whose rows cannot place one of its parameters. Returns a warning if they are few.
+
+    The variables with `tied` thresholds may lack a level.
+    """
     leaving = "Merge the group with another, remove its rows, or leave the column out"
     for name, column, values in zip(block.observed, coding.written, rows.T, strict=True):
         seen, where = np.unique(values[~np.isnan(values)]), place(frame, None, column)
@@ -84,7 +85,8 @@ def _check_group(block: Block, coding: Coding, rows: np.ndarray, frame: pd.DataF
             raise InputError(
                 f"{column} is constant in the group {block.name}: every value is {seen[0]:g}", leaving, where
             )
-        if empty := [level for code, level in enumerate(coding.levels.get(name, ())) if code not in seen]:
+        empty = [level for code, level in enumerate(coding.levels.get(name, ())) if code not in seen]
+        if empty and (name not in tied or len(seen) == 1):
             cause = f"no row of the group {block.name} has {column} at the level {listing(empty)}"
             raise InputError(cause, "Merge that level with the next, or tie the groups with --equal thresholds", where)
     if len(rows) > len(block.observed):

@@ -23,10 +23,14 @@ class PropagationStep(ExpectationStep):
 
     def __init__(self, target: Target, block: Block, values: np.ndarray) -> None:
         super().__init__(target, block, values)
-        thresholds, graph = block.equations.thresholds, block.graph
-        self.thresholds, self.slopes = thresholds.columns - len(block.table), np.zeros(len(thresholds.columns))
-        ordinal = list(dict.fromkeys(thresholds.targets.tolist()))
-        self.scores = {j: normal_scores(values[~np.isnan(values[:, j]), j].astype(int))[1] for j in ordinal}
+        order, levels, graph = target.specification.threshold_order, target.specification.ordinal, block.graph
+        self.names = {j: name for j, name in enumerate(block.observed) if name in levels}
+        self.thresholds = np.concatenate([order.numbers(name) for name in self.names.values()]) - len(order.distinct)
+        self.slopes, ordinal = np.zeros(len(self.thresholds)), list(self.names)
+        self.scores = {
+            j: normal_scores(values[~np.isnan(values[:, j]), j].astype(int), len(levels[name]))[1]
+            for j, name in self.names.items()
+        }
         self._cuts = np.concatenate([[-math.inf, *scores, math.inf] for scores in self.scores.values()])
         self._places = np.flatnonzero(np.isfinite(self._cuts))
         table = self.table.copy()
@@ -55,36 +59,48 @@ class PropagationStep(ExpectationStep):
 
 
 class ProbitDensity(MarginalDensity):
-    """A point is one of `Density` for the underlying variables, and then each ordinal variable's first threshold and
-    the logs of the distances between its others. A record ends with the thresholds."""
+    """A point is one of `Density` for the underlying variables, and then a coordinate for each free threshold: the log
+    of its distance from one next below it or, with none, its value. A record ends with the distinct thresholds."""
 
     def __init__(self, target: Target, steps: dict[int, ExpectationStep]) -> None:
         super().__init__(target, steps)
         self._propagations = {k: step for k, step in steps.items() if isinstance(step, PropagationStep)}
-        variable = self.equations.thresholds.targets
-        self._first, self.size = self.size, self.size + len(variable)
-        self._is_distance = np.append(False, variable[1:] == variable[:-1])
-        self._sums = np.tril(variable == variable[:, None]).astype(float)
+        self._order = order = target.specification.threshold_order
+        self._free = np.flatnonzero([p.value is None for p in order.distinct])
+        self._first, self.size = self.size, self.size + len(self._free)
+        self._pairs = np.array(order.below.edges, dtype=int).reshape(-1, 2).T
+        self._fixed = np.array([p.value or 0.0 for p in order.distinct])
+        self._below = np.array([max(order.below.pred[k], default=-1) for k in self._free.tolist()], dtype=int)
+        self._is_distance, self._sums = self._below >= 0, np.eye(len(order.distinct))
+        for k, below in zip(self._free[self._is_distance], self._below[self._is_distance], strict=True):
+            self._sums[k] += self._sums[below]
 
     def records(self, points: np.ndarray) -> np.ndarray:
-        coordinates = points[:, self._first :]
-        increments = np.where(self._is_distance, np.exp(coordinates.clip(None, 99)), coordinates)
-        return np.hstack([super().records(points), increments @ self._sums.T])
+        """NaN, too, where the thresholds of two variables that share some are out of order."""
+        coordinates, increments = points[:, self._first :], np.tile(self._fixed, (len(points), 1))
+        increments[:, self._free] = np.where(self._is_distance, np.exp(coordinates.clip(None, 99)), coordinates)
+        thresholds = increments @ self._sums.T
+        thresholds[(thresholds[:, self._pairs[0]] >= thresholds[:, self._pairs[1]]).any(axis=1)] = math.nan
+        return np.hstack([super().records(points), thresholds])
+
+    def threshold_coordinates(self, thresholds: np.ndarray) -> np.ndarray:
+        """The last coordinates of each point, from the last columns of its record."""
+        coordinates, distances = thresholds[:, self._free], self._is_distance
+        coordinates[:, distances] = np.log(coordinates[:, distances] - thresholds[:, self._below[distances]])
+        return coordinates
 
     def _evaluate(self, point: np.ndarray, record: np.ndarray, moments: list[tuple], gradient: np.ndarray) -> float:
         if (value := super()._evaluate(point, record, moments, gradient)) == -math.inf:
             return value
         coordinates, thresholds = point[self._first :], record[-len(self._sums) :]
-        slopes = -thresholds / self.target.prior.threshold_variance
+        free, variance = thresholds[self._free], self.target.prior.threshold_variance
+        slopes = np.zeros(len(thresholds))
+        slopes[self._free] = -free / variance
         for step in self._propagations.values():
-            slopes[step.thresholds] += step.slopes
-        slopes = slopes @ self._sums
+            np.add.at(slopes, step.thresholds, step.slopes)
+        slopes = (slopes @ self._sums)[self._free]
         gradient[self._first :] = np.where(self._is_distance, slopes * np.exp(coordinates.clip(None, 99)) + 1, slopes)
-        return (
-            value
-            + coordinates[self._is_distance].sum()
-            - thresholds @ thresholds / (2 * self.target.prior.threshold_variance)
-        )
+        return value + coordinates[self._is_distance].sum() - free @ free / (2 * variance)
 
     def settle(self) -> None:
         for step in self._propagations.values():
@@ -97,26 +113,28 @@ class ProbitDensity(MarginalDensity):
         return self._with_thresholds(super().scatter(point, spread, rng))
 
     def _with_thresholds(self, point: np.ndarray) -> np.ndarray:
-        """Add the thresholds that give each level its share of the rows."""
-        record, parts = super().records(point[None]), [point]
+        """Add the thresholds that about give each level its share of the rows."""
+        record, wanted = super().records(point[None]), {}
         for k, step in self._propagations.items():
             (mean,), (covariance,) = self.moments(k, record)
-            for j, scores in step.scores.items():
-                thresholds = np.nan_to_num(mean[j]) + np.nan_to_num(np.sqrt(covariance[j, j]), nan=1.0) * scores
-                parts += [thresholds[:1], np.log(np.diff(thresholds))]
-        return np.concatenate(parts)
+            for j, name in step.names.items():
+                sd = np.nan_to_num(np.sqrt(covariance[j, j]), nan=1.0)
+                wanted[name] = np.nan_to_num(mean[j]) + sd * step.scores[j]
+        return np.append(point, self.threshold_coordinates(self._order.near(wanted)[None]))
 
     def rough_curvatures(self, point: np.ndarray) -> list[np.ndarray]:
         """Each variable's thresholds count as those of a multinomial."""
-        parts = super().rough_curvatures(point)
+        information, gaps = np.zeros_like(self._sums), np.ones(len(self._sums))
         for step in self._propagations.values():
-            for scores in step.scores.values():
-                size, heights = len(scores), np.exp(-(scores**2) / 2) / math.sqrt(2 * math.pi)
-                moves = heights[:, None] * np.tril(np.ones((size, size))) * np.append(1.0, np.diff(scores))
-                slopes = np.diff(moves, axis=0, prepend=0.0, append=0.0)
+            for j, name in step.names.items():
+                scores, at = step.scores[j], self._order.numbers(name)
+                slopes = np.diff(np.diag(np.exp(-(scores**2) / 2)), axis=0, prepend=0.0, append=0.0)
                 shares = np.diff(ndtr(scores), prepend=0.0, append=1.0)
-                parts.append(len(step.table) * slopes.T / shares @ slopes + np.eye(size))
-        return [scipy.linalg.block_diag(*parts)]
+                information[np.ix_(at, at)] += len(step.table) / (2 * math.pi) * slopes.T / shares @ slopes
+                gaps[at[1:]] = np.diff(scores)
+        moves = (self._sums * gaps)[:, self._free]
+        of_thresholds = moves.T @ information @ moves + np.eye(len(self._free))
+        return [scipy.linalg.block_diag(*super().rough_curvatures(point), of_thresholds)]
 
 
 def _cells(table: np.ndarray, ordinal: list[int]) -> Cells:

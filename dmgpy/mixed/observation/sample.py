@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dmgpy.categories import level_codes
-from dmgpy.data import numeric_values
+from dmgpy.categories import level_codes, ordinal_levels
+from dmgpy.data import numeric_values, place
+from dmgpy.errors import InputError
 from dmgpy.missing_codes import MissingCodes
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import without_block
+from dmgpy.mixed.model.specification import Specification
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,32 @@ class Coding:
         return values
 
 
+def choose_levels(specification: Specification, frame: pd.DataFrame, warnings: list[str]) -> dict[str, list[str]]:
+    """Each ordinal column's levels that occur. Where thresholds are fixed or tied, their numbers must not depend on
+    which levels are empty: a column then has all those declared, or all those of the columns that share its scale."""
+    order, written = specification.threshold_order, specification.written_name
+    declared = {written(name): levels for name, levels in specification.ordinal.items()}
+    constrained = set(map(written, order.constrained))
+    levels = {
+        name: list(given)
+        if given and name in constrained
+        else ordinal_levels(frame, name, given, [] if name in constrained else warnings)
+        for name, given in declared.items()
+    }
+    for names in (list(map(written, scale)) for scale in order.scales):
+        widest = max(names, key=lambda name: len(levels[name]))
+        for name in (name for name in names if not declared[name]):
+            if set(levels[name]) <= set(levels[widest]):
+                levels[name] = levels[widest]
+            elif set(levels[name]) & set(levels[widest]):
+                lists = f"{name} has the levels {', '.join(levels[name])} and {widest} has {', '.join(levels[widest])}"
+                remedy = f"List all the levels of each, with empty ones, as in `ordinal {name} = 1 < 2 < 3 < 4`"
+                raise InputError(
+                    f"{lists}, so it is unclear which thresholds are tied", remedy, place(frame, column=name)
+                )
+    return levels
+
+
 def sample_moments(values: np.ndarray, ordinal: Sequence[int] = ()) -> Moments:
     """Missing values count as their column's mean, and the `ordinal` columns as their normal scores."""
     missing, scores = np.isnan(values), values.copy()
@@ -73,11 +101,15 @@ def pair_counts(values: np.ndarray) -> np.ndarray:
     return observed.T @ observed
 
 
-def normal_scores(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Standard normal values at the middle of each value's level, and the thresholds that give the levels' shares."""
+def normal_scores(codes: np.ndarray, n_levels: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Standard normal values at the middle of each value's level, and the thresholds that give the levels' shares.
+
+    An empty level counts as half a value.
+    """
     from scipy.special import ndtri  # slow to import, and `check` needs it for nothing else
 
-    shares = np.bincount(codes) / len(codes)
+    counts = np.bincount(codes, minlength=n_levels).clip(0.5)
+    shares = counts / counts.sum()
     below = np.cumsum(shares)
     return ndtri(below - shares / 2)[codes], ndtri(below[:-1])
 

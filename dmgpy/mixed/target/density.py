@@ -45,7 +45,7 @@ class Target:
         parameters have no coordinate.
     collapse
         Whether this is the sampler's density, if not maximised. Intercepts that are not tied are then integrated out,
-        and each ordinal variable adds the location and the log scale of its underlying values.
+        and each free ordinal scale adds the location and the log scale of its underlying values.
     """
 
     def __init__(
@@ -71,7 +71,7 @@ class Target:
         """The variables whose covariances stand as they are."""
         collapse = collapse and not maximize
         self.collapsed = [p for p, *others in free if p.kind == "intercept" and not others] if collapse else []
-        self.ordinal = list(specification.ordinal) if collapse else []
+        self.ordinal = specification.threshold_order.free_scales if collapse else []
         kept = [tie for tie in free if len(tie) > 1 or tie[0].kind != "intercept" or not collapse]
         part = partition.partition_variables(specification, self._equations_of(kept), partition.MOST_DENSE)
         self.ties = sorted(kept, key=lambda tie: (self._transform(tie[0]), part[tie[0].target]))
@@ -99,12 +99,17 @@ class Target:
         for block, observed in zip(self.moments, layout.observed, strict=False):
             average.z[observed, 0] = (block.mean - self.centre[observed]) / self.scale[observed]
         n_slots, n_looped = len(self.coordinates.base), max(map(len, layout.loops), default=0)
-        n_thresholds = [len(self.specification.ordinal[name]) - 1 for name in self.ordinal]
+        order, cuts = self.specification.threshold_order, np.zeros((len(self.ordinal), 4))
+        for row, names in zip(cuts, self.ordinal, strict=True):
+            row[0] = len({number for name in names for number in order.numbers(name)})
+            row[3] = self.terms.n[[layout.row[name] for name in names]].sum()
+        n_scaled = len(layout.order) if self.ordinal else 0
         return Work(
             scatter,
             average,
-            shape=padded(len(self.ordinal), scatter.z.shape[1]),
-            cuts=np.outer(n_thresholds, [1.0, 0.0, 0.0]),
+            offsets=np.zeros(n_scaled),
+            shape=padded(n_scaled, scatter.z.shape[1]),
+            cuts=cuts,
             transformed=np.zeros((3, self.size + 1)),
             slots=np.zeros(n_slots),
             slopes=np.zeros(n_slots),
@@ -173,7 +178,8 @@ class Target:
 
     def _equations_of(self, ties: list[list[Parameter]]) -> list[str]:
         """The variable in whose equation each coordinate stands."""
-        return [*self.ordinal, *(tie[0].target for tie in ties), *self.ordinal]
+        scales = [names[0] for names in self.ordinal]
+        return [*scales, *(tie[0].target for tie in ties), *scales]
 
     def _transform(self, parameter: Parameter) -> int:
         if parameter.kind == "covariance" and parameter.source not in self.direct:
@@ -246,6 +252,9 @@ class Target:
         )
         loops, looped = sparse_pattern(layout.loops if self.moments else []), np.full(len(layout.row), -1)
         looped[loops.column] = np.arange(len(loops.column))
+        ordinal = np.full(len(layout.row), -1)
+        for k, names in enumerate(self.ordinal):
+            ordinal[[layout.row[name] for name in names]] = k
         return Terms(
             n,
             layout.arrows,
@@ -256,7 +265,7 @@ class Target:
             errors,
             stated_terms(self.prior, layout, not self.maximize),
             means,
-            ordinal=indices([layout.row[name] for name in self.ordinal]),
+            ordinal,
             threshold_precision=1 / self.prior.threshold_variance,
             loops=loops,
             looped=looped,

@@ -12,10 +12,11 @@ class Readout:
     def __init__(self, target: Target) -> None:
         specification, slot = target.specification, target.layout.slot
         self._basis, self._origins, self.mirrors = target.prior.basis, target.prior.origins, mirrors(target)
-        position, thresholds = specification.position, specification.of_kind("threshold")
-        self.width, self._n_parameters = target.layout.n_slots + len(thresholds), len(position)
+        position, order, n_slots = specification.position, specification.threshold_order, target.layout.n_slots
+        thresholds = {threshold: n_slots + number for threshold, number in order.number.items()}
+        self.width, self._n_parameters = n_slots + len(order.distinct), len(position)
         self._columns = np.array([position[p] for p in (*slot, *thresholds)], dtype=int)
-        self._slots = np.array([*slot.values(), *range(target.layout.n_slots, self.width)], dtype=int)
+        self._slots = np.array([*slot.values(), *thresholds.values()], dtype=int)
         self._units = np.array([*target.unit.values(), *np.ones(len(thresholds))])
         written = self._basis.written
         self._fixed = {k: p.value for p, k in written.position.items() if p.value is not None}

@@ -3,13 +3,16 @@
 Each replicate starts at its own draw from the prior, so that the replicates are independent however the chain mixes.
 """
 
+from collections import Counter
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy.stats import rankdata
 
 from dmgpy import Model
 from dmgpy.mixed.kernels import hamiltonian
-from dmgpy.mixed.kernels.imputation import ORDINALS, reduce_table
+from dmgpy.mixed.kernels.imputation import reduce_table
 from dmgpy.mixed.mcmc.reparameterize import to_reparameterized
 from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.mcmc.sign_flip import sign_flips
@@ -28,6 +31,7 @@ BASE = "F -> a\nF -> b\nF -> c\nG -> d\nG -> e\nF -> G\na <-> b\nb <-> d\nd <-> 
 MARKERS = "F -> a 1 1 true\nG -> d 1 1 true\n"
 LOOP = "cyclic\nG -> F\ne -> c\nc -> e\n"
 TIES = "F -> b = l\nG -> e = l\nb <-> b = v\nc <-> c = v\n_INT -> a = m\n_INT -> d = m\nG <-> G = 0.5\n"
+SHARED = "a | t1 = s\na | t2 = u\nb | t1 = s\nb | t2 = u\n"
 CASES = {
     "default prior": {},
     "stated prior": {"priors": "df 1 per-district\na <-> a 4\n" + MARKERS},
@@ -41,6 +45,9 @@ CASES = {
         "graph": "prior residuals gamma(4, 4)[sd]\nprior F <-> F gamma(3, 2)\nprior b <-> b lognormal(0, 0.5)[var]\n"
         "prior correlations lkj(2)\nprior a <-> b beta(4, 2)\nprior d <-> e normal(-0.2, 0.4)\n"
     },
+    "tied thresholds": {"graph": "ordinal a b d\nb -> c\n" + SHARED + "d | t1 = s\nd | t2 = u\nb <-> b = v\n"},
+    "some tied thresholds": {"graph": "ordinal a b d\n" + SHARED + "d | t2 = s\n", "gaps": True},
+    "fixed thresholds": {"graph": "ordinal a b d\na | t1 = s\nb | t1 = s\nb | t2 = 0.5\nd | t1 = -1\nd | t2 = 1\n"},
     # From here on, nothing is stated.
     "a factor with causes": {"model": "F -> a\nF -> b\nF -> c\nd -> F\ne -> F\nd -> a"},
     "tied loadings": {"model": "F -> a\nF -> b = l\nG -> c\nG -> d = l\nG -> e\nF <-> G\nordinal e"},
@@ -97,13 +104,18 @@ class Teleporter:
         if table is None:
             state.work.scatter.z[:] = Scatter(target.layout, moments, np.ones(len(target.scale))).new_panel().z
         else:
-            ordinal = table.ordinal
+            ordinal, between = table.ordinal, Counter()
             ordinal.thresholds[:] = record[0, target.layout.n_slots :]
             for k, column in enumerate(ordinal.column):
-                b = np.searchsorted(table.end[:, ORDINALS], k, side="right")
-                underlying = table.values[table.first[b, 0] : table.end[b, 0], column]
-                levels = np.searchsorted(ordinal.thresholds[ordinal.first[k] : ordinal.first[k + 1]], underlying)
+                cuts = ordinal.cuts.column[ordinal.cuts.start[k] : ordinal.cuts.start[k + 1]]
+                levels = np.searchsorted(ordinal.thresholds[cuts], table.values[slice(*ordinal.rows[k]), column])
                 ordinal.level[k, : len(levels)] = np.where(ordinal.level[k, : len(levels)] < 0, -1, levels)
+                for level, pair in enumerate(pairwise(cuts), 1):
+                    between[frozenset(pair)] += np.count_nonzero(ordinal.level[k, : len(levels)] == level)
+            owners = np.repeat(np.arange(len(ordinal.thresholds)), np.diff(ordinal.neighbours.start))
+            ordinal.between[:] = [
+                between[frozenset(pair)] for pair in zip(owners, ordinal.neighbours.column, strict=True)
+            ]
             reduce_table(table, state.work, point)
         state.flow.state[hamiltonian.POINT, : target.size] = to_reparameterized(target, point)
         state.flow.numbers[hamiltonian.LOG_DENSITY] = np.nan
@@ -164,6 +176,10 @@ def miscount_the_thresholds(sampler, state):
     state.work.cuts[:, 0] -= 1
 
 
+def miscount_a_shared_scales_values(sampler, state):
+    state.work.cuts[0, 3] -= 1
+
+
 def forget_the_directions_jacobian(sampler, state):
     sampler.target.terms.scaled.power[0] += 1
 
@@ -178,6 +194,7 @@ def forget_the_loop(sampler, state):
         ("default prior", drop_part_of_the_jacobian),
         ("missing", double_an_intercepts_variance),
         ("ordinal", miscount_the_thresholds),
+        ("tied thresholds", miscount_a_shared_scales_values),
         ("cyclic", forget_the_loop),
         ("a factor with causes", forget_the_directions_jacobian),
     ],
