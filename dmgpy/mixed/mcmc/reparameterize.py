@@ -28,8 +28,8 @@ def reparameterized(target: Target) -> Target:
         if first.kind == "variance" and first.target not in latent and latent.intersection(graph.pred[first.target]):
             softplus[k] = SOFTPLUS / math.sqrt(target.terms.n[target.layout.row[first.target]])
         if first.kind == "coefficient":
-            if all(scales.get(other.target) == scales.get(first.target) for other in others):
-                times[k] = scales.get(first.target, target.size)
+            shared, *different = {scales.get(parameter.target, target.size) for parameter in (first, *others)}
+            times[k] = target.size if different else shared
             if first.source in latent and not (others or graph.pred[first.source]):
                 over_root[k] = coordinate.get(specification.variance(first.source), target.size)
     other = copy.copy(target)

@@ -266,7 +266,7 @@ def choose_prior(
 
 
 def _threshold_variance(specification: Specification, units: Units) -> float:
-    """Tied thresholds are equal in the data's units, where the means of their variables' ancestors add to their spread."""
+    """Tied thresholds are equal in the data's units, where their variables' ancestors' means add to their spread."""
     directed, constrained = specification.graph.directed, specification.threshold_order.constrained
     shifts = (sum((units.centres[a] / units.scales[a]) ** 2 for a in nx.ancestors(directed, y)) for y in constrained)
     return THRESHOLD_VARIANCE * (1 + max(shifts, default=0) / 10)

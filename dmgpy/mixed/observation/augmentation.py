@@ -102,7 +102,7 @@ class Augmentation:
         for row, (name, variable) in zip(levels, self._ordinal.items(), strict=True):
             row[: len(variable.levels)] = variable.levels
             for level, (low, high) in enumerate(pairwise(order.numbers(name)), 1):
-                between[low][high] += np.count_nonzero(variable.levels == level)
+                between[low][high] += int(np.count_nonzero(variable.levels == level))
                 between[high][low] = between[low][high]
         coordinates = np.full((len(order.scales), 2), -1)
         for k, names in enumerate(moving):
