@@ -61,7 +61,11 @@ class Population:
 
     def _standard_cut(self, name: str) -> float:
         specification = self.specification
-        parameters = (*specification.thresholds(name), specification.intercept(name), specification.variance(name))
+        parameters = (
+            *specification.threshold_order.by_variable[name],
+            specification.intercept(name),
+            specification.variance(name),
+        )
         threshold, mean, variance = (self.values[specification.position[parameter]] for parameter in parameters)
         return (threshold - mean) / np.sqrt(variance)
 
@@ -147,7 +151,9 @@ def read_population(statements: list[Statement], source: str, model: Model) -> P
     written = {frozenset((edge.source, edge.target)) for edge in edges if edge.is_covariance and not edge.added_by}
     values = np.array([np.nan if p.value is None else p.value for p in specification.parameters])
     for name, cuts in thresholds.items():
-        values[[specification.position[threshold] for threshold in specification.thresholds(name)]] = cuts
+        values[[specification.position[threshold] for threshold in specification.threshold_order.by_variable[name]]] = (
+            cuts
+        )
     for parameter in specification.of_kind("intercept", "covariance"):
         if parameter.value is None and frozenset((parameter.source, parameter.target)) not in written:
             values[specification.position[parameter]] = 0.0

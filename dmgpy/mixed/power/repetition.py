@@ -81,7 +81,7 @@ def meanings(specification: Specification) -> list[Meaning]:
     between = {
         threshold.name: (name, *pair)
         for name, levels in specification.ordinal.items()
-        for threshold, pair in zip(specification.thresholds(name), pairwise(levels), strict=True)
+        for threshold, pair in zip(specification.threshold_order.by_variable[name], pairwise(levels), strict=True)
     }
     return [between.get(name, (name,)) for name in specification.columns]
 
