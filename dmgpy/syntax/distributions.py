@@ -55,7 +55,7 @@ def parse_distribution(text: str, subject: str, place: Place) -> Distribution:
         remedy = "Write one such as normal(0, 0.1), gamma(1, 0.5)[sd] or beta(2, 2)"
         raise InputError(f"`{excerpt(text)}` is not a distribution", remedy, place)
     family, words, on = found[1].lower().replace("-", "_"), found[2].split(","), found[3]
-    _check_family(family, subject, place)
+    _check_family(family if family in ARGUMENTS else found[1], subject, place)
     names = ARGUMENTS[family]
     if len(words) != len(names) or not all(map(str.strip, words)):
         cause = f"`{excerpt(text)}` has the wrong number of arguments"

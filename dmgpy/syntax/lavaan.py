@@ -131,7 +131,7 @@ def _possible_products(formulas: Formulas) -> Iterator[NotAColumn]:
             label, predictor = term.label, term.right
             cause = f"in `{term.left} ~ {label}*{predictor}`, {label} is a label, but it is also a variable"
             remedy = (
-                f"An interaction is written `{label}:{predictor}`. "
+                f"An interaction is written `{label}:{predictor}`, or added to the data as a column. "
                 f'If a label is meant, rename it or write `label("{label}")*{predictor}`'
             )
             yield NotAColumn(label, cause, remedy, place=term.place)

@@ -38,7 +38,10 @@ _COEFFICIENT = "Write `X -> Y MEAN VARIANCE`, followed by `true` to fix the coef
 _remedy = first_hint(
     (
         (r"(?i)^df\b[^>]*$", "Write `df 3` or `df 3 per-district`"),
-        (r"\w\s*\(", "Write `X -> Y normal(0, 0.1)` or, for a class, `loadings normal(0, 1)`"),
+        (
+            rf"\w\s*\(|^({'|'.join(CLASSES)})\s[^>]*$",
+            "Write `X -> Y normal(0, 0.1)` or, for a class, `loadings normal(0, 1)`",
+        ),
         *ARROW_HINTS[1:],
         (r"<[-–—−]>|↔", "Write `X <-> Y VALUE` for an entry of U, followed by `true` to fix the (co)variance there"),
     ),
