@@ -1,7 +1,7 @@
-"""Structure learning on random graphs, beside Fisher's z, greedy BIC and causal-learn; and the sweep's speed.
+"""Structure learning on real data and random graphs, beside other methods; and the sweep's speed.
 
-It needs causal-learn. If `SACHS_CSV` is the path of Sachs and others' (2005) table, beside which `sachs_edges.csv`
-lists their network as `from,to`, it also runs on that.
+It needs causal-learn, and what `held_out` needs. If `SACHS_CSV` is the path of Sachs and others' (2005) table, beside
+which `sachs_edges.csv` lists their network as `from,to`, it also runs on that.
 """
 
 import contextlib
@@ -11,7 +11,7 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,8 @@ import pandas as pd
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
-from benchmarks import markdown, processes
+from benchmarks import held_out, markdown, processes
+from benchmarks.held_out import mean_and_error
 from dmgpy.covariance import maximum_likelihood
 from dmgpy.learning import learn
 from dmgpy.learning.bidirected import GraphSampler
@@ -40,7 +41,10 @@ COVARIANCE_CASES = [
     (200, 0.01, 150, 3),
 ]
 """Variables, the share of pairs joined, rows and data sets."""
-MIXED_CASES = [(10, 200, 20), (10, 2000, 20), (20, 500, 10), (40, 1000, 4)]
+MIXED_CASES = [(10, 200, 12), (10, 2000, 12), (20, 500, 5), (40, 1000, 2)]
+DAG_CASES = [(8, 1.5, 500, 20), (10, 1.5, 1000, 20), (10, 1.8, 5000, 20), (20, 1.5, 1000, 4)]
+"""Variables, edges for each, rows and data sets."""
+TAILS = ["Gaussian", "t5", "lognormal"]
 
 
 def _timed(task: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
@@ -48,19 +52,13 @@ def _timed(task: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[A
     return task(*arguments, **options), time.process_time() - began
 
 
-def _mean(values: Iterable[float], digits: int = 2) -> str:
-    own = np.array(list(values))
-    error = f" ± {own.std(ddof=1) / math.sqrt(len(own)):.{digits}f}" if len(own) > 1 else ""
-    return f"{own.mean():.{digits}f}{error}"
-
-
 def _ahead(peers: Sequence[str], **figures: np.ndarray) -> str:
     """Where a peer's mean beats ours. Each figure has a row a method, ours first, and lower is better."""
     wins = [
         f"{peer} ({name})"
         for name, rows in figures.items()
-        for peer, own in zip(peers, rows[1:], strict=True)
-        if own.mean() < rows[0].mean()
+        for peer, row in zip(peers, rows[1:], strict=True)
+        if row.mean() < rows[0].mean()
     ]
     return ", ".join(wins) or "none"
 
@@ -143,7 +141,9 @@ def _covariance_graphs() -> str:
             ends = [result.edges[end].map(result.graph.index) for end in ("source", "target")]
             claims.append(np.column_stack([result.edges["probability"], edges[ends[0], ends[1]]]))
         columns = np.array(runs, float).T
-        rows.append([size, n, count, *map(_mean, columns[:7]), f"{columns[7].mean():.1f}", int(columns[8].sum())])
+        rows.append(
+            [size, n, count, *map(mean_and_error, columns[:7]), f"{columns[7].mean():.1f}", int(columns[8].sum())]
+        )
         rows[-1].append(_ahead(["Fisher", "greedy BIC"], F1=-columns[:3], loss=columns[4:7]))
     header = ["variables", "rows", "data sets", "F1: dmgpy", "Fisher", "greedy BIC", "F1 gain on Fisher"]
     header += ["loss: dmgpy", "Fisher", "greedy BIC", "CPU s", "converged", "peers ahead"]
@@ -152,7 +152,7 @@ def _covariance_graphs() -> str:
     bins = [
         (f"{low:g} to {min(high, 1):g}", (low <= claimed) & (claimed < high)) for low, high in itertools.pairwise(edges)
     ]
-    calibration = [[name, own.sum(), f"{claimed[own].mean():.3f}", _mean(true[own], 3)] for name, own in bins]
+    calibration = [[name, at.sum(), f"{claimed[at].mean():.3f}", mean_and_error(true[at], 3)] for name, at in bins]
     return (
         markdown.table(header, rows)
         + "\n\nCalibration over all those data sets, whose graphs do not come from the prior:\n\n"
@@ -160,13 +160,35 @@ def _covariance_graphs() -> str:
     )
 
 
+def _tails() -> str:
+    """Sparse graphs of 30 variables and 120 rows, and of 10 and 200."""
+    rows = []
+    for tails in TAILS:
+        claims, with_factors = [], 0
+        for number, rng in enumerate(np.random.default_rng(SEED).spawn(60)):
+            size, share, n = (30, 0.08, 120) if number % 2 else (10, 0.2, 200)
+            truth = random_covariance(rng, size, share)
+            result = learn(plain.frame(plain.heavy_rows(rng, truth, n, tails)), sweeps=200, chains=2, seed=1, jobs=1)
+            ends = [result.edges[end].map(result.graph.index) for end in ("source", "target")]
+            claims.append(np.column_stack([result.edges["probability"], truth[ends[0], ends[1]] != 0]))
+            with_factors += result.loadings is not None
+        claimed, true = np.concatenate(claims).T
+        bands = [(low <= claimed) & (claimed < high) for low, high in itertools.pairwise([0.5, 0.9, 0.99, 1.001])]
+        cells = [f"{claimed[at].mean():.3f} / {mean_and_error(true[at], 3)} ({at.sum():,})" for at in bands]
+        rows.append([tails, *cells, with_factors])
+    return markdown.table(["rows", "0.5 to 0.9", "0.9 to 0.99", "0.99 to 1", "data sets given a factor"], rows)
+
+
 def _null() -> str:
     rows = []
-    for size, n, count in [(4, 100, 100), (10, 100, 100), (30, 20, 60)]:
-        tables = [plain.frame(rng.standard_normal((n, size))) for rng in np.random.default_rng([SEED, n]).spawn(count)]
-        empty = sum(learn(table, sweeps=200, seed=1, jobs=1).chosen.empty for table in tables)
-        rows.append([size, n, count, empty, sum(not _fisher(np.cov(table.T), n).any() for table in tables)])
-    return markdown.table(["variables", "rows", "data sets", "empty: dmgpy", "Fisher"], rows)
+    for tails, size, n in [*((tails, 10, 100) for tails in TAILS), ("Gaussian", 14, 20)]:
+        found = []
+        for rng in np.random.default_rng([SEED, n]).spawn(200):
+            table = plain.frame(plain.heavy_rows(rng, np.eye(size), n, tails))
+            results = learn(table, sweeps=200, chains=1, seed=1, jobs=1), learn(table, "homogeneous", jobs=1)
+            found.append([*(not result.chosen.empty for result in results), _fisher(np.cov(table.T), n).any()])
+        rows.append([tails, size, n, *(mean_and_error(100 * column, 1) for column in np.transpose(found))])
+    return markdown.table(["rows", "variables", "n", "bidirected", "homogeneous", "Fisher"], rows)
 
 
 def random_mixed(rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -223,18 +245,50 @@ def _mixed_graphs() -> str:
             data = plain.draw_rows(rng, truth, n)
             sample, new = np.cov(data.T, ddof=0), truth + np.outer(data.mean(axis=0), data.mean(axis=0))
             result, found = _all_three(data)
-            fits = [plain.mean_loglik(plain.fit_mixed(own, sample), new) for own, _ in found]
-            f1, losses = [_f1(own > 0, marks > 0) for own, _ in found], plain.mean_loglik(truth, new) - np.array(fits)
+            fits = [plain.mean_loglik(plain.fit_mixed(graph, sample), new) for graph, _ in found]
+            f1, losses = (
+                [_f1(graph > 0, marks > 0) for graph, _ in found],
+                plain.mean_loglik(truth, new) - np.array(fits),
+            )
             runs.append([*f1, *losses, *(seconds for _, seconds in found)])
             for edge in result.chosen[result.chosen["alike"].map(len) == 0].itertuples():
                 pair = result.graph.index[edge.source], result.graph.index[edge.target]
                 held, right = held + 1, right + (marks[pair] == found[0][0][pair])
         columns = np.array(runs).T
-        figures = [*map(_mean, columns[:3]), *(_mean(own, 3) for own in columns[3:6])]
-        rows.append([size, n, count, *figures, *(f"{own.mean():.2f}" for own in columns[6:]), f"{right} of {held}"])
+        figures = [*map(mean_and_error, columns[:3]), *(mean_and_error(loss, 3) for loss in columns[3:6])]
+        rows.append([size, n, count, *figures, *(f"{times.mean():.2f}" for times in columns[6:]), f"{right} of {held}"])
         rows[-1].append(_ahead(["FCI", "GES"], F1=-columns[:3], loss=columns[3:6], time=columns[6:]))
     header = ["variables", "rows", "data sets", "F1: dmgpy", "FCI", "GES", "loss: dmgpy", "FCI", "GES"]
     return markdown.table([*header, "CPU s: dmgpy", "FCI", "GES", "edges that hold and are right", "peers ahead"], rows)
+
+
+def _dags() -> str:
+    rows = []
+    for size, edges_each, n, count in DAG_CASES:
+        runs = []
+        for rng in np.random.default_rng([SEED, size, n]).spawn(count):
+            marks, truth = plain.random_dag(rng, size, edges_each)
+            result, seconds = _timed(learn, plain.frame(plain.draw_rows(rng, truth, n)), "mixed", seed=1, jobs=1)
+            held = np.triu(plain.holding(result))
+            wrong = np.count_nonzero(held[held != marks])
+            runs.append([len(result.chosen), np.count_nonzero(held), wrong, result.details["stable"], seconds])
+        *counts, seconds = np.sum(runs, axis=0)
+        rows.append([size, n, count, *map(int, counts), f"{seconds / count:.1f}"])
+    return markdown.table(
+        ["variables", "rows", "data sets", "edges", "hold", "of those, wrong", "stable", "CPU s"], rows
+    )
+
+
+def _sachs_seeds(values: pd.DataFrame) -> str:
+    rows = []
+    for seed in (1, 2, 3):
+        result, seconds = _timed(learn, values, "mixed", seed=seed, jobs=1)
+        held, details = result.chosen.index[result.chosen["alike"].map(len) == 0], result.details
+        near = f"{details['restarts_at_best']} of {details['restarts_run']}"
+        rows.append(
+            [seed, len(result.chosen), f"{details['bic']:,.0f}", near, ", ".join(held) or "none", f"{seconds:.0f}"]
+        )
+    return markdown.table(["seed", "edges", "BIC", "restarts near the best", "edges that hold", "CPU s"], rows)
 
 
 def _sachs(path: Path) -> str:
@@ -256,6 +310,7 @@ def _sachs(path: Path) -> str:
         + markdown.table(
             ["data", "method", "edges", "in the network", "F1", "held-out log-likelihood a row", "CPU s"], rows
         )
+        + f"\n\nOn all {len(values):,} rows, by seed:\n\n{_sachs_seeds(values)}"
     )
 
 
@@ -303,12 +358,24 @@ def tables() -> str:
             "`python -m benchmarks learn`, with default settings on one core. F1 is that of the adjacencies. The loss "
             "is the expected log-likelihood of a new row under the true covariance less that under the estimate, so "
             "lower is better. Figures are means over data sets, ± their standard errors.",
+            "### Real data",
+            "Daily log returns of S&P 500 stocks (R's huge) and gene expression (BDgraph), with columns and rows drawn "
+            "at random for each split. The figures are the Gaussian log-likelihood of a held-out row in the training "
+            "rows' standard units, and dmgpy's lead on each peer. Five-fold cross-validation (two-fold for 450 stocks) "
+            "chooses the graphical lasso's penalty and whether it bears on the diagonal, Ledoit and Wolf's intensity, "
+            "the soft threshold with a floor on the eigenvalues, and the number of factors. The variance of the "
+            "columns' sum is the estimate's over the training rows'. Returns beyond 0.35 are unadjusted stock splits, "
+            "and are set to 0 but in the last row. `later days` tests on the 250 days after the training days.",
+            held_out.table(),
             "### Covariance graphs",
             "The peers are Fisher's z with Benjamini-Hochberg at 0.05, refitted by maximum likelihood, and stepwise "
             "BIC with conditional fitting. dmgpy gives the median graph and the model-averaged covariance. "
             "Stepwise BIC overfits to a nearly singular matrix when there are fewer rows than variables.",
             _covariance_graphs(),
-            "On independent columns:",
+            "Under heavy tails and skew, on 60 sparse graphs of 10 or 30 variables with 400 sweeps in all. Each cell "
+            "has the mean probability, the share that are edges, and the number of pairs:",
+            _tails(),
+            "The percentage of 200 tables of uncorrelated columns that get any edge, with one chain of 200 sweeps:",
             _null(),
             "### One sweep",
             "Sparse graphs with 2.3 spouses a variable, which joins most of them in one district. The plain version "
@@ -319,6 +386,8 @@ def tables() -> str:
             "likelihood; for a peer, that is one member of the class that it returns. FCI aims at the ancestral graph, "
             "which can have more adjacencies than the true one.",
             _mixed_graphs(),
+            "Denser directed acyclic graphs, with 1.5 or 1.8 edges a variable:",
+            _dags(),
             *([_sachs(Path(sachs))] if sachs else []),
         ]
     return "\n\n".join(parts) + "\n"
