@@ -36,7 +36,7 @@ def introduction() -> str:
 Measured on {hardware}, with Python {platform.python_version()}, {versions}.
 `python -m benchmarks` measures everything again and rewrites this page; `python -m benchmarks sampling` does one
 section. It needs Linux, GNU time, the `dev` extra and the peers: `cmdstanpy` with micromamba, `causal-learn`, and R
-with lavaan, ggm, MCMCpack and rjags. The Sachs data may not be shipped: set `SACHS_CSV` to a copy.
+with lavaan, ggm, MCMCpack, rjags, glasso, huge and BDgraph. The Sachs data may not be shipped: set `SACHS_CSV` to a copy.
 """
 
 
