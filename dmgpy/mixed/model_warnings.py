@@ -122,7 +122,7 @@ def _empty_factors(problem: Problem) -> list[str]:
 
 def _pass_for_independent(moments: Moments, first: np.ndarray, second: np.ndarray) -> bool:
     """By the sum of (n - 1) r^2 over these pairs: at the 5% level or, if they are too small to matter, at 0.1%."""
-    counts = np.full(len(first), moments.n) if moments.pair_counts is None else moments.pair_counts[first, second]
+    counts = moments.rows_showing(first, second)
     squares, counts = moments.correlation[first, second][counts > 2] ** 2, counts[counts > 2]
     if not len(squares):
         return False

@@ -13,7 +13,7 @@ import pandas as pd
 from dmgpy.arguments import checked
 from dmgpy.errors import Unavailable, listing
 from dmgpy.mixed.analysis.modification_indices import COLUMNS, central_point, modification_indices
-from dmgpy.mixed.analysis.reliability import MEASURES, scales
+from dmgpy.mixed.analysis.reliability import MEASURES, scales, work_per_draw
 from dmgpy.mixed.analysis.summaries import Estimates, describe
 from dmgpy.mixed.fitting import Fit, indices
 from dmgpy.mixed.fitting.indices import ChiSquare
@@ -268,11 +268,7 @@ def _r_squared(estimates: Estimates) -> pd.DataFrame:
 
 def _reliability(estimates: Estimates, warnings: list[str]) -> pd.DataFrame:
     specification, undetermined = estimates.problem.specification, set(estimates.undetermined)
-    work = sum(len(block.latent) * block.equations.size**2 for block in specification.blocks)
-    values, columns = (
-        estimates.thinned(work * (10 if specification.ordinal else 1)),
-        dict[tuple[str, str], np.ndarray](),
-    )
+    values, columns = estimates.thinned(work_per_draw(specification)), dict[tuple[str, str], np.ndarray]()
     for scale in scales(specification, values):
         if undetermined.isdisjoint(specification.variance(item).name for item in scale.items):
             columns |= {(scale.latent, name): column for name, column in scale.measures.items()}

@@ -30,6 +30,12 @@ class Scale:
     opposed: list[str]
 
 
+def work_per_draw(specification: Specification) -> float:
+    """A covariance matrix for each latent, and the terms of each threshold's series."""
+    matrices = sum(len(block.latent) * block.equations.size**2 for block in specification.blocks)
+    return matrices + MOST_TERMS * len(specification.of_kind("threshold"))
+
+
 def scales(specification: Specification, values: np.ndarray) -> Iterator[Scale]:
     """Each latent that has two or more items, or else two or more factors that have: a second-order factor."""
     lines = [line for line in specification.statements if isinstance(line, Edge) and line.is_regression]

@@ -37,6 +37,10 @@ class Moments:
         """The rows that show each variable."""
         return np.full(len(self.sd), self.n) if self.pair_counts is None else self.pair_counts.diagonal()
 
+    def rows_showing(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The rows that show each of these pairs of variables."""
+        return np.full(len(first), self.n) if self.pair_counts is None else self.pair_counts[first, second]
+
     def of(self, variables: Sequence[int]) -> "Moments":
         """Those of the variables at these positions."""
         at, pairs = list(variables), np.ix_(variables, variables)
