@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
@@ -16,12 +15,10 @@ def register(app: typer.Typer) -> None:
 
 @options.with_options
 def anova(
-    domains: Annotated[list[Path], typer.Argument(metavar="DOMAIN...", help="Paths without their extensions.")],
+    domains: options.Domains,
     *,
     given: options.ForModels,
-    graphs: Annotated[
-        list[Path] | None, typer.Option("--graph", metavar="FILE", help="A model of the one DOMAIN's data; repeat it.")
-    ] = None,
+    graphs: options.Graphs = None,
     json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:

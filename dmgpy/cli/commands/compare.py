@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -21,12 +21,10 @@ def register(app: typer.Typer) -> None:
 
 @options.with_options
 def compare(
-    domains: Annotated[list[Path], typer.Argument(metavar="DOMAIN...", help="Paths without their extensions.")],
+    domains: options.Domains,
     *,
     given: options.ForModels,
-    graphs: Annotated[
-        list[Path] | None, typer.Option("--graph", metavar="FILE", help="A model of the one DOMAIN's data; repeat it.")
-    ] = None,
+    graphs: options.Graphs = None,
     ess: options.Ess = 1000,
     seed: options.Seed = None,
     jobs: options.Jobs = None,
