@@ -83,9 +83,9 @@ Seed = Annotated[int | None, Option("--seed", metavar="N", help="The same seed g
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Workers to use; by default one a core.")]
 Scheduler = Annotated[str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")]
 
-Domains = Annotated[list[Path], typer.Argument(metavar="DOMAIN...", help="Paths without their extensions.")]
+Domains = Annotated[list[Path], Argument(metavar="DOMAIN...", help="Paths without their extensions.")]
 Graphs = Annotated[
-    list[Path] | None, typer.Option("--graph", metavar="FILE", help="A model of the one DOMAIN's data; repeat it.")
+    list[Path] | None, Option("--graph", metavar="FILE", help="A model of the one DOMAIN's data; repeat it.")
 ]
 Out = Annotated[
     Path | None, Option("--out", metavar="PREFIX", parser=_prefix, help="Where output files go, without the extension.")
