@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from dmgpy.data import expand_columns
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.covariates import declared_ordinals, exogenous_predictors
@@ -146,7 +147,13 @@ def read_population(statements: list[Statement], source: str, model: Model) -> P
     truth = Model([*statements, Latents(tuple(latents)), Ordinals(tuple(thresholds))])
     specification = specify(truth, None)
     declared = declared_ordinals(model.statements) | {k: v for k, v in specification.ordinal.items() if v}
-    specification = specification.with_thresholds(_levels(specification.ordinal, thresholds, declared, place))
+    columns = specification.observed
+    ordinal = [
+        *specification.ordinal,
+        *expand_columns(list(declared), columns),
+        *expand_columns(model.ordinal, columns),
+    ]
+    specification = specification.with_thresholds(_levels(ordinal, thresholds, declared, place))
 
     written = {frozenset((edge.source, edge.target)) for edge in edges if edge.is_covariance and not edge.added_by}
     values = np.array([np.nan if p.value is None else p.value for p in specification.parameters])
@@ -188,17 +195,13 @@ def _levels(
     levels = {}
     for name in ordinal:
         if name not in thresholds:
-            raise no_thresholds([name], place)
+            raise InputError(f"{name} is ordinal, but has no thresholds in the population", _THRESHOLD_REMEDY, place)
         count = len(thresholds[name]) + 1
         levels[name] = list(declared.get(name) or map(str, range(count)))
         if len(levels[name]) != count:
             cause = f"{name} is declared with {len(levels[name])} levels, but its thresholds make {count}"
             raise InputError(cause, "Give one threshold fewer than it has levels", place)
     return levels
-
-
-def no_thresholds(names: list[str], place: Place) -> InputError:
-    return InputError(f"{listing(names)} is ordinal, but has no thresholds in the population", _THRESHOLD_REMEDY, place)
 
 
 def posterior_population(posterior: Posterior) -> Population:

@@ -2,26 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
 
 from dmgpy.arguments import check_choice, checked, whole_number
-from dmgpy.data import expand_columns
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.graphs.given import as_statements
 from dmgpy.mixed.estimates import parameter_aliases
 from dmgpy.mixed.fitting import fit_problem
 from dmgpy.mixed.fitting.result import Fit
-from dmgpy.mixed.model.covariates import declared_ordinals
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.power.missingness import Missingness
 from dmgpy.mixed.power.population import (
     Population,
     fitted_population,
-    no_thresholds,
     posterior_population,
     read_population,
     truth_defaults,
@@ -115,7 +111,7 @@ def power(
     ns = sorted({whole_number(size, "sample size", LEAST_ROWS, most_rows) for size in n}) or [FIRST_SIZE]
     missingness = Missingness.of(missing_rate, missing_given, columns)
     experiment = Experiment(model, population, missingness, method, level, choose_seed(seed))
-    problem = _large_sample(experiment, columns, min(LARGE_SAMPLE, most_rows))
+    problem = _large_sample(experiment, min(LARGE_SAMPLE, most_rows))
     names = list(problem.columns)
     whole_number(repetitions, "number of repetitions", most=MOST_FIGURES // (6 * len(names)))
     study = PowerStudy(experiment, problem, true_values(problem.specification, population), repetitions, [])
@@ -147,16 +143,13 @@ def _as_population(truth: Any, model: Model) -> Population:
     return read_population(statements, "truth", model)
 
 
-def _large_sample(experiment: Experiment, columns: list[str], n: int) -> Problem:
+def _large_sample(experiment: Experiment, n: int) -> Problem:
     """The model on a large, complete table. What is wrong with it here would be wrong in every repetition."""
-    model, population = experiment.model, experiment.population
-    ordinal = expand_columns([*declared_ordinals(model.statements), *model.ordinal_columns(columns)], columns)
-    categories = {*population.specification.ordinal, *population.specification.covariates.levels}
-    drawn = {name for rows in population.covariates.values() for name in rows}
-    if lacking := sorted(set(ordinal) - categories - drawn):
-        raise no_thresholds(lacking, Place(population.description))
+    population = experiment.population
     problem = experiment.problem(population.simulate(n, np.random.default_rng(0)))
-    if rare := sorted(dict(problem.specification.ordinal.items() - population.specification.ordinal.items())):
+    cuts = {meaning for meaning in meanings(population.specification) if len(meaning) > 1}
+    cut = {name for name, *levels in meanings(problem.specification) if levels}
+    if rare := sorted({name for name, *_ in cuts - set(meanings(problem.specification))} & cut):
         cause = f"a level of {listing(rare)} is too rare to occur in {n:,} rows"
         raise InputError(cause, "Remove its threshold from the population", Place(population.description))
     if experiment.method == "ml":
@@ -164,7 +157,7 @@ def _large_sample(experiment: Experiment, columns: list[str], n: int) -> Problem
             fit_problem(problem, "ml")
         except InputError as error:
             raise InputError(error.cause, "Use the default method, gibbs") from None
-    return replace(problem, known=problem.identification)
+    return problem
 
 
 def _goal(study: PowerStudy, reach: float | None, spelling: str | None) -> Reach | None:
