@@ -32,7 +32,8 @@ ENOUGH = 15
 FIRST_WINDOW, LAST_WINDOW = 100, 3200
 NEGLIGIBLE = 6.0
 """A mode with this many nats less mass than another is not worth starting a chain at."""
-
+FINE = 1e-6
+"""In nats: the tolerance of the climbs that tell modes apart."""
 
 SPREADS = [1.5, 0.2, *[1.5, 0.7] * 4]
 """How far from the rough estimate each climb starts. The first two suffice if they agree."""
@@ -194,7 +195,13 @@ class MixedSampler:
                 return None
             return start.scatter(target, work, rough, SPREADS[attempt], rng)
 
-        modes = find_modes(target, work, next_start, lambda mode, point: np.abs(point - mode.point).max(initial=0) <= 1)
+        def is_at(mode: Mode, point: np.ndarray) -> bool:
+            return np.abs(point - mode.point).max(initial=0) <= 1
+
+        modes = find_modes(target, work, next_start, is_at)
+        if len(modes) > 1:  # rough climbs also stop at different places along one narrow valley
+            ends = iter([mode.point for mode in modes])
+            modes = find_modes(target, work, lambda *_: next(ends, None), is_at, FINE)
         masses = np.array([mode.height for mode in modes])
         if len(modes) > 1:
             masses += [laplace(target, work, mode.point).log_volume for mode in modes]
