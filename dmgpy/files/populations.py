@@ -7,7 +7,7 @@ from dmgpy.files.options import Options
 from dmgpy.files.runs import domain_of, restore_posterior
 from dmgpy.files.saved import find_run
 from dmgpy.files.text import read_text
-from dmgpy.mixed.model.matching import specify
+from dmgpy.mixed.model.groups import specify_model
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.power.population import Population, posterior_population, read_population, truth_defaults
 from dmgpy.syntax.statements import Latents
@@ -19,7 +19,8 @@ def from_truth_file(domain: Path, options: Options, truth: Path) -> tuple[Model,
     files = Domain.find(domain, options)
     model, text = files.read_model(), read_text(truth)
     if (data := files.read_any_data()) is not None:
-        model.statements.append(Latents(tuple(specify(model, data, options.ignore).latent)))
+        specification = specify_model(model, data, options.ignore)
+        model.statements.append(Latents(tuple(map(specification.written_name, specification.blocks[0].latent))))
     lavaan = truth.suffix.lower() == ".lav" or is_lavaan(text)
     statements = parse_model_text(text, str(truth), truth_defaults(model), lavaan=lavaan)
     return model, read_population(statements, str(truth), model), files.prefix

@@ -90,6 +90,20 @@ def test_a_binary_covariate_acts_by_its_observed_value():
         assert (abs(summary[f"{prefix}bias"]) <= summary[f"{prefix}width"] + 1e-9).all()
 
 
+def test_a_product_is_that_of_its_factors():
+    truth = "m ~ 1*x; y ~ 0.5*m:z; x ~~ 1*x; z ~~ 1*z; m ~~ 1*m; y ~~ 1*y"
+    table = once("m ~ x; y ~ m + z", f"{truth}; m:z ~~ 1*m:z", method="ml").simulate(20_000)
+    assert np.polyfit(table["m"] * table["z"], table["y"], 1)[0] == pytest.approx(0.5, abs=0.02)
+
+
+def test_groups_have_their_values_and_their_shares():
+    model = Model("Y ~ c(a, b)*X; gap := b - a", group="arm")
+    study = once(model, "Y ~ c(0.2, 0.7)*X; X ~~ 1*X; Y ~~ 1*Y", 20_000, method="ml", missing_rate={"Y": 0.1})
+    assert truths(study)["gap"] == pytest.approx(0.5) and (abs(study.summary()["bias"]) < 0.05).all()
+    again = once(model, dmgpy.fit(model, study.simulate(400)[100:]), method="ml")
+    assert again.simulate(90)["arm"].value_counts(sort=False).tolist() == [30, 60]
+
+
 def test_a_wrong_model_is_said_to_be_so():
     truth = "m ~ 0.5*x; y ~ 0.4*m + 0.2*x; x ~~ 1*x; m ~~ 1*m; y ~~ 1*y"
     study = once("m ~ a*x; y ~ b*m; ab := a*b", truth, method="ml")

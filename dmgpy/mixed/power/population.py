@@ -4,25 +4,26 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations
 
 import networkx as nx
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from dmgpy.data import expand_columns
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.covariates import declared_ordinals, exogenous_predictors
-from dmgpy.mixed.model.matching import specify
+from dmgpy.mixed.model.groups import specify_model
+from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.syntax.defaults import DefaultsOptions
-from dmgpy.syntax.statements import Edge, Latents, Ordinals, Statement, Threshold
+from dmgpy.syntax.groups import statements_in_group
+from dmgpy.syntax.statements import Edge, Group, Latents, Ordinals, Statement, Threshold
 
+MANY_CELLS = 5_000_000
 _THRESHOLD_REMEDY = "Give each its value, as in `u | t1 = 0.5` or, in lavaan syntax, `u | 0.5*t1`"
 
 
@@ -31,7 +32,8 @@ class Population:
     """`values` has one entry for each of the specification's parameters.
 
     The `binary` covariates are cut before they act on their children, as a fit takes them. A block's `covariates`, if
-    it has any here, are rows to draw from in place of Gaussian ones.
+    it has any here, are rows to draw from in place of Gaussian ones. `shares` are the blocks' relative sizes, if these
+    are not equal.
     """
 
     description: str
@@ -39,36 +41,34 @@ class Population:
     values: np.ndarray
     binary: list[str] = field(default_factory=list)
     covariates: dict[str, pd.DataFrame] = field(default_factory=dict)
+    shares: list[int] | None = None
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """Those of a simulated table, but for the groups'."""
+        return [name for name in self.simulate(0, np.random.default_rng(0)) if name != self.specification.group]
 
     def simulate(self, n: int, rng: np.random.Generator) -> pd.DataFrame:
         """A table of n rows, as a user would have it."""
-        (block,) = self.specification.blocks
-        return self._with_categories(self._simulate_block(block, n, rng))
+        blocks, group = self.specification.blocks, self.specification.group
+        ends = np.cumsum([0, *(self.shares or [1] * len(blocks))])
+        sizes = np.diff(n * ends // ends[-1])
+        tables = [self._table(block, size, rng) for block, size in zip(blocks, sizes, strict=True)]
+        if group is None:
+            return tables[0]
+        named = (table.assign(**{group: block.name}) for block, table in zip(blocks, tables, strict=True))
+        return pd.concat(named, ignore_index=True)
 
     @cached_property
     def sd(self) -> np.ndarray:
-        """Every variable's standard deviation."""
-        index, covariance = self.specification.graph.index, self._error_covariance.copy()
-        sd = np.sqrt(covariance.diagonal())
-        cuts = {index[name]: self._standard_cut(name) for name in self.binary}
-        for i, cut in cuts.items():  # Cov(1[e > c], x) = Cov(e, x) phi(c / sd) / sd
-            covariance[i] = covariance[:, i] = covariance[i] * stats.norm.pdf(cut) / sd[i]
-            covariance[i, i] = stats.norm.cdf(cut) * stats.norm.sf(cut)
-        for i, j in combinations(cuts, 2):
-            r = self._error_covariance[i, j] / sd[i] / sd[j]
-            both = stats.multivariate_normal([0, 0], [[1, r], [r, 1]], seed=0).cdf([cuts[i], cuts[j]])
-            covariance[i, j] = covariance[j, i] = both - stats.norm.cdf(cuts[i]) * stats.norm.cdf(cuts[j])
-        return np.sqrt((self._effects @ covariance * self._effects).sum(axis=1))
-
-    def _standard_cut(self, name: str) -> float:
-        specification = self.specification
-        parameters = (
-            *specification.threshold_order.by_variable[name],
-            specification.intercept(name),
-            specification.variance(name),
-        )
-        threshold, mean, variance = (self.values[specification.position[parameter]] for parameter in parameters)
-        return (threshold - mean) / np.sqrt(variance)
+        """Every variable's standard deviation. Past a covariate that is not Gaussian, it is that of many rows."""
+        specification, effects = self.specification, self._effects
+        sd = np.sqrt((effects @ self._error_covariance * effects).sum(axis=1))
+        for block in specification.blocks:
+            if self.binary or self.covariates or self._products(block):
+                values = self._variables(block, MANY_CELLS // len(block.graph.vertices), np.random.default_rng(0))
+                sd[self._positions(block)] = values.std(axis=0)
+        return sd
 
     @cached_property
     def _effects(self) -> np.ndarray:
@@ -89,25 +89,44 @@ class Population:
         root[varying] = np.linalg.cholesky(covariance[varying])
         return root
 
-    def _simulate_block(self, block: Block, n: int, rng: np.random.Generator) -> pd.DataFrame:
-        """Y = F (mu + e), with each ordinal variable then cut at its thresholds."""
-        index, intercepts = block.graph.index, block.equations.intercepts
-        inside = np.ix_(*[[self.specification.graph.index[name] for name in block.graph.vertices]] * 2)
-        inputs = rng.standard_normal((n, len(index))) @ self._error_root[inside].T
+    def _positions(self, block: Block) -> list[int]:
+        return [self.specification.graph.index[name] for name in block.graph.vertices]
+
+    def _products(self, block: Block) -> dict[int, list[int]]:
+        """By the position of a variable such as `x:z`, those of its factors."""
+        index = {self.specification.written_name(name): k for k, name in enumerate(block.observed)}
+        factors = {k: name.split(":") for name, k in index.items() if ":" in name}
+        return {k: [index[name] for name in names] for k, names in factors.items() if index.keys() >= set(names)}
+
+    def _cuts(self, block: Block) -> dict[int, np.ndarray]:
+        return {position: bounds[0, 1:-1] for position, bounds in block.cuts(self.values[None]).items()}
+
+    def _variables(self, block: Block, n: int, rng: np.random.Generator) -> np.ndarray:
+        """n rows of Y = F (mu + e), latents included."""
+        index, intercepts, inside = block.graph.index, block.equations.intercepts, np.ix_(*[self._positions(block)] * 2)
+        inputs, effects = rng.standard_normal((n, len(index))) @ self._error_root[inside].T, self._effects[inside]
         inputs[:, intercepts.targets] += self.values[intercepts.columns]
-        cuts = {position: bounds[0, 1:-1] for position, bounds in block.cuts(self.values[None]).items()}
-        binary = [index[name] for name in self.binary if name in index]
-        for position in binary:
-            inputs[:, position] = np.searchsorted(cuts[position], inputs[:, position])
+        for position in (index[name] for name in self.binary if name in index):
+            inputs[:, position] = np.searchsorted(self._cuts(block)[position], inputs[:, position])
         if (rows := self.covariates.get(block.name)) is not None:
             inputs[:, [index[name] for name in rows]] = rows.to_numpy()[rng.integers(len(rows), size=n)]
-        values = inputs @ self._effects[inside][: len(block.observed)].T
-        table = pd.DataFrame(values, columns=block.observed)
-        for position, bounds in cuts.items():
-            codes = inputs[:, position] if position in binary else np.searchsorted(bounds, values[:, position])
-            name = block.observed[position]
-            table[name] = _as_levels(codes.astype(int), self.specification.ordinal[name])
-        return table
+        products = self._products(block)
+        for _ in products:  # one's factor may descend from another
+            for position, factors in products.items():
+                inputs[:, position] = (inputs @ effects[factors].T).prod(axis=1)
+        return inputs @ effects.T
+
+    def _table(self, block: Block, n: int, rng: np.random.Generator) -> pd.DataFrame:
+        """The observed variables, with each ordinal one cut at its thresholds."""
+        values, specification = self._variables(block, n, rng), self.specification
+        table = pd.DataFrame(
+            values[:, : len(block.observed)], columns=[*map(specification.written_name, block.observed)]
+        )
+        for position, cuts in self._cuts(block).items():
+            name, column = block.observed[position], values[:, position]
+            codes = column.round().astype(int) if name in self.binary else np.searchsorted(cuts, column)
+            table[specification.written_name(name)] = _as_levels(codes, specification.ordinal[name])
+        return self._with_categories(table)
 
     def _with_categories(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table with each categorical covariate in place of its dummies."""
@@ -134,35 +153,18 @@ def truth_defaults(model: Model) -> DefaultsOptions:
 
 
 def read_population(statements: list[Statement], source: str, model: Model) -> Population:
-    """From a model in which every parameter has a value. The `model` to be fitted lends it its latents and its names
-    for ordinal levels. Intercepts and covariances that are not written are 0."""
-    thresholds = _thresholds([line for line in statements if isinstance(line, Threshold)])
-    statements = [line for line in statements if not isinstance(line, Threshold)]
-    edges = [line for line in statements if isinstance(line, Edge)]
-    names, place = {end for edge in edges for end in (edge.source, edge.target)}, Place(source)
-    if strangers := sorted(thresholds.keys() - names):
-        cause = f"{listing(strangers)} has thresholds, but no edge in the population"
-        raise InputError(cause, "Check its spelling, or give it a parent or a variance", place)
-    latents = [name for line in model.statements if isinstance(line, Latents) for name in line.names if name in names]
-    truth = Model([*statements, Latents(tuple(latents)), Ordinals(tuple(thresholds))])
-    specification = specify(truth, None)
-    declared = declared_ordinals(model.statements) | {k: v for k, v in specification.ordinal.items() if v}
-    columns = specification.observed
-    ordinal = [
-        *specification.ordinal,
-        *expand_columns(list(declared), columns),
-        *expand_columns(model.ordinal, columns),
-    ]
-    specification = specification.with_thresholds(_levels(ordinal, thresholds, declared, place))
-
+    """From a model in which every parameter has a value. The `model` to be fitted lends it its latents, its groups and
+    its names for ordinal levels. Intercepts and covariances that are not written are 0."""
+    place, edges = Place(source), [line for line in statements if isinstance(line, Edge)]
+    specification, thresholds = _specify(statements, model, place)
     written = {frozenset((edge.source, edge.target)) for edge in edges if edge.is_covariance and not edge.added_by}
     values = np.array([np.nan if p.value is None else p.value for p in specification.parameters])
     for name, cuts in thresholds.items():
-        values[[specification.position[threshold] for threshold in specification.threshold_order.by_variable[name]]] = (
-            cuts
-        )
+        columns = [specification.position[threshold] for threshold in specification.threshold_order.by_variable[name]]
+        values[columns] = cuts
     for parameter in specification.of_kind("intercept", "covariance"):
-        if parameter.value is None and frozenset((parameter.source, parameter.target)) not in written:
+        ends = frozenset(map(specification.written_name, (parameter.source, parameter.target)))
+        if parameter.value is None and ends not in written:
             values[specification.position[parameter]] = 0.0
     if lacking := [p.name for p, value in zip(specification.parameters, values, strict=True) if np.isnan(value)]:
         remedy = (
@@ -170,14 +172,42 @@ def read_population(statements: list[Statement], source: str, model: Model) -> P
         )
         raise InputError(f"the population has no value for {listing(lacking)}", remedy, place)
     predictors = exogenous_predictors(specification.statements)
-    binary = [name for name, cuts in thresholds.items() if len(cuts) == 1 and name in predictors]
+    binary = [
+        name for name, cuts in thresholds.items() if len(cuts) == 1 and specification.written_name(name) in predictors
+    ]
     return _checked(Population(source, specification, values, binary), place)
 
 
-def _thresholds(lines: list[Threshold]) -> dict[str, list[float]]:
+def _specify(statements: list[Statement], model: Model, place: Place) -> tuple[Specification, dict[str, list[float]]]:
+    """The population's parameter table, and its variables' thresholds."""
+    cuts = [line for line in statements if isinstance(line, Threshold)]
+    others = [line for line in statements if not isinstance(line, Threshold)]
+    names = {end for line in others if isinstance(line, Edge) for end in (line.source, line.target)}
+    for line in cuts:
+        if line.variable not in names:
+            cause = f"{line.variable} has a threshold, but no edge in the population"
+            raise InputError(cause, "Check its spelling, or give it a parent or a variance", line.place)
+    latents = [name for line in model.statements if isinstance(line, Latents) for name in line.names if name in names]
+    others += [Latents(tuple(latents)), Ordinals(tuple(dict.fromkeys(line.variable for line in cuts)))]
+    others += [line for line in model.statements if isinstance(line, Group)]
+    specification = specify_model(Model(others), None)
+
+    columns, declared = specification.written_columns, declared_ordinals(model.statements)
+    ordinal = [*declared_ordinals(others), *expand_columns(list(declared), columns), *model.ordinal_columns(columns)]
+    declared |= {name: levels for name, levels in declared_ordinals(others).items() if levels}
+    thresholds, levels = {}, {}
+    for number, block in enumerate(specification.blocks, 1):
+        found = _thresholds(statements_in_group(cuts, block.name, number))
+        thresholds |= {in_block(name, block.name): values for name, values in found.items()}
+        levels |= {in_block(name, block.name): of for name, of in _levels(ordinal, found, declared, place).items()}
+    return specification.with_thresholds(levels), thresholds
+
+
+def _thresholds(statements: list[Statement]) -> dict[str, list[float]]:
     """Each variable's, lowest first."""
     thresholds: dict[str, list[float]] = {}
-    for line in sorted(dict.fromkeys(lines), key=lambda line: line.number):
+    lines = dict.fromkeys(line for line in statements if isinstance(line, Threshold))
+    for line in sorted(lines, key=lambda line: line.number):
         earlier, name = thresholds.setdefault(line.variable, []), f"{line.variable} | t{line.number}"
         if line.value is None:
             raise InputError(f"the population has no value for {name}", _THRESHOLD_REMEDY, line.place)
@@ -227,7 +257,8 @@ def fitted_population(problem: Problem, estimates: np.ndarray, description: str)
             if names and len(rows := observations.rows("covariates")[names].dropna()):
                 covariates[block.name] = rows
     values = np.nan_to_num(estimates[: len(specification.parameters)])  # a matrix has no means
-    return _checked(Population(description, specification, values, covariates=covariates), None)
+    sizes = [moments.n for moments in problem.moments]
+    return _checked(Population(description, specification, values, [], covariates, sizes), None)
 
 
 def _checked(population: Population, place: Place | None) -> Population:

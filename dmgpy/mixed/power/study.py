@@ -69,7 +69,7 @@ def power(
     truth : Model, str, list of str, Posterior or Fit
         The population: a model with every value given, in either syntax; or a fit, at its estimates.
     n : int or list of int
-        The sample sizes. With `reach` they are optional, and the search starts from them.
+        The sample sizes, over all groups. With `reach` they are optional, and the search starts from them.
     repetitions : int, default 500
         The tables to simulate at each size.
     method : {"gibbs", "ml"}, default "gibbs"
@@ -106,10 +106,9 @@ def power(
         raise InputError("there is no sample size", "Give --n, as in 100,200 (in Python, n=[100, 200]), or --reach")
     model = model if isinstance(model, Model) else Model(model)
     population = _as_population(truth, model)
-    columns = list(population.simulate(1, np.random.default_rng(0)))
     most_rows = MOST_CELLS // len(population.specification.variables)
     ns = sorted({whole_number(size, "sample size", LEAST_ROWS, most_rows) for size in n}) or [FIRST_SIZE]
-    missingness = Missingness.of(missing_rate, missing_given, columns)
+    missingness = Missingness.of(missing_rate, missing_given, population.columns)
     experiment = Experiment(model, population, missingness, method, level, choose_seed(seed))
     problem = _large_sample(experiment, min(LARGE_SAMPLE, most_rows))
     names = list(problem.columns)
