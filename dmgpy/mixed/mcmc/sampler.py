@@ -187,11 +187,13 @@ class MixedSampler:
         return self._specification.with_definitions(values)
 
     def _find_modes(self, work: Work, rough: np.ndarray, rng: np.random.Generator) -> list[ModeDraw]:
-        """Climb from a widely scattered point and from one near `rough`; if they end apart or if alone, from more."""
+        """Climb from a widely scattered point and from one near `rough`. If they end apart, or if alone, climb from
+        more; as also with feedback, where both may lie on the wrong side of a singular I - B."""
         target = self._plain
+        is_thorough = self._alone or bool(target.layout.loops)
 
         def next_start(attempt: int, modes: list[Mode]) -> np.ndarray | None:
-            if attempt == len(SPREADS) or (attempt == 2 and len(modes) == 1 and not self._alone):
+            if attempt == len(SPREADS) or (attempt == 2 and len(modes) == 1 and not is_thorough):
                 return None
             return start.scatter(target, work, rough, SPREADS[attempt], rng)
 
