@@ -42,7 +42,7 @@ def test_priors_in_force():
     assert priors["F <-> F"] == f"{FRAME.a.var():.4g} F(2, 2), rescaled with F"
     assert check("a -> b", FRAME).priors["a -> b"] == f"N(0, {FRAME.b.var() / FRAME.a.var():.4g})"
     assert standardised["b <-> b"] == "1 F(2, 2)"
-    assert priors["d <-> d"] == f"GIW(a = 6), U ~ Exponential(mean {3 * FRAME.d.var():.4g})"
+    assert priors["d <-> d"] == f"GIW(a = 6), U ~ Exponential(mean {2 * FRAME.d.var():.4g})"
     for own in (priors, standardised):
         found = [own[name] for name in ("F -> a", "F -> c", "F -> d", "a <-> a")]
         assert found == ["fixed at 1, by default", "equal to F -> b", "N(2, 0.5)", "GIW(a = 6), U = 3"]

@@ -104,7 +104,7 @@ def log_prior(prior, values):
         total += log_conditional_variances(district, block) - np.trace(omega @ np.nan_to_num(district.u)) / 2
         for k, (name, nu) in enumerate(zip(district.vertices, district.nu, strict=True)):
             if np.isnan(district.u[k, k]) and specification.variance(name) in leaders:
-                total -= (nu / 2 + 1) * np.log(omega[k, k] / 2 + 1 / (nu * prior.units.scales[name] ** 2))
+                total -= (nu / 2 + 1) * np.log(omega[k, k] / 2 + 1 / (district.u_mean[k] * prior.units.scales[name] ** 2))
             elif np.isnan(district.u[k, k]):
                 total += np.log(block[k, k]) - nu / 2 * np.log(omega[k, k])
     return total
@@ -158,7 +158,7 @@ def log_conditional_variances(district, v):
 
 def homogeneous_draws(district, joined, size, rng):
     """In standard units, on a homogeneous graph: each vertex is a regression on its spouses of lower degree."""
-    v, u = np.zeros((size, *joined.shape)), rng.exponential(district.nu, (size, len(joined)))
+    v, u = np.zeros((size, *joined.shape)), rng.exponential(district.u_mean, (size, len(joined)))
     order = np.argsort(district.a, kind="stable").tolist()
     for place, i in enumerate(order):
         before = np.array([j for j in order[:place] if joined[i, j]], dtype=int)
@@ -206,7 +206,7 @@ def prior_draws(problem, size, rng):
         for k, variance in enumerate(map(specification.variance, names)):
             if is_wishart:
                 u = district.u[k, k] / prior.units.of(variance)
-                u = rng.exponential(district.nu[k], size) if np.isnan(u) else u
+                u = rng.exponential(district.u_mean[k], size) if np.isnan(u) else u
                 draws[variance] = u * inverse[:, k, k] / rng.chisquare(district.nu[k], size)
             elif variance.prior:
                 stated = STATED[variance.prior.family](*variance.prior.arguments).rvs(size, random_state=rng)

@@ -258,16 +258,16 @@ def _log_over_scales(
 ) -> Estimate | None:
     """On a homogeneous district V integrates out, which leaves an integral over the learnt u_i, or None if it fails:
 
-        I_G(a + n, U + scatter) prod u_i^(nu_i / 2) exp(-u_i / nu_i) / Gamma(nu_i / 2 + 1).
+        I_G(a + n, U + scatter) prod u_i^(nu_i / 2) exp(-u_i / u_mean_i) / Gamma(nu_i / 2 + 1).
 
-    In log u its gradient is nu / 2 + 1 - u (E[Omega_ii] / 2 + 1 / nu), which gives the mode and the curvature.
+    In log u its gradient is nu / 2 + 1 - u (E[Omega_ii] / 2 + 1 / u_mean), which gives the mode and the curvature.
     """
     (prior,), (district,) = part.districts, split(part.graph)
     assert isinstance(prior, InverseWishart)
     given = district.block(prior.standard_u(part.prior.units.scales))
     learnt, alpha = np.flatnonzero(np.isnan(given.diagonal())), prior.a[district.places] + n - 2.0 * district.n_later
     base, nu = np.nan_to_num(given) + district.block(scatter), prior.nu[district.places][learnt]
-    shape = nu / 2 + 1
+    shape, rate = nu / 2 + 1, 1 / prior.u_mean[district.places][learnt]
 
     def each(function: Callable, points: np.ndarray) -> np.ndarray:
         found = []
@@ -278,14 +278,14 @@ def _log_over_scales(
         return np.concatenate(found)
 
     def rates(points: np.ndarray) -> np.ndarray:
-        return each(lambda u: homogeneous.mean_precision(district, u, alpha)[:, learnt, learnt], points) / 2 + 1 / nu
+        return each(lambda u: homogeneous.mean_precision(district, u, alpha)[:, learnt, learnt], points) / 2 + rate
 
     def log_density(points: np.ndarray) -> np.ndarray:
         constants = each(lambda u: homogeneous.log_normalizer(district, u, alpha), points)
-        return constants + points @ shape - np.exp(points) @ (1 / nu) - gammaln(shape).sum()
+        return constants + points @ shape - np.exp(points) @ rate - gammaln(shape).sum()
 
     try:
-        mode = np.log(nu)[None]
+        mode = -np.log(rate)[None]
         for _ in range(100):
             mode = np.log(shape / rates(mode))
         near = mode + 1e-4 * np.eye(len(nu) + 1, len(nu), -1)

@@ -102,14 +102,14 @@ class Errors:
         return total
 
     def _log_inverse_wishart(self, district: InverseWishart, effort: Effort, rng: np.random.Generator) -> Estimate:
-        """I_G(a, U) with 1 for each u_i that is learnt, over Gamma(nu/2 + 1) / nu for each of those, or over
+        """I_G(a, U) with 1 for each u_i that is learnt, over Gamma(nu/2 + 1) / u_mean for each of those, or over
         Gamma(nu/2) where V_ii is fixed or tied to an earlier one."""
         scale, leaders, total = district.standard_u(self.prior.units.scales), self.leaders, 0.0
         for k, (name, nu) in enumerate(zip(district.vertices, district.nu, strict=True)):
             variance = self.prior.basis.specification.variance(name)
             if math.isnan(scale[k, k]) or variance.value == 0:
                 scale[k, k] = 1.0
-                total -= math.lgamma(nu / 2) - (math.log(2) if variance in leaders else 0)
+                total -= math.lgamma(nu / 2) - (math.log(2 * district.u_mean[k] / nu) if variance in leaders else 0)
         found = log_normalizer(
             MixedGraph(district.vertices, (), self.graph.edges(district.vertices)).bidirected,
             district.a,

@@ -378,8 +378,8 @@ class InverseWishart:
     """A district's V has the density prod D_i^(-a_i / 2) exp(-tr(V^-1 U) / 2), over a normaliser (Khare and Rajaratnam,
     2011). D_i is the variance of i given the vertices before it, in order of rising a. With equal a_i it is GIW(a, U).
 
-    `degrees` counts each vertex's spouses. Where U_ii is NaN it has the prior Exponential(mean nu_i s_i^2), as in Huang
-    and Wand (2013).
+    `degrees` counts each vertex's spouses. Where U_ii is NaN it has the prior Exponential(mean `u_mean` s_i^2), after
+    Huang and Wand (2013).
     """
 
     vertices: list[str]
@@ -391,6 +391,12 @@ class InverseWishart:
     @property
     def nu(self) -> np.ndarray:
         return self.a - 2 - self.degrees
+
+    @property
+    def u_mean(self) -> np.ndarray:
+        """2 nu_i / (deg_i + 2). By default that is 2, and a variance in a clique has the prior of one with no spouse.
+        A mean of nu_i would swell the variances of a clique of 15 by a quarter, in 40 rows."""
+        return 2 * self.nu / (self.degrees + 2)
 
     @property
     def given_scales(self) -> list[str]:
@@ -412,7 +418,7 @@ class InverseWishart:
         i, j = self.vertices.index(parameter.source), self.vertices.index(parameter.target)
         exponents = " and ".join(dict.fromkeys(f"{a:g}" for a in self.a[[i, j]]))
         if np.isnan(self.u[i, j]):
-            return f"GIW(a = {exponents}), U ~ Exponential(mean {self.nu[i] * unit:.4g})"
+            return f"GIW(a = {exponents}), U ~ Exponential(mean {self.u_mean[i] * unit:.4g})"
         return f"GIW(a = {exponents}), U = {self.u[i, j]:.6g}"
 
 

@@ -94,8 +94,8 @@ def _products(rows: Sequence[tuple]) -> Products:
 
 
 def error_terms(prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int], in_coordinates: bool) -> ErrorTerms:
-    """An inverse Wishart's u_i, if not given, integrates out to (Omega_ii / 2 + 1 / nu)^-(nu/2 + 1). Where V_ii is
-    fixed or tied to an earlier one, V_ii integrates out as well, to V_ii (Omega_ii / 2)^(-nu/2)."""
+    """An inverse Wishart's u_i, if not given, integrates out to (Omega_ii / 2 + 1 / u_mean)^-(nu/2 + 1). Where V_ii
+    is fixed or tied to an earlier one, V_ii integrates out as well, to V_ii (Omega_ii / 2)^(-nu/2)."""
     specification, m = prior.basis.specification, len(layout.order)
     pivot_power, variance_power, power, rate = np.zeros((4, m))
     first, last = indices(np.zeros((2, m)))
@@ -115,7 +115,7 @@ def error_terms(prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int
         for k, (name, i, nu) in enumerate(zip(district.vertices, at, district.nu, strict=True)):
             variance = specification.variance(name)
             if math.isnan(u[k, k]) and variance in coordinate:
-                power[i], rate[i] = nu / 2 + 1, 1 / nu
+                power[i], rate[i] = nu / 2 + 1, 1 / district.u_mean[k]
             elif math.isnan(u[k, k]) or variance.value == 0:
                 power[i], u[k, k] = nu / 2, 1.0
                 variance_power[i] += 1

@@ -54,7 +54,7 @@ def test_an_isolated_column_under_the_default_prior_matches_quadrature(n):
 
 def test_the_default_prior_is_the_stated_one_averaged_over_its_scale():
     frame, rng = TESTS[["x1", "x2"]][:20], np.random.default_rng(0)
-    u = rng.exponential(3 * frame.var().to_numpy(), (200_000, 2))[:, :, None] * np.eye(2)
+    u = rng.exponential(2 * frame.var().to_numpy(), (200_000, 2))[:, :, None] * np.eye(2)
     logs = multigammaln(23 / 2, 2) - multigammaln(3 / 2, 2) - 20 * math.log(math.pi)
     logs = logs + 1.5 * np.linalg.slogdet(u)[1] - 11.5 * np.linalg.slogdet(u + scatter_of(frame))[1]
     score = score_bidirected("x1 <-> x2", frame, seed=1)
