@@ -32,8 +32,9 @@ from dmgpy.syntax.statements import DIRECTED
 COEFFICIENT_VARIANCE = 1.0
 """Of a standardised coefficient: the information in one row."""
 INTERCEPT_VARIANCE = 100.0
-ORDINAL_SPREAD = 2.0
-"""An ordinal variable's scale in the prior, as a multiple of its error's standard deviation."""
+ORDINAL_SPREAD = math.sqrt(2)
+"""An ordinal variable's scale in the prior, as a multiple of its error's standard deviation: that of its latent
+response, if its parents explain half."""
 
 Tie = list[Parameter]
 
