@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from dmgpy.arguments import checked
 from dmgpy.errors import InputError
-from dmgpy.mixed.evidence.comparison import align
+from dmgpy.mixed.evidence.comparison import match_data
 from dmgpy.mixed.fitting import Fit
 from dmgpy.results import Result, plain
 from dmgpy.tables import Table, fixed, frame_table
@@ -71,7 +71,7 @@ def anova(fits: Sequence[Fit], *, names: Sequence[str] | None = None) -> Differe
             warnings.append(f"The fit of {name} did not converge, so its tests may be wrong.")
         elif fit.boundary:
             warnings.append(f"The maximum of {name} is on the boundary, where the chi-square distribution is rough.")
-    align(names, [fit.problem for fit in fits])
+    match_data(names, [fit.problem for fit in fits])
 
     figures = {key: [getattr(fit, key) for fit in fits] for key in ("df", "loglik", "aic", "bic", "chisq")}
     table = (

@@ -156,7 +156,8 @@ def _warnings(problem: Problem, found: PredictedRows) -> list[str]:
     warnings = []
     if empty := found.n_empty:
         warnings.append(f"Rows with no value in any of the model's columns get the population's figures: {empty:,}.")
-    if lacking := [name for name in _dummies(problem) if name in found.filled]:
+    filled = [name for name in _dummies(problem) if name in found.filled]
+    if lacking := [name for name in filled if (found.table[f"{name}_lower"] % 1 > 0).any()]:
         warnings.append(f"The model takes {listing(lacking)} as Gaussian, so its predictions may fall outside 0 to 1.")
     if problem.unidentified:
         warnings.append("The model is not identified, so the prior sets the origin, units or meaning of some scores.")

@@ -213,18 +213,25 @@ def _disagreement(table: pd.DataFrame, best: int | None) -> Iterator[str]:
 
 
 def align(names: Sequence[str], problems: Sequence[Problem]) -> tuple[list[str], list[Problem], list[np.ndarray]]:
-    """Refuse models of different data. Returns the columns to condition on, the problems to score, and for each the
-    positions among its rows of those that all share, in the first's order."""
+    """Refuse models of different data. Returns the columns to condition on, the problems to score, and their rows as
+    `match_data` gives them."""
     given = common_covariates(problems)
+    match_data(names, problems, given)
+    problems = [problem_to_score(problem, given, name) for name, problem in zip(names, problems, strict=True)]
+    return given, problems, match_data(names, problems, given)
+
+
+def match_data(names: Sequence[str], problems: Sequence[Problem], given: Sequence[str] = ()) -> list[np.ndarray]:
+    """Refuse models that differ in their rows, or in columns other than those `given`. Returns, for each model, the
+    positions among its rows of those that all share, in the first's order."""
     outcomes = [set(p.specification.observed) - set(variables_of(p, given)) for p in problems]
     for name, problem, columns in zip(names, problems, outcomes, strict=True):
         both = f"{names[0]} and {name}"
         if len({frozenset(block.name for block in p.specification.blocks) for p in (problems[0], problem)}) > 1:
             raise InputError(f"{both} divide the rows into different groups", "Give every model the same --group")
         if odd := sorted(outcomes[0] ^ columns):
-            remedy = "Models may differ only in covariates: the line `variables A B` adds columns that have no edge"
+            remedy = "Give every model the same ones: the line `variables A B` adds columns that have no edge"
             raise InputError(f"{both} model different columns: only one has {listing(odd)}", remedy)
-    problems = [problem_to_score(problem, given, name) for name, problem in zip(names, problems, strict=True)]
 
     observed = [set(problem.specification.observed) for problem in problems]
     common, named = set.intersection(*observed), list(zip(names, problems, strict=True))
@@ -232,7 +239,7 @@ def align(names: Sequence[str], problems: Sequence[Problem]) -> tuple[list[str],
     for i, j in combinations(range(len(problems)), 2):
         if (shared := observed[i] & observed[j]) != common:
             _matching_rows(named[i], named[j], shared)
-    return given, problems, orders
+    return orders
 
 
 def _matching_rows(first: tuple[str, Problem], second: tuple[str, Problem], columns: set[str]) -> np.ndarray:

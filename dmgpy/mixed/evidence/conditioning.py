@@ -7,6 +7,7 @@ from itertools import combinations, product
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.conjugate import conditionable, marginal_prior
 from dmgpy.mixed.model.covariates import ADDED_BY
+from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Statement, Variables
 
@@ -15,7 +16,7 @@ def source_columns(problem: Problem) -> dict[str, str]:
     """Each observed variable's column in the table, before blocks and dummies renamed it."""
     covariates, blocks = problem.specification.covariates, problem.specification.blocks
     factors = {dummy: name for name in covariates.levels for dummy in covariates.coded([name])}
-    plain = {name: name.removesuffix(f" @ {b.name}") if b.name else name for b in blocks for name in b.observed}
+    plain = {name: without_block(name, block.name) for block in blocks for name in block.observed}
     return {name: factors.get(column, column) for name, column in plain.items()}
 
 
@@ -54,11 +55,11 @@ def problem_to_score(problem: Problem, given: Sequence[str], name: str) -> Probl
     """
     specification, source = problem.specification, source_columns(problem)
     predictors = [v for block in specification.blocks for v in block.observed if v in block.exogenous]
+    predictors = [variable for variable in predictors if source[variable] in specification.covariates.predictors]
     incomplete = {variable for block in problem.observations for variable in block.incomplete_columns}
     used = list(dict.fromkeys(source[variable] for variable in predictors))
     unused = [column for column in given if column not in used]
-    is_literal = specification.degrees or specification.covariates.held
-    if is_literal or all(source[v] in given and v not in incomplete for v in predictors):
+    if specification.covariates.held or all(source[v] in given and v not in incomplete for v in predictors):
         unused = []
     if not (unused or problem.prior.is_retired):
         return problem
@@ -66,14 +67,18 @@ def problem_to_score(problem: Problem, given: Sequence[str], name: str) -> Probl
     model, data, ignore = problem.inputs
     model, lines = copy.copy(model), list[Statement]()
     if unused:
-        outcome = specification.graph.children(predictors[0])[0]
-        outcome = outcome.removesuffix(f" @ {specification.variance(outcome).block}")
+        outcome = specification.written_name(specification.graph.children(predictors[0])[0])
         pairs = [*product(unused, used), *combinations(unused, 2)]
         lines = [Variables(tuple(unused)), *(Edge(column, DIRECTED, outcome, value=0.0) for column in unused)]
         lines += [Edge(one, BIDIRECTED, other, added_by=ADDED_BY) for one, other in pairs]
     model.statements = [*model.statements, *lines]
     try:
-        return build_problem(model, data, ignore)
+        extended = build_problem(model, data, ignore)
     except InputError as error:
         cause = f"{name} must be scored given {listing(unused)}, as the other models are, but {error.cause}"
         raise InputError(cause, "Fit every model to the same table, with no covariate ignored") from None
+    names = variables_of(extended, given)
+    if not conditionable(extended.prior, names).issuperset(names):
+        cause = f"{name} cannot be scored given {listing(given)}, as the moments of its covariates are constrained"
+        raise InputError(cause, "Remove its `independent` line and any constraint on them, or compare fewer models")
+    return extended

@@ -178,6 +178,8 @@ def _conditional_by_row(
     observations: Observations, given: set[str], draws: np.ndarray, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """log p(row) - log p(its given values)."""
+    if scored := [name for name in observations.imputed_categories if name not in given]:
+        raise Unavailable(f"{listing(scored)} is imputed as a category, and is not a covariate in every model")
     covariates = observations.restricted(observations.block.restricted(given))
     rows, values = observations.rows("densities").to_numpy(), covariates.rows("densities").to_numpy()
     showing, step = observations.rows_showing(covariates.block.observed), max(1, DENSITIES_AT_ONCE // len(draws))

@@ -11,6 +11,7 @@ import numpy as np
 
 from dmgpy.compiled import bare_kernel, inlined, inner_kernel
 from dmgpy.dense import solve_lower, solve_upper
+from dmgpy.mixed.kernels.categories import MissingCells, draw_cells
 from dmgpy.mixed.kernels.conditional import Patterns, factor_submatrix
 from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.gaussian import NO_VALUE, Panel, gaussian_term
@@ -50,6 +51,7 @@ class Table(NamedTuple):
     unknown: Pattern
     settled: np.ndarray
     missing: Missing
+    cells: MissingCells
     ordinal: Ordinal
     unit: Panel
     precisions: np.ndarray
@@ -76,6 +78,7 @@ def augment(
                 if white[i, c] != 0.0:
                     add_row(precision, c, white[i, c], white, i)
         draw_missing(table.missing, first[b, PATTERNS], end[b, PATTERNS], table.values, precision, rng)
+        draw_cells(table.cells, b, table.values, precision, rng)
     for s in range(len(ordinal.moments)):
         update_ordinal(ordinal, s, table.values, table.precisions, terms.threshold_precision, rng)
     reduce_changes(table, work, point)

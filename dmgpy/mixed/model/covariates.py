@@ -31,6 +31,8 @@ class Covariates:
     held: list[str] = field(default_factory=list)
     apart: list[tuple[str, ...]] = field(default_factory=list)
     """The `independent` lines."""
+    predictors: list[str] = field(default_factory=list)
+    """The exogenous columns, free or joined by the text, whose missing values are imputed as categories if they are."""
     correlation: pd.DataFrame | None = field(default=None, compare=False)
     """That of the held covariates' coded columns."""
 
@@ -128,7 +130,9 @@ def find_covariates(
 
     written = _with_written_moments(statements)
     apart = [line.names for line in statements if isinstance(line, syntax.Independent)]
-    covariates = Covariates(levels, [name for name in names if name not in written], apart=apart)
+    exogenous = exogenous_predictors(statements) - latent_responses
+    free, predictors = [name for name in names if name not in written], [name for name in names if name in exogenous]
+    covariates = Covariates(levels, free, apart=apart, predictors=predictors)
     if any(isinstance(line, syntax.AppliedDefaults) for line in statements):
         return covariates
     listed = {name for line in apart for name in line}

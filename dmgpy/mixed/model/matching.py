@@ -31,7 +31,7 @@ from dmgpy.syntax.unsupported import refuse_unsupported
 
 
 def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None = None) -> Specification:
-    """Match a model to the data's columns, or with no data to its own `latent` lines, and apply the defaults."""
+    """Match a model to the data's columns, or with no data to its `latent` lines, and apply the defaults."""
     statements, columns = list(model.statements), None
     if data is not None:
         columns = column_names(data)

@@ -13,6 +13,7 @@ from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.imputation import Missing, Table
 from dmgpy.mixed.kernels.ordinal import Ordinal
 from dmgpy.mixed.kernels.rows import padded
+from dmgpy.mixed.observation.missing_cells import CategoricalStart, missing_cells
 from dmgpy.mixed.observation.patterns import PackedRows, pack, pattern_order
 from dmgpy.mixed.observation.sample import normal_scores
 from dmgpy.mixed.target.density import Target
@@ -28,7 +29,7 @@ class _OrdinalColumn(NamedTuple):
 
 
 class Augmentation:
-    """What every chain's table starts from. With no ordinal variable its size depends on the patterns, not the rows.
+    """What every chain's table starts from. With only Gaussian values its size depends on the patterns, not the rows.
 
     `rows` has each block's coded rows, or None where its moments are sufficient.
     """
@@ -36,7 +37,8 @@ class Augmentation:
     def __init__(self, target: Target, rows: Sequence[np.ndarray | None]) -> None:
         self._target, self._blocks = target, [k for k, values in enumerate(rows) if values is not None]
         self._ordinal: dict[str, _OrdinalColumn] = {}
-        self._packed = [self._pack(b, k, np.asarray(rows[k])) for b, k in enumerate(self._blocks)]
+        self._categorical = {k: CategoricalStart(target, k, np.asarray(rows[k])) for k in self._blocks}
+        self._packed = [self._pack(b, k, self._categorical[k].values) for b, k in enumerate(self._blocks)]
         self.effort = 10 * sum(packed.rows.size for packed in self._packed)
         """A measure of the work in one step."""
 
@@ -51,7 +53,7 @@ class Augmentation:
             if name in target.specification.ordinal
         }
         self._ordinal |= ordinal
-        return pack(rows, compress=not ordinal)
+        return pack(rows, compress=not (ordinal or self._categorical[k].tables))
 
     def new_table(self) -> Table:
         layout, packed = self._target.layout, self._packed
@@ -76,6 +78,9 @@ class Augmentation:
             unknown[first_row:end_row, column] = True
         if self._ordinal:
             self._start_ordinal(ordinal, values)
+        cells = missing_cells(list(self._categorical.values()), (end - counts)[:, 0])
+        unknown[cells.row[:, None], cells.columns[cells.table]] = True
+        unknown[:, 0] = False
         return Table(
             values,
             np.array(sizes),
@@ -86,6 +91,7 @@ class Augmentation:
             unknown=Pattern(indices([0, *unknown.sum(axis=1).cumsum()]), indices(np.nonzero(unknown)[1])),
             settled=np.zeros_like(complete_scatter),
             missing=missing_values(packed),
+            cells=cells,
             ordinal=ordinal,
             unit=unit,
             precisions=padded(len(packed) * size, width).reshape(-1, size, width),

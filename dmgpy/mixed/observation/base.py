@@ -16,6 +16,7 @@ from dmgpy.errors import InputError
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.observation.categories import ContingencyTable, contingency_tables, incomplete_factors
 from dmgpy.mixed.observation.sample import Coding, standardized
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from dmgpy.mixed.observation.fit_check import FitCheck
     from dmgpy.mixed.observation.likelihood import Likelihood
     from dmgpy.mixed.observation.marginal import ExpectationStep
+    from dmgpy.mixed.observation.mixture import Mixture
     from dmgpy.mixed.observation.row_densities import RowDensities
     from dmgpy.mixed.target.density import Target
 
@@ -112,12 +114,9 @@ class Observations(ABC):
     def incomplete_columns(self) -> list[str]:
         return [name for name, count in zip(self.block.observed, self.counts, strict=True) if count < self.moments.n]
 
+    @abstractmethod
     def restricted(self, block: Block) -> Observations:
         """The observations of a block that has only some of these columns, in the rows that show any of them."""
-        from dmgpy.mixed.observation.matrix import CovarianceMatrix
-
-        at = [self.block.graph.index[name] for name in block.observed]
-        return CovarianceMatrix(block, self.coding, self.moments.of(at))
 
     def rows_showing(self, names: list[str]) -> np.ndarray:
         """The positions of the rows that have a value in any of these columns."""
@@ -217,6 +216,33 @@ class Observations(ABC):
 
     def densities(self, rows: np.ndarray) -> RowDensities:
         """The density of each of some rows, with the latents and missing values integrated out."""
+        from dmgpy.mixed.observation.mixture import MixtureDensities
+
+        mixture = self._mixture(rows)
+        return MixtureDensities(mixture, rows) if mixture else self._gaussian_densities(rows)
+
+    def _mixture(self, rows: np.ndarray) -> Mixture | None:
+        """Over the levels of the categorical covariates that these rows lack, if there are any."""
+        from dmgpy.mixed.observation.mixture import Mixture
+
+        tables = self._contingency_tables(rows)
+        return Mixture(self.block, self.moments, tables, self._gaussian_densities) if tables else None
+
+    def _contingency_tables(self, rows: np.ndarray | None) -> list[ContingencyTable]:
+        if (training := self._training_values) is None or rows is None:
+            return []
+        return contingency_tables(
+            self.block, incomplete_factors(self.block, self.coding.covariates, training, rows), training
+        )
+
+    @cached_property
+    def imputed_categories(self) -> list[str]:
+        """The binary columns and dummies whose missing values the sampler draws as categories."""
+        tables = self._contingency_tables(self._training_values)
+        return [self.block.observed[column] for table in tables for column in table.columns]
+
+    def _gaussian_densities(self, rows: np.ndarray) -> RowDensities:
+        """With every covariate taken as Gaussian."""
         from dmgpy.mixed.observation.row_densities import GaussianDensities
 
         return GaussianDensities(self.block, self.moments, rows)
@@ -225,7 +251,8 @@ class Observations(ABC):
         """The training rows' latents, a few draws at a time, with the shape (draw, row, latent)."""
         from dmgpy.mixed.observation.conditionals import hidden_draws
 
-        values = hidden_draws(self.block, draws, self.rows("latent values").to_numpy(), rng)
+        rows = self.rows("latent values").to_numpy()
+        values = hidden_draws(self.block, draws, rows, rng, self._mixture(rows))
         return (batch[:, :, len(self.block.observed) :] for batch in values)
 
     def predict(
@@ -234,7 +261,7 @@ class Observations(ABC):
         """The factor scores and the missing values of some rows, with credible intervals, for the `wanted` columns."""
         from dmgpy.mixed.observation.factor_scores import predict_rows
 
-        return predict_rows(self.block, self.coding.levels, draws, rows, level, rng, wanted)
+        return predict_rows(self.block, self.coding.levels, draws, rows, level, rng, wanted, self._mixture(rows))
 
     def simulated(self, values: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
         """Gaussian `values` of the observed variables, a row for each draw, as a table would show them."""

@@ -8,6 +8,7 @@ coefficients G = R_lo P.
 
 import math
 from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
@@ -21,10 +22,24 @@ from dmgpy.mixed.observation.patterns import find_patterns, pattern_order
 FIRST_SWEEPS, SWEEPS = 100, 4
 
 
-def hidden_draws(block: Block, draws: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+class CategoryImputer(Protocol):
+    """What `mixture.Mixture` does for the categorical covariates in `columns`."""
+
+    @property
+    def columns(self) -> list[int]: ...
+
+    def impute(
+        self, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+
+def hidden_draws(
+    block: Block, draws: np.ndarray, rows: np.ndarray, rng: np.random.Generator, mixture: CategoryImputer | None = None
+) -> Iterator[np.ndarray]:
     """For a few draws at a time, every variable's value in every row, with the shape (draw, row, variable)."""
-    table, equations = GivenRows(rows), block.equations
+    table, equations = GivenRows(rows, mixture), block.equations
     for batch in equations.batches(draws, len(rows) * equations.size):
+        table.draw_categories(batch, rng)
         yield Conditionals(block, batch, table.any_missing).draw(table, rng)
 
 
@@ -33,16 +48,24 @@ class GivenRows:
 
     The values underlying ordinal ones have no exact draw, so a Gibbs sampler runs through the draws, a few sweeps at
     each. Its `state` is in standard scores, whose distribution changes little from draw to draw.
+
+    The `categorical` columns of a `mixture` do not count as `missing`: they are known in each draw's `categories`.
     """
 
-    def __init__(self, values: np.ndarray) -> None:
-        self.values = np.ascontiguousarray(values)
-        self.missing = np.isnan(self.values)
+    def __init__(self, values: np.ndarray, mixture: CategoryImputer | None = None) -> None:
+        self.values, self._mixture = np.ascontiguousarray(values), mixture
+        self.missing, self.categorical = np.isnan(self.values), mixture.columns if mixture else []
+        self.missing[:, self.categorical] = False
+        self.categories = self.category_means = np.empty(0)
         incomplete = np.flatnonzero(self.missing.any(axis=1))
         self.any_missing = len(incomplete) > 0
         self.order = incomplete[pattern_order(self.missing[incomplete])]
         self.patterns = find_patterns(self.missing[self.order])
         self.state: np.ndarray | None = None
+
+    def draw_categories(self, draws: np.ndarray, rng: np.random.Generator) -> None:
+        if self._mixture:
+            self.categories, self.category_means = self._mixture.impute(self.values, draws, rng)
 
 
 class Conditionals:
@@ -87,7 +110,7 @@ class Conditionals:
         Gaussian mean and sd, given the observed values and a draw of those underlying the ordinal ones."""
         (n, p), (n_draws, size) = rows.values.shape, self.sd.shape
         variances = np.zeros((n_draws, n if rows.any_missing else 1, size))
-        if rows.any_missing or self.cuts:
+        if rows.any_missing or self.cuts or rows.categorical:
             scores = self._scores(rows, rng)
             if rows.any_missing:
                 scores[:, rows.missing] = 0.0
@@ -111,13 +134,16 @@ class Conditionals:
         """The observed values' standard scores, by draw, row and column. An ordinal value's is drawn."""
         p = rows.values.shape[1]
         scores = np.subtract(rows.values, self.mean[:, None, :p], order="C")
+        if at := rows.categorical:
+            scores[:, :, at] = rows.categories - self.mean[:, None, at]
         scores /= self.sd[:, None, :p]
         if self.cuts:
             bounds, sweeps = standard_bounds(self.cuts, self.mean, self.sd), SWEEPS
             if rows.state is None:
                 rows.state, sweeps = np.zeros(rows.values.shape), FIRST_SWEEPS
             is_ordinal = np.isin(np.arange(p), list(self.cuts))
-            _draw_underlying(scores, rows.state, rows.values, is_ordinal, bounds, self.precision, sweeps, rng)
+            values = np.where(rows.missing, np.nan, np.nan_to_num(rows.values))
+            _draw_underlying(scores, rows.state, values, is_ordinal, bounds, self.precision, sweeps, rng)
         return scores
 
 

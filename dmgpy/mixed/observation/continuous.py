@@ -16,6 +16,7 @@ from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.base import Observations, are_equal, other_data
+from dmgpy.mixed.observation.categories import MOST_CELLS, incomplete_factors
 from dmgpy.mixed.observation.sample import Coding, sample_moments
 from dmgpy.tables import counted
 
@@ -49,7 +50,7 @@ class Rows(Observations):
 
     def restricted(self, block: Block) -> Observations:
         at, rows = [self.block.graph.index[name] for name in block.observed], self.rows_showing(block.observed)
-        values, levels = self.values[np.ix_(rows, at)], self.coding.levels
+        values, levels = self.values[:, at][rows], self.coding.levels
         coding = replace(
             self.coding,
             columns=[self.coding.columns[j] for j in at],
@@ -106,6 +107,13 @@ class IncompleteRows(Rows):
         if apart:
             self.warnings.append(
                 f"No row has both ends of {listing(apart)}, so the rest of the model and the prior decide it."
+            )
+        factors = incomplete_factors(block, coding.covariates, values, values)
+        names = [block.observed[column] for factor in factors for column in factor.columns]
+        if gaussian := [name for name in names if name not in self.imputed_categories]:
+            self.warnings.append(
+                f"The missing values of {listing(gaussian)} are imputed as Gaussian, not as categories. That needs the "
+                f"incomplete categorical covariates to be all joined, and to cross to at most {MOST_CELLS:,} cells."
             )
 
     @cached_property

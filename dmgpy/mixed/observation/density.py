@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from dmgpy.errors import Unavailable
+from dmgpy.errors import Unavailable, listing
 from dmgpy.mixed.model.priors import Prior
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.marginal import MarginalDensity
@@ -29,6 +29,8 @@ def exact_density(prior: Prior, observations: Sequence[Observations], given: Col
     conditional on each district that is wholly `given`."""
     if prior.basis.written.ordinal:
         raise Unavailable(NO_CLOSED_FORM)
+    if names := listing(name for block in observations for name in block.imputed_categories):
+        raise Unavailable(f"the missing values of {names} are imputed as categories, which the bridge cannot sum over")
     moments = [block.moments for block in observations]
     if all(block.sufficient for block in moments):
         whole = [name for d in prior.districts if set(given).issuperset(d.vertices) for name in d.vertices]

@@ -14,6 +14,7 @@ from scipy.special import ndtr, ndtri
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.conditionals import SWEEPS, Conditionals, GivenRows
+from dmgpy.mixed.observation.mixture import Mixture
 from dmgpy.mixed.observation.row_densities import IN_CACHE
 from dmgpy.sampling.estimates import mean_error, spread_draws
 
@@ -40,6 +41,7 @@ def predict_rows(
     level: float,
     rng: np.random.Generator,
     wanted: np.ndarray,
+    mixture: Mixture | None = None,
 ) -> PredictedRows:
     """From the fewer draws, the more there is to predict. `wanted` marks at least each column with a missing value."""
     (n, p), size, missing = rows.shape, block.equations.size, np.isnan(rows)
@@ -49,7 +51,13 @@ def predict_rows(
     figures = {j: np.full((5, n), np.nan) for j in [*range(p, size), *np.flatnonzero(wanted).tolist()]}
     step = max(1, min(_VALUES_AT_ONCE // size, 2 * IN_CACHE) // len(draws))
     for first in range(0, n, step):
-        for j, lacking, means, sds in conditionals.moments(GivenRows(rows[first : first + step]), rng):
+        given = GivenRows(rows[first : first + step], mixture)
+        given.draw_categories(draws, rng)
+        for k, j in enumerate(given.categorical):
+            if mixture and len(lacking := np.flatnonzero(missing[first : first + step, j])):
+                means = given.category_means[:, lacking, k]
+                figures[j][:, first + lacking] = describe_binary(means, mixture.values_of(j), level)
+        for j, lacking, means, sds in conditionals.moments(given, rng):
             if j in conditionals.cuts:
                 figures[j][:, first + lacking] = describe_levels(means, sds, conditionals.cuts[j], level)
             else:
@@ -72,6 +80,14 @@ def predict_rows(
 
 def _level_names(codes: np.ndarray, levels: list[str]) -> pd.Categorical:
     return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), pd.Index(levels), ordered=True)
+
+
+def describe_binary(means: np.ndarray, values: np.ndarray, level: float) -> np.ndarray:
+    """The mean, sd, interval and Monte Carlo error of what takes one of two `values`, from its means by draw."""
+    (low, high), mean, tail = values, means.mean(axis=0), (1 - level) / 2
+    share = ((mean - low) / (high - low)).clip(0, 1)
+    lower, upper = np.where(share > 1 - tail, high, low), np.where(share < tail, low, high)
+    return np.array([mean, (high - low) * np.sqrt(share * (1 - share)), lower, upper, mean_error(means)])
 
 
 def describe_mixtures(means: np.ndarray, sds: np.ndarray, level: float) -> np.ndarray:

@@ -48,6 +48,10 @@ class CovarianceMatrix(Observations):
         means = " and means" if self.moments.has_means else ", so with no means"
         return super().facts() | {"Rows": f"{self.moments.n:,} (from a covariance matrix{means})"}
 
+    def restricted(self, block: Block) -> Observations:
+        at = [self.block.graph.index[name] for name in block.observed]
+        return CovarianceMatrix(block, self.coding, self.moments.of(at), self._place)
+
     def match(self, other: Observations, both: str) -> np.ndarray:
         if not isinstance(other, CovarianceMatrix):
             raise other_data(f"of {both}, one is fitted to rows and the other to a covariance matrix")

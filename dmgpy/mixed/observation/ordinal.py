@@ -66,7 +66,7 @@ class OrdinalRows(IncompleteRows):
     def training_densities(self) -> NoReturn:
         raise Unavailable(NO_CLOSED_FORM)
 
-    def densities(self, rows: np.ndarray) -> RowDensities:
+    def _gaussian_densities(self, rows: np.ndarray) -> RowDensities:
         from dmgpy.mixed.observation.row_densities import SimulatedDensities
 
         return SimulatedDensities(self.block, rows)

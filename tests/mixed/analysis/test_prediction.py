@@ -107,7 +107,8 @@ def test_covariates_and_what_cannot_be_predicted():
     assert found.table["a1"][:2].tolist() == pytest.approx(
         [draws["_INT -> a1"] + draws["group[r] -> a1"], draws["_INT -> a1"]]
     )
-    assert any("group[q], group[r] as Gaussian" in warning for warning in found.warnings)
+    assert found.table.loc[2, ["group[q]", "group[r]"]].tolist() == pytest.approx([1 / 3, 1 / 3], abs=0.02)
+    assert not any("as Gaussian" in warning for warning in found.warnings)
     with pytest.raises(InputError, match="nothing to predict"):
         predict(regression)
     with pytest.raises(InputError, match="covariance matrix"):

@@ -104,6 +104,15 @@ def test_a_covariance_matrix_may_lack_a_covariate_too():
     assert table["log_bayes_factor"].iloc[0] == pytest.approx(expected, abs=0.1)
 
 
+def test_each_group_is_scored_given_its_covariates():
+    frame = FRAME.assign(school=["a", "b"] * (N // 2))
+    result = compare([run(f"{graph}\ngroup school", frame) for graph in (BOTH, "x -> y")])
+    parts = [FRAME[::2], FRAME[1::2]]
+    expected = sum(regression_evidence(part, "y", ["x", "z"]) - regression_evidence(part, "y", ["x"]) for part in parts)
+    assert result.given == ["x", "z"] and result.table["p_loo"].max() < 10
+    assert result.table["log_bayes_factor"].iloc[0] == pytest.approx(expected, abs=0.3)
+
+
 def test_an_outcome_cannot_be_given():
     with pytest.raises(InputError, match="y is not an exogenous"):
         marginal_likelihood(run(BOTH), given="y")
