@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from dmgpy.mixed.posterior import Posterior as Posterior
     from dmgpy.mixed.posterior import gibbs as gibbs
     from dmgpy.mixed.power.study import power as power
+    from dmgpy.report.estimates import table as table
     from dmgpy.report.page import make_report as make_report
 
 # Each name is imported on first use, so that `dmgpy --help` does not wait for the numeric stack.
@@ -61,6 +62,7 @@ _HOMES = {
     "read_table": "files.tables",
     "score_bidirected": "mixed.evidence.bidirected",
     "sensitivity": "mixed.evidence.sensitivity",
+    "table": "report.estimates",
 }
 __all__ = [*_SUBPACKAGES, *_HOMES]
 

@@ -4,9 +4,10 @@ It loads no numeric library.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from html import escape
+from itertools import islice
 from textwrap import fill
 from typing import Any
 
@@ -19,7 +20,8 @@ VERDICTS = {True: "converged", False: "NOT CONVERGED", None: "one chain cannot s
 class Table:
     """Cells of text under a title. The first `n_labels` columns are words, and the others numbers.
 
-    A row may stop short, as a heading does. A table with no rows shows only its title and its note.
+    A row may stop short, and one of a single cell is a heading. A table with no rows shows only its title and its note.
+    `spans` are titles above the header, from left to right, each with the number of columns that it covers.
     """
 
     title: str
@@ -27,6 +29,13 @@ class Table:
     rows: Sequence[Sequence[str]]
     note: str = ""
     n_labels: int = 1
+    spans: Sequence[tuple[str, int]] = ()
+
+    def is_heading(self, row: Sequence[str]) -> bool:
+        return len(row) == 1 < len(self.header)
+
+    def padded(self, row: Sequence[str]) -> list[str]:
+        return _padded(row, len(self.header))
 
     def head(self, most: int, where: str) -> "Table":
         """The first `most` rows. If there are more, the note says `where` they are."""
@@ -34,14 +43,16 @@ class Table:
         return replace(self, rows=self.rows[:most], note=note)
 
     def to_text(self) -> str:
-        body = aligned(self.header, self.rows, self.n_labels) if self.rows else ""
+        body = aligned(self.header, self.rows, self.n_labels, self.spans) if self.rows else ""
         return "\n".join(part for part in (self.title, body, _wrapped(self.note)) if part)
 
     def to_html(self) -> str:
         """All text is escaped, so that a variable's name is never markup."""
         if self.rows:
             rows = "".join(f"{self._html_row(row, 'td')}\n" for row in self.rows)
-            head = f"<caption>{escape(self.title)}</caption>\n<thead>{self._html_row(self.header, 'th')}</thead>"
+            spans = "".join(f'<th colspan="{n}" style="text-align: center">{escape(t)}</th>' for t, n in self.spans)
+            header = (f"<tr>{spans}</tr>" if spans else "") + self._html_row(self.header, "th")
+            head = f"<caption>{escape(self.title)}</caption>\n<thead>{header}</thead>"
             body = f"<table>\n{head}\n<tbody>\n{rows}</tbody>\n</table>"
         else:
             body = f'<div class="title">{escape(self.title)}</div>'
@@ -49,24 +60,37 @@ class Table:
         return f'<div class="table">{body}{note}</div>'
 
     def _html_row(self, row: Sequence[str], tag: str) -> str:
-        cells = [escape(cell) for cell in _padded(row, len(self.header))]
+        cells = [escape(cell) for cell in self.padded(row)]
+        if self.is_heading(row):
+            cells[0] = f"<strong>{cells[0]}</strong>"
         labels = [f'<{tag} style="text-align: left">{cell}</{tag}>' for cell in cells[: self.n_labels]]
         numbers = [f"<{tag}>{cell}</{tag}>" for cell in cells[self.n_labels :]]
         return f"<tr>{''.join(labels + numbers)}</tr>"
 
 
-def aligned(header: Sequence[str], rows: Iterable[Sequence[str]], n_labels: int = 1) -> str:
+def aligned(
+    header: Sequence[str], rows: Iterable[Sequence[str]], n_labels: int = 1, spans: Sequence[tuple[str, int]] = ()
+) -> str:
     """Plain text, never wrapped or cut: the first `n_labels` columns to the left, and the others to the right."""
     from rich.cells import cell_len
 
     lines = [_padded(line, len(header)) for line in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
+    titles, first = [], 0
+    for title, count in spans:
+        room = sum(widths[first : first + count]) + 2 * (count - 1)
+        widths[first] += max(0, cell_len(title) + 2 - room)
+        dashes = max(0, room - cell_len(title) - 2)
+        titles.append(f"{'-' * (dashes // 2)} {title} {'-' * (dashes - dashes // 2)}" if title else " " * room)
+        first += count
+
     def align(cell: str, column: int) -> str:
         spaces = " " * (widths[column] - cell_len(cell))
         return cell + spaces if column < n_labels else spaces + cell
 
-    return "\n".join("  ".join(map(align, line, range(len(header)))).rstrip() for line in lines)
+    body = [list(map(align, line, range(len(header)))) for line in lines]
+    return "\n".join("  ".join(line).rstrip() for line in ([titles, *body] if titles else body))
 
 
 def _padded(row: Sequence[str], length: int) -> list[str]:
@@ -158,37 +182,65 @@ def frame_table(title: str, frame: Any, columns: Mapping[str, tuple[str, Callabl
     return Table(title, ["", *(heading for heading, _ in columns.values())], rows, note)
 
 
+def estimate_titles(level: float) -> dict[str, str]:
+    """The columns that a table of estimates may have, in their order."""
+    lower, upper = bounds_header(level)
+    titles = {"estimate": "estimate", "mean": "mean", "mcse": "MC error", "se": "se", "sd": "sd"}
+    titles |= {"lower": lower, "upper": upper, "pvalue": "p", "p_positive": "P(>0)"}
+    titles |= {"standardized": "standardised", "standardized_lower": lower, "standardized_upper": upper}
+    return titles | {"ess_bulk": "ESS", "rhat": "R-hat", "identified": "identified"}
+
+
+def estimate_cells(row: Mapping[str, Any], digits: int | None = None) -> dict[str, str]:
+    """A row of a summary as text. A `status`, such as "fixed", stands for its spread, or for an estimate that it lacks.
+
+    Figures have the decimals that suit the spread, or else `digits` of them, unless those would hide the spread.
+    """
+    status, spread = row.get("status"), row.get("sd", row.get("se"))
+    texts = {key: row.get(key) or "" for key in ("label", "identified")}
+    if not row.keys() & {"estimate", "mean"}:
+        return texts | {"status": status or ""}
+    decimals = 3 if digits is None else digits
+    texts["standardized"] = fixed(row.get("standardized"), decimals)
+    if (row.get("standardized_upper") or 0) - (row.get("standardized_lower") or 0) > 1e-9:
+        texts |= {key: fixed(row[key], decimals) for key in ("standardized_lower", "standardized_upper")}
+
+    def figure(value: float | None, error: float | None) -> str:
+        is_visible = digits is not None and value is not None and (error or abs(value) or 1) >= 10**-digits
+        return fixed(value, decimals) if is_visible else number(value, error)
+
+    if status or row.get("sd") == 0:
+        texts |= {key: figure(row[key], 0) for key in ("estimate", "mean") if key in row}
+        return texts | {key: status or "fixed" for key in ("se", "sd") if key in row}
+    texts |= {key: figure(row.get(key), spread) for key in ("estimate", "mean", "se", "sd", "lower", "upper")}
+    texts |= {key: _probability(row.get(key)) for key in ("pvalue", "p_positive")}
+    texts["mcse"] = error_text(row.get("mcse"))
+    return texts | {"ess_bulk": fixed(row.get("ess_bulk"), 0), "rhat": fixed(row.get("rhat"))}
+
+
+def _probability(value: float | None) -> str:
+    text = fixed(value)
+    return {"0.000": "<0.001", "1.000": ">0.999"}.get(text, text)
+
+
+def used_columns(keys: Iterable[str], rows: Collection[Mapping[str, str]]) -> list[str]:
+    """Those of the `keys` that some of the `estimate_cells` fill. There is always one for the estimate."""
+    return [key for key in keys if any(row.get(key) for row in rows)] or ["estimate"]
+
+
+def in_columns(cells: Mapping[str, str], keys: Sequence[str]) -> list[str]:
+    """Some `estimate_cells` in order. A status with no figures stands in the first column."""
+    first, *others = (cells.get(key, "") for key in keys)
+    return [first or cells.get("status", ""), *others]
+
+
 def estimates_table(
     title: str, parameters: Mapping[str, Mapping[str, Any]], level: float, note: str = "", most: int | None = MOST_ROWS
 ) -> Table:
-    """From the `parameters` of a run's summary, with the columns that they have.
-
-    A row's `status`, such as "fixed", stands for its spread, or for its estimate if it has none. An empty row is a
-    heading.
-    """
-    rows = list(parameters.items())[:most]
-    lower, upper = bounds_header(level)
-    titles = {"estimate": "estimate", "mean": "mean", "mcse": "MC error", "se": "se", "sd": "sd"}
-    titles |= {"lower": lower, "upper": upper, "standardized": "standardised", "ess_bulk": "ESS", "rhat": "R-hat"}
-    keys = [key for key in titles if any(fixed(row.get(key)) for _, row in rows)] or ["estimate"]
-    if any(row.get("identified") for _, row in rows):
-        titles["identified"] = "identified"
-        keys.append("identified")
-
-    def cells(row: Mapping[str, Any]) -> list[str]:
-        status, spread = row.get("status"), row.get("sd", row.get("se"))
-        if keys[0] not in row and status:
-            return [status]
-        texts = {"standardized": fixed(row.get("standardized")), "identified": row.get("identified", "")}
-        if status or row.get("sd") == 0:
-            texts |= {key: number(row.get(key), 0) for key in ("estimate", "mean")}
-            texts |= dict.fromkeys(["se", "sd"], status or "fixed")
-        else:
-            texts |= {key: number(row.get(key), spread) for key in ("estimate", "mean", "se", "sd", "lower", "upper")}
-            texts["mcse"] = error_text(row.get("mcse"))
-            texts |= {"ess_bulk": fixed(row.get("ess_bulk"), 0), "rhat": fixed(row.get("rhat"))}
-        return [texts.get(key, "") for key in keys]
-
+    """From the `parameters` of a run's summary, with the columns that they have."""
+    rows = {name: estimate_cells(row) for name, row in islice(parameters.items(), most)}
+    titles = estimate_titles(level)
+    keys = used_columns(titles, rows.values())
     more = first_rows(len(parameters), len(rows), "the run's JSON has them all")
-    header = ["", *map(titles.__getitem__, keys)]
-    return Table(title, header, [[name, *cells(row)] for name, row in rows], sentences(note, more))
+    lines = [[name, *in_columns(cells, keys)] for name, cells in rows.items()]
+    return Table(title, ["", *(titles[key] for key in keys)], lines, sentences(note, more))

@@ -48,6 +48,7 @@ LAYERS = {
         "checking",
         "posterior",
         "estimates",
+        "inference_data",
         "power_scaling",
         "model_warnings",
         "mcmc",

@@ -83,5 +83,5 @@ def open_estimates(domain: Path, options: Options, out: Path | None, from_fit: b
         raise no_run or no_fit from None
     check_writable(out or run.prefix)
     problem, _ = read_problem(Domain(run.stem or run.prefix, run.paths, run.prefix, run.options))
-    fit = fit_problem(problem, run.summary.get("method", "ml"), run.summary.get("seed"))
+    fit = fit_problem(problem, run.summary.get("method", "ml"), run.summary.get("seed"), run.summary.get("level", 0.95))
     return Estimated(fit, out or run.prefix, [], f"the {fit.method} fit of {run.subject}")

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.arguments import checked
-from dmgpy.errors import import_extra
 from dmgpy.missing_codes import Missing
-from dmgpy.mixed.estimates import covariance_table, hidden_names, parameter_aliases, parameter_table, sections
+from dmgpy.mixed import estimates
+from dmgpy.mixed.estimates import covariance_table, hidden_names, parameter_aliases, parameter_tables
+from dmgpy.mixed.inference_data import inference_data
 from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.model.implied import Equations
 from dmgpy.mixed.model.moments import block_diagonal
@@ -224,7 +225,8 @@ class Posterior(Result):
         Returns
         -------
         DataFrame
-            Its `mcse` is the Monte Carlo error of `mean`.
+            Its `mcse` is the Monte Carlo error of `mean`, `p_positive` the probability of a positive value, and `lhs`,
+            `op` and `rhs` are lavaan's.
         """
         level = self.level if level is None else level
         check_level(level)
@@ -235,7 +237,14 @@ class Posterior(Result):
                 summary["standardized_mcse"] = batch_error(np.array([part.mean(axis=0) for part in batches_of(values)]))
                 bounds = quantiles_of(values, [(1 - level) / 2, (1 + level) / 2], self._jobs)
             summary["standardized_lower"], summary["standardized_upper"] = bounds
-            self._summaries[level] = summary
+            specification = self.problem.specification
+            shares = np.array([(part > 0).mean(axis=0) for part in batches_of(self.values)])
+            positive = np.average(shares, axis=0, weights=[len(part) for part in batches_of(self.values)])
+            signed = estimates.is_signed(specification) & (summary["sd"] > 0).to_numpy()
+            summary["p_positive"], summary["p_positive_mcse"] = np.where(
+                signed, [positive, batch_error(shares)], np.nan
+            )
+            self._summaries[level] = summary.join(estimates.lavaan_names(specification))
         return self._summaries[level].copy()
 
     @property
@@ -284,12 +293,25 @@ class Posterior(Result):
         """Random numbers for work after sampling, which the run's seed fixes too."""
         return np.random.default_rng([self.run.seed, stream])
 
-    def to_arviz(self) -> Any:
-        """The draws of what is not fixed, as the installed ArviZ holds them."""
-        arviz, draws = import_extra("arviz", "arviz"), self.run.draws
-        names = [(k, name) for k, name in enumerate(self.run.names) if self.run.diagnostics.varies[k]]
-        posterior = {name.replace("/", "∕"): draws[:, :, k] for k, name in names}
-        return arviz.from_dict(posterior if arviz.__version__.startswith("0.") else {"posterior": posterior})
+    @checked
+    def to_arviz(self, draws: int | None = None) -> Any:
+        """The draws as the installed ArviZ holds them, with the data, their replications and their log-likelihood.
+
+        Parameters
+        ----------
+        draws : int, optional
+            At most so many of each chain's draws get a log-likelihood and replicated rows; 0 leaves both out. By
+            default, as many as fit in 200 MB for each.
+
+        Returns
+        -------
+        arviz.InferenceData or, with ArviZ 1, xarray.DataTree
+        """
+        return inference_data(self.problem, self.run, draws, self.rng(9))
+
+    def sections(self, level: float | None = None) -> estimates.Sections:
+        """The rows of the table of estimates."""
+        return estimates.sections(self.problem, self.summary(level).to_dict("index"), hidden_names(self.problem))
 
     def facts(self) -> dict[str, str]:
         run = self.run
@@ -300,14 +322,16 @@ class Posterior(Result):
         }
 
     def tables(self, in_full: bool = False) -> list[Table]:
-        parts = sections(self.problem, self.summary().to_dict("index"), hidden_names(self.problem))
-        estimates, variances = parameter_table(parts, self.level), self._implied.covariance.diagonal()
+        tables, variances = parameter_tables(self.sections(), self.level), self._implied.covariance.diagonal()
         if len(variances) > SMALL_MATRIX and not in_full:
-            return [replace(estimates, note="The implied covariance is in the summary file; -v prints it.")]
+            return [
+                *tables[:-1],
+                replace(tables[-1], note="The implied covariance is in the summary file; -v prints it."),
+            ]
         title = "Implied covariance: posterior mean"
         if math.isfinite(worst := (self._implied.mcse / np.sqrt(np.outer(variances, variances))).max()):
             title += f", with Monte Carlo errors of at most {worst:.1g} as correlations"
-        return [estimates, *(covariance_table(title, part) for part in self._by_block(self.implied_covariance))]
+        return [*tables, *(covariance_table(title, part) for part in self._by_block(self.implied_covariance))]
 
     def to_dict(self) -> dict[str, Any]:
         problem, run, rows = self.problem, self.run, self.summary().to_dict("index")

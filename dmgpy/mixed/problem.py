@@ -181,6 +181,7 @@ def build_problem(
             cause = f"the joined columns {listing(names)} are exactly collinear, so an error variance would be zero"
             where = place(data[block.block.name] if isinstance(data, dict) else data)
             raise InputError(cause, "Leave one of them out of the model", where)
+    specification.dummies = {name: distance for block in observations for name, distance in block.dummies.items()}
     prior = model_prior(model, specification, [block.moments for block in observations])
     return Problem(specification, observations, prior, inputs=(model, data, ignore))
 

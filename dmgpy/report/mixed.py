@@ -6,7 +6,7 @@ from dataclasses import replace
 from dmgpy.errors import InputError
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.analysis import assess, effects
-from dmgpy.mixed.estimates import hidden_names, sections
+from dmgpy.mixed.estimates import hidden_names, parameter_tables, sections
 from dmgpy.mixed.model.blocks import Block as ModelBlock
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.posterior import Posterior, describe_test
@@ -15,8 +15,9 @@ from dmgpy.report import chapter
 from dmgpy.report.chapter import Block, Chapter, Figure, Source, Summary
 from dmgpy.report.diagram import PathDiagram, diagram_panels, path_diagram
 from dmgpy.report.evidence import evidence_table, prior_tables, sensitivity_tables
+from dmgpy.report.methods import descriptives, methods
 from dmgpy.report.plots import residual_plot
-from dmgpy.tables import Table, estimates_table
+from dmgpy.tables import MOST_ROWS
 
 MOST_MAPPED, MOST_EFFECTS, MOST_AMONG_COVARIATES = 70, 60, 3
 MOST_PANELS = 6
@@ -35,13 +36,16 @@ def mixed_chapter(posterior: Posterior, summary: Summary, source: Source | None,
     warnings = list(summary["warnings"])
     numbers, length = chapter.length_arguments(summary["length"])
     options = {**summary.get("options", {}), **length, "level": level}
+    estimates = parameter_tables(sections(problem, parameters, hidden), level, most=MOST_ROWS)
     parts: dict[str, list[Block]] = {
         "Path diagram": [_diagram(problem, summary, hidden, raw)],
         "Fit": _or_why(_fit(posterior, level, warnings)),
-        "Estimates": [*_estimates(problem, summary, hidden), *chapter.intervals(bounds, "standardised", level)],
+        "Estimates": [*estimates, *chapter.intervals(bounds, "standardised", level)],
         "Indirect effects": _or_why(_effects(posterior, level, warnings)),
         "Evidence": [evidence_table(posterior, warnings)],
         "Convergence": chapter.traces(parameters, posterior.run.draws),
+        "Descriptives": list(descriptives(problem)),
+        "Methods": [methods(posterior, summary)],
         "Priors": [*sensitivity_tables(posterior), *prior_tables(problem)],
         "Repeating the run": chapter.repeating("gibbs", summary, source, options, numbers),
     }
@@ -115,11 +119,6 @@ def _drawn_graph(block: ModelBlock) -> MixedGraph:
     name = {vertex: without_block(vertex, block.name) for vertex in block.graph.vertices}
     directed, bidirected = ([(name[a], name[b]) for a, b in edges] for edges in (block.graph.directed.edges, drawn))
     return MixedGraph(name.values(), directed, bidirected)
-
-
-def _estimates(problem: Problem, summary: Summary, hidden: set[str]) -> Iterator[Table]:
-    for heading, rows in sections(problem, summary["parameters"], hidden).items():
-        yield estimates_table(heading, rows, summary["level"])
 
 
 def _fit(posterior: Posterior, level: float, warnings: list[str]) -> Iterator[Block]:

@@ -38,7 +38,7 @@ def test_the_table_marks_what_has_no_estimate(cli):
     done = cli("fit", "abilities", "--graph", "two.graph")
     lines = {line[:12].strip(): line[12:].split() for line in done.out.splitlines()}
     assert [lines["F -> x2"], lines["bad"], lines["x4 <-> x4"][:2]] == [
-        ["unidentified"],
+        ["k", "unidentified"],
         ["undefined"],
         ["0", "boundary"],
     ]

@@ -132,7 +132,7 @@ def effects(
             parts[kind] = values[:, [arrows.edges[edge]["column"] for edge in pairwise(path)]].prod(axis=1)
         if len(parts) > 1:
             parts["total"] = total
-        scale = sd[index[source]] / sd[index[target]]
+        scale = problem.specification.dummies.get(source, sd[index[source]]) / sd[index[target]]
         waiting += [(part, part * scale) for part in parts.values()]
         for kind in dict.fromkeys([*parts, "total"]):
             names.append((source, target, kind))

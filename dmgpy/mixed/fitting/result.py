@@ -12,7 +12,8 @@ from scipy.linalg import block_diag
 from scipy.special import chdtrc, ndtr, ndtri
 
 from dmgpy.arguments import checked
-from dmgpy.mixed.estimates import covariance_table, parameter_table, sections
+from dmgpy.mixed import estimates
+from dmgpy.mixed.estimates import covariance_table, parameter_tables
 from dmgpy.mixed.fitting import indices
 from dmgpy.mixed.fitting.indices import ChiSquare
 from dmgpy.mixed.fitting.variational import Trust
@@ -195,6 +196,8 @@ class Fit(Result):
         Returns
         -------
         DataFrame
+            Maximum likelihood has the two-sided `pvalue` of a Wald test, and the other methods `p_positive`, the
+            probability of a positive value. `lhs`, `op` and `rhs` are lavaan's.
         """
         level = self.level if level is None else level
         check_level(level)
@@ -206,7 +209,31 @@ class Fit(Result):
                 bounds = np.quantile(self.draws.to_numpy(), [(1 - level) / 2, (1 + level) / 2], axis=0)
             lower, upper = np.where(np.isfinite(self.estimate), bounds, np.nan)
             columns |= {"lower": lower, "upper": upper, "mcse": self.mcse}
-        return pd.DataFrame(columns | {"standardized": self.standardized}, index=list(self.problem.columns))
+        columns["standardized"] = self.standardized
+        columns["standardized_lower"], columns["standardized_upper"] = self._standardized_intervals(level)
+        names = estimates.lavaan_names(self.problem.specification)
+        return pd.DataFrame(columns | self._signs(), index=names.index).join(names)
+
+    def _signs(self) -> dict[str, np.ndarray]:
+        signed = estimates.is_signed(self.problem.specification) & (self.se > 0)
+        if self.draws is not None:
+            positive = np.where(signed, (self.values > 0).mean(axis=0), np.nan)
+            return {"p_positive": positive, "p_positive_mcse": np.sqrt(positive * (1 - positive) / len(self.values))}
+        z = self.estimate / np.where(signed, self.se, np.nan)
+        return {"pvalue": 2 * ndtr(-np.abs(z))} if self.method == "ml" else {"p_positive": ndtr(z)}
+
+    def _standardized_intervals(self, level: float) -> np.ndarray:
+        """Of the draws; or else by the delta method, cut off at the bounds of variances and correlations."""
+        specification, shares = self.problem.specification, np.array([1 - level, 1 + level]) / 2
+        if self.draws is not None:
+            with np.errstate(all="ignore"):
+                bounds = np.quantile(specification.standardize(self.values, self.scales), shares, axis=0)
+            return np.where(np.isnan(self.standardized), np.nan, bounds)
+        bounds = self.standardized + np.outer(ndtri(shares), self.standardized_se)
+        for kind, (least, most) in {"variance": (0.0, np.inf), "covariance": (-1.0, 1.0)}.items():
+            columns = [specification.position[parameter] for parameter in specification.of_kind(kind)]
+            bounds[:, columns] = bounds[:, columns].clip(least, most)
+        return bounds
 
     def _intervals(self, level: float) -> np.ndarray:
         """Wald's, cut off at the bounds. About a posterior mode, those of the normal truncated to the bounds."""
@@ -249,11 +276,15 @@ class Fit(Result):
             )
         return lines
 
-    def tables(self, in_full: bool = False) -> list[Table]:
-        summary = self.summary() if self.method == "ml" else self.summary().rename(columns={"se": "sd"})
+    def sections(self, level: float | None = None) -> estimates.Sections:
+        """The rows of the table of estimates."""
+        summary = self.summary(level).rename(columns={} if self.method == "ml" else {"se": "sd"})
         hidden = set(summary.index[np.isnan(self.estimate)]).intersection(self.unidentified)
-        estimates = parameter_table(sections(self.problem, summary.to_dict("index"), hidden, self.boundary), self.level)
-        return [estimates, covariance_table("Implied covariance", self.implied_covariance)] if in_full else [estimates]
+        return estimates.sections(self.problem, summary.to_dict("index"), hidden, self.boundary)
+
+    def tables(self, in_full: bool = False) -> list[Table]:
+        tables = parameter_tables(self.sections(), self.level)
+        return [*tables, covariance_table("Implied covariance", self.implied_covariance)] if in_full else tables
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -52,6 +52,8 @@ class Specification:
     wiggle: float | None = None
     approximate_ties: list[list[Parameter]] = field(default_factory=list)
     """The parameters that `wiggle` lets differ, where they would be tied."""
+    dummies: dict[str, float] = field(default_factory=dict)
+    """The covariates that take two values in the data, each with the distance between those."""
 
     @property
     def defaults(self) -> syntax.AppliedDefaults | None:
@@ -240,5 +242,12 @@ class Specification:
         return np.column_stack([values, *(np.broadcast_to(column, len(values)) for column in defined)])
 
     def standardize(self, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        """Draws with every variable scaled to unit variance, given each draw's standard deviations."""
-        return self.with_definitions(self.equations.standardize(values[:, : len(self.parameters)], sd))
+        """Draws with every variable scaled to unit variance, given each draw's standard deviations.
+
+        A dummy is not scaled: its coefficient is the difference between its levels, in the outcome's deviations.
+        """
+        standardized = self.equations.standardize(values[:, : len(self.parameters)], sd)
+        for name, distance in self.dummies.items():
+            columns = [self.position[coefficient] for coefficient in self.loadings(name)]
+            standardized[:, columns] *= distance / sd[:, [self.graph.index[name]]]
+        return self.with_definitions(standardized)

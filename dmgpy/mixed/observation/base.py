@@ -69,6 +69,11 @@ class Observations(ABC):
         """The parameters of which data of this kind say nothing, whatever the model."""
         return []
 
+    @property
+    def dummies(self) -> dict[str, float]:
+        """The covariates that are seen to take two values, each with the distance between those."""
+        return {}
+
     def facts(self) -> dict[str, str]:
         """The lines "Rows" and "Ordinal" of a result's heading."""
         return {"Rows": f"{self.moments.n:,}", "Ordinal": ""}
@@ -262,6 +267,12 @@ class Observations(ABC):
         from dmgpy.mixed.observation.factor_scores import predict_rows
 
         return predict_rows(self.block, self.coding.levels, draws, rows, level, rng, wanted, self._mixture(rows))
+
+    def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """New, complete rows, as many as the training rows and coded as they are, by draw, row and column."""
+        from dmgpy.mixed.observation.replication import replicated_rows
+
+        return replicated_rows(self.block, draws, self.moments.n, rng)
 
     def simulated(self, values: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
         """Gaussian `values` of the observed variables, a row for each draw, as a table would show them."""

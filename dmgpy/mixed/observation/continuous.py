@@ -62,6 +62,12 @@ class Rows(Observations):
     def rows_showing(self, names: list[str]) -> np.ndarray:
         return np.flatnonzero(~np.isnan(self.values[:, [self.block.graph.index[name] for name in names]]).all(axis=1))
 
+    @property
+    def dummies(self) -> dict[str, float]:
+        names = self.block.graph.in_order(self.block.exogenous - self.coding.levels.keys())
+        levels = {name: _few_values(self.values[:, self.block.graph.index[name]], 2) for name in names}
+        return {name: float(np.ptp(values)) for name, values in levels.items() if len(values) == 2}
+
     def match(self, other: Observations, both: str) -> np.ndarray:
         if not isinstance(other, Rows):
             return other.match(self, both)
@@ -166,9 +172,14 @@ class IncompleteRows(Rows):
         return [(count, np.flatnonzero(~missing[row])) for count, row in zip(counts, first_row, strict=False)]
 
 
-def _has_few_levels(column: np.ndarray) -> bool:
+def _few_values(column: np.ndarray, most: int) -> np.ndarray:
+    """A column's distinct values, or none if they are more than `most`."""
     for part in (column[:100], column):  # the first rows settle most columns
-        levels = np.unique(part[~np.isnan(part)])
-        if len(levels) > FEW_LEVELS or (levels % 1).any():
-            return False
-    return len(column) > 2 * len(levels)
+        if len(levels := np.unique(part[~np.isnan(part)])) > most:
+            return levels[:0]
+    return levels
+
+
+def _has_few_levels(column: np.ndarray) -> bool:
+    levels = _few_values(column, FEW_LEVELS)
+    return 0 < 2 * len(levels) < len(column) and not (levels % 1).any()

@@ -33,6 +33,11 @@ class Coding:
         """The columns' names in a table."""
         return [without_block(name, self.block) for name in self.columns]
 
+    @property
+    def dtypes(self) -> list[type]:
+        """For each column, the type of number that holds its coded values."""
+        return [np.int16 if name in self.levels else np.float64 for name in self.columns]
+
     def values(self, frame: pd.DataFrame, training: np.ndarray | None = None, *, is_new: bool = False) -> np.ndarray:
         """From a table whose covariates are dummies. New rows may have a constant or empty column, and are screened
         for missing-value codes together with the `training` values."""

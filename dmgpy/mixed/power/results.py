@@ -13,6 +13,7 @@ import pandas as pd
 from dmgpy.arguments import checked, whole_number
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.estimates import sections
+from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.power.repetition import Experiment, Outcome
 from dmgpy.mixed.power.truth import Truth
 from dmgpy.mixed.problem import Problem
@@ -252,7 +253,10 @@ def _share(row: Any, key: str) -> str:
 def estimated_names(problem: Problem) -> dict[str, list[str]]:
     """Under each heading of a fit's table, the quantities that get an interval there."""
     parts = sections(problem, {name: {"mean": 0.0} for name in problem.columns}, problem.unidentified)
-    names = {heading: [name for name, row in part.items() if not row["status"]] for heading, part in parts.items()}
+    names = {
+        heading: [in_block(name, block) for name, rows in part.items() for block in rows if not rows[block]["status"]]
+        for heading, part in parts.items()
+    }
     if not any(names.values()):
         raise InputError("the model has no free parameter that data can determine", "Free one, or identify the model")
     return {heading: part for heading, part in names.items() if part}

@@ -15,6 +15,10 @@ ABILITIES = "visual =~ x1 + x2 + x3\ntextual =~ x4 + x5 + x6\nspeed =~ x7 + x8 +
 lavaan = Model.from_lavaan
 
 
+def figures(result):
+    return result.summary().select_dtypes("number").drop(columns="pvalue", errors="ignore")
+
+
 @pytest.fixture(scope="module")
 def pupils():
     return load("examples/abilities")[1]
@@ -95,7 +99,7 @@ def test_units_change_nothing(name, method):
     model, frame = load(f"examples/{name}")
     plain, odd = (fit(model, own, method) for own in (frame, frame.assign(x1=frame.x1 + 1e8, x2=frame.x2 * 1e-6)))
     for parameter, unit in {"visual -> x2": 1e-6, "x2 <-> x2": 1e-12, "visual -> x3": 1}.items():
-        np.testing.assert_allclose(odd.summary().loc[parameter][:4] / unit, plain.summary().loc[parameter][:4], 1e-5)
+        np.testing.assert_allclose(figures(odd).loc[parameter][:4] / unit, figures(plain).loc[parameter][:4], 1e-5)
     assert odd.summary().loc["_INT -> x1", "se"] == pytest.approx(plain.summary().loc["_INT -> x1", "se"], rel=1e-4)
 
 
@@ -111,7 +115,7 @@ def test_a_negative_variance_becomes_the_boundary(frame):
     assert result.boundary == ["a <-> a"] and "boundary at a <-> a" in result.warnings[-1]
     assert table.loc["a <-> a", "estimate"] == 0 and np.isnan(table.loc["a <-> a", "se"])
     assert result.loglik == pytest.approx(same.loglik, abs=1e-4)
-    np.testing.assert_allclose(table.loc["F -> b"], same.summary().loc["a -> b"], rtol=1e-4)
+    np.testing.assert_allclose(figures(result).loc["F -> b"], figures(same).loc["a -> b"], rtol=1e-4)
 
 
 @pytest.mark.parametrize("line", ["", "F ~~ 0.5625*G"])
@@ -123,7 +127,7 @@ def test_a_correlation_over_one_becomes_the_boundary(frame, line):
     if not line:
         same = fit(lavaan("F =~ a + b + c + d"), frame)
         assert result.loglik == pytest.approx(same.loglik, abs=1e-4)
-        np.testing.assert_allclose(result.summary().loc["F -> b"], same.summary().loc["F -> b"], rtol=1e-3)
+        np.testing.assert_allclose(figures(result).loc["F -> b"], figures(same).loc["F -> b"], rtol=1e-3)
 
 
 def test_a_tiny_variance_that_the_data_show_is_no_boundary():
@@ -144,11 +148,11 @@ def test_unidentified_parameters_are_marked_and_the_rest_are_right(pupils, gaps)
     frame = with_gaps(pupils[["x1", "x2", "x4", "x5", "x6"]], 0.1 * gaps)
     sound = "G -> x4\nG -> x5\nG -> x6\n"
     result = fit(sound + "F -> x1 = 1\nF -> x2 = k\nF <-> F = v\nproduct := k * v", frame)
-    same, table = fit(sound + "x1 <-> x2", frame), result.summary()
+    same, table = fit(sound + "x1 <-> x2", frame), figures(result)
     assert set(result.unidentified) == {"F -> x2", "x1 <-> x1", "x2 <-> x2", "F <-> F"}
     assert table.loc[result.unidentified].isna().all(axis=None) and np.isnan(table.loc["F -> x1", "standardized"])
     assert (result.chisq, result.df) == (pytest.approx(same.chisq, abs=1e-5), same.df)
-    np.testing.assert_allclose(table.loc["product"][:2], same.summary().loc["x1 <-> x2"][:2], rtol=1e-3)
+    np.testing.assert_allclose(table.loc["product"][:2], figures(same).loc["x1 <-> x2"][:2], rtol=1e-3)
     np.testing.assert_allclose(table.loc["G -> x5"], same.summary().loc["G -> x5"], rtol=1e-4)
 
 

@@ -70,7 +70,7 @@ def test_the_seed_fixes_the_result():
 
 def test_unidentified_parameters_are_marked():
     result = fit("F -> a\nF -> b", table(0, 0), "variational", seed=1)
-    found = result.summary()
+    found = result.summary().select_dtypes("number")
     assert found.loc[["F -> b", "F <-> F"]].isna().all(axis=None) and np.isnan(found.loc["F -> a", "standardized"])
     assert found.loc["_INT -> a"].notna().all()
 

@@ -1,0 +1,122 @@
+"""A run as ArviZ holds it: the draws, the data, replications of the data and each row's log-likelihood."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dmgpy.arguments import whole_number
+from dmgpy.errors import InputError, Unavailable, import_extra
+from dmgpy.mixed.problem import Problem
+from dmgpy.sampling.chains import Run
+
+MOST_VALUES = 25_000_000
+"""In the log-likelihood, and in the replications, unless the caller says how many draws to keep."""
+LEAST_FOR_LOO, LEAST_FOR_CHECKS = 100, 4
+"""The fewest draws, over all chains, that are of use."""
+_SAMPLE = ("chain", "draw")
+
+
+def inference_data(problem: Problem, run: Run, draws: int | None, rng: np.random.Generator) -> Any:
+    """Rows are in the table's order, under their positions in it. A column with missing values has only its own rows.
+
+    Where not all draws are kept, they are evenly spaced, and `draw` is their place in the posterior.
+    """
+    arviz, xarray = import_extra("arviz", "arviz"), import_extra("xarray", "arviz")
+    n_chains, n_draws, _ = run.draws.shape
+    if draws is not None:
+        whole_number(draws, "number of draws", least=0)
+
+    def dataset(variables: dict[str, tuple], kept: np.ndarray | None = None) -> Any:
+        coordinates = {} if kept is None else {"chain": np.arange(n_chains), "draw": kept}
+        arrays = {}
+        for name, (values, *rows) in variables.items():
+            coordinates |= dict(rows)
+            arrays[name] = ((*(() if kept is None else _SAMPLE), *dict(rows)), values)
+        named = {_variable_name(name, coordinates): array for name, array in arrays.items()}
+        return xarray.Dataset(named, coordinates, {"inference_library": "dmgpy"})
+
+    def spaced(size: int, least: int, what: str) -> np.ndarray:
+        """The draws to keep, where each takes `size` values."""
+        most = MOST_VALUES // (size * n_chains) if draws is None else draws
+        if draws is None and most < n_draws and most * n_chains < least:
+            needed = math.ceil(least / n_chains)
+            cost = f"to_arviz(draws={needed}) would keep {8 * size * n_chains * needed / 1e9:.1f} GB of it"
+            warnings.warn(f"The group {what} is left out, for its size: {cost}.", stacklevel=5)
+            most = 0
+        return np.linspace(0, n_draws - 1, min(most, n_draws)).astype(int)
+
+    free = {name: (run.draws[:, :, k],) for k, name in enumerate(run.names) if run.diagnostics.varies[k]}
+    groups = {"posterior": dataset(free, np.arange(n_draws))}
+    if (table := _training_rows(problem)) is not None:
+        order = np.argsort(table.index)
+        table = table.iloc[order]
+        groups["observed_data"] = dataset(_columns(problem, table, table.to_numpy()))
+        if column := problem.specification.group:
+            names = np.repeat([b.block.name for b in problem.observations], [m.n for m in problem.moments])
+            groups["constant_data"] = dataset({column: (names[order], ("row", table.index))})
+        if _has_densities(problem) and len(kept := spaced(len(table), LEAST_FOR_LOO, "log_likelihood")):
+            logs = _log_likelihood(problem, run.draws[:, kept], np.argsort(order), rng)
+            groups["log_likelihood"] = dataset({"rows": (logs, ("row", table.index))}, kept)
+        if len(kept := spaced(table.size, LEAST_FOR_CHECKS, "posterior_predictive")):
+            values = _replications(problem, run.draws[:, kept], np.argsort(order), rng)
+            groups["posterior_predictive"] = dataset(_columns(problem, table, values), kept)
+    return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(groups)
+
+
+def _variable_name(name: str, dimensions: dict[str, Any]) -> str:
+    """netCDF forbids a slash, and xarray the name of a dimension."""
+    name = name.replace("/", "∕")
+    return f"{name}_" if name in (*dimensions, *_SAMPLE, "sample") else name
+
+
+def _training_rows(problem: Problem) -> pd.DataFrame | None:
+    """Block after block, under the columns' written names. None if the data have no rows."""
+    try:
+        tables = [block.rows("rows").set_axis(block.coding.written, axis=1) for block in problem.observations]
+    except InputError:
+        return None
+    return pd.concat(tables)
+
+
+def _has_densities(problem: Problem) -> bool:
+    try:
+        return all(block.training_densities() for block in problem.observations)
+    except Unavailable:
+        return False
+
+
+def _columns(problem: Problem, table: pd.DataFrame, values: np.ndarray) -> dict[str, tuple]:
+    """Each column of `values`, whose last axes are the table's, in the rows where the table has it."""
+    columns = {}
+    for j, (name, dtype) in enumerate(zip(table.columns, problem.observations[0].coding.dtypes, strict=True)):
+        seen, column = table[name].notna().to_numpy(), values[..., j]
+        dimension = "row" if seen.all() else _variable_name(f"row of {name}", {})
+        column = column if seen.all() else column[..., seen]
+        columns[name] = (column.astype(dtype, copy=False), (dimension, table.index[seen]))
+    return columns
+
+
+def _by_block(problem: Problem, places: np.ndarray) -> list[np.ndarray]:
+    return np.split(places, np.cumsum([moments.n for moments in problem.moments])[:-1])
+
+
+def _log_likelihood(problem: Problem, draws: np.ndarray, places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """By chain, draw and row. `places` says where each of the blocks' rows goes."""
+    pooled = draws.reshape(-1, draws.shape[2])
+    logs = np.empty((len(pooled), problem.n))
+    for block, rows in zip(problem.observations, _by_block(problem, places), strict=True):
+        for members, part in block.training_densities().by_row(pooled, rng):
+            logs[:, rows[members]] = part.T
+    return logs.reshape(*draws.shape[:2], -1)
+
+
+def _replications(problem: Problem, draws: np.ndarray, places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """By chain, draw, row and column."""
+    values = np.empty((*draws.shape[:2], problem.n, len(problem.specification.written_columns)))
+    for block, rows in zip(problem.observations, _by_block(problem, places), strict=True):
+        for chain, out in zip(draws, values, strict=True):
+            out[:, rows] = block.replicate(chain, rng)
+    return values

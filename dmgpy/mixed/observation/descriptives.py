@@ -1,0 +1,66 @@
+"""Tables that describe one block's data, and what a paper says of how they are treated."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dmgpy.errors import InputError, listing
+from dmgpy.mixed.model.parameters import without_block
+from dmgpy.mixed.observation.base import Observations
+from dmgpy.tables import Table, fixed, number
+
+MOST_CORRELATED = 16
+
+
+def assumptions(block: Observations) -> Iterator[str]:
+    """Sentences on the ordinal columns and the missing values, if there are any."""
+    if ordinal := listing(without_block(name, block.block.name) for name in block.coding.levels):
+        yield f"The ordinal variables ({ordinal}) were Gaussian variables cut at thresholds (a probit link)."
+    if block.n_missing:
+        yield "Missing values were taken to be missing at random, and every observed value was used."
+
+
+def descriptive_tables(block: Observations) -> list[Table]:
+    """The continuous columns, the shares of the ordinal ones' levels and, among a few columns, the correlations."""
+    where = f" in {block.block.name}" if block.block.name else ""
+    return [Table(title + where, header, rows, note) for title, header, rows, note in _described(block) if rows]
+
+
+def _described(block: Observations) -> Iterator[tuple[str, list[str], list[list[str]], str]]:
+    """Each table's title, header, rows and note."""
+    statistics, coding = block.sample_statistics(), block.coding
+    try:
+        data = block.rows("descriptives")
+    except InputError:
+        data = None
+    continuous, levels = [], []
+    for name, written, count in zip(coding.columns, coding.written, block.counts, strict=True):
+        start = [written, f"{count:,}", f"{block.moments.n - count:,}"]
+        values = np.empty(0) if data is None else data[name].dropna().to_numpy()
+        if name in coding.levels:
+            shares = np.bincount(values.astype(int), minlength=len(coding.levels[name])) / count
+            levels.append([*start, ", ".join(map("{}: {:.0%}".format, coding.levels[name], shares))])
+        else:
+            mean, sd = statistics.get((name, "mean")), statistics[name, "sd"]
+            continuous.append([*start, number(mean, sd), number(sd, sd), *_shape(values)])
+    header = ["", "n", "missing", "mean", "sd", "least", "greatest", "skewness", "excess kurtosis"]
+    yield "Columns", header[: 5 if data is None else None], continuous, ""
+    yield "Ordinal columns", ["", "n", "missing", "levels"], levels, ""
+
+    kept = [k for k, name in enumerate(coding.columns) if name not in coding.levels]
+    if 1 < len(kept) <= MOST_CORRELATED:
+        matrix = block.moments.correlation[np.ix_(kept, kept)] if data is None else data.iloc[:, kept].corr().to_numpy()
+        rows = [[f"{i + 1}. {coding.written[k]}", *(fixed(r, 2) for r in matrix[i, :i])] for i, k in enumerate(kept)]
+        rows[0].append("")  # a row of one cell would be a heading
+        note = "Each is from the rows that have both columns." if block.n_missing else ""
+        yield "Correlations", ["", *map(str, range(1, len(kept)))], rows, note
+
+
+def _shape(values: np.ndarray) -> list[str]:
+    """The least and greatest values, the skewness and the excess kurtosis."""
+    if not len(values):
+        return []
+    scores = (values - values.mean()) / values.std()
+    squares = scores * scores
+    moments = squares @ scores / len(values), squares @ squares / len(values) - 3
+    return [number(values.min()), number(values.max()), *(fixed(moment, 2) for moment in moments)]
