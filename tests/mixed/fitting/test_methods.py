@@ -153,7 +153,7 @@ def test_unidentified_parameters_are_marked_and_the_rest_are_right(pupils, gaps)
     assert table.loc[result.unidentified].isna().all(axis=None) and np.isnan(table.loc["F -> x1", "standardized"])
     assert (result.chisq, result.df) == (pytest.approx(same.chisq, abs=1e-5), same.df)
     np.testing.assert_allclose(table.loc["product"][:2], figures(same).loc["x1 <-> x2"][:2], rtol=1e-3)
-    np.testing.assert_allclose(table.loc["G -> x5"], same.summary().loc["G -> x5"], rtol=1e-4)
+    np.testing.assert_allclose(table.loc["G -> x5"], figures(same).loc["G -> x5"], rtol=1e-4)
 
 
 def test_what_these_data_cannot_determine_is_marked_too():
