@@ -11,10 +11,6 @@ def refuse_unsupported(statements: Sequence[Statement], columns: Collection[str]
     latents = {name for line in statements if isinstance(line, syntax.Latents) for name in line.names}
     known = {*columns, *latents}
     for line in statements:
-        if isinstance(line, syntax.Constraint):
-            remedy = "Tie parameters with one label, or fix them at values"
-            raise InputError("a linear constraint is not supported yet", remedy, line.place)
-
         if isinstance(line, syntax.Edge) and line.source not in known and known.issuperset(line.source.split(":")):
             remedy = "Add the product to the data as a column, and name that column"
             raise InputError(f"an interaction (`{line.source}`) is not supported yet", remedy, line.place)

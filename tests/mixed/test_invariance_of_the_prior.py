@@ -40,6 +40,11 @@ PAIRS = {
         "f =~ 1*t0 + k*t1 + l*t2\ng =~ 1*b1 + k*b2 + l*b3",
         "f =~ NA*t0 + j*t0 + 1*t1 + l*t2\ng =~ NA*b1 + j*b1 + 1*b2 + l*b3",
     ),
+    "effects coding": (
+        FIRST,
+        SEM.format("NA*a1 + j*a1 + k*a2 + l*a3 + a4", "NA*b1 + m*b1 + n*b2 + o*b3")
+        + "\nj + k + l == 3\no == 3 - m - n",
+    ),
     "ages": (growth(range(5), "is"), growth(range(11, 16), "si")),
     "years, squared": (growth(range(5)), growth(range(2018, 2023), "qis")),
 }
@@ -98,7 +103,7 @@ def test_that_check_catches_a_prior_that_follows_the_marker():
     assert min(distances(one, other)) > Z_LIMIT
 
 
-@pytest.mark.parametrize("name", ["markers", "std-lv", "ages"])
+@pytest.mark.parametrize("name", ["markers", "std-lv", "effects coding", "ages"])
 def test_the_posterior_mode_does_not_depend_on_it_either(name):
     models = (Model.from_lavaan(model) if isinstance(model, str) else model for model in PAIRS[name])
     one, other = (fit(model, table(), "map").implied_covariance for model in models)

@@ -47,7 +47,7 @@ def conditionable(prior: Prior, names: Collection[str]) -> set[str]:
     """Those of the observed `names` whose joint distribution is a model by itself: continuous, with no parent and no
     tied parameter, and either a whole district or part of one that is saturated with U given."""
     specification = prior.basis.written
-    tied = {p.target for tie in specification.free_ties() if len(tie) > 1 for p in tie}
+    tied = {p.target for tie in specification.free_ties() if tie[0] not in specification.untied for p in tie}
     roots = (
         {name for name in names if not specification.graph.directed.pred[name]} - tied - specification.ordinal.keys()
     )

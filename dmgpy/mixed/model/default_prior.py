@@ -13,6 +13,7 @@ from statistics import fmean, geometric_mean
 import networkx as nx
 import numpy as np
 
+from dmgpy.mixed.model.constraints import Plane
 from dmgpy.mixed.model.distributions import (
     Direction,
     DistrictPrior,
@@ -55,6 +56,8 @@ class DefaultPrior:
         self._latent = set(specification.latent)
         self._ties = {tie[0]: tie for tie in specification.free_ties() if not tie[0].prior}
         """Those that have no prior yet."""
+        self._planes = dict(specification.constrained_ties())
+        self._in_planes = {tie[0] for ties in self._planes.values() for tie in ties}
         self._spread = dict.fromkeys(specification.variables, 1.0) | dict.fromkeys(
             specification.ordinal, ORDINAL_SPREAD
         )
@@ -122,15 +125,30 @@ class DefaultPrior:
                 self._add_direction(classes[k], ties, [p for p in edges if p.value])
 
     def _add_direction(self, latents: list[str], ties: list[Tie], fixed: Tie) -> None:
-        """Fixed loadings count as one entry, as do tied ones. Where nothing fixes the scale, loadings are Gaussian."""
-        anchor = None if fixed else next((v for v in map(self._specification.variance, latents) if v.value), None)
-        if not (fixed or (anchor and ties)):
+        """Fixed loadings count as one entry, as do tied ones. Where nothing fixes the scale, loadings are Gaussian.
+
+        A constraint that fixes it, as in effects coding, is a plane that the direction points to: the entries are the
+        coordinates in that plane, and its distance from zero. Loadings in other constraints are left out.
+        """
+        leaders = {tie[0] for tie in ties}
+        planes = [(plane, held) for plane, held in self._planes.items() if leaders.issuperset(tie[0] for tie in held)]
+        coding = None if fixed else next(((plane, members) for plane, members in planes if plane.offset.any()), None)
+        ties = [tie for tie in ties if tie[0] not in self._in_planes]
+        anchor = (
+            None if fixed or coding else next((v for v in map(self._specification.variance, latents) if v.value), None)
+        )
+        if not (fixed or coding or (anchor and ties)):
             return
-        entries: list[tuple[Parameter | None, float, Tie]] = [(tie[0], self.units.of(tie[0]), tie) for tie in ties]
+        sized: list[tuple[Parameter | None, float, Tie]] = [(tie[0], self.units.of(tie[0]), tie) for tie in ties]
         if fixed:
-            entries.append((None, math.sqrt(fmean((p.value or 0) ** 2 for p in fixed)), fixed))
-        weights = [(size / self._coefficient_scale(tie)) ** 2 / len(entries) for _, size, tie in entries]
-        children = [self._common_direction(p.target for p in tie) for _, _, tie in entries]
+            sized.append((None, math.sqrt(fmean((p.value or 0) ** 2 for p in fixed)), fixed))
+        entries = [
+            (first, (size / self._coefficient_scale(tie)) ** 2, self._common_direction(p.target for p in tie))
+            for first, size, tie in sized
+        ]
+        if coding:
+            entries += self._take_plane(*coding)
+        weights, children = [weight / len(entries) for _, weight, _ in entries], [child for *_, child in entries]
         direction = Direction(latents, [first for first, _, _ in entries], weights, children, anchor=anchor)
         self.directions.append(direction)
         self._direction_of |= dict.fromkeys(latents, direction)
@@ -138,6 +156,14 @@ class DefaultPrior:
             del self._ties[tie[0]]
         if anchor:
             self.variances[anchor] = VariancePrior(self._spread[anchor.target] ** -2, direction)
+
+    def _take_plane(self, plane: Plane, ties: list[Tie]) -> list[tuple[Parameter | None, float, None]]:
+        """Give a plane of loadings its coordinates, and return its entries in a direction, with their weights."""
+        priors = [Gaussian(0.0, self._coefficient_scale(self._ties.pop(tie[0])) ** 2) for tie in ties]
+        coordinates = Regression.on_plane(plane, [tie[0] for tie in ties], priors, self.units)
+        self.regressions.append(replace(coordinates, variance=math.inf))
+        distance = plane.nearest(np.zeros(len(ties)), np.sqrt([prior.variance for prior in priors]))[2]
+        return [*((parameter, 1.0, None) for parameter in coordinates.parameters), (None, distance, None)]
 
     def _common_direction(self, names: Iterable[str]) -> Direction | None:
         """The one that rescales all these variables, if any."""
@@ -153,7 +179,7 @@ class DefaultPrior:
     def _take_observed_parents(self, name: str, parents: Iterable[str]) -> list[Parameter]:
         """Those of a variable's coefficients on these parents that are observed, untied and without a prior yet."""
         edges = (self._specification.find(parent, DIRECTED, name) for parent in parents if parent not in self._latent)
-        return [self._ties.pop(edge)[0] for edge in edges if edge and len(self._ties.get(edge, ())) == 1]
+        return [self._ties.pop(edge)[0] for edge in edges if edge in self._ties and edge in self._specification.untied]
 
     def _covariance(self, names: list[str]) -> np.ndarray:
         """Of some observed variables, in standard units. Where the rows cannot estimate it, it is shrunk halfway to
@@ -196,9 +222,9 @@ class DefaultPrior:
             return Gaussian(0.0, COEFFICIENT_VARIANCE * self._coefficient_scale(tie) ** 2, child=child, parent=parent)
         centres, scales, names = self.units.centres, self.units.scales, [parameter.target for parameter in tie]
         variance = INTERCEPT_VARIANCE * (self.units.of_tie(tie) * max(self._spread[name] for name in names)) ** 2
-        if len(tie) == 1:
+        if tie[0] in self._specification.untied:
             return Gaussian(0.0, variance, centred=True)
-        # Equal intercepts are equal in the data's units, where the parents' means add to their spread.
+        # Intercepts are equal, or constrained, in the data's units, where the parents' means add to their spread.
         shift = max(sum((centres[parent] / scales[parent]) ** 2 for parent in self._graph.parents(n)) for n in names)
         return Gaussian(fmean(centres[name] for name in names), variance * (1 + shift / 10))
 

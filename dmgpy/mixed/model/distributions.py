@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dmgpy.errors import listing
+from dmgpy.mixed.model.constraints import Plane
 from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.units import Units
 from dmgpy.syntax.distributions import EXPONENTS
 from dmgpy.syntax.statements import Distribution
 
@@ -94,7 +97,8 @@ class Regression:
     """Coefficients on observed parents, as `centre` + `root` t, where root^-2 is the parents' covariance R.
 
     The coordinates t are independent N(0, `variance` / the precision of `child`): Zellner's prior, N(0, g s^2 R^-1).
-    With an infinite `variance` this gives only the coordinates, and a `Direction` their prior.
+    With an infinite `variance` this gives only the coordinates, and a `Direction` their prior. The free parameters of
+    a linear constraint have this form too.
     """
 
     parameters: list[Parameter]
@@ -102,6 +106,15 @@ class Regression:
     root: np.ndarray
     variance: float
     child: Direction | None = None
+
+    @classmethod
+    def on_plane(cls, plane: Plane, leaders: list[Parameter], priors: list[Gaussian], units: Units) -> "Regression":
+        """Independent Gaussian priors for the plane's labels, given its constraints."""
+        means, variances = np.array([(prior.mean, prior.variance) for prior in priors]).T
+        centre, root, _ = plane.nearest(means, np.sqrt(variances))
+        free = leaders[: len(plane.free)]
+        unit = np.array([units.of(parameter) for parameter in free])
+        return cls(free, centre / unit, root / unit[:, None], 1.0)
 
     @property
     def log_constant(self) -> float:
@@ -119,9 +132,14 @@ class Regression:
         values |= dict(zip(self.parameters, self.centre[:, None] + self.root @ t, strict=True))
 
     def describe(self, parameter: Parameter, unit: float) -> str:
-        root = self.root[self.parameters.index(parameter)]
-        text = f"N(0, {self.variance * (root @ root) * unit**2:.4g}){_rescaled(self.child)}"
-        return text if len(root) == 1 else f"{text}, jointly with the other coefficients on observed parents"
+        k = self.parameters.index(parameter)
+        root, mean = self.root[k], round(self.centre[k], 12) * unit + 0.0
+        text = f"N({mean:.4g}, {self.variance * (root @ root) * unit**2:.4g}){_rescaled(self.child)}"
+        return (
+            text
+            if len(root) == 1
+            else f"{text}, jointly with {listing(p.name for p in self.parameters if p is not parameter)}"
+        )
 
 
 @dataclass(frozen=True)

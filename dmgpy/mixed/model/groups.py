@@ -14,6 +14,7 @@ from dmgpy.errors import InputError, listing
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.graphs.variables import mentioned_names
 from dmgpy.missing_codes import Missing
+from dmgpy.mixed.model.constraints import solve_constraints
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.definitions import check_definitions
 from dmgpy.mixed.model.equality import OF_EQUALITY, Equality, apply_equality
@@ -35,7 +36,7 @@ MOST_VARIABLES = 20_000
 """Over all the groups."""
 LEAST_ROWS = 3
 
-_OF_ALL_GROUPS = (*OF_EQUALITY, syntax.Definition, syntax.Constraint)
+_OF_ALL_GROUPS = (*OF_EQUALITY, syntax.Definition)
 
 
 def as_samples(data: object, missing: Missing = None) -> Samples:
@@ -72,7 +73,14 @@ def group_rows(frame: pd.DataFrame, column: str) -> dict[str, np.ndarray]:
 
 
 def specify_model(model: Model, data: Samples | None, ignore: str | Sequence[str] | None = None) -> Specification:
-    """`specify`, for a model that may have groups or occasions."""
+    """`specify`, for a model that may have groups or occasions, and linear constraints across them."""
+    specification = _specify_blocks(model, data, ignore)
+    if lines := [line for line in model.statements if isinstance(line, syntax.Constraint)]:
+        return replace(specification, planes=solve_constraints(lines, specification.parameters))
+    return specification
+
+
+def _specify_blocks(model: Model, data: Samples | None, ignore: str | Sequence[str] | None) -> Specification:
     line, equality = group_line(model.statements), Equality.of(model.statements)
     if line is None and not isinstance(data, dict):
         check_groups(model.statements, [])

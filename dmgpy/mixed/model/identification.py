@@ -13,6 +13,7 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError
+from dmgpy.mixed.model.constraints import Plane
 from dmgpy.mixed.model.jacobian import MomentJacobian
 from dmgpy.mixed.model.modular import PRIME, echelon, inverse, null_space, product, reduced, residue
 from dmgpy.mixed.model.moments import Moments, block_diagonal
@@ -65,7 +66,9 @@ def identify(
     moments += len(order.number) - 2 * n_ordinal
     unseen = ("threshold",) if has_means else ("threshold", "intercept")  # thresholds go with their variable's units
     ties = [tie for tie in specification.free_ties() if tie[0].kind not in unseen]
+    planes = [(plane, held) for plane, held in specification.constrained_ties() if all(tie in ties for tie in held)]
     n_free = len(ties) + sum(threshold.value is None for threshold in order.distinct)
+    n_free -= sum(len(plane.dependent) for plane, _ in planes)
     if (full_rank or all(sample.together.all() for sample in samples) and _meets_the_rules(specification)) and (
         has_means or not specification.definitions
     ):
@@ -78,9 +81,12 @@ def identify(
     values: dict[Parameter, int] = {}
     for tie in specification.ties():
         values |= dict.fromkeys(tie, next(draws) if tie[0].value is None else residue(float(tie[0].value)))
+    solved = [_solve_dependent(plane, held, values, ties) for plane, held in planes]
     jacobian = _jacobian(specification, values, ties, block_diagonal(pairs), has_means, rng)
     seen = _slopes_of_known(specification, values, ties, known, jacobian.shape[1])
-    null = null_space(np.vstack([jacobian, *seen, *_threshold_constraints(specification, values, jacobian.shape[1])]))
+    constraints = [np.pad(rows, [(0, 0), (0, 2 * n_ordinal)]) for rows in solved]
+    constraints += _threshold_constraints(specification, values, jacobian.shape[1])
+    null = null_space(np.vstack([jacobian, *seen, *constraints]))
 
     loose = np.count_nonzero(null, axis=1) > 0
     found = {parameter for tie, is_loose in zip(ties, loose, strict=False) if is_loose for parameter in tie}
@@ -156,7 +162,11 @@ def _meets_the_rules(specification: Specification) -> bool:
     (Brito and Pearl, 2002): at almost all values, so perhaps not at fixed or tied ones, if it has both kinds.
     """
     graph, directed = specification.graph, specification.graph.directed
-    if graph.directed_cycle() or any(graph.bidirected.has_edge(*edge) for edge in directed.edges):
+    if (
+        specification.planes
+        or graph.directed_cycle()
+        or any(graph.bidirected.has_edge(*edge) for edge in directed.edges)
+    ):
         return False
     if any(variance.value == 0 for variance in specification.of_kind("variance")):
         return False
@@ -223,6 +233,20 @@ def _threshold_constraints(
             row[scale[first.target] + np.array([0, n_ordinal])] -= values[first], 1
         if row.any():
             yield reduced(row)
+
+
+def _solve_dependent(
+    plane: Plane, held: list[list[Parameter]], values: dict[Parameter, int], ties: list[list[Parameter]]
+) -> np.ndarray:
+    """Put the `values` of the ties `held` on their plane. Returns rows, over all `ties`, that keep them there."""
+    columns, n_free = [ties.index(tie) for tie in held], len(plane.free)
+    rows = np.zeros((len(plane.dependent), len(ties)), dtype=np.int64)
+    for k, row in enumerate(rows, n_free):
+        weights = [residue(float(weight)) for weight in plane.basis[k]]
+        row[columns[:n_free]], row[columns[k]] = weights, PRIME - 1
+        value = residue(float(plane.offset[k])) + sum(w * values[tie[0]] for w, tie in zip(weights, held, strict=False))
+        values |= dict.fromkeys(held[k], value % PRIME)
+    return rows
 
 
 def _alike(together: np.ndarray) -> Iterator[list[int]]:

@@ -9,6 +9,7 @@ from dmgpy.data import Data, column_names, expand_columns
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.graphs.variables import choose_variables, mentioned_names
+from dmgpy.mixed.model.constraints import sets_scale
 from dmgpy.mixed.model.covariates import (
     binary_covariates,
     check_independent,
@@ -231,6 +232,8 @@ def _apply_defaults(specification: Specification, std_lv: bool) -> None:
         if specification.marker(name) or specification.variance(name).value:
             continue
         loadings = specification.loadings(name)
+        if sets_scale(_only(syntax.Constraint, specification.statements), loadings):
+            continue
         if specification.degrees or not any(fix(loading, 1.0) for loading in loadings):
             example = f"`{loadings[0].name} 1 1 true` in the priors" if loadings else "give it an indicator"
             specification.warnings.append(

@@ -169,6 +169,10 @@ class Prior:
         for tie in specification.free_ties():
             if tie[0] in self.variances:
                 rescaled |= {p.target: precisions[self.variances[tie[0]].direction] ** -0.5 for p in tie}
+        for plane, ties in specification.constrained_ties():
+            free = [drawn[first] * self.units.of(first) for first, *_ in ties[: len(plane.free)]]
+            allowed = plane.offset[:, None] + plane.basis @ free
+            drawn = drawn | {tie[0]: row / self.units.of(tie[0]) for tie, row in zip(ties, allowed, strict=True)}
         for tie in specification.ties():
             first, at = tie[0], [position[parameter] for parameter in tie]
             if first.value is not None:
@@ -183,7 +187,7 @@ class Prior:
         thresholds = order.draw(math.sqrt(self.threshold_variance), size, rng)
         values[:, [position[p] for p in order.number]] = thresholds[:, list(order.number.values())]
         moved = [
-            p.kind == "threshold" or (p.value is None and self.gaussians[p].centred)
+            p.kind == "threshold" or (p in self.gaussians and self.gaussians[p].centred)
             for p in map(specification.parameters.__getitem__, self.origins.columns)
         ]
         values[:, self.origins.columns[moved]] += self.origins.offsets(values)[:, moved]
@@ -201,6 +205,8 @@ class Prior:
             unit = self.units.of(parameter)
             if parameter.kind == "threshold":
                 return f"N(0, {self.threshold_variance:g}), in order"
+            if any(parameter.label in plane.dependent for plane in written.planes):
+                return "set by the constraints"
             if parameter in self.gaussians:
                 return self.gaussians[parameter].describe()
             if parameter in directions:
@@ -249,9 +255,10 @@ def choose_prior(
         caution = (
             "" if degrees.per_district else "`df` counts every variable of the model, so it is stronger than it looks."
         )
-        return Prior(description, basis, units, gaussians, districts=[*districts], stated=stated, caution=caution)
+        prior = Prior(description, basis, units, gaussians, districts=[*districts], stated=stated, caution=caution)
+        return _given_constraints(prior)
     default = DefaultPrior(specification, sample, units, held, unseen=set(scales))
-    return Prior(
+    prior = Prior(
         f"the default, weak and free of units and markers{changes}",
         basis,
         default.units,
@@ -263,6 +270,18 @@ def choose_prior(
         stated,
         _threshold_variance(specification, units),
     )
+    return _given_constraints(prior)
+
+
+def _given_constraints(prior: Prior) -> Prior:
+    """The prior with its Gaussians conditional on the linear constraints."""
+    gaussians, regressions = dict(prior.gaussians), list(prior.regressions)
+    for plane, ties in prior.basis.specification.constrained_ties():
+        if ties[0][0] in gaussians:
+            leaders = [tie[0] for tie in ties]
+            regressions.append(Regression.on_plane(plane, leaders, [gaussians[p] for p in leaders], prior.units))
+            gaussians = {p: gaussian for p, gaussian in gaussians.items() if p.label not in plane.labels}
+    return replace(prior, gaussians=gaussians, regressions=regressions)
 
 
 def _threshold_variance(specification: Specification, units: Units) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from dmgpy.errors import InputError
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.constraints import Plane
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.definitions import evaluate
 from dmgpy.mixed.model.implied import Equations, JoinedEquations
@@ -54,6 +55,8 @@ class Specification:
     """The parameters that `wiggle` lets differ, where they would be tied."""
     dummies: dict[str, float] = field(default_factory=dict)
     """The covariates that take two values in the data, each with the distance between those."""
+    planes: list[Plane] = field(default_factory=list)
+    """What the linear constraints allow."""
 
     @property
     def defaults(self) -> syntax.AppliedDefaults | None:
@@ -204,8 +207,14 @@ class Specification:
 
     @cached_property
     def untied(self) -> set[Parameter]:
-        """The free parameters that are equal to no other."""
-        return {first for first, *others in self.free_ties() if not others}
+        """The free parameters that are equal to no other, and in no linear constraint."""
+        constrained = {label for plane in self.planes for label in plane.labels}
+        return {first for first, *others in self.free_ties() if not others and first.label not in constrained}
+
+    def constrained_ties(self) -> list[tuple[Plane, list[list[Parameter]]]]:
+        """Each plane among these parameters, with the tie of each of its labels."""
+        ties = {tie[0].label: tie for tie in self.ties()} if self.planes else {}
+        return [(plane, [ties[label] for label in plane.labels]) for plane in self.planes if plane.labels[0] in ties]
 
     @property
     def constrained_districts(self) -> set[str]:

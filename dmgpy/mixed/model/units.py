@@ -36,7 +36,7 @@ def standard_units(
     specification: Specification, sample: Moments, scales: Mapping[str, float], centres: Mapping[str, float]
 ) -> Units:
     """The sample's, pooled over any groups, except where `scales` and `centres` give them. A latent's come from its
-    fixed loadings or, with none, from its fixed variance. An ordinal variable's are 1 and 0."""
+    fixed or constrained loadings or, with none, from its fixed variance. An ordinal variable's are 1 and 0."""
     for name, scale in scales.items():
         if not 0 < scale < math.inf:
             raise InputError(f"the scale of {name} is {scale}", "Give a positive number")
@@ -47,8 +47,11 @@ def standard_units(
     scales = {**dict(zip(observed, sd.tolist(), strict=True)), **dict.fromkeys(ordinal, 1.0), **scales}
     centres = {**dict(zip(observed, mean.tolist(), strict=True)), **dict.fromkeys(ordinal, 0.0), **centres}
     growth = {name: factors for factors in growth_factors(specification) for name in factors.latents}
+    least = {label: value for plane in specification.planes for label, value in plane.least.items()}
     for name in children_first(specification):
-        if fixed := {p.target: p.value for p in specification.loadings(name) if p.value and p.target in scales}:
+        loadings = [p for p in specification.loadings(name) if p.target in scales]
+        fixed = {p.target: p.value for p in loadings if p.value}
+        if fixed := fixed or {p.target: least[p.label] for p in loadings if p.label in least and least[p.label]}:
             size = math.exp(fmean(math.log(scales[child]) for child in fixed))
             scales.setdefault(name, size / math.sqrt(fmean(value**2 for value in fixed.values())))
         if variance := specification.variance(name).value:
@@ -61,6 +64,8 @@ def standard_units(
                 size = np.linalg.norm(growth[name].loadings, axis=0)
                 means = np.linalg.lstsq(growth[name].loadings / size, levels, rcond=1e-13)[0] / size
                 centre = means[growth[name].latents.index(name)]
+            elif summed := [p.target for p in loadings if specification.intercept(p.target).label in least]:
+                centre = scales[name] * fmean(centres[child] / scales[child] for child in summed)
             elif len(set(fixed.values())) == 1 and not _is_slope(specification, name):
                 centre = fmean(_levels(specification, list(fixed)[:1], centres) or [0.0]) / next(iter(fixed.values()))
         centres.setdefault(name, float(centre))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dmgpy.errors import listing
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.units import children_first
@@ -49,15 +50,18 @@ def _value(parameter: Parameter, population: Population) -> float:
 
 
 def _scales(model: Specification, values: np.ndarray) -> dict[str, float]:
-    """Each variable's c: from its marker, or its fixed variance, or a loading that is tied to another latent's."""
+    """Each variable's c: from its marker, a loading tied to another latent's, a constraint or its fixed variance."""
     scales, true = dict.fromkeys(model.variables, 1.0), dict(zip(model.parameters, values.tolist(), strict=True))
     tied: dict[str, float] = {}
+    least = {label: value for plane in model.planes for label, value in plane.least.items()}
     for name in [*model.ordinal, *children_first(model)]:
         variance, loadings = model.variance(name), model.loadings(name) if name in model.latent else []
         scaled = {loading: true[loading] * scales[loading.target] for loading in loadings}
         fixed = {loading: loading.value or tied.get(loading.label or "") for loading in loadings}
         if ratios := [scaled[loading] / value for loading, value in fixed.items() if value]:
             scales[name] = ratios[0] or np.nan
+        elif summed := [(least[p.label], value) for p, value in scaled.items() if p.label in least and least[p.label]]:
+            scales[name] = sum(weight * value for weight, value in summed) / sum(weight**2 for weight, _ in summed)
         elif variance.value and true[variance]:
             sign = np.sign(next(filter(None, scaled.values()), 1.0))  # a fit makes the first loading positive
             scales[name] = sign * np.sqrt(variance.value / true[variance])
@@ -82,6 +86,10 @@ def _with_origins(model: Specification, values: np.ndarray) -> np.ndarray:
             gaps.append(first.value - values[k])
         rows += [slopes[model.position[other]] - slopes[k] for other in others]
         gaps += [values[k] - values[model.position[other]] for other in others]
+    for plane, ties in model.constrained_ties():
+        at, n_free = [model.position[tie[0]] for tie in ties], len(plane.free)
+        rows += list((slopes[at] - plane.basis @ slopes[at[:n_free]])[n_free:])
+        gaps += list((plane.offset + plane.basis @ values[at[:n_free]] - values[at])[n_free:])
     if not (moved and np.any(gaps) and np.isfinite(gaps).all() and np.isfinite(slopes).all()):
         return values
     shifts = np.linalg.lstsq(np.array(rows), gaps)[0]
@@ -103,5 +111,9 @@ def _violations(model: Specification, population: Population, values: np.ndarray
             names.append(f"it fixes {tie[0].name}")
         elif np.ptp(true) > 1e-6 * abs(true).max():
             names.append(f"it ties {' to '.join(parameter.name for parameter in tie[:2])}")
+    for plane, ties in model.constrained_ties():
+        true = values[[model.position[tie[0]] for tie in ties]]
+        if not np.allclose(plane.offset + plane.basis @ true[: len(plane.free)], true):
+            names.append(f"it constrains {listing(plane.labels)}")
     cut = [name for name in source.ordinal if name in kept and name not in (*model.ordinal, *population.binary)]
     return [*names, *(f"it takes {name} as continuous" for name in cut)]

@@ -1,7 +1,7 @@
 """A model's posterior as a function of unconstrained coordinates: the arrays behind `kernels.log_density`."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -33,6 +33,7 @@ class Target:
     A point holds a coordinate for each of the `ties`: coefficients as they are, or whitened as a `Regression` says; the
     log of a variance; and for a covariance the inverse sinh of its input to `factorize`. In a district with a fixed or
     tied covariance, covariances stand as they are. An intercept's coordinate is its distance from its prior mean.
+    What a linear constraint makes dependent has no coordinate.
 
     Parameters
     ----------
@@ -66,13 +67,15 @@ class Target:
         self.unit = {parameter: prior.units.of(parameter) for parameter in layout.slot}
         self.uncentred = prior.origins.uncentred
 
-        free = [tie for tie in specification.free_ties() if tie[0] in layout.slot]
+        dependent = {label for plane in specification.planes for label in plane.dependent}
+        free = [tie for tie in specification.free_ties() if tie[0] in layout.slot and tie[0].label not in dependent]
         self.direct = specification.constrained_districts
         """The variables whose covariances stand as they are."""
         collapse = collapse and not maximize
-        self.collapsed = [p for p, *others in free if p.kind == "intercept" and not others] if collapse else []
+        alone = specification.untied if collapse else set()
+        self.collapsed = [first for first, *_ in free if first.kind == "intercept" and first in alone]
         self.ordinal = specification.threshold_order.free_scales if collapse else []
-        kept = [tie for tie in free if len(tie) > 1 or tie[0].kind != "intercept" or not collapse]
+        kept = [tie for tie in free if tie[0].kind != "intercept" or tie[0] not in alone]
         part = partition.partition_variables(specification, self._equations_of(kept), partition.MOST_DENSE)
         self.ties = sorted(kept, key=lambda tie: (self._transform(tie[0]), part[tie[0].target]))
         self.leaders = {tie[0]: k for k, tie in enumerate(self.ties, len(self.ordinal))}
@@ -186,6 +189,25 @@ class Target:
             return SINH
         return EXP if parameter.kind == "variance" else IDENTITY
 
+    def _linear_map(self) -> Iterable[tuple[list[Parameter], float, dict[int, float]]]:
+        """Each free tie that is not collapsed, in the data's units: an offset, and the weights of some coordinates."""
+        rows = {}
+        for tie, (first, k) in zip(self.ties, self.leaders.items(), strict=True):
+            gaussian = self.prior.gaussians.get(first) if first.kind == "intercept" else None
+            rows[first] = (tie, gaussian.mean if gaussian else 0.0, {k: self.unit[first]})
+        for regression in self.prior.regressions:
+            coordinates = [self.leaders[parameter] for parameter in regression.parameters]
+            for first, centre, root in zip(regression.parameters, regression.centre, regression.root, strict=True):
+                unit = self.unit[first]
+                rows[first] = (rows[first][0], unit * centre, dict(zip(coordinates, unit * root, strict=True)))
+        for plane, ties in self.specification.constrained_ties():
+            _, offsets, terms = zip(*(rows[tie[0]] for tie in ties[: len(plane.free)]), strict=True)
+            coordinates = sorted({k for weights in terms for k in weights})
+            matrix = plane.basis @ [[weights.get(k, 0.0) for k in coordinates] for weights in terms]
+            for tie, offset, weights in zip(ties, plane.offset + plane.basis @ offsets, matrix, strict=True):
+                rows[tie[0]] = (tie, offset, dict(zip(coordinates, weights, strict=True)))
+        return rows.values()
+
     def _coordinates(self) -> Coordinates:
         layout, n_ordinal = self.layout, len(self.ordinal)
         base, is_factor_entry = np.zeros(layout.n_slots + 2 * n_ordinal), np.zeros(layout.n_slots, dtype=bool)
@@ -197,18 +219,12 @@ class Target:
                 base[slot] = LEAST_VARIANCE
             elif parameter.value is not None:
                 base[slot] = parameter.value / self.unit[parameter]
-        weights, mixed = [], set()
-        for regression in self.prior.regressions:
-            at, coordinates = (
-                [layout.slot[p] for p in regression.parameters],
-                [self.leaders[p] for p in regression.parameters],
-            )
-            base[at] = regression.centre
-            weights += [(at[i], coordinates[j], weight) for (i, j), weight in np.ndenumerate(regression.root)]
-            mixed.update(regression.parameters)
-        for tie in self.ties:
-            if tie[0] not in mixed:
-                weights += [(layout.slot[p], self.leaders[tie[0]], self.unit[tie[0]] / self.unit[p]) for p in tie]
+        weights = []
+        for tie, offset, terms in self._linear_map():
+            for parameter in tie:
+                slot, unit = layout.slot[parameter], self.unit[parameter]
+                base[slot] = offset / unit
+                weights += [(slot, coordinate, weight / unit) for coordinate, weight in terms.items()]
         for k in range(n_ordinal):
             location = layout.n_slots + 2 * k
             weights += [(location, k, 1.0), (location + 1, self.size - n_ordinal + k, 1.0)]

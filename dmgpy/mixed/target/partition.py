@@ -30,6 +30,7 @@ def partition_variables(specification: Specification, equations: list[str], most
     loose = [edge for edge in graph.directed.edges if latent.issuperset(edge)]
     close = [
         *((first.target, other.target) for first, *others in specification.free_ties() for other in others),
+        *((ties[0][0].target, tie[0].target) for _, ties in specification.constrained_ties() for tie in ties),
         *(edge for edge in graph.directed.out_edges(specification.latent) if edge[1] not in latent),
         *graph.bidirected.edges,
         *graph.directed.out_edges(specification.ordinal),

@@ -24,8 +24,9 @@ def mirrors(target: Target) -> list[Mirror]:
     """The independent sets of latents that can change sign together, children first.
 
     Negating a set of latents negates each parameter with one end in it. That must not happen to a parameter whose
-    value or prior is off zero, and must happen to all or none with one label: linear equations modulo 2, held as bits.
-    Each mirror makes one latent go with its indicators, signed so that the first is positive.
+    value or prior is off zero, and must happen to all or none with one label or in one constraint: linear
+    equations modulo 2, held as bits. Each mirror makes one latent go with its indicators, signed so that the first is
+    positive.
     """
     specification, prior = target.specification, target.prior
     latents = children_first(specification)
@@ -40,6 +41,11 @@ def mirrors(target: Target) -> list[Mirror]:
         members = ends(first.source, first.target)
         equations += [members ^ ends(other.source, other.target) for other in others]
         if first.value or not prior.is_symmetric(first):
+            equations.append(members)
+    for plane, ((first, *_), *rest) in specification.constrained_ties():
+        members = ends(first.source, first.target)
+        equations += [members ^ ends(other.source, other.target) for other, *_ in rest]
+        if plane.offset.any() or any(isinstance(p.prior, tuple) and p.prior[0] for p, *_ in ([first], *rest)):
             equations.append(members)
     basis = dict(bit)
     for equation in set(equations):

@@ -52,6 +52,10 @@ CASES = {
     "a factor with causes": {"model": "F -> a\nF -> b\nF -> c\nd -> F\ne -> F\nd -> a"},
     "tied loadings": {"model": "F -> a\nF -> b = l\nG -> c\nG -> d = l\nG -> e\nF <-> G\nordinal e"},
     "a factor of factors": {"model": "F -> a\nF -> b\nG -> c\nG -> d\nH -> F\nH -> G\nH -> e"},
+    "linear constraints": {
+        "model": "F -> a = j\nF -> b = k\nF -> c = l\nj + k + l == 3\nd -> a = m\nd -> e = n\nm == 2*n + 0.5\n"
+        "_INT -> a = u\n_INT -> b = v\n_INT -> F\nu + v == 0"
+    },
     "feedback": {"model": "cyclic\na -> c\nb -> d\nc -> d\nd -> c\nc <-> d\nvariables e"},
     "a tail on a clique": {"model": "correlated a b c\nc <-> d\nc <-> e"},
     "growth": {

@@ -26,7 +26,7 @@ def owners(graph):
         (FACTORS, {"Fabc", "Gdef"}),
         (FACTORS + "c <-> d", {"FGabcdef"}),
         ("a -> b\nb -> c\nc <-> d\nd -> e = k\na -> f = k", {"a", "b", "cd", "ef"}),
-        ("cyclic\na -> c\nb -> d\nc -> d\nd -> c", {"a", "b", "cd"}),
+        ("cyclic\na -> c\nb -> d\nc -> d\nd -> c\nindependent a b", {"a", "b", "cd"}),
     ],
 )
 def test_blocks_follow_the_graph(graph, expected, monkeypatch):
