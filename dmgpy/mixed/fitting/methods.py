@@ -140,8 +140,9 @@ def _maximum(problem: Problem, method: Method) -> Fit:
 
 def _defining_slots(density: Density) -> list[int]:
     """Those of the labelled parameters of single blocks, which a definition may combine."""
-    labelled = [tie for tie in density.ties if tie[0].label and len({parameter.block for parameter in tie}) == 1]
-    return [density.target.layout.slot[tie[0]] for tie in labelled] if density.target.specification.definitions else []
+    specification = density.target.specification
+    labelled = [tie for tie in specification.free_ties() if tie[0].label and len({p.block for p in tie}) == 1]
+    return [density.target.layout.slot[tie[0]] for tie in labelled] if specification.definitions else []
 
 
 def _implied_moments(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from scipy.sparse import csr_array, lil_array
+from scipy.sparse import csr_array
 
 from dmgpy.mixed.fitting.geometry import Geometry
 from dmgpy.mixed.observation.base import Observations
@@ -190,10 +190,10 @@ def _sort_ties(density: Density, unobserved: set[str]) -> tuple[dict[str, list[l
     for part in density.parts:
         by_block: dict[str, list[int]] = {}
         for k in part.tolist():
-            first, *others = density.ties[k]
+            first = density.ties[k][0]
             if first.name in unobserved:
                 continue
-            if any(other.block != first.block for other in others):
+            if density.target.owners[k] < 0:
                 shared.append(k)
             else:
                 by_block.setdefault(first.block, []).append(k)
@@ -203,16 +203,14 @@ def _sort_ties(density: Density, unobserved: set[str]) -> tuple[dict[str, list[l
 
 
 def _tie_moves(density: Density) -> csr_array:
-    """The move of a record as each tie of equal parameters moves."""
-    target, layout = density.target, density.target.layout
-    moves = lil_array((len(density.ties), layout.n_slots))
-    for k, tie in enumerate(density.ties):
-        for parameter in tie:
-            slot, change = layout.slot[parameter], target.unit[tie[0]] / target.unit[parameter]
-            moves[k, slot] += change
-            if target.uncentred and slot < layout.first_intercept:
-                moves[k, layout.first_intercept + layout.arrows.child[slot]] += change * target.centring[slot]
-    return moves.tocsr()
+    """The move of a record as each tie of equal parameters moves, with any that a constraint makes depend on it."""
+    target, layout, coordinates = density.target, density.target.layout, density.target.coordinates
+    ties, slots, changes = coordinates.coordinate, coordinates.slot, coordinates.weight
+    edges = slots < layout.first_intercept
+    intercepts = layout.first_intercept + layout.arrows.child[slots[edges]]
+    changes = np.append(changes, changes[edges] * target.centring[slots[edges]])
+    places = np.append(ties, ties[edges]), np.append(slots, intercepts)
+    return csr_array((changes, places), shape=(len(density.ties), layout.n_slots))
 
 
 def _keeping_zero(changes: np.ndarray) -> np.ndarray:

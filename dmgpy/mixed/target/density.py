@@ -179,6 +179,17 @@ class Target:
         means, arrows = self.terms.means, self.layout.arrows
         return means.uncentred[arrows.child] * means.centre[arrows.parent]
 
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """For each coordinate, the number of the one block whose parameters it moves, or -1 if there are several."""
+        number = {block.name: k for k, block in enumerate(self.specification.blocks)}
+        of_slot, coordinates = np.full(len(self.coordinates.base), -1), self.coordinates
+        of_slot[list(self.layout.slot.values())] = [number[parameter.block] for parameter in self.layout.slot]
+        owners, blocks = np.full(self.size, -1), of_slot[coordinates.slot]
+        owners[coordinates.coordinate] = blocks
+        owners[coordinates.coordinate[owners[coordinates.coordinate] != blocks]] = -1
+        return owners
+
     def _equations_of(self, ties: list[list[Parameter]]) -> list[str]:
         """The variable in whose equation each coordinate stands."""
         scales = [names[0] for names in self.ordinal]

@@ -46,14 +46,27 @@ class Density:
     def parts(self) -> list[np.ndarray]:
         """The coordinates, in sets between which the curvature is zero."""
         target = self.target
-        if target.maximize:
-            return independent_parts(target.specification, target.moments, self.ties)
-        return [np.arange(self.size)]
+        if not target.maximize:
+            return [np.arange(self.size)]
+        if len(target.moments) > 1 and target.size and target.owners.min() >= 0:
+            return [np.flatnonzero(target.owners == k) for k in np.unique(target.owners)]
+        return independent_parts(target.specification, target.moments, self.ties)
 
     def rough_curvatures(self, point: np.ndarray) -> list[np.ndarray]:
         """For each part, minus the target's Hessian on the moments last given: enough to steer a search."""
         size = self.target.size
         return curvatures(self.target, self._work, point[:size], [part[part < size] for part in self.parts])
+
+    def arrow_curvatures(self, point: np.ndarray) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
+        """The same for blocks that share some coordinates: each block's others with their curvature, and its rows for
+        those that are shared. The work grows with the number of blocks, and not with its cube."""
+        owners, step = self.target.owners, 1e-4 / np.sqrt(self.target.sample.n)
+        private = [np.flatnonzero(owners == k) for k in np.unique(owners[owners >= 0])]
+        probes = np.tile(point, (1 + np.count_nonzero(owners < 0), 1))
+        probes[np.arange(1, len(probes)), np.flatnonzero(owners < 0)] += step
+        gradients = self.evaluate_complete(probes)[1]
+        squares = curvatures(self.target, self._work, point, private)
+        return list(zip(private, squares, strict=True)), np.nan_to_num(gradients[0] - gradients[1:]) / step
 
     def curvature(self, point: np.ndarray) -> np.ndarray:
         """Minus the Hessian at the point last evaluated, of a density that has one block."""

@@ -11,6 +11,8 @@ from dmgpy.mixed.target.modes import no_support
 
 MOST_STEPS = 300
 RESTARTS = 4
+MOST_DENSE = 300
+"""With more coordinates, blocks that share a few of them get their curvatures one by one."""
 _LONGEST_STEP = 2.0
 _FAR = 20.0
 _BARRIERS = (0.5, 0.05, 5e-3, 5e-4, 5e-5)
@@ -83,8 +85,11 @@ def ascend(density: Density, point: np.ndarray, tolerance: float) -> Maximum:
     """One search, within `bounds`."""
     lower, upper = bounds(density)
     point, capped = point.clip(lower, upper), ~density.are("intercept")
-    patience, age = 2 + max(map(len, density.parts)) // 30, math.inf
+    shared, largest = np.flatnonzero(density.target.owners < 0), max(map(len, density.parts))
+    is_arrow = largest > MOST_DENSE and 0 < len(shared) < largest / 3
+    patience, age = 2 + largest // 30, math.inf
     was_held = held = np.zeros(density.size, dtype=bool)
+    direction, inverses = np.empty(density.size), []
     (value,), (gradient,) = density.evaluate(point[None])
     if not (density.size and value > -math.inf):
         return Maximum(point, value, gradient, held, value > -math.inf)
@@ -92,11 +97,12 @@ def ascend(density: Density, point: np.ndarray, tolerance: float) -> Maximum:
     for _ in range(MOST_STEPS):
         density.settle()
         held = point == np.where(gradient < 0, lower, upper)
-        if age >= patience or (held != was_held).any():
+        if is_arrow:
+            age, direction = 0, _arrow_direction(density, point, gradient, shared, held)
+        elif age >= patience or (held != was_held).any():
             curvatures, age, was_held = zip(density.parts, density.rough_curvatures(point), strict=True), 0, held
             inverses = [(part, _inverse(curvature, held[part])) for part, curvature in curvatures]
             patience = patience if density.is_complete else min(3 * patience, 100)
-        direction = np.empty(density.size)
         for part, inverse in inverses:
             direction[part] = inverse @ gradient[part]
         gain = direction @ gradient
@@ -124,6 +130,20 @@ def ascend(density: Density, point: np.ndarray, tolerance: float) -> Maximum:
         point, value, gradient, age = moved, height, slope, age + 1
     # Rounding may hide the last gains, as it does beside a variance near zero.
     return Maximum(point, value, gradient, held, gain < max(tolerance, 1e-6))
+
+
+def _arrow_direction(
+    density: Density, point: np.ndarray, gradient: np.ndarray, shared: np.ndarray, held: np.ndarray
+) -> np.ndarray:
+    """Newton's, by the Schur complement. Row k of `across` moves shared coordinate k, and each block's to suit it."""
+    private, rows = density.arrow_curvatures(point)
+    direction, across = np.zeros(len(point)), np.zeros_like(rows)
+    across[np.arange(len(shared)), shared] = 1.0
+    for part, curvature in private:
+        inverse = _inverse(curvature, held[part])
+        direction[part], across[:, part] = inverse @ gradient[part], -rows[:, part] @ inverse
+    complement = across @ rows.T
+    return direction + across @ gradient @ _inverse((complement + complement.T) / 2, held[shared]) @ across
 
 
 def _update(inverse: np.ndarray, step: np.ndarray, change: np.ndarray) -> None:

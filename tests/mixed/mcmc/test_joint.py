@@ -54,7 +54,7 @@ CASES = {
     "a factor of factors": {"model": "F -> a\nF -> b\nG -> c\nG -> d\nH -> F\nH -> G\nH -> e"},
     "linear constraints": {
         "model": "F -> a = j\nF -> b = k\nF -> c = l\nj + k + l == 3\nd -> a = m\nd -> e = n\nm == 2*n + 0.5\n"
-        "_INT -> a = u\n_INT -> b = v\n_INT -> F\nu + v == 0"
+        "_INT -> a = u\n_INT -> b = v\nu + v == 0"
     },
     "feedback": {"model": "cyclic\na -> c\nb -> d\nc -> d\nd -> c\nc <-> d\nvariables e"},
     "a tail on a clique": {"model": "correlated a b c\nc <-> d\nc <-> e"},
