@@ -9,6 +9,7 @@ from scipy import stats
 
 from dmgpy import InputError, Model, check, fit, gibbs, marginal_likelihood
 from dmgpy.mixed.problem import build_problem
+from dmgpy.mixed.target import maximum
 from tests.harness import Z_LIMIT, worst, z_of_means
 from tests.mixed.cases import chains_of
 
@@ -96,6 +97,15 @@ def test_a_constraint_may_span_groups():
     result = fit(lavaan("group g\ny ~ c(a, b)*x1\na == 2*b"), table())
     first, second = result.summary().loc[["x1 -> y @ 0", "x1 -> y @ 1"], "estimate"]
     assert (first, result.df) == (pytest.approx(2 * second), 1)
+
+
+@pytest.mark.parametrize("method", ["ml", "map"])
+def test_groups_searched_one_by_one_reach_the_same_maximum(method, monkeypatch):
+    model, frame = lavaan(f"{MARKED}\ngroup g\nequal loadings"), table().assign(g=np.arange(200) % 4)
+    together = fit(model, frame, method)
+    monkeypatch.setattr(maximum, "MOST_DENSE", 0)
+    monkeypatch.setattr(maximum, "_update", None)  # which only the other search uses
+    assert fit(model, frame, method).estimate == pytest.approx(together.estimate, abs=1e-5)
 
 
 def test_constraints_that_leave_one_value_fix_it_and_a_repeated_one_counts_once():

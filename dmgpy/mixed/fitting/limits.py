@@ -1,6 +1,9 @@
 """The sets of parameters that a fit can take one at a time, and the limits on their sizes."""
 
+from collections import Counter
+
 from dmgpy.errors import InputError
+from dmgpy.mixed.fitting.result import Method
 from dmgpy.mixed.model.identification import MOST_PARAMETERS
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.partition import independent_parts
@@ -8,12 +11,19 @@ from dmgpy.mixed.target.partition import independent_parts
 MOST_IN_ALL = 8000
 
 
-def check_size(problem: Problem, splits: bool) -> None:
-    """A block's time grows as the cube of its size, and the memory as the square of all of them together."""
+def check_size(problem: Problem, method: Method) -> None:
+    """A set's time grows as the cube of its size, and the memory as the square of all of them together.
+
+    Under the expected information, each block's parameters are a set, with those that blocks share.
+    """
     ties = problem.specification.free_ties()
-    blocks = independent_parts(problem.specification, problem.moments, ties) if splits else [ties]
+    parts = [ties] if method == "variational" else independent_parts(problem.specification, problem.moments, ties)
+    count = max(map(len, parts))
+    if method == "ml" and problem.information == "expected":
+        owners = Counter(tie[0].block if len({p.block for p in tie}) == 1 else None for tie in ties)
+        count = min(count, owners.pop(None, 0) + max(owners.values(), default=0))
     remedy = "Use `dmgpy gibbs` or, for a bi-directed graph, `dmgpy covariance fit`"
-    if (count := max(map(len, blocks))) > MOST_PARAMETERS:
+    if count > MOST_PARAMETERS:
         cause = f"{count:,} free parameters must be estimated together, and `fit` takes {MOST_PARAMETERS:,} at most"
         raise InputError(cause, remedy)
     if len(ties) > MOST_IN_ALL:

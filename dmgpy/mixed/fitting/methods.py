@@ -79,7 +79,7 @@ def fit_problem(problem: Problem, method: Method = "ml", seed: int | None = None
     if names := listing(name for block in problem.observations for name in block.imputed_categories):
         cause = f"`fit` is not available: FIML would take the missing categories of {names} as Gaussian and be biased"
         raise InputError(cause, "Use `dmgpy gibbs`, which imputes them as categories, or remove those rows")
-    check_size(problem, splits=method != "variational")
+    check_size(problem, method)
     result = _variational(problem, choose_seed(seed)) if method == "variational" else _maximum(problem, method)
     result.level = level
     return result

@@ -62,7 +62,7 @@ class Density:
         those that are shared. The work grows with the number of blocks, and not with its cube."""
         owners, step = self.target.owners, 1e-4 / np.sqrt(self.target.sample.n)
         private = [np.flatnonzero(owners == k) for k in np.unique(owners[owners >= 0])]
-        probes = np.tile(point, (1 + np.count_nonzero(owners < 0), 1))
+        probes = np.tile(point, (1 + int((owners < 0).sum()), 1))
         probes[np.arange(1, len(probes)), np.flatnonzero(owners < 0)] += step
         gradients = self.evaluate_complete(probes)[1]
         squares = curvatures(self.target, self._work, point, private)

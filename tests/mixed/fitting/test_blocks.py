@@ -45,7 +45,7 @@ def test_the_limits_count_a_block_and_the_whole(monkeypatch):
     monkeypatch.setattr(partition, "SMALL_PART", 1)
     monkeypatch.setattr(limits, "MOST_PARAMETERS", 20)
     graph = "\n".join(PATHS)
-    limits.check_size(build_problem(graph, table()), splits=True)
+    limits.check_size(build_problem(graph, table()), "ml")
     for data, method in ((table(), "variational"), (table().mask(np.eye(400, P + 2) > 0), "ml")):
         with pytest.raises(InputError, match="must be estimated together, and `fit` takes 20"):
             fit(graph, data, method)
