@@ -52,4 +52,6 @@ def _beyond_covariance_graphs(line: Statement) -> str | None:
         return "a covariance graph has no thresholds or constraints"
     if isinstance(line, syntax.Group | syntax.Equal | syntax.Free | syntax.Wiggle) or getattr(line, "group", None):
         return "a covariance graph has one group"
+    if isinstance(line, syntax.Cluster):
+        return "a covariance graph takes its rows as independent, and has no clusters"
     return None

@@ -30,7 +30,7 @@ from dmgpy.tables import Table, counted
 
 _EXPORTED = (
     *(Edge, syntax.Threshold, syntax.Constraint, syntax.Definition, syntax.DistributionPrior, syntax.ClassPrior),
-    *(syntax.Group, syntax.Equal, syntax.Free, syntax.Wiggle),
+    *(syntax.Group, syntax.Cluster, syntax.Equal, syntax.Free, syntax.Wiggle),
 )
 """The statements that a .graph text keeps as they are."""
 

@@ -36,6 +36,7 @@ from dmgpy.syntax.statements import (
     INTERCEPT,
     THRESHOLD,
     ClassPrior,
+    Cluster,
     Constraint,
     Cyclic,
     Defaults,
@@ -57,7 +58,7 @@ from dmgpy.syntax.statements import (
 
 KEYWORDS = (
     *("correlated", "independent", "variables", "latent", "ordinal", "cyclic", "defaults", "orthogonal"),
-    *("group", "equal", "free", "wiggle", "prior"),
+    *("group", "cluster", "equal", "free", "wiggle", "prior"),
 )
 
 _remedy = first_hint(
@@ -65,6 +66,7 @@ _remedy = first_hint(
         (r"^ordinal\b", "Write `ordinal Q1 Q2`, or with the levels in order, `ordinal Q1 Q2 = low < mid < high`"),
         (r":=", "Write `name := expression`, with a name that starts with a letter and has no spaces"),
         (r"^group\b[^>]*$", "Write `group COLUMN`, with double quotes around a name that has spaces"),
+        (r"^cluster\b[^>]*$", "Write `cluster COLUMN`, with double quotes around a name that has spaces"),
         (r"^(equal|free)$", "Say what, as in `equal loadings intercepts` or `free x3 ~ 1`"),
         (r"^wiggle\b[^>]*$", "Write a standard deviation, as in `wiggle 0.1`"),
         *ARROW_HINTS,
@@ -112,6 +114,8 @@ def parse_graph_line(line: str, place: Place, n_earlier: int) -> list[Statement]
             return [Independent(names, place=place)]
         case "group":
             return [Group(names[0], place=place)]
+        case "cluster":
+            return [Cluster(names[0], place=place)]
         case "equal":
             return [parse_equal(words[0], place)]
         case "free":
@@ -199,6 +203,8 @@ def _format(statement: Statement) -> str:
             return f"1 * {text}" if text.split()[0] in KEYWORDS else text
         case Independent(names):
             return " ".join(["independent", *map(quote, names)])
+        case Cluster(column):
+            return f"cluster {quote(column)}"
         case Group(column):
             return f"group {quote(column)}"
         case Equal(kinds):

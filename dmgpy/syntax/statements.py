@@ -98,6 +98,13 @@ class Group(Statement):
 
 
 @dataclass(frozen=True)
+class Cluster(Statement):
+    """The column whose values mark rows that may depend on each other."""
+
+    column: str
+
+
+@dataclass(frozen=True)
 class Equal(Statement):
     """The kinds of parameter that are equal across groups, in the words of lavaan's `group.equal`."""
 

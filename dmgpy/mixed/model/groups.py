@@ -57,19 +57,34 @@ def group_line(statements: Sequence[Statement]) -> syntax.Group | None:
     return next(iter(lines), None)
 
 
-def group_rows(frame: pd.DataFrame, column: str) -> dict[str, np.ndarray]:
-    """The positions of each group's rows, with the groups in order of first appearance and named by any value label."""
+def cluster_line(statements: Sequence[Statement]) -> syntax.Cluster | None:
+    lines = [line for line in statements if isinstance(line, syntax.Cluster)]
+    for line in lines:
+        if line != lines[0]:
+            remedy = "Keep one. If one is nested in the other, keep the larger units"
+            raise InputError(f"the clusters are by both {lines[0].column} and {line.column}", remedy, line.place)
+    return next(iter(lines), None)
+
+
+def row_codes(frame: pd.DataFrame, column: str, what: str) -> tuple[np.ndarray, list[str]]:
+    """Each row's group or cluster, as `what` says, numbered in order of first appearance; and their names."""
     codes, values = pd.factorize(select_columns(frame, [column])[0])
     if (lacking := codes < 0).any():
-        cause = f"the row has no group ({lacking.sum():,} of {len(frame):,} rows have none)"
-        remedy = "Fill in its group, or remove the rows that have none"
+        cause = f"the row has no {what} ({lacking.sum():,} of {len(frame):,} rows have none)"
+        remedy = f"Fill in its {what}, or remove the rows that have none"
         raise InputError(cause, remedy, place(frame, int(lacking.argmax()), column))
-    names = [value_labels(frame, column).get(value) or level_name(value) for value in values]
+    labels = value_labels(frame, column)
+    names = [labels.get(value) or level_name(value) for value in values]
     if len(set(names)) < len(names):
         names = [level_name(value) for value in values]
-    codes = pd.factorize(np.array(names, dtype=object))[0][codes]  # 1 and "1" are one group
+    return pd.factorize(np.array(names, dtype=object))[0][codes], list(dict.fromkeys(names))  # 1 and "1" are one
+
+
+def group_rows(frame: pd.DataFrame, column: str) -> dict[str, np.ndarray]:
+    """The positions of each group's rows, with the groups in order of first appearance and named by any value label."""
+    codes, names = row_codes(frame, column, "group")
     rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return dict(zip(dict.fromkeys(names), rows, strict=True))
+    return dict(zip(names, rows, strict=True))
 
 
 def specify_model(model: Model, data: Samples | None, ignore: str | Sequence[str] | None = None) -> Specification:

@@ -46,6 +46,8 @@ class Specification:
     """The model's, with the defaults settled, before categorical covariates are coded."""
     group: str | None = None
     """The column whose values are the blocks, if they are groups."""
+    cluster: str | None = None
+    """The column whose values mark rows that may depend on each other."""
     counterparts: dict[str, list[str]] = field(default_factory=dict)
     """Each variable's names in the groups or at the occasions, under its written name in the first."""
     equal: list[str] = field(default_factory=list)

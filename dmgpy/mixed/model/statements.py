@@ -44,6 +44,9 @@ class Model:
         Leave exogenous latents uncorrelated.
     group : str, optional
         The column whose values divide the rows into groups, which are in order of first appearance.
+    cluster : str, optional
+        The column whose values mark rows that may depend on each other, such as a school's. Intervals and tests then
+        allow for that.
     occasions : str or list of str, optional
         In place of groups: the latents that are one construct at successive occasions, as in "F1,F2,F3"; a list has
         such a text for each construct. Their indicators correspond in order, and each one's errors covary over time.
@@ -74,6 +77,7 @@ class Model:
         defaults: str | None = None,
         orthogonal: bool = False,
         group: str | None = None,
+        cluster: str | None = None,
         occasions: Names = None,
         equal: Names = None,
         free: Names = None,
@@ -87,7 +91,7 @@ class Model:
         self.statements: list[Statement] = as_statements(graph, self.defaults)
         if priors:
             self.statements += parse_priors_text(as_text(priors, "priors"), "priors")
-        self.statements = with_group_options(self.statements, group, equal, free, wiggle)
+        self.statements = with_group_options(self.statements, group, cluster, equal, free, wiggle)
         self.occasions = [_occasions(text) for text in _texts("occasions", occasions)]
         self.ordinal = ordinal
         self.scales, self.centres = _numbers_by_name("scales", scales), _numbers_by_name("centres", centres)
@@ -122,6 +126,7 @@ class Model:
         defaults: str | None = None,
         orthogonal: bool = False,
         group: str | None = None,
+        cluster: str | None = None,
         occasions: Names = None,
         equal: Names = None,
         free: Names = None,
@@ -133,7 +138,7 @@ class Model:
         ----------
         text : str or list of str
             The model's formulas, and any keyword lines such as `ordinal Q1 Q2` or `defaults growth`.
-        priors, ordinal, std_lv, defaults, orthogonal, group, occasions, equal, free, wiggle
+        priors, ordinal, std_lv, defaults, orthogonal, group, cluster, occasions, equal, free, wiggle
             As for `Model`.
 
         Returns
@@ -142,7 +147,7 @@ class Model:
         """
         options = DefaultsOptions(defaults, orthogonal, std_lv)
         statements = parse_model_text(as_text(text, "model"), "model", options, lavaan=True)
-        statements = with_group_options(statements, group, equal, free, wiggle)
+        statements = with_group_options(statements, group, cluster, equal, free, wiggle)
         return cls(statements, priors, ordinal=ordinal, std_lv=std_lv, occasions=occasions)
 
     @classmethod
@@ -249,7 +254,7 @@ def parse_model(
 
 
 def with_group_options(
-    statements: list[Statement], group: str | None, equal: Names, free: Names, wiggle: float | None
+    statements: list[Statement], group: str | None, cluster: str | None, equal: Names, free: Names, wiggle: float | None
 ) -> list[Statement]:
     """Each option that is given takes the place of the lines of its name."""
     lines: list[Statement] = []
@@ -257,6 +262,12 @@ def with_group_options(
         if not isinstance(group, str):
             raise InputError(f"`group` is {group!r:.70}", "Give the name of the column that holds each row's group")
         lines.append(syntax.Group(group))
+    if cluster is not None:
+        if not isinstance(cluster, str):
+            raise InputError(
+                f"`cluster` is {cluster!r:.70}", "Give the name of the column that holds each row's cluster"
+            )
+        lines.append(syntax.Cluster(cluster))
     lines += map(parse_equal, _texts("equal", equal))
     lines += (line for text in _texts("free", free) for line in parse_free(text))
     if wiggle is not None:
