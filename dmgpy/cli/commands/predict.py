@@ -19,6 +19,10 @@ def predict(
     domain: options.Domain,
     file: Annotated[Path | None, typer.Argument(help="A table of new rows; by default, the training rows.")] = None,
     keep: Annotated[str | None, typer.Option(metavar="A,B", help="Columns to copy out too, such as an id.")] = None,
+    do: Annotated[
+        list[str] | None, typer.Option(metavar="X=1", help="Predict each row as it would be, had X been set to 1.")
+    ] = None,
+    plausible: Annotated[int, typer.Option(metavar="N", help="Add N plausible values of each variable.")] = 0,
     *,
     given: options.ForModel,
     level: options.Level = 0.95,
@@ -52,12 +56,12 @@ def predict(
     if keep:
         cells = read_table(source, names=given.names or saved.run.options.names, as_text=keep)
         kept = select_columns(cells, expand_columns(keep, cells.columns))
-    result = analysis.predict(saved.posterior, frame, level=level)
+    result = analysis.predict(saved.posterior, frame, level=level, do=do, plausible=plausible)
     result.warnings += saved.warnings
     numbers = pd.DataFrame({"row": range(1, len(frame) + 1), "line": frame.index}, frame.index)
     if frame.index[-1] - frame.index[0] >= len(frame):
         result.warnings.append(f"Some lines of {source} hold no row of data: match rows by the column `line`.")
-    copied = [column.reindex(frame.index) for column in kept if column.name not in result.filled]
+    copied = [column.reindex(frame.index) for column in kept if column.name not in result.predicted]
     table = pd.concat([numbers, *copied, result.table], axis=1)
     write_csv(path, table)
     if json:

@@ -1,18 +1,21 @@
 """`predict`: factor scores and missing values, with credible intervals that carry the parameters' uncertainty too."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dmgpy.arguments import checked
+from dmgpy.arguments import checked, whole_number
 from dmgpy.data import column_names, place
 from dmgpy.errors import InputError, listing
 from dmgpy.missing_codes import Missing
+from dmgpy.mixed.analysis.settings import Do, coded_settings, read_settings
 from dmgpy.mixed.analysis.summaries import check_draws
 from dmgpy.mixed.observation.base import Observations
-from dmgpy.mixed.observation.factor_scores import PredictedRows
+from dmgpy.mixed.observation.factor_scores import PredictedRows, shown_variables
+from dmgpy.mixed.observation.intervention import Intervention
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.results import Result, plain
@@ -21,7 +24,7 @@ from dmgpy.spelling import suggestion
 from dmgpy.tables import Table, number
 
 ROWS_SHOWN, VARIABLES_SHOWN = 6, 4
-MOST_JSON_CELLS = 1_000_000
+MOST_JSON_CELLS, MOST_PLAUSIBLE_CELLS = 1_000_000, 200_000_000
 
 
 @dataclass(repr=False)
@@ -36,6 +39,10 @@ class Prediction(Result):
         column, X is the most probable level, X_probability replaces X_sd, and X_mcse is that figure's error.
     filled : dict
         The number of values predicted in each column.
+    predicted : list of str
+        The variables that `table` has. With plausible values, each one's X_pv1, X_pv2 and so on come last.
+    do : dict
+        The intervention, if any. The variables that it sets are left out, and all that they affect is predicted.
     """
 
     table: pd.DataFrame
@@ -44,17 +51,26 @@ class Prediction(Result):
     level: float
     n_draws: int
     warnings: list[str]
+    predicted: list[str]
+    do: dict[str, str]
+    n_plausible: int
 
     def facts(self) -> dict[str, str]:
         missing = f"{sum(self.filled.values()):,}, in {listing(self.filled)}" if self.filled else ""
-        return {"Rows": f"{len(self.table):,}", "Latents": listing(self.latent), "Missing values": missing}
+        return {
+            "Rows": f"{len(self.table):,}",
+            "Latents": listing(self.latent),
+            "Missing values": missing,
+            "Intervention": listing(f"{name} = {value}" for name, value in self.do.items()),
+            "Plausible values": f"{self.n_plausible:,} of {listing(self.predicted)}" if self.n_plausible else "",
+        }
 
     def tables(self, in_full: bool = False) -> list[Table]:
         def cell(centre: float | str, spread: float, lower: float | str, upper: float | str) -> str:
             texts = [end if isinstance(end, str) else number(end, 10 * spread) for end in (centre, lower, upper)]
             return "{} [{}, {}]".format(*texts) if texts[1] else texts[0]
 
-        table, names = self.table, [*self.latent, *self.filled]
+        table, names = self.table, self.predicted
         if not in_full:
             table, names = table.head(ROWS_SHOWN), names[:VARIABLES_SHOWN]
         rows = [
@@ -68,11 +84,20 @@ class Prediction(Result):
         """`rows` is None past a million cells."""
         rows = self.table.to_dict("records") if self.table.size <= MOST_JSON_CELLS else None
         content = {"command": "predict", "rows": rows, "level": self.level, "draws": self.n_draws}
+        content |= {"predicted": self.predicted, "do": self.do, "plausible": self.n_plausible}
         return plain(content | {"latent": self.latent, "filled": self.filled, "warnings": self.warnings})
 
 
 @checked
-def predict(posterior: Posterior, frame: object = None, *, level: float = 0.95, missing: Missing = None) -> Prediction:
+def predict(
+    posterior: Posterior,
+    frame: object = None,
+    *,
+    level: float = 0.95,
+    missing: Missing = None,
+    do: Do | None = None,
+    plausible: int = 0,
+) -> Prediction:
     """Predict the latents (factor scores) and the missing values of some rows.
 
     Under each draw a hidden value is Gaussian, and the figures are those of the mixture over the draws. New rows do not
@@ -88,6 +113,10 @@ def predict(posterior: Posterior, frame: object = None, *, level: float = 0.95, 
         The probability of the credible intervals.
     missing : str, number, list or dict, optional
         Codes for missing values in `frame`, besides those of the training rows.
+    do : dict, str or list of str, optional
+        Values to set, as {"X": 1} or "X=1". The figures are then what each row would have been, given what it shows.
+    plausible : int, default 0
+        So many plausible values of each variable to add: each set is a joint draw, under one draw of the parameters.
 
     Returns
     -------
@@ -95,37 +124,63 @@ def predict(posterior: Posterior, frame: object = None, *, level: float = 0.95, 
     """
     check_level(level)
     check_draws(posterior.values, "predictions cannot be made")
-    problem, warnings = posterior.problem, list[str]()
+    whole_number(plausible, "number of plausible values", 0, len(posterior.values))
+    problem, warnings, settings = posterior.problem, list[str](), read_settings(do or {})
+    coded = coded_settings(problem.specification, settings)
     if frame is None:
         tables = [(block, block.rows("predictions for the training rows")) for block in problem.observations]
         parts = [(block, rows.index.to_numpy(), rows.to_numpy()) for block, rows in tables]
         index = pd.Index(np.sort(np.concatenate([positions for _, positions, _ in parts])))
     else:
-        given = _with_every_column(problem, problem.observations[0].as_rows(frame, missing), warnings)
+        given = _with_every_column(problem, problem.observations[0].as_rows(frame, missing), settings, warnings)
         parts, index = problem.code(given), given.index
-    found = _predict_blocks(posterior, parts, level)
-    if found.table.empty:
-        cause = "there is nothing to predict: the model has no latent variable, and the rows have no missing value"
-        raise InputError(cause, "Leave blank, or leave out, the column that you want predicted")
-    found.table.index, warnings = index, [*warnings, *_warnings(problem, found)]
+    interventions = [Intervention(block.block, coded[block.block.name]) for block, _, _ in parts]
+    if settings and not any(intervention.changed for intervention in interventions):
+        warnings.append(f"No arrow leads from {listing(settings)} to another variable, so nothing else changes.")
+    found, predicted = _predict_blocks(posterior, parts, interventions, level, plausible)
+    found.table.index, warnings = index, [*warnings, *_warnings(problem, found, settings)]
     latent = list(dict.fromkeys(map(problem.specification.written_name, problem.specification.latent)))
-    return Prediction(found.table, latent, found.filled, level, found.n_draws, warnings)
+    return Prediction(found.table, latent, found.filled, level, found.n_draws, warnings, predicted, settings, plausible)
 
 
 def _predict_blocks(
-    posterior: Posterior, parts: list[tuple[Observations, np.ndarray, np.ndarray]], level: float
-) -> PredictedRows:
-    """Each block's rows from its own parameters, in one table in the order of their positions."""
-    rng, columns = posterior.rng(3), posterior.problem.specification.written_columns
+    posterior: Posterior,
+    parts: list[tuple[Observations, np.ndarray, np.ndarray]],
+    interventions: list[Intervention],
+    level: float,
+    n_plausible: int,
+) -> tuple[PredictedRows, list[str]]:
+    """Each block's rows from its own parameters, in one table in the order of their positions; and its variables."""
+    rng, columns, values = posterior.rng(3), posterior.problem.specification.written_columns, posterior.values
     counts = np.sum([np.isnan(rows).sum(axis=0) for _, _, rows in parts], axis=0)
-    found = [block.predict(posterior.values, rows, level, rng, counts > 0) for block, _, rows in parts]
+    wanted = (counts > 0) | np.isin(range(len(counts)), [j for each in interventions for j in each.changed])
+    tasks = [(block, rows, each) for (block, _, rows), each in zip(parts, interventions, strict=True)]
+    n_values = sum(len(rows) * len(shown_variables(each, wanted)) for _, rows, each in tasks)
+    if not n_values:
+        cause = "there is nothing to predict: the model has no latent variable, and the rows have no missing value"
+        if any(each.settings for each in interventions):
+            cause = "there is nothing to predict: the intervention changes no variable, and no other is hidden"
+        raise InputError(cause, "Leave blank, or leave out, the column that you want predicted")
+    if (cells := n_values * n_plausible) > MOST_PLAUSIBLE_CELLS:
+        cause = f"the plausible values would be {cells:,} numbers, and the limit is {MOST_PLAUSIBLE_CELLS:,}"
+        raise InputError(cause, "Ask for fewer, or give the rows a part at a time")
+
+    found = [block.predict(values, rows, level, rng, wanted, each) for block, rows, each in tasks]
     table = pd.concat([part.table for part in found], ignore_index=True)
+    predicted = list(table.columns[::5])
+    if n_plausible:
+        draws = values[np.linspace(0, len(values) - 1, n_plausible).astype(int)]
+        sets = [block.plausible_values(draws, rows, rng, wanted, each) for block, rows, each in tasks]
+        table = pd.concat([table, pd.concat(sets, ignore_index=True)], axis=1)
     table = table.iloc[np.argsort(np.concatenate([positions for _, positions, _ in parts]))]
-    filled = {name: int(count) for name, count in zip(columns, counts, strict=True) if count}
-    return PredictedRows(table, filled, sum(part.n_empty for part in found), min(part.n_draws for part in found))
+    filled = {name: int(count) for name, count in zip(columns, counts, strict=True) if count and name in predicted}
+    n_empty, n_draws = sum(part.n_empty for part in found), min(part.n_draws for part in found)
+    return PredictedRows(table, filled, n_empty, n_draws), predicted
 
 
-def _with_every_column(problem: Problem, frame: pd.DataFrame, warnings: list[str]) -> pd.DataFrame:
+def _with_every_column(
+    problem: Problem, frame: pd.DataFrame, settings: Collection[str], warnings: list[str]
+) -> pd.DataFrame:
     specification, present = problem.specification, column_names(frame)
     covariates = list(specification.covariates.references)
     needed = [name for name in specification.written_columns if name not in _dummies(problem)] + covariates
@@ -141,7 +196,8 @@ def _with_every_column(problem: Problem, frame: pd.DataFrame, warnings: list[str
             raise InputError(f"there is no column {name}", remedy, place(frame))
     if not absent:
         return frame
-    warnings.append(f"The table lacks {listing(absent)}, which is predicted for every row.")
+    if lacking := listing(name for name in absent if name not in settings):
+        warnings.append(f"The table lacks {lacking}, which is predicted for every row.")
     whole = pd.concat([frame, pd.DataFrame(np.nan, frame.index, absent)], axis=1)
     whole.attrs = frame.attrs
     return whole
@@ -152,13 +208,18 @@ def _dummies(problem: Problem) -> list[str]:
     return [name for name in problem.specification.written_columns if name.startswith(starts)]
 
 
-def _warnings(problem: Problem, found: PredictedRows) -> list[str]:
+def _warnings(problem: Problem, found: PredictedRows, settings: Collection[str]) -> list[str]:
     warnings = []
     if empty := found.n_empty:
         warnings.append(f"Rows with no value in any of the model's columns get the population's figures: {empty:,}.")
     filled = [name for name in _dummies(problem) if name in found.filled]
     if lacking := [name for name in filled if (found.table[f"{name}_lower"] % 1 > 0).any()]:
         warnings.append(f"The model takes {listing(lacking)} as Gaussian, so its predictions may fall outside 0 to 1.")
-    if problem.unidentified:
+    if problem.unidentified and settings:
+        warnings.append(
+            f"The model is not identified, so the prior may decide what setting {listing(settings)} does. `effects` "
+            "says which effects the data determine."
+        )
+    elif problem.unidentified:
         warnings.append("The model is not identified, so the prior sets the origin, units or meaning of some scores.")
     return warnings

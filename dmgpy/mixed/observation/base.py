@@ -22,6 +22,7 @@ from dmgpy.mixed.observation.sample import Coding, standardized
 if TYPE_CHECKING:
     from dmgpy.mixed.observation.factor_scores import PredictedRows
     from dmgpy.mixed.observation.fit_check import FitCheck
+    from dmgpy.mixed.observation.intervention import Intervention
     from dmgpy.mixed.observation.likelihood import Likelihood
     from dmgpy.mixed.observation.marginal import ExpectationStep
     from dmgpy.mixed.observation.mixture import Mixture
@@ -261,12 +262,31 @@ class Observations(ABC):
         return (batch[:, :, len(self.block.observed) :] for batch in values)
 
     def predict(
-        self, draws: np.ndarray, rows: np.ndarray, level: float, rng: np.random.Generator, wanted: np.ndarray
+        self,
+        draws: np.ndarray,
+        rows: np.ndarray,
+        level: float,
+        rng: np.random.Generator,
+        wanted: np.ndarray,
+        intervention: Intervention,
     ) -> PredictedRows:
-        """The factor scores and the missing values of some rows, with credible intervals, for the `wanted` columns."""
+        """The factor scores and the `wanted` columns of some rows, with credible intervals."""
         from dmgpy.mixed.observation.factor_scores import predict_rows
 
-        return predict_rows(self.block, self.coding.levels, draws, rows, level, rng, wanted, self._mixture(rows))
+        return predict_rows(intervention, self.coding.levels, draws, rows, level, rng, wanted, self._mixture(rows))
+
+    def plausible_values(
+        self,
+        draws: np.ndarray,
+        rows: np.ndarray,
+        rng: np.random.Generator,
+        wanted: np.ndarray,
+        intervention: Intervention,
+    ) -> pd.DataFrame:
+        """Under each draw, one joint draw of what `predict` describes."""
+        from dmgpy.mixed.observation.plausible import plausible_values
+
+        return plausible_values(intervention, self.coding.levels, draws, rows, rng, wanted, self._mixture(rows))
 
     def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """New, complete rows, as many as the training rows and coded as they are, by draw, row and column."""

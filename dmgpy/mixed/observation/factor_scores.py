@@ -4,6 +4,7 @@ Under each draw a hidden value is Gaussian, so its posterior is a mixture. Array
 a row for each draw and a column for each value.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.conditionals import SWEEPS, Conditionals, GivenRows
+from dmgpy.mixed.observation.intervention import Counterfactuals, Intervention
 from dmgpy.mixed.observation.mixture import Mixture
 from dmgpy.mixed.observation.row_densities import IN_CACHE
 from dmgpy.sampling.estimates import mean_error, spread_draws
@@ -34,7 +35,7 @@ class PredictedRows:
 
 
 def predict_rows(
-    block: Block,
+    intervention: Intervention,
     levels: dict[str, list[str]],
     draws: np.ndarray,
     rows: np.ndarray,
@@ -43,11 +44,15 @@ def predict_rows(
     wanted: np.ndarray,
     mixture: Mixture | None = None,
 ) -> PredictedRows:
-    """From the fewer draws, the more there is to predict. `wanted` marks at least each column with a missing value."""
+    """From the fewer draws, the more there is to predict. `wanted` marks each column that is missing or changed."""
+    block, changed, any_missing = intervention.block, intervention.changed, np.isnan(rows).any()
     (n, p), size, missing = rows.shape, block.equations.size, np.isnan(rows)
     counts = missing.sum(axis=0)
-    draws = spread_draws(draws, counts.sum() + n * (len(block.latent) + p / 8 + SWEEPS * len(levels)) + size**3 / 100)
-    conditionals = Conditionals(block, draws, counts.any())
+    in_each_row = len(block.latent) + len(changed) + p / 8 + SWEEPS * len(levels)
+    draws = spread_draws(draws, counts.sum() + n * in_each_row + size**3 / 100)
+    conditionals = (
+        Counterfactuals(intervention, draws, any_missing) if changed else Conditionals(block, draws, any_missing)
+    )
     figures = {j: np.full((5, n), np.nan) for j in [*range(p, size), *np.flatnonzero(wanted).tolist()]}
     step = max(1, min(_VALUES_AT_ONCE // size, 2 * IN_CACHE) // len(draws))
     for first in range(0, n, step):
@@ -64,12 +69,12 @@ def predict_rows(
                 figures[j][:, first + lacking] = describe_mixtures(means, sds, level)
 
     names, columns = list[str](), list[Any]()
-    for j, (centre, spread, lower, upper, mcse) in figures.items():
-        name = block.graph.vertices[j]
-        if j < p:
+    for j in shown_variables(intervention, wanted):
+        name, (centre, spread, lower, upper, mcse) = block.graph.vertices[j], figures[j]
+        if j < p and j not in changed:
             centre = np.where(missing[:, j], centre, rows[:, j])
         if name in levels:
-            centre, lower, upper = (_level_names(codes, levels[name]) for codes in (centre, lower, upper))
+            centre, lower, upper = (level_names(codes, levels[name]) for codes in (centre, lower, upper))
         ends = ("", "_probability" if name in levels else "_sd", "_lower", "_upper", "_mcse")
         names += [without_block(name, block.name) + end for end in ends]
         columns += [centre, spread, lower, upper, mcse]
@@ -78,7 +83,13 @@ def predict_rows(
     return PredictedRows(table, filled, int(missing.all(axis=1).sum()), len(draws))
 
 
-def _level_names(codes: np.ndarray, levels: list[str]) -> pd.Categorical:
+def shown_variables(intervention: Intervention, wanted: np.ndarray) -> list[int]:
+    """The positions of the latents and of the `wanted` columns, but for those that are set."""
+    positions = [*range(len(wanted), intervention.block.equations.size), *np.flatnonzero(wanted).tolist()]
+    return [j for j in positions if j not in intervention.fixed]
+
+
+def level_names(codes: np.ndarray, levels: Sequence[str]) -> pd.Categorical:
     return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), pd.Index(levels), ordered=True)
 
 
@@ -147,7 +158,7 @@ def _lower_quantile(centres: np.ndarray, widths: np.ndarray, tail: float) -> np.
 
 def describe_levels(means: np.ndarray, sds: np.ndarray, cuts: np.ndarray, level: float) -> np.ndarray:
     """For ordinal values: the most probable level, its probability, the interval and the probability's error."""
-    below = ndtr((cuts[:, :, None] - means[:, None]) / sds[:, None])
+    below = ndtr((cuts[:, :, None] - means[:, None]) / sds[:, None].clip(1e-100))
     shares, cumulative = np.diff(below, axis=1), below.mean(axis=0)[1:-1]
     best = shares.mean(axis=0).argmax(axis=0)
     probability = shares[:, best, np.arange(len(best))]

@@ -1,0 +1,83 @@
+"""What each row would have been, had some variables S been set to the values x.
+
+An intervention replaces the equations of S, and leaves the row's other errors as they are. That is the same as moving
+the errors of S just far enough, so with F = (I - B)^-1 the row Y becomes
+
+    Y + T (x - Y_S),    T = F[:, S] F[S, S]^-1.
+
+It holds with latents, correlated errors and feedback. T has the total effects once the edges into S are cut.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import networkx as nx
+import numpy as np
+
+from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.observation.conditionals import Conditionals, GivenRows
+
+
+@dataclass(frozen=True)
+class Intervention:
+    """`settings` has values for some of a block's variables, or for none."""
+
+    block: Block
+    settings: Mapping[str, float]
+
+    @cached_property
+    def fixed(self) -> list[int]:
+        """The positions of the variables that are set."""
+        return [self.block.graph.index[name] for name in self.settings]
+
+    @cached_property
+    def changed(self) -> list[int]:
+        """The positions of the others that it moves."""
+        graph = self.block.graph
+        reached = {name for layer in nx.bfs_layers(graph.directed, list(self.settings)) for name in layer}
+        return sorted(graph.index[name] for name in reached.difference(self.settings))
+
+    def effects(self, draws: np.ndarray) -> np.ndarray:
+        """T, by draw, changed variable and set variable."""
+        units = np.eye(len(self.fixed))[:, :, None]
+        columns = np.moveaxis(self.block.equations.unrolled.solve(draws, np.array(self.fixed), units), 2, 0)
+        return columns[:, self.changed] @ np.linalg.inv(columns[:, self.fixed])
+
+    def values_in(self, rows: np.ndarray) -> np.ndarray:
+        """x, by row and set variable."""
+        return np.tile(list(self.settings.values()), (len(rows), 1))
+
+    def apply(self, draws: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+        """Move the changed variables among the `values` drawn for these rows, by draw, row and variable."""
+        if self.changed:
+            values[:, :, self.changed] += (self.values_in(rows) - values[:, :, self.fixed]) @ self.effects(draws).mT
+
+
+class Counterfactuals(Conditionals):
+    """Y - T Y_S is linear in a row's standard scores, so each changed variable counts as one more latent."""
+
+    def __init__(self, intervention: Intervention, draws: np.ndarray, any_missing: bool) -> None:
+        super().__init__(intervention.block, draws, any_missing)
+        self._intervention, self._effects = intervention, intervention.effects(draws)
+        (n_draws, q, p), changed = self.coefficients.shape, intervention.changed
+        weights = np.zeros((n_draws, len(changed), p + q))
+        weights[:, range(len(changed)), changed], weights[:, :, intervention.fixed] = 1.0, -self._effects
+        self.mean = np.hstack([self.mean, (weights @ self.mean[:, :, None])[:, :, 0]])
+        weights *= self.sd[:, None]
+        self.sd = np.hstack([self.sd, np.ones((n_draws, len(changed)))])
+        self.coefficients = np.hstack([self.coefficients, weights[:, :, :p] + weights[:, :, p:] @ self.coefficients])
+        of_latents = np.hstack([np.broadcast_to(np.eye(q), (n_draws, q, q)), weights[:, :, p:]])
+        self.latent_covariance = of_latents @ self.latent_covariance @ of_latents.mT
+
+    def moments(
+        self, rows: GivenRows, rng: np.random.Generator
+    ) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+        """A changed variable's are those after the intervention, in every row."""
+        changed, values = self._intervention.changed, self._intervention.values_in(rows.values)
+        size = self._intervention.block.equations.size
+        for j, lacking, means, sds in super().moments(rows, rng):
+            if j >= size:
+                yield changed[j - size], lacking, means + self._effects[:, j - size] @ values.T, sds
+            elif j not in changed:
+                yield j, lacking, means, sds
