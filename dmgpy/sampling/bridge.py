@@ -39,7 +39,7 @@ class StudentT:
         """A few more points than dimensions are enough for the covariance. The tails are the likeliest of a few."""
         size, sd = points.shape[1], points.std(axis=0)
         spread, slopes = (points - points.mean(axis=0)) / sd, (gradients - gradients.mean(axis=0)) * sd
-        ridge = np.eye(size) * (1e-8 if len(points) > 2 * size else size)
+        ridge = np.eye(size) * (1e-8 if len(points) > 1.25 * size else size)
         # The product's eigenvalues are at least count^2 but for sampling error, unless the density ends at a boundary.
         least = max(len(points) * max(1 - math.sqrt(size / len(points)), 0) ** 2 / 2, 1) ** 2
         root = geometric_mean_root(spread.T @ spread + ridge, slopes.T @ slopes + ridge, least) * sd

@@ -23,7 +23,7 @@ def subclasses(base):
 
 
 KINDS = {kind.__name__ for kind in subclasses(Observations)} | {"MarginalDensity", "ProbitDensity", "FimlLikelihood"}
-KINDS |= {"DevianceCheck", "PairwiseCheck", "GaussianDensities", "SimulatedDensities"}
+KINDS |= {"DevianceCheck", "PairwiseCheck", "GaussianDensities", "SimulatedDensities", "PropagatedDensities"}
 SIGNS = {"n_missing", "missing_cells", "sufficient", "is_complete", "has_means", "pair_counts", "together", "counts"}
 SIGNS |= {"ordinal", "levels", "thresholds", "cuts", "coding", "rows_to_augment", "expectation_step"}
 SIGNS |= {"mean_weight", "scale_free", "CovarianceData"}

@@ -24,6 +24,8 @@ LEAST_DRAWS, FEW_DRAWS, MOST_DRAWS = 100, 500, 4000
 DENSITIES, DENSITIES_AT_ONCE = 20_000_000, 8_000_000
 CELLS, CUBES, MOST_CUBES = 1e9, 4e10, 1e9
 """Budgets, over all draws, of the table's cells and of p^3 for each matrix factorised; and one draw's limit of that."""
+EFFORT = 1e6
+"""A budget, over all draws, of the microseconds of any other work."""
 STEADY = 0.01
 """A row whose log density varies less than this over the draws has weights too even to need smoothing."""
 MOST_PARETO_K = 0.7
@@ -110,7 +112,7 @@ def cross_validate(posterior: Posterior) -> CrossValidation:
 def leave_one_out(posterior: Posterior, given: Collection[str] = ()) -> CrossValidation:
     """With p the density of a row by draw, conditional on its `given` variables, and w its smoothed 1 / p, the row's
     LOO is log(sum w p / sum w) and its WAIC is log mean p - var log p. The Monte Carlo errors are those of each draw's
-    first-order share in the totals."""
+    first-order share in the totals, and of any `correction`."""
     blocks = [observations.training_densities() for observations in posterior.problem.observations]
     if len(posterior.values) < LEAST_DRAWS:
         raise Unavailable(f"{len(posterior.values)} draws are too few; it needs {LEAST_DRAWS}")
@@ -123,10 +125,12 @@ def leave_one_out(posterior: Posterior, given: Collection[str] = ()) -> CrossVal
     check_agreement(posterior)
 
     wanted = min(DENSITIES / n, CELLS / sum(block.rows.size for block in blocks), CUBES / cubes)
+    wanted = min(wanted, EFFORT / max(1.0, sum(block.effort for block in blocks)))
     draws = thinned(posterior.values, np.clip(wanted, FEW_DRAWS, MOST_DRAWS))
+    rng = posterior.rng(4)
     loo, fit, penalty, pareto_k = np.full((4, n), np.nan)
     (loo_shares, waic_shares), even = np.zeros((2, len(draws))), np.full(len(draws), 1 / len(draws))
-    for members, logs in _by_row(posterior.problem.observations, blocks, set(given), draws, posterior.rng(4)):
+    for members, logs in _by_row(posterior.problem.observations, blocks, set(given), draws, rng):
         centre = logs @ even
         logs -= centre[:, None]
         penalty[members] = np.einsum("rd,rd->r", logs, logs) / (len(draws) - 1)
@@ -149,10 +153,12 @@ def leave_one_out(posterior: Posterior, given: Collection[str] = ()) -> CrossVal
         loo[members[~uneven]] = centre[~uneven] - np.log(means)
         loo_shares -= (1 / means) @ weights
 
+    corrections, errors = zip(*(block.correction(draws, rng) for block in blocks), strict=True)
+    correction = np.concatenate(corrections)
     numbers = np.concatenate([block.rows("densities").index + 1 for block in posterior.problem.observations])
     return CrossValidation(
-        Elpd(loo, float(np.sum(fit - loo)), float(mean_error(loo_shares))),
-        Elpd(fit - penalty, float(penalty.sum()), float(mean_error(waic_shares))),
+        Elpd(loo + correction, float(np.sum(fit - loo)), math.hypot(mean_error(loo_shares), *errors)),
+        Elpd(fit - penalty + correction, float(penalty.sum()), math.hypot(mean_error(waic_shares), *errors)),
         pareto_k,
         list(_warnings(numbers, (penalty > STEADY) & ~(pareto_k < MOST_PARETO_K))),
     )
@@ -189,7 +195,7 @@ def _conditional_by_row(
         if start < end:
             for members, logs in covariates.densities(values[start:end]).by_row(draws, rng):
                 marginal[showing[start + members] - first] = logs
-        for members, logs in observations.densities(rows[first : first + step]).by_row(draws, rng):
+        for members, logs in observations.training_densities(slice(first, first + step)).by_row(draws, rng):
             yield first + members, logs - marginal[members]
 
 

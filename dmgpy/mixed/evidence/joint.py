@@ -10,7 +10,8 @@ from dmgpy.mixed.target.readout import Readout
 
 
 class Joint:
-    """p(data, point), given what the target takes as given, times the normaliser of the errors' prior.
+    """p(data, point), given what the target takes as given, times the normalisers of the errors' and the
+    thresholds' priors.
 
     One instance serves one thread.
 
@@ -19,7 +20,7 @@ class Joint:
     """
 
     def __init__(self, density: Density) -> None:
-        self._density, self.target, self._readout = density, density.target, Readout(density.target)
+        self.density, self.target, self._readout = density, density.target, Readout(density.target)
         target, position = self.target, self.target.specification.position
         sides = [
             [target.unit[tie[0]] * sum(mirror.weights[position[p]] for p in tie) for tie in target.ties]
@@ -34,11 +35,11 @@ class Joint:
 
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density and its gradient at each row."""
-        values, gradients = self._density.evaluate(points)
+        values, gradients = self.density.evaluate(points)
         for side in self._sides:
             values[points[:, : len(side)] @ side < 0] = -math.inf
         return values + self.constant, gradients
 
     def points(self, values: np.ndarray) -> np.ndarray:
         """The coordinates of a log's draws."""
-        return self.target.points(self._readout.records(values))
+        return self.density.points(self._readout.records(values))

@@ -1,7 +1,8 @@
-"""The marginal likelihood of any continuous mixed graph model, from its posterior's draws."""
+"""The marginal likelihood of any mixed graph model, from its posterior's draws."""
 
 import math
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -28,6 +29,8 @@ from dmgpy.tables import Table, error_text, fixed
 PRIOR_ERROR = 0.01
 MOST_RHAT = 1.05
 MOST_DRAWS, REWEIGHTED_DRAWS = 20_000, 4000
+EFFORT, ENOUGH_ERROR = 2e6, 0.15
+"""A run whose draws take more microseconds to evaluate is first tried on a third of them, and the error to be met."""
 MOST_PARETO_K, MOST_REWEIGHTING_ERROR = 0.5, 0.1
 
 
@@ -175,20 +178,35 @@ class Evidence:
 
     @cached_property
     def _integral(self) -> Estimate:
-        joint = self._joint
+        density = self._joint.density
         if self.posterior.run.mode_warnings:
             raise Unavailable("the chains missed a mode of the posterior")
-        check_size(joint.target.size)
+        check_size(density.size)
         check_agreement(self.posterior)
-        return log_integral(joint, self._points, self.rng)
+        correction = density.correct(self._points, self.rng)
+        return self._bridge() + correction
+
+    def _bridge(self) -> Estimate:
+        joint, points = self._joint, self._points
+        count = max(len(points) // 3, 4 * joint.density.size)
+        if joint.density.effort * len(points) > EFFORT and 2 * count <= len(points):
+            with suppress(Unavailable):
+                found = log_integral(joint, points[np.linspace(0, len(points) - 1, count).astype(int)], self.rng)
+                if found.standard_error < ENOUGH_ERROR:
+                    return found
+        return log_integral(joint, points, self.rng)
+
+    def _prior_values(self, problem: Problem) -> np.ndarray:
+        joint = self._joint_of(problem)
+        return joint.density.evaluate_prior(thinned(self._points, REWEIGHTED_DRAWS)) + joint.constant
 
     @cached_property
     def _reweighted_values(self) -> np.ndarray:
-        return self._joint(thinned(self._points, REWEIGHTED_DRAWS))[0]
+        return self._prior_values(self.posterior.problem)
 
     def _reweighted(self, other: Problem) -> Estimate | None:
         """The log of the posterior mean of the two densities' ratio, unless its tail is too heavy for a variance."""
-        logs = self._joint_of(other)(thinned(self._points, REWEIGHTED_DRAWS))[0] - self._reweighted_values
+        logs = self._prior_values(other) - self._reweighted_values
         if logs.std() > 0.1 and not smooth_weights(-logs)[1] < MOST_PARETO_K:
             return None
         weights = np.exp(logs - logs.max())
@@ -201,12 +219,13 @@ class Evidence:
 
 
 def log_prior_constant(prior: Prior, rng: np.random.Generator, scored: Collection[str]) -> Estimate:
-    """The normaliser of the prior on the `scored` variables' V, which `Joint` leaves out."""
+    """The normaliser of the prior on the `scored` variables' V and on the thresholds, which `Joint` leaves out."""
     parts = [errors for errors in independent_errors(prior) if errors.vertices[0] in scored]
     sampled = sum(not errors.has_formula or len(errors.vertices) > 3 for errors in parts)
     effort = Effort(target_error=PRIOR_ERROR / math.sqrt(max(sampled, 1)))
+    thresholds = prior.basis.specification.threshold_order.log_normalizer(math.sqrt(prior.threshold_variance), rng)
     try:
-        return sum((errors.log_normalizer(effort, rng) for errors in parts), Estimate(0.0))
+        return sum((errors.log_normalizer(effort, rng) for errors in parts), thresholds)
     except (Unavailable, InputError) as reason:
         cause = reason.cause if isinstance(reason, InputError) else reason
         raise Unavailable(f"the prior's normaliser has no formula, and sampling it failed: {cause}") from None

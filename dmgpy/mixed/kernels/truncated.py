@@ -2,9 +2,31 @@
 
 import math
 
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import erfcx
+
 from dmgpy.compiled import bare_kernel
 
 _ROOT_2, _ROOT_2PI = math.sqrt(2.0), math.sqrt(2.0 * math.pi)
+LANES = 64
+LOW, HIGH, MASS, EXPONENT, MEAN, VARIANCE, BELOW, ABOVE, SIZE = range(0, 9 * LANES, LANES)
+"""Where each row of `LANES` numbers starts in the one array of `truncated_moments`, and that array's size."""
+_FAR = 1e6
+_MILLS_DEGREE, _EXP_DEGREE = 18, 12
+
+
+def _mills_coefficients() -> np.ndarray:
+    """(x + 4) (1 - Phi(x)) / phi(x) for x >= 0, to 12 digits, as a polynomial in (x - 4) / (x + 4)."""
+
+    def scaled(z: np.ndarray) -> np.ndarray:
+        x = 4 * (1 + z) / (1 - z)
+        return (x + 4) * erfcx(x / _ROOT_2) * _ROOT_2PI / 2
+
+    return Chebyshev.interpolate(scaled, _MILLS_DEGREE).convert(kind=Polynomial).coef
+
+
+_MILLS, _EXP = _mills_coefficients(), np.array([1 / math.factorial(k) for k in range(_EXP_DEGREE + 1)])
 
 
 @bare_kernel
@@ -23,15 +45,42 @@ def normal_mass(low: float, high: float) -> tuple[float, float]:
 
 
 @bare_kernel
-def truncated_moments(low: float, high: float) -> tuple[float, float, float, float, float, float]:
-    """The two parts of `normal_mass`, the mean, the variance, and the density at the lower and the upper bound."""
-    mass, exponent = normal_mass(low, high)
-    scale, below, above, square = 1.0 / (mass * _ROOT_2PI), 0.0, 0.0, 1.0
-    if low > -math.inf:
-        below = scale * math.exp(-0.5 * low * low - exponent)
-        square += low * below
-    if high < math.inf:
-        above = scale * math.exp(-0.5 * high * high - exponent)
-        square -= high * above
-    mean = below - above
-    return mass, exponent, mean, min(max(square - mean * mean, 1e-5), 1.0), below, above
+def truncated_moments(lanes: np.ndarray) -> None:
+    """From the bounds LOW and HIGH, fill in the mass as MASS * exp(EXPONENT), the MEAN, the VARIANCE, and the density
+    at each bound, BELOW and ABOVE.
+
+    The loop vectorises, as it calls no library and its rows are at known distances.
+    """
+    for b in range(LANES):
+        low, high = max(lanes[LOW + b], -_FAR), min(lanes[HIGH + b], _FAR)
+        is_mirrored = low < -high
+        near, far = (-high, -low) if is_mirrored else (low, high)
+        exponent = -0.5 * near * near
+        at_near = 1.0 if near > 0.0 else _exp(exponent) / _ROOT_2PI
+        at_far = at_near * _exp(0.5 * (near - far) * (near + far))
+        near_tail, far_tail = at_near * _mills_ratio(abs(near)), at_far * _mills_ratio(far)
+        mass = (near_tail if near > 0.0 else 1.0 - near_tail) - far_tail
+        below, above = (at_far / mass, at_near / mass) if is_mirrored else (at_near / mass, at_far / mass)
+        variance = 1.0 + low * below - high * above - (below - above) ** 2
+        lanes[MASS + b], lanes[EXPONENT + b] = (mass / _ROOT_2PI, exponent) if near > 0.0 else (mass, 0.0)
+        lanes[MEAN + b], lanes[VARIANCE + b] = below - above, min(max(variance, 1e-5), 1.0)
+        lanes[BELOW + b], lanes[ABOVE + b] = below, above
+
+
+@bare_kernel
+def _mills_ratio(x: float) -> float:
+    z, total = (x - 4.0) / (x + 4.0), 0.0
+    for k in range(_MILLS_DEGREE + 1):
+        total = total * z + _MILLS[_MILLS_DEGREE - k]
+    return total / (x + 4.0)
+
+
+@bare_kernel
+def _exp(x: float) -> float:
+    """exp(x) for x <= 0, as the 64th power of a Taylor polynomial; or 0 where that is under 1e-17."""
+    z, total = max(x, -40.0) / 64.0, 0.0
+    for k in range(_EXP_DEGREE + 1):
+        total = total * z + _EXP[_EXP_DEGREE - k]
+    for _ in range(6):
+        total *= total
+    return total if x > -40.0 else 0.0

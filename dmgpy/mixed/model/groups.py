@@ -21,12 +21,12 @@ from dmgpy.mixed.model.equality import OF_EQUALITY, Equality, apply_equality
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.moments import block_diagonal
 from dmgpy.mixed.model.occasions import specify_occasions
-from dmgpy.mixed.model.parameters import in_block
+from dmgpy.mixed.model.parameters import Parameter, in_block
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.groups import check_groups, statements_in_group
-from dmgpy.syntax.statements import INTERCEPT, Edge, Statement
+from dmgpy.syntax.statements import Edge, Statement
 from dmgpy.value_labels import value_labels
 
 Samples: TypeAlias = Data | dict[str, CovarianceData]
@@ -179,8 +179,9 @@ def _join(parts: Mapping[str, Specification], column: str) -> Specification:
     def gathered(field: str) -> list[str]:
         return [in_block(name, group) for group, part in parts.items() for name in getattr(part, field)]
 
-    def renamed(name: str, group: str) -> str:
-        return name if name == INTERCEPT else in_block(name, group)
+    def source(parameter: Parameter, group: str) -> str:
+        is_variable = parameter.kind not in ("intercept", "threshold")
+        return in_block(parameter.source, group) if is_variable else parameter.source
 
     directed, bidirected, parameters, scale_entries = [], [], [], []
     counterparts: dict[str, list[str]] = {}
@@ -188,8 +189,7 @@ def _join(parts: Mapping[str, Specification], column: str) -> Specification:
         directed += [(in_block(a, group), in_block(b, group)) for a, b in part.graph.directed.edges]
         bidirected += [(in_block(a, group), in_block(b, group)) for a, b in part.graph.bidirected.edges]
         parameters += [
-            replace(p, source=renamed(p.source, group), target=in_block(p.target, group), block=group)
-            for p in part.parameters
+            replace(p, source=source(p, group), target=in_block(p.target, group), block=group) for p in part.parameters
         ]
         scale_entries += [
             replace(entry, source=in_block(entry.source, group), target=in_block(entry.target, group))

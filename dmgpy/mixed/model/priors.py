@@ -132,6 +132,7 @@ class Prior:
             regressions=[prior.with_strength(strength) for prior in self.regressions],
             variances={parameter: prior.with_strength(strength) for parameter, prior in self.variances.items()},
             districts=[prior.with_strength(strength) for prior in self.districts],
+            threshold_variance=self.threshold_variance / strength,
         )
 
     def log_constant(self, coordinates: Mapping[Parameter, int]) -> float:

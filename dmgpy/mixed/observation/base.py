@@ -201,8 +201,8 @@ class Observations(ABC):
         """The training rows, coded, under their positions in the table."""
 
     @abstractmethod
-    def training_densities(self) -> RowDensities:
-        """The exact density of each training row, or Unavailable."""
+    def training_densities(self, part: slice = slice(None)) -> RowDensities:
+        """The densities of the training rows or a `part` of them, free of noise; or Unavailable."""
 
     def code(self, table: object, missing: Missing = None) -> np.ndarray:
         """New rows as numbers, coded as the training rows are. Columns are matched by name."""

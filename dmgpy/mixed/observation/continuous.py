@@ -86,8 +86,8 @@ class Rows(Observations):
     def rows(self, purpose: str) -> pd.DataFrame:
         return pd.DataFrame(self.values, self.positions, self.block.observed, copy=False)
 
-    def training_densities(self) -> RowDensities:
-        return self.densities(self.values)
+    def training_densities(self, part: slice = slice(None)) -> RowDensities:
+        return self.densities(self.values[part])
 
     @property
     def _training_values(self) -> np.ndarray:

@@ -25,10 +25,8 @@ def observed_density(prior: Prior, observations: Sequence[Observations], maximiz
 
 
 def exact_density(prior: Prior, observations: Sequence[Observations], given: Collection[str] = ()) -> Density:
-    """For the marginal likelihood: exact. Where the data allow, the intercepts are integrated out, and it is
-    conditional on each district that is wholly `given`."""
-    if prior.basis.written.ordinal:
-        raise Unavailable(NO_CLOSED_FORM)
+    """For the marginal likelihood: exact, after its `correct`. Where the data allow, the intercepts are integrated
+    out, and it is conditional on each district that is wholly `given`."""
     if names := listing(name for block in observations for name in block.imputed_categories):
         raise Unavailable(f"the missing values of {names} are imputed as categories, which the bridge cannot sum over")
     moments = [block.moments for block in observations]

@@ -85,7 +85,14 @@ class Mixture:
 class MixtureDensities(RowDensities):
     def __init__(self, mixture: Mixture, rows: np.ndarray) -> None:
         super().__init__(mixture.block, rows)
-        self._mixture, self.cubes = mixture, mixture.gaussian(rows).cubes
+        gaussian = mixture.gaussian(rows)
+        self._mixture, self.cubes, self.effort = mixture, gaussian.cubes, gaussian.effort
+
+    def correction(self, draws: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        """That of each row in a cell drawn for it."""
+        rows = self.rows[np.argsort(self.order)]
+        rows[:, self._mixture.columns] = self._mixture.impute(rows, draws[-1:], rng)[0][0]
+        return self._mixture.gaussian(rows).correction(draws, rng)
 
     def _tiles(
         self, draws: np.ndarray, rows: np.ndarray, rng: np.random.Generator

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.mixed.model.parameters import without_block
@@ -53,7 +56,8 @@ class OrdinalRows(IncompleteRows):
     def check_fit(self, draws: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> FitCheck:
         from dmgpy.mixed.observation.pairwise import PairwiseCheck
 
-        return PairwiseCheck(self.block, self.moments, self.values, draws, centre, rng)
+        with threadpool_limits(1):  # BLAS's threads wait on each other in thousands of small products
+            return PairwiseCheck(self.block, self.moments, self.values, draws, centre, rng)
 
     def information_patterns(self, most: int) -> list[tuple[float, np.ndarray]]:
         """The check fills the missing values in."""
@@ -63,8 +67,13 @@ class OrdinalRows(IncompleteRows):
     def scale_free(self) -> list[int]:
         return list(range(len(self.block.observed)))
 
-    def training_densities(self) -> NoReturn:
-        raise Unavailable(NO_CLOSED_FORM)
+    def training_densities(self, part: slice = slice(None)) -> RowDensities:
+        from dmgpy.mixed.observation.mixture import MixtureDensities
+        from dmgpy.mixed.observation.probit_densities import PropagatedDensities
+
+        rows, smooth = self.values[part], partial(PropagatedDensities, self.block, self.moments)
+        mixture = self._mixture(rows)
+        return MixtureDensities(replace(mixture, gaussian=smooth), rows) if mixture else smooth(rows)
 
     def _gaussian_densities(self, rows: np.ndarray) -> RowDensities:
         from dmgpy.mixed.observation.row_densities import SimulatedDensities

@@ -9,12 +9,17 @@ import numpy as np
 import scipy.linalg
 from scipy.special import ndtr
 
+from dmgpy.errors import Unavailable
 from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.distributions import LOG_2PI
 from dmgpy.mixed.observation.fiml import quadratic_form
 from dmgpy.mixed.observation.marginal import ExpectationStep, MarginalDensity
-from dmgpy.mixed.observation.propagation import LANES, Cells, propagate
+from dmgpy.mixed.observation.probit_likelihood import Probit, ProbitLikelihood, correction_draws, mean_log_ratios
 from dmgpy.mixed.observation.sample import normal_scores
 from dmgpy.mixed.target.density import Target
+from dmgpy.sampling.estimates import Estimate
+
+MOST_CORRECTION_ERROR = 0.5
 
 
 class PropagationStep(ExpectationStep):
@@ -23,7 +28,7 @@ class PropagationStep(ExpectationStep):
 
     def __init__(self, target: Target, block: Block, values: np.ndarray) -> None:
         super().__init__(target, block, values)
-        order, levels, graph = target.specification.threshold_order, target.specification.ordinal, block.graph
+        order, levels = target.specification.threshold_order, target.specification.ordinal
         self.names = {j: name for j, name in enumerate(block.observed) if name in levels}
         self.thresholds = np.concatenate([order.numbers(name) for name in self.names.values()]) - len(order.distinct)
         self.slopes, ordinal = np.zeros(len(self.thresholds)), list(self.names)
@@ -31,31 +36,22 @@ class PropagationStep(ExpectationStep):
             j: normal_scores(values[~np.isnan(values[:, j]), j].astype(int), len(levels[name]))[1]
             for j, name in self.names.items()
         }
-        self._cuts = np.concatenate([[-math.inf, *scores, math.inf] for scores in self.scores.values()])
-        self._places = np.flatnonzero(np.isfinite(self._cuts))
         table = self.table.copy()
-        table[:, ordinal] = values[:, ordinal] + np.flatnonzero(self._cuts == -math.inf)
-        self.cells = _cells(table, ordinal)
-        self.sites, self.latest_sites = np.zeros((2, len(self.cells.counts), table.shape[1], 2, LANES))
-
-        # The error of a variable with no child or spouse is noise in that variable alone. All the others are shared.
-        self._is_noise = np.array([not (graph.children(name) or graph.bidirected[name]) for name in block.observed])
+        table[:, ordinal] = values[:, ordinal]
+        self.likelihood = ProbitLikelihood(block, table)
+        self.effort = self.likelihood.effort
+        self._constant = np.count_nonzero(~np.isnan(table[:, ordinal])) * LOG_2PI / 2  # as for any observed value
         self._variances = np.array([target.layout.slot[target.specification.variance(name)] for name in block.observed])
-        self._rank = max(1, min(len(block.observed), len(graph.vertices) - self._is_noise.sum()))
-        self.effort = 100 + self.cells.values.size * (0.08 + self._rank**2 / 2000)
+
+    def probit(self, record: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> Probit:
+        return Probit(mean, covariance, record[self._variances], record[self.thresholds])
 
     def expect(self, record: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> tuple[float, np.ndarray]:
-        form, scatter = np.zeros((2, len(mean) + 1, len(mean) + 1))
+        form = np.zeros((len(mean) + 1, len(mean) + 1))
         if not quadratic_form(mean, covariance, form):
-            return math.nan, scatter
-        noise = np.where(self._is_noise, record[self._variances], 0.0)
-        eigenvalues, vectors = np.linalg.eigh(covariance - np.diag(noise))
-        loadings = np.ascontiguousarray((vectors * np.sqrt(eigenvalues.clip(0)))[:, -self._rank :])
-        self._cuts[self._places], self.latest_sites[:] = record[self.thresholds], self.sites
-        slopes = np.zeros(len(self._cuts))
-        loglik = propagate(*self.cells, self._cuts, mean, loadings, noise, self.latest_sites, scatter, slopes)
-        self.slopes = slopes[self._places]
-        return loglik + float(np.vdot(form, scatter)) / 2, scatter
+            return math.nan, form
+        logs, scatter, self.slopes = self.likelihood.evaluate(self.probit(record, mean, covariance))
+        return float(logs @ self.likelihood.counts + np.vdot(form, scatter) / 2) + self._constant, scatter
 
 
 class ProbitDensity(MarginalDensity):
@@ -68,6 +64,7 @@ class ProbitDensity(MarginalDensity):
         self._order = order = target.specification.threshold_order
         self._free = np.flatnonzero([p.value is None for p in order.distinct])
         self._first, self.size = self.size, self.size + len(self._free)
+        self._tilt = np.zeros(self.size)
         self._pairs = np.array(order.below.edges, dtype=int).reshape(-1, 2).T
         self._fixed = np.array([p.value or 0.0 for p in order.distinct])
         self._below = np.array([max(order.below.pred[k], default=-1) for k in self._free.tolist()], dtype=int)
@@ -83,7 +80,7 @@ class ProbitDensity(MarginalDensity):
         thresholds[(thresholds[:, self._pairs[0]] >= thresholds[:, self._pairs[1]]).any(axis=1)] = math.nan
         return np.hstack([super().records(points), thresholds])
 
-    def threshold_coordinates(self, thresholds: np.ndarray) -> np.ndarray:
+    def _threshold_coordinates(self, thresholds: np.ndarray) -> np.ndarray:
         """The last coordinates of each point, from the last columns of its record."""
         coordinates, distances = thresholds[:, self._free], self._is_distance
         coordinates[:, distances] = np.log(coordinates[:, distances] - thresholds[:, self._below[distances]])
@@ -100,11 +97,44 @@ class ProbitDensity(MarginalDensity):
             np.add.at(slopes, step.thresholds, step.slopes)
         slopes = (slopes @ self._sums)[self._free]
         gradient[self._first :] = np.where(self._is_distance, slopes * np.exp(coordinates.clip(None, 99)) + 1, slopes)
-        return value + coordinates[self._is_distance].sum() - free @ free / (2 * variance)
+        gradient += self._tilt
+        return value + self._tilt @ point + coordinates[self._is_distance].sum() - free @ free / (2 * variance)
+
+    def evaluate_prior(self, points: np.ndarray) -> np.ndarray:
+        free = self.records(points)[:, -len(self._sums) :][:, self._free]
+        return super().evaluate_prior(points) - (free**2).sum(axis=1) / (2 * self.target.prior.threshold_variance)
 
     def settle(self) -> None:
         for step in self._propagations.values():
-            step.sites[:] = step.latest_sites
+            step.likelihood.settle()
+
+    def points(self, records: np.ndarray) -> np.ndarray:
+        return np.hstack([super().points(records), self._threshold_coordinates(records[:, -len(self._sums) :])])
+
+    def correct(self, points: np.ndarray, rng: np.random.Generator) -> Estimate:
+        """Let d be the exact log-likelihood less the one by propagation. Its slope moves this density's peak away from
+        the draws' mean, and so lies along the gradient there. Simulated values of d are regressed on that direction,
+        and the fitted slope joins the density. The integral then lacks the intercept, give or take half the variance
+        of what is left of d: the covariance of the residuals of its two estimates."""
+        few, centre = correction_draws(points), points.mean(axis=0)
+        records, mean, totals = self.records(few), 0.0, np.zeros((2, len(few)))
+        for k, step in self._propagations.items():
+            probits = list(map(step.probit, records, *self.moments(k, records)))
+            step.likelihood.centre_on(probits)
+            ratios = step.likelihood.simulate(probits, rng)[1]
+            logs, deviations = mean_log_ratios(ratios, np.full((len(few), 1), 1 / len(few)), power=0)
+            mean, totals = mean + logs @ step.likelihood.counts, totals + deviations @ step.likelihood.counts
+
+        (direction,) = self.evaluate(centre[None])[1]
+        design = np.column_stack([np.ones(len(few)), (few - centre) @ direction])
+        intercept, slope = coefficients = np.linalg.lstsq(design, totals.mean(axis=0))[0]
+        residuals, self._tilt = totals - design @ coefficients, self._tilt + slope * direction
+        error = residuals.mean(axis=0).std(ddof=2) * np.linalg.norm(np.linalg.pinv(design)[0])
+        total = Estimate(mean + intercept - slope * direction @ centre, float(error))
+        total += Estimate(0.0, max(residuals.prod(axis=0).mean(), 0.0) / 2)
+        if not total.standard_error < MOST_CORRECTION_ERROR:
+            raise Unavailable(f"the ordinal columns' likelihood could be simulated only to {total.standard_error:.2g}")
+        return total
 
     def start(self) -> np.ndarray:
         return self._with_thresholds(super().start())
@@ -120,7 +150,7 @@ class ProbitDensity(MarginalDensity):
             for j, name in step.names.items():
                 sd = np.nan_to_num(np.sqrt(covariance[j, j]), nan=1.0)
                 wanted[name] = np.nan_to_num(mean[j]) + sd * step.scores[j]
-        return np.append(point, self.threshold_coordinates(self._order.near(wanted)[None]))
+        return np.append(point, self._threshold_coordinates(self._order.near(wanted)[None]))
 
     def rough_curvatures(self, point: np.ndarray) -> list[np.ndarray]:
         """Each variable's thresholds count as those of a multinomial."""
@@ -135,14 +165,3 @@ class ProbitDensity(MarginalDensity):
         moves = (self._sums * gaps)[:, self._free]
         of_thresholds = moves.T @ information @ moves + np.eye(len(self._free))
         return [scipy.linalg.block_diag(*super().rough_curvatures(point), of_thresholds)]
-
-
-def _cells(table: np.ndarray, ordinal: list[int]) -> Cells:
-    """From a table with each ordinal value's lower cut."""
-    table, repeats = np.unique(np.nan_to_num(table, nan=math.inf), axis=0, return_counts=True)
-    spare = -len(table) % LANES
-    table = np.vstack([np.where(np.isinf(table), math.nan, table), np.full((spare, table.shape[1]), math.nan)])
-    values = np.ascontiguousarray(table.reshape(-1, LANES, table.shape[1]).swapaxes(1, 2))
-    lower = np.full(values.shape, -1, dtype=np.int32)
-    lower[:, ordinal] = np.nan_to_num(values[:, ordinal], nan=-1)
-    return Cells(values, lower, np.append(repeats, np.zeros(spare)).reshape(-1, LANES))

@@ -3,6 +3,7 @@
 A row is y = f + e, with f = mean + L u, u ~ N(0, I) and e ~ N(0, diag(noise)). Each ordinal value's likelihood, as a
 function of f_j, is replaced by a Gaussian site exp(-t f_j^2 / 2 + s f_j), which is refitted to match two moments given
 the other sites. The work on a value grows with the square of L's width, and not with the number of variables.
+The sites then guide a simulation, whose mean is the exact probability.
 
 Rows go in strips of `LANES`, which are the last axis of every array, so that the loops over them vectorise.
 """
@@ -12,14 +13,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel, kernel
+from dmgpy.compiled import as_index, bare_kernel, inner_kernel, kernel
 from dmgpy.dense import add_multiple
-from dmgpy.mixed.kernels.truncated import truncated_moments
+from dmgpy.mixed.kernels.ordinal import truncated_normal
+from dmgpy.mixed.kernels.truncated import (
+    ABOVE,
+    BELOW,
+    EXPONENT,
+    HIGH,
+    LANES,
+    LOW,
+    MASS,
+    MEAN,
+    SIZE,
+    VARIANCE,
+    truncated_moments,
+)
 
-LANES = 64
 MOST_SWEEPS = 30
-TOLERANCE = 0.005
-"""Sweeps end when one moves the values' means by less than this, as a root mean square of standard deviations."""
 
 
 class Cells(NamedTuple):
@@ -41,71 +52,59 @@ def propagate(
     loadings: np.ndarray,
     noise: np.ndarray,
     sites: np.ndarray,
+    tolerance: float,
+    logs: np.ndarray,
     scatter: np.ndarray,
     slopes: np.ndarray,
-) -> float:
-    """The log-likelihood of the `Cells`, less the continuous ones' 2 pi. Refines the `sites` (strip, variable, t or s,
-    lane), and adds to the expected `scatter` of a 1 and y, and to the log-likelihood's `slopes` in the cuts.
+) -> None:
+    """Refine the `sites` (strip, variable, t or s, lane), until a sweep moves the values' means by less than
+    `tolerance`, as a root mean square of standard deviations.
+
+    Fills `logs` with each row's log density, less the continuous values' 2 pi. Adds to the expected `scatter` of a 1
+    and y, and to the log-likelihood's `slopes` in the cuts, unless `scatter` is empty.
 
     `state` holds u's covariance and then its mean; `view` u's covariance with one f_j, and f_j's mean and variance.
     """
     p, r = loadings.shape
     state, view, change = np.empty((r + 1, r, LANES)), np.empty((r + 2, LANES)), np.empty((2, LANES))
     densities, left, right = np.zeros((p, 2, LANES)), np.zeros((p + 1, r + 1, LANES)), np.zeros((p + 1, r + 1, LANES))
-    growth, total = np.empty(LANES), 0.0
+    integral, scales, cavity, moments = np.empty((2, LANES)), np.empty((2, LANES)), np.empty((3, LANES)), np.empty(SIZE)
+    step = np.empty((2, LANES))
     for strip in range(len(counts)):
-        site, weight, scales = sites[strip], counts[strip], 0.0
-        for b in range(LANES):
-            growth[b] = 1.0
-        for i in range(r + 1):
-            for k in range(r):
-                for b in range(LANES):
-                    state[i, k, b] = 1.0 if i == k else 0.0
-        for sweep in range(MOST_SWEEPS):  # the first only takes in the continuous values and the old sites
-            scales, moved = 0.0, 0.0
+        site, weight = sites[strip], counts[strip]
+        _condition(values[strip], lower[strip], mean, loadings, noise, site, state, view, change, integral)
+        for _ in range(MOST_SWEEPS):
+            moved = 0.0
+            _set_to_one(scales)  # the product of the factors that give each site the true mass
             for j in range(p):
                 _project(state, loadings[j], mean[j], view)
+                _tilt(view, site[j], noise[j], lower[strip, j], cuts, cavity, moments)
                 for b in range(LANES):
-                    k, t, s = lower[strip, j, b], site[j, 0, b], site[j, 1, b]
-                    present, spread = view[r, b], view[r + 1, b]
-                    change[0, b] = change[1, b] = 0.0
-                    if k < 0:
-                        if not (sweep or math.isnan(values[strip, j, b])):
-                            variance, residual = spread + noise[j], values[strip, j, b] - present
-                            change[0, b], change[1, b] = 1.0 / variance, residual / variance
-                            total -= 0.5 * weight[b] * (math.log(variance) + residual * residual / variance)
-                        continue
-                    if sweep:
-                        variance = spread / (1.0 - t * spread)  # of f_j, without its site
-                        centre, root = present + variance * (t * present - s), 1.0 / math.sqrt(variance + noise[j])
-                        mass, exponent, shift, shrink, below, above = truncated_moments(
-                            (cuts[k] - centre) * root, (cuts[k + 1] - centre) * root
-                        )
-                        slope, curvature = shift * root, (1.0 - shrink) * root * root
-                        gain = 1.0 / (1.0 - variance * curvature)
-                        site[j, 0, b], site[j, 1, b] = curvature * gain, (slope + centre * curvature) * gain
-                        t, s = site[j, 0, b] - t, site[j, 1, b] - s
-                        densities[j, 0, b], densities[j, 1, b] = below * root, above * root
-                        moved += ((centre + variance * slope - present) * root) ** 2
-                        if sweep > 1:  # the factor that gives the site the true mass
-                            exponent -= (
-                                0.5 * gain * (centre * (2.0 * slope + centre * curvature) + variance * slope * slope)
-                            )
-                            scales += weight[b] * (exponent + math.log(mass * math.sqrt(gain)))
-                    ratio = 1.0 / (1.0 + t * spread)
-                    change[0, b], change[1, b] = t * ratio, (s - t * present) * ratio
-                    total += 0.5 * weight[b] * (s * (2.0 * present + s * spread) - t * present * present) * ratio
-                    growth[b] *= ratio
-                    if growth[b] < 1e-100:
-                        total, growth[b] = total + 0.5 * weight[b] * math.log(growth[b]), 1.0
+                    centre, variance, root = cavity[0, b], cavity[1, b], cavity[2, b]
+                    slope, curvature = moments[MEAN + b] * root, (1.0 - moments[VARIANCE + b]) * root * root
+                    gain = 1.0 / (1.0 - variance * curvature)
+                    step[0, b], step[1, b] = curvature * gain, (slope + centre * curvature) * gain
+                    moved += ((centre + variance * slope - view[r, b]) * root) ** 2
+                    exponent = 0.5 * gain * (centre * (2.0 * slope + centre * curvature) + variance * slope * slope)
+                    scales[0, b] += moments[EXPONENT + b] - exponent
+                    scales[1, b] *= moments[MASS + b] ** 2 * gain
+                for b in range(LANES):
+                    densities[j, 0, b] = moments[BELOW + b] * cavity[2, b]
+                    densities[j, 1, b] = moments[ABOVE + b] * cavity[2, b]
+                for i in range(2):
+                    for b in range(LANES):
+                        site[j, i, b], step[i, b] = step[i, b], step[i, b] - site[j, i, b]
+                _keep_in_range(scales)
+                _add_site(step, 1.0, view, change, integral)
                 _update(state, view, change)
-            if sweep > 1 and not moved > TOLERANCE**2 * p * LANES:
+            if not moved > tolerance**2 * p * LANES:
                 break
 
-        total += scales
         for b in range(LANES):
-            total += 0.5 * weight[b] * math.log(growth[b])
+            logs[strip, b] = _logarithm(integral, b) + _logarithm(scales, b)
             left[0, r, b], right[0, r, b] = weight[b], 1.0
+        if not scatter.size:
+            continue
         for j in range(p):  # given u, y_j has the mean share f_j + noise s and the variance share noise
             _project(state, loadings[j], mean[j], view)
             for b in range(LANES):
@@ -123,7 +122,144 @@ def propagate(
                     left[j + 1, k, b] = weight[b] * change[0, b] * view[k, b]
                     right[j + 1, k, b] = change[0, b] * loadings[j, k]
         _add_products(left.reshape(p + 1, -1), right.reshape(p + 1, -1), scatter)
-    return total
+
+
+@kernel
+def simulate(
+    values: np.ndarray,
+    lower: np.ndarray,
+    cuts: np.ndarray,
+    mean: np.ndarray,
+    loadings: np.ndarray,
+    noise: np.ndarray,
+    sites: np.ndarray,
+    rng: np.random.Generator,
+    logs: np.ndarray,
+) -> None:
+    """Fill `logs` (replicate, strip, lane) with the logs of unbiased estimates of the densities that `propagate` gives.
+
+    This is the GHK simulator, looking ahead through the sites. In turn each site is taken out, and its y_j is drawn
+    between its cuts, given the earlier draws and the later sites. The estimate is the integral over u with all the
+    sites, times each step's mass between the cuts over its site's integral. Those ratios are nearly constant.
+    """
+    p, r = loadings.shape
+    start, state, view = np.empty((r + 1, r, LANES)), np.empty((r + 1, r, LANES)), np.empty((r + 2, LANES))
+    change, integral, weight = np.empty((2, LANES)), np.empty((2, LANES)), np.empty((2, LANES))
+    cavity, moments = np.empty((3, LANES)), np.empty(SIZE)
+    for strip in range(len(sites)):
+        site = sites[strip]
+        _condition(values[strip], lower[strip], mean, loadings, noise, site, start, view, change, integral)
+        for replicate in range(len(logs)):
+            _set_to_one(weight)
+            for i in range(r + 1):
+                for k in range(r):
+                    for b in range(LANES):
+                        state[i, k, b] = start[i, k, b]
+            for j in range(p):
+                _project(state, loadings[j], mean[j], view)
+                _tilt(view, site[j], noise[j], lower[strip, j], cuts, cavity, moments)
+                for b in range(LANES):
+                    weight[0, b] += moments[EXPONENT + b]
+                    weight[1, b] *= moments[MASS + b] ** 2
+                _add_site(site[j], -1.0, view, change, weight)
+                for b in range(LANES):
+                    if lower[strip, j, b] >= 0:  # taking the site out stretches f_j's covariances
+                        slope = (1.0 - change[0, b] * view[r + 1, b]) * cavity[2, b]
+                        change[0, b] += slope * slope
+                        change[1, b] += slope * truncated_normal(moments[LOW + b], moments[HIGH + b], rng)
+                _update(state, view, change)
+            for b in range(LANES):
+                logs[replicate, strip, b] = _logarithm(integral, b) + _logarithm(weight, b)
+
+
+@inner_kernel
+def _condition(
+    values: np.ndarray,
+    lower: np.ndarray,
+    mean: np.ndarray,
+    loadings: np.ndarray,
+    noise: np.ndarray,
+    site: np.ndarray,
+    state: np.ndarray,
+    view: np.ndarray,
+    change: np.ndarray,
+    integral: np.ndarray,
+) -> None:
+    """Set a strip's `state` to u's distribution given the continuous values and the sites, with their `integral`."""
+    p, r = loadings.shape
+    _set_to_one(integral)
+    for i in range(r + 1):
+        for k in range(r):
+            for b in range(LANES):
+                state[i, k, b] = 1.0 if i == k else 0.0
+    for j in range(p):
+        _project(state, loadings[j], mean[j], view)
+        _add_site(site[j], 1.0, view, change, integral)
+        for b in range(LANES):
+            if lower[j, b] < 0 and not math.isnan(values[j, b]):
+                precision, residual = 1.0 / (view[r + 1, b] + noise[j]), values[j, b] - view[r, b]
+                change[0, b], change[1, b] = precision, residual * precision
+                integral[0, b] -= 0.5 * residual * residual * precision
+                integral[1, b] *= precision
+        _update(state, view, change)
+
+
+@inner_kernel
+def _tilt(
+    view: np.ndarray,
+    site: np.ndarray,
+    noise: float,
+    lower: np.ndarray,
+    cuts: np.ndarray,
+    cavity: np.ndarray,
+    moments: np.ndarray,
+) -> None:
+    """Without its site, put f_j's mean and variance and 1 / sd(y_j) in `cavity`, and in `moments` those of the
+    standardised y_j between its cuts. A lane with no ordinal value has no bounds, and so keeps a site of 0."""
+    r = len(view) - 2
+    for b in range(LANES):
+        variance = view[r + 1, b] / (1.0 - site[0, b] * view[r + 1, b])
+        cavity[0, b], cavity[1, b] = view[r, b] + variance * (site[0, b] * view[r, b] - site[1, b]), variance
+        cavity[2, b] = 1.0 / math.sqrt(variance + noise) if lower[b] >= 0 else 0.0
+    for b in range(LANES):
+        moments[LOW + b], moments[HIGH + b] = -math.inf, math.inf
+        if lower[b] >= 0:
+            k = as_index(lower[b])
+            moments[LOW + b] = (cuts[k] - cavity[0, b]) * cavity[2, b]
+            moments[HIGH + b] = (cuts[k + 1] - cavity[0, b]) * cavity[2, b]
+    truncated_moments(moments)
+
+
+@inner_kernel
+def _add_site(site: np.ndarray, power: float, view: np.ndarray, change: np.ndarray, integral: np.ndarray) -> None:
+    """Find the `change` that a power of a site makes, and multiply `integral` by that factor's mean."""
+    r = len(view) - 2
+    for b in range(LANES):
+        t, s, present, spread = power * site[0, b], power * site[1, b], view[r, b], view[r + 1, b]
+        ratio = 1.0 / (1.0 + t * spread)
+        change[0, b], change[1, b] = t * ratio, (s - t * present) * ratio
+        integral[0, b] += 0.5 * (s * (2.0 * present + s * spread) - t * present * present) * ratio
+        integral[1, b] *= ratio
+    _keep_in_range(integral)
+
+
+@bare_kernel
+def _set_to_one(product: np.ndarray) -> None:
+    """A product is exp(product[0]) sqrt(product[1]) in each lane, which saves a logarithm for each factor."""
+    for b in range(LANES):
+        product[0, b], product[1, b] = 0.0, 1.0
+
+
+@bare_kernel
+def _keep_in_range(product: np.ndarray) -> None:
+    for b in range(LANES):
+        if not 1e-100 < product[1, b] < 1e100:
+            product[0, b], product[1, b] = _logarithm(product, b), 1.0
+
+
+@bare_kernel
+def _logarithm(product: np.ndarray, b: int) -> float:
+    return product[0, b] + 0.5 * math.log(product[1, b])
 
 
 @bare_kernel

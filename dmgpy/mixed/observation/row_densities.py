@@ -26,8 +26,10 @@ class RowDensities(ABC):
     """Some coded rows, made ready for any draws. They are kept by pattern, and `order` has their positions as given.
 
     `cubes` counts a draw's work in factorising: k^3 for a matrix of size k, or a twentieth of that where the loops
-    run along the draws.
+    run along the draws. `effort` is about the microseconds of a draw's other work, where that is much.
     """
+
+    effort = 0.0
 
     def __init__(self, block: Block, rows: np.ndarray) -> None:
         missing = np.isnan(rows)
@@ -61,6 +63,11 @@ class RowDensities(ABC):
                 logs[part, batch] = tile
             n_parts = min(len(members), math.ceil(logs.size / IN_CACHE))
             yield from zip(np.array_split(members, n_parts), np.array_split(logs, n_parts), strict=True)
+
+    def correction(self, draws: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+        """If `by_row` is approximate, what each row's log density lacks, on average over the posterior without that
+        row; and the Monte Carlo error of their sum."""
+        return np.zeros(len(self.rows)), 0.0
 
     def log_means(self, draws: np.ndarray, rng: np.random.Generator, jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
         """The log of each row's mean density; and, to first order, their sum in each of the `batches_of` the draws."""

@@ -10,6 +10,7 @@ from dmgpy.mixed.target import start
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.modes import curvatures
 from dmgpy.mixed.target.partition import independent_parts
+from dmgpy.sampling.estimates import Estimate
 
 
 class Density:
@@ -31,6 +32,10 @@ class Density:
     def evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density, up to a constant, and its gradient at each row of `points`."""
         return self.evaluate_complete(points)
+
+    def evaluate_prior(self, points: np.ndarray) -> np.ndarray:
+        """The log density, but for terms that are the same under every prior, if it has not been given moments yet."""
+        return self.evaluate_complete(points)[0]
 
     def evaluate_complete(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The target's density, on the moments last given to `complete`, or else on the sample's."""
@@ -91,6 +96,11 @@ class Density:
     def settle(self) -> None:
         """Say that the next points will be near the one last evaluated."""
 
+    def correct(self, points: np.ndarray, rng: np.random.Generator) -> Estimate:
+        """If the density is approximate, make it proportional to the exact one, of which these are draws. Returns
+        what its log still lacks."""
+        return Estimate(0.0)
+
     def with_barrier(self, power: float) -> "Density":
         """This density times |V|^power, which keeps a search off the boundary."""
         other = copy.copy(self)
@@ -116,6 +126,10 @@ class Density:
     def records(self, points: np.ndarray) -> np.ndarray:
         """A record for each point. It is NaN where V is not positive definite."""
         return self.target.records(self._work, points)
+
+    def points(self, records: np.ndarray) -> np.ndarray:
+        """The inverse of `records`."""
+        return self.target.points(records)
 
     def moments(self, k: int, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and covariance of block k's observed variables at each record, in standard units."""

@@ -20,6 +20,7 @@ from dmgpy.mixed.evidence.prior_normalizer import independent_errors
 from dmgpy.mixed.evidence.simulation import sample_prior
 from dmgpy.mixed.problem import build_problem
 from dmgpy.sampling.diagnostics import Diagnostics
+from dmgpy.sampling.estimates import Estimate
 from tests.harness import Z_LIMIT
 from tests.mixed.cases import load, log_densities
 
@@ -79,7 +80,7 @@ def test_that_check_catches_a_forgotten_mirror_image():
     posterior = run(*MIRRORED)
     found = marginal_likelihood(posterior)
     assert len(marginal.Evidence(posterior, np.random.default_rng(0))._joint._sides) == 1
-    assert z_against_the_prior(found - type(found)(math.log(2)), posterior.problem) > Z_LIMIT
+    assert z_against_the_prior(found - Estimate(math.log(2)), posterior.problem) > Z_LIMIT
 
 
 @pytest.mark.parametrize("priors", ["df 3", ""])
@@ -135,8 +136,6 @@ def test_a_model_with_nothing_free_but_its_mean_is_exact():
 def test_it_says_why_it_cannot_be_had():
     with pytest.raises(InputError, match="too few"):
         marginal_likelihood(gibbs("x1 -> x2", TESTS, 100, seed=1))
-    with pytest.raises(InputError, match="ordinal"):
-        marginal_likelihood(gibbs("x1 -> sex\nordinal sex", TESTS, 100, seed=1))
     posterior = run("x1 -> x2", "", TESTS, 300)
     posterior.run.draws[0] *= 2
     posterior.run = replace(posterior.run, diagnostics=Diagnostics(posterior.run.draws))

@@ -6,7 +6,7 @@ from scipy import stats
 from dmgpy import Model, gibbs
 from dmgpy.mixed.fitting import fit
 from dmgpy.mixed.fitting.variational import pareto_shape
-from dmgpy.mixed.observation import probit
+from dmgpy.mixed.observation import probit_likelihood
 from tests.mixed.cases import load
 
 FACTOR = "F -> a\nF -> b\nF -> c\nF -> d\nx -> F\n"
@@ -40,8 +40,10 @@ def test_near_gibbs_where_it_says_so(case):
 
 def test_a_wrong_likelihood_would_show(monkeypatch):
     model, frame = Model(FACTOR + "ordinal a b c"), table(3, 0.1)[:300]
-    right, propagate = fit(model, frame, "variational", seed=1), probit.propagate
-    monkeypatch.setattr(probit, "propagate", lambda *own: propagate(*own[:6], 1.2 * own[6], *own[7:]))
+    right, propagate = fit(model, frame, "variational", seed=1), probit_likelihood.propagate
+    monkeypatch.setattr(
+        probit_likelihood, "propagate", lambda *given: propagate(*given[:6], 1.2 * given[6], *given[7:])
+    )
     wrong = fit(model, frame, "variational", seed=1)
     assert np.nanmax(np.abs(wrong.estimate - right.estimate) / right.se.clip(1e-9)) > 0.2
 

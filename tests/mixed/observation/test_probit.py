@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from dmgpy.mixed.kernels.truncated import truncated_moments
+from dmgpy.mixed.kernels.truncated import LANES, SIZE, truncated_moments
 from dmgpy.mixed.observation.density import observed_density
 from dmgpy.mixed.problem import build_problem
 
@@ -64,8 +64,8 @@ def test_the_value_changes_as_the_likelihood_does(name, tolerance):
     density, points = settled(GRAPHS[name])
     values = np.array([evaluate(density, point)[0][0] for point in points])
     exact = [slow_loglik(density, point) for point in points]
-    step = density.steps[0]
-    step.cells.values[:], step.cells.lower[:], step.sites[:] = np.nan, -1, 0.0
+    likelihood = density.steps[0].likelihood
+    likelihood.cells.values[:], likelihood.cells.lower[:], likelihood.sites[:] = np.nan, -1, 0.0
     assert abs(np.diff(exact)[0]) > 0.2
     assert np.diff(values - density.evaluate(points)[0]) == pytest.approx(np.diff(exact), abs=tolerance)
 
@@ -80,7 +80,10 @@ def test_gradient_is_that_of_the_value(graph):
 
 @pytest.mark.parametrize(("low", "high"), [(-np.inf, 0.3), (-1, np.inf), (-0.5, 2), (-9, -8), (20, np.inf), (40, 41)])
 def test_truncated_moments(low, high):
-    mass, exponent, mean, variance, below, above = truncated_moments(float(low), float(high))
+    lanes = np.zeros(SIZE)
+    lanes[: 2 * LANES] = np.repeat([low, high], LANES)
+    truncated_moments(lanes)
+    mass, exponent, mean, variance, below, above = lanes[2 * LANES :: LANES]
     law, rough = stats.truncnorm(low, high), low > 25
     assert mean == pytest.approx(law.mean(), rel=1e-3 if rough else 1e-9)
     assert below == pytest.approx(law.pdf(low), rel=1e-3)
