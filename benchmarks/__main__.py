@@ -15,6 +15,7 @@ SECTIONS = [
     "screening",
     "fit",
     "evidence",
+    "ordinal",
     "report",
     "error_rates",
     "graph",

@@ -341,7 +341,8 @@ def _add_rmsea_and_cfi(result: Assessment, problem: Problem, deviance: Deviance)
         _add_index(result, "cfi", indices.cfi(by_draw - moments, baseline))
     else:
         result.undefined["cfi"] = "independent columns fit the data, so there is no misfit to improve on"
-    test = ChiSquare(by_draw.mean() - result.effective_parameters, max(moments - result.effective_parameters, 0.5))
+    freedom = max(moments - result.effective_parameters, 0.5)
+    test = ChiSquare(by_draw.mean() - result.effective_parameters, freedom, deviance.scale)
     _add_intervals(result, problem, test, baseline)
 
 

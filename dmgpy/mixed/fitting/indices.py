@@ -17,10 +17,14 @@ from dmgpy.syntax.statements import BIDIRECTED, INTERCEPT, Edge
 
 @dataclass(frozen=True)
 class ChiSquare:
-    """A model's test against the saturated one. Its noncentrality measures the misfit in the population."""
+    """A model's test against the saturated one. Its noncentrality measures the misfit in the population.
+
+    The statistic's excess over `df` is `scale` times a chi-square's.
+    """
 
     statistic: float
     df: float
+    scale: float = 1.0
 
     @property
     def noncentrality(self) -> float:
@@ -28,11 +32,12 @@ class ChiSquare:
 
     def interval(self, level: float) -> np.ndarray:
         """The noncentralities at which the statistic is the upper and the lower quantile (Steiger and Lind's)."""
+        statistic = max(self.df + (self.statistic - self.df) / self.scale, 0)
 
         def at(probability: float) -> float:
-            if chndtr(max(self.statistic, 0), self.df, 0) <= probability:
+            if chndtr(statistic, self.df, 0) <= probability:
                 return 0.0
-            return float(chndtrinc(self.statistic, self.df, probability))
+            return self.scale * float(chndtrinc(statistic, self.df, probability))
 
         return np.array([at((1 + level) / 2), at((1 - level) / 2)])
 

@@ -4,7 +4,6 @@ model, less that of a draw. Variables are in the sample's standard units."""
 from collections.abc import Iterator
 from functools import cached_property
 
-import networkx as nx
 import numpy as np
 
 from dmgpy.errors import Unavailable
@@ -68,10 +67,8 @@ class DevianceCheck(FitCheck):
         return {"ppp": Discrepancy(self._by_draw, self._likelihood.replicate_deviances(truth, self._rng))}
 
     def deviance(self, covariates: set[str]) -> Deviance:
-        likelihood, saturated, graph = self._likelihood, self._saturated.loglik, self.block.graph
-        sets = [*nx.connected_components(graph.bidirected.subgraph(covariates))]
-        sets += [{name} for name in self.block.observed if name not in covariates]
-        parts = [likelihood.of_columns(sorted(graph.index[name] for name in names)) for names in sorted(sets, key=min)]
+        likelihood, saturated = self._likelihood, self._saturated.loglik
+        parts = [likelihood.of_columns(columns) for columns in self.baseline_sets(covariates)]
         baseline = sum(part.saturate((np.zeros(part.p), np.eye(part.p))).loglik for part in parts)
         return Deviance(
             by_draw=self._by_draw,

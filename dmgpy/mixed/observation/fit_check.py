@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -42,13 +43,21 @@ class Discrepancy:
 @dataclass(frozen=True)
 class Deviance:
     """Twice the log of the likelihood ratio of the saturated model to each draw, to the centre of the posterior, and
-    to the baseline model of independence. The saturated model has `n_moments` parameters."""
+    to the baseline model of independence. The saturated model has `n_moments` parameters.
+
+    `excess_variance` is what a replicate's deviance has beyond a chi-square's, if the moments are estimated noisily."""
 
     by_draw: np.ndarray
     at_centre: float
     n_moments: int
     baseline: float
     baseline_df: int
+    excess_variance: float = 0.0
+
+    @property
+    def scale(self) -> float:
+        """The deviance's sampling error, as a multiple of a chi-square's."""
+        return (1 + self.excess_variance / (2 * self.n_moments)) ** 0.5
 
     def __add__(self, other: "Deviance") -> "Deviance":
         return Deviance(**{name: value + getattr(other, name) for name, value in vars(self).items()})
@@ -99,6 +108,13 @@ class FitCheck(ABC):
 
     @abstractmethod
     def score_residuals(self) -> ScoreResiduals: ...
+
+    def baseline_sets(self, covariates: set[str]) -> list[list[int]]:
+        """The columns, in the sets between which the baseline model has independence."""
+        graph = self.block.graph
+        sets = [*nx.connected_components(graph.bidirected.subgraph(covariates))]
+        sets += [{name} for name in self.block.observed if name not in covariates]
+        return [sorted(graph.index[name] for name in names) for names in sorted(sets, key=min)]
 
     def pair_checks(self) -> pd.DataFrame:
         """A row for each pair that has a p-value to itself."""

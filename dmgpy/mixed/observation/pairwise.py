@@ -5,8 +5,8 @@ variable, and a 1. Missing values are imputed anew at each draw (Gelman and othe
 when whether a value is missing depends on other values.
 """
 
+import math
 from collections.abc import Iterator
-from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -16,16 +16,19 @@ from dmgpy.errors import Unavailable
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.observation.conditionals import SWEEPS, hidden_draws
-from dmgpy.mixed.observation.fit_check import Discrepancy, FitCheck, ScoreResiduals, share_error
+from dmgpy.mixed.observation.fit_check import Deviance, Discrepancy, FitCheck, ScoreResiduals, share_error
 from dmgpy.mixed.observation.likelihood import correlations
+from dmgpy.mixed.observation.probit_densities import PropagatedDensities
+from dmgpy.mixed.observation.underlying import UnderlyingDeviance, calibrated, ordinal_margin
 
 _ROWS_AT_ONCE = 5000
 _FAR = 8.0
+_MOST_CORRELATION = 0.99
 
 
 def work_per_draw(block: Block, moments: Moments, rows: np.ndarray) -> float:
     (n, p), pairs, n_incomplete = rows.shape, Pairs(block, moments), np.isnan(rows).any(axis=1).sum()
-    return (n + SWEEPS * n_incomplete) * p + n * pairs.width**2 / 1000 + 16 * pairs.n_corners + 20_000
+    return (n + SWEEPS * n_incomplete) * p + n * pairs.width**2 / 1000 + 32 * pairs.n_corners + 20_000
 
 
 class PairwiseCheck(FitCheck):
@@ -49,7 +52,7 @@ class PairwiseCheck(FitCheck):
         pairs, (n, p), incomplete = Pairs(block, moments), rows.shape, np.isnan(rows).any(axis=1)
         complete = pairs.products(rows[~incomplete])
         imputed = (table for batch in hidden_draws(block, draws, rows[incomplete], rng) for table in batch)
-        figures, distances, average = [], [], np.zeros_like(complete)
+        figures, distances, sums, average = [], [], [], np.zeros_like(complete)
         for mean, covariance, cuts in _distributions(block, draws):
             seen = complete + pairs.products(_cut(next(imputed)[:, :p], cuts)) if incomplete.any() else complete
             sd, correlation = np.sqrt(covariance.diagonal()), correlations(covariance)
@@ -58,11 +61,16 @@ class PairwiseCheck(FitCheck):
                 replicate += pairs.products(_cut((root @ rng.standard_normal((p, size))).T + mean, cuts))
             implied = correlation[pairs.first, pairs.second]
             discrepancies, errors = zip(*(pairs.compare(table, implied) for table in (seen, replicate)), strict=True)
-            figures.append([*discrepancies, implied, errors[1]])
+            estimates = map(pairs.refine, (seen, replicate), implied + np.array(errors))
+            figures.append([*discrepancies, implied, errors[1], *estimates])
+            sums.append(np.array([[seen[-1], replicate[-1]], [seen.diagonal(), replicate.diagonal()]]))
             weighted = np.linalg.solve(correlation, _symmetric(np.array(errors), p))
             distances.append((weighted * weighted.mT).sum(axis=(1, 2)))
             average += seen / len(draws)
-        self._observed, self._replicated, self._implied, self._replicate_errors = np.moveaxis(np.array(figures), 1, 0)
+        by_figure = np.moveaxis(np.array(figures), 1, 0)
+        self._observed, self._replicated, self._implied, self._replicate_errors = by_figure[:4]
+        self._estimates, self._sums = by_figure[4:], np.moveaxis(np.array(sums), 0, 2)
+        self._pairs, self._rows, self._draws, self._rng = pairs, rows, draws, rng
         self._distances, self._estimate = np.array(distances).T, self._implied.mean(axis=0)
         for _ in range(40):  # Fisher scoring
             step = pairs.compare(average, self._estimate)[1]
@@ -79,8 +87,51 @@ class PairwiseCheck(FitCheck):
             "ppp_tables": Discrepancy(observed, replicated, is_paired=True),
         }
 
-    def deviance(self, covariates: set[str]) -> NoReturn:
-        raise Unavailable("the saturated model's likelihood has no closed form for ordinal data")
+    def deviance(self, covariates: set[str]) -> Deviance:
+        """That of the underlying variables, calibrated by the replicates."""
+        (n, p), present = self._rows.shape, (~np.isnan(self._rows)).astype(float)
+        errors = np.array([_symmetric((each - self._implied) * self.shown, p) for each in self._estimates])
+        deviance = UnderlyingDeviance(_symmetric(self._implied, p) + np.eye(p), errors, present.T @ present / n)
+        observed, replicated = n * deviance.of_draws(*np.stack(list(self._margins()), axis=-1))
+        n_moments = len(self.pairs) + self._pairs.n_margins
+        by_draw = calibrated(observed, replicated, n_moments)
+
+        sets = [columns for columns in self.baseline_sets(covariates) if len(columns) > 1]
+        baseline_df = len(self.pairs) - sum(int(np.isin(self.ends, columns).all(axis=0).sum()) for columns in sets)
+        dependence = deviance.of_independence(range(p)) - sum(map(deviance.of_independence, sets))
+        return Deviance(
+            by_draw=by_draw,
+            at_centre=float(by_draw.mean() - self._effective_parameters()),
+            n_moments=n_moments,
+            baseline=n * dependence + baseline_df,
+            baseline_df=baseline_df,
+            excess_variance=max(float(replicated.var()) - 2 * n_moments, 0.0),
+        )
+
+    def _margins(self) -> Iterator[np.ndarray]:
+        """Each variable's, as `ordinal_margin` gives them."""
+        n, cuts = len(self._rows), self.block.cuts(self._draws)
+        moments = [(mean, np.sqrt(v.diagonal())) for mean, v, _ in _distributions(self.block, self._draws)]
+        for j, (mean, sd) in enumerate(np.transpose(moments)):
+            means, squares = self._sums[..., self._pairs.features(j)] / n
+            if j in cuts:
+                yield ordinal_margin(means, (cuts[j][:, 1:-1] - mean[:, None]) / sd[:, None], n)
+                continue
+            location = self.moments.mean[j] + self.moments.sd[j] * means[..., 0]
+            scale = self.moments.sd[j] * np.sqrt(squares - means**2)[..., 0]
+            yield np.array([(location - mean) / sd, scale / sd, np.zeros_like(scale)])
+
+    def _effective_parameters(self) -> float:
+        """Spiegelhalter's pD, from the likelihood itself. Only a stated prior calls for it, so it is NaN with none.
+
+        Loadings on ordinal items have long tails, so it is taken at the draws' medians where those fit better.
+        """
+        if not any(parameter.prior for parameter in self.block.table):
+            return math.nan
+        densities = PropagatedDensities(self.block, self.moments, self._rows)
+        points = np.vstack([self.centre, np.median(self._draws, axis=0), self._draws])
+        logliks = np.sum([logs.sum(axis=0) for _, logs in densities.by_row(points, self._rng)], axis=0)
+        return 2 * float(np.fmax(*logliks[:2]) - logliks[2:].mean())
 
     def residual_correlations(self) -> np.ndarray:
         return (self._estimate - self._implied)[:, self.shown]
@@ -136,6 +187,11 @@ class Pairs:
         tables = (shapes > 1).all(axis=1)
         self._tables = [np.flatnonzero((shapes == shape).all(axis=1)) for shape in np.unique(shapes[tables], axis=0)]
         self.n_corners = int((shapes[tables] - 1).prod(axis=1).sum())
+        self.n_margins = int(np.where(self._sizes > 1, self._sizes - 1, 2).sum())
+        """The thresholds, and the continuous variables' means and variances."""
+
+    def features(self, j: int) -> slice:
+        return slice(self._starts[j], self._starts[j] + self._sizes[j])
 
     def products(self, table: np.ndarray) -> np.ndarray:
         """The sums of products of the features of some complete rows."""
@@ -148,6 +204,12 @@ class Pairs:
             features[self._starts[continuous]] = (columns[continuous] - mean) / sd
             total += features @ features.T
         return total
+
+    def refine(self, products: np.ndarray, rho: np.ndarray) -> np.ndarray:
+        """Each pair's correlation after one more step of Fisher scoring. A table with an empty cell may have its
+        maximum at 1, and a fixed number of steps keeps clear of that, in the data and in a replicate alike."""
+        rho = rho.clip(-_MOST_CORRELATION, _MOST_CORRELATION)
+        return (rho + self.compare(products, rho)[1].clip(-0.2, 0.2)).clip(-1, 1)
 
     def compare(self, products: np.ndarray, rho: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pair's discrepancy from the correlation rho, and the step from rho toward the pair's estimate.

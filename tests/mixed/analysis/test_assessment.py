@@ -60,7 +60,7 @@ def test_ordinal_misfit_is_found_and_its_correlations_are_lavaans():
     result = assess(posterior)
     assert result.df == cases.lavaan("ordinal")["fit"]["df"]
     assert (result.indices.loc[["ppp", "ppp_tables"], "mean"] < 0.02).all()
-    assert set(result.undefined) == {"rmsea", "cfi"}
+    assert not result.undefined and result.indices.loc["rmsea", "lower"] > 0
     assert result.pairs.index[0] == result.residuals.index[0] == ("a3", "b2")
     assert result.absent_edges.index[0] == "a3 <-> b2"
     implied = posterior.implied_covariance
