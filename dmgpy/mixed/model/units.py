@@ -137,7 +137,7 @@ class Origins:
         equations, edges, intercepts = self._equations, self._equations.coefficients, self._equations.intercepts
         centres = np.broadcast_to(self._centres, (len(values), len(self._centres)))
         if (self._moves[edges.targets] & ~self._moves[edges.sources]).any():
-            alone = values.copy()
+            alone = values.copy(order="K")
             alone[:, intercepts.columns] = self._centres[intercepts.targets]
             alone[:, edges.columns[~self._moves[edges.targets]]] = 0.0
             centres = equations.mean(alone)
@@ -145,4 +145,4 @@ class Origins:
         for column, source, target in zip(edges.columns, edges.sources, edges.targets, strict=True):
             if is_moved[source]:
                 offsets[target] -= values[:, column] * centres[:, source]
-        return np.hstack([offsets[intercepts.targets].T, centres[:, equations.thresholds.targets]])
+        return np.vstack([offsets[intercepts.targets], centres.T[equations.thresholds.targets]]).T

@@ -29,7 +29,7 @@ class Readout:
 
     def parameters(self, records: np.ndarray) -> np.ndarray:
         """The draws without the definitions. Those of variables that the target takes as given mean nothing."""
-        values = np.zeros((len(records), self._n_parameters))
+        values = np.zeros((len(records), self._n_parameters), order="F")  # all the work is on whole columns
         values[:, self._columns] = records[:, self._slots] * self._units
         values[:, self._origins.columns] += self._origins.offsets(values)
         for mirror in self.mirrors:
