@@ -148,11 +148,12 @@ def log_density(
     factorize_adjoint(pattern, inputs, coordinates.is_factor_entry, factor, slope, vectors[ROW], vectors[D_ROW])
     total += scaled_prior(terms.scaled, work.transformed, inputs, slope, work.scales, with_value)
     for i in range(len(terms.n)):
-        power, last = terms.errors.variance_power[i], pattern.start[i + 1] - 1
-        if power != 0.0:
-            slope[last] += power / inputs[last]
+        power, half_u, last = terms.errors.variance_power[i], terms.errors.half_u[i], pattern.start[i + 1] - 1
+        if power != 0.0 or half_u != 0.0:
+            inverse = 1.0 / inputs[last]
+            slope[last] += (power + half_u * inverse) * inverse
             if with_value:
-                total += power * math.log(inputs[last])
+                total -= power * math.log(inverse) + half_u * inverse
     add_slopes(coordinates, work.transformed, slopes, gradient)
     return total if total < math.inf else -math.inf
 

@@ -47,12 +47,14 @@ class ErrorTerms(NamedTuple):
 
     sum_i (pivot_power_i log C_ii + variance_power_i log V_ii - power_i log(Omega_ii / 2 + rate_i)) - tr(Omega U) / 2
 
-    The last two are for the rows in `spans`. `root` holds each district's Cholesky factor of U in its rows, with a unit
-    column for each vertex that has a `power`. Vertex i's district is the rows from `first[i]` to before `last[i]`.
+    A variable with no spouse has its last term as -`half_u` / V_ii. Otherwise the last two are for the rows in `spans`.
+    `root` holds each district's Cholesky factor of U in its rows, with a unit column for each vertex that has a
+    `power`. Vertex i's district is the rows from `first[i]` to before `last[i]`.
     """
 
     pivot_power: np.ndarray
     variance_power: np.ndarray
+    half_u: np.ndarray
     spans: np.ndarray
     power: np.ndarray
     rate: np.ndarray

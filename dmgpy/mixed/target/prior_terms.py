@@ -97,7 +97,7 @@ def error_terms(prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int
     """An inverse Wishart's u_i, if not given, integrates out to (Omega_ii / 2 + 1 / u_mean)^-(nu/2 + 1). Where V_ii
     is fixed or tied to an earlier one, V_ii integrates out as well, to V_ii (Omega_ii / 2)^(-nu/2)."""
     specification, m = prior.basis.specification, len(layout.order)
-    pivot_power, variance_power, power, rate = np.zeros((4, m))
+    pivot_power, variance_power, half_u, power, rate = np.zeros((5, m))
     first, last = indices(np.zeros((2, m)))
     root = padded(m, max(map(len, layout.districts), default=1))
     for district in prior.districts:
@@ -110,8 +110,11 @@ def error_terms(prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int
                 pivot_power[at] += 2 * (district.eta - 1)
                 variance_power[at] -= district.eta - 1
             continue
-        first[at], last[at], pivot_power[at] = at.min(), at.max() + 1, -district.a
-        u = district.standard_u(prior.units.scales)
+        pivot_power[at], u = -district.a, district.standard_u(prior.units.scales)
+        if len(at) == 1 and u[0, 0] > 0 and specification.variance(district.vertices[0]).value != 0:
+            half_u[at] = u[0, 0] / 2
+            continue
+        first[at], last[at] = at.min(), at.max() + 1
         for k, (name, i, nu) in enumerate(zip(district.vertices, at, district.nu, strict=True)):
             variance = specification.variance(name)
             if math.isnan(u[k, k]) and variance in coordinate:
@@ -122,4 +125,6 @@ def error_terms(prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int
         order = np.argsort(at)
         root[at[order], : len(at)] = np.linalg.cholesky(np.nan_to_num(u, nan=1.0)[np.ix_(order, order)])
     spans = indices(np.flatnonzero(np.diff(last > 0, prepend=False, append=False))).reshape(-1, 2)
-    return ErrorTerms(pivot_power, variance_power, spans, power, rate, root, layout.triangle_widths, first, last)
+    return ErrorTerms(
+        pivot_power, variance_power, half_u, spans, power, rate, root, layout.triangle_widths, first, last
+    )
