@@ -79,6 +79,9 @@ def fit_problem(problem: Problem, method: Method = "ml", seed: int | None = None
     if names := listing(name for block in problem.observations for name in block.imputed_categories):
         cause = f"`fit` is not available: FIML would take the missing categories of {names} as Gaussian and be biased"
         raise InputError(cause, "Use `dmgpy gibbs`, which imputes them as categories, or remove those rows")
+    if method == "ml" and problem.specification.approximate_ties:
+        remedy = "Use --method map or `dmgpy gibbs`, or leave out --wiggle"
+        raise InputError("`wiggle` is a prior, and maximum likelihood has none", remedy)
     check_size(problem, method)
     result = _variational(problem, choose_seed(seed)) if method == "variational" else _maximum(problem, method)
     result.level = level

@@ -22,6 +22,14 @@ class Products(NamedTuple):
     parent: np.ndarray
 
 
+class Sums(NamedTuple):
+    """Further values after the coordinates' t: in order, t[`total`] gains `weight` * t[`term`]."""
+
+    total: np.ndarray
+    term: np.ndarray
+    weight: np.ndarray
+
+
 class ScaledTerms(NamedTuple):
     """The terms that the directions' precisions P rescale. They are
 
@@ -40,6 +48,7 @@ class ScaledTerms(NamedTuple):
     direction: np.ndarray
     rate: np.ndarray
     tail: np.ndarray
+    sums: Sums
 
 
 class ErrorTerms(NamedTuple):
@@ -126,7 +135,11 @@ def scaled_prior(
     """The sum of the terms, whose gradient is added to the slopes in t and to `d_inputs`. `scales` is scratch."""
     first, entries, gaussians = terms.first, terms.entries, terms.gaussians
     precision, slope, count, total = scales[PRECISION], scales[D_LOG_PRECISION], len(terms.sign), 0.0
-    precision[count], slope[count] = 1.0, 0.0
+    precision[count], slope[count], sums = 1.0, 0.0, terms.sums
+    for e in range(len(sums.total)):
+        t[VALUE, sums.total[e]], t[SLOPE, sums.total[e]] = 0.0, 0.0
+    for e in range(len(sums.total)):
+        t[VALUE, sums.total[e]] += sums.weight[e] * t[VALUE, sums.term[e]]
     for c in range(count):
         length = 0.0
         for e in range(first[c], first[c + 1]):
@@ -161,6 +174,8 @@ def scaled_prior(
             half = d_length * entries.weight[e] * precision[child] * t[VALUE, k]
             t[SLOPE, k] += 2.0 * half
             slope[child] += half * t[VALUE, k]
+    for e in range(len(sums.total) - 1, -1, -1):
+        t[SLOPE, sums.term[e]] += sums.weight[e] * t[SLOPE, sums.total[e]]
     return total
 
 

@@ -23,6 +23,7 @@ def reparameterized(target: Target) -> Target:
     first_scale = target.size - len(target.ordinal)
     scales = {name: k for k, names in enumerate(target.ordinal, first_scale) for name in names}
     coordinate = {parameter: target.leaders[tie[0]] for tie in target.ties for parameter in tie}
+    nearly_tied = {parameter for tie in specification.approximate_ties for parameter in tie}
     for first, *others in target.ties:
         k = coordinate[first]
         if first.kind == "variance" and first.target not in latent and latent.intersection(graph.pred[first.target]):
@@ -30,7 +31,7 @@ def reparameterized(target: Target) -> Target:
         if first.kind == "coefficient":
             shared, *different = {scales.get(parameter.target, target.size) for parameter in (first, *others)}
             times[k] = target.size if different else shared
-            if first.source in latent and not (others or graph.pred[first.source]):
+            if first.source in latent and not (others or first in nearly_tied or graph.pred[first.source]):
                 over_root[k] = coordinate.get(specification.variance(first.source), target.size)
     other = copy.copy(target)
     other.coordinates = coordinates._replace(times=times, over_root=over_root, softplus=softplus)

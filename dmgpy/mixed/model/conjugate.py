@@ -38,7 +38,7 @@ def conjugate_districts(prior: Prior, moments: Sequence[Moments]) -> Iterator[Co
             gaussians = {name: prior.gaussians[specification.intercept(name)] for name in names}
             mean = [g.mean + units.centres[name] if g.centred else g.mean for name, g in gaussians.items()]
             variance = [gaussian.variance for gaussian in gaussians.values()]
-            if (sample.counts == sample.n).all():
+            if (sample.counts == sample.n).all() and np.isfinite(variance).all():
                 scales = np.array([units.scales[name] for name in names])
                 yield ConjugateDistrict(district, scales, np.array(mean), np.array(variance), sample)
 

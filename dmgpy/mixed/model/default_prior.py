@@ -14,6 +14,7 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.mixed.model.constraints import Plane
+from dmgpy.mixed.model.differences import Scales
 from dmgpy.mixed.model.distributions import (
     Direction,
     DistrictPrior,
@@ -55,7 +56,11 @@ class DefaultPrior:
         )
         self._latent = set(specification.latent)
         self._ties = {tie[0]: tie for tie in specification.free_ties() if not tie[0].prior}
-        """Those that have no prior yet."""
+        """Those that have no prior yet. That of an approximate tie is for its mean."""
+        for tie in specification.approximate_ties:
+            taken = [self._ties.pop(parameter, None) for parameter in tie]
+            if taken[0]:
+                self._ties[tie[0]] = tie
         self._planes = dict(specification.constrained_ties())
         self._in_planes = {tie[0] for ties in self._planes.values() for tie in ties}
         self._spread = dict.fromkeys(specification.variables, 1.0) | dict.fromkeys(
@@ -94,6 +99,10 @@ class DefaultPrior:
         for vertices in self._graph.districts():
             if held.isdisjoint(vertices):
                 self._add_district(vertices)
+
+    @property
+    def scales(self) -> Scales:
+        return Scales(self._spread, self._direction_of)
 
     # Loadings
 
@@ -222,10 +231,11 @@ class DefaultPrior:
             return Gaussian(0.0, COEFFICIENT_VARIANCE * self._coefficient_scale(tie) ** 2, child=child, parent=parent)
         centres, scales, names = self.units.centres, self.units.scales, [parameter.target for parameter in tie]
         variance = INTERCEPT_VARIANCE * (self.units.of_tie(tie) * max(self._spread[name] for name in names)) ** 2
-        if tie[0] in self._specification.untied:
+        if len(tie) == 1 and tie[0] in self._specification.untied:
             return Gaussian(0.0, variance, centred=True)
-        # Intercepts are equal, or constrained, in the data's units, where the parents' means add to their spread.
-        shift = max(sum((centres[parent] / scales[parent]) ** 2 for parent in self._graph.parents(n)) for n in names)
+        # Intercepts are equal, or constrained, in the data's units, where their causes' means add to their spread.
+        causes = (nx.ancestors(self._graph.directed, name) for name in names)
+        shift = max(math.fsum((centres[cause] / scales[cause]) ** 2 for cause in some) for some in causes)
         return Gaussian(fmean(centres[name] for name in names), variance * (1 + shift / 10))
 
     # Errors

@@ -4,6 +4,7 @@ The words are those of lavaan's `group.equal`. Equal loadings give the groups' l
 thresholds one origin. So the defaults that fix those are then kept in the first group alone.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -93,8 +94,6 @@ def apply_equality(specification: Specification, equality: Equality) -> None:
     kinds, wiggle = equality.kinds, equality.wiggle
     if "thresholds" in kinds:
         raise InputError("thresholds cannot be equal across groups yet", "Treat the columns as continuous")
-    if wiggle:
-        raise InputError("`wiggle` is not supported yet", "Remove it", wiggle.place)
     if wiggle and not set(kinds).intersection(MAY_WIGGLE):
         remedy = f"Name some of {listing(MAY_WIGGLE)} with --equal, or on a line `equal`"
         raise InputError("`wiggle` loosens what is equal across groups, and nothing that it can loosen is", remedy)
@@ -108,9 +107,10 @@ def apply_equality(specification: Specification, equality: Equality) -> None:
     by_default = _fixed_by_default(specification)
     in_sets = {parameter for members in sets if len(members) > 1 for parameter in members}
     _free_units(specification, kinds, freed, in_sets, by_default)
+    n_labelled = Counter(parameter.label for parameter in specification.parameters if parameter.label)
     for members in (members for members in sets if len(members) > 1):
-        if wiggle and kind_of[members[0]] in MAY_WIGGLE and _can_wiggle(members):
-            specification.approximate_ties.append(members)
+        if wiggle and kind_of[members[0]] in MAY_WIGGLE and _can_wiggle(members, n_labelled):
+            _loosen(specification, members)
         else:
             _tie(specification, members)
     share_labels(specification)
@@ -185,10 +185,20 @@ def _free_units(
                 _release(marker)
 
 
-def _can_wiggle(members: list[Parameter]) -> bool:
-    """A label that they share keeps them equal, and so does a value, but for the first's alone."""
-    is_labelled = sum(parameter.label is not None for parameter in members) > 1
-    return not is_labelled and all(parameter.value is None for parameter in members[1:])
+def _can_wiggle(members: list[Parameter], n_labelled: Counter[str]) -> bool:
+    """A label that ties keeps them equal, and so does a value, but for the first's alone."""
+    is_tied = any(n_labelled[parameter.label] > 1 for parameter in members if parameter.label)
+    return not is_tied and all(parameter.value is None for parameter in members[1:])
+
+
+def _loosen(specification: Specification, members: list[Parameter]) -> None:
+    """A prior that is stated for them is that of their mean."""
+    if len(priors := {parameter.prior for parameter in members if parameter.prior}) > 1:
+        cause = f"{members[0].written_name} is to be nearly equal across groups, but has different priors in them"
+        raise InputError(cause, "Give it one prior, or exempt it with --free or a line `free`", members[-1].place)
+    for parameter in members:
+        parameter.prior = next(iter(priors), None)
+    specification.approximate_ties.append(members)
 
 
 def _tie(specification: Specification, members: list[Parameter]) -> None:

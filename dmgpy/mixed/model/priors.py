@@ -10,6 +10,7 @@ import numpy as np
 
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.default_prior import DefaultPrior
+from dmgpy.mixed.model.differences import Differences, Scales, intercept_differences, wiggles, without_members
 from dmgpy.mixed.model.distributions import (
     LOG_2PI,
     Direction,
@@ -51,6 +52,8 @@ class Prior:
     variances: dict[Parameter, VariancePrior | StatedVariance] = field(default_factory=dict)
     districts: list[DistrictPrior] = field(default_factory=list)
     stated: frozenset[Parameter] = frozenset()
+    differences: list[Differences] = field(default_factory=list)
+    """Their members' `gaussians` are flat."""
     threshold_variance: float = THRESHOLD_VARIANCE
     caution: str = ""
     """What a user should know of this prior if it conflicts with the data."""
@@ -133,14 +136,16 @@ class Prior:
             variances={parameter: prior.with_strength(strength) for parameter, prior in self.variances.items()},
             districts=[prior.with_strength(strength) for prior in self.districts],
             threshold_variance=self.threshold_variance / strength,
+            differences=[prior.with_strength(strength) for prior in self.differences],
         )
 
     def log_constant(self, coordinates: Mapping[Parameter, int]) -> float:
         """What the kernel's density in these coordinates lacks, apart from the normalisers of the errors' prior."""
         total = sum(regression.log_constant for regression in self.regressions)
         total += sum(direction.log_constant for direction in self.directions)
+        total += sum(factor.log_constant(self.units.of(factor.parameters[0])) for factor in self.differences)
         for parameter, gaussian in self.gaussians.items():
-            if parameter in coordinates:
+            if parameter in coordinates and gaussian.variance < math.inf:
                 total -= (LOG_2PI + math.log(gaussian.variance / self.units.of(parameter) ** 2)) / 2
         for anchor in (direction.anchor for direction in self.directions if direction.anchor):
             total += self.variances[anchor].log_constant + math.log((anchor.value or 0) / self.units.of(anchor))
@@ -155,11 +160,17 @@ class Prior:
             if anchor := direction.anchor:
                 anchored = self.variances[anchor].draw(size, rng) * self.units.of(anchor) / (anchor.value or 1)
             precisions[direction] = direction.draw(values, precisions, anchored, size, rng)
+            for marker in (factor for factor in self.differences if factor.is_marker and factor.parent is direction):
+                factor = marker.draw_marker(values, precisions, size, rng)
+                values |= {p: factor * values[p] for p in direction.parameters if p}
+                precisions[direction] = factor**2 * precisions[direction]
         for regression in self.regressions:
             regression.draw(values, precisions, size, rng)
         for first, *_ in self.basis.specification.free_ties():
-            if first in self.gaussians:
+            if first in self.gaussians and self.gaussians[first].variance < math.inf:
                 values[first] = self.gaussians[first].draw(precisions, size, rng) / self.units.of(first)
+        for differences in (factor for factor in self.differences if not factor.is_marker):
+            differences.draw(values, precisions, self.units.of(differences.parameters[0]), size, rng)
         return values, precisions
 
     def assemble(self, drawn: Values, precisions: Precisions, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -201,6 +212,7 @@ class Prior:
         districts = {name: district for district in self.districts for name in district.vertices}
         regressions = {parameter: factor for factor in self.regressions for parameter in factor.parameters}
         directions = {parameter: factor for factor in self.directions for parameter in factor.parameters}
+        differences = {parameter: factor for factor in self.differences for parameter in factor.parameters}
 
         def text(parameter: Parameter) -> str:
             unit = self.units.of(parameter)
@@ -208,6 +220,10 @@ class Prior:
                 return f"N(0, {self.threshold_variance:g}), in order"
             if any(parameter.label in plane.dependent for plane in written.planes):
                 return "set by the constraints"
+            if parameter in differences:
+                first = differences[parameter].parameters[0]
+                mean = f"; their mean has a {directions[first].describe()}" if first in directions else ""
+                return differences[parameter].describe(self.units.of(first)) + mean
             if parameter in self.gaussians:
                 return self.gaussians[parameter].describe()
             if parameter in directions:
@@ -249,6 +265,7 @@ def choose_prior(
     held = {name for district in districts for name in district.vertices}
     errors = specification.of_kind("variance", "covariance")
     stated = frozenset([*gaussians, *(p for p in errors if p.target in held or (p.prior and p.value is None))])
+    stated = stated.union(p for tie in specification.approximate_ties for p in tie if p.value is None)
     count = sum(parameter.prior is not None for parameter in written.parameters) + len(written.scale_entries)
     changes = f", with {count} given" if count else ""
     if degrees:
@@ -256,19 +273,26 @@ def choose_prior(
         caution = (
             "" if degrees.per_district else "`df` counts every variable of the model, so it is stronger than it looks."
         )
+        factors = list(wiggles(specification, units, gaussians, Scales()))
+        gaussians = without_members(gaussians, factors)
         prior = Prior(description, basis, units, gaussians, districts=[*districts], stated=stated, caution=caution)
-        return _given_constraints(prior)
+        return _given_constraints(replace(prior, differences=factors))
     default = DefaultPrior(specification, sample, units, held, unseen=set(scales))
+    gaussians |= default.gaussians
+    factors = list(wiggles(specification, default.units, gaussians, default.scales))
+    gaussians = without_members(gaussians, factors)
+    factors += intercept_differences(specification, sample, default.units, gaussians, default.scales, scales.keys())
     prior = Prior(
         f"the default, weak and free of units and markers{changes}",
         basis,
         default.units,
-        gaussians | default.gaussians,
+        without_members(gaussians, factors),
         default.regressions,
         default.directions,
         {**default.variances, **stated_variances(specification, default.units)},
         [*districts, *with_stated_correlations(specification, default.districts)],
         stated,
+        factors,
         _threshold_variance(specification, units),
     )
     return _given_constraints(prior)

@@ -72,7 +72,8 @@ class Target:
         self.direct = specification.constrained_districts
         """The variables whose covariances stand as they are."""
         collapse = collapse and not maximize
-        alone = specification.untied if collapse else set()
+        differing = {parameter for factor in prior.differences for parameter in factor.parameters}
+        alone = specification.untied - differing if collapse else set()
         self.collapsed = [first for first, *_ in free if first.kind == "intercept" and first in alone]
         self.ordinal = specification.threshold_order.free_scales if collapse else []
         kept = [tie for tie in free if tie[0].kind != "intercept" or tie[0] not in alone]
@@ -113,7 +114,7 @@ class Target:
             offsets=np.zeros(n_scaled),
             shape=padded(n_scaled, scatter.z.shape[1]),
             cuts=cuts,
-            transformed=np.zeros((3, self.size + 1)),
+            transformed=np.zeros((3, int(self.terms.scaled.sums.total.max(initial=self.size)) + 1)),
             slots=np.zeros(n_slots),
             slopes=np.zeros(n_slots),
             factor=np.zeros(n_entries),
@@ -288,7 +289,7 @@ class Target:
             self._scatter.arrows,
             layout.pattern,
             self.coordinates,
-            scaled_terms(self.prior, layout, self.leaders, self.size, not self.maximize),
+            scaled_terms(self.prior, layout, self.leaders, self.coordinates, not self.maximize),
             errors,
             stated_terms(self.prior, layout, not self.maximize),
             means,

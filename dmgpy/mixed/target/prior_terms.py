@@ -11,20 +11,28 @@ from itertools import accumulate
 
 import numpy as np
 
-from dmgpy.mixed.kernels.prior import ErrorTerms, Products, ScaledTerms, StatedTerms
+from dmgpy.mixed.kernels.coordinates import Coordinates
+from dmgpy.mixed.kernels.prior import ErrorTerms, Products, ScaledTerms, StatedTerms, Sums
 from dmgpy.mixed.kernels.rows import padded
-from dmgpy.mixed.model.distributions import InverseWishart, StatedCorrelations, StatedVariance, VariancePrior
+from dmgpy.mixed.model.distributions import Direction, InverseWishart, StatedCorrelations, StatedVariance, VariancePrior
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.priors import Prior
 from dmgpy.mixed.target.layout import Layout, indices
 
 
 def scaled_terms(
-    prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int], size: int, in_coordinates: bool
+    prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int], slots: Coordinates, in_coordinates: bool
 ) -> ScaledTerms:
+    size, sums = len(slots.times), DifferenceSums(prior, layout, slots)
     number = {direction: c for c, direction in enumerate([*prior.directions, None])}
+
+    def place(direction: Direction, parameter: Parameter | None) -> int:
+        if parameter is None:
+            return sums.markers.get(direction, size)
+        return sums.means.get(parameter, coordinate[parameter])
+
     entries = [
-        (coordinate[parameter] if parameter else size, 0.0, weight, number[child], number[None])
+        (place(direction, parameter), 0.0, weight, number[child], number[None])
         for direction in prior.directions
         for parameter, weight, child in zip(direction.parameters, direction.weights, direction.children, strict=True)
     ]
@@ -35,10 +43,16 @@ def scaled_terms(
         if regression.variance < math.inf
     ]
     for parameter, gaussian in prior.gaussians.items():
-        if parameter in coordinate:
+        if parameter in coordinate and gaussian.variance < math.inf:
             unit, scaling = prior.units.of(parameter), (number[gaussian.child], number[gaussian.parent])
             mean = 0.0 if parameter.kind == "intercept" else gaussian.mean / unit
             gaussians.append((coordinate[parameter], mean, unit**2 / gaussian.variance, *scaling))
+    for factor in prior.differences:
+        first, scaling = factor.parameters[0], (number[factor.child], number[factor.parent])
+        gaussians += [(k, 0.0, 1 / factor.variance, *scaling) for k in sums.deviations[first]]
+        if of_mean := factor.mean:
+            unit, scaling = prior.units.of(first), (number[of_mean.child], number[of_mean.parent])
+            gaussians.append((sums.means[first], of_mean.mean / unit, unit**2 / of_mean.variance, *scaling))
     variances = {
         parameter: factor
         for parameter, factor in prior.variances.items()
@@ -52,6 +66,9 @@ def scaled_terms(
         for *_, child, parent in entries + gaussians:
             power[child] += 0.5
             power[parent] -= 0.5
+        for factor in prior.differences:  # its deviations sum to 0
+            power[number[factor.child]] -= 0.5
+            power[number[factor.parent]] += 0.5
         np.add.at(power, directions, 1.0)
     return ScaledTerms(
         first=indices([0, *accumulate(len(direction.weights) for direction in prior.directions)]),
@@ -63,7 +80,46 @@ def scaled_terms(
         direction=directions,
         rate=np.array([2 * factor.rate / factor.nu for factor in variances.values()], dtype=float),
         tail=np.array([factor.nu / 2 + 1 for factor in variances.values()], dtype=float),
+        sums=sums.arrays(),
     )
+
+
+class DifferenceSums:
+    """The mean and the deviations of each `Differences`, as sums of the coordinates. By its first parameter, `means`
+    and `deviations` have their places in t; and by direction, `markers` has that of the mean over the fixed value."""
+
+    def __init__(self, prior: Prior, layout: Layout, slots: Coordinates) -> None:
+        one = len(slots.times)
+        self._rows: list[tuple[int, int, float]] = []
+        self._next = one + 1
+        self.means: dict[Parameter, int] = {}
+        self.deviations: dict[Parameter, list[int]] = {}
+        self.markers: dict[Direction | None, int] = {}
+        in_slot: dict[int, list[tuple[int, float]]] = {}
+        for slot, k, weight in zip(slots.slot.tolist(), slots.coordinate.tolist(), slots.weight.tolist(), strict=True):
+            in_slot.setdefault(slot, []).append((k, weight))
+
+        def times(parameter: Parameter, factor: float) -> list[tuple[int, float]]:
+            slot = layout.slot[parameter]
+            return [(k, factor * weight) for k, weight in [(one, slots.base[slot]), *in_slot.get(slot, [])]]
+
+        for factor in prior.differences:
+            first, values = factor.parameters[0], list(map(times, factor.parameters, factor.ratios))
+            if factor.is_anchored:
+                values[0] = [(one, factor.origin), *(term for shift in factor.shifts.items() for term in times(*shift))]
+            mean = self.means[first] = self._add([(k, weight / len(values)) for value in values for k, weight in value])
+            self.deviations[first] = [self._add([*value, (mean, -1.0)]) for value in values]
+            if factor.is_marker:
+                self.markers[factor.parent] = self._add([(mean, 1 / factor.origin)])
+
+    def _add(self, terms: list[tuple[int, float]]) -> int:
+        self._rows += [(self._next, k, weight) for k, weight in terms if weight]
+        self._next += 1
+        return self._next - 1
+
+    def arrays(self) -> Sums:
+        total, term, weight = np.array(self._rows, dtype=float).reshape(-1, 3).T.copy()
+        return Sums(indices(total), indices(term), weight)
 
 
 def stated_terms(prior: Prior, layout: Layout, in_coordinates: bool) -> StatedTerms:

@@ -37,7 +37,7 @@ def mirrors(target: Target) -> list[Mirror]:
 
     equations = [ends(entry.source, entry.target) for entry in specification.scale_entries if entry.value]
     equations += [bit[name] for name in latents if prior.units.centres[name]]
-    for first, *others in specification.ties():
+    for first, *others in [*specification.ties(), *(factor.parameters for factor in prior.differences)]:
         members = ends(first.source, first.target)
         equations += [members ^ ends(other.source, other.target) for other in others]
         if first.value or not prior.is_symmetric(first):

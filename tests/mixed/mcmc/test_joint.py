@@ -62,11 +62,21 @@ CASES = {
         "model": "".join(f"I -> {y} = 1\nS -> {y} = {t}\n_INT -> {y} = 0\n" for t, y in enumerate("abcd", 1))
         + "_INT -> I\n_INT -> S\nI <-> S\ne -> I\ne -> S"
     },
+    "partial invariance": {
+        "model": "F -> a\nF -> b\nF -> c\nd -> F\ngroup g\nequal loadings intercepts\nfree F -> a, _INT -> c",
+        "groups": 2,
+    },
+    "wiggle": {
+        "model": "F -> a\nF -> b\nF -> c\nd -> F\ngroup g\nequal loadings intercepts regressions\nwiggle 0.7",
+        "groups": 3,
+    },
 }
 
 
-def set_up(graph="", priors="", gaps=False, model=None):
-    frame = twins.noise("abcde", ROWS)
+def set_up(graph="", priors="", gaps=False, model=None, groups=1):
+    frame = twins.noise("abcde", ROWS * groups)
+    if groups > 1:
+        frame["g"] = np.repeat(range(groups), ROWS)
     if gaps:
         frame = frame.mask(np.eye(ROWS, 5, dtype=bool) | np.eye(ROWS, 5, -3, dtype=bool))
     for name in set(frame) & set((model or graph).partition("ordinal")[2].partition("\n")[0].split()):
@@ -149,9 +159,9 @@ def geweke(case, plant=lambda sampler, state: None):
         values = first
         for _ in range(ROUNDS):
             rows, truth = twins.simulate(specification, values, ROWS, rng), values
-            teleporter.place(state, values, [rows])
+            teleporter.place(state, values, np.hsplit(rows, len(problem.observations)))
             (values,) = sampler.advance(state, rng, 1, STEPS * (3 if "model" in CASES[case] else 1))
-        rows[unseen] = np.nan
+        rows[np.nonzero(unseen)] = np.nan
         before.append([*first, *misfit(problem, truth, rows)])
         after.append([*values, *misfit(problem, values, rows)])
     both = np.array([*before, *after])
@@ -165,7 +175,8 @@ def test_the_sweep_keeps_the_joint_distribution(case):
     z, moved = geweke(case)
     assert worst(z) < Z_LIMIT
     assert moved.min() > 0.02
-    assert np.median(moved) > 0.2  # 0.41 for independent draws
+    # Independent draws would move by 0.41. Groups have many intercepts, which the rows hold tightly beside their prior.
+    assert np.median(moved) > (0.1 if "groups" in CASES[case] else 0.2)
 
 
 def drop_part_of_the_jacobian(sampler, state):
@@ -188,6 +199,11 @@ def forget_the_directions_jacobian(sampler, state):
     sampler.target.terms.scaled.power[0] += 1
 
 
+def double_the_wiggle(sampler, state):
+    sums = sampler.target.terms.scaled.sums
+    sums.weight[np.isin(sums.total, sums.total[sums.weight == -1])] /= 2
+
+
 def forget_the_loop(sampler, state):
     sampler.target.terms.looped[:] = -1
 
@@ -199,6 +215,7 @@ def forget_the_loop(sampler, state):
         ("missing", double_an_intercepts_variance),
         ("ordinal", miscount_the_thresholds),
         ("tied thresholds", miscount_a_shared_scales_values),
+        ("wiggle", double_the_wiggle),
         ("cyclic", forget_the_loop),
         ("a factor with causes", forget_the_directions_jacobian),
     ],
