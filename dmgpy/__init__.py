@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from dmgpy.mixed.evidence.sensitivity import sensitivity as sensitivity
     from dmgpy.mixed.evidence.simulation import prior_predictive as prior_predictive
     from dmgpy.mixed.fitting import fit as fit
+    from dmgpy.mixed.invariance.ladder import invariance as invariance
     from dmgpy.mixed.model.statements import Model as Model
     from dmgpy.mixed.posterior import Posterior as Posterior
     from dmgpy.mixed.posterior import gibbs as gibbs
@@ -51,6 +52,7 @@ _HOMES = {
     "fit": "mixed.fitting",
     "gibbs": "mixed.posterior",
     "graph": "implications.analysis",
+    "invariance": "mixed.invariance.ladder",
     "learn": "learning",
     "load_posterior": "files.runs",
     "make_report": "report.page",

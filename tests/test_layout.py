@@ -41,6 +41,7 @@ LAYERS = {
         "errors",
     ],
     "dmgpy.mixed": [
+        "invariance",
         "power",
         "analysis",
         "evidence",

@@ -144,6 +144,7 @@ class Problem:
         return {
             "Rows": f"{self.n:,}" if specification.group else "; ".join(facts["Rows"] for facts in blocks),
             "Groups": f"by {specification.group}: {listing(sizes)}" if specification.group else "",
+            "Occasions": "" if specification.group else "; ".join(map(listing, specification.counterparts.values())),
             "Equal": describe_equality(specification),
             "Columns": listing(specification.written_columns, 100),
             "Skipped": listing(specification.skipped, 100),

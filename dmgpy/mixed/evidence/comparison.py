@@ -63,6 +63,15 @@ class Comparison(Result):
     """Those of the runs."""
     given: list[str]
     """The covariates on which every figure is conditional."""
+    row_scores: dict[str, np.ndarray]
+    """Each row's LOO, in one order, for the models that have it."""
+
+    def elpd_difference(self, name: str, other: str) -> tuple[float, float]:
+        """One model's `elpd_loo` less another's, and its standard error over rows. NaN unless both have one."""
+        if name not in self.row_scores or other not in self.row_scores:
+            return math.nan, math.nan
+        differences = self.row_scores[name] - self.row_scores[other]
+        return float(differences.sum()), error_of_sum(differences)
 
     @property
     def outcomes(self) -> list[str]:
@@ -194,7 +203,9 @@ def compare(
         warnings.append(f"The prior decides the winner: under a weaker or a stronger one, {listing(overturned)} leads.")
     reference = None if best is None else names[best]
     warnings += [*notes, *_disagreement(table, best)]
-    return Comparison(table, reference, reasons, warnings, problems, [run.run.seed for run in posteriors], given)
+    scored = zip(names, validations, orders, strict=True)
+    rows = {name: scores.loo.rows[order] for name, scores, order in scored if not isinstance(scores, str)}
+    return Comparison(table, reference, reasons, warnings, problems, [run.run.seed for run in posteriors], given, rows)
 
 
 def _disagreement(table: pd.DataFrame, best: int | None) -> Iterator[str]:

@@ -5,8 +5,9 @@ thresholds one origin. So the defaults that fix those are then kept in the first
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Self
 
 from dmgpy.errors import InputError, listing
@@ -71,7 +72,7 @@ def _loadings_by_shape(specification: Specification) -> set[Parameter]:
 
 
 def equal_kinds(specification: Specification) -> dict[Parameter, str]:
-    """The word of `equal` that names each parameter. None names the moments of a covariate."""
+    """The word of `equal` that names each parameter. None names the moments of a covariate; thresholds come later."""
     loadings, latent = loadings_of(specification), set(specification.latent)
     covariates = {name for block in specification.blocks for name in block.exogenous}
     of_latents = {"intercept": "means", "variance": "lv.variances", "covariance": "lv.covariances"}
@@ -81,7 +82,7 @@ def equal_kinds(specification: Specification) -> dict[Parameter, str]:
         if p.kind == "coefficient":
             kinds[p] = "loadings" if p in loadings else "regressions"
         elif p.kind == "threshold":
-            kinds[p] = "thresholds"
+            continue
         elif p.target in latent and (p.kind != "covariance" or p.source in latent):
             kinds[p] = of_latents[p.kind]
         elif not covariates.issuperset([p.target] if p.kind == "intercept" else [p.source, p.target]):
@@ -92,8 +93,6 @@ def equal_kinds(specification: Specification) -> dict[Parameter, str]:
 def apply_equality(specification: Specification, equality: Equality) -> None:
     """Tie what `equal` names and `free` does not, and free what the ties then identify."""
     kinds, wiggle = equality.kinds, equality.wiggle
-    if "thresholds" in kinds:
-        raise InputError("thresholds cannot be equal across groups yet", "Treat the columns as continuous")
     if wiggle and not set(kinds).intersection(MAY_WIGGLE):
         remedy = f"Name some of {listing(MAY_WIGGLE)} with --equal, or on a line `equal`"
         raise InputError("`wiggle` loosens what is equal across groups, and nothing that it can loosen is", remedy)
@@ -101,28 +100,32 @@ def apply_equality(specification: Specification, equality: Equality) -> None:
         specification.warnings.append(f"`wiggle` loosens only {listing(MAY_WIGGLE)}: {listing(exact)} stay equal.")
     specification.equal, specification.wiggle = kinds, wiggle.sd if wiggle else None
 
-    kind_of, freed = equal_kinds(specification), _freed(specification, equality.free)
+    kind_of, freed = equal_kinds(specification), freed_parameters(specification, equality.free, with_thresholds=False)
     sets = [members for members in specification.corresponding() if kind_of.get(members[0]) in kinds]
     sets = [_not_told_apart(members) for members in sets if freed.isdisjoint(members)]
     by_default = _fixed_by_default(specification)
     in_sets = {parameter for members in sets if len(members) > 1 for parameter in members}
     _free_units(specification, kinds, freed, in_sets, by_default)
+    if "thresholds" in kinds:
+        _free_responses(specification, kinds, freed, by_default)
     n_labelled = Counter(parameter.label for parameter in specification.parameters if parameter.label)
     for members in (members for members in sets if len(members) > 1):
         if wiggle and kind_of[members[0]] in MAY_WIGGLE and _can_wiggle(members, n_labelled):
             _loosen(specification, members)
         else:
-            _tie(specification, members)
+            _tie(members)
     share_labels(specification)
-    if "means" not in kinds and "intercepts" in kinds:
+    if "means" not in kinds and {"intercepts", "thresholds"}.intersection(kinds):
         _free_means(specification, by_default)
     complete_priors(specification, [line for line in specification.statements if isinstance(line, syntax.ClassPrior)])
     if specification.group:
         specification.statements += _lines_for_a_graph(specification, by_default)
 
 
-def _freed(specification: Specification, lines: Iterable[syntax.Free]) -> set[Parameter]:
-    """The parameters that `free` names, in every group or at every occasion."""
+def freed_parameters(
+    specification: Specification, lines: Iterable[syntax.Free], *, with_thresholds: bool = True
+) -> set[Parameter]:
+    """The parameters that `free` names, in every group or at every occasion. Thresholds wait for the data."""
     named: dict[tuple[str, str, str], list[Parameter]] = {}
     for members in specification.corresponding():
         for p in members:
@@ -131,7 +134,7 @@ def _freed(specification: Specification, lines: Iterable[syntax.Free]) -> set[Pa
             if p.arrow == BIDIRECTED:
                 named[target, p.arrow, source] = members
     freed: set[Parameter] = set()
-    for line in (line for line in lines if line.arrow != THRESHOLD):
+    for line in (line for line in lines if line.arrow != THRESHOLD or with_thresholds):
         for source in specification.covariates.coded([line.source]):
             if (source, line.arrow, line.target) not in named:
                 names = [format_free(syntax.Free(*ends)) for ends in named]
@@ -185,6 +188,41 @@ def _free_units(
                 _release(marker)
 
 
+def _free_responses(
+    specification: Specification, kinds: list[str], freed: set[Parameter], by_default: set[Parameter]
+) -> None:
+    """Equal thresholds give an ordinal item's latent response one scale. After the first group, its error variance is
+    then free unless that is to be equal, and its intercept if it is freed or wiggles."""
+    for _, *later in (names for names in specification.counterparts.values() if names[0] in specification.ordinal):
+        for name in later:
+            variance, intercept = specification.variance(name), specification.intercept(name)
+            if variance in by_default and (variance in freed or "residuals" not in kinds):
+                _release(variance)
+            if intercept in by_default and (intercept in freed or (specification.wiggle and "intercepts" in kinds)):
+                _release(intercept)
+
+
+def with_equal_thresholds(specification: Specification, levels: Mapping[str, list[str]] | None = None) -> Specification:
+    """The table with a row for each threshold between these `levels`, tied as `equal` says. With no levels yet, it has
+    each first threshold, which shows the columns that must share theirs."""
+    if levels is not None:
+        specification = specification.with_thresholds(levels)
+    lines = [line for line in specification.statements if isinstance(line, syntax.Free)]
+    if "thresholds" not in specification.equal:
+        return specification
+    if levels is None:
+        lacking = (name for name in specification.ordinal if not specification.find("t1", THRESHOLD, name))
+        firsts = [Parameter("t1", THRESHOLD, name, block=specification.variance(name).block) for name in lacking]
+        specification, freed = replace(specification, parameters=[*map(copy, specification.parameters), *firsts]), set()
+    else:
+        freed = freed_parameters(specification, lines)
+    for members in specification.corresponding():
+        if members[0].kind == "threshold" and freed.isdisjoint(members) and len(_not_told_apart(members)) > 1:
+            _tie(_not_told_apart(members))
+    share_labels(specification)
+    return specification
+
+
 def _can_wiggle(members: list[Parameter], n_labelled: Counter[str]) -> bool:
     """A label that ties keeps them equal, and so does a value, but for the first's alone."""
     is_tied = any(n_labelled[parameter.label] > 1 for parameter in members if parameter.label)
@@ -201,7 +239,7 @@ def _loosen(specification: Specification, members: list[Parameter]) -> None:
     specification.approximate_ties.append(members)
 
 
-def _tie(specification: Specification, members: list[Parameter]) -> None:
+def _tie(members: list[Parameter]) -> None:
     values = list(dict.fromkeys(parameter.value for parameter in members))
     if len(fixed := [value for value in values if value is not None]) > 1:
         cause = f"{members[0].name} is to be equal across groups, but is fixed at both {fixed[0]:g} and {fixed[1]:g}"
@@ -218,7 +256,8 @@ def _free_means(specification: Specification, by_default: set[Parameter]) -> Non
 
     def has_common_origin(name: str) -> bool:
         intercept = specification.intercept(name)
-        return name not in specification.ordinal and (intercept.value is not None or intercept in shared)
+        has_scale = name not in specification.ordinal or "thresholds" in specification.equal
+        return has_scale and (intercept.value is not None or intercept in shared)
 
     loadings = loadings_of(specification)
     later = {name for _, *others in specification.counterparts.values() for name in others}

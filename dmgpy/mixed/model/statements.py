@@ -92,7 +92,7 @@ class Model:
         if priors:
             self.statements += parse_priors_text(as_text(priors, "priors"), "priors")
         self.statements = with_group_options(self.statements, group, cluster, equal, free, wiggle)
-        self.occasions = [_occasions(text) for text in _texts("occasions", occasions)]
+        self.occasions = occasion_names(occasions)
         self.ordinal = ordinal
         self.scales, self.centres = _numbers_by_name("scales", scales), _numbers_by_name("centres", centres)
         self.numbering: list[str] | None = None
@@ -285,13 +285,14 @@ def _texts(name: str, given: Names) -> list[str]:
     return [str(text) for text in texts]
 
 
-def _occasions(text: str) -> list[str]:
-    names = [name.strip() for name in text.split(",")]
-    if len(names) < 2:
-        raise InputError(
-            f"`{text}` is only one occasion", 'Give one construct\'s latents in one text, as in "F1,F2,F3"'
-        )
-    return names
+def occasion_names(occasions: Names) -> list[list[str]]:
+    """Each construct's latents. A list of single names is one construct's."""
+    constructs = [[name.strip() for name in text.split(",")] for text in _texts("occasions", occasions)]
+    if len(constructs) > 1 and all(len(names) == 1 for names in constructs):
+        return [[name for (name,) in constructs]]
+    for (name,) in (names for names in constructs if len(names) == 1):
+        raise InputError(f"{name} is only one occasion", 'Give one construct\'s latents together, as in "F1,F2,F3"')
+    return constructs
 
 
 def _numbers_by_name(name: str, given: Mapping[str, float] | None) -> dict[str, float]:

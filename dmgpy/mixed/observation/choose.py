@@ -9,6 +9,7 @@ from dmgpy.data import CovarianceData, data_warnings, missing_codes, place
 from dmgpy.errors import InputError, listing
 from dmgpy.missing_codes import MissingCodes
 from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.equality import with_equal_thresholds
 from dmgpy.mixed.model.groups import Samples, group_rows
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.specification import Specification
@@ -25,8 +26,8 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
         return specification, _matrices(specification, data if isinstance(data, dict) else {"": data})
 
     frame, warnings, written = specification.covariates.code(data), list[str](), specification.written_name
-    found = choose_levels(specification, frame, warnings)
-    specification = specification.with_thresholds({name: found[written(name)] for name in specification.ordinal})
+    found = choose_levels(with_equal_thresholds(specification), frame, warnings)
+    specification = with_equal_thresholds(specification, {name: found[written(name)] for name in specification.ordinal})
     codings = [_coding(specification, block, missing_codes(data)) for block in specification.blocks]
     values = codings[0].values(frame)
     is_empty = np.isnan(values).all(axis=1)
