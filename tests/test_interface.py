@@ -25,6 +25,7 @@ EFFECTS = pd.DataFrame(1.0 + np.eye(3, len(YS)), XS, YS)
 GUESS = chain.Guess(pd.DataFrame(np.eye(len(YS)), YS, YS), chain.Prior(direct_effects=EFFECTS, effect_scale=0.1))
 STUDY = chain.Settings("ar1", "random", "mgig-certain", responses=2, sizes=8, repetitions=2)
 MODEL = {"model": f"{XS[0]} -> {YS[0]}\n{YS[0]} -> {YS[1]}", "data": FRAME}
+FACTOR, GROUPED = f"F =~ {' + '.join(YS[:3])}", FRAME.assign(half=np.arange(len(FRAME)) % 2)
 TRUTH = "X -> Y = 0.5\nX <-> X = 1\nY <-> Y = 1"
 SATURATED = f"{MODEL['model']}\n{XS[0]} -> {YS[1]}"
 
@@ -49,6 +50,7 @@ CALLS = {
     learn: {"data": FRAME[YS], "sweeps": 20, "chains": 2, **QUICK},
     dmgpy.gibbs: {**MODEL, "ess": 200, **QUICK},
     dmgpy.fit: MODEL,
+    dmgpy.invariance: {"model": FACTOR, "data": GROUPED, "group": "half", "ess": 20, **QUICK},
     dmgpy.check: MODEL,
     dmgpy.prior_predictive: {**MODEL, "n_draws": 50, **QUICK},
     dmgpy.score_bidirected: {"model": EDGE, "data": FRAME[YS], **QUICK},

@@ -3,11 +3,9 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dmgpy.arguments import checked
@@ -15,13 +13,14 @@ from dmgpy.errors import listing
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.analysis import assess
 from dmgpy.mixed.evidence.comparison import Comparison, compare
-from dmgpy.mixed.invariance.parameters import COLUMNS, Measurement, Row
+from dmgpy.mixed.invariance.parameters import Measurement
 from dmgpy.mixed.invariance.result import NAMED, Invariance
+from dmgpy.mixed.invariance.runs import Runs
 from dmgpy.mixed.invariance.steps import Step, Steps
 from dmgpy.mixed.model.equality import freed_parameters
 from dmgpy.mixed.model.groups import as_samples
 from dmgpy.mixed.model.statements import Model, occasion_names, with_group_options
-from dmgpy.mixed.posterior import Posterior, sample_posterior
+from dmgpy.mixed.posterior import Posterior
 from dmgpy.sampling.chains import RunLength, choose_seed
 from dmgpy.sampling.diagnostics import check_level
 from dmgpy.syntax.groups import format_free
@@ -75,30 +74,22 @@ def invariance(
     model.statements = with_group_options(model.statements, group, None, None, None)
     model.occasions = occasion_names(occasions) or model.occasions
     steps, seed = Steps(model, as_samples(data, missing), ignore), choose_seed(seed)
-    runs = _Runs(steps, RunLength(ess=ess), level, seed, jobs, scheduler, progress or (lambda _: None))
-
-    ladder = steps.ladder
-    for step in ladder:
-        runs.sample(step)
-    rows: dict[str, dict[str, Any]] = {}
-    partial = ladder[0]  # the step reached, less what has been found to differ
-    against = {later.name: earlier.name for earlier, later in pairwise(ladder)}
-    loosened = [partial]
-    for step in (step for step in ladder[1:] if step.adds != "residuals"):
-        rows |= runs.examine(partial, step.adds)
-        earlier, partial = partial, steps.freeing(step, [name for name in rows if rows[name]["probability"] > NAMED])
-        against.setdefault(partial.name, earlier.name)
-        loosened.append(partial)
-        runs.sample(partial)
-    parameters = pd.DataFrame.from_dict(rows, "index", columns=COLUMNS).rename_axis("parameter")
+    runs = Runs(steps, RunLength(ess=ess), seed, level, jobs, scheduler, progress or (lambda _: None))
+    ladder, (parameters, loosened) = steps.ladder, runs.loosen()
+    partial, against = (
+        loosened[-1],
+        {later.name: earlier.name for earlier, later in (*pairwise(loosened), *pairwise(ladder))},
+    )
+    posteriors = {step.name: runs.posterior(step) for step in (*ladder, *loosened)}
     differing = parameters[parameters["probability"] > NAMED]
 
     runs.progress("comparing the models")
-    comparison = compare(runs.posteriors, seed=seed, jobs=jobs, scheduler=scheduler)
-    table = _table(runs.posteriors, comparison, against, level)
+    comparison = compare(posteriors, seed=seed, jobs=jobs, scheduler=scheduler)
+    table = _table(posteriors, comparison, against, level)
     supported = ladder[0]
     for step in ladder[1:]:
-        if _is_worse(table.loc[step.name]) or step.adds.removesuffix("s") in set(differing["kind"]):
+        is_untested = step.adds == "residuals" and not _is_tested(table.loc[step.name])
+        if is_untested or _is_worse(table.loc[step.name]) or step.adds.removesuffix("s") in set(differing["kind"]):
             break
         supported = step
 
@@ -111,46 +102,16 @@ def invariance(
         parameters=parameters,
         differing=list(differing.index),
         means=means,
-        conclusions=list(_conclusions(runs.posteriors[partial.name], final, partial, failed, table)),
-        posteriors=runs.posteriors,
+        conclusions=list(_conclusions(posteriors[partial.name], final, partial, failed, table)),
+        posteriors=posteriors,
         final=partial.name,
         options={"equal": list(partial.equal), "free": [format_free(line) for line in partial.free]},
         reference=final.labels(final.latents[0])[0],
         level=level,
         seed=seed,
         notes=comparison.notes,
-        warnings=[*steps.warnings, *_warnings(runs.posteriors, comparison, table)],
+        warnings=[*steps.warnings, *_warnings(posteriors, comparison, table)],
     )
-
-
-@dataclass
-class _Runs:
-    """The steps' posteriors, by name."""
-
-    steps: Steps
-    length: RunLength
-    level: float
-    seed: int
-    jobs: int | None
-    scheduler: str | None
-    progress: Callable[[str], None]
-    posteriors: dict[str, Posterior] = field(default_factory=dict)
-
-    def sample(self, step: Step) -> None:
-        if step.name not in self.posteriors:
-            self.progress(f"sampling the {step.name} model")
-            seed = int(np.random.default_rng([self.seed, len(self.posteriors)]).integers(10**9))
-            posterior = sample_posterior(self.steps.problem(step), self.length, seed, self.jobs, self.scheduler)
-            posterior.level, self.posteriors[step.name] = self.level, posterior
-
-    def measurement(self, step: Step) -> Measurement:
-        posterior = self.posteriors[step.name]
-        return Measurement(posterior, freed_parameters(posterior.problem.specification, self.steps.free), self.level)
-
-    def examine(self, step: Step, kind: str) -> Iterator[Row]:
-        """The parameters of a kind that the step leaves free."""
-        found = self.measurement(step)
-        return {"thresholds": found.thresholds, "loadings": found.loadings, "intercepts": found.intercepts}[kind]()
 
 
 def _table(
@@ -172,6 +133,10 @@ def _table(
     differences = ["log_bayes_factor", "log_bayes_factor_mcse", "elpd_diff", "elpd_diff_se"]
     table = pd.DataFrame.from_dict(rows, "index").rename_axis("name")
     return table.reindex(columns=list(dict.fromkeys([*table.columns, *differences])))
+
+
+def _is_tested(row: Any) -> bool:
+    return not (math.isnan(row["log_bayes_factor"]) and math.isnan(row["elpd_diff"]))
 
 
 def _is_worse(row: Any) -> bool:
@@ -208,7 +173,7 @@ def _conclusions(
     yield from (f"{listing(names, 30)}: {verdict}." for verdict, names in verdicts.items())
     if failed:
         yield f"The {failed.adds} differ, but the data do not show all that do. `wiggle` lets each differ a little."
-    if "strict" in table.index and not failed:
+    if "strict" in table.index and _is_tested(table.loc["strict"]) and not failed:
         are = "differ, so the items' reliabilities do" if _is_worse(table.loc["strict"]) else "may be taken as equal"
         yield f"The error variances {are}."
 

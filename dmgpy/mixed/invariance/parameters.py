@@ -74,7 +74,7 @@ class Measurement:
                     if members := edges.get((latents_here[j][0], sets[i][0]), []):
                         slopes[:, :, i, j] = self._values([members])[:, :, 0]
                 means, units = np.stack([self._means(names) for names in latents_here], axis=2), self._units(sets)
-                linearize = _shifted(self._values(sets) / units, slopes / units[:, None], means)
+                linearize = _shifted((self._values(sets) - self._origins(sets)) / units, slopes / units[:, None], means)
                 yield from self._findings("intercept", sets, latents_here[0], linearize, len(latents_here))
 
     def thresholds(self) -> Iterator[Row]:
@@ -140,6 +140,15 @@ class Measurement:
         """The standard deviation within the groups, as a column by draw."""
         weights = [self._rows[self._specification.variance(name).block] for name in names]
         return np.sqrt(np.average(self._scales(names) ** 2, axis=1, weights=weights))[:, None]
+
+    def _origins(self, sets: list[list[Parameter]]) -> np.ndarray:
+        """For sets of intercepts, by draw: an ordinal item's mean threshold, or else 0. Measured from that, the first
+        group's intercept is as uncertain as the others', and independent of them."""
+        origins = np.zeros((len(self._posterior.values), 1, len(sets)))
+        for k, members in enumerate(sets):
+            if thresholds := self._specification.threshold_order.by_variable.get(members[0].target):
+                origins[:, :, k] = self._values([thresholds]).mean(axis=1)
+        return origins
 
     def _units(self, sets: list[list[Parameter]]) -> np.ndarray:
         """Of each set's variable."""

@@ -80,8 +80,10 @@ class Invariance(Result):
             f"Latent means less those of {self.reference}, in pooled standard deviations, under the {self.final} model"
         )
         tables = [self._ladder(), self._parameters(in_full), frame_table(title, self.means, columns)]
-        conclusions = Table("What may be compared", [], [], "\n".join(self.conclusions))
-        return [*(table for table in tables if table.rows or table.note), conclusions]
+        conclusions = [
+            Table("" if k else "What may be compared", [], [], text) for k, text in enumerate(self.conclusions)
+        ]
+        return [*(table for table in tables if table.rows or table.note), *conclusions]
 
     def _ladder(self) -> Table:
         def cell(value: float, error: float = math.nan, decimals: int = 2) -> str:
