@@ -71,7 +71,7 @@ def invariance(
     """
     check_level(level)
     model = copy.copy(model if isinstance(model, Model) else Model(model))
-    model.statements = with_group_options(model.statements, group, None, None, None)
+    model.statements = with_group_options(model.statements, group, None, None, None, None)
     model.occasions = occasion_names(occasions) or model.occasions
     steps, seed = Steps(model, as_samples(data, missing), ignore), choose_seed(seed)
     runs = Runs(steps, RunLength(ess=ess), seed, level, jobs, scheduler, progress or (lambda _: None))

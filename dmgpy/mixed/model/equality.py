@@ -28,11 +28,12 @@ MAY_WIGGLE = ("loadings", "intercepts", "means", "regressions")
 
 @dataclass(frozen=True)
 class Equality:
-    """A model's lines `equal`, `free` and `wiggle`."""
+    """A model's lines `equal`, `free` and `wiggle`, and the labels in its linear constraints."""
 
     equal: list[syntax.Equal]
     free: list[syntax.Free]
     wiggle: syntax.Wiggle | None
+    constrained: list[str]
 
     @classmethod
     def of(cls, statements: Sequence[Statement]) -> Self:
@@ -41,7 +42,9 @@ class Equality:
             cause = f"`wiggle` is both {wiggles[0].sd:g} and {wiggles[1].sd:g}"
             raise InputError(cause, "Keep one of the two", wiggles[1].place)
         equal = [line for line in statements if isinstance(line, syntax.Equal)]
-        return cls(equal, [line for line in statements if isinstance(line, syntax.Free)], next(iter(wiggles), None))
+        free = [line for line in statements if isinstance(line, syntax.Free)]
+        constrained = [label for line in statements if isinstance(line, syntax.Constraint) for label, _ in line.weights]
+        return cls(equal, free, next(iter(wiggles), None), constrained)
 
     @property
     def kinds(self) -> list[str]:
@@ -109,6 +112,7 @@ def apply_equality(specification: Specification, equality: Equality) -> None:
     if "thresholds" in kinds:
         _free_responses(specification, kinds, freed, by_default)
     n_labelled = Counter(parameter.label for parameter in specification.parameters if parameter.label)
+    n_labelled.update(equality.constrained)
     for members in (members for members in sets if len(members) > 1):
         if wiggle and kind_of[members[0]] in MAY_WIGGLE and _can_wiggle(members, n_labelled):
             _loosen(specification, members)
@@ -224,7 +228,7 @@ def with_equal_thresholds(specification: Specification, levels: Mapping[str, lis
 
 
 def _can_wiggle(members: list[Parameter], n_labelled: Counter[str]) -> bool:
-    """A label that ties keeps them equal, and so does a value, but for the first's alone."""
+    """A label that ties or is constrained keeps them equal, and so does a value, but for the first's alone."""
     is_tied = any(n_labelled[parameter.label] > 1 for parameter in members if parameter.label)
     return not is_tied and all(parameter.value is None for parameter in members[1:])
 
