@@ -9,7 +9,7 @@ import pandas as pd
 from dmgpy.arguments import checked
 from dmgpy.categories import is_categorical
 from dmgpy.data import Data, as_data, column_names, data_warnings
-from dmgpy.errors import InputError
+from dmgpy.errors import InputError, listing
 from dmgpy.graphs.adjustment import BackDoor
 from dmgpy.graphs.equivalence import replacements
 from dmgpy.graphs.independences import MOST_PAIRS, Independence, implied_independences, independence_tests
@@ -21,6 +21,7 @@ from dmgpy.implications.results import Implications, check_distinct, named_varia
 from dmgpy.mixed.model.covariates import binary_covariates, declared_ordinals
 from dmgpy.mixed.model.defaults import settle_defaults
 from dmgpy.mixed.model.groups import group_line
+from dmgpy.mixed.model.products import find_products, through_factors
 from dmgpy.mixed.model.statements import Model
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.dagitty import Question
@@ -64,7 +65,14 @@ def graph(
     model = model if isinstance(model, Model) else Model(model)
     data = None if data is None else as_data(data, missing)
     columns = None if data is None else column_names(data)
-    statements, warnings = settle_defaults(_of_all_groups(model.statements), model.defaults, columns)
+    statements, products = find_products(_of_all_groups(model.statements), data)
+    statements, warnings = settle_defaults(statements, model.defaults, columns and [*columns, *products])
+    if products:
+        statements = through_factors(statements, products)
+        warnings.append(
+            f"The edges of {listing(products)} are read as edges from its factors. Independences and adjustment sets "
+            "hold with products too, but the tests, instruments and equivalent edges are those of a linear model."
+        )
     if line := group_line(statements):
         warnings.append(f"This is the graph within each group. Any tests pool the groups of {line.column}.")
     chosen = choose_variables(statements, data, ignore, unmeasured=True)

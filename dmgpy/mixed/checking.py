@@ -237,7 +237,7 @@ def check(
         identified_by_prior=problem.identified_by_prior,
         df=None if found.rank is None else found.df,
         prior=problem.prior.description,
-        priors=dict(problem.prior.describe()),
+        priors={name: text for name, text in problem.prior.describe() if name not in specification.auxiliary},
         warnings=[*problem.warnings, *warnings],
     )
 

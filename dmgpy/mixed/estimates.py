@@ -82,6 +82,7 @@ def sections(problem: Problem, figures: Figures, hidden: Collection[str], bounda
     with_a_mean = {p.written_name for p in intercepts if not p.by_default}
     left_out = problem.unobserved | {p.name for p in intercepts if p.written_name not in with_a_mean}
     left_out |= covariate_moments(specification) - set(hidden)
+    left_out |= specification.auxiliary
 
     def row(name: str, label: str = "", is_fixed: bool = False) -> Mapping[str, Any]:
         centre = figures[name].get("mean", figures[name].get("estimate"))

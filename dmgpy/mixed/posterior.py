@@ -20,6 +20,7 @@ from dmgpy.mixed.model.implied import Equations
 from dmgpy.mixed.model.moments import block_diagonal
 from dmgpy.mixed.model.orientation import oriented_scales
 from dmgpy.mixed.model_warnings import bound_warnings, estimate_warnings, missed_modes
+from dmgpy.mixed.observation.products import detached_log_densities, without_outcomes
 from dmgpy.mixed.power_scaling import conflict_warnings
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.results import Result, matrix_dict, plain
@@ -271,10 +272,15 @@ class Posterior(Result):
         PredictiveLoglik
         """
         parts, rng = self.problem.code(test, missing), self.rng(1)
-        found = (block.densities(rows).log_means(self.values, rng, self._jobs) for block, _, rows in parts)
-        logs, batch_sums = zip(*found, strict=True)
+        draws, logs, batch_sums, warnings = self.problem.detached(self.values), [], [], []
+        for block, _, given in parts:
+            rows, unused = without_outcomes(block.block, given)
+            means, sums = block.densities(rows).log_means(draws, rng, self._jobs)
+            logs.append(means - detached_log_densities(block.block, block.moments, rows))
+            batch_sums.append(sums)
+            warnings += unused
         order = np.argsort(np.concatenate([positions for _, positions, _ in parts]))
-        return PredictiveLoglik(np.concatenate(logs)[order], float(batch_error(np.sum(batch_sums, axis=0))))
+        return PredictiveLoglik(np.concatenate(logs)[order], float(batch_error(np.sum(batch_sums, axis=0))), warnings)
 
     def latent_draws(self) -> Iterator[np.ndarray]:
         """The latents of every training row, a few draws at a time, with the shape (draw, row, latent)."""

@@ -23,6 +23,7 @@ from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.choose import observe
+from dmgpy.mixed.observation.products import detached, detached_log_densities
 
 if TYPE_CHECKING:
     from dmgpy.mixed.target.density import Target
@@ -114,6 +115,20 @@ class Problem:
             )
         return warnings
 
+    def detached(self, draws: np.ndarray) -> np.ndarray:
+        """Draws under which a row's density is the model's, times its products' `detached_log_densities`."""
+        for block in self.observations:
+            draws = detached(block.block, block.moments, draws)
+        return draws
+
+    @cached_property
+    def detached_log_densities(self) -> np.ndarray:
+        """Those of the training rows, block after block. They are 0 in a model with no product."""
+        if not self.specification.products:
+            return np.zeros(self.n)
+        tables = ((block, block.rows("products").to_numpy()) for block in self.observations)
+        return np.concatenate([detached_log_densities(block.block, block.moments, rows) for block, rows in tables])
+
     def code(self, table: object, missing: Missing = None) -> list[tuple[Observations, np.ndarray, np.ndarray]]:
         """New rows, for each block that has some: its observations, their positions in the table, and them as coded."""
         first, column = self.observations[0], self.specification.group
@@ -140,13 +155,15 @@ class Problem:
             return f"{written(name)} (variance {variance:g})" if variance else written(name)
 
         first, written = specification.blocks[0], specification.written_name
+        products = specification.covariates.coded_products
         sizes = (f"{block.name} ({facts['Rows']})" for block, facts in zip(specification.blocks, blocks, strict=True))
         return {
             "Rows": f"{self.n:,}" if specification.group else "; ".join(facts["Rows"] for facts in blocks),
             "Groups": f"by {specification.group}: {listing(sizes)}" if specification.group else "",
             "Occasions": "" if specification.group else "; ".join(map(listing, specification.counterparts.values())),
             "Equal": describe_equality(specification),
-            "Columns": listing(specification.written_columns, 100),
+            "Columns": listing([name for name in specification.written_columns if name not in products], 100),
+            "Products": listing(products, 100),
             "Skipped": listing(specification.skipped, 100),
             "Ordinal": blocks[0]["Ordinal"],
             "Covariates": specification.covariates.describe(),

@@ -7,6 +7,7 @@ from dmgpy.lazy import import_public
 if TYPE_CHECKING:
     from dmgpy.report.diagram import diagram_panels as diagram_panels
     from dmgpy.report.diagram import path_diagram as path_diagram
+    from dmgpy.report.moderation import moderation_plot as moderation_plot
     from dmgpy.report.page import Report as Report
     from dmgpy.report.page import make_report as make_report
     from dmgpy.report.plots import interval_plot as interval_plot
@@ -19,6 +20,7 @@ _MODULES = {
     "diagram_panels": "diagram",
     "interval_plot": "plots",
     "make_report": "page",
+    "moderation_plot": "moderation",
     "path_diagram": "diagram",
     "power_plot": "plots",
     "residual_plot": "plots",

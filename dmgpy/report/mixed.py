@@ -6,6 +6,7 @@ from dataclasses import replace
 from dmgpy.errors import InputError
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.analysis import assess, effects
+from dmgpy.mixed.analysis.paths import Paths
 from dmgpy.mixed.estimates import hidden_names, parameter_tables, sections
 from dmgpy.mixed.model.blocks import Block as ModelBlock
 from dmgpy.mixed.model.parameters import without_block
@@ -16,6 +17,7 @@ from dmgpy.report.chapter import Block, Chapter, Figure, Source, Summary
 from dmgpy.report.diagram import PathDiagram, diagram_panels, path_diagram
 from dmgpy.report.evidence import evidence_table, prior_tables, sensitivity_tables
 from dmgpy.report.methods import descriptives, methods
+from dmgpy.report.moderation import moderation_plot
 from dmgpy.report.plots import residual_plot
 from dmgpy.tables import MOST_ROWS
 
@@ -28,6 +30,7 @@ def mixed_chapter(posterior: Posterior, summary: Summary, source: Source | None,
     problem, parameters, level = posterior.problem, summary["parameters"], summary["level"]
     hidden = hidden_names(problem)
     edges = [p for p in problem.specification.of_kind("coefficient", "covariance") if p.name not in hidden]
+    edges = [p for p in edges if p.name not in problem.specification.auxiliary]
     bounds = {
         p.name: [parameters[p.name][f"standardized{end}"] for end in ("", "_lower", "_upper")]
         for p in sorted(edges, key=lambda p: p.kind)
@@ -42,6 +45,7 @@ def mixed_chapter(posterior: Posterior, summary: Summary, source: Source | None,
         "Fit": _or_why(_fit(posterior, level, warnings)),
         "Estimates": [*estimates, *chapter.intervals(bounds, "standardised", level)],
         "Indirect effects": _or_why(_effects(posterior, level, warnings)),
+        "Moderation": _or_why(_moderation(posterior, level)),
         "Evidence": [evidence_table(posterior, warnings)],
         "Convergence": chapter.traces(parameters, posterior.run.draws),
         "Descriptives": list(descriptives(problem)),
@@ -77,7 +81,7 @@ def _diagram(problem: Problem, summary: Summary, hidden: set[str], raw: bool) ->
         is_indicator = (
             name in specification.observed and not graph.children(name) and {*parents} <= {*specification.latent}
         )
-        if parents and not is_indicator and variance not in hidden:
+        if parents and not is_indicator and variance not in hidden | specification.auxiliary:
             labels[variance] = "R² " + chapter.short(round(1 - parameters[variance]["standardized"], 2))
     dashed = [name for name in edges if chapter.holds_zero(parameters[name])]
     caption = "Posterior means in the data's units." if raw else "Standardised posterior means."
@@ -117,7 +121,8 @@ def _drawn_graph(block: ModelBlock) -> MixedGraph:
     others = [edge for edge in covariances if not block.exogenous.issuperset(edge)]
     drawn = others if len(covariances) - len(others) > MOST_AMONG_COVARIATES else covariances
     name = {vertex: without_block(vertex, block.name) for vertex in block.graph.vertices}
-    directed, bidirected = ([(name[a], name[b]) for a, b in edges] for edges in (block.graph.directed.edges, drawn))
+    arrows = [edge for edge in block.graph.directed.edges if edge[1] not in block.products]
+    directed, bidirected = ([(name[a], name[b]) for a, b in edges] for edges in (arrows, drawn))
     return MixedGraph(name.values(), directed, bidirected)
 
 
@@ -131,11 +136,19 @@ def _fit(posterior: Posterior, level: float, warnings: list[str]) -> Iterator[Bl
 
 
 def _effects(posterior: Posterior, level: float, warnings: list[str]) -> Iterator[Block]:
-    directed = posterior.problem.specification.graph.directed
+    directed = Paths(posterior.problem).arrows
     if sources := [name for name in directed if any(directed.succ[child] for child in directed.succ[name])]:
         result = effects(posterior, sources[:MOST_EFFECTS], level=level)
         index = result.table.index
         pairs = index.droplevel("effect")
         if (mediated := pairs.isin(pairs[index.get_level_values("effect") == "indirect"])).any():
             warnings += result.warnings
-            yield from replace(result, table=result.table[mediated]).tables()
+            yield replace(result, table=result.table[mediated]).tables()[0]
+
+
+def _moderation(posterior: Posterior, level: float) -> Iterator[Block]:
+    if posterior.problem.specification.products:
+        result = effects(posterior, level=level)
+        yield from result.tables()[1:]
+        caption = "Effects by the value of a moderator. A band is darker, or a point filled, where it excludes 0."
+        yield Figure("moderation", moderation_plot(result), caption)

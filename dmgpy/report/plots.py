@@ -39,7 +39,7 @@ def interval_plot(table: pd.DataFrame, title: str = "") -> svg.Svg:
     names = [svg.shorten(str(name), _LONGEST) for name in table.index]
     values = table.to_numpy(dtype=float)
     left, width, bottom = 14 + max((svg.text_width(n, _SMALL) for n in names), default=0), 300, 8 + _ROW * len(names)
-    ticks = _ticks(values.min(initial=0), values.max(initial=0), 6, cover=True)
+    ticks = round_ticks(values.min(initial=0), values.max(initial=0), 6, cover=True)
     low, high = min(ticks), max(ticks)
 
     def x(value: float) -> float:
@@ -77,7 +77,7 @@ def trace_plot(draws: Mapping[str, object]) -> svg.Svg:
         if chains.ndim > 2 or not chains.size or not np.isfinite(chains).all():
             raise InputError(f"the draws of {name} cannot be plotted", "Give finite numbers, with a row for each chain")
     columns, width, height = min(3, max(1, len(draws))), 150, 56
-    scales = [_ticks(chains.min(), chains.max(), 3, cover=False) for chains in traces.values()]
+    scales = [round_ticks(chains.min(), chains.max(), 3, cover=False) for chains in traces.values()]
     margin = 12 + max((svg.text_width(label, _SMALL - 1) for ticks in scales for label in ticks.values()), default=0)
     parts = []
     for k, ((name, chains), ticks) in enumerate(zip(traces.items(), scales, strict=True)):
@@ -168,7 +168,7 @@ def power_plot(study: PowerStudy, names: list[str] | None = None) -> svg.Svg:
     for name in names:
         check_choice(name, study.names, "estimated quantity")
     left, top, width, height = 44.0, 10.0, 300.0, 200.0
-    ticks = _ticks(0, max(sizes), 6, cover=True)
+    ticks = round_ticks(0, max(sizes), 6, cover=True)
 
     def x(n: float) -> float:
         return left + width * n / max(ticks)
@@ -200,7 +200,7 @@ def power_plot(study: PowerStudy, names: list[str] | None = None) -> svg.Svg:
     return svg.picture("Power", parts, left + width + 32 + legend, max(y(0) + 36, top + _ROW * (len(names) + 1)))
 
 
-def _ticks(low: float, high: float, most: int, cover: bool) -> dict[float, str]:
+def round_ticks(low: float, high: float, most: int, cover: bool) -> dict[float, str]:
     """Round numbers with their labels, which reach past both ends if they `cover` them, and else stay between."""
     if not high > low:
         return {low: f"{low:g}", low + 1: f"{low + 1:g}"} if cover else {low: f"{low:g}"}

@@ -16,6 +16,9 @@ def effects(
     domain: options.Domain,
     sources: Annotated[str | None, typer.Option("--from", metavar="A,B", help="Only these variables' effects.")] = None,
     targets: Annotated[str | None, typer.Option("--to", metavar="A,B", help="Only the effects on these.")] = None,
+    at: Annotated[
+        list[str] | None, typer.Option(metavar="Z=A,B", help="A moderator's values, as z=-1sd,0,+1sd. Repeat it.")
+    ] = None,
     *,
     given: options.ForModel,
     from_fit: finished.FromFit = False,
@@ -28,16 +31,25 @@ def effects(
     """Give direct, indirect and total effects, raw and standardised.
 
     Reads the finished `gibbs` run or, if there is none, the `fit`.
-    With both --from and --to, lists each path too. Writes DOMAIN.effects.csv.
+    With both --from and --to, lists each path too. Writes DOMAIN.effects.csv and, for a model with a product such as
+    x:z, the conditional effects DOMAIN.moderation.csv and their plot DOMAIN.moderation.svg.
     """
+    from dmgpy.files.ledger import replacing
     from dmgpy.files.output import to_json, with_suffix, write_csv
     from dmgpy.mixed import analysis
+    from dmgpy.report.moderation import moderation_plot
 
     saved = finished.open_estimates(domain, given, out, from_fit)
-    result = analysis.effects(saved.result, sources, targets, level=level)
+    result = analysis.effects(saved.result, sources, targets, at=at, level=level)
     result.warnings += saved.warnings
-    write_csv(path := with_suffix(saved.prefix, ".effects.csv"), result.table.reset_index())
+    written = [with_suffix(saved.prefix, ".effects.csv")]
+    write_csv(written[0], result.table.reset_index())
+    if result.moderation and len(result.moderation.conditional):
+        written += [with_suffix(saved.prefix, suffix) for suffix in (".moderation.csv", ".moderation.svg")]
+        write_csv(written[1], result.moderation.conditional.drop(columns="values"))
+        with replacing(written[2]) as file:
+            file.write(moderation_plot(result).encode())
     print(to_json(result.to_dict()) if json else result.to_text(verbose > 0))
     screen.warn(result.warnings)
     if not quiet:
-        screen.note(f"Wrote {path}, from {saved.origin}.")
+        screen.note(f"Wrote {', '.join(map(str, written))}, from {saved.origin}.")

@@ -259,6 +259,7 @@ def _r_squared(estimates: Estimates) -> pd.DataFrame:
     graph = specification.graph
     values = estimates.thinned(sum(block.equations.size**2 for block in specification.blocks) / 4)
     children = [n for n in graph.vertices if graph.parents(n) and specification.variance(n).name not in undetermined]
+    children = [name for name in children if name not in specification.products]
     errors = values[:, [specification.position[specification.variance(name)] for name in children]]
     sd = implied_sd(specification, values)[:, [graph.index[name] for name in children]]
     shares = 1 - errors / sd**2

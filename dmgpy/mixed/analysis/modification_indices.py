@@ -290,4 +290,5 @@ def _candidates(specification: Specification, block: Block) -> list[Parameter]:
                 edges.append(Parameter(source, BIDIRECTED, target, block=block.name))
             if has_arrows and not (source in indicators or target in barred or is_free(source, DIRECTED, target)):
                 edges.append(Parameter(source, DIRECTED, target, block=block.name))
-    return edges
+    products = block.products.keys()  # these can only be parents
+    return [e for e in edges if e.target not in products and (e.arrow == DIRECTED or e.source not in products)]

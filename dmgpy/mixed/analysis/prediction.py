@@ -16,14 +16,17 @@ from dmgpy.mixed.analysis.summaries import check_draws
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.factor_scores import PredictedRows, shown_variables
 from dmgpy.mixed.observation.intervention import Intervention
+from dmgpy.mixed.observation.linearized import linear_cases
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.results import Result, plain
 from dmgpy.sampling.diagnostics import check_level
+from dmgpy.sampling.estimates import spread_draws
 from dmgpy.spelling import suggestion
 from dmgpy.tables import Table, number
 
 ROWS_SHOWN, VARIABLES_SHOWN = 6, 4
+WORK_OF_A_CASE = 500
 MOST_JSON_CELLS, MOST_PLAUSIBLE_CELLS = 1_000_000, 200_000_000
 
 
@@ -130,6 +133,8 @@ def predict(
     if frame is None:
         tables = [(block, block.rows("predictions for the training rows")) for block in problem.observations]
         parts = [(block, rows.index.to_numpy(), rows.to_numpy()) for block, rows in tables]
+        if problem.specification.products:  # with the outcomes that the fit left out
+            parts = [(block, positions, block.code(problem.inputs[1])[positions]) for block, positions, _ in parts]
         index = pd.Index(np.sort(np.concatenate([positions for _, positions, _ in parts])))
     else:
         given = _with_every_column(problem, problem.observations[0].as_rows(frame, missing), settings, warnings)
@@ -137,7 +142,7 @@ def predict(
     interventions = [Intervention(block.block, coded[block.block.name]) for block, _, _ in parts]
     if settings and not any(intervention.changed for intervention in interventions):
         warnings.append(f"No arrow leads from {listing(settings)} to another variable, so nothing else changes.")
-    found, predicted = _predict_blocks(posterior, parts, interventions, level, plausible)
+    found, predicted = _predict_blocks(posterior, parts, interventions, level, plausible, warnings)
     found.table.index, warnings = index, [*warnings, *_warnings(problem, found, settings)]
     latent = list(dict.fromkeys(map(problem.specification.written_name, problem.specification.latent)))
     return Prediction(found.table, latent, found.filled, level, found.n_draws, warnings, predicted, settings, plausible)
@@ -149,6 +154,7 @@ def _predict_blocks(
     interventions: list[Intervention],
     level: float,
     n_plausible: int,
+    warnings: list[str],
 ) -> tuple[PredictedRows, list[str]]:
     """Each block's rows from its own parameters, in one table in the order of their positions; and its variables."""
     rng, columns, values = posterior.rng(3), posterior.problem.specification.written_columns, posterior.values
@@ -165,17 +171,36 @@ def _predict_blocks(
         cause = f"the plausible values would be {cells:,} numbers, and the limit is {MOST_PLAUSIBLE_CELLS:,}"
         raise InputError(cause, "Ask for fewer, or give the rows a part at a time")
 
-    found = [block.predict(values, rows, level, rng, wanted, each) for block, rows, each in tasks]
+    cases = [
+        (block, each, positions, case)
+        for (block, positions, rows), each in zip(parts, interventions, strict=True)
+        for case in linear_cases(each, block.moments, rows)
+    ]
+    few = spread_draws(values, WORK_OF_A_CASE * len(cases)) if len(cases) > len(parts) else values
+    found = [block.predict(case.draws(few), case.rows, level, rng, wanted, each) for block, each, _, case in cases]
     table = pd.concat([part.table for part in found], ignore_index=True)
     predicted = list(table.columns[::5])
     if n_plausible:
         draws = values[np.linspace(0, len(values) - 1, n_plausible).astype(int)]
-        sets = [block.plausible_values(draws, rows, rng, wanted, each) for block, rows, each in tasks]
+        sets = [block.plausible_values(case.draws(draws), case.rows, rng, wanted, each) for block, each, _, case in cases]
         table = pd.concat([table, pd.concat(sets, ignore_index=True)], axis=1)
-    table = table.iloc[np.argsort(np.concatenate([positions for _, positions, _ in parts]))]
+    if (unsolved := np.concatenate([np.full(len(case.rows), not case.is_exact) for *_, case in cases])).any():
+        _blank_predictions(table, unsolved, len(predicted))
+        warnings.append(
+            f"Rows in which two factors of one product are unknown get no predictions: {unsolved.sum():,}. Give all "
+            "its factors but one. A factor that an intervention moves is unknown, unless it is set."
+        )
+    table = table.iloc[np.argsort(np.concatenate([positions[case.members] for _, _, positions, case in cases]))]
     filled = {name: int(count) for name, count in zip(columns, counts, strict=True) if count and name in predicted}
     n_empty, n_draws = sum(part.n_empty for part in found), min(part.n_draws for part in found)
     return PredictedRows(table, filled, n_empty, n_draws), predicted
+
+
+def _blank_predictions(table: pd.DataFrame, rows: np.ndarray, n_variables: int) -> None:
+    """Of these rows. A value that was given has no spread, and stays."""
+    for first in range(0, 5 * n_variables, 5):
+        table.iloc[rows & table.iloc[:, first + 1].notna().to_numpy(), first : first + 5] = np.nan
+    table.iloc[rows, 5 * n_variables :] = np.nan
 
 
 def _with_every_column(
@@ -183,7 +208,8 @@ def _with_every_column(
 ) -> pd.DataFrame:
     specification, present = problem.specification, column_names(frame)
     covariates = list(specification.covariates.references)
-    needed = [name for name in specification.written_columns if name not in _dummies(problem)] + covariates
+    formed = {*_dummies(problem), *specification.covariates.coded_products}
+    needed = [name for name in specification.written_columns if name not in formed] + covariates
     absent = [name for name in needed if name not in present]
     if len(absent) == len(needed):
         raise InputError("the table has none of the model's columns", f"They are {listing(needed)}", place(frame))

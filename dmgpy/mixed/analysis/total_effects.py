@@ -1,12 +1,9 @@
 """Direct, indirect and total effects, draw by draw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice, pairwise
-from operator import itemgetter
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -14,6 +11,9 @@ from dmgpy.arguments import checked
 from dmgpy.data import expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.analysis.identified import UnseenMove
+from dmgpy.mixed.analysis.moderation import ConditionalEffects, Moderation
+from dmgpy.mixed.analysis.moderators import At, Point, choose_moderators, factor_means
+from dmgpy.mixed.analysis.paths import Paths
 from dmgpy.mixed.analysis.summaries import Estimates
 from dmgpy.mixed.fitting import Fit
 from dmgpy.mixed.model.parameters import in_block
@@ -23,7 +23,7 @@ from dmgpy.results import Result, plain
 from dmgpy.spelling import suggestion
 from dmgpy.tables import Table, bounds_header, error_text, first_rows, fixed, number
 
-MOST_PATHS, MOST_PAIRS, MOST_SHOWN, LEAST_DRAWS = 200, 250_000, 100, 1000
+MOST_PAIRS, MOST_MODERATED, MOST_SHOWN, LEAST_DRAWS = 250_000, 200, 100, 1000
 _CELLS_AT_ONCE, _MOST_CELLS = 4_000_000, 20_000_000
 
 
@@ -36,16 +36,21 @@ class Effects(Result):
     `identified` says whether the data determine the effect, and `standardized_identified` the same of its standardised
     value; `by_prior` that they do so only with a stated prior. Of a maximum, `n_draws` is 0, and `mean` and `sd` are
     the estimate and its standard error.
+
+    In a model with products, `table` has the effects where the factors are at their means, and `moderation` those at
+    other values.
     """
 
     table: pd.DataFrame
     level: float
     n_draws: int
     warnings: list[str]
+    moderation: Moderation | None = None
 
     def to_dict(self) -> dict[str, Any]:
         content = {"command": "effects", "level": self.level, "draws": self.n_draws}
-        return plain(content | {"effects": self.table.reset_index().to_dict("records"), "warnings": self.warnings})
+        content |= {"effects": self.table.reset_index().to_dict("records")}
+        return plain(content | (self.moderation.to_dict() if self.moderation else {}) | {"warnings": self.warnings})
 
     def tables(self, in_full: bool = False) -> list[Table]:
         """A total that would only repeat the row before is left out."""
@@ -71,7 +76,12 @@ class Effects(Result):
         header = ["", "", "mean", "MC error", "sd", *bounds, "standardised", *bounds]
         if not self.n_draws:
             header, rows = ["", "", "estimate", "se", *header[5:]], [row[:3] + row[4:] for row in rows]
-        return [Table("Effects", header, rows, more, 2)]
+        if self.moderation is None:
+            return [Table("Effects", header, rows, more, 2)]
+        conditional = self.moderation.tables(self.level, self.n_draws > 0)
+        if not in_full:
+            conditional = [table.head(MOST_SHOWN, "dmgpy effects -v prints them all") for table in conditional]
+        return [Table("Effects, with the factors of products at their means", header, rows, more, 2), *conditional]
 
 
 @checked
@@ -80,6 +90,7 @@ def effects(
     sources: str | Sequence[str] | None = None,
     targets: str | Sequence[str] | None = None,
     *,
+    at: At = None,
     level: float = 0.95,
 ) -> Effects:
     """The effects between all variables that a directed path joins, or only from `sources` or on `targets`.
@@ -93,6 +104,9 @@ def effects(
         From `gibbs`, `load_posterior` or `fit`. A maximum gives intervals by the delta method.
     sources, targets : str or list of str, optional
         Variables, as a list, "A,B" or a range. A categorical covariate stands for its dummies. By default, all.
+    at : str, list of str or dict, optional
+        Moderators and their values, as in "z=-1sd,mean,+1sd" or {"z": [2, 4], "sex": "female"}. By default, a
+        product's later factors, at their mean and one standard deviation either side, or at each level.
     level : float, default 0.95
         The probability of the intervals.
 
@@ -102,42 +116,41 @@ def effects(
     """
     estimates = Estimates(posterior, level, "effects cannot be estimated")
     problem, index = posterior.problem, posterior.problem.specification.graph.index
-    arrows = _arrows(problem)
+    graph, means = Paths(problem), factor_means(problem)
+    arrows, reach = graph.arrows, graph.reach
     starts, ends = _chosen(problem, sources), set(_chosen(problem, targets))
-    pairs, reach = [], {name: nx.descendants(arrows, name) for name in arrows}
+    pairs = []
     for source in starts:
         pairs += [(source, target) for target in sorted(reach[source] & ends, key=index.__getitem__)]
     if len(pairs) > MOST_PAIRS:
         cause = f"directed paths join {len(pairs):,} pairs of variables, and the limit is {MOST_PAIRS:,}"
         raise InputError(cause, "Choose some with --from or --to")
     pairs.sort(key=lambda pair: (not arrows.succ[pair[1]] and _measures(problem, pair[1]), index[pair[0]]))
-    loops = [name for part in nx.strongly_connected_components(arrows) if len(part) > 1 for name in part]
-    warnings = _warnings(estimates, arrows, loops) if pairs else ["No directed path joins these variables."]
+    warnings = _warnings(estimates, graph, means) if pairs else ["No directed path joins these variables."]
+    moderators = choose_moderators(problem, at, [] if sources is None else starts, warnings)
 
     values, cells = posterior.values, max(len(pairs), problem.equations.unrolled.loop_cells)
     step = 1 if estimates.maximum else max(1, min(cells * len(values) // _MOST_CELLS, len(values) // LEAST_DRAWS))
-    values, sd = values[::step], posterior.scales[::step].T.copy()
-    by_path = sources is not None and targets is not None and not loops
+    values, sd = graph.slopes(values[::step], means), posterior.scales[::step].T.copy()
+    by_path = sources is not None and targets is not None
     unseen, unheld = (UnseenMove(problem, set(loose)) for loose in (estimates.unidentified, estimates.undetermined))
     identified: list[tuple[bool, bool, bool]] = []
     names, positions, done = [], list[int](), 0
     rows, waiting = list[np.ndarray](), list[tuple[np.ndarray, np.ndarray]]()
-    for (source, target), total in zip(pairs, _totals(problem, pairs, values), strict=True):
-        edge = arrows.get_edge_data(source, target)
-        parts = {"direct": values[:, edge["column"]]} if edge else {}
-        if not edge or target in loops or any(target in reach[child] for child in arrows[source]):
-            parts["indirect"] = total - parts.get("direct", 0)
-        paths = _paths(arrows, reach, source, target, warnings) if by_path else {}
-        for kind, path in paths.items():
-            parts[kind] = values[:, [arrows.edges[edge]["column"] for edge in pairwise(path)]].prod(axis=1)
-        if len(parts) > 1:
-            parts["total"] = total
+    for (source, target), (parts, paths) in zip(pairs, graph.parts(values, pairs, by_path), strict=True):
         scale = problem.specification.dummies.get(source, sd[index[source]]) / sd[index[target]]
         waiting += [(part, part * scale) for part in parts.values()]
         for kind in dict.fromkeys([*parts, "total"]):
             names.append((source, target, kind))
-            by_data = unseen.spares(path := paths.get(kind, [source, target]), kind)
-            identified.append((*by_data, not all(by_data) and all(unheld.spares(path, kind))))
+            by_data, with_prior = (move.spares(paths.get(kind, [source, target]), kind) for move in (unseen, unheld))
+            if means and estimates.unidentified:  # a slope at a point is no parameter, so all on its way must be known
+                names_on_way, losses = (
+                    graph.parameters(source, target),
+                    (estimates.unidentified, estimates.undetermined),
+                )
+                is_seen, is_held = (names_on_way.isdisjoint(loose) for loose in losses)
+                by_data, with_prior = (is_seen, is_seen and by_data[1]), (is_held, is_held and with_prior[1])
+            identified.append((*by_data, not all(by_data) and all(with_prior)))
         positions += range(done, done + len(parts)) if len(parts) > 1 else [done, done]
         done += len(parts)
         if len(waiting) * len(values) > _CELLS_AT_ONCE / 16 or (source, target) == pairs[-1]:
@@ -153,26 +166,20 @@ def effects(
         table.loc[~flags[:, 0], columns[:5]] = table.loc[~flags[:, 1], columns[5:]] = np.nan
     if lost := [f"{source} on {target}" for source, target, _ in labels[~flags[:, 0] & ~flags[:, 2]]]:
         warnings.append(f"The data cannot determine an effect of {listing(dict.fromkeys(lost))}.")
-    return Effects(table, level, 0 if estimates.maximum else len(values), warnings)
-
-
-def _totals(problem: Problem, pairs: list[tuple[str, str]], values: np.ndarray) -> Iterator[np.ndarray]:
-    """Each pair's total effect by draw."""
-    index = problem.specification.graph.index
-    runs = [(index[source], [index[target] for _, target in run]) for source, run in groupby(pairs, key=itemgetter(0))]
-    columns = problem.equations.effects_of(values, [source for source, _ in runs])
-    for (_, targets), totals in zip(runs, columns, strict=True):
-        yield from (totals[target] for target in targets)
-
-
-def _arrows(problem: Problem) -> nx.DiGraph:
-    """The directed edges that are not fixed at 0, each with its column in a draw."""
-    arrows: nx.DiGraph = nx.DiGraph()
-    arrows.add_nodes_from(problem.specification.variables)
-    for column, parameter in enumerate(problem.specification.parameters):
-        if parameter.kind == "coefficient" and parameter.value != 0:
-            arrows.add_edge(parameter.source, parameter.target, column=column)
-    return arrows
+    moderation = None
+    if moderators:
+        undetermined = set(estimates.undetermined)
+        moderated = [
+            pair for pair in pairs if graph.is_moderated(*pair) and undetermined.isdisjoint(graph.parameters(*pair))
+        ]
+        if targets is None:
+            moderated = [pair for pair in moderated if arrows.succ[pair[1]] or not _measures(problem, pair[1])]
+        if len(moderated) > MOST_MODERATED:
+            warnings.append(f"Conditional effects are given for {MOST_MODERATED} pairs. Choose with --from or --to.")
+        conditional = ConditionalEffects(estimates, graph, moderated[:MOST_MODERATED], by_path, means)
+        moderation = conditional.summarize(moderators)
+    warnings += dict.fromkeys(graph.warnings)
+    return Effects(table, level, 0 if estimates.maximum else len(values), warnings, moderation)
 
 
 def _chosen(problem: Problem, given: str | Sequence[str] | None) -> list[str]:
@@ -180,6 +187,7 @@ def _chosen(problem: Problem, given: str | Sequence[str] | None) -> list[str]:
     dummies."""
     specification = problem.specification
     variables, covariates = specification.variables, specification.covariates.references
+    variables = [name for name in variables if name not in specification.products]
     if given is None:
         return variables
     bare = {name: name.removesuffix(in_block("", specification.variance(name).block)) for name in variables}
@@ -199,18 +207,6 @@ def _measures(problem: Problem, name: str) -> bool:
     return name not in latent and any(parent in latent for parent in problem.specification.graph.parents(name))
 
 
-def _paths(
-    arrows: nx.DiGraph, reach: dict[str, set[str]], source: str, target: str, warnings: list[str]
-) -> dict[str, list[str]]:
-    """Each indirect path, by the name of its effect."""
-    between = arrows.subgraph([source, target, *(name for name in reach[source] if target in reach[name])])
-    paths = list(islice((path for path in nx.all_simple_paths(between, source, target) if path[2:]), MOST_PATHS + 1))
-    if len(paths) > MOST_PATHS:
-        warnings.append(f"More than {MOST_PATHS} paths lead from {source} to {target}, so they are not listed.")
-        return {}
-    return {"via " + " -> ".join(path[1:-1]): path for path in sorted(paths, key=len)}
-
-
 def _summarize(parts: list[tuple[np.ndarray, np.ndarray]], estimates: Estimates) -> np.ndarray:
     """A row of the table for each effect, from its raw and standardised values."""
     figures = (estimates.describe(np.array(values).T) for values in zip(*parts, strict=True))
@@ -218,10 +214,10 @@ def _summarize(parts: list[tuple[np.ndarray, np.ndarray]], estimates: Estimates)
     return np.hstack([raw, scaled[:, [0, 1, 3, 4]]])
 
 
-def _warnings(estimates: Estimates, arrows: nx.DiGraph, loops: list[str]) -> list[str]:
-    warnings = estimates.warnings
-    if loops:
-        values = estimates.values[:1] if estimates.maximum else estimates.thinned(len(loops) ** 3)
+def _warnings(estimates: Estimates, graph: Paths, means: Point) -> list[str]:
+    warnings, arrows = estimates.warnings, graph.arrows
+    if loops := graph.loops:
+        values = graph.slopes(estimates.values[:1] if estimates.maximum else estimates.thinned(len(loops) ** 3), means)
         position = {name: k for k, name in enumerate(loops)}
         feedback = np.zeros((len(values), len(loops), len(loops)))
         for source, target, column in arrows.subgraph(loops).edges(data="column"):

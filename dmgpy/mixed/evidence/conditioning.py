@@ -2,13 +2,17 @@
 
 import copy
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import combinations, product
+
+import numpy as np
 
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.conjugate import conditionable, marginal_prior
 from dmgpy.mixed.model.covariates import ADDED_BY
 from dmgpy.mixed.model.parameters import without_block
-from dmgpy.mixed.problem import Problem, build_problem
+from dmgpy.mixed.observation.choose import observe
+from dmgpy.mixed.problem import Problem, build_problem, model_prior
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Statement, Variables
 
 
@@ -47,6 +51,19 @@ def covariates_alone(problem: Problem, names: Collection[str]) -> Problem:
     return Problem(specification, [whole[block.name].restricted(block) for block in specification.blocks], prior)
 
 
+def with_detached_products(problem: Problem) -> Problem:
+    """The problem with its auxiliary equations fixed, so that they add only a known constant to its evidence."""
+    specification, (model, data, _) = problem.specification, problem.inputs
+    values = problem.detached(np.zeros((1, len(specification.parameters))))[0].tolist()
+    parameters = [
+        replace(p, value=value) if p.name in specification.auxiliary else p
+        for p, value in zip(specification.parameters, values, strict=True)
+    ]
+    specification, observations = observe(replace(specification, parameters=parameters), data)
+    prior = model_prior(model, specification, problem.moments)
+    return Problem(specification, observations, prior, inputs=problem.inputs)
+
+
 def problem_to_score(problem: Problem, given: Sequence[str], name: str) -> Problem:
     """The problem itself, unless its prior is retired or it needs the `given` columns that it does not use.
 
@@ -67,7 +84,8 @@ def problem_to_score(problem: Problem, given: Sequence[str], name: str) -> Probl
     model, data, ignore = problem.inputs
     model, lines = copy.copy(model), list[Statement]()
     if unused:
-        outcome = specification.written_name(specification.graph.children(predictors[0])[0])
+        children = (edge.target for edge in specification.of_kind("coefficient"))
+        outcome = specification.written_name(next(name for name in children if name not in specification.products))
         pairs = [*product(unused, used), *combinations(unused, 2)]
         lines = [Variables(tuple(unused)), *(Edge(column, DIRECTED, outcome, value=0.0) for column in unused)]
         lines += [Edge(one, BIDIRECTED, other, added_by=ADDED_BY) for one, other in pairs]

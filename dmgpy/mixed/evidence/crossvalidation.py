@@ -126,13 +126,14 @@ def leave_one_out(posterior: Posterior, given: Collection[str] = ()) -> CrossVal
 
     wanted = min(DENSITIES / n, CELLS / sum(block.rows.size for block in blocks), CUBES / cubes)
     wanted = min(wanted, EFFORT / max(1.0, sum(block.effort for block in blocks)))
-    draws = thinned(posterior.values, np.clip(wanted, FEW_DRAWS, MOST_DRAWS))
+    draws = posterior.problem.detached(thinned(posterior.values, np.clip(wanted, FEW_DRAWS, MOST_DRAWS)))
     rng = posterior.rng(4)
     loo, fit, penalty, pareto_k = np.full((4, n), np.nan)
     (loo_shares, waic_shares), even = np.zeros((2, len(draws))), np.full(len(draws), 1 / len(draws))
     for members, logs in _by_row(posterior.problem.observations, blocks, set(given), draws, rng):
         centre = logs @ even
         logs -= centre[:, None]
+        centre -= posterior.problem.detached_log_densities[members]
         penalty[members] = np.einsum("rd,rd->r", logs, logs) / (len(draws) - 1)
         waic_shares -= np.einsum("rd,rd->d", logs, logs)
         for row in np.flatnonzero(uneven := penalty[members] > STEADY):

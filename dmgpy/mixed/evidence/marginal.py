@@ -12,7 +12,7 @@ import numpy as np
 from dmgpy.arguments import checked
 from dmgpy.covariance.normalizer import Effort
 from dmgpy.errors import InputError, Unavailable, listing
-from dmgpy.mixed.evidence.conditioning import covariates_alone, source_columns, variables_of
+from dmgpy.mixed.evidence.conditioning import covariates_alone, source_columns, variables_of, with_detached_products
 from dmgpy.mixed.evidence.joint import Joint
 from dmgpy.mixed.evidence.prior_normalizer import independent_errors
 from dmgpy.mixed.model.conjugate import conditionable, marginal_prior
@@ -132,11 +132,16 @@ class Evidence:
 
     def __init__(self, posterior: Posterior, rng: np.random.Generator, given: Collection[str] = ()) -> None:
         self.posterior, self.rng, self.given = posterior, rng, given
+        specification = posterior.problem.specification
+        if any(specification.variance(name).value is None for name in specification.products):
+            self.posterior = self._sample(with_detached_products(posterior.problem), 1000)
 
     def at_strength(self, strength: float) -> Estimate:
         prior = self.posterior.problem.prior
         prior = prior if strength == 1 else prior.with_strength(strength)
         found = self._under(prior)
+        if self.posterior.problem.specification.products:
+            found -= Estimate(float(self.posterior.problem.detached_log_densities.sum()), 0.0)
         if not self._divided:
             return found
         return found - self._covariates._under(marginal_prior(prior, self._divided))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -24,6 +25,8 @@ from dmgpy.tables import Table, bounds_header, fixed, number
 
 MOST_VALUES = 20_000_000
 CHAINS, THINNING = 4, 5
+ROWS_FOR_MOMENTS = 100
+"""Simulated under each draw, for the moments of what a product affects."""
 RARE = 0.001
 """A column's mean or standard deviation is at odds with the prior if so small a share of the draws lies beyond it."""
 
@@ -110,10 +113,17 @@ class PriorPredictive(Result):
         equations, names = self.problem.equations, self.problem.specification.observed
         means = equations.mean(self.values)
         sds = np.sqrt(equations.summed_covariance(self.values)[1])
+        for block in (block for block in self.problem.specification.blocks if block.products):
+            rng, index_of = np.random.default_rng([self.seed, 3]), self.problem.specification.graph.index
+            rows = np.array([block.simulate(self.values, rng) for _ in range(ROWS_FOR_MOMENTS)])
+            moved = set().union(*(nx.descendants(block.graph.directed, name) for name in block.products))
+            for k, name in enumerate(block.observed):
+                if name in moved:
+                    means[:, index_of[name]], sds[:, index_of[name]] = rows[..., k].mean(0), rows[..., k].std(0, ddof=1)
         implied = np.stack([means, sds], axis=2)[:, : len(names)].reshape(len(self.values), -1)
         index = pd.MultiIndex.from_product([names, ["mean", "sd"]], names=["column", "statistic"])
         seen = {key: value for block in self.problem.observations for key, value in block.sample_statistics().items()}
-        kept = index.isin(list(seen))
+        kept = index.isin([key for key in seen if key[0] not in self.problem.specification.products])
         return implied[:, kept], np.array([seen[key] for key in index[kept]]), index[kept]
 
     def _simulate(self, values: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
@@ -122,8 +132,9 @@ class PriorPredictive(Result):
         ends = np.cumsum([block.moments.n for block in blocks]) * len(values) // self.problem.n
         for block, draws in zip(blocks, np.split(values, ends[:-1]), strict=True):
             if len(draws):
-                table = block.simulated(block.block.equations.simulate(draws, rng), draws)
+                table = block.simulated(block.block.simulate(draws, rng), draws)
                 table = table.set_axis(block.coding.written, axis=1)
+                table = table.drop(columns=list(block.coding.covariates.coded_products))
                 tables.append(table.assign(**{column: block.block.name}) if column else table)
         return pd.concat(tables, ignore_index=True)
 

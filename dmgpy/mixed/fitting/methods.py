@@ -1,7 +1,7 @@
 """`fit`, and its three methods."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -127,7 +127,7 @@ def _maximum(problem: Problem, method: Method) -> Fit:
     _mark_boundary(result, boundary)
 
     implied = list(_implied_moments(problem, density, record))
-    result.loglik = sum(block.loglik(mean, covariance) for block, mean, covariance in implied)
+    result.loglik = _loglik(result, implied)
     if is_ml:
         try:
             result.chisq = sum(block.chi_square(mean, covariance) for block, mean, covariance in implied)
@@ -146,6 +146,19 @@ def _defining_slots(density: Density) -> list[int]:
     specification = density.target.specification
     labelled = [tie for tie in specification.free_ties() if tie[0].label and len({p.block for p in tie}) == 1]
     return [density.target.layout.slot[tie[0]] for tie in labelled] if specification.definitions else []
+
+
+def _loglik(fit: Fit, implied: Iterable[tuple[Observations, np.ndarray, np.ndarray]]) -> float:
+    """Of the model's columns. Products are functions of those, and have no density."""
+    problem = fit.problem
+    if not problem.specification.products:
+        return sum(block.loglik(mean, covariance) for block, mean, covariance in implied)
+    values = problem.detached(fit.values[:1] if fit.draws is None else fit.values.mean(axis=0, keepdims=True))
+    loglik = -float(problem.detached_log_densities.sum())
+    for block in problem.observations:
+        equations, p = block.block.equations, len(block.block.observed)
+        loglik += block.loglik(equations.mean(values)[0, :p], equations.covariance(values)[0, :p, :p])
+    return loglik
 
 
 def _implied_moments(
@@ -239,7 +252,7 @@ def _variational(problem: Problem, seed: int) -> Fit:
     result.mcse = result.se * math.sqrt(found.noise**2 + 1 / len(draws))
     with suppress(Unavailable):
         implied = _implied_moments(problem, density, np.nanmean(records, axis=0))
-        result.loglik = sum(block.loglik(mean, covariance) for block, mean, covariance in implied)
+        result.loglik = _loglik(result, implied)
     if not found.converged:
         result.notes.append("The variational fit did not settle. Use `dmgpy gibbs`.")
     elif found.trust.verdict == "rough":
@@ -258,5 +271,5 @@ def _result(problem: Problem, method: Method, values: np.ndarray, se: np.ndarray
     if hidden:
         lost = np.array([name in hidden for name in problem.columns])
         estimate[lost] = se[lost] = math.nan
-    count = found.moments - found.df
+    count = found.moments - found.df - len(specification.auxiliary)
     return Fit(problem, method, values, estimate, se, bool(converged), count, found.df, list(problem.unidentified))

@@ -1,7 +1,7 @@
 """Blocks: the parts of a model whose rows are independent of each other's, so that the log-likelihood is their sum."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.model.implied import Equations
 from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.products import Products
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class Block:
     table: list[Parameter]
     columns: list[int]
     held_correlation: pd.DataFrame | None = None
+    products: Products = field(default_factory=dict)
+    """Each comes after those that affect it."""
 
     @cached_property
     def equations(self) -> Equations:
@@ -43,6 +46,26 @@ class Block:
         """These observed variables alone. Its equations hold only if none of them has a parent."""
         observed = [name for name in self.observed if name in names]
         return Block(self.name, self.graph.subgraph(observed), observed, [], self.table, self.columns)
+
+    def with_equation(
+        self, draws: np.ndarray, name: str, slopes: Mapping[str, float], intercept: float, variance: float
+    ) -> np.ndarray:
+        """The draws with another equation for a variable. A parent that has no slope here gets 0."""
+        draws = draws.copy()
+        for k in (k for k in self.columns if self.table[k].target == name):
+            moments = {"intercept": intercept, "variance": variance}
+            draws[:, k] = moments.get(self.table[k].kind, slopes.get(self.table[k].source, 0.0))
+        return draws
+
+    def simulate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The observed variables in one row for each draw. A product is formed from its factors, and then acts."""
+        for name in self.products:
+            draws = self.with_equation(draws, name, {}, 0.0, 0.0)
+        rows, index = self.equations.simulate(draws, rng), self.graph.index
+        for name, factors in self.products.items():
+            effects = self.equations.unrolled.solve(draws, np.array([index[name]]), np.ones((1, 1)))[: rows.shape[1]]
+            rows += (rows[:, [index[factor] for factor in factors]].prod(axis=1) * effects).T
+        return rows
 
     def cuts(self, values: np.ndarray) -> dict[int, np.ndarray]:
         """By an ordinal variable's position, the bounds of its levels in each draw, from minus to plus infinity."""

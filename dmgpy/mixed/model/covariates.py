@@ -12,6 +12,7 @@ from dmgpy.categories import category_levels, dummy_code, dummy_names, is_catego
 from dmgpy.data import CovarianceData, Data, column_names, numeric_values, place, select_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.mixed import MixedGraph
+from dmgpy.mixed.model.products import Products
 from dmgpy.spelling import respelling
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
@@ -35,14 +36,20 @@ class Covariates:
     """The exogenous columns, free or joined by the text, whose missing values are imputed as categories if they are."""
     correlation: pd.DataFrame | None = field(default=None, compare=False)
     """That of the held covariates' coded columns."""
+    products: Products = field(default_factory=dict)
+    """As written, before coding."""
 
     def coded(self, names: Iterable[str]) -> list[str]:
-        """These columns, with each categorical one replaced by its dummies."""
-        return [
-            column
-            for name in names
-            for column in (dummy_names(name, self.levels[name]) if name in self.levels else [name])
-        ]
+        """These columns, with each categorical one replaced by its dummies, and a product by one for each dummy."""
+        return [":".join(factors) for name in names for factors in self._coded_factors(name)]
+
+    @property
+    def coded_products(self) -> Products:
+        return {":".join(factors): factors for name in self.products for factors in self._coded_factors(name)}
+
+    def _coded_factors(self, name: str) -> Iterable[tuple[str, ...]]:
+        factors = self.products.get(name, (name,))
+        return product(*(dummy_names(each, self.levels[each]) if each in self.levels else [each] for each in factors))
 
     def describe(self) -> str:
         """The line "Covariates" of an output."""
@@ -206,16 +213,16 @@ def code_covariates(
     """Replace each categorical covariate by its dummies, in both the statements and the data.
 
     One covariate's dummies are correlated with each other, and each has the covariate's edges. The `binary`
-    covariates stop being ordinal.
+    covariates stop being ordinal. Products get empty columns, which `Coding` fills.
     """
     if not isinstance(data, pd.DataFrame):
         return statements, data
     levels, ordinal = covariates.levels, declared_ordinals(statements).keys() - binary.keys()
-    dummies = {name: dummy_names(name, levels[name]) for name in levels}
+    dummies = {name: covariates.coded([name]) for name in [*levels, *covariates.products]}
     coded: list[Statement] = []
     for line in statements:
         if isinstance(line, Edge | syntax.CoefficientPrior | syntax.DistributionPrior) and (
-            line.source in levels or line.target in levels
+            line.source in dummies or line.target in dummies
         ):
             pairs = list(product(dummies.get(line.source, [line.source]), dummies.get(line.target, [line.target])))
             if isinstance(line, Edge) and line.label and len(pairs) > 1:
@@ -228,6 +235,7 @@ def code_covariates(
             coded.append(replace(line, names=tuple(name for name in line.names if name in ordinal)))
         else:
             coded.append(line)
-    for columns in dummies.values():
-        coded += [Edge(first, BIDIRECTED, second) for first, second in combinations(columns, 2)]
-    return coded, covariates.code(data)
+    for name in levels:
+        coded += [Edge(first, BIDIRECTED, second) for first, second in combinations(dummies[name], 2)]
+    frame = covariates.code(data)
+    return coded, frame.assign(**dict.fromkeys(covariates.coded_products, np.nan)) if covariates.products else frame

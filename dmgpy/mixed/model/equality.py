@@ -81,7 +81,7 @@ def equal_kinds(specification: Specification) -> dict[Parameter, str]:
     of_latents = {"intercept": "means", "variance": "lv.variances", "covariance": "lv.covariances"}
     of_columns = {"intercept": "intercepts", "variance": "residuals", "covariance": "residual.covariances"}
     kinds = {}
-    for p in specification.parameters:
+    for p in (p for p in specification.parameters if p.target not in specification.products):
         if p.kind == "coefficient":
             kinds[p] = "loadings" if p in loadings else "regressions"
         elif p.kind == "threshold":

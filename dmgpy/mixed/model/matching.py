@@ -22,13 +22,13 @@ from dmgpy.mixed.model.covariates import (
 from dmgpy.mixed.model.defaults import settle_defaults
 from dmgpy.mixed.model.definitions import check_definitions
 from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.products import auxiliary_edges, check_continuous, find_products, join_lone_factors, link_factors
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.stated import complete_priors, prior_of
 from dmgpy.mixed.model.statements import Model
 from dmgpy.spelling import respelling
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, THRESHOLD, Statement
-from dmgpy.syntax.unsupported import refuse_unsupported
 
 
 def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None = None) -> Specification:
@@ -38,14 +38,21 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
         columns = column_names(data)
         statements = [_expand_ranges(line, columns) for line in statements]
         statements.append(syntax.Ordinals(tuple(model.ordinal_columns(columns))))
-    refuse_unsupported(statements, columns or ())
-    settled, warnings = settle_defaults(statements, model.defaults, columns)
+    statements, products = (statements, {}) if model.legacy else find_products(statements, data)
+    settled, warnings = settle_defaults(statements, model.defaults, None if columns is None else [*columns, *products])
+    settled = link_factors(settled, products)
     binary = {} if model.legacy else binary_covariates(settled, data)
-    covariates = find_covariates(settled, data, binary, literal=model.legacy)
-    settled = join_covariates(settled, covariates)
+    covariates = replace(find_covariates(settled, data, binary, literal=model.legacy), products=products)
+    is_undecided = data is None or getattr(data, "empty", False)
+    may_be_binary = exogenous_predictors(settled) if is_undecided else binary.keys()
+    check_continuous(settled, products, declared_ordinals(settled).keys() - may_be_binary)
+    settled = join_lone_factors(join_covariates(settled, covariates), covariates.free)
     statements, data = code_covariates(settled, data, covariates, binary)
     chosen = choose_variables(statements, data, ignore, model.legacy)
-    graph = chosen.graph
+    graph, ordinal = chosen.graph, declared_ordinals(statements)
+    continuous = [name for name in chosen.observed if name not in ordinal]
+    auxiliary = auxiliary_edges(statements, covariates.coded_products, continuous)
+    graph.directed.add_edges_from((edge.source, edge.target) for edge in auxiliary)
     _check_cycles(graph, statements)
     check_independent(statements, graph)
     if covariates.held:
@@ -54,7 +61,6 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
             "Standardised figures and R² use their sample correlations, but tests of fit and the imputation of their "
             "missing values take them as independent. A `correlated` line joins them, and `independent` parts them."
         )
-    ordinal = declared_ordinals(statements)
     if model.is_all_ordinal:  # a graph with no directed edge takes in columns that it does not name
         ordinal |= dict.fromkeys(set(chosen.observed).difference(mentioned_names(statements)), ())
     if predictors := graph.in_order(exogenous_predictors(statements) & ordinal.keys()):

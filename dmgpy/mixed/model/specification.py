@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
 from operator import itemgetter
 
 import numpy as np
@@ -15,7 +16,8 @@ from dmgpy.mixed.model.constraints import Plane
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.definitions import evaluate
 from dmgpy.mixed.model.implied import Equations, JoinedEquations
-from dmgpy.mixed.model.parameters import Parameter, without_block
+from dmgpy.mixed.model.parameters import Parameter, in_block, without_block
+from dmgpy.mixed.model.products import Products
 from dmgpy.mixed.model.thresholds import ThresholdOrder
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, THRESHOLD
@@ -97,8 +99,21 @@ class Specification:
             graph = self.graph if len(members) == 1 else self.graph.subgraph(names)
             observed = [name for name in names if name not in latent]
             hidden, held = names[len(observed) :], self.covariates.correlation
-            blocks.append(Block(block, graph, observed, hidden, self.parameters, columns[block], held))
+            coded = self.covariates.coded_products.items()
+            factors = {in_block(name, block): tuple(in_block(each, block) for each in of) for name, of in coded}
+            order = sorted(factors.keys() & graph.index, key=lambda name: len(graph.directed.pred[name]))
+            products = {name: factors[name] for name in order}
+            blocks.append(Block(block, graph, observed, hidden, self.parameters, columns[block], held, products))
         return blocks
+
+    @cached_property
+    def products(self) -> Products:
+        return {name: factors for block in self.blocks for name, factors in block.products.items()}
+
+    @cached_property
+    def auxiliary(self) -> set[str]:
+        """The names of the parameters that only describe the products. They are no part of the user's model."""
+        return {parameter.name for parameter in self.parameters if parameter.target in self.products}
 
     @cached_property
     def equations(self) -> Equations:
@@ -256,9 +271,29 @@ class Specification:
         """Draws with every variable scaled to unit variance, given each draw's standard deviations.
 
         A dummy is not scaled: its coefficient is the difference between its levels, in the outcome's deviations.
+        A product is that of its factors so scaled and centred, so their slopes are those at each other's means.
         """
-        standardized = self.equations.standardize(values[:, : len(self.parameters)], sd)
-        for name, distance in self.dummies.items():
+        values, index = values[:, : len(self.parameters)], self.graph.index
+        if self.products:
+            values, sd = self._with_centred_factors(values), sd.copy()
+            sd[:, [index[name] for name in self.products]] = 1.0
+        standardized = self.equations.standardize(values, sd)
+        for name in {*self.dummies, *self.products}:
+            units = (self.dummies.get(factor, sd[:, [index[factor]]]) for factor in self.products.get(name, [name]))
             columns = [self.position[coefficient] for coefficient in self.loadings(name)]
-            standardized[:, columns] *= distance / sd[:, [self.graph.index[name]]]
+            standardized[:, columns] *= math.prod(units) / sd[:, [index[name]]]
         return self.with_definitions(standardized)
+
+    def _with_centred_factors(self, values: np.ndarray) -> np.ndarray:
+        """The slopes if products were of centred factors: b x z adds b E(z) to that of x, and b E(x) to that of z."""
+        index, means, centred = self.graph.index, self.equations.mean(values), values.copy()
+        terms = {tuple(sorted(factors)): name for name, factors in self.products.items()}
+        for factors, name in terms.items():
+            places = range(len(factors))
+            for kept in (kept for size in places[1:] for kept in combinations(places, size)):
+                lower = terms.get(tuple(factors[k] for k in kept)) if kept[1:] else factors[kept[0]]
+                weight = means[:, [index[factors[k]] for k in places if k not in kept]].prod(axis=1)
+                for edge in (edge for edge in self.loadings(name) if edge.target not in self.products):
+                    if lower and (slope := self.find(lower, DIRECTED, edge.target)):
+                        centred[:, self.position[slope]] += weight * values[:, self.position[edge]]
+        return centred

@@ -41,7 +41,7 @@ def _apply_classes(specification: Specification, lines: dict[str, ClassPrior]) -
     covariates = {name for block in specification.blocks for name in block.exogenous}
     measured = {name for name in latent if not latent.issuperset(specification.graph.children(name))}
     unused = dict(lines)
-    for tie in specification.free_ties():
+    for tie in (tie for tie in specification.free_ties() if tie[0].target not in specification.products):
         kinds = (_class_of(parameter, latent, measured, covariates) for parameter in tie)
         if line := next((lines[kind] for kind in kinds if kind in lines), None):
             unused.pop(line.kind, None)

@@ -17,6 +17,7 @@ from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
 from dmgpy.mixed.observation.matrix import CovarianceMatrix
 from dmgpy.mixed.observation.ordinal import OrdinalRows
+from dmgpy.mixed.observation.products import without_outcomes
 from dmgpy.mixed.observation.sample import Coding, choose_levels
 
 
@@ -40,6 +41,11 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
     for block, coding in zip(specification.blocks, codings, strict=True):
         positions = groups[block.name][~is_empty[groups[block.name]]]
         rows = values if len(positions) == len(values) else values[positions]
+        rows, unused = without_outcomes(block, rows)
+        warnings += unused
+        if unused:
+            positions, rows = (part[~np.isnan(rows).all(axis=1)] for part in (positions, rows))
+        _check_products(block, rows, frame)
         if specification.group:
             warnings += _check_group(block, coding, rows, frame, specification.threshold_order.constrained)
         kind = OrdinalRows if found else IncompleteRows if np.isnan(rows).any() else Rows
@@ -70,6 +76,14 @@ def _matrices(specification: Specification, matrices: dict[str, CovarianceData])
         CovarianceMatrix.of_data(block, _coding(specification, block, MissingCodes()), matrices[block.name])
         for block in specification.blocks
     ]
+
+
+def _check_products(block: Block, rows: np.ndarray, frame: pd.DataFrame) -> None:
+    for name in block.products:
+        values = rows[:, block.graph.index[name]]
+        if len(np.unique(values[~np.isnan(values)])) < 2:
+            cause = f"the product {name} does not vary over the rows that have all its factors"
+            raise InputError(cause, "Leave it out, or merge the levels that never occur together", place(frame))
 
 
 def _check_group(block: Block, coding: Coding, rows: np.ndarray, frame: pd.DataFrame, tied: set[str]) -> list[str]:

@@ -68,14 +68,14 @@ class DevianceCheck(FitCheck):
 
     def deviance(self, covariates: set[str]) -> Deviance:
         likelihood, saturated = self._likelihood, self._saturated.loglik
-        parts = [likelihood.of_columns(columns) for columns in self.baseline_sets(covariates)]
-        baseline = sum(part.saturate((np.zeros(part.p), np.eye(part.p))).loglik for part in parts)
+        parts = [(sign, likelihood.of_columns(columns)) for sign, columns in self.baseline_sets(covariates)]
+        baseline = sum(sign * part.saturate((np.zeros(part.p), np.eye(part.p))).loglik for sign, part in parts)
         return Deviance(
             by_draw=self._by_draw,
             at_centre=2 * (saturated - likelihood.logliks(self._mean[None], self._covariance[None])[0]),
             n_moments=likelihood.n_moments,
             baseline=2 * (saturated - baseline),
-            baseline_df=likelihood.n_moments - sum(part.n_moments for part in parts),
+            baseline_df=likelihood.n_moments - sum(sign * part.n_moments for sign, part in parts),
         )
 
     def residual_correlations(self) -> np.ndarray:

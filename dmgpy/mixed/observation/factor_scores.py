@@ -84,9 +84,10 @@ def predict_rows(
 
 
 def shown_variables(intervention: Intervention, wanted: np.ndarray) -> list[int]:
-    """The positions of the latents and of the `wanted` columns, but for those that are set."""
+    """The positions of the latents and of the `wanted` columns, but for products and those that are set."""
     positions = [*range(len(wanted), intervention.block.equations.size), *np.flatnonzero(wanted).tolist()]
-    return [j for j in positions if j not in intervention.fixed]
+    products = [intervention.block.graph.index[name] for name in intervention.block.products]
+    return [j for j in positions if j not in intervention.fixed and j not in products]
 
 
 def level_names(codes: np.ndarray, levels: Sequence[str]) -> pd.Categorical:

@@ -109,12 +109,18 @@ class FitCheck(ABC):
     @abstractmethod
     def score_residuals(self) -> ScoreResiduals: ...
 
-    def baseline_sets(self, covariates: set[str]) -> list[list[int]]:
-        """The columns, in the sets between which the baseline model has independence."""
-        graph = self.block.graph
+    def baseline_sets(self, covariates: set[str]) -> list[tuple[int, list[int]]]:
+        """The columns, in the sets between which the baseline model has independence, each with its density's power.
+
+        A product keeps its auxiliary equation: the density of it and its parents, over that of its parents.
+        """
+        graph, products = self.block.graph, self.block.products
         sets = [*nx.connected_components(graph.bidirected.subgraph(covariates))]
-        sets += [{name} for name in self.block.observed if name not in covariates]
-        return [sorted(graph.index[name] for name in names) for names in sorted(sets, key=min)]
+        sets += [{name} for name in self.block.observed if name not in covariates and name not in products]
+        powers = [(1, names) for names in sorted(sets, key=min)]
+        for name in products:
+            powers += [(1, {name, *graph.parents(name)}), (-1, set(graph.parents(name)))]
+        return [(power, sorted(graph.index[name] for name in names)) for power, names in powers]
 
     def pair_checks(self) -> pd.DataFrame:
         """A row for each pair that has a p-value to itself."""

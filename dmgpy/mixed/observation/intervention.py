@@ -16,6 +16,7 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.products import causal_graph
 from dmgpy.mixed.observation.conditionals import Conditionals, GivenRows
 
 
@@ -35,7 +36,8 @@ class Intervention:
     def changed(self) -> list[int]:
         """The positions of the others that it moves."""
         graph = self.block.graph
-        reached = {name for layer in nx.bfs_layers(graph.directed, list(self.settings)) for name in layer}
+        arrows = causal_graph(graph.directed, self.block.products)
+        reached = {name for layer in nx.bfs_layers(arrows, list(self.settings)) for name in layer}
         return sorted(graph.index[name] for name in reached.difference(self.settings))
 
     def effects(self, draws: np.ndarray) -> np.ndarray:

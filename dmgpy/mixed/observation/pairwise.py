@@ -96,9 +96,9 @@ class PairwiseCheck(FitCheck):
         n_moments = len(self.pairs) + self._pairs.n_margins
         by_draw = calibrated(observed, replicated, n_moments)
 
-        sets = [columns for columns in self.baseline_sets(covariates) if len(columns) > 1]
-        baseline_df = len(self.pairs) - sum(int(np.isin(self.ends, columns).all(axis=0).sum()) for columns in sets)
-        dependence = deviance.of_independence(range(p)) - sum(map(deviance.of_independence, sets))
+        sets = [(sign, columns) for sign, columns in self.baseline_sets(covariates) if len(columns) > 1]
+        baseline_df = len(self.pairs) - sum(sign * int(np.isin(self.ends, at).all(axis=0).sum()) for sign, at in sets)
+        dependence = deviance.of_independence(range(p)) - sum(sign * deviance.of_independence(at) for sign, at in sets)
         return Deviance(
             by_draw=by_draw,
             at_centre=float(by_draw.mean() - self._effective_parameters()),

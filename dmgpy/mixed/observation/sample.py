@@ -41,17 +41,20 @@ class Coding:
     def values(self, frame: pd.DataFrame, training: np.ndarray | None = None, *, is_new: bool = False) -> np.ndarray:
         """From a table whose covariates are dummies. New rows may have a constant or empty column, and are screened
         for missing-value codes together with the `training` values."""
-        written = self.written
+        written, products = self.written, self.covariates.coded_products
         continuous = [k for k, name in enumerate(self.columns) if name not in self.levels]
+        continuous = [k for k in continuous if written[k] not in products]
         names, training = [written[k] for k in continuous], None if training is None else training[:, continuous]
         numbers = numeric_values(frame, names, missing=True, constant=is_new, training=training)
-        if not self.levels:
+        if not (self.levels or products):
             return numbers
         values = np.empty((len(frame), len(self.columns)))
         values[:, continuous] = numbers
         for name, levels in self.levels.items():
             codes = level_codes(frame, without_block(name, self.block), levels)
             values[:, self.columns.index(name)] = np.where(codes < 0, np.nan, codes)
+        for name, factors in products.items():
+            values[:, written.index(name)] = values[:, [written.index(factor) for factor in factors]].prod(axis=1)
         return values
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import networkx as nx
@@ -15,13 +15,14 @@ from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.covariates import declared_ordinals, exogenous_predictors
 from dmgpy.mixed.model.groups import specify_model
 from dmgpy.mixed.model.parameters import in_block
+from dmgpy.mixed.model.products import find_products
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.syntax.defaults import DefaultsOptions
 from dmgpy.syntax.groups import statements_in_group
-from dmgpy.syntax.statements import Edge, Group, Latents, Ordinals, Statement, Threshold
+from dmgpy.syntax.statements import Edge, Group, Latents, Ordinals, Statement, Threshold, Variables
 
 MANY_CELLS = 5_000_000
 _THRESHOLD_REMEDY = "Give each its value, as in `u | t1 = 0.5` or, in lavaan syntax, `u | 0.5*t1`"
@@ -59,13 +60,22 @@ class Population:
         named = (table.assign(**{group: block.name}) for block, table in zip(blocks, tables, strict=True))
         return pd.concat(named, ignore_index=True)
 
+    def with_product_means(self) -> "Population":
+        """With each product's auxiliary equation saying only what its mean is, in many rows."""
+        values = self.values.copy()
+        for block in (block for block in self.specification.blocks if block.products):
+            rows = self._variables(block, MANY_CELLS // len(block.graph.vertices), np.random.default_rng(0))
+            for name in block.products:
+                values = block.with_equation(values[None], name, {}, rows[:, block.graph.index[name]].mean(), 0.0)[0]
+        return replace(self, values=values)
+
     @cached_property
     def sd(self) -> np.ndarray:
         """Every variable's standard deviation. Past a covariate that is not Gaussian, it is that of many rows."""
         specification, effects = self.specification, self._effects
         sd = np.sqrt((effects @ self._error_covariance * effects).sum(axis=1))
         for block in specification.blocks:
-            if self.binary or self.covariates or self._products(block):
+            if self.binary or self.covariates or block.products:
                 values = self._variables(block, MANY_CELLS // len(block.graph.vertices), np.random.default_rng(0))
                 sd[self._positions(block)] = values.std(axis=0)
         return sd
@@ -92,12 +102,6 @@ class Population:
     def _positions(self, block: Block) -> list[int]:
         return [self.specification.graph.index[name] for name in block.graph.vertices]
 
-    def _products(self, block: Block) -> dict[int, list[int]]:
-        """By the position of a variable such as `x:z`, those of its factors."""
-        index = {self.specification.written_name(name): k for k, name in enumerate(block.observed)}
-        factors = {k: name.split(":") for name, k in index.items() if ":" in name}
-        return {k: [index[name] for name in names] for k, names in factors.items() if index.keys() >= set(names)}
-
     def _cuts(self, block: Block) -> dict[int, np.ndarray]:
         return {position: bounds[0, 1:-1] for position, bounds in block.cuts(self.values[None]).items()}
 
@@ -110,10 +114,8 @@ class Population:
             inputs[:, position] = np.searchsorted(self._cuts(block)[position], inputs[:, position])
         if (rows := self.covariates.get(block.name)) is not None:
             inputs[:, [index[name] for name in rows]] = rows.to_numpy()[rng.integers(len(rows), size=n)]
-        products = self._products(block)
-        for _ in products:  # one's factor may descend from another
-            for position, factors in products.items():
-                inputs[:, position] = (inputs @ effects[factors].T).prod(axis=1)
+        for name, factors in block.products.items():
+            inputs[:, index[name]] = (inputs @ effects[[index[factor] for factor in factors]].T).prod(axis=1)
         return inputs @ effects.T
 
     def _table(self, block: Block, n: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -126,7 +128,7 @@ class Population:
             name, column = block.observed[position], values[:, position]
             codes = column.round().astype(int) if name in self.binary else np.searchsorted(cuts, column)
             table[specification.written_name(name)] = _as_levels(codes, specification.ordinal[name])
-        return self._with_categories(table)
+        return self._with_categories(table.drop(columns=list(specification.covariates.coded_products)))
 
     def _with_categories(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table with each categorical covariate in place of its dummies."""
@@ -155,6 +157,8 @@ def truth_defaults(model: Model) -> DefaultsOptions:
 def read_population(statements: list[Statement], source: str, model: Model) -> Population:
     """From a model in which every parameter has a value. The `model` to be fitted lends it its latents, its groups and
     its names for ordinal levels. Intercepts and covariances that are not written are 0."""
+    spellings = Variables(tuple(find_products(model.statements, None)[1]))
+    statements = find_products([spellings, *statements], None)[0][1:]
     place, edges = Place(source), [line for line in statements if isinstance(line, Edge)]
     specification, thresholds = _specify(statements, model, place)
     written = {frozenset((edge.source, edge.target)) for edge in edges if edge.is_covariance and not edge.added_by}
@@ -166,6 +170,7 @@ def read_population(statements: list[Statement], source: str, model: Model) -> P
         ends = frozenset(map(specification.written_name, (parameter.source, parameter.target)))
         if parameter.value is None and ends not in written:
             values[specification.position[parameter]] = 0.0
+    values[[p.name in specification.auxiliary for p in specification.parameters]] = 0.0
     if lacking := [p.name for p, value in zip(specification.parameters, values, strict=True) if np.isnan(value)]:
         remedy = (
             "Give each one, as in `X -> Y = 0.5` and `Y <-> Y = 1` or, in lavaan syntax, `Y ~ 0.5*X` and `Y ~~ 1*Y`"
@@ -257,6 +262,7 @@ def fitted_population(problem: Problem, estimates: np.ndarray, description: str)
             if names and len(rows := observations.rows("covariates")[names].dropna()):
                 covariates[block.name] = rows
     values = np.nan_to_num(estimates[: len(specification.parameters)])  # a matrix has no means
+    values[[p.name in specification.auxiliary for p in specification.parameters]] = 0.0
     sizes = [moments.n for moments in problem.moments]
     return _checked(Population(description, specification, values, [], covariates, sizes), None)
 
@@ -267,4 +273,4 @@ def _checked(population: Population, place: Place | None) -> Population:
     except np.linalg.LinAlgError:
         cause = "no distribution has the population's values: V is not positive definite, or a loop has no solution"
         raise InputError(cause, "Make the covariances, or the coefficients in the loop, smaller", place) from None
-    return population
+    return population.with_product_means()

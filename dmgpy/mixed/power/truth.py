@@ -28,6 +28,9 @@ def true_values(model: Specification, population: Population) -> Truth:
     then becomes c Y + d, with the c and d that give the model's fixed parameters their values."""
     source = population.specification
     values = np.array([_value(parameter, population) for parameter in model.parameters])
+    absent = [name for name, factors in model.products.items() if source.graph.index.keys() >= set(factors)]
+    absent = [name for name in absent if name not in source.graph.index]  # such a product has no effect
+    values[[p.source in absent or p.target in absent for p in model.parameters]] = 0.0
     scales = _scales(model, values)
     for k, parameter in enumerate(model.parameters):
         target, parent = scales[parameter.target], scales.get(parameter.source, 1.0)
