@@ -43,17 +43,20 @@ def _model(problem: Problem) -> Iterator[str]:
         loadings_of(specification),
         covariate_moments(specification),
     )
-    variables = counted(len(first.observed), "observed variable")
+    variables = counted(len(first.observed) - len(first.products), "observed variable")
     if first.latent:
         variables += f" and {counted(len(first.latent), 'latent variable')}"
     feedback = ", with feedback" if specification.graph.loops() else ""
     yield f"We fitted a linear structural equation model with Gaussian errors{feedback}. It has {variables}."
+    if first.products:
+        yield f"These products of observed variables were predictors too: {facts['Products']}."
     yield f"The sample size was {facts['Rows']}."
     if specification.group:
         yield f"The groups were {facts['Groups']}."
     if equal := describe_equality(specification):
         yield f"These were held equal: {equal}."
-    free = [tie[0] for tie in specification.free_ties() if tie[0].name not in problem.unobserved | of_covariates]
+    left_out = problem.unobserved | of_covariates | specification.auxiliary
+    free = [tie[0] for tie in specification.free_ties() if tie[0].name not in left_out]
     kinds = ["loading" if p in loadings else p.kind.replace("coefficient", "regression coefficient") for p in free]
     counts = listing(counted(kinds.count(kind), kind) for kind in dict.fromkeys(kinds))
     yield f"The free parameters were {counts}{', besides the moments of the covariates' if of_covariates else ''}."

@@ -17,6 +17,7 @@ from dmgpy.sampling.diagnostics import batch_error, batches_of
 from dmgpy.tables import Table, bounds_header, error_text, number, with_mcse
 
 GRID, MOST_POINTS = 41, 500
+_MOST_CELLS = 20_000_000
 KEYS, FIGURES = ["source", "target", "effect"], ["mean", "mcse", "sd", "lower", "upper"]
 Effect = tuple[str, str, str]
 
@@ -82,15 +83,17 @@ def _rows(table: pd.DataFrame, cells: Callable[[Any], list[str]]) -> list[list[s
 
 
 class ConditionalEffects:
-    """The effects between some `pairs`, as functions of the moderators. Other factors stay at their `means`."""
+    """The effects of some `pairs` by draw, as functions of the moderators. Other factors stay at their `means`."""
 
-    def __init__(self, estimates: Estimates, paths: Paths, pairs: list[Pair], by_path: bool, means: Point) -> None:
+    def __init__(
+        self, estimates: Estimates, values: np.ndarray, paths: Paths, pairs: list[Pair], by_path: bool, means: Point
+    ) -> None:
         self._estimates, self._paths, self._pairs, self._by_path, self._means = estimates, paths, pairs, by_path, means
-        self._values = estimates.thinned(GRID * len(pairs) + estimates.values.shape[1])
+        self._values = values
 
     def summarize(self, moderators: list[Moderator]) -> Moderation:
         depends: dict[Effect, list[Moderator]] = {effect: [] for effect in self._at({})}
-        indices, regions, curves = [], [], []
+        indices, regions, curves = list[tuple](), list[tuple](), list[tuple]()
         for moderator in moderators:
             effects = self._moved_by(moderator)
             for effect in effects:
@@ -113,10 +116,17 @@ class ConditionalEffects:
             table(curves, "moderator", "value", *FIGURES),
         )
 
-    def _at(self, point: Point) -> dict[Effect, np.ndarray]:
-        parts = self._paths.parts(self._paths.slopes(self._values, self._means | point), self._pairs, self._by_path)
-        by_pair = zip(self._pairs, parts, strict=True)
-        return {(*pair, kind): draws for pair, (kinds, _) in by_pair for kind, draws in kinds.items()}
+    def _at(self, point: Point, step: int = 1) -> dict[Effect, np.ndarray]:
+        """From every `step`-th draw. A pair's only indirect path would repeat its indirect effect."""
+        slopes = self._paths.slopes(self._values[::step], self._means | point)
+        found: dict[Effect, np.ndarray] = {}
+        for pair, (kinds, paths) in zip(
+            self._pairs, self._paths.parts(slopes, self._pairs, self._by_path), strict=True
+        ):
+            found |= {
+                (*pair, kind): draws.copy() for kind, draws in kinds.items() if kind not in paths or len(paths) > 1
+            }
+        return found
 
     def _describe(self, draws: list[np.ndarray]) -> pd.DataFrame:
         return pd.DataFrame(self._estimates.describe(np.array(draws).T))[FIGURES]
@@ -169,7 +179,9 @@ class ConditionalEffects:
         points: dict[Any, Point] = moderator.points
         if moderator.span:
             points = {x: {moderator.variable: x} for x in np.linspace(*moderator.span, GRID).tolist()}
-        found = [self._at(point) for point in points.values()]
+        cells = 3 * len(self._pairs) * len(points) * len(self._values)
+        step = 1 if self._estimates.maximum else math.ceil(cells / _MOST_CELLS)
+        found = [self._at(point, step) for point in points.values()]
         for effect in effects:
             curve = self._describe(draws := [at_point[effect] for at_point in found])
             curve.insert(0, "value", list(points))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from dmgpy.mixed.problem import Problem
 from dmgpy.spelling import respelling
 from dmgpy.tables import number
 
-At: TypeAlias = str | Sequence[str] | Mapping[str, object] | None
+At: TypeAlias = str | Sequence[str] | Mapping[str, Any] | None
 Point = dict[str, float]
 """Values of factors."""
 
@@ -46,7 +46,7 @@ class Moderator:
 
 def factor_means(problem: Problem) -> Point:
     """Over the rows of each factor's block that have it."""
-    means = {}
+    means: Point = {}
     for observations in problem.observations:
         for factors in observations.block.products.values():
             means |= observations.rows("products")[list(set(factors))].mean().to_dict()

@@ -176,7 +176,9 @@ def effects(
             moderated = [pair for pair in moderated if arrows.succ[pair[1]] or not _measures(problem, pair[1])]
         if len(moderated) > MOST_MODERATED:
             warnings.append(f"Conditional effects are given for {MOST_MODERATED} pairs. Choose with --from or --to.")
-        conditional = ConditionalEffects(estimates, graph, moderated[:MOST_MODERATED], by_path, means)
+        conditional = ConditionalEffects(
+            estimates, posterior.values[::step], graph, moderated[:MOST_MODERATED], by_path, means
+        )
         moderation = conditional.summarize(moderators)
     warnings += dict.fromkeys(graph.warnings)
     return Effects(table, level, 0 if estimates.maximum else len(values), warnings, moderation)

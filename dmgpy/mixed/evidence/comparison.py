@@ -248,9 +248,7 @@ def _check_same_outcomes_used(names: Sequence[str], problems: Sequence[Problem])
     ]
     for name, products in zip(names, incomplete, strict=True):
         if lacking := sorted(":".join(factors) for factors in set().union(*incomplete) - products):
-            cause = (
-                f"{name} lacks {lacking[0]}, so it uses outcomes that are left out where that is missing"
-            )
+            cause = f"{name} lacks {lacking[0]}, so it uses outcomes that are left out where that is missing"
             remedy = f"Give it the product with its coefficients fixed at 0, as in `y ~ 0*{lacking[0]}`"
             raise InputError(cause, f"{remedy} or `{lacking[0]} -> y = 0`")
 

@@ -200,7 +200,7 @@ def _specify(statements: list[Statement], model: Model, place: Place) -> tuple[S
     columns, declared = specification.written_columns, declared_ordinals(model.statements)
     ordinal = [*declared_ordinals(others), *expand_columns(list(declared), columns), *model.ordinal_columns(columns)]
     declared |= {name: levels for name, levels in declared_ordinals(others).items() if levels}
-    thresholds, levels = {}, {}
+    thresholds, levels = dict[str, list[float]](), dict[str, list[str]]()
     for number, block in enumerate(specification.blocks, 1):
         found = _thresholds(statements_in_group(cuts, block.name, number))
         thresholds |= {in_block(name, block.name): values for name, values in found.items()}
