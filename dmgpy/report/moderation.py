@@ -34,7 +34,7 @@ def moderation_plot(effects: Effects) -> svg.Svg:
     curves, parts = list(effects.moderation.curves.groupby(keys, sort=False))[:MOST_PANELS], []
     for k, (key, curve) in enumerate(curves):
         left, top = _MARGIN + k % IN_A_ROW * (_WIDTH + _MARGIN), 34 + k // IN_A_ROW * (_HEIGHT + 68)
-        panel = _panel(curve, regions[(regions[keys] == key).all(axis=1)], effects.level)
+        panel = _panel(curve, regions[(regions[keys] == list(key)).all(axis=1)], effects.level)
         parts.append(svg.element("g", *panel, transform=f"translate({left} {top})"))
     width = min(len(curves), IN_A_ROW) * (_WIDTH + _MARGIN) + 16
     return svg.picture("Conditional effects", parts, width, math.ceil(len(curves) / IN_A_ROW) * (_HEIGHT + 68) + 2)

@@ -160,6 +160,26 @@ def test_the_prior_simulates_the_product():
     assert abs(slopes[1] - prior.draws["m:z -> y"][0]) < 4 * covariance[1, 1] ** 0.5
 
 
+def test_a_prior_may_spell_a_product_either_way():
+    fit = dmgpy.fit(dmgpy.Model("x -> y\nx:z -> y", "z:x -> y 0.25 1 true"), TABLE)
+    assert estimates(fit, "x:z -> y") == pytest.approx(0.25)
+    assert "but not z, so the fit depends on the origin or reference level of x" in fit.warnings[0]
+
+
+def test_power_simulates_the_product_however_it_is_spelt():
+    truth = "y ~ 0.3*x + 0*z + 0.2*z:x\nx ~~ 1*x\nz ~~ 1*z\ny ~~ 1*y\nz ~ 2*1"
+    found = dmgpy.power("y ~ x + z + x:z", truth, [50], 2, method="ml", jobs=1).summary().loc[50]
+    sd = np.sqrt(0.7**2 + 0.2**2 + 1)
+    assert found.loc[["x -> y", "x:z -> y"], "standardized_truth"].tolist() == pytest.approx(
+        [0.7 / sd, 0.2 / sd], abs=0.005
+    )
+
+
+def test_the_graph_has_a_products_edges_from_its_factors():
+    found = dmgpy.graph("m ~ x\ny ~ m:z\nx ~~ z", source="x", target="y").to_dict()
+    assert found["adjustment_sets"] == [["z"]]
+
+
 def test_a_column_may_be_called_like_a_product():
     fit = dmgpy.fit("y ~ x + x:z", TABLE.assign(**{"x:z": TABLE.w}))
     assert estimates(fit, "x:z -> y") == pytest.approx(least_squares(TABLE.y, TABLE.w, TABLE.x)[0][1], abs=1e-6)

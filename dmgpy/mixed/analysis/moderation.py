@@ -62,10 +62,16 @@ class Moderation:
         conditional = _rows(self.conditional, lambda row: [row["at"], *figures(row)])
         indices = _rows(self.indices, lambda row: [row["change"], *figures(row)])
         note = "The change in an indirect effect is its index of moderated mediation."
+        is_curved = len(self.curves[[*KEYS, "moderator"]].drop_duplicates()) > len(
+            self.indices[[*KEYS, "moderator"]].drop_duplicates()
+        )
+        curved = (
+            "An effect that is not linear in a moderator has no single change, or index, for it." if is_curved else ""
+        )
         is_mediated = not self.indices["effect"].isin(["direct", "total"]).all()
         regions = f"Johnson-Neyman regions of the {100 * level:g}% intervals, within the data's range"
         tables = [
-            Table("Conditional effects", ["", "", "at", *header], conditional, "", 3),
+            Table("Conditional effects", ["", "", "at", *header], conditional, curved, 3),
             Table("Changes in the effects", ["", "", "", *header], indices, note if is_mediated else "", 3),
             Table(regions, ["", "", "moderator", "interval", "from", "to"], _rows(self.regions, stretch), "", 4),
         ]

@@ -180,6 +180,8 @@ def effects(
             estimates, posterior.values[::step], graph, moderated[:MOST_MODERATED], by_path, means
         )
         moderation = conditional.summarize(moderators)
+        if at and moderation.conditional.empty:
+            warnings.append(f"None of these effects depends on {listing(dict.fromkeys(m.name for m in moderators))}.")
     warnings += dict.fromkeys(graph.warnings)
     return Effects(table, level, 0 if estimates.maximum else len(values), warnings, moderation)
 

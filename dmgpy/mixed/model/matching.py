@@ -41,6 +41,7 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
     statements, products = (statements, {}) if model.legacy else find_products(statements, data)
     settled, warnings = settle_defaults(statements, model.defaults, None if columns is None else [*columns, *products])
     settled = link_factors(settled, products)
+    warnings += main_effect_warnings(settled, products)
     binary = {} if model.legacy else binary_covariates(settled, data)
     covariates = replace(find_covariates(settled, data, binary, literal=model.legacy), products=products)
     is_undecided = data is None or getattr(data, "empty", False)

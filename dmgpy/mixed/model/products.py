@@ -6,14 +6,14 @@ leads back to a factor. So the likelihood is the model's times the auxiliary equ
 parameters alone, and give the product the covariances that it has with a mediator as with a covariate.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, permutations
 
 import networkx as nx
 
 from dmgpy.data import CovarianceData, Data, column_names
-from dmgpy.errors import InputError, Place
+from dmgpy.errors import InputError, Place, listing
 from dmgpy.graphs.variables import mentioned_names
 from dmgpy.spelling import respelling
 from dmgpy.syntax import statements as syntax
@@ -31,7 +31,6 @@ def find_products(statements: list[Statement], data: Data | None) -> tuple[list[
     mentions, columns = mentioned_names(statements), None if data is None else column_names(data)
     declared = {name for line in statements if isinstance(line, syntax.Latents) for name in line.names}
     taken, products, spellings = {*declared, *(columns or ())}, Products(), dict[str, str]()
-    by_factors: dict[tuple[str, ...], str] = {}
     for name, place in mentions.items():
         factors = tuple(name.split(":"))
         if len(factors) < 2 or name in taken or not any(factor in taken or factor in mentions for factor in factors):
@@ -45,8 +44,9 @@ def find_products(statements: list[Statement], data: Data | None) -> tuple[list[
         if len(factors) > MOST_FACTORS:
             cause = f"{name} has {len(factors)} factors, and the limit is {MOST_FACTORS}"
             raise InputError(cause, "Add the product to the data as a column", place)
-        spellings[name] = by_factors.setdefault(tuple(sorted(factors)), name)
-        products.setdefault(spellings[name], factors)
+        if name not in spellings:
+            spellings |= {other: name for other in map(":".join, permutations(factors)) if other not in taken}
+            products[name] = factors
     return [_respelt(line, spellings) for line in statements] if products else statements, products
 
 
@@ -149,6 +149,20 @@ def check_continuous(statements: list[Statement], products: Products, ordinal: C
             cause = f"{name} is a product with the ordinal {factor}, whose latent response is not observed"
             remedy = f"Do not list {factor} as ordinal: its numbers, or a dummy for each of its texts, are then used"
             raise InputError(cause, remedy, mentioned_names(statements)[name])
+
+
+def main_effect_warnings(statements: list[Statement], products: Products) -> Iterator[str]:
+    """A factor's origin changes the model, unless the product of the other factors is a parent too."""
+    arrows = _arrows(statements if products else [])
+    for name, factors in products.items():
+        for child in arrows.succ[name]:
+            terms = [sorted(products.get(parent, [parent])) for parent in arrows.pred[child]]
+            others = {factor: factors[:k] + factors[k + 1 :] for k, factor in enumerate(factors)}
+            if lacking := {factor: ":".join(rest) for factor, rest in others.items() if sorted(rest) not in terms}:
+                yield (
+                    f"{child} has the parent {name} but not {listing(lacking.values())}, so the fit depends on the "
+                    f"origin or reference level of {listing(lacking)}. Unless that is meant, add what it lacks."
+                )
 
 
 def auxiliary_edges(statements: list[Statement], products: Products, continuous: Sequence[str]) -> list[Edge]:
