@@ -152,6 +152,18 @@ def test_predictions_form_the_product(posterior):
     assert "two factors" in lacking.warnings[-1]
 
 
+@pytest.mark.parametrize("do", [{"x": 1.0}, {"z": 15.0}, {"x": 1.0, "z": 15.0}, {"m": 0.0, "z": 15.0}])
+def test_an_intervention_moves_the_product(posterior, do):
+    b, rows = posterior.draws, TABLE.head(2)
+    found = dmgpy.predict(posterior, rows, do=do, plausible=2).table
+    for k, row in rows.iterrows():
+        x, z = do.get("x", row.x), do.get("z", row.z)
+        m = do.get("m", row.m + b["m~x"] * (x - row.x))
+        y = row.y + b["y~x"] * (x - row.x) + b["y~z"] * (z - row.z) + b["y~m"] * (m - row.m)
+        y += b["y~m:z"] * (m * z - row.m * row.z)
+        assert found.loc[k, ["y", "y_sd"]].tolist() == pytest.approx([y.mean(), y.std()], abs=0.03)
+
+
 def test_the_prior_simulates_the_product():
     prior = dmgpy.prior_predictive(SECOND_STAGE, TABLE, 10, seed=1)
     d = prior.table(0, 2000)

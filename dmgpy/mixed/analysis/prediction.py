@@ -182,7 +182,9 @@ def _predict_blocks(
     predicted = list(table.columns[::5])
     if n_plausible:
         draws = values[np.linspace(0, len(values) - 1, n_plausible).astype(int)]
-        sets = [block.plausible_values(case.draws(draws), case.rows, rng, wanted, each) for block, each, _, case in cases]
+        sets = [
+            block.plausible_values(case.draws(draws), case.rows, rng, wanted, each) for block, each, _, case in cases
+        ]
         table = pd.concat([table, pd.concat(sets, ignore_index=True)], axis=1)
     if (unsolved := np.concatenate([np.full(len(case.rows), not case.is_exact) for *_, case in cases])).any():
         _blank_predictions(table, unsolved, len(predicted))

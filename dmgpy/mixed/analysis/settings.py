@@ -35,7 +35,10 @@ def coded_settings(specification: Specification, settings: Mapping[str, str]) ->
     covariates, written = specification.covariates, specification.written_name
     categorical, variables = covariates.references, dict.fromkeys(map(written, specification.variables))
     dummies = set(covariates.coded(categorical))
-    known = [*categorical, *(name for name in variables if name not in dummies and name not in covariates.coded_products)]
+    known = [
+        *categorical,
+        *(name for name in variables if name not in dummies and name not in covariates.coded_products),
+    ]
     latent_responses, numbers = set(map(written, specification.ordinal)), dict[str, float]()
     for name, value in settings.items():
         if name not in known:

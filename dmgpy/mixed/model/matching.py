@@ -22,7 +22,14 @@ from dmgpy.mixed.model.covariates import (
 from dmgpy.mixed.model.defaults import settle_defaults
 from dmgpy.mixed.model.definitions import check_definitions
 from dmgpy.mixed.model.parameters import Parameter
-from dmgpy.mixed.model.products import auxiliary_edges, check_continuous, find_products, join_lone_factors, link_factors
+from dmgpy.mixed.model.products import (
+    auxiliary_edges,
+    check_continuous,
+    find_products,
+    join_lone_factors,
+    link_factors,
+    main_effect_warnings,
+)
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.stated import complete_priors, prior_of
 from dmgpy.mixed.model.statements import Model

@@ -89,7 +89,9 @@ def _equation(
     With f the least known factor, let the others multiply to c before and to d after. Where those differ, some factor
     z is set to s, and the equation is d f + k (z - s), with k = (c - d) f / (z - s) at the row's values.
     """
-    free, *others = sorted(factors, key=lambda f: (not math.isnan(after[f]), not math.isnan(before[f]), before[f] == after[f]))
+    free, *others = sorted(
+        factors, key=lambda f: (not math.isnan(after[f]), not math.isnan(before[f]), before[f] == after[f])
+    )
     c, d = (math.prod(values[factor] for factor in others) for values in (before, after))
     if math.isnan(d):
         raise NotLinear
