@@ -8,8 +8,9 @@ from typing import Any
 
 from dmgpy.tables import Table, aligned
 
-PORTRAIT_WIDTH, LONG_NAME = 102, 36
-"""In characters: the widest table on an upright page, and the widest first column that is not wrapped."""
+PORTRAIT_WIDTH, LANDSCAPE_WIDTH, LONG_NAME = 102, 138, 36
+"""In characters of 9 points: the widest table on each page, and the widest first column that is not wrapped."""
+_FONT_SIZES = {9: r"\small", 8: r"\footnotesize", 7: r"\scriptsize"}
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$@^{}#&]|<(?![\d ])|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -34,6 +35,12 @@ def _widths(table: Table) -> list[int]:
 
 def _is_wide(tables: Sequence[Table]) -> bool:
     return any(sum(_widths(table)) > PORTRAIT_WIDTH for table in tables)
+
+
+def _font_size(tables: Sequence[Table]) -> int:
+    """In points: the greatest at which they fit a page on its side."""
+    width = max(sum(_widths(table)) for table in tables)
+    return max((size for size in _FONT_SIZES if size * width <= 9 * LANDSCAPE_WIDTH), default=min(_FONT_SIZES))
 
 
 def _spans(table: Table) -> Iterator[tuple[str, int, int]]:
@@ -93,7 +100,7 @@ def foreign_characters(tables: Sequence[Table]) -> list[str]:
 
 def _is_standard(letter: str) -> bool:
     """Latin and Greek letters, and common signs."""
-    is_latin = letter < "\u0180" and letter not in "ĦħĸŉŦŧſĿŀ"
+    is_latin = letter < "\u0180" and letter not in "¸ĦħĸŉŦŧſĿŀ"
     return is_latin or "α" <= letter <= "ω" or letter in "ΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩ–—‘’“”„…‰€←→↔−≤≥≠"
 
 
@@ -122,7 +129,7 @@ def _longtable(table: Table) -> Iterator[str]:
         head += [" & ".join(spans) + r" \\", "".join(rules)]
     head += [line(table.header), r"\midrule"]
 
-    yield r"\begingroup\small\setlength{\tabcolsep}{4pt}"
+    yield rf"\begingroup{_FONT_SIZES[_font_size([table])]}\setlength{{\tabcolsep}}{{4pt}}"
     yield rf"\begin{{longtable}}{{{columns}}}"
     yield from [rf"\caption{{{_latex_text(table.title)}}} \\", *head, r"\endfirsthead", *head, r"\endhead"]
     yield from [r"\bottomrule", r"\endfoot"]
@@ -155,10 +162,10 @@ def word(tables: Sequence[Table]) -> bytes:
     if _is_wide(tables):
         page.orientation, page.page_width, page.page_height = WD_ORIENT.LANDSCAPE, page.page_height, page.page_width
     document.styles["Normal"].font.name = "Times New Roman"
-    styles = {}
+    styles, font_size = {}, Pt(_font_size(tables))
     for name in ("Name", "Label", "Number", "Span", "Section", "Title", "Note"):
         styles[name] = style = document.styles.add_style(f"Table {name}", WD_STYLE_TYPE.PARAGRAPH)
-        style.base_style, style.font.size = document.styles["Normal"], Pt(9)
+        style.base_style, style.font.size = document.styles["Normal"], font_size
         style.paragraph_format.space_before = style.paragraph_format.space_after = Pt(1)
         style.paragraph_format.line_spacing = 1
         style.paragraph_format.keep_with_next = name in ("Section", "Title")
@@ -202,7 +209,8 @@ def _add_word_table(document: Any, table: Table, styles: dict[str, str]) -> None
         grid.add_column((page.page_width - page.left_margin - page.right_margin) * width // sum(widths))
     if table.spans:
         cells = grid.add_row().cells
-        write(cells[0], "", "Span")
+        for cell in cells[: table.n_labels]:
+            write(cell, "", "Span")
         for title, first, last in _spans(table):
             write(cells[first].merge(cells[last]), title, "Span")
         rule(list(dict.fromkeys(grid.rows[0].cells)), "top")

@@ -70,6 +70,8 @@ class Prediction(Result):
 
     def tables(self, in_full: bool = False) -> list[Table]:
         def cell(centre: float | str, spread: float, lower: float | str, upper: float | str) -> str:
+            if not isinstance(centre, str) and spread < 1e-10 * abs(centre):  # known, but for rounding
+                return number(centre)
             texts = [end if isinstance(end, str) else number(end, 10 * spread) for end in (centre, lower, upper)]
             return "{} [{}, {}]".format(*texts) if texts[1] else texts[0]
 
