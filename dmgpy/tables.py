@@ -202,7 +202,7 @@ def estimate_cells(row: Mapping[str, Any], digits: int | None = None) -> dict[st
         return texts | {"status": status or ""}
     decimals = 3 if digits is None else digits
     texts["standardized"] = fixed(row.get("standardized"), decimals)
-    if (row.get("standardized_upper") or 0) - (row.get("standardized_lower") or 0) > 1e-9:
+    if (row.get("standardized_upper") or 0) - (row.get("standardized_lower") or 0) > 1e-6:
         texts |= {key: fixed(row[key], decimals) for key in ("standardized_lower", "standardized_upper")}
 
     def figure(value: float | None, error: float | None) -> str:
