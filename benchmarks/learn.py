@@ -343,7 +343,7 @@ def _speed() -> str:
     return (
         markdown.table(["variables", "dmgpy (ms)", "plain NumPy (ms)", "times faster", "small districts (ms)"], rows)
         + f"\n\nFrom 100 variables on, the time grows as m^{powers[0]:.1f}, and as m^{powers[1]:.1f} with small "
-        f"districts. A run makes 800 sweeps or more. The whole command on those 200 variables takes "
+        f"districts. The whole command on those 200 variables takes "
         f"{cost.cpu_seconds:.0f} CPU-seconds and {cost.megabytes:.0f} MB."
     )
 
