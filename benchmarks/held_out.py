@@ -39,7 +39,7 @@ CASES = [
     Case("genes", 100, 45, 10),
     Case("stocks", 100, 60, 12),
     Case("stocks", 100, 250, 8),
-    Case("stocks", 450, 1000, 2, folds=2),
+    Case("stocks", 450, 1000, 3, folds=2),
     Case("stocks, later days", 100, 60, 8),
     Case("stocks, splits left in", 100, 60, 8),
 ]
