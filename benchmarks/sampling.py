@@ -42,7 +42,7 @@ def beside_stan(name: str, model: dmgpy.Model | str, data: pd.DataFrame, *progra
             [*ours(model, data, seed), peer["ess_per_cpu_second"], peer["least_tail_ess"] / peer["cpu_seconds"]]
         )
     bulk, tail, stan_bulk, stan_tail = np.median(rates, axis=0)
-    ratios = [own[0] / own[2] for own in rates]
+    ratios = [rate[0] / rate[2] for rate in rates]
     ratio = f"**{bulk / stan_bulk:.1f}** ({min(ratios):.1f} to {max(ratios):.1f})"
     return [name, *_counts([bulk, stan_bulk]), ratio, *_counts([tail, stan_tail]), f"{tail / stan_tail:.1f}"]
 
@@ -50,7 +50,7 @@ def beside_stan(name: str, model: dmgpy.Model | str, data: pd.DataFrame, *progra
 def domain_row(name: str) -> list[str]:
     domain = Domain.find(HERE / "domains" / name.replace("missing", "abilities"))
     gappy = dmgpy.read_table(HERE.parent / "examples/abilities-missing.train")
-    model, data = dmgpy.Model(domain.read_statements()), gappy if name == "missing" else domain.read_data()
+    model, data = domain.read_model(), gappy if name == "missing" else domain.read_data()
     return beside_stan(name, model, data, name)
 
 
@@ -73,10 +73,10 @@ def beside_r(n: int, p: int, levels: int) -> list[str]:
     graph, values = models.simulate(models.loadings(1, p), {}, n)
     items = values.apply(lambda column: pd.qcut(column, levels, labels=False) + 1)
     model = dmgpy.Model(graph, ordinal=list(items), std_lv=True)
-    own = np.median([ours(model, items, seed)[0] for seed in SEEDS])
+    rate = np.median([ours(model, items, seed)[0] for seed in SEEDS])
     tunes = [1.0] if levels == 2 else [0.5 / n**0.5, 1 / n**0.5, 2 / n**0.5]
     peers = max(r_peer("mcmcpack", items, 10_000, tune) for tune in tunes), r_peer("jags", items, 2000)
-    return [f"{p} items of {levels} levels, {n:,} rows", *_counts([own, *peers]), f"**{own / max(peers):.1f}**"]
+    return [f"{p} items of {levels} levels, {n:,} rows", *_counts([rate, *peers]), f"**{rate / max(peers):.1f}**"]
 
 
 def _counts(values: Iterable[float]) -> list[str]:
@@ -94,7 +94,7 @@ def tables() -> str:
 The least effective sample size of any parameter, per CPU-second, as the median of 3 seeds. dmgpy makes its default run
 of four chains, with set-up and warm-up counted. Stan runs the hand-tuned programs in `benchmarks/peers/`, with latents
 integrated out, for 1,000 warm-up steps and 10,000 draws. Neither counts compiling. `missing` is the abilities model
-with a fifth of its cells missing, where Stan groups the rows by pattern.
+with a fifth of its values missing, where Stan groups the rows by pattern.
 
 {domains}
 

@@ -14,13 +14,12 @@ transformed data {
 parameters { vector<offset=0.6, multiplier=0.2>[16] g; vector<offset=0.6, multiplier=0.2>[16] a; vector[16] logv; }
 model {
   vector[16] prec = exp(-logv);
-  vector[5] s = append_row(g[1], a[marker]);
+  vector[5] s2 = append_row(dot_self(g) / 16, Z' * square(a) / 4);  // each factor's variance on its own scale
   matrix[16, 5] G = append_col(g, diag_pre_multiply(a, Z));
   matrix[16, 5] H = diag_pre_multiply(prec, G);
   matrix[5, 5] L = cholesky_decompose(add_diag(symmetrize_from_lower_tri(G' * H), 1));
   target += -(n - 1) * (sum(log(diagonal(L))) + 0.5 * (sum(logv) + sum(prec))) + 0.5 * sum(chol2inv(L) .* quad_form(SS, H));
-  target += -0.05 * (dot_self(g[2 : 16]) / square(g[1]) + dot_self(a[others] ./ a[theirs])) + sum(logv);
-  target += -2 * (sum(log1p_exp(logv)) + sum(log1p(square(s)))) - dot_product([14, 2, 2, 2, 2], log(abs(s)));
+  target += sum(logv) - 2 * (sum(log1p_exp(logv)) + sum(log1p(s2))) - dot_product([7, 1, 1, 1, 1], log(s2));
 }
 generated quantities {
   vector[64] theta = append_row(

@@ -20,7 +20,7 @@ model {
   vector[p] d = exp(logd);
   matrix[p, p] A = to_matrix(append_row(append_row(d, u), 0)[pick], p, p);
   target += dot_product(power, logd) - 0.5 * (dot_self(d) + dot_self(u));
-  target += -(p + 3) / 2.0 * sum(log(columns_dot_self(A * W) / 2 + 1.0 / (p + 1)));
+  target += -(p + 3) / 2.0 * sum(log(columns_dot_self(A * W) / 2 + 0.5));
 }
 generated quantities {
   vector[2 * p + m] theta;

@@ -16,16 +16,17 @@ parameters { vector[4] logs; vector<offset=0.8, multiplier=0.2>[12] a; vector<lo
 model {
   vector[4] s = exp(logs);
   vector[4] rest = 1 - square(g);
-  vector[4] gamma = g .* s;
   vector[16] lam = append_row(s, a)[pick];
+  vector[4] r2 = Z' * square(lam) / 4;  // each factor's variance on its own scale
+  real general = dot_product(square(g), r2) / 4;
   vector[16] prec = exp(-logv);
   vector[4] h = g ./ rest;
   real c = 1 + dot_product(g, h);
   matrix[4, 4] L = cholesky_decompose(add_diag(-(h / c) * h', inv(rest) + Z' * (square(lam) .* prec)));
   target += -(n - 1) * (sum(log(diagonal(L))) + 0.5 * (sum(logv) + sum(log(rest)) + log(c)));
   target += -0.5 * ((n - 1) * sum(prec) - sum(chol2inv(L) .* quad_form(SS, diag_pre_multiply(lam .* prec, Z))));
-  target += -0.05 * (dot_self(a ./ s[owner]) + dot_self(gamma[2 : 4] / gamma[1])) - 2 * log(gamma[1]) + sum(logv);
-  target += -2 * (sum(log1p_exp(logv)) + sum(log1p(rest .* square(s))) + log1p(square(gamma[1])));
+  target += sum(logs) + sum(logv) - 0.5 * sum(log(r2)) - log(general);
+  target += -2 * (sum(log1p_exp(logv)) + sum(log1p(rest .* r2)) + log1p(general));
 }
 generated quantities {
   vector[52] theta;
