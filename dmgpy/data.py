@@ -365,7 +365,7 @@ def numeric_values(
             raise InputError("the column is wholly missing", "Leave it out of the model", place(frame, None, name))
         if gaps.any() and not missing:
             cause = f"the cell is missing ({gaps.sum():,} in this column), and this analysis needs complete rows"
-            remedy = "Remove the incomplete rows or the column, or use `gibbs`, which handles missing cells"
+            remedy = "Remove the incomplete rows or the column, or use `gibbs`, which handles missing values"
             raise InputError(cause, remedy, place(frame, int(gaps.argmax()), name))
         if not constant and (least := np.nanmin(numbers)) == np.nanmax(numbers):
             if len(frame) == 1:

@@ -91,12 +91,6 @@ def write_json(path: str | Path, content: Mapping[str, Any]) -> None:
         file.write(json_bytes(content))
 
 
-def matrix_json(frame: pd.DataFrame) -> dict[str, dict[str, float]]:
-    """A matrix as {row: {column: value}}."""
-    columns, rows = [str(column) for column in frame.columns], frame.to_numpy().tolist()
-    return {str(name): dict(zip(columns, row, strict=True)) for name, row in zip(frame.index, rows, strict=True)}
-
-
 def number_lines(
     rows: np.ndarray, gap: bytes, missing: bytes, lead: bytes = b"", counts: bool = False
 ) -> Iterator[bytes]:
