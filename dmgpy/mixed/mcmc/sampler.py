@@ -202,8 +202,10 @@ class MixedSampler:
 
         modes = find_modes(target, work, next_start, is_at)
         if len(modes) > 1:  # rough climbs also stop at different places along one narrow valley
-            ends = iter([mode.point for mode in modes])
-            modes = find_modes(target, work, lambda *_: next(ends, None), is_at, FINE)
+            least = max(mode.height for mode in modes) - 2 * NEGLIGIBLE
+            ends = iter([mode.point for mode in modes if mode.height >= least])
+            low = [mode for mode in modes if mode.height < least]
+            modes = [*find_modes(target, work, lambda *_: next(ends, None), is_at, FINE), *low]
         masses = np.array([mode.height for mode in modes])
         if len(modes) > 1:
             masses += [laplace(target, work, mode.point).log_volume for mode in modes]
