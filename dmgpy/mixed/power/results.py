@@ -157,8 +157,9 @@ class PowerStudy(Result):
     def _undeclared_latents(self) -> Iterator[str]:
         """With no data, nothing but a `latent` line tells a graph's factors from its columns."""
         specification = self.problem.specification
-        graph = specification.graph
-        factors = [name for name in graph.vertices if sum(graph.parents(c) == [name] for c in graph.children(name)) > 2]
+        graph = specification.blocks[0].graph
+        only_parents = Counter(parents[0] for parents in map(graph.parents, graph.vertices) if len(parents) == 1)
+        factors = [specification.written_name(name) for name, children in only_parents.items() if children > 2]
         if factors and not specification.latent and not specification.defaults:
             yield f"{listing(factors)} is simulated as a column. If it is latent, add the line `latent {factors[0]}`."
 
@@ -176,7 +177,12 @@ class PowerStudy(Result):
             yield f"{start}, some fits gave no interval for {listing(names, 6)}. Its coverage is among the others."
 
     def facts(self) -> dict[str, str]:
-        experiment, model = self.experiment, self.problem.facts()
+        experiment, model, specification = self.experiment, self.problem.facts(), self.problem.specification
+        if specification.group:
+            shares = (
+                f"{rows.block.name} ({rows.moments.n / self.problem.n:.0%})" for rows in self.problem.observations
+            )
+            model["Groups"] = f"by {specification.group}: {listing(shares)}"
         method = {
             "gibbs": f"posterior means and {100 * experiment.level:g}% credible intervals",
             "ml": f"maximum likelihood, with {100 * experiment.level:g}% Wald intervals",
