@@ -105,11 +105,12 @@ def _by_block(problem: Problem, places: np.ndarray) -> list[np.ndarray]:
 
 def _log_likelihood(problem: Problem, draws: np.ndarray, places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """By chain, draw and row. `places` says where each of the blocks' rows goes."""
-    pooled = draws.reshape(-1, draws.shape[2])
+    pooled = problem.detached(draws.reshape(-1, draws.shape[2]))
     logs = np.empty((len(pooled), problem.n))
     for block, rows in zip(problem.observations, _by_block(problem, places), strict=True):
         for members, part in block.training_densities().by_row(pooled, rng):
             logs[:, rows[members]] = part.T
+    logs[:, places] -= problem.detached_log_densities
     return logs.reshape(*draws.shape[:2], -1)
 
 

@@ -164,6 +164,19 @@ def test_an_intervention_moves_the_product(posterior, do):
         assert found.loc[k, ["y", "y_sd"]].tolist() == pytest.approx([y.mean(), y.std()], abs=0.03)
 
 
+def test_replications_and_row_densities_have_the_true_product(posterior):
+    data, b, d = posterior.to_arviz(draws=2), posterior.draws.iloc[0], TABLE
+    rows = data.posterior_predictive
+    assert rows["m:z"].to_numpy() == pytest.approx((rows["m"] * rows["z"]).to_numpy())
+    names = ["x", "z", "w"]
+    covariance = [[b.get(f"{i} <-> {j}", b.get(f"{j} <-> {i}")) for j in names] for i in names]
+    logs = stats.multivariate_normal([b[f"_INT -> {name}"] for name in names], covariance).logpdf(d[names])
+    for child, parents in {"m": ["x", "w"], "y": ["x", "m", "z", "m:z"]}.items():
+        mean = b[f"_INT -> {child}"] + sum(b[f"{p} -> {child}"] * d[p.split(":")].prod(axis=1) for p in parents)
+        logs += stats.norm.logpdf(d[child], mean, b[f"{child} <-> {child}"] ** 0.5)
+    assert data.log_likelihood["rows"].to_numpy()[0, 0] == pytest.approx(logs, abs=1e-4)
+
+
 def test_the_prior_simulates_the_product():
     prior = dmgpy.prior_predictive(SECOND_STAGE, TABLE, 10, seed=1)
     d = prior.table(0, 2000)

@@ -10,8 +10,11 @@ def replicated_rows(block: Block, draws: np.ndarray, n: int, rng: np.random.Gene
     equations, p, done = block.equations, len(block.observed), 0
     rows = np.empty((len(draws), n, p))
     for batch in equations.batches(draws, n * p):
-        root = np.linalg.cholesky(equations.covariance(batch)[:, :p, :p])
-        values = equations.mean(batch)[:, None, :p] + rng.standard_normal((len(batch), n, p)) @ root.mT
+        if block.products:
+            values = np.array([block.simulate(np.broadcast_to(draw, (n, len(draw))), rng) for draw in batch])
+        else:
+            root = np.linalg.cholesky(equations.covariance(batch)[:, :p, :p])
+            values = equations.mean(batch)[:, None, :p] + rng.standard_normal((len(batch), n, p)) @ root.mT
         rows[done : done + len(batch)] = cut_into_levels(block, batch, values)
         done += len(batch)
     return rows
