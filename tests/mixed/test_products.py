@@ -78,7 +78,7 @@ def test_standardised_slopes_are_those_of_standardised_factors():
 
 
 def test_the_factors_origins_and_units_do_not_matter():
-    moved = TABLE.assign(z=100 * TABLE.z - 5000, m=TABLE.m + 40)
+    moved = TABLE.assign(z=1e-10 * (TABLE.z - 50), m=TABLE.m + 40)
     fits = [dmgpy.fit(SECOND_STAGE, d, method="map") for d in (TABLE, moved)]
     first, second = (dmgpy.effects(fit, "x", "y").moderation.conditional[["mean", "sd"]].to_numpy() for fit in fits)
     assert first == pytest.approx(second, rel=1e-3)

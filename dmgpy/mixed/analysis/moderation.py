@@ -139,9 +139,10 @@ class ConditionalEffects:
 
     def _moved_by(self, moderator: Moderator) -> list[Effect]:
         """Tried away from the means, where a product of centred factors would hide its dependence on each."""
-        start = {name: mean + 1 / (k + math.pi) for k, (name, mean) in enumerate(self._means.items())}
-        step = moderator.span[1] - moderator.span[0] if moderator.span else 1.0
-        moved = {name: start[name] + step * (k + 1) for k, name in enumerate(moderator.columns) if name in start}
+        blocks = self._estimates.problem.observations
+        sd = {name: sd for block in blocks for name, sd in zip(block.block.observed, block.moments.sd, strict=True)}
+        start = {name: mean + sd[name] / (k + math.pi) for k, (name, mean) in enumerate(self._means.items())}
+        moved = {name: start[name] + sd[name] * (k + 1) for k, name in enumerate(moderator.columns) if name in start}
         before, after = self._at(start), self._at(start | moved)
         return [effect for effect in before if _differ(before[effect], after[effect])]
 
