@@ -186,7 +186,7 @@ def estimate_titles(level: float) -> dict[str, str]:
     """The columns that a table of estimates may have, in their order."""
     lower, upper = bounds_header(level)
     titles = {"estimate": "estimate", "mean": "mean", "mcse": "MC error", "se": "se", "sd": "sd"}
-    titles |= {"lower": lower, "upper": upper, "pvalue": "p", "p_positive": "P(>0)"}
+    titles |= {"robust_sd": "robust sd", "lower": lower, "upper": upper, "pvalue": "p", "p_positive": "P(>0)"}
     titles |= {"standardized": "standardised", "standardized_lower": lower, "standardized_upper": upper}
     return titles | {"ess_bulk": "ESS", "rhat": "R-hat", "identified": "identified"}
 
@@ -214,6 +214,7 @@ def estimate_cells(row: Mapping[str, Any], digits: int | None = None) -> dict[st
         return texts | {key: status or "fixed" for key in ("se", "sd") if key in row}
     texts |= {key: figure(row.get(key), spread) for key in ("estimate", "mean", "se", "sd", "lower", "upper")}
     texts |= {key: _probability(row.get(key)) for key in ("pvalue", "p_positive")}
+    texts["robust_sd"] = figure(row.get("robust_sd"), spread) if row.get("clustered") else ""
     texts["mcse"] = error_text(row.get("mcse"))
     return texts | {"ess_bulk": fixed(row.get("ess_bulk"), 0), "rhat": fixed(row.get("rhat"))}
 

@@ -49,6 +49,7 @@ LAYERS = {
         "checking",
         "posterior",
         "estimates",
+        "robust",
         "inference_data",
         "power_scaling",
         "model_warnings",

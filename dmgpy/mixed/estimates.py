@@ -75,6 +75,12 @@ def covariate_moments(specification: Specification) -> set[str]:
     }
 
 
+def shown_names(problem: Problem) -> list[str]:
+    """The quantities that have an estimate in the table."""
+    left_out = hidden_names(problem) | covariate_moments(problem.specification)
+    return [name for name in problem.columns if name not in left_out]
+
+
 def sections(problem: Problem, figures: Figures, hidden: Collection[str], boundary: Collection[str] = ()) -> Sections:
     """The rows worth showing, each with the `status` and `label` that `tables.estimate_cells` takes."""
     specification, by_prior = problem.specification, set(problem.identified_by_prior)
@@ -92,7 +98,7 @@ def sections(problem: Problem, figures: Figures, hidden: Collection[str], bounda
             return {"status": "undefined", "label": label}
         status = "fixed" if is_fixed else "boundary" if name in boundary else None
         identified = "by the prior" if name in by_prior else ""
-        return {**figures[name], "status": status, "label": label, "identified": identified}
+        return {**figures[name], "status": status, "label": label, "identified": identified, "clustered": problem.is_clustered}
 
     loadings = loadings_of(specification)
     parts: dict[str, dict[str, dict[str, Any]]] = {heading: {} for heading in _HEADINGS.values()}

@@ -23,6 +23,7 @@ from dmgpy.mixed.model_warnings import bound_warnings, estimate_warnings, missed
 from dmgpy.mixed.observation.products import detached_log_densities, without_outcomes
 from dmgpy.mixed.power_scaling import conflict_warnings
 from dmgpy.mixed.problem import Problem, build_problem
+from dmgpy.mixed.robust import MOST_SHOWN, InfluentialRow, Jackknife, jackknife_of, robust_summary, robust_tables
 from dmgpy.results import Result, matrix_dict, plain
 from dmgpy.sampling.chains import Progress, Run, RunLength, run_chains
 from dmgpy.sampling.clock import Stopwatch
@@ -227,7 +228,9 @@ class Posterior(Result):
         -------
         DataFrame
             Its `mcse` is the Monte Carlo error of `mean`, `p_positive` the probability of a positive value, and `lhs`,
-            `op` and `rhs` are lavaan's.
+            `op` and `rhs` are lavaan's. Where the data have rows, `robust_sd` is the sampling standard deviation of
+            `mean`, and `robust_lower` to `robust_upper` an interval that does not rely on Gaussian rows. With
+            clusters, `lower` and `upper` are those.
         """
         level = self.level if level is None else level
         check_level(level)
@@ -245,8 +248,29 @@ class Posterior(Result):
             summary["p_positive"], summary["p_positive_mcse"] = np.where(
                 signed, [positive, batch_error(shares)], np.nan
             )
+            if self.jackknife:
+                summary = robust_summary(self.problem, self.jackknife, self.values, values, summary, level)
             self._summaries[level] = summary.join(estimates.lavaan_names(specification))
         return self._summaries[level].copy()
+
+    @cached_property
+    def jackknife(self) -> Jackknife | None:
+        """What gives robust intervals. None for a covariance matrix."""
+        return jackknife_of(self.problem, self.values, self.run.seed)
+
+    @cached_property
+    def influential_rows(self) -> list[InfluentialRow]:
+        """The rows that move an estimate much, each with its `place`, that `parameter` and the `shift` without it."""
+        if not self.jackknife:
+            return []
+        names = estimates.shown_names(self.problem)
+        values = self.values[self.jackknife.chosen][:, pd.Index(self.run.names).get_indexer(names)]
+        return self.jackknife.influential_rows(values, names)
+
+    def robust_tables(self, level: float | None = None, in_full: bool = False) -> list[Table]:
+        """The robust intervals beside the posterior's, if they differ beyond noise; and the influential rows."""
+        summary, most = self.summary(level).loc[estimates.shown_names(self.problem)], None if in_full else MOST_SHOWN
+        return robust_tables(self.problem, summary, level or self.level, self.influential_rows, most)
 
     @property
     def implied_covariance(self) -> pd.DataFrame:
@@ -329,15 +353,14 @@ class Posterior(Result):
 
     def tables(self, in_full: bool = False) -> list[Table]:
         tables, variances = parameter_tables(self.sections(), self.level), self._implied.covariance.diagonal()
+        robust = self.robust_tables(in_full=in_full)
         if len(variances) > SMALL_MATRIX and not in_full:
-            return [
-                *tables[:-1],
-                replace(tables[-1], note="The implied covariance is in the summary file; -v prints it."),
-            ]
+            note = "The implied covariance is in the summary file; -v prints it."
+            return [*tables[:-1], replace(tables[-1], note=note), *robust]
         title = "Implied covariance: posterior mean"
         if math.isfinite(worst := (self._implied.mcse / np.sqrt(np.outer(variances, variances))).max()):
             title += f", with Monte Carlo errors of at most {worst:.1g} as correlations"
-        return [*tables, *(covariance_table(title, part) for part in self._by_block(self.implied_covariance))]
+        return [*tables, *robust, *(covariance_table(title, part) for part in self._by_block(self.implied_covariance))]
 
     def to_dict(self) -> dict[str, Any]:
         problem, run, rows = self.problem, self.run, self.summary().to_dict("index")
@@ -357,6 +380,7 @@ class Posterior(Result):
             "unidentified": problem.unidentified,
             "level": self.level,
             "parameters": plain({name: {"column": column, **rows[name]} for name, column in problem.columns.items()}),
+            "influential_rows": [row._asdict() for row in self.influential_rows],
             "implied_covariance": self._matrix_dict(self.implied_covariance),
             "implied_covariance_mcse": self._matrix_dict(self.implied_covariance_mcse),
             "predictive_loglik": self.held_out.to_dict() if self.held_out else None,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from dmgpy.data import place
-from dmgpy.errors import InputError, listing
+from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.graphs.given import GraphLike
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.defaults import describe_defaults
@@ -94,6 +94,20 @@ class Problem:
         """The kind that gives maximum likelihood its standard errors: "expected", if every block allows it."""
         return "observed" if any(block.information == "observed" for block in self.observations) else "expected"
 
+    @property
+    def is_clustered(self) -> bool:
+        """Whether the likelihood takes as independent some rows that may not be."""
+        return any(block.clusters is not None for block in self.observations)
+
+    @property
+    def n_clusters(self) -> int:
+        return max((int(block.clusters.max()) + 1 for block in self.observations if block.clusters is not None), default=0)
+
+    def check_independent_rows(self) -> None:
+        """Unavailable for a figure that has no robust form."""
+        if self.is_clustered:
+            raise Unavailable(f"it takes the rows as independent, but they are clustered by {self.specification.cluster}")
+
     @cached_property
     def warnings(self) -> list[str]:
         of_blocks = dict.fromkeys(text for block in self.observations for text in block.warnings)
@@ -154,6 +168,7 @@ class Problem:
             variance = specification.variance(name).value
             return f"{written(name)} (variance {variance:g})" if variance else written(name)
 
+        clusters = f"{self.n_clusters:,}, by {specification.cluster}; intervals and tests allow for them"
         first, written = specification.blocks[0], specification.written_name
         products = specification.covariates.coded_products
         sizes = (f"{block.name} ({facts['Rows']})" for block, facts in zip(specification.blocks, blocks, strict=True))
@@ -161,6 +176,7 @@ class Problem:
             "Rows": f"{self.n:,}" if specification.group else "; ".join(facts["Rows"] for facts in blocks),
             "Groups": f"by {specification.group}: {listing(sizes)}" if specification.group else "",
             "Occasions": "" if specification.group else "; ".join(map(listing, specification.counterparts.values())),
+            "Clusters": clusters if self.is_clustered else "",
             "Equal": describe_equality(specification),
             "Columns": listing([name for name in specification.written_columns if name not in products], 100),
             "Products": listing(products, 100),
@@ -180,6 +196,7 @@ class Problem:
             "n": self.n,
             "missing_cells": sum(block.n_missing for block in self.observations),
             **({"groups": {b.block.name: b.moments.n for b in self.observations}} if specification.group else {}),
+            **({"clusters": self.n_clusters} if self.is_clustered else {}),
             "variables": specification.numbering,
             **{key: getattr(specification, key) for key in ("observed", "latent", "skipped", "markers")},
             "levels": {name: list(levels) for name, levels in specification.ordinal.items()},

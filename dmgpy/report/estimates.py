@@ -36,6 +36,7 @@ class EstimatesTable(Result):
     """
 
     sections: Sections
+    robust: list[Table]
     frame: pd.DataFrame
     level: float
     digits: int
@@ -44,7 +45,7 @@ class EstimatesTable(Result):
 
     def tables(self, in_full: bool = False) -> list[Table]:
         *tables, last = map(_typeset, parameter_tables(self.sections, self.level, self.digits))
-        return [*tables, replace(last, note=self.note)]
+        return [*tables, replace(last, note=self.note), *self.robust]
 
     def to_csv(self) -> str:
         """The `frame`. Text that a spreadsheet would run, such as `=~`, stands after an apostrophe."""
@@ -88,7 +89,8 @@ def table(result: Posterior | Fit, *, level: float | None = None, digits: int = 
     level = result.level if level is None else level
     sections = result.sections(level)
     frame = _frame(result, sections, level)
-    return EstimatesTable(sections, frame, level, digits, _note(result, frame, level), list(result.warnings))
+    robust = [_typeset(part) for part in result.robust_tables(level, in_full=True) if part.rows]
+    return EstimatesTable(sections, robust, frame, level, digits, _note(result, frame, level), list(result.warnings))
 
 
 def _frame(result: Posterior | Fit, sections: Sections, level: float) -> pd.DataFrame:
@@ -101,6 +103,7 @@ def _frame(result: Posterior | Fit, sections: Sections, level: float) -> pd.Data
     frame, names = pd.DataFrame(rows), lavaan_names(result.problem.specification).drop(columns="label")
     frame[names.columns] = names.loc[frame["parameter"]].to_numpy()
     figures = [name for key in estimate_titles(level) for name in (key, f"{key}_mcse") if name in frame]
+    figures += [name for name in frame if "robust_" in str(name) and name not in figures]
     return frame[["section", "parameter", *names, "label", "status", *figures]].fillna({"status": ""})
 
 
@@ -129,11 +132,13 @@ def _note(result: Posterior | Fit, frame: pd.DataFrame, level: float) -> str:
         "map": f"Posterior modes, with standard deviations and {percent} intervals from the curvature. {positive}",
         "ml": f"Maximum likelihood, with standard errors, {percent} Wald intervals and two-sided p-values.",
     }
+    clusters = f"the {problem.n_clusters:,} clusters of {specification.cluster}"
     dummies = listing(dict.fromkeys(map(specification.written_name, specification.dummies)))
-    fit = "; ".join(facts[key] for key in ("Test", "Indices") if method == "ml" and key in facts)
+    fit = "; ".join(facts[key] for key in ("Test", "Scaled", "Indices") if method == "ml" and key in facts)
     return sentences(
         f"N = {problem.n:,} ({listing(sizes)})." if sizes else f"N = {problem.n:,}.",
         columns[method],
+        f"Intervals and tests allow for {clusters}." if problem.is_clustered else "",
         "Standardised values give each variable the variance 1.",
         f"The coefficients of a dummy ({dummies}) are standardised by the outcome alone." if dummies else "",
         "The variance or covariance of a variable that has a parent is that of its error.",

@@ -81,3 +81,8 @@ def _run(posterior: Posterior, summary: Summary) -> Iterator[str]:
             f"{min(ess):,.0f}."
         )
     yield f"Estimates are posterior means, with central {100 * summary['level']:g}% credible intervals."
+    if (problem := posterior.problem).is_clustered:
+        yield (
+            f"The intervals were widened for the {problem.n_clusters:,} clusters of {problem.specification.cluster}, "
+            "by the infinitesimal jackknife (Giordano and Broderick, 2023)."
+        )

@@ -43,7 +43,7 @@ def mixed_chapter(posterior: Posterior, summary: Summary, source: Source | None,
     parts: dict[str, list[Block]] = {
         "Path diagram": [_diagram(problem, summary, hidden, raw)],
         "Fit": _or_why(_fit(posterior, level, warnings)),
-        "Estimates": [*estimates, *chapter.intervals(bounds, "standardised", level)],
+        "Estimates": [*estimates, *posterior.robust_tables(level), *chapter.intervals(bounds, "standardised", level)],
         "Indirect effects": _or_why(_effects(posterior, level, warnings)),
         "Moderation": _or_why(_moderation(posterior, level)),
         "Evidence": [evidence_table(posterior, warnings)],

@@ -28,7 +28,12 @@ class Estimate:
 def spread_draws(values: np.ndarray, work: float) -> np.ndarray:
     """Evenly spaced draws, the fewer the more `work` each takes: about one unit for each random number's worth."""
     wanted = int(np.clip(1e5 / np.sqrt(max(work, 1)), LEAST_SPREAD_DRAWS, MOST_SPREAD_DRAWS))
-    return values[np.linspace(0, len(values) - 1, min(wanted, len(values))).astype(int)]
+    return evenly_spaced(values, wanted)
+
+
+def evenly_spaced(values: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` of the draws, with the first and the last."""
+    return values[np.linspace(0, len(values) - 1, min(count, len(values))).astype(int)]
 
 
 def mean_error(values: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from dmgpy.arguments import checked
 from dmgpy.errors import Unavailable, listing
 from dmgpy.mixed.analysis.modification_indices import COLUMNS, central_point, modification_indices
 from dmgpy.mixed.analysis.reliability import MEASURES, scales, work_per_draw
+from dmgpy.mixed.analysis.robust_checks import Allowance, allowance, robust_residuals
 from dmgpy.mixed.analysis.summaries import Estimates, describe
 from dmgpy.mixed.fitting import Fit, indices
 from dmgpy.mixed.fitting.indices import ChiSquare
@@ -77,6 +78,8 @@ class Assessment(Result):
     absent_edges: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS, dtype=float))
     untested: str | None = None
     effective_parameters: float | None = None
+    allowance: Allowance = field(default_factory=Allowance)
+    """What the figures allow for heavy tails or clusters."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -104,6 +107,8 @@ class Assessment(Result):
             "draws": self.n_draws,
             "df": self.df,
             "effective_parameters": self.effective_parameters,
+            "scaling_factor": self.allowance.factor,
+            "scaled_for": self.allowance.reason or None,
             **rows,
             "undefined": self.undefined,
             "r_squared": self.r_squared.to_dict("index"),
@@ -155,7 +160,13 @@ class Assessment(Result):
             reasons.setdefault(reason, []).append(INDICES[name])
         has_p_value = self.n_draws and "ppp" not in self.undefined
         guide = "A p-value near 0.5 is good fit, and one under 0.05 is misfit." if has_p_value else ""
-        return sentences(*(f"{', '.join(names)}: undefined, as {why}." for why, names in reasons.items()), guide)
+        if self.allowance.reason:
+            guide += (
+                f" These figures and the modification indices allow for {self.allowance.reason}: a true model's misfit "
+                f"would be {self.allowance.factor:.2f} times that in independent Gaussian rows."
+            )
+        undefined = (f"{', '.join(names)}: undefined, as {why}." for why, names in reasons.items())
+        return sentences(*undefined, guide.strip())
 
     def _modification_table(self, most: int | None) -> Table:
         tried, edges = len(self.absent_edges), self.absent_edges[self.absent_edges["p_adjusted"] < 0.05].iloc[:most]
@@ -216,6 +227,7 @@ def assess(posterior: Posterior | Fit, *, level: float = 0.95) -> Assessment:
         r_squared=_r_squared(estimates),
         reliability=_reliability(estimates, warnings := estimates.warnings),
         pairs=pairs.iloc[np.lexsort([pairs["replicated"] - pairs["discrepancy"], pairs["ppp"]])],
+        allowance=allowance(problem, centre, maximum),
         warnings=warnings,
     )
     if maximum:
@@ -234,6 +246,8 @@ def assess(posterior: Posterior | Fit, *, level: float = 0.95) -> Assessment:
     signs = np.sign(oriented_scales(specification, points, implied_sd(specification, points))[0])
     try:
         residuals = [check.score_residuals() for check in checks]
+        if result.allowance.reason:
+            residuals = robust_residuals(problem, centre, residuals, result.allowance.factor)
         result.absent_edges = modification_indices(problem, centre, signs, residuals)
     except Unavailable as reason:
         result.untested = str(reason)
@@ -285,12 +299,13 @@ def _reliability(estimates: Estimates, warnings: list[str]) -> pd.DataFrame:
 def _add_p_values(result: Assessment, checks: list[FitCheck]) -> None:
     by_block = [check.discrepancies() for check in checks]
     for name in by_block[0]:
-        p_value = reduce(operator.add, (block[name] for block in by_block)).p_value()
+        discrepancy = reduce(operator.add, (block[name] for block in by_block))
+        p_value = result.allowance.on_discrepancy(discrepancy).p_value()
         result.indices.loc[name, ["mean", "mcse"]] = p_value.value, p_value.standard_error
 
 
 def _add_indices_at_maximum(result: Assessment, fit: Fit) -> None:
-    deviance = indices.total_deviance(fit.problem, fit.checks)
+    deviance = result.allowance.on_deviance(indices.total_deviance(fit.problem, fit.checks), fit.df)
     if fit.df <= 0:
         raise Unavailable(NO_FREEDOM)
     test, baseline = ChiSquare(deviance.at_centre, fit.df), ChiSquare(deviance.baseline, deviance.baseline_df)
@@ -321,6 +336,7 @@ def _add_rmsea_and_cfi(result: Assessment, problem: Problem, deviance: Deviance)
     With p* moments and pD effective parameters, D - p* stands for the noncentrality, on p* - pD degrees of freedom.
     """
     # Priors that a user gives may leave fewer effective parameters (Spiegelhalter and others, 2002) than free ones.
+    deviance = result.allowance.on_deviance(deviance, result.df)
     moments, df, by_draw = deviance.n_moments, result.df, deviance.by_draw
     is_shrunk = problem.prior.stated and 0 < by_draw.mean() - deviance.at_centre < moments - df - 3 * mean_error(
         by_draw

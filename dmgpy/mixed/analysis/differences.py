@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from dmgpy.arguments import checked
-from dmgpy.errors import InputError
+from dmgpy.errors import InputError, listing
 from dmgpy.mixed.evidence.comparison import match_data
 from dmgpy.mixed.fitting import Fit
 from dmgpy.results import Result, plain
@@ -20,7 +20,8 @@ from dmgpy.tables import Table, fixed, frame_table
 @dataclass(repr=False)
 class Differences(Result):
     """`table` has a row for each model, the freest first. `chisq_difference`, `df_difference` and `pvalue` test it
-    against the one above."""
+    against the one above. `difference_scaled` and `pvalue_scaled` allow for heavy tails and clusters (Satorra and
+    Bentler, 2001), and with clusters `pvalue` is the latter."""
 
     table: pd.DataFrame
     warnings: list[str]
@@ -37,6 +38,8 @@ class Differences(Result):
         columns = {"df": ("df", whole), "aic": ("AIC", fixed), "bic": ("BIC", fixed), "chisq": ("chi-square", fixed)}
         columns |= {"chisq_difference": ("difference", fixed), "df_difference": ("in df", whole)}
         columns["pvalue"] = "p", lambda value: "" if np.isnan(value) else f"{value:.3g}"
+        if self.table["difference_scaled"].notna().any():
+            columns |= {"difference_scaled": ("scaled", fixed), "pvalue_scaled": columns["pvalue"]}
         note = "Each model is tested against the one above. The test holds only if it is that one with constraints."
         return [frame_table("Chi-square difference tests", self.table, columns, note)]
 
@@ -80,7 +83,17 @@ def anova(fits: Sequence[Fit], *, names: Sequence[str] | None = None) -> Differe
     loss, steps = -2 * table["loglik"].diff(), table["df"].diff()
     is_tested = (steps > 0) & (loss > -1e-3)
     table["chisq_difference"], table["df_difference"] = loss, steps
+    factors = pd.Series([fit.scaling_factor if fit.df else 0.0 for fit in fits], names, float)[table.index]
+    factor = (table["df"] * factors).diff() / steps
+    table["difference_scaled"] = (loss.clip(lower=0) / factor).where(is_tested & (factor > 0))
+    table["pvalue_scaled"] = chdtrc(steps, table["difference_scaled"])
     table["pvalue"] = chdtrc(steps, loss.clip(lower=0)).where(is_tested)
+    if any(fit.problem.is_clustered for fit in fits):
+        if len({fit.problem.specification.cluster for fit in fits}) > 1:
+            raise InputError("the models divide the rows into different clusters", "Give every model the same ones")
+        table["pvalue"] = table["pvalue_scaled"]
+        if lacking := listing(table.index[is_tested & table["pvalue"].isna()]):
+            warnings.append(f"No test of {lacking} allows for the clusters, as its scaling factor is not positive.")
     for freer, name in pairwise(table.index):
         if not is_tested[name]:
             reason = "it fits better with fewer parameters" if steps[name] else "they have the same degrees of freedom"

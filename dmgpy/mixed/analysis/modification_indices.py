@@ -138,6 +138,7 @@ class ScoreTests:
         of_ties = ((part, ties, ties.T @ information[part, part] @ ties) for part, ties in parts)
         self._whiteners = [(part, ties @ _whitener(matrix, matrix.diagonal())) for part, ties, matrix in of_ties]
 
+        self._inflation = residuals.inflation
         self._scores, gradient = self._find_scores(residuals)
         self._white, crossed = self._whiten(gradient), self._shared_changes.T @ information
         self._shared_white, whole = self._whiten(crossed), crossed @ self._shared_changes
@@ -160,6 +161,7 @@ class ScoreTests:
             variance[part] = np.where(left > 1e-6 * whole + 1e-12, left, np.nan)  # or the edge is not identified
         n_replicates = len(scores) - 1
         statistic = scores[0] ** 2 / ((scores[1:] ** 2).mean(axis=0) if n_replicates else variance / n).clip(1e-300)
+        statistic /= self._inflation
         error = statistic * np.sqrt(2 / n_replicates) if n_replicates else np.nan
         expected, standardized = self._in_units(scores[0] / variance)
         index = self._problem.specification.graph.index
@@ -174,8 +176,11 @@ class ScoreTests:
         ends, weighted = np.hstack([self._ends, self._free_ends]), precision @ self._basis
         slopes = [(weighted.T @ matrix @ weighted)[*ends] for matrix in [residuals.covariance, *residuals.replicates]]
         scores, gradient = np.hsplit(share * np.array(slopes), [len(self._edges)])
-        of_mean, (u, v) = share * precision @ residuals.mean, self._ends
-        return scores + (of_mean @ self._shifts)[u] * self._slopes[v], gradient + of_mean @ self._free_shifts
+        means = residuals.mean[None]
+        if residuals.mean_replicates is not None:
+            means = np.vstack([means, residuals.mean_replicates])
+        of_mean, (u, v) = share * means @ precision, self._ends
+        return scores + (of_mean @ self._shifts)[:, u] * self._slopes[v], gradient + of_mean @ self._free_shifts
 
     def _find_free_tangents(
         self, private: list[Tie], shared: list[Tie]

@@ -6,11 +6,12 @@ from scipy.special import ndtri
 from dmgpy.errors import InputError
 from dmgpy.mixed.fitting import Fit
 from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.robust import FEWEST_DRAWS, Jackknife, jackknife_of, t_ratio, widened
 from dmgpy.sampling.diagnostics import check_level
-from dmgpy.sampling.estimates import mean_error, spread_draws
+from dmgpy.sampling.estimates import evenly_spaced, mean_error, spread_draws
 from dmgpy.tables import counted
 
-FEWEST_DRAWS = 20
+ROBUST = ["robust_sd", "robust_lower", "robust_upper"]
 _CELLS_AT_ONCE = 500_000
 
 
@@ -31,6 +32,7 @@ class Estimates:
         self.source, self.problem, self.values, self.level = source, source.problem, source.values, level
         self.maximum = source if isinstance(source, Fit) and source.draws is None else None
         self.method = source.method if isinstance(source, Fit) else "gibbs"
+        self._jackknives: dict[int, Jackknife | None] = {}
         if self.maximum is None:
             check_draws(self.values, what)
 
@@ -56,14 +58,40 @@ class Estimates:
         return self.values if self.maximum else spread_draws(self.values, work)
 
     def describe(
-        self, values: np.ndarray, least: np.ndarray | float = -np.inf, most: float = np.inf
+        self, values: np.ndarray, least: np.ndarray | float = -np.inf, most: float = np.inf, robust: bool = False
     ) -> dict[str, np.ndarray]:
-        """As `describe`. A maximum's `mean` is the estimate, with its standard error and a Wald interval in bounds."""
-        if self.maximum is None:
-            return describe(values, self.level)
-        se = self.maximum.spread(values)
-        lower, upper = np.clip(values[0] + np.outer([-1, 1], ndtri((1 + self.level) / 2) * se), least, most)
-        return {"mean": values[0], "mcse": np.full(len(se), np.nan), "sd": se, "lower": lower, "upper": upper}
+        """As `describe`. A maximum's `mean` is the estimate, with its standard error and a Wald interval in bounds.
+
+        `values` are computed from all the draws, or from evenly spaced ones. With clusters, the interval allows for
+        them. If `robust`, there are `ROBUST` figures too, which are NaN where the data have no rows.
+        """
+        student, sd = t_ratio(self.problem, self.level), None
+        if self.maximum:
+            reach, se = np.array([[-1], [1]]) * student * ndtri((1 + self.level) / 2), self.maximum.spread(values)
+            lower, upper = np.clip(values[0] + reach * se, least, most)
+            figures = {"mean": values[0], "mcse": np.full(len(se), np.nan), "sd": se, "lower": lower, "upper": upper}
+            if (sd := self.maximum.robust_spread(values)) is not None:
+                bounds = np.clip(values[0] + reach * sd, least, most)
+        else:
+            figures = describe(values, self.level)
+            if (robust or self.problem.is_clustered) and (jackknife := self._jackknife(len(values))):
+                chosen, plain = values[jackknife.chosen], np.array([figures["lower"], figures["upper"]])
+                ratios = jackknife.ratios(chosen)
+                sd = ratios * figures["sd"]
+                bounds = np.clip(widened(plain, np.median(chosen, axis=0), student * ratios), least, most)
+                if self.problem.is_clustered:
+                    figures["lower"], figures["upper"] = bounds
+        if not robust:
+            return figures
+        found = np.full((3, values.shape[1]), np.nan) if sd is None else [sd, *bounds]
+        return figures | dict(zip(ROBUST, found, strict=True))
+
+    def _jackknife(self, count: int) -> Jackknife | None:
+        if count == len(self.values):
+            return self.source.jackknife
+        if count not in self._jackknives:
+            self._jackknives[count] = jackknife_of(self.problem, evenly_spaced(self.values, count), 0)
+        return self._jackknives[count]
 
 
 def describe(values: np.ndarray, level: float) -> dict[str, np.ndarray]:

@@ -14,12 +14,14 @@ from dmgpy.mixed.analysis.identified import UnseenMove
 from dmgpy.mixed.analysis.moderation import ConditionalEffects, Moderation
 from dmgpy.mixed.analysis.moderators import At, Point, choose_moderators, factor_means
 from dmgpy.mixed.analysis.paths import Paths
-from dmgpy.mixed.analysis.summaries import Estimates
+from dmgpy.mixed.analysis.summaries import ROBUST, Estimates
 from dmgpy.mixed.fitting import Fit
 from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.robust import robust_tables
 from dmgpy.results import Result, plain
+from dmgpy.sampling.estimates import evenly_spaced
 from dmgpy.spelling import suggestion
 from dmgpy.tables import Table, bounds_header, error_text, first_rows, fixed, number
 
@@ -45,6 +47,7 @@ class Effects(Result):
     level: float
     n_draws: int
     warnings: list[str]
+    problem: Problem
     moderation: Moderation | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -56,9 +59,10 @@ class Effects(Result):
         """A total that would only repeat the row before is left out."""
         sizes = self.table.groupby(level=["source", "target"], sort=False)["mean"].transform("size")
         table = self.table[(self.table.index.get_level_values("effect") != "total") | (sizes > 2)]
+        sd = "robust_sd" if self.problem.is_clustered else "sd"
         most, rows, last = len(table) if in_full else MOST_SHOWN, [], None
         for (source, target, effect), row in table.head(most).to_dict("index").items():
-            mean, *spread = (number(row[key], row["sd"]) for key in ("mean", "sd", "lower", "upper"))
+            mean, *spread = (number(row[key], row["sd"]) for key in ("mean", sd, "lower", "upper"))
             cells = [mean, error_text(row["mcse"]), *(spread if row["sd"] else ["fixed", "", ""])]
             standardized = [fixed(row[f"standardized{end}"]) for end in ("", "_lower", "_upper")]
             if row["by_prior"]:
@@ -73,15 +77,24 @@ class Effects(Result):
             rows.append(["" if pair == last else pair, effect, *cells])
             last = pair
         bounds, more = bounds_header(self.level), first_rows(len(table), most, "dmgpy effects -v prints them all")
-        header = ["", "", "mean", "MC error", "sd", *bounds, "standardised", *bounds]
+        header = ["", "", "mean", "MC error", sd.replace("_", " "), *bounds, "standardised", *bounds]
         if not self.n_draws:
             header, rows = ["", "", "estimate", "se", *header[5:]], [row[:3] + row[4:] for row in rows]
+        robust = self._robust_tables(table, in_full)
         if self.moderation is None:
-            return [Table("Effects", header, rows, more, 2)]
+            return [Table("Effects", header, rows, more, 2), *robust]
         conditional = self.moderation.tables(self.level, self.n_draws > 0)
         if not in_full:
             conditional = [table.head(MOST_SHOWN, "dmgpy effects -v prints them all") for table in conditional]
-        return [Table("Effects, with the factors of products at their means", header, rows, more, 2), *conditional]
+        title = "Effects, with the factors of products at their means"
+        return [Table(title, header, rows, more, 2), *robust, *conditional]
+
+    def _robust_tables(self, table: pd.DataFrame, in_full: bool) -> list[Table]:
+        shown = table[table["identified"] | table["by_prior"]]
+        shown = shown.set_axis([f"{source} on {target}, {effect}" for source, target, effect in shown.index])
+        if not self.n_draws:
+            shown = shown.rename(columns={"mean": "estimate", "sd": "se", "robust_sd": "robust_se"})
+        return robust_tables(self.problem, shown, self.level, (), None if in_full else MOST_SHOWN)
 
 
 @checked
@@ -130,8 +143,9 @@ def effects(
     moderators = choose_moderators(problem, at, [] if sources is None else starts, warnings)
 
     values, cells = posterior.values, max(len(pairs), problem.equations.unrolled.loop_cells)
-    step = 1 if estimates.maximum else max(1, min(cells * len(values) // _MOST_CELLS, len(values) // LEAST_DRAWS))
-    values, sd = graph.slopes(values[::step], means), posterior.scales[::step].T.copy()
+    count = len(values) if estimates.maximum else max(_MOST_CELLS // max(cells, 1), LEAST_DRAWS)
+    draws = evenly_spaced(values, count)
+    values, sd = graph.slopes(draws, means), evenly_spaced(posterior.scales, count).T.copy()
     by_path = sources is not None and targets is not None
     unseen, unheld = (UnseenMove(problem, set(loose)) for loose in (estimates.unidentified, estimates.undetermined))
     identified: list[tuple[bool, bool, bool]] = []
@@ -156,14 +170,15 @@ def effects(
         if len(waiting) * len(values) > _CELLS_AT_ONCE / 16 or (source, target) == pairs[-1]:
             rows.append(_summarize(waiting, estimates))
             waiting = []
-    columns = ["mean", "mcse", "sd", "lower", "upper"]
+    columns = ["mean", "mcse", "sd", "lower", "upper", *ROBUST]
     columns += ["standardized", "standardized_mcse", "standardized_lower", "standardized_upper"]
+    columns += ["standardized_robust_lower", "standardized_robust_upper"]
     labels = pd.MultiIndex.from_tuples(names, names=["source", "target", "effect"])
     table = pd.DataFrame(np.concatenate([np.empty((0, len(columns))), *rows])[positions], labels, columns)
     flags = np.array(identified, dtype=bool).reshape(-1, 3)
     table["identified"], table["standardized_identified"], table["by_prior"] = flags.T
     if estimates.method == "ml":
-        table.loc[~flags[:, 0], columns[:5]] = table.loc[~flags[:, 1], columns[5:]] = np.nan
+        table.loc[~flags[:, 0], columns[:8]] = table.loc[~flags[:, 1], columns[8:]] = np.nan
     if lost := [f"{source} on {target}" for source, target, _ in labels[~flags[:, 0] & ~flags[:, 2]]]:
         warnings.append(f"The data cannot determine an effect of {listing(dict.fromkeys(lost))}.")
     moderation = None
@@ -177,13 +192,13 @@ def effects(
         if len(moderated) > MOST_MODERATED:
             warnings.append(f"Conditional effects are given for {MOST_MODERATED} pairs. Choose with --from or --to.")
         conditional = ConditionalEffects(
-            estimates, posterior.values[::step], graph, moderated[:MOST_MODERATED], by_path, means
+            estimates, draws, graph, moderated[:MOST_MODERATED], by_path, means
         )
         moderation = conditional.summarize(moderators)
         if at and moderation.conditional.empty:
             warnings.append(f"None of these effects depends on {listing(dict.fromkeys(m.name for m in moderators))}.")
     warnings += dict.fromkeys(graph.warnings)
-    return Effects(table, level, 0 if estimates.maximum else len(values), warnings, moderation)
+    return Effects(table, level, 0 if estimates.maximum else len(values), warnings, problem, moderation)
 
 
 def _chosen(problem: Problem, given: str | Sequence[str] | None) -> list[str]:
@@ -213,9 +228,9 @@ def _measures(problem: Problem, name: str) -> bool:
 
 def _summarize(parts: list[tuple[np.ndarray, np.ndarray]], estimates: Estimates) -> np.ndarray:
     """A row of the table for each effect, from its raw and standardised values."""
-    figures = (estimates.describe(np.array(values).T) for values in zip(*parts, strict=True))
+    figures = (estimates.describe(np.array(values).T, robust=True) for values in zip(*parts, strict=True))
     raw, scaled = (np.array(list(figure.values())).T for figure in figures)
-    return np.hstack([raw, scaled[:, [0, 1, 3, 4]]])
+    return np.hstack([raw, scaled[:, [0, 1, 3, 4, 6, 7]]])
 
 
 def _warnings(estimates: Estimates, graph: Paths, means: Point) -> list[str]:

@@ -204,6 +204,8 @@ def _bidirected_problem(model: Model, data: Data, ignore: str | Sequence[str] | 
     specification = problem.specification
     if specification.group:
         raise InputError("the model has groups, and a scored graph has one", f"Score each group alone, {remedy}")
+    if specification.cluster:
+        raise InputError("the model has clusters, and a score takes the rows as independent", "Leave out the clusters")
     if specification.latent:
         name, edges = specification.latent[0], specification.of_kind("covariance", "variance")
         where = next((p.place for p in edges if name in (p.source, p.target) and p.place), None)

@@ -228,6 +228,9 @@ def align(names: Sequence[str], problems: Sequence[Problem]) -> tuple[list[str],
     """Refuse models of different data. Returns the columns to condition on, the problems to score, and their rows as
     `match_data` gives them."""
     given = common_covariates(problems)
+    if clustered := listing(name for name, problem in zip(names, problems, strict=True) if problem.is_clustered):
+        cause = f"Bayes factors and cross-validation take the rows as independent, but {clustered} has clusters"
+        raise InputError(cause, "Test nested models with `anova`, which allows for clusters, or leave the clusters out")
     unscored = [*given, *(name for problem in problems for name in problem.specification.covariates.coded_products)]
     _check_same_outcomes_used(names, problems)
     match_data(names, problems, unscored)

@@ -113,6 +113,7 @@ def leave_one_out(posterior: Posterior, given: Collection[str] = ()) -> CrossVal
     """With p the density of a row by draw, conditional on its `given` variables, and w its smoothed 1 / p, the row's
     LOO is log(sum w p / sum w) and its WAIC is log mean p - var log p. The Monte Carlo errors are those of each draw's
     first-order share in the totals, and of any `correction`."""
+    posterior.problem.check_independent_rows()
     blocks = [observations.training_densities() for observations in posterior.problem.observations]
     if len(posterior.values) < LEAST_DRAWS:
         raise Unavailable(f"{len(posterior.values)} draws are too few; it needs {LEAST_DRAWS}")

@@ -16,6 +16,7 @@ from dmgpy.mixed.estimates import parameter_aliases
 from dmgpy.mixed.fitting.geometry import Geometry
 from dmgpy.mixed.fitting.limits import check_size
 from dmgpy.mixed.fitting.result import Fit, Method
+from dmgpy.mixed.fitting.sandwich import MOST_PARAMETERS, sandwich, scaling_factor
 from dmgpy.mixed.fitting.uncertainty import STEP, from_expected_information, from_observed_information
 from dmgpy.mixed.fitting.variational import approximate
 from dmgpy.mixed.model.identification import identify
@@ -73,7 +74,10 @@ def fit(
     return fit_problem(build_problem(model, data, ignore, missing), method, seed, level)
 
 
-def fit_problem(problem: Problem, method: Method = "ml", seed: int | None = None, level: float = 0.95) -> Fit:
+def fit_problem(
+    problem: Problem, method: Method = "ml", seed: int | None = None, level: float = 0.95, robust: bool = True
+) -> Fit:
+    """Unless `robust`, a maximum is spared its sandwich errors and scaled test."""
     if method not in get_args(Method):
         raise InputError(f"there is no method called {method}", "Choose ml, map or variational")
     if names := listing(name for block in problem.observations for name in block.imputed_categories):
@@ -83,7 +87,7 @@ def fit_problem(problem: Problem, method: Method = "ml", seed: int | None = None
         remedy = "Use --method map or `dmgpy gibbs`, or leave out --wiggle"
         raise InputError("`wiggle` is a prior, and maximum likelihood has none", remedy)
     check_size(problem, method)
-    result = _variational(problem, choose_seed(seed)) if method == "variational" else _maximum(problem, method)
+    result = _variational(problem, choose_seed(seed)) if method == "variational" else _maximum(problem, method, robust)
     result.level = level
     return result
 
@@ -97,7 +101,7 @@ def _density_to_maximize(problem: Problem, is_ml: bool) -> Density:
         raise InputError(cause, remedy) from None
 
 
-def _maximum(problem: Problem, method: Method) -> Fit:
+def _maximum(problem: Problem, method: Method, robust: bool) -> Fit:
     is_ml, specification = method == "ml", problem.specification
     density = _density_to_maximize(problem, is_ml)
     maximum = maximize(density, TOLERANCE)
@@ -133,12 +137,36 @@ def _maximum(problem: Problem, method: Method) -> Fit:
             result.chisq = sum(block.chi_square(mean, covariance) for block, mean, covariance in implied)
         except Unavailable as reason:
             result.notes.append(f"There is no chi-square test, as {reason}.")
+    if robust and (problem.is_clustered or result.n_parameters <= MOST_PARAMETERS):
+        with suppress(Unavailable):
+            problem.observations[0].units()  # before the work, if there are no rows
+            if is_expected:
+                root, _ = from_observed_information(geometries, maximum).split(record, nullity)
+            moves = np.vstack([part.of_record(len(record)) for part in root.parts])
+            parts = np.array_split(moves, 1 + moves.size // BATCH_CELLS)
+            _add_sandwich(result, alike[0], np.vstack([linearize(part)[1] for part in parts]))
     if not converged:
         result.notes.append(
             "The search did not converge, so these are not the estimates: the maximum may lie at infinity, or "
             "columns be nearly collinear. Try another marker or --std-lv, simplify the model, or use `dmgpy gibbs`."
         )
     return result
+
+
+def _add_sandwich(result: Fit, point: np.ndarray, axes: np.ndarray) -> None:
+    """With clusters, the robust errors take the place of the plain ones."""
+    problem, (slopes, trace) = result.problem, sandwich(result.problem, point, axes)
+    result.robust_se = np.where(np.isnan(result.se), np.nan, np.linalg.norm(slopes, axis=0))
+    if problem.is_clustered:
+        result.slopes, result.se = slopes, result.robust_se
+    else:
+        result.robust_slopes = slopes
+    if result.chisq is not None and result.df > 0:
+        try:
+            result.scaling_factor = scaling_factor(problem, point, trace, result.df)
+        except Unavailable as reason:
+            if problem.is_clustered:
+                result.notes.append(f"There is no scaled chi-square, as {reason}. The plain one ignores the clusters.")
 
 
 def _defining_slots(density: Density) -> list[int]:
@@ -250,6 +278,8 @@ def _variational(problem: Problem, seed: int) -> Fit:
     result.draws = Draws.of_chains(draws[None], list(problem.columns), parameter_aliases(problem.specification))
     result.trust, result.seed = found.trust, seed
     result.mcse = result.se * math.sqrt(found.noise**2 + 1 / len(draws))
+    if result.jackknife:
+        result.robust_se = result.se * result.jackknife.ratios(draws[result.jackknife.chosen])
     with suppress(Unavailable):
         implied = _implied_moments(problem, density, np.nanmean(records, axis=0))
         result.loglik = _loglik(result, implied)

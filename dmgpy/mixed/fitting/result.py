@@ -9,10 +9,10 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
-from scipy.special import chdtrc, ndtr, ndtri
+from scipy.special import chdtrc, ndtr, ndtri, stdtr
 
 from dmgpy.arguments import checked
-from dmgpy.mixed import estimates
+from dmgpy.mixed import estimates, robust
 from dmgpy.mixed.estimates import covariance_table, parameter_tables
 from dmgpy.mixed.fitting import indices
 from dmgpy.mixed.fitting.indices import ChiSquare
@@ -28,7 +28,7 @@ from dmgpy.tables import Table
 
 Method = Literal["ml", "map", "variational"]
 _STATISTICS = ["method", "converged", "seed", "loglik", "chisq", "df", "pvalue", "rmsea", "cfi", "tli", "srmr"]
-_STATISTICS += ["aic", "bic", "n_parameters"]
+_STATISTICS += ["chisq_scaled", "pvalue_scaled", "scaling_factor", "aic", "bic", "n_parameters"]
 NEAR = 1e-4
 """In standard errors: how far the values in `Fit.values` are from the estimates."""
 
@@ -40,6 +40,8 @@ class Fit(Result):
     `se` is a standard error, or an approximate posterior standard deviation. `loglik` is at the estimates, and is None
     for ordinal data. `chisq` compares maximum likelihood with the saturated model, on `df` degrees of freedom, and
     `rmsea`, `cfi`, `tli` and `srmr` come with it.
+    Where the data have rows, `robust_se` and `chisq_scaled` do not rely on Gaussian ones: they are lavaan's MLR. With
+    clusters, a maximum's `se` is the robust one.
     `boundary` names the parameters that make V singular. A variational fit has `draws`, `mcse`, `trust` and `seed`.
     """
 
@@ -60,6 +62,10 @@ class Fit(Result):
     chisq: float | None = None
     slopes: np.ndarray | None = None
     """For the delta method: moves of the estimates, one a row, whose squares sum to any one block's covariance."""
+    robust_se: np.ndarray | None = None
+    robust_slopes: np.ndarray | None = None
+    """Moves whose squares sum to the robust covariance, where the `slopes` do not."""
+    scaling_factor: float | None = None
     draws: Draws | None = None
     mcse: np.ndarray | None = None
     trust: Trust | None = None
@@ -79,11 +85,12 @@ class Fit(Result):
     @cached_property
     def values(self) -> np.ndarray:
         """What stands for a posterior's draws: a variational fit's own; or else the estimates, with none hidden, and
-        then a point `NEAR` them along each of the `slopes`."""
+        then a point `NEAR` them along each of the `slopes` and `robust_slopes`."""
         if self.draws is not None:
             return np.ascontiguousarray(self.draws.to_numpy())
         assert self.slopes is not None
-        return np.vstack([self._values[0], self._values[0] + NEAR * self.slopes])
+        moves = self.slopes if self.robust_slopes is None else np.vstack([self.slopes, self.robust_slopes])
+        return np.vstack([self._values[0], self._values[0] + NEAR * moves])
 
     @cached_property
     def scales(self) -> np.ndarray:
@@ -96,7 +103,21 @@ class Fit(Result):
         """The standard error of each column of something computed from `values`."""
         if self.draws is not None:
             return (values - values[0]).std(axis=0)
-        return np.linalg.norm(values[1:] - values[0], axis=0) / NEAR
+        assert self.slopes is not None
+        return np.linalg.norm(values[1 : 1 + len(self.slopes)] - values[0], axis=0) / NEAR
+
+    def robust_spread(self, values: np.ndarray) -> np.ndarray | None:
+        """`spread`, without relying on independent Gaussian rows. None if there is no `robust_se`."""
+        if self.jackknife:
+            return self.spread(values) * self.jackknife.ratios(values[self.jackknife.chosen])
+        if self.robust_slopes is None:
+            return None if self.robust_se is None else self.spread(values)
+        return np.linalg.norm(values[len(values) - len(self.robust_slopes) :] - values[0], axis=0) / NEAR
+
+    @cached_property
+    def jackknife(self) -> robust.Jackknife | None:
+        """Of a variational fit's draws."""
+        return None if self.draws is None else robust.jackknife_of(self.problem, self.values, self.seed or 0)
 
     @cached_property
     def _covariances(self) -> list[np.ndarray]:
@@ -134,6 +155,14 @@ class Fit(Result):
     @cached_property
     def pvalue(self) -> float | None:
         return None if self.chisq is None or self.df < 1 else float(chdtrc(self.df, self.chisq))
+
+    @property
+    def chisq_scaled(self) -> float | None:
+        return None if self.chisq is None or self.scaling_factor is None else self.chisq / self.scaling_factor
+
+    @property
+    def pvalue_scaled(self) -> float | None:
+        return None if self.chisq_scaled is None else float(chdtrc(self.df, self.chisq_scaled))
 
     @property
     def rmsea(self) -> float | None:
@@ -203,16 +232,33 @@ class Fit(Result):
         check_level(level)
         columns = {"estimate": self.estimate, "se": self.se}
         if self.draws is None or self.mcse is None:
-            columns["lower"], columns["upper"] = self._intervals(level)
+            columns["lower"], columns["upper"] = self._intervals(level, self.se)
         else:
             with np.errstate(invalid="ignore"):
                 bounds = np.quantile(self.draws.to_numpy(), [(1 - level) / 2, (1 + level) / 2], axis=0)
             lower, upper = np.where(np.isfinite(self.estimate), bounds, np.nan)
             columns |= {"lower": lower, "upper": upper, "mcse": self.mcse}
         columns["standardized"] = self.standardized
-        columns["standardized_lower"], columns["standardized_upper"] = self._standardized_intervals(level)
+        columns["standardized_lower"], columns["standardized_upper"] = self._standardized_intervals(level, self.standardized_se)
         names = estimates.lavaan_names(self.problem.specification)
-        return pd.DataFrame(columns | self._signs(), index=names.index).join(names)
+        summary = pd.DataFrame(columns | self._signs(), index=names.index)
+        return self._with_robust_columns(summary, level).join(names)
+
+    def _with_robust_columns(self, summary: pd.DataFrame, level: float) -> pd.DataFrame:
+        if self.robust_se is None:
+            return summary
+        with np.errstate(all="ignore"):
+            standardized = self.problem.specification.standardize(self.values, self.scales)
+        if self.jackknife:
+            plain = summary.rename(columns={"se": "sd"}).assign(median=np.median(self.values, axis=0))
+            found = robust.robust_summary(self.problem, self.jackknife, self.values, standardized, plain, level)
+            return found.rename(columns={"sd": "se", "robust_sd": "robust_se"}).drop(columns="median")
+        summary["robust_se"] = self.robust_se
+        summary["robust_lower"], summary["robust_upper"] = self._intervals(level, self.robust_se)
+        with np.errstate(all="ignore"):
+            se = np.where(np.isnan(self.standardized_se), np.nan, np.asarray(self.robust_spread(standardized)))
+        summary["standardized_robust_lower"], summary["standardized_robust_upper"] = self._standardized_intervals(level, se)
+        return summary
 
     def _signs(self) -> dict[str, np.ndarray]:
         signed = estimates.is_signed(self.problem.specification) & (self.se > 0)
@@ -220,23 +266,26 @@ class Fit(Result):
             positive = np.where(signed, (self.values > 0).mean(axis=0), np.nan)
             return {"p_positive": positive, "p_positive_mcse": np.sqrt(positive * (1 - positive) / len(self.values))}
         z = self.estimate / np.where(signed, self.se, np.nan)
-        return {"pvalue": 2 * ndtr(-np.abs(z))} if self.method == "ml" else {"p_positive": ndtr(z)}
+        df = robust.degrees_of_freedom(self.problem)
+        return {"pvalue": 2 * stdtr(df, -np.abs(z))} if self.method == "ml" else {"p_positive": stdtr(df, z)}
 
-    def _standardized_intervals(self, level: float) -> np.ndarray:
+    def _standardized_intervals(self, level: float, se: np.ndarray) -> np.ndarray:
         """Of the draws; or else by the delta method, cut off at the bounds of variances and correlations."""
         specification, shares = self.problem.specification, np.array([1 - level, 1 + level]) / 2
         if self.draws is not None:
             with np.errstate(all="ignore"):
                 bounds = np.quantile(specification.standardize(self.values, self.scales), shares, axis=0)
             return np.where(np.isnan(self.standardized), np.nan, bounds)
-        bounds = self.standardized + np.outer(ndtri(shares), self.standardized_se)
+        bounds = self.standardized + np.outer(ndtri(shares), robust.t_ratio(self.problem, level) * se)
         for kind, (least, most) in {"variance": (0.0, np.inf), "covariance": (-1.0, 1.0)}.items():
             columns = [specification.position[parameter] for parameter in specification.of_kind(kind)]
             bounds[:, columns] = bounds[:, columns].clip(least, most)
         return bounds
 
-    def _intervals(self, level: float) -> np.ndarray:
-        """Wald's, cut off at the bounds. About a posterior mode, those of the normal truncated to the bounds."""
+    def _intervals(self, level: float, se: np.ndarray) -> np.ndarray:
+        """Wald's, cut off at the bounds. About a posterior mode, those of the normal truncated to the bounds.
+        With clusters they have Student's quantiles."""
+        se = se * robust.t_ratio(self.problem, level)
         specification, (least, most) = self.problem.specification, np.outer([-1, 1], np.full(len(self.se), np.inf))
         for k, parameter in enumerate(specification.parameters):
             if parameter.kind == "variance":
@@ -248,9 +297,9 @@ class Fit(Result):
         shares = np.array([[1 - level], [1 + level]]) / 2
         if self.method == "map":
             with np.errstate(over="ignore"):
-                below, above = ndtr((np.array([least, most]) - self.estimate) / self.se.clip(1e-300))
+                below, above = ndtr((np.array([least, most]) - self.estimate) / se.clip(1e-300))
             shares = below + shares * (above - below)
-        return (self.estimate + self.se * ndtri(shares.clip(1e-16, 1 - 1e-16))).clip(least, most)
+        return (self.estimate + se * ndtri(shares.clip(1e-16, 1 - 1e-16))).clip(least, most)
 
     def facts(self) -> dict[str, str]:
         method = {
@@ -258,6 +307,8 @@ class Fit(Result):
             "map": "posterior mode, with standard deviations from the curvature there",
             "variational": f"variational Gaussian: posterior means and standard deviations, seed {self.seed}",
         }[self.method]
+        if self.problem.is_clustered and self.draws is None:
+            method = f"{method.partition(',')[0]}, with cluster-robust standard errors"
         lines = self.problem.facts() | {"Method": method if self.converged else f"{method}: NOT CONVERGED"}
         if self.loglik is not None:
             lines["Fit"] = f"log-likelihood {self.loglik:.3f}, {self.n_parameters:,} parameters"
@@ -268,6 +319,12 @@ class Fit(Result):
             lines["Test"] = f"chi-square {self.chisq:.3f} on {self.df:,} degrees of freedom"
         if self.pvalue is not None:
             lines["Test"] += f", p = {self.pvalue:.3g}, RMSEA {self.rmsea:.3f}"
+            if self.chisq_scaled is not None:
+                allowing = "the clusters" if self.problem.is_clustered else "heavy tails"
+                lines["Scaled"] = (
+                    f"chi-square {self.chisq_scaled:.3f}, p = {self.pvalue_scaled:.3g}, allowing for {allowing} by the "
+                    f"factor {self.scaling_factor:.3f}"
+                )
             lines["Indices"] = f"CFI {self.cfi:.3f}, TLI {self.tli:.3f}, SRMR {self.srmr:.3f}"
         if trust := self.trust:
             lines["Trust"] = (
@@ -276,14 +333,23 @@ class Fit(Result):
             )
         return lines
 
+    def _titled_summary(self, level: float | None) -> pd.DataFrame:
+        names = {} if self.method == "ml" else {"se": "sd"}
+        return self.summary(level).rename(columns=names if self.draws is None else names | {"robust_se": "robust_sd"})
+
+    def robust_tables(self, level: float | None = None, in_full: bool = False) -> list[Table]:
+        """The robust intervals beside the plain ones, if they differ beyond noise."""
+        summary = self.summary(level).loc[estimates.shown_names(self.problem)]
+        return robust.robust_tables(self.problem, summary, level or self.level, (), None if in_full else robust.MOST_SHOWN)
+
     def sections(self, level: float | None = None) -> estimates.Sections:
         """The rows of the table of estimates."""
-        summary = self.summary(level).rename(columns={} if self.method == "ml" else {"se": "sd"})
+        summary = self._titled_summary(level)
         hidden = set(summary.index[np.isnan(self.estimate)]).intersection(self.unidentified)
         return estimates.sections(self.problem, summary.to_dict("index"), hidden, self.boundary)
 
     def tables(self, in_full: bool = False) -> list[Table]:
-        tables = parameter_tables(self.sections(), self.level)
+        tables = [*parameter_tables(self.sections(), self.level), *self.robust_tables(in_full=in_full)]
         return [*tables, covariance_table("Implied covariance", self.implied_covariance)] if in_full else tables
 
     def to_dict(self) -> dict[str, Any]:

@@ -88,11 +88,28 @@ def group_rows(frame: pd.DataFrame, column: str) -> dict[str, np.ndarray]:
 
 
 def specify_model(model: Model, data: Samples | None, ignore: str | Sequence[str] | None = None) -> Specification:
-    """`specify`, for a model that may have groups or occasions, and linear constraints across them."""
+    """`specify`, for a model that may have clusters, groups or occasions, and linear constraints across them."""
+    if cluster := cluster_line(model.statements):
+        _check_cluster_column(model, cluster, data)
+        if isinstance(data, pd.DataFrame):
+            ignore = [*expand_columns(ignore, data.columns), cluster.column]
     specification = _specify_blocks(model, data, ignore)
+    if cluster:
+        specification.cluster = cluster.column
+        specification.skipped = [name for name in specification.skipped if name != cluster.column]
     if lines := [line for line in model.statements if isinstance(line, syntax.Constraint)]:
         return replace(specification, planes=solve_constraints(lines, specification.parameters))
     return specification
+
+
+def _check_cluster_column(model: Model, line: syntax.Cluster, data: Samples | None) -> None:
+    if line.column in (mentions := mentioned_names(model.statements)):
+        cause = f"{line.column} marks the clusters, so it cannot be in the model too"
+        raise InputError(cause, "Remove it from the model, or leave out the clusters", mentions[line.column])
+    if isinstance(data, pd.DataFrame):
+        select_columns(data, [line.column])
+    elif data is not None:
+        raise InputError("the model has clusters, but a covariance matrix has no rows", "Give the table", line.place)
 
 
 def _specify_blocks(model: Model, data: Samples | None, ignore: str | Sequence[str] | None) -> Specification:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.data import as_data, collinear_columns, place
-from dmgpy.errors import InputError
+from dmgpy.errors import InputError, Place, Unavailable
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
@@ -27,7 +27,10 @@ if TYPE_CHECKING:
     from dmgpy.mixed.observation.marginal import ExpectationStep
     from dmgpy.mixed.observation.mixture import Mixture
     from dmgpy.mixed.observation.row_densities import RowDensities
+    from dmgpy.mixed.observation.scores import RowScores
     from dmgpy.mixed.target.density import Target
+
+NO_ROWS = "a covariance matrix has no rows"
 
 
 class Observations(ABC):
@@ -43,6 +46,8 @@ class Observations(ABC):
     def __init__(self, block: Block, coding: Coding, moments: Moments) -> None:
         self.block, self.coding, self.moments = block, coding, moments
         self.warnings: list[str] = []
+        self.clusters: np.ndarray | None = None
+        """Each row's cluster, numbered over all the blocks, if rows may depend on each other."""
 
     # Description
 
@@ -193,6 +198,32 @@ class Observations(ABC):
     def scale_free(self) -> list[int]:
         """The columns whose mean and variance `check_fit` leaves free."""
         return []
+
+    # Rows that are not independent Gaussians
+
+    def units(self) -> np.ndarray:
+        """For each row, a number that it shares only with the rows of any block on which it may depend."""
+        raise Unavailable(NO_ROWS)
+
+    def leverages(self) -> np.ndarray:
+        """Roughly in proportion to each row's squared influence on the estimates."""
+        raise Unavailable(NO_ROWS)
+
+    def place(self, row: int) -> Place:
+        """Where a training row stands in its table."""
+        raise Unavailable(NO_ROWS)
+
+    def shapes(self) -> dict[str, tuple[float, float]]:
+        """The skew and the excess kurtosis of each continuous column but the covariates."""
+        return {}
+
+    def design_effect(self) -> float:
+        """How many times the clusters multiply the sampling variance of the covariances, on average."""
+        return 1.0
+
+    def scores(self, point: np.ndarray, saturated: bool = False) -> RowScores:
+        """Each row's, at the moments that a draw implies or at the `saturated` model's maximum; or Unavailable."""
+        raise Unavailable(NO_ROWS)
 
     # Rows
 

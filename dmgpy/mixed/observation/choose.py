@@ -10,10 +10,11 @@ from dmgpy.errors import InputError, listing
 from dmgpy.missing_codes import MissingCodes
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.equality import with_equal_thresholds
-from dmgpy.mixed.model.groups import Samples, group_rows
+from dmgpy.mixed.model.groups import Samples, group_rows, row_codes
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations
+from dmgpy.mixed.observation.clusters import check_clusters
 from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
 from dmgpy.mixed.observation.matrix import CovarianceMatrix
 from dmgpy.mixed.observation.ordinal import OrdinalRows
@@ -50,6 +51,11 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
             warnings += _check_group(block, coding, rows, frame, specification.threshold_order.constrained)
         kind = OrdinalRows if found else IncompleteRows if np.isnan(rows).any() else Rows
         observations.append(kind(block, coding, rows, positions, lines))
+    if column := specification.cluster:
+        codes, _ = row_codes(frame.loc[~is_empty, [column]], column, "cluster")
+        for part in observations:
+            part.clusters = codes[np.cumsum(~is_empty)[part.units()] - 1]
+            warnings += check_clusters(part.clusters, frame, column, part.block.name)
     observations[0].warnings = [*warnings, *observations[0].warnings]
     return specification, observations
 

@@ -11,22 +11,25 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.data import place
-from dmgpy.errors import InputError, listing
+from dmgpy.errors import InputError, Place, listing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.base import Observations, are_equal, other_data
 from dmgpy.mixed.observation.categories import MOST_CELLS, incomplete_factors
-from dmgpy.mixed.observation.sample import Coding, sample_moments
+from dmgpy.mixed.observation.clusters import design_effect
+from dmgpy.mixed.observation.sample import Coding, sample_moments, standardized
 from dmgpy.tables import counted
 
 if TYPE_CHECKING:
     from dmgpy.mixed.observation.likelihood import Likelihood
     from dmgpy.mixed.observation.marginal import ExpectationStep
     from dmgpy.mixed.observation.row_densities import RowDensities
+    from dmgpy.mixed.observation.scores import RowScores
     from dmgpy.mixed.target.density import Target
 
 FEW_LEVELS = 7
+_CELLS_AT_ONCE = 100_000
 
 
 class Rows(Observations):
@@ -57,7 +60,9 @@ class Rows(Observations):
             levels={name: levels[name] for name in block.observed if name in levels},
         )
         kind = type(self) if coding.levels else IncompleteRows if np.isnan(values).any() else Rows
-        return kind(block, coding, values, self.positions[rows], self._lines)
+        restricted = kind(block, coding, values, self.positions[rows], self._lines)
+        restricted.clusters = None if self.clusters is None else self.clusters[rows]
+        return restricted
 
     def rows_showing(self, names: list[str]) -> np.ndarray:
         return np.flatnonzero(~np.isnan(self.values[:, [self.block.graph.index[name] for name in names]]).all(axis=1))
@@ -82,6 +87,48 @@ class Rows(Observations):
                 names = listing(compress(self.block.observed, differs))
                 raise other_data(f"{both} are fitted to different rows: the values of {names} differ")
         return order
+
+    def units(self) -> np.ndarray:
+        return self.positions if self.clusters is None else self.clusters
+
+    def leverages(self) -> np.ndarray:
+        """The mean fourth power of a row's whitened continuous values, plus the rarity of the columns that it has."""
+        moments, is_continuous = self.moments, [name not in self.coding.levels for name in self.block.observed]
+        eigenvalues, vectors = np.linalg.eigh(moments.correlation)
+        whitener = (vectors / np.sqrt(eigenvalues.clip(1e-3))) @ vectors.T * (is_continuous / moments.sd)[:, None]
+        found, rarity = [], moments.n / self.counts
+        for rows in np.array_split(self.values, 1 + self.values.size // _CELLS_AT_ONCE):
+            is_shown = ~np.isnan(rows)
+            squares = np.square(np.where(is_shown, rows - moments.mean, 0.0) @ whitener)
+            found.append(np.einsum("ri,ri->r", squares, squares) / 3 + is_shown @ rarity)
+        return np.concatenate(found)
+
+    def place(self, row: int) -> Place:
+        return place(self._lines, int(self.positions[row]))
+
+    def shapes(self) -> dict[str, tuple[float, float]]:
+        found = {}
+        for name, column, mean in zip(self.block.observed, self.values.T, self.moments.mean, strict=True):
+            if name not in self.coding.levels and name not in self.block.exogenous:
+                z = (centred := column - mean)[~np.isnan(centred)]
+                squares = z * z
+                variance = squares.mean()
+                found[name] = squares @ z / len(z) / variance**1.5, squares @ squares / len(z) / variance**2 - 3
+        return found
+
+    def design_effect(self) -> float:
+        return 1.0 if self.clusters is None else design_effect(self.values, self.clusters)
+
+    def scores(self, point: np.ndarray, saturated: bool = False) -> RowScores:
+        from dmgpy.mixed.observation.scores import RowScores
+
+        likelihood, equations, p = self.likelihood, self.block.equations, len(self.block.observed)
+        implied = equations.mean(point[None])[0, :p], equations.covariance(point[None])[0, :p, :p]
+        mean, covariance = standardized(self.moments, *implied)
+        if saturated:
+            maximum = likelihood.saturate((mean, covariance), tolerance=1e-9, singular=1e-13)
+            mean, covariance = maximum.mean, maximum.covariance
+        return RowScores(self.values, self.moments, self.clusters, mean, covariance)
 
     def rows(self, purpose: str) -> pd.DataFrame:
         return pd.DataFrame(self.values, self.positions, self.block.observed, copy=False)

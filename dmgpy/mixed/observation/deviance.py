@@ -64,7 +64,12 @@ class DevianceCheck(FitCheck):
 
     def discrepancies(self) -> dict[str, Discrepancy]:
         truth = self._mean, self._covariance
-        return {"ppp": Discrepancy(self._by_draw, self._likelihood.replicate_deviances(truth, self._rng))}
+        replicated = self._likelihood.replicate_deviances(truth, self._rng)
+        return {"ppp": Discrepancy(self._by_draw, replicated, at_centre=self._at_centre)}
+
+    @property
+    def _at_centre(self) -> float:
+        return 2 * (self._saturated.loglik - self._likelihood.logliks(self._mean[None], self._covariance[None])[0])
 
     def deviance(self, covariates: set[str]) -> Deviance:
         likelihood, saturated = self._likelihood, self._saturated.loglik
@@ -72,7 +77,7 @@ class DevianceCheck(FitCheck):
         baseline = sum(sign * part.saturate((np.zeros(part.p), np.eye(part.p))).loglik for sign, part in parts)
         return Deviance(
             by_draw=self._by_draw,
-            at_centre=2 * (saturated - likelihood.logliks(self._mean[None], self._covariance[None])[0]),
+            at_centre=self._at_centre,
             n_moments=likelihood.n_moments,
             baseline=2 * (saturated - baseline),
             baseline_df=likelihood.n_moments - sum(sign * part.n_moments for sign, part in parts),

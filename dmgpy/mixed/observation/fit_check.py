@@ -16,17 +16,19 @@ from dmgpy.sampling.estimates import Estimate, mean_error
 class Discrepancy:
     """A measure of misfit, of the data under each draw and of replicated data.
 
-    If it `is_paired` each draw has its replicate. Otherwise the replicates' distribution is the same under all.
+    If it `is_paired` each draw has its replicate. Otherwise the replicates' distribution is the same under all, and
+    `at_centre` is the data's at the centre of the posterior.
     """
 
     observed: np.ndarray
     replicated: np.ndarray
     is_paired: bool = False
+    at_centre: float = 0.0
 
     def __add__(self, other: "Discrepancy") -> "Discrepancy":
         size = min(len(self.replicated), len(other.replicated))
         replicated = self.replicated[:size] + other.replicated[:size]
-        return Discrepancy(self.observed + other.observed, replicated, self.is_paired)
+        return Discrepancy(self.observed + other.observed, replicated, self.is_paired, self.at_centre + other.at_centre)
 
     def p_value(self) -> Estimate:
         """The posterior predictive p-value: the probability that a replicate's is the larger."""
@@ -66,11 +68,14 @@ class Deviance:
 @dataclass(frozen=True)
 class ScoreResiduals:
     """At the centre of the posterior and in its standard deviations: the residual mean, and the residual covariance
-    about the implied mean. Where those are not of Gaussian data, `replicates` are the latter in replicated data."""
+    about the implied mean. Where those are not of Gaussian data, `replicates` are the latter in replicated data, and
+    `mean_replicates` the former. Each score's variance is multiplied by `inflation`."""
 
     mean: np.ndarray
     covariance: np.ndarray
     replicates: np.ndarray
+    mean_replicates: np.ndarray | None = None
+    inflation: float = 1.0
 
 
 class FitCheck(ABC):

@@ -88,7 +88,7 @@ def meanings(specification: Specification) -> list[Meaning]:
 
 def _wald(problem: Problem, level: float) -> Outcome:
     """A search that does not converge gives no estimates."""
-    fit, z = fit_problem(problem, "ml"), NormalDist().inv_cdf((1 + level) / 2)
+    fit, z = fit_problem(problem, "ml", robust=False), NormalDist().inv_cdf((1 + level) / 2)
     pairs = [(fit.estimate, fit.se), (fit.standardized, fit.standardized_se)]
     figures = np.array([[estimate, estimate - z * se, estimate + z * se] for estimate, se in pairs])
     return Outcome(figures if fit.converged else np.full_like(figures, np.nan), fit.converged)

@@ -12,6 +12,7 @@ from dmgpy.graphs.given import as_statements
 from dmgpy.mixed.estimates import parameter_aliases
 from dmgpy.mixed.fitting import fit_problem
 from dmgpy.mixed.fitting.result import Fit
+from dmgpy.mixed.model.groups import cluster_line
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.power.missingness import Missingness
@@ -105,6 +106,9 @@ def power(
     if not (n or reach is not None):
         raise InputError("there is no sample size", "Give --n, as in 100,200 (in Python, n=[100, 200]), or --reach")
     model = model if isinstance(model, Model) else Model(model)
+    if line := cluster_line(model.statements):
+        remedy = "Leave out the clusters, and multiply the sample size found by the design effect that you expect"
+        raise InputError("a study of power simulates independent rows, but the model has clusters", remedy, line.place)
     population = _as_population(truth, model)
     most_rows = MOST_CELLS // len(population.specification.variables)
     ns = sorted({whole_number(size, "sample size", LEAST_ROWS, most_rows) for size in n}) or [FIRST_SIZE]
@@ -153,7 +157,7 @@ def _large_sample(experiment: Experiment, n: int) -> Problem:
         raise InputError(cause, "Remove its threshold from the population", Place(population.description))
     if experiment.method == "ml":
         try:
-            fit_problem(problem, "ml")
+            fit_problem(problem, "ml", robust=False)
         except InputError as error:
             raise InputError(error.cause, "Use the default method, gibbs") from None
     return problem

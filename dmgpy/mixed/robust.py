@@ -1,0 +1,272 @@
+"""Robust intervals: those that hold where rows are not independent Gaussians.
+
+The infinitesimal jackknife (Giordano and Broderick, 2023) gives the sampling variance of a posterior mean from the
+draws alone. With l_i the log density of row or cluster i, a quantity g has
+
+    I_i = Cov(g, l_i) over the draws,        variance = sum_i (I_i - mean I)^2 N / (N - 1).
+
+Each square is taken as the product of two halves of the draws' estimates, which Monte Carlo noise does not raise.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
+
+from dmgpy.errors import InputError, Unavailable, listing
+from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.observation.base import Observations
+from dmgpy.mixed.observation.clusters import cluster_totals, effective_count, small_sample_factor
+from dmgpy.mixed.problem import Problem
+from dmgpy.sampling.estimates import evenly_spaced, mean_error
+from dmgpy.tables import Table, bounds_header, fixed, number, sentences
+
+FEWEST_DRAWS = 20
+LEAST_DRAWS, MOST_DRAWS, MICROSECONDS = 400, 2000, 300_000
+"""Draws are thinned until the densities and their products take about so long."""
+UNITS, LEAST_UNITS_IN_A_BLOCK = 3000, 500
+"""Past so many rows or clusters, a sample of them stands for all. It has every unusual one."""
+GAUSSIAN_KURTOSIS = 14
+"""The variance of a variance's squared influence in Gaussian rows, over its squared mean. No parameter has more."""
+WIDER, MOST_SHOWN, MOST_NAMED = 1.1, 30, 5
+_COLUMNS_AT_ONCE = 500
+
+
+class InfluentialRow(NamedTuple):
+    """Leaving out the row at `place` would move `parameter` by about `shift` posterior standard deviations."""
+
+    place: str
+    parameter: str
+    shift: float
+
+
+class _Sample(NamedTuple):
+    """Some `rows` of a block, each with its unit's number among all the blocks' and the inverse of its chance."""
+
+    block: Observations
+    rows: np.ndarray
+    units: np.ndarray
+    weights: np.ndarray
+
+
+class Jackknife:
+    """The rows' or clusters' log densities under some of a problem's `draws`. Unavailable if the data have no rows."""
+
+    def __init__(self, problem: Problem, draws: np.ndarray, rng: np.random.Generator) -> None:
+        if len(draws) < FEWEST_DRAWS:
+            raise Unavailable(f"they need at least {FEWEST_DRAWS} draws")
+        self._problem, (self._samples, self._weights) = problem, _sample_units(problem, rng)
+        densities = [sample.block.training_densities(sample.rows) for sample in self._samples]
+        effort = sum(part.effort + part.cubes / 2000 + part.rows.size / 500 for part in densities)
+        effort += len(self._weights) * draws.shape[1] / 10_000
+        count = min(len(draws), int(np.clip(MICROSECONDS / effort, LEAST_DRAWS, MOST_DRAWS))) // 2 * 2
+        self.chosen = evenly_spaced(np.arange(len(draws)), count)
+        """The positions of the draws in use."""
+        self._logs = np.zeros((len(self._weights), count), dtype=np.float32)
+        for sample, part in zip(self._samples, densities, strict=True):
+            block, total = sample.block, np.zeros(count)
+            factor = math.sqrt(small_sample_factor(block.clusters))
+            for members, logs in part.by_row(draws[self.chosen], rng):
+                logs = factor * (logs - logs[:, :1])
+                total += sample.weights[members] @ logs
+                units = sample.units[members]
+                if block.clusters is not None:
+                    units, logs = cluster_totals(units, logs)
+                self._logs[units] += logs
+            units, sizes = np.unique(sample.units, return_counts=True)
+            self._logs[units] -= np.outer(sizes.astype(np.float32), (total / sample.weights.sum()).astype(np.float32))
+
+    def ratios(self, values: np.ndarray) -> np.ndarray:
+        """For each column of `values`, which has the `chosen` draws, the sampling standard deviation of its posterior
+        mean over its posterior one. It is 1 for a constant."""
+        variances = np.ones(values.shape[1])
+        for columns, (first, second) in self._influences(values):
+            variances[columns] = self._weights @ (first * second)
+        return np.sqrt(variances.clip(0))
+
+    def influential_rows(self, values: np.ndarray, names: list[str]) -> list[InfluentialRow]:
+        """Those that move a column of `values` by more than its posterior standard deviation, and by more than a
+        Gaussian row 4.5 standard deviations out moves a variance. The most influential come first."""
+        if self._problem.is_clustered:
+            return []
+        shifts, moved = np.zeros(len(self._weights)), np.zeros(len(self._weights), dtype=int)
+        for columns, (first, second) in self._influences(values):
+            agreed = np.sign(first) * np.sqrt((first * second).clip(0))
+            most = np.abs(agreed).argmax(axis=1)
+            largest = agreed[np.arange(len(most)), most]
+            is_larger = np.abs(largest) > np.abs(shifts)
+            shifts[is_larger], moved[is_larger] = largest[is_larger], columns[most[is_larger]]
+        found = []
+        for block, rows, units, _ in self._samples:
+            is_large = np.abs(shifts[units]) > max(1, 14 / math.sqrt(block.moments.n))
+            for row, unit in zip(rows[is_large], units[is_large], strict=True):
+                found.append(InfluentialRow(str(block.place(row)), names[moved[unit]], -float(shifts[unit])))
+        return sorted(found, key=lambda row: -abs(row.shift))
+
+    def _influences(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """A few of the columns that vary at a time, with each half's I_i in their posterior standard deviations."""
+        with np.errstate(all="ignore"):
+            sd = (values - values[0]).std(axis=0)
+        varying = np.flatnonzero((sd > 1e-12 * np.abs(values[0])) & np.isfinite(sd))
+        for first in range(0, len(varying), _COLUMNS_AT_ONCE):
+            columns = varying[first : first + _COLUMNS_AT_ONCE]
+            halves = zip(np.hsplit(self._logs, 2), np.vsplit(values[:, columns] / sd[columns], 2), strict=True)
+            yield columns, [logs @ ((g - g.mean(axis=0)) / (len(g) - 1)).astype(np.float32) for logs, g in halves]
+
+
+def jackknife_of(problem: Problem, draws: np.ndarray, seed: int) -> Jackknife | None:
+    """None where there can be none, unless clusters make it necessary."""
+    try:
+        return Jackknife(problem, draws, np.random.default_rng([seed, 10]))
+    except Unavailable as reason:
+        if problem.is_clustered:
+            raise InputError(f"intervals cannot allow for the clusters, as {reason}", "Keep more draws") from None
+        return None
+
+
+def _sample_units(problem: Problem, rng: np.random.Generator) -> tuple[list[_Sample], np.ndarray]:
+    """Each block's rows in use, and each unit's weight. A unit's chance is in proportion to its rows' leverage, and
+    every block has an equal share."""
+    blocks = problem.observations
+    wanted = max(UNITS, LEAST_UNITS_IN_A_BLOCK * len(blocks))
+    codes = [block.units() for block in blocks]
+    chances = np.zeros(max(int(part.max()) for part in codes) + 1)
+    if np.count_nonzero(sum(np.bincount(part, minlength=len(chances)) for part in codes)) <= wanted:
+        chances[np.concatenate(codes)] = 1.0
+    else:
+        for block, part in zip(blocks, codes, strict=True):
+            leverages = block.leverages()
+            chances += np.bincount(part, _chances(leverages, wanted / len(blocks)), len(chances))
+    is_kept = rng.random(len(chances)) < chances
+    numbers, weights, samples = np.cumsum(is_kept) - 1, 1 / chances[is_kept].clip(max=1), []
+    for block, part in zip(blocks, codes, strict=True):
+        rows = np.flatnonzero(is_kept[part])
+        samples.append(_Sample(block, rows, numbers[part[rows]], weights[numbers[part[rows]]]))
+    return samples, weights
+
+
+def _chances(leverages: np.ndarray, total: float) -> np.ndarray:
+    """Half of the `total` is spread evenly, so that a few gross outliers cannot take it all."""
+    return total / 2 * (leverages / leverages.sum() + 1 / len(leverages))
+
+
+def degrees_of_freedom(problem: Problem) -> float:
+    """Of a robust standard error: one less than the effective number of clusters, in the block that has fewest."""
+    counts = [effective_count(block.clusters) for block in problem.observations if block.clusters is not None]
+    return max(min(counts, default=math.inf) - 1, 1.0)
+
+
+def t_ratio(problem: Problem, level: float) -> float:
+    """How much wider Student's interval is than the normal one."""
+    return float(stdtrit(degrees_of_freedom(problem), (1 + level) / 2) / ndtri((1 + level) / 2))
+
+
+def widened(
+    bounds: np.ndarray, median: np.ndarray, factors: np.ndarray, is_variance: np.ndarray | bool = False
+) -> np.ndarray:
+    """Lower and upper `bounds` stretched about the median, on the log scale for a variance. None is narrowed."""
+    with np.errstate(all="ignore"):
+        on_log_scale = median * (bounds / median) ** factors
+        stretched = np.where(is_variance & (bounds[0] > 0), on_log_scale, median + factors * (bounds - median))
+    return np.where(factors > 1, stretched, bounds)
+
+
+def are_of_kind(specification: Specification, kind: str) -> np.ndarray:
+    """For each quantity in a draw."""
+    return np.array([p.kind == kind for p in specification.parameters] + [False] * len(specification.definitions))
+
+
+def robust_summary(
+    problem: Problem, jackknife: Jackknife, values: np.ndarray, standardized: np.ndarray, plain: pd.DataFrame, level: float
+) -> pd.DataFrame:
+    """The `plain` summary of some draws, with the robust columns. With clusters, its intervals and its probabilities
+    of a sign become the robust ones."""
+    specification, summary, student = problem.specification, plain.copy(), t_ratio(problem, level)
+    is_variance, scaled = are_of_kind(specification, "variance"), standardized[jackknife.chosen]
+    ratios, median = jackknife.ratios(values[jackknife.chosen]), plain["median"].to_numpy()
+    summary["robust_sd"] = ratios * plain["sd"]
+    raw = widened(plain[["lower", "upper"]].to_numpy().T, median, student * ratios, is_variance)
+    bounds = plain[["standardized_lower", "standardized_upper"]].to_numpy().T
+    with np.errstate(invalid="ignore"):
+        wide = widened(bounds, np.median(scaled, axis=0), student * jackknife.ratios(scaled), is_variance)
+    is_bounded = (is_variance | are_of_kind(specification, "covariance")) & (bounds[1] <= 1)
+    summary["robust_lower"], summary["robust_upper"] = raw
+    summary["standardized_robust_lower"], summary["standardized_robust_upper"] = np.where(
+        is_bounded, wide.clip(-1, 1), wide
+    )
+    if problem.is_clustered:
+        for scale, end in product(("", "standardized_"), ("lower", "upper")):
+            summary[f"{scale}{end}"] = summary[f"{scale}robust_{end}"]
+        is_positive = values > median * (1 - 1 / (student * ratios).clip(1))
+        figures = {"p_positive": is_positive.mean(axis=0), "p_positive_mcse": mean_error(is_positive.astype(float))}
+        for name, figure in figures.items():
+            summary[name] = np.where(plain["p_positive"].isna(), np.nan, figure)
+    return summary
+
+
+def differ_beyond_noise(problem: Problem, ratios: np.ndarray, draws: float = math.inf) -> bool:
+    """Whether the largest of some ratios of robust to plain standard errors, or their mean, is more than Gaussian rows
+    and so many effective `draws` would give: three standard errors, on the scale of log variances."""
+    if not len(ratios):
+        return False
+    error = math.sqrt(GAUSSIAN_KURTOSIS / min(moments.n for moments in problem.moments) + 4 / draws)
+    logs = 2 * np.log(ratios.clip(1e-3))
+    return bool(ratios.max() > WIDER and max(logs.max(), logs.mean() * math.sqrt(min(len(logs), 9))) > 3 * error)
+
+
+def robust_tables(
+    problem: Problem,
+    summary: pd.DataFrame,
+    level: float,
+    influential: Sequence[InfluentialRow] = (),
+    most: int | None = MOST_SHOWN,
+) -> list[Table]:
+    """The robust intervals of the quantities that they widen most, if that is beyond noise. A table of estimates with
+    clusters has them already."""
+    robust, plain, centre = ("robust_sd", "sd", "mean") if "sd" in summary else ("robust_se", "se", "estimate")
+    if robust not in summary or problem.is_clustered:
+        return []
+    rows = summary[(summary[plain] > 0) & summary[robust].notna()]
+    ratios, draws = rows[robust] / rows[plain], math.inf
+    if "ess_bulk" in rows:
+        draws = min(MOST_DRAWS, np.nanmedian([*rows["ess_bulk"], MOST_DRAWS]))
+    if not differ_beyond_noise(problem, ratios.to_numpy(), draws):
+        return [Table("Influential rows", [], [], _describe_rows(influential))] if influential else []
+    wider = ratios[ratios > WIDER]
+    listed = rows[rows.index.isin(wider.nlargest(most or len(wider)).index)]
+    keys = [centre, plain, "lower", "upper", robust, "robust_lower", "robust_upper"]
+    cells = [
+        [str(name), *(number(row[key], row[plain]) for key in keys), fixed(row[robust] / row[plain], 2)]
+        for name, row in listed.to_dict("index").items()
+    ]
+    header = ["", centre, plain, *bounds_header(level), f"robust {plain}", *bounds_header(level), "ratio"]
+    cut = f"These are the {len(listed)} that widen most, of {len(wider):,}; -v prints all." if len(cells) < len(wider) else ""
+    note = f"These estimates vary more than they would in Gaussian rows: {_reason(problem)}. Report the robust intervals."
+    return [Table("Robust intervals", header, cells, sentences(note, cut, _describe_rows(influential)))]
+
+
+def _reason(problem: Problem) -> str:
+    """The columns that are furthest from Gaussian, of those whose skew or kurtosis is beyond doubt."""
+    found = []
+    for block in problem.observations:
+        for name, (skew, kurtosis) in block.shapes().items():
+            if max(abs(skew) / math.sqrt(6), kurtosis / math.sqrt(24)) > 4 / math.sqrt(block.moments.n):
+                found.append((kurtosis, f"{name} has skew {skew:z.1f} and excess kurtosis {kurtosis:z.1f}"))
+    if not found:
+        return "the errors may have unequal variances or heavy tails"
+    return listing([text for _, text in sorted(found, reverse=True)], 3)
+
+
+def _describe_rows(rows: Sequence[InfluentialRow]) -> str:
+    if not rows:
+        return ""
+    moves = [f"{row.place} ({row.parameter}, {row.shift:+.1f})" for row in rows[:MOST_NAMED]]
+    more = f"; and {len(rows) - MOST_NAMED:,} more" if len(rows) > MOST_NAMED else ""
+    return (
+        "Check these rows. Leaving one out moves an estimate by about so many posterior standard deviations: "
+        f"{'; '.join(moves)}{more}."
+    )
