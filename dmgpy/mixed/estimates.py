@@ -98,7 +98,13 @@ def sections(problem: Problem, figures: Figures, hidden: Collection[str], bounda
             return {"status": "undefined", "label": label}
         status = "fixed" if is_fixed else "boundary" if name in boundary else None
         identified = "by the prior" if name in by_prior else ""
-        return {**figures[name], "status": status, "label": label, "identified": identified, "clustered": problem.is_clustered}
+        return {
+            **figures[name],
+            "status": status,
+            "label": label,
+            "identified": identified,
+            "clustered": problem.is_clustered,
+        }
 
     loadings = loadings_of(specification)
     parts: dict[str, dict[str, dict[str, Any]]] = {heading: {} for heading in _HEADINGS.values()}

@@ -101,12 +101,16 @@ class Problem:
 
     @property
     def n_clusters(self) -> int:
-        return max((int(block.clusters.max()) + 1 for block in self.observations if block.clusters is not None), default=0)
+        return max(
+            (int(block.clusters.max()) + 1 for block in self.observations if block.clusters is not None), default=0
+        )
 
     def check_independent_rows(self) -> None:
         """Unavailable for a figure that has no robust form."""
         if self.is_clustered:
-            raise Unavailable(f"it takes the rows as independent, but they are clustered by {self.specification.cluster}")
+            raise Unavailable(
+                f"it takes the rows as independent, but they are clustered by {self.specification.cluster}"
+            )
 
     @cached_property
     def warnings(self) -> list[str]:

@@ -88,6 +88,17 @@ class Jackknife:
             variances[columns] = self._weights @ (first * second)
         return np.sqrt(variances.clip(0))
 
+    def ratios_with_errors(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`ratios`, and their Monte Carlo errors: a squared one is the mean over the draws of g sum_i I_i l_i."""
+        variances, errors = np.ones(values.shape[1]), np.zeros(values.shape[1])
+        for columns, (first, second) in self._influences(values):
+            variances[columns] = self._weights @ (first * second)
+            sums = self._logs.T @ (self._weights[:, None].astype(np.float32) * (first + second))
+            g = values[:, columns] - values[:, columns].mean(axis=0)
+            errors[columns] = mean_error(g / g.std(axis=0) * (sums - sums.mean(axis=0)))
+        ratios = np.sqrt(variances.clip(0))
+        return ratios, np.sqrt(ratios**2 + errors) - ratios
+
     def influential_rows(self, values: np.ndarray, names: list[str]) -> list[InfluentialRow]:
         """Those that move a column of `values` by more than its posterior standard deviation, and by more than a
         Gaussian row 4.5 standard deviations out moves a variance. The most influential come first."""
@@ -181,14 +192,19 @@ def are_of_kind(specification: Specification, kind: str) -> np.ndarray:
 
 
 def robust_summary(
-    problem: Problem, jackknife: Jackknife, values: np.ndarray, standardized: np.ndarray, plain: pd.DataFrame, level: float
+    problem: Problem,
+    jackknife: Jackknife,
+    values: np.ndarray,
+    standardized: np.ndarray,
+    plain: pd.DataFrame,
+    level: float,
 ) -> pd.DataFrame:
     """The `plain` summary of some draws, with the robust columns. With clusters, its intervals and its probabilities
     of a sign become the robust ones."""
     specification, summary, student = problem.specification, plain.copy(), t_ratio(problem, level)
     is_variance, scaled = are_of_kind(specification, "variance"), standardized[jackknife.chosen]
-    ratios, median = jackknife.ratios(values[jackknife.chosen]), plain["median"].to_numpy()
-    summary["robust_sd"] = ratios * plain["sd"]
+    (ratios, errors), median = jackknife.ratios_with_errors(values[jackknife.chosen]), plain["median"].to_numpy()
+    summary["robust_sd"], summary["robust_sd_mcse"] = ratios * plain["sd"], errors * plain["sd"]
     raw = widened(plain[["lower", "upper"]].to_numpy().T, median, student * ratios, is_variance)
     bounds = plain[["standardized_lower", "standardized_upper"]].to_numpy().T
     with np.errstate(invalid="ignore"):
@@ -244,8 +260,17 @@ def robust_tables(
         for name, row in listed.to_dict("index").items()
     ]
     header = ["", centre, plain, *bounds_header(level), f"robust {plain}", *bounds_header(level), "ratio"]
-    cut = f"These are the {len(listed)} that widen most, of {len(wider):,}; -v prints all." if len(cells) < len(wider) else ""
-    note = f"These estimates vary more than they would in Gaussian rows: {_reason(problem)}. Report the robust intervals."
+    cut = (
+        f"These are the {len(listed)} that widen most, of {len(wider):,}; -v prints all."
+        if len(cells) < len(wider)
+        else ""
+    )
+    note = (
+        f"These estimates vary more than they would in Gaussian rows: {_reason(problem)}. Report the robust intervals."
+    )
+    if "robust_sd_mcse" in listed:
+        error = (listed["robust_sd_mcse"] / listed["sd"]).max()
+        note += f" The ratios have Monte Carlo errors of at most {error:.1g}."
     return [Table("Robust intervals", header, cells, sentences(note, cut, _describe_rows(influential)))]
 
 

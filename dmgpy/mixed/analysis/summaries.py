@@ -71,7 +71,7 @@ class Estimates:
             lower, upper = np.clip(values[0] + reach * se, least, most)
             figures = {"mean": values[0], "mcse": np.full(len(se), np.nan), "sd": se, "lower": lower, "upper": upper}
             if (sd := self.maximum.robust_spread(values)) is not None:
-                bounds = np.clip(values[0] + reach * sd, least, most)
+                bounds = np.clip(values[0] + reach * self.maximum.no_narrower(sd, se), least, most)
         else:
             figures = describe(values, self.level)
             if (robust or self.problem.is_clustered) and (jackknife := self._jackknife(len(values))):

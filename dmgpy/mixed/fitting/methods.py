@@ -155,7 +155,9 @@ def _maximum(problem: Problem, method: Method, robust: bool) -> Fit:
 
 def _add_sandwich(result: Fit, point: np.ndarray, axes: np.ndarray) -> None:
     """With clusters, the robust errors take the place of the plain ones."""
-    problem, (slopes, trace) = result.problem, sandwich(result.problem, point, axes)
+    problem = result.problem
+    keeps_prior = result.method == "map" and problem.is_clustered  # the rows' scores lack the prior's uncertainty
+    slopes, trace = sandwich(problem, point, axes, least=1.0 if keeps_prior else 0.0)
     result.robust_se = np.where(np.isnan(result.se), np.nan, np.linalg.norm(slopes, axis=0))
     if problem.is_clustered:
         result.slopes, result.se = slopes, result.robust_se

@@ -239,7 +239,9 @@ class Fit(Result):
             lower, upper = np.where(np.isfinite(self.estimate), bounds, np.nan)
             columns |= {"lower": lower, "upper": upper, "mcse": self.mcse}
         columns["standardized"] = self.standardized
-        columns["standardized_lower"], columns["standardized_upper"] = self._standardized_intervals(level, self.standardized_se)
+        columns["standardized_lower"], columns["standardized_upper"] = self._standardized_intervals(
+            level, self.standardized_se
+        )
         names = estimates.lavaan_names(self.problem.specification)
         summary = pd.DataFrame(columns | self._signs(), index=names.index)
         return self._with_robust_columns(summary, level).join(names)
@@ -252,13 +254,22 @@ class Fit(Result):
         if self.jackknife:
             plain = summary.rename(columns={"se": "sd"}).assign(median=np.median(self.values, axis=0))
             found = robust.robust_summary(self.problem, self.jackknife, self.values, standardized, plain, level)
-            return found.rename(columns={"sd": "se", "robust_sd": "robust_se"}).drop(columns="median")
+            names = {"sd": "se", "robust_sd": "robust_se", "robust_sd_mcse": "robust_se_mcse"}
+            return found.rename(columns=names).drop(columns="median")
         summary["robust_se"] = self.robust_se
-        summary["robust_lower"], summary["robust_upper"] = self._intervals(level, self.robust_se)
+        summary["robust_lower"], summary["robust_upper"] = self._intervals(
+            level, self.no_narrower(self.robust_se, self.se)
+        )
         with np.errstate(all="ignore"):
             se = np.where(np.isnan(self.standardized_se), np.nan, np.asarray(self.robust_spread(standardized)))
-        summary["standardized_robust_lower"], summary["standardized_robust_upper"] = self._standardized_intervals(level, se)
+        summary["standardized_robust_lower"], summary["standardized_robust_upper"] = self._standardized_intervals(
+            level, self.no_narrower(se, self.standardized_se)
+        )
         return summary
+
+    def no_narrower(self, robust_se: np.ndarray, se: np.ndarray) -> np.ndarray:
+        """What sets a robust interval's width. A sampling error lacks the uncertainty that a prior leaves."""
+        return robust_se if self.method == "ml" else np.maximum(robust_se, se)
 
     def _signs(self) -> dict[str, np.ndarray]:
         signed = estimates.is_signed(self.problem.specification) & (self.se > 0)
@@ -340,7 +351,9 @@ class Fit(Result):
     def robust_tables(self, level: float | None = None, in_full: bool = False) -> list[Table]:
         """The robust intervals beside the plain ones, if they differ beyond noise."""
         summary = self.summary(level).loc[estimates.shown_names(self.problem)]
-        return robust.robust_tables(self.problem, summary, level or self.level, (), None if in_full else robust.MOST_SHOWN)
+        return robust.robust_tables(
+            self.problem, summary, level or self.level, (), None if in_full else robust.MOST_SHOWN
+        )
 
     def sections(self, level: float | None = None) -> estimates.Sections:
         """The rows of the table of estimates."""

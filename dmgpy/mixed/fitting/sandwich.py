@@ -24,8 +24,11 @@ class Sandwich(NamedTuple):
     trace: float
 
 
-def sandwich(problem: Problem, point: np.ndarray, axes: np.ndarray) -> Sandwich:
-    """From the estimates, and `axes` whose squares sum to H^-1. Along them B is the identity for Gaussian rows."""
+def sandwich(problem: Problem, point: np.ndarray, axes: np.ndarray, least: float = 0.0) -> Sandwich:
+    """From the estimates, and `axes` whose squares sum to H^-1. Along them B is the identity for Gaussian rows.
+
+    No direction's variance is taken as less than `least` times its plain one.
+    """
     blocks, meat = problem.observations, np.zeros((len(axes), len(axes)))
     totals = np.zeros((problem.n_clusters, len(axes)))
     for block in blocks:
@@ -37,7 +40,7 @@ def sandwich(problem: Problem, point: np.ndarray, axes: np.ndarray) -> Sandwich:
                 present, sums = cluster_totals(block.clusters[rows], scores)
                 totals[present] += factor * sums
     eigenvalues, vectors = np.linalg.eigh(meat + totals.T @ totals)
-    return Sandwich((vectors * np.sqrt(eigenvalues.clip(0))).T @ axes, float(eigenvalues.sum()))
+    return Sandwich((vectors * np.sqrt(eigenvalues.clip(least))).T @ axes, float(eigenvalues.sum()))
 
 
 def scaling_factor(problem: Problem, point: np.ndarray, trace: float, df: int) -> float:

@@ -232,7 +232,7 @@ class Observations(ABC):
         """The training rows, coded, under their positions in the table."""
 
     @abstractmethod
-    def training_densities(self, part: slice = slice(None)) -> RowDensities:
+    def training_densities(self, part: slice | np.ndarray = slice(None)) -> RowDensities:
         """The densities of the training rows or a `part` of them, free of noise; or Unavailable."""
 
     def code(self, table: object, missing: Missing = None) -> np.ndarray:

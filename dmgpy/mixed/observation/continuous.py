@@ -133,7 +133,7 @@ class Rows(Observations):
     def rows(self, purpose: str) -> pd.DataFrame:
         return pd.DataFrame(self.values, self.positions, self.block.observed, copy=False)
 
-    def training_densities(self, part: slice = slice(None)) -> RowDensities:
+    def training_densities(self, part: slice | np.ndarray = slice(None)) -> RowDensities:
         return self.densities(self.values[part])
 
     @property

@@ -65,7 +65,7 @@ class CovarianceMatrix(Observations):
     def rows(self, purpose: str) -> NoReturn:
         raise InputError(f"{purpose} are not available from a covariance matrix", "Give the table of rows", self._place)
 
-    def training_densities(self, part: slice = slice(None)) -> NoReturn:
+    def training_densities(self, part: slice | np.ndarray = slice(None)) -> NoReturn:
         raise Unavailable("a covariance matrix has no rows to leave out")
 
     def code(self, table: object, missing: Missing = None) -> np.ndarray:

@@ -67,7 +67,7 @@ class OrdinalRows(IncompleteRows):
     def scale_free(self) -> list[int]:
         return list(range(len(self.block.observed)))
 
-    def training_densities(self, part: slice = slice(None)) -> RowDensities:
+    def training_densities(self, part: slice | np.ndarray = slice(None)) -> RowDensities:
         from dmgpy.mixed.observation.mixture import MixtureDensities
         from dmgpy.mixed.observation.probit_densities import PropagatedDensities
 

@@ -19,7 +19,7 @@ cases <- list(
   paths_clusters = list(model = paths, cluster = "class")
 )
 fitted <- function(case) {
-  do.call(sem, c(case, list(data = if (is.null(case$missing)) complete else incomplete, estimator = "MLR")))
+  do.call("sem", c(case, list(data = if (is.null(case$missing)) complete else incomplete, estimator = "MLR")))
 }
 found <- lapply(cases, function(case) {
   fit <- fitted(case)
