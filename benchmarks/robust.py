@@ -76,10 +76,11 @@ def added_time(table: pd.DataFrame, model: dmgpy.Model) -> str:
     plain = dmgpy.Posterior(posterior.problem, posterior.run)
     plain.jackknife = None
     of_gibbs = seconds(posterior.to_text) - seconds(plain.to_text)
+    text = f"gibbs {of_gibbs:.2f} s, beside {posterior.sampling_cpu_seconds:.2f} s of sampling"
     if model.ordinal:
-        return f"gibbs {of_gibbs:.2f} s, beside {posterior.sampling_cpu_seconds:.2f} s of sampling"
+        return text
     without, robust = (seconds(fit_problem, posterior.problem, "ml", None, 0.95, wanted) for wanted in (False, True))
-    return f"gibbs {of_gibbs:.2f} s, beside {posterior.sampling_cpu_seconds:.2f} s of sampling; fit {robust - without:.2f} s"
+    return f"{text}; fit {robust - without:.2f} s"
 
 
 def times() -> None:

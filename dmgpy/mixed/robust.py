@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
-from dmgpy.errors import InputError, Unavailable, listing
+from dmgpy.errors import InputError, Unavailable
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.clusters import cluster_totals, effective_count, small_sample_factor
@@ -283,7 +283,7 @@ def _reason(problem: Problem) -> str:
                 found.append((kurtosis, f"{name} has skew {skew:z.1f} and excess kurtosis {kurtosis:z.1f}"))
     if not found:
         return "the errors may have unequal variances or heavy tails"
-    return listing([text for _, text in sorted(found, reverse=True)], 3)
+    return "; ".join(text for _, text in sorted(found, reverse=True)[:3])
 
 
 def _describe_rows(rows: Sequence[InfluentialRow]) -> str:

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from tests.mixed.cases import ROOT, example_posterior
 
 import dmgpy
 from dmgpy import InputError, Model, anova, assess, effects, fit, gibbs
 from dmgpy.mixed import robust
+from tests.mixed.cases import ROOT, example_posterior
 
 LAVAAN = json.loads((ROOT / "tests/mixed/reference/lavaan-robust.json").read_text())
 FACTORS = LAVAAN["fits"]["factors"]["case"]["model"]
@@ -140,7 +140,7 @@ def test_copies_of_a_row_add_nothing_as_a_cluster(kind):
     result = assess(posterior)
     assert result.allowance.factor == pytest.approx(4, rel=0.2)
     assert result.indices.loc["ppp", "mean"] > 0.05
-    assert result.absent_edges["p_adjusted"].min() > 0.05
+    assert result.absent_edges["statistic"].max() < 12  # that of the ordinal table without its copies is 10.8
 
 
 def test_a_cluster_counts_once_across_groups():

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from dmgpy.arguments import checked
-from dmgpy.errors import listing
+from dmgpy.errors import InputError, listing
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.analysis import assess
 from dmgpy.mixed.evidence.comparison import Comparison, compare
@@ -18,7 +18,7 @@ from dmgpy.mixed.invariance.result import NAMED, Invariance
 from dmgpy.mixed.invariance.runs import Runs
 from dmgpy.mixed.invariance.steps import Step, Steps
 from dmgpy.mixed.model.equality import freed_parameters
-from dmgpy.mixed.model.groups import as_samples
+from dmgpy.mixed.model.groups import as_samples, cluster_line
 from dmgpy.mixed.model.statements import Model, occasion_names, with_group_options
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.sampling.chains import RunLength, choose_seed
@@ -71,6 +71,11 @@ def invariance(
     """
     check_level(level)
     model = copy.copy(model if isinstance(model, Model) else Model(model))
+    if line := cluster_line(model.statements):
+        cause = "the steps are compared by likelihoods that take the rows as independent, but the model has clusters"
+        raise InputError(
+            cause, "Test models that have `equal` lines with `anova`, which allows for clusters", line.place
+        )
     model.statements = with_group_options(model.statements, group, None, None, None, None)
     model.occasions = occasion_names(occasions) or model.occasions
     steps, seed = Steps(model, as_samples(data, missing), ignore), choose_seed(seed)
