@@ -191,9 +191,7 @@ def effects(
             moderated = [pair for pair in moderated if arrows.succ[pair[1]] or not _measures(problem, pair[1])]
         if len(moderated) > MOST_MODERATED:
             warnings.append(f"Conditional effects are given for {MOST_MODERATED} pairs. Choose with --from or --to.")
-        conditional = ConditionalEffects(
-            estimates, draws, graph, moderated[:MOST_MODERATED], by_path, means
-        )
+        conditional = ConditionalEffects(estimates, draws, graph, moderated[:MOST_MODERATED], by_path, means)
         moderation = conditional.summarize(moderators)
         if at and moderation.conditional.empty:
             warnings.append(f"None of these effects depends on {listing(dict.fromkeys(m.name for m in moderators))}.")
