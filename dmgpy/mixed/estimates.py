@@ -77,7 +77,7 @@ def covariate_moments(specification: Specification) -> set[str]:
 
 def shown_names(problem: Problem) -> list[str]:
     """The quantities that have an estimate in the table."""
-    left_out = hidden_names(problem) | covariate_moments(problem.specification)
+    left_out = hidden_names(problem) | covariate_moments(problem.specification) | problem.specification.auxiliary
     return [name for name in problem.columns if name not in left_out]
 
 

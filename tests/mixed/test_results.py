@@ -134,7 +134,7 @@ def test_a_covariance_matrix_with_means_is_as_good_as_its_rows():
     matrix = CovarianceData(frame.cov(), 200, frame.mean()[::-1])
     rows, moments = fit(model, frame), fit(model, matrix)
     assert (moments.df, moments.chisq, moments.loglik) == pytest.approx((rows.df, rows.chisq, rows.loglik))
-    pd.testing.assert_frame_equal(moments.summary(), rows.summary(), atol=1e-6)
+    pd.testing.assert_frame_equal(moments.summary(), rows.summary()[moments.summary().columns], atol=1e-6)
     assert "Intercepts" in moments.to_text()
     assert "Intercepts" not in fit(model, CovarianceData(frame.cov(), 200)).to_text()
 

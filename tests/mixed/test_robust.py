@@ -170,6 +170,15 @@ def test_a_modification_index_is_the_generalised_score_test():
     assert found == pytest.approx(products.sum() ** 2 / (products @ products) * 119 / 120, rel=1e-4)
 
 
+def test_conditional_effects_allow_for_clusters():
+    table = regression(150).assign(z=np.random.default_rng(2).standard_normal(150))
+    model, table = Model("y ~ x + z + x:z", cluster="family"), copied(table)
+    drawn, maximum = (effects(run, "x", "y").moderation for run in (gibbs(model, table, seed=1), fit(model, table)))
+    for part in ("conditional", "curves"):
+        found, expected = (getattr(result, part).eval("upper - lower").to_numpy() for result in (drawn, maximum))
+        assert found == pytest.approx(expected, rel=0.15)
+
+
 @pytest.mark.parametrize("method", ["map", "variational"])
 def test_the_other_fits_allow_for_clusters(method):
     table = copied(regression(200))

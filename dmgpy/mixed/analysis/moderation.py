@@ -12,13 +12,14 @@ import pandas as pd
 from dmgpy.errors import InputError
 from dmgpy.mixed.analysis.moderators import Moderator, Point
 from dmgpy.mixed.analysis.paths import Pair, Paths
-from dmgpy.mixed.analysis.summaries import Estimates
+from dmgpy.mixed.analysis.summaries import ROBUST, Estimates
 from dmgpy.sampling.diagnostics import batch_error, batches_of
+from dmgpy.sampling.estimates import evenly_spaced
 from dmgpy.tables import Table, bounds_header, error_text, number, with_mcse
 
 GRID, MOST_POINTS = 41, 500
 _MOST_CELLS = 20_000_000
-KEYS, FIGURES = ["source", "target", "effect"], ["mean", "mcse", "sd", "lower", "upper"]
+KEYS, FIGURES = ["source", "target", "effect"], ["mean", "mcse", "sd", "lower", "upper", *ROBUST]
 Effect = tuple[str, str, str]
 
 
@@ -49,16 +50,21 @@ class Moderation:
         tables = {"conditional": self.conditional, "indices": self.indices, "johnson_neyman": self.regions}
         return {key: table.to_dict("records") for key, table in tables.items()}
 
-    def tables(self, level: float, has_draws: bool) -> list[Table]:
+    def tables(self, level: float, has_draws: bool, sd: str = "sd") -> list[Table]:
+        """`sd` is the column that shows the spread."""
+
         def figures(row: dict[str, Any]) -> list[str]:
-            mean, *spread = (number(row[key], row["sd"]) for key in ("mean", "sd", "lower", "upper"))
+            mean, *spread = (number(row[key], row["sd"]) for key in ("mean", sd, "lower", "upper"))
             return [mean, error_text(row["mcse"]), *spread] if has_draws else [mean, *spread]
 
         def stretch(row: dict[str, Any]) -> list[str]:
             ends = (with_mcse(number(row[end]), row[f"{end}_mcse"], ".1g") for end in ("start", "end"))
             return [row["moderator"], row["interval"], *ends]
 
-        header = [*(["mean", "MC error", "sd"] if has_draws else ["estimate", "se"]), *bounds_header(level)]
+        header = [
+            *(["mean", "MC error", sd.replace("_", " ")] if has_draws else ["estimate", "se"]),
+            *bounds_header(level),
+        ]
         conditional = _rows(self.conditional, lambda row: [row["at"], *figures(row)])
         indices = _rows(self.indices, lambda row: [row["change"], *figures(row)])
         note = "The change in an indirect effect is its index of moderated mediation."
@@ -122,9 +128,9 @@ class ConditionalEffects:
             table(curves, "moderator", "value", *FIGURES),
         )
 
-    def _at(self, point: Point, step: int = 1) -> dict[Effect, np.ndarray]:
-        """From every `step`-th draw. A pair's only indirect path would repeat its indirect effect."""
-        slopes = self._paths.slopes(self._values[::step], self._means | point)
+    def _at(self, point: Point, values: np.ndarray | None = None) -> dict[Effect, np.ndarray]:
+        """From all the draws in use, or these `values`. A pair's only indirect path would repeat its indirect effect."""
+        slopes = self._paths.slopes(self._values if values is None else values, self._means | point)
         found: dict[Effect, np.ndarray] = {}
         for pair, (kinds, paths) in zip(
             self._pairs, self._paths.parts(slopes, self._pairs, self._by_path), strict=True
@@ -135,7 +141,7 @@ class ConditionalEffects:
         return found
 
     def _describe(self, draws: list[np.ndarray]) -> pd.DataFrame:
-        return pd.DataFrame(self._estimates.describe(np.array(draws).T))[FIGURES]
+        return pd.DataFrame(self._estimates.describe(np.array(draws).T, robust=True))[FIGURES]
 
     def _moved_by(self, moderator: Moderator) -> list[Effect]:
         """Tried away from the means, where a product of centred factors would hide its dependence on each."""
@@ -188,7 +194,8 @@ class ConditionalEffects:
             points = {x: {moderator.variable: x} for x in np.linspace(*moderator.span, GRID).tolist()}
         cells = 3 * len(self._pairs) * len(points) * len(self._values)
         step = 1 if self._estimates.maximum else math.ceil(cells / _MOST_CELLS)
-        found = [self._at(point, step) for point in points.values()]
+        values = evenly_spaced(self._estimates.values, math.ceil(len(self._values) / step))
+        found = [self._at(point, values) for point in points.values()]
         for effect in effects:
             curve = self._describe(draws := [at_point[effect] for at_point in found])
             curve.insert(0, "value", list(points))

@@ -8,6 +8,7 @@ import numpy as np
 
 from dmgpy.errors import InputError, Unavailable
 from dmgpy.mixed.fitting import Fit, fit_problem
+from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.observation.fit_check import Deviance, Discrepancy, ScoreResiduals
 from dmgpy.mixed.problem import Problem
 
@@ -49,7 +50,7 @@ def allowance(problem: Problem, centre: np.ndarray, maximum: Fit | None) -> Allo
     shares = np.array([block.moments.n / problem.n for block in problem.observations])
     kurtosis, reasons = 1.0, ["clusters"] if problem.is_clustered else []
     with suppress(Unavailable):
-        found = [block.scores(centre).kurtosis() for block in problem.observations]
+        found = [block.scores(centre).kurtosis(_covariates(block.block)) for block in problem.observations]
         mean = float(shares @ [estimate.value for estimate in found])
         if mean > 1 + 3 * math.hypot(*(shares * [estimate.standard_error for estimate in found])):
             kurtosis, reasons = mean, [*reasons, "heavy tails"]
@@ -62,6 +63,11 @@ def allowance(problem: Problem, centre: np.ndarray, maximum: Fit | None) -> Allo
     if factor is None:
         factor = kurtosis * float(shares @ [block.design_effect() for block in problem.observations])
     return Allowance(max(factor, 1.0), " and ".join(reasons))
+
+
+def _covariates(block: Block) -> list[int]:
+    """Their distribution has no bearing on the test."""
+    return [j for j, name in enumerate(block.observed) if name in block.exogenous or name in block.products]
 
 
 def robust_residuals(

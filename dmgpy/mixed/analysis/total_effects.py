@@ -83,7 +83,7 @@ class Effects(Result):
         robust = self._robust_tables(table, in_full)
         if self.moderation is None:
             return [Table("Effects", header, rows, more, 2), *robust]
-        conditional = self.moderation.tables(self.level, self.n_draws > 0)
+        conditional = self.moderation.tables(self.level, self.n_draws > 0, sd)
         if not in_full:
             conditional = [table.head(MOST_SHOWN, "dmgpy effects -v prints them all") for table in conditional]
         title = "Effects, with the factors of products at their means"
@@ -92,6 +92,12 @@ class Effects(Result):
     def _robust_tables(self, table: pd.DataFrame, in_full: bool) -> list[Table]:
         shown = table[table["identified"] | table["by_prior"]]
         shown = shown.set_axis([f"{source} on {target}, {effect}" for source, target, effect in shown.index])
+        if self.moderation:
+            for part, key in ((self.moderation.conditional, "at"), (self.moderation.indices, "change")):
+                names = [
+                    f"{row['source']} on {row['target']}, {row['effect']}, {row[key]}" for _, row in part.iterrows()
+                ]
+                shown = pd.concat([shown, part.set_axis(names)]) if names else shown
         if not self.n_draws:
             shown = shown.rename(columns={"mean": "estimate", "sd": "se", "robust_sd": "robust_se"})
         return robust_tables(self.problem, shown, self.level, (), None if in_full else MOST_SHOWN)

@@ -109,7 +109,7 @@ class Rows(Observations):
     def shapes(self) -> dict[str, tuple[float, float]]:
         found = {}
         for name, column, mean in zip(self.block.observed, self.values.T, self.moments.mean, strict=True):
-            if name not in self.coding.levels and name not in self.block.exogenous:
+            if name not in self.coding.levels and name not in self.block.exogenous and name not in self.block.products:
                 z = (centred := column - mean)[~np.isnan(centred)]
                 squares = z * z
                 variance = squares.mean()

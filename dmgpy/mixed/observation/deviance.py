@@ -63,9 +63,9 @@ class DevianceCheck(FitCheck):
         return deviances
 
     def discrepancies(self) -> dict[str, Discrepancy]:
-        truth = self._mean, self._covariance
+        observed, truth = self._by_draw, (self._mean, self._covariance)
         replicated = self._likelihood.replicate_deviances(truth, self._rng)
-        return {"ppp": Discrepancy(self._by_draw, replicated, at_centre=self._at_centre)}
+        return {"ppp": Discrepancy(observed, replicated, at_centre=self._at_centre)}
 
     @property
     def _at_centre(self) -> float:

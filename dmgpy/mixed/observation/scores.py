@@ -85,23 +85,35 @@ class RowScores:
             scores -= np.einsum("gik,ik->gk", part.precisions @ left, right)[part.pattern]
             yield part.rows, scores @ weights
 
-    def kurtosis(self) -> Estimate:
-        """Mardia's, as a multiple of a Gaussian's, with its standard error in Gaussian rows: from each row's squared
-        Mahalanobis distance d and number of values k, the mean of d^2 / (k (k + 2)) over the squared mean of d / k."""
-        d = np.empty(len(self._values))
-        for part in self._parts(self._p):
-            d[part.rows] = np.einsum("ri,ri->r", part.z, part.residuals)
-        k = (~np.isnan(self._values)).sum(axis=1)
-        expected = np.sum(k * (k + 2.0))
+    def kurtosis(self, given: list[int]) -> Estimate:
+        """Mardia's, of the other columns `given` some, as a multiple of a Gaussian's; with its error in Gaussian rows.
+
+        With d a row's squared Mahalanobis distance and k its number of values, that is sum d^2 / sum k (k + 2), over
+        the square of sum d / sum k.
+        """
+        is_shown = ~np.isnan(self._values)
+        d, k = self._distances(), is_shown.sum(axis=1) - is_shown[:, given].sum(axis=1)
+        if given:
+            covariance = self._covariance[np.ix_(given, given)]
+            d -= RowScores(
+                self._values[:, given], self._moments.of(given), None, self._mean[given], covariance
+            )._distances()
+        if not (expected := np.sum(k * (k + 2.0))):
+            return Estimate(1.0)
         return Estimate(float(d @ d / expected / (d.sum() / k.sum()) ** 2), float(np.sqrt(8 / expected)))
+
+    def _distances(self) -> np.ndarray:
+        distances = np.empty(len(self._values))
+        for part in self._parts(self._p):
+            distances[part.rows] = np.einsum("ri,ri->r", part.z, part.residuals)
+        return distances
 
     def saturated_trace(self) -> float:
         """tr(A^-1 B) at the saturated model's maximum, where A is its observed information and B the sum of its
         squared scores, by row or cluster. For Gaussian rows that is about the number of its parameters."""
         p, is_complete = self._p, self._moments.sufficient
         if is_complete and self._clusters is None:
-            distances = np.concatenate([np.einsum("ri,ri->r", part.z, part.residuals) for part in self._parts(p)])
-            return float(np.mean(distances**2) + p) / 2
+            return float(np.mean(self._distances() ** 2) + p) / 2
         if p > (most := MOST_CLUSTERED_COLUMNS if is_complete else MOST_INCOMPLETE_COLUMNS):
             raise Unavailable(f"{p:,} columns are past the limit of {most} for such data")
         parts: Iterable[np.ndarray] = (scores for _, scores in self._of_moments())
