@@ -95,6 +95,11 @@ class Problem:
         return "observed" if any(block.information == "observed" for block in self.observations) else "expected"
 
     @property
+    def has_rows(self) -> bool:
+        """Whether the likelihood is a sum over rows that are at hand, as robust figures need."""
+        return all(block.has_rows for block in self.observations)
+
+    @property
     def is_clustered(self) -> bool:
         """Whether the likelihood takes as independent some rows that may not be."""
         return any(block.clusters is not None for block in self.observations)

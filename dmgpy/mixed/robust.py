@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
-from dmgpy.errors import InputError, Unavailable
+from dmgpy.errors import InputError
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.clusters import cluster_totals, effective_count, small_sample_factor
@@ -54,11 +54,9 @@ class _Sample(NamedTuple):
 
 
 class Jackknife:
-    """The rows' or clusters' log densities under some of a problem's `draws`. Unavailable if the data have no rows."""
+    """The rows' or clusters' log densities under some of a problem's `draws`."""
 
     def __init__(self, problem: Problem, draws: np.ndarray, rng: np.random.Generator) -> None:
-        if len(draws) < FEWEST_DRAWS:
-            raise Unavailable(f"they need at least {FEWEST_DRAWS} draws")
         self._problem, (self._samples, self._weights) = problem, _sample_units(problem, rng)
         densities = [sample.block.training_densities(sample.rows) for sample in self._samples]
         effort = sum(part.effort + part.cubes / 2000 + part.rows.size / 500 for part in densities)
@@ -130,13 +128,14 @@ class Jackknife:
 
 
 def jackknife_of(problem: Problem, draws: np.ndarray, seed: int) -> Jackknife | None:
-    """None where there can be none, unless clusters make it necessary."""
-    try:
+    """None where the data have no rows or the draws are too few, unless clusters make it necessary."""
+    if problem.has_rows and len(draws) >= FEWEST_DRAWS:
         return Jackknife(problem, draws, np.random.default_rng([seed, 10]))
-    except Unavailable as reason:
-        if problem.is_clustered:
-            raise InputError(f"intervals cannot allow for the clusters, as {reason}", "Keep more draws") from None
-        return None
+    if problem.is_clustered:
+        raise InputError(
+            f"intervals cannot allow for clusters from {len(draws)} draws", f"Keep at least {FEWEST_DRAWS}"
+        )
+    return None
 
 
 def _sample_units(problem: Problem, rng: np.random.Generator) -> tuple[list[_Sample], np.ndarray]:

@@ -129,7 +129,7 @@ class ConditionalEffects:
         )
 
     def _at(self, point: Point, values: np.ndarray | None = None) -> dict[Effect, np.ndarray]:
-        """From all the draws in use, or these `values`. A pair's only indirect path would repeat its indirect effect."""
+        """From the draws in use, or these `values`. A pair's only indirect path would repeat its indirect effect."""
         slopes = self._paths.slopes(self._values if values is None else values, self._means | point)
         found: dict[Effect, np.ndarray] = {}
         for pair, (kinds, paths) in zip(

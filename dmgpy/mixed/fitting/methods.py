@@ -129,6 +129,12 @@ def _maximum(problem: Problem, method: Method, robust: bool) -> Fit:
     if len(flat) > nullity:
         _mark_flat(result, np.abs(100 * drifts).max(axis=0) > 1e-2 * se + 1e-9 * np.abs(alike[0]))
     _mark_boundary(result, boundary)
+    if robust and problem.has_rows and (problem.is_clustered or result.n_parameters <= MOST_PARAMETERS):
+        if is_expected:
+            root, _ = from_observed_information(geometries, maximum).split(record, nullity)
+        moves = np.vstack([part.of_record(len(record)) for part in root.parts])
+        parts = np.array_split(moves, 1 + moves.size // BATCH_CELLS)
+        _add_sandwich(result, alike[0], np.vstack([linearize(part)[1] for part in parts]))
 
     implied = list(_implied_moments(problem, density, record))
     result.loglik = _loglik(result, implied)
@@ -137,14 +143,6 @@ def _maximum(problem: Problem, method: Method, robust: bool) -> Fit:
             result.chisq = sum(block.chi_square(mean, covariance) for block, mean, covariance in implied)
         except Unavailable as reason:
             result.notes.append(f"There is no chi-square test, as {reason}.")
-    if robust and (problem.is_clustered or result.n_parameters <= MOST_PARAMETERS):
-        with suppress(Unavailable):
-            problem.observations[0].units()  # before the work, if there are no rows
-            if is_expected:
-                root, _ = from_observed_information(geometries, maximum).split(record, nullity)
-            moves = np.vstack([part.of_record(len(record)) for part in root.parts])
-            parts = np.array_split(moves, 1 + moves.size // BATCH_CELLS)
-            _add_sandwich(result, alike[0], np.vstack([linearize(part)[1] for part in parts]))
     if not converged:
         result.notes.append(
             "The search did not converge, so these are not the estimates: the maximum may lie at infinity, or "
@@ -163,7 +161,7 @@ def _add_sandwich(result: Fit, point: np.ndarray, axes: np.ndarray) -> None:
         result.slopes, result.se = slopes, result.robust_se
     else:
         result.robust_slopes = slopes
-    if result.chisq is not None and result.df > 0:
+    if result.method == "ml" and result.df > 0:
         try:
             result.scaling_factor = scaling_factor(problem, point, trace, result.df)
         except Unavailable as reason:

@@ -42,6 +42,8 @@ class Observations(ABC):
 
     information = "expected"
     """The information that gives maximum likelihood its standard errors: "expected" or "observed"."""
+    has_rows = False
+    """Whether each training row has a density of its own, and so an influence on the estimates."""
 
     def __init__(self, block: Block, coding: Coding, moments: Moments) -> None:
         self.block, self.coding, self.moments = block, coding, moments

@@ -36,6 +36,8 @@ class Rows(Observations):
     """Complete rows, and the base of all others. `positions` are those of the coded `values` in their table, and
     `lines` is that table with no columns, which knows where each row stands."""
 
+    has_rows = True
+
     def __init__(
         self, block: Block, coding: Coding, values: np.ndarray, positions: np.ndarray, lines: pd.DataFrame
     ) -> None:
