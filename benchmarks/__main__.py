@@ -17,6 +17,7 @@ SECTIONS = [
     "evidence",
     "ordinal",
     "report",
+    "paper",
     "error_rates",
     "graph",
     "learn",
