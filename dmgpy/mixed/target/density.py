@@ -77,12 +77,16 @@ class Target:
         self.collapsed = [first for first, *_ in free if first.kind == "intercept" and first in alone]
         self.ordinal = specification.threshold_order.free_scales if collapse else []
         kept = [tie for tie in free if tie[0].kind != "intercept" or tie[0] not in alone]
-        part = partition.partition_variables(specification, self._equations_of(kept), partition.MOST_DENSE)
-        self.ties = sorted(kept, key=lambda tie: (self._transform(tie[0]), part[tie[0].target]))
+        equations = [*([parameter.target for parameter in tie] for tie in kept), *self.ordinal, *self.ordinal]
+        numbers = partition.partition_coordinates(specification, equations)
+        part, of_scales = {tie[0]: k for tie, k in zip(kept, numbers, strict=False)}, numbers[len(kept) + len(self.ordinal) :]
+        self.ties = sorted(kept, key=lambda tie: (self._transform(tie[0]), part[tie[0]]))
         self.leaders = {tie[0]: k for k, tie in enumerate(self.ties, len(self.ordinal))}
         """The first parameter of each tie, with its coordinate."""
-        self.parts = partition.positions(part, self._equations_of(self.ties))
+        self.parts = partition.positions([*of_scales, *(part[tie[0]] for tie in self.ties), *of_scales])
         """The coordinates in each diagonal part of the sampler's metric."""
+        self.has_border = partition.BORDER in numbers
+        """Whether the first part is one that the others depend on."""
         self.size = len(self.ties) + 2 * len(self.ordinal)
         self.coordinates = self._coordinates()
         self._scatter = Scatter(layout, moments, self.scale)
@@ -190,11 +194,6 @@ class Target:
         owners[coordinates.coordinate] = blocks
         owners[coordinates.coordinate[owners[coordinates.coordinate] != blocks]] = -1
         return owners
-
-    def _equations_of(self, ties: list[list[Parameter]]) -> list[str]:
-        """The variable in whose equation each coordinate stands."""
-        scales = [names[0] for names in self.ordinal]
-        return [*scales, *(tie[0].target for tie in ties), *scales]
 
     def _transform(self, parameter: Parameter) -> int:
         if parameter.kind == "covariance" and parameter.source not in self.direct:

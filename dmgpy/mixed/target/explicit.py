@@ -8,7 +8,7 @@ import numpy as np
 from dmgpy.mixed.model.implied import Equations
 from dmgpy.mixed.target import start
 from dmgpy.mixed.target.density import Target
-from dmgpy.mixed.target.modes import curvatures
+from dmgpy.mixed.target.modes import curvature_rows, curvatures
 from dmgpy.mixed.target.partition import independent_parts
 from dmgpy.sampling.estimates import Estimate
 
@@ -65,13 +65,11 @@ class Density:
     def arrow_curvatures(self, point: np.ndarray) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
         """The same for blocks that share some coordinates: each block's others with their curvature, and its rows for
         those that are shared. The work grows with the number of blocks, and not with its cube."""
-        owners, step = self.target.owners, 1e-4 / np.sqrt(self.target.sample.n)
+        owners = self.target.owners
         private = [np.flatnonzero(owners == k) for k in np.unique(owners[owners >= 0])]
-        probes = np.tile(point, (1 + int((owners < 0).sum()), 1))
-        probes[np.arange(1, len(probes)), np.flatnonzero(owners < 0)] += step
-        gradients = self.evaluate_complete(probes)[1]
+        rows = curvature_rows(self.target, self._work, point, np.flatnonzero(owners < 0))
         squares = curvatures(self.target, self._work, point, private)
-        return list(zip(private, squares, strict=True)), np.nan_to_num(gradients[0] - gradients[1:]) / step
+        return list(zip(private, squares, strict=True)), rows
 
     def curvature(self, point: np.ndarray) -> np.ndarray:
         """Minus the Hessian at the point last evaluated, of a density that has one block."""

@@ -43,12 +43,19 @@ class PartitionedMetric:
 
     Each root is turned to a triangle and rounded to single precision, so that a product reads a quarter of the bytes.
     Any metric leaves the posterior as it is, and the kernel applies this one in double precision.
+
+    With `slopes`, the first part is a border, such as the parameters that groups share: the other parts' centres move
+    with its coordinates, by a row of `slopes` for each. The cost then still grows only linearly with the parts.
     """
 
-    def __init__(self, parts: Sequence[np.ndarray], metrics: Iterable[Metric]) -> None:
+    def __init__(self, parts: Sequence[np.ndarray], metrics: Iterable[Metric], slopes: np.ndarray | None = None) -> None:
         self.parts = parts
         self.metrics = [Metric(metric.centre, _rounded_triangle(metric.root)) for metric in metrics]
         self.centre = self._joined([metric.centre for metric in self.metrics])
+        self._slopes = slopes
+        self._border = parts[0][:0] if slopes is None else parts[0]
+        self._reach = np.zeros((0, len(self.centre))) if slopes is None else _single(self.metrics[0].root @ slopes)
+        """The border's rows of the root, in the other parts' columns."""
 
     @classmethod
     def isotropic(cls, parts: Sequence[np.ndarray], centre: np.ndarray, sd: float) -> Self:
@@ -60,19 +67,30 @@ class PartitionedMetric:
 
     def points(self, positions: np.ndarray) -> np.ndarray:
         """The x of each row z."""
-        return self.centre + self._joined([positions[:, part] @ metric.root for part, metric in self._pairs()])
+        within = self._joined([positions[:, part] @ metric.root for part, metric in self._pairs()])
+        return self.centre + within + positions[:, self._border] @ self._reach
 
     def whiten_gradient(self, gradients: np.ndarray) -> np.ndarray:
-        return self._joined([gradients[:, part] @ metric.root.T for part, metric in self._pairs()])
+        whitened = self._joined([gradients[:, part] @ metric.root.T for part, metric in self._pairs()])
+        whitened[:, self._border] += gradients @ self._reach.T
+        return whitened
 
     def refined(self, positions: np.ndarray, gradients: np.ndarray) -> "PartitionedMetric":
         metrics = [metric.refined(positions[:, part], gradients[:, part]) for part, metric in self._pairs()]
-        return PartitionedMetric(self.parts, metrics)
+        if self._slopes is not None:
+            shift = (metrics[0].centre - self.metrics[0].centre) @ self._slopes
+            metrics = [Metric(m.centre + shift[part], m.root) for part, m in zip(self.parts, metrics, strict=True)]
+        return PartitionedMetric(self.parts, metrics, self._slopes)
 
     def flow(self, state: np.ndarray, numbers: np.ndarray) -> Flow:
         """The flow under this metric, at the point in `state`."""
-        root = _tiles(self.parts, [metric.root for metric in self.metrics])
-        inverse = _tiles(self.parts, [np.triu(np.linalg.inv(metric.root)) for metric in self.metrics])
+        roots = [(part, part, metric.root) for part, metric in self._pairs()]
+        inverses = [(part, part, np.triu(np.linalg.inv(metric.root))) for part, metric in self._pairs()]
+        if self._slopes is not None:
+            back = self._joined([-self._reach[:, part] @ matrix for part, _, matrix in inverses])
+            roots.append((self._border, np.arange(len(self.centre)), self._reach))
+            inverses.append((self._border, np.arange(len(self.centre)), inverses[0][2] @ back))
+        root, inverse = _tiles(roots), _tiles(inverses)
         transpose = Tiles(root.column, root.row, root.values.mT)
         state[CENTRE, : len(self.centre)], numbers[LOG_DENSITY] = self.centre, math.nan
         return Flow(_stored(root, np.float32), _stored(transpose, np.float32), _stored(inverse, float), state, numbers)
@@ -85,20 +103,23 @@ class PartitionedMetric:
 
 
 def _rounded_triangle(root: np.ndarray) -> np.ndarray:
-    return np.asarray(np.linalg.qr(root, mode="r"), np.float32).astype(float)
+    return _single(np.linalg.qr(root, mode="r"))
 
 
-def _tiles(parts: Sequence[np.ndarray], matrices: Sequence[np.ndarray]) -> Tiles:
-    """The tiles that are not zero, of the matrix that has each of `matrices` in its part's rows and columns."""
+def _single(matrix: np.ndarray) -> np.ndarray:
+    return np.asarray(matrix, np.float32).astype(float)
+
+
+def _tiles(pieces: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Tiles:
+    """The tiles that are not zero, of the sum of some matrices that each stand in given rows and columns."""
     found = []
-    for part, matrix in zip(parts, matrices, strict=True):
-        chunks, which = np.unique(part // LANES, return_inverse=True)
-        places, count = which * LANES + part % LANES, len(chunks)
-        spread = np.zeros((count * LANES, count * LANES))
-        spread[np.ix_(places, places)] = matrix
-        tiles = spread.reshape(count, LANES, count, LANES).swapaxes(1, 2)
+    for at_rows, at_columns, matrix in pieces:
+        (down, i), (across, j) = (np.unique(at // LANES, return_inverse=True) for at in (at_rows, at_columns))
+        spread = np.zeros((len(down) * LANES, len(across) * LANES))
+        spread[np.ix_(i * LANES + at_rows % LANES, j * LANES + at_columns % LANES)] = matrix
+        tiles = spread.reshape(len(down), LANES, len(across), LANES).swapaxes(1, 2)
         rows, columns = np.nonzero(tiles.any(axis=(2, 3)))
-        found.append((LANES * chunks[rows], LANES * chunks[columns], tiles[rows, columns]))
+        found.append((LANES * down[rows], LANES * across[columns], tiles[rows, columns]))
     return Tiles(*map(np.concatenate, zip(*found, strict=True)))
 
 

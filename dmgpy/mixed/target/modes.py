@@ -13,6 +13,8 @@ from dmgpy.mixed.target.metric import Metric, PartitionedMetric
 
 ROUGH = 0.02
 """In nats: near enough to a mode to start a chain."""
+PROBE = 1e-4
+"""The step of a difference, in units of 1 / sqrt(n)."""
 
 
 @dataclass(eq=False)
@@ -77,21 +79,41 @@ def no_support() -> InputError:
 
 
 def laplace(target: Target, work: Work, point: np.ndarray) -> PartitionedMetric:
-    """The Laplace approximation at a mode, in each of the target's parts."""
-    pairs = zip(target.parts, curvatures(target, work, point, target.parts), strict=True)
-    return PartitionedMetric(target.parts, [Metric.from_curvature(point[part], curvature) for part, curvature in pairs])
+    """The Laplace approximation at a mode, in each of the target's parts given its border, if it has one."""
+    parts = target.parts[1:] if target.has_border else target.parts
+    pairs = zip(parts, curvatures(target, work, point, parts), strict=True)
+    metrics = [Metric.from_curvature(point[part], curvature) for part, curvature in pairs]
+    if not target.has_border:
+        return PartitionedMetric(parts, metrics)
+    border = target.parts[0]
+    rows = curvature_rows(target, work, point, border)
+    slopes = np.zeros_like(rows)
+    for part, metric in zip(parts, metrics, strict=True):
+        slopes[:, part] = -rows[:, part] @ metric.root.T @ metric.root
+    marginal = rows[:, border] + slopes @ rows.T
+    first = Metric.from_curvature(point[border], (marginal + marginal.T) / 2)
+    return PartitionedMetric(target.parts, [first, *metrics], slopes)
+
+
+def curvature_rows(target: Target, work: Work, point: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+    """Some rows of minus the Hessian, by differences of the gradient."""
+    step, probes = PROBE / math.sqrt(target.sample.n), np.tile(point, (1 + len(coordinates), 1))
+    probes[np.arange(1, len(probes)), coordinates] += step
+    _, gradients = target.evaluate(work, probes)
+    return np.nan_to_num(gradients[0] - gradients[1:], posinf=0.0, neginf=0.0) / step
 
 
 def curvatures(target: Target, work: Work, point: np.ndarray, parts: list[np.ndarray]) -> list[np.ndarray]:
     """Diagonal blocks of minus the Hessian, by differences of the gradient.
 
     A probe moves one coordinate of every part, so that few are needed. That is exact where parts are independent.
+    Parts move up and down by turns, so that a prior on their differences feels it.
     """
-    step = 1e-4 / math.sqrt(target.sample.n)
+    step, signs = PROBE / math.sqrt(target.sample.n), np.resize([1.0, -1.0], len(parts))
     probes = np.tile(point, (1 + max(map(len, parts)), 1))
-    for part in parts:
-        probes[1 + np.arange(len(part)), part] += step
+    for part, sign in zip(parts, signs, strict=True):
+        probes[1 + np.arange(len(part)), part] += sign * step
     _, gradients = target.evaluate(work, probes)
     slopes = np.nan_to_num(gradients[0] - gradients[1:], posinf=0.0, neginf=0.0) / step
-    squares = (slopes[: len(part), part] for part in parts)
+    squares = (sign * slopes[: len(part), part] for part, sign in zip(parts, signs, strict=True))
     return [(square + square.T) / 2 for square in squares]

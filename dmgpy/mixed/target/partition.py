@@ -15,9 +15,22 @@ MOST_DENSE = 2048
 """The most coordinates in a part of the metric, unless one variable has more. Its tuning grows as their cube."""
 SMALL_PART = 64
 """Parts that are tied loosely, or not at all, are joined up to this size."""
+MOST_UNBORDERED = 200
+"""Past this many coordinates, the blocks get parts of their own, and what they share is the metric's border."""
+BORDER = -1
 
 
-def partition_variables(specification: Specification, equations: list[str], most: int) -> dict[str, int]:
+def partition_coordinates(specification: Specification, equations: list[list[str]]) -> list[int]:
+    """Each coordinate's part, from the variables in whose equations it stands. Given the `BORDER`, whose coordinates
+    stand in several blocks, those are independent or nearly so."""
+    is_large = len(equations) > MOST_UNBORDERED
+    shared = [is_large and len({specification.variance(name).block for name in names}) > 1 for names in equations]
+    private = [names[0] for names, is_shared in zip(equations, shared, strict=True) if not is_shared]
+    part = partition_variables(specification, private, MOST_DENSE, across_blocks=not is_large)
+    return [BORDER if is_shared else part[names[0]] for names, is_shared in zip(equations, shared, strict=True)]
+
+
+def partition_variables(specification: Specification, equations: list[str], most: int, *, across_blocks: bool = True) -> dict[str, int]:
     """A number for each variable, the same within a part. `equations` names each coordinate's equation.
 
     Given complete data, the posterior is a product over the parts that latents, districts, cycles, equal parameters
@@ -36,6 +49,10 @@ def partition_variables(specification: Specification, equations: list[str], most
         *graph.directed.out_edges(specification.ordinal),
         *(pair for loop in graph.loops() for pair in pairwise(loop)),
     ]
+    if across_blocks:
+        close += [pair for names in specification.counterparts.values() for pair in pairwise(names)]
+    else:
+        close = [pair for pair in close if len({specification.variance(name).block for name in pair}) == 1]
     sets, size = nx.utils.UnionFind(specification.variables), Counter(equations)
 
     def join(pairs: Iterable[tuple[str, str]], limit: int) -> None:
@@ -52,9 +69,9 @@ def partition_variables(specification: Specification, equations: list[str], most
     return {name: numbers.setdefault(sets[name], len(numbers)) for name in specification.variables}
 
 
-def positions(part: dict[str, int], equations: list[str]) -> list[np.ndarray]:
-    """The coordinates in each part."""
-    numbers = np.array([part[name] for name in equations])
+def positions(parts: Sequence[int]) -> list[np.ndarray]:
+    """From each coordinate's part, the coordinates in each."""
+    numbers = np.array(parts)
     return [np.flatnonzero(numbers == number) for number in np.unique(numbers)] or [np.arange(0)]
 
 
@@ -68,4 +85,5 @@ def independent_parts(
     if specification.latent or not all(block.sufficient for block in moments):
         return [np.arange(len(ties))]
     equations = [tie[0].target for tie in ties]
-    return positions(partition_variables(specification, equations, most=len(ties)), equations)
+    part = partition_variables(specification, equations, most=len(ties))
+    return positions([part[name] for name in equations])

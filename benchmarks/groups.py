@@ -1,0 +1,57 @@
+"""How the time and memory of `gibbs` grow with the number of groups.
+
+    python -m benchmarks.groups [GROUPS ...]
+
+Each group has 300 rows of 20 items on 4 correlated factors. Each run is a default one, in a process of its own, and
+includes its tables.
+"""
+
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pandas as pd
+
+import dmgpy
+
+MODELS = {"configural": {}, "scalar": {"equal": "loadings,intercepts"}}
+MODELS["wiggle 0.1"] = MODELS["scalar"] | {"wiggle": 0.1}
+
+
+def simulate(groups: int, factors: int = 4, items: int = 5, rows: int = 300) -> tuple[str, pd.DataFrame]:
+    """A model's text, and rows with scalar invariance whose groups are in the column `group`."""
+    rng, factor = np.random.default_rng(groups), np.repeat(range(factors), items)
+    loadings, parts = rng.uniform(0.6, 0.8, len(factor)), []
+    for group in range(groups):
+        latents = np.sqrt(0.6) * rng.standard_normal((rows, factors)) + np.sqrt(0.4) * rng.normal(size=(rows, 1))
+        latents = latents * rng.uniform(0.8, 1.2, factors) + rng.normal(0, 0.3, factors)
+        values = latents[:, factor] * loadings + np.sqrt(1 - loadings**2) * rng.standard_normal((rows, len(factor)))
+        parts.append(pd.DataFrame(values).add_prefix("y").assign(group=group))
+    lines = (f"f{j} =~ " + " + ".join(f"y{i}" for i in np.flatnonzero(factor == j)) for j in range(factors))
+    return "\n".join(lines), pd.concat(parts, ignore_index=True)
+
+
+def measure(name: str, groups: int) -> str:
+    text, frame = simulate(2)
+    dmgpy.gibbs(dmgpy.Model(text, group="group"), frame, 20).to_text()  # loads the kernels
+    text, frame = simulate(groups)
+    start = time.process_time()
+    posterior = dmgpy.gibbs(dmgpy.Model(text, group="group", **MODELS[name]), frame, seed=1)
+    _ = posterior.to_text(), posterior.to_dict()
+    seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    ess, sampling = np.nanmin(posterior.run.diagnostics.ess_bulk), posterior.sampling_cpu_seconds
+    return f"{name} | {groups} | {seconds:.1f} | {sampling:.1f} | {ess:,.0f} | {peak:,.0f} | {posterior.converged}"
+
+
+def main(counts: list[int]) -> None:
+    print("model | groups | CPU-seconds | of which sampling | least ESS | peak MB | converged")
+    for name in MODELS:
+        for groups in counts:
+            with ProcessPoolExecutor(1) as executor:
+                print(executor.submit(measure, name, groups).result(), flush=True)
+
+
+if __name__ == "__main__":
+    main([int(word) for word in sys.argv[1:]] or [10, 30, 100])
