@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import dmgpy
-from benchmarks import models
+from benchmarks import groups, models
 from benchmarks.markdown import table
 from dmgpy.files.domain import Domain
 from dmgpy.sampling.diagnostics import Diagnostics
@@ -61,6 +61,16 @@ def simulated_row(name: str) -> list[str]:
         return beside_stan(name, graph, frame, PROGRAMS[name], "--table", f"{folder}/rows.csv")
 
 
+def groups_row(count: int, metric: str) -> list[str]:
+    text, frame = groups.simulate(count, factors=3, items=3)
+    model = dmgpy.Model(text, group="group", equal="loadings,intercepts")
+    with TemporaryDirectory() as folder:
+        frame.to_csv(f"{folder}/rows.csv", index=False)
+        return beside_stan(
+            f"{count} groups", model, frame, "groups", "--table", f"{folder}/rows.csv", "--metric", metric
+        )
+
+
 def r_peer(peer: str, items: pd.DataFrame, steps: int, tune: float = 0) -> float:
     with TemporaryDirectory() as folder:
         items.to_csv(f"{folder}/items.csv", index=False)
@@ -87,6 +97,7 @@ def tables() -> str:
     header = ["model", "bulk: dmgpy", "Stan", "ratio (by seed)", "tail: dmgpy", "Stan", "ratio"]
     domains = table(header, map(domain_row, ["democracy", "abilities", "factors", "cycle", "missing"]))
     untuned = table(header, map(simulated_row, models.UNTUNED))
+    grouped = table(header, [groups_row(2, "dense_e"), groups_row(30, "diag_e")])
     sizes = [(1000, 6, 2), (300, 9, 4), (1000, 10, 6)]
     ordinal = table(["one factor", "dmgpy", "MCMCpack", "JAGS", "ratio to the faster"], (beside_r(*s) for s in sizes))
     return f"""## Sampling
@@ -103,6 +114,10 @@ of a second, a third of it in set-up and warm-up. Stan's programs are tuned in t
 intercepts, which they draw afterwards under a flat prior.
 
 {untuned}
+
+Scalar invariance of three factors with three items each, in groups of 300 rows, under the default prior in both.
+
+{grouped}
 
 Ordinal items, by bulk ESS. MCMCpack's `MCMCordfactanal` gets the best of three proposal widths and 10,000 draws; JAGS
 has its `glm` module and 2,000 draws. Each has one seed. Their effective sizes are small,

@@ -189,7 +189,7 @@ def _independence_warnings(
     if not unjoined or sample.n < 10:
         return
     alone = replace(specification, graph=graph, observed=block.observed, latent=block.latent)
-    weights = proxies(alone, sample)[[graph.index[name] for name in causes]]
+    weights = proxies(alone, alone.blocks[0], sample)[[graph.index[name] for name in causes]]
 
     def fisher_z(covariance: np.ndarray) -> np.ndarray:
         scaled = weights / np.sqrt(covariance.diagonal())

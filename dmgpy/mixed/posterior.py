@@ -115,11 +115,12 @@ def sample_posterior(
 
 @dataclass(frozen=True)
 class _Implied:
-    """Each draw's standard deviations of all the variables, and the observed ones' mean covariance with its error."""
+    """Each draw's standard deviations of all the variables, and by block the mean covariance of the observed ones,
+    with its error."""
 
     sd: np.ndarray
-    covariance: np.ndarray
-    mcse: np.ndarray
+    covariances: list[np.ndarray]
+    mcses: list[np.ndarray]
 
 
 @dataclass(repr=False)
@@ -180,9 +181,7 @@ class Posterior(Result):
     @cached_property
     def warnings(self) -> list[str]:  # type: ignore[override]
         problem, run = self.problem, self.run
-        index = problem.specification.graph.index
-        rows = ([index[name] for name in block.observed] for block in problem.specification.blocks)
-        covariances = [self._implied.covariance[np.ix_(observed, observed)] for observed in rows]
+        covariances = self._implied.covariances
         of_estimates = [*estimate_warnings(problem, self.summary(), covariances, "in some draws")]
         of_estimates += bound_warnings(problem, self.values, self.scales)
         return [*problem.warnings, *of_estimates, *conflict_warnings(problem, run.draws), *run.warnings]
@@ -275,11 +274,11 @@ class Posterior(Result):
     @property
     def implied_covariance(self) -> pd.DataFrame:
         """The posterior mean of the observed variables' covariance; for an ordinal one, of its underlying variable."""
-        return self._matrix(self._implied.covariance)
+        return self._matrix(self._implied.covariances)
 
     @property
     def implied_covariance_mcse(self) -> pd.DataFrame:
-        return self._matrix(self._implied.mcse)
+        return self._matrix(self._implied.mcses)
 
     def predictive_loglik(self, test: object, *, missing: Missing = None) -> PredictiveLoglik:
         """The log of the posterior-mean density of each held-out row.
@@ -352,15 +351,17 @@ class Posterior(Result):
         }
 
     def tables(self, in_full: bool = False) -> list[Table]:
-        tables, variances = parameter_tables(self.sections(), self.level), self._implied.covariance.diagonal()
+        tables, implied = parameter_tables(self.sections(), self.level), self._implied
         robust = self.robust_tables(in_full=in_full)
-        if len(variances) > SMALL_MATRIX and not in_full:
+        if len(self.problem.specification.observed) > SMALL_MATRIX and not in_full:
             note = "The implied covariance is in the summary file; -v prints it."
             return [*tables[:-1], replace(tables[-1], note=note), *robust]
         title = "Implied covariance: posterior mean"
-        if math.isfinite(worst := (self._implied.mcse / np.sqrt(np.outer(variances, variances))).max()):
+        units = (np.sqrt(np.outer(part.diagonal(), part.diagonal())) for part in implied.covariances)
+        worst = np.max([(mcse / unit).max() for mcse, unit in zip(implied.mcses, units, strict=True)])
+        if math.isfinite(worst):
             title += f", with Monte Carlo errors of at most {worst:.1g} as correlations"
-        return [*tables, *robust, *(covariance_table(title, part) for part in self._by_block(self.implied_covariance))]
+        return [*tables, *robust, *(covariance_table(title, part) for part in self._by_block(implied.covariances))]
 
     def to_dict(self) -> dict[str, Any]:
         problem, run, rows = self.problem, self.run, self.summary().to_dict("index")
@@ -381,8 +382,8 @@ class Posterior(Result):
             "level": self.level,
             "parameters": plain({name: {"column": column, **rows[name]} for name, column in problem.columns.items()}),
             "influential_rows": [row._asdict() for row in self.influential_rows],
-            "implied_covariance": self._matrix_dict(self.implied_covariance),
-            "implied_covariance_mcse": self._matrix_dict(self.implied_covariance_mcse),
+            "implied_covariance": self._matrix_dict(self._implied.covariances),
+            "implied_covariance_mcse": self._matrix_dict(self._implied.mcses),
             "predictive_loglik": self.held_out.to_dict() if self.held_out else None,
             "warnings": list(self.warnings),
         }
@@ -391,28 +392,30 @@ class Posterior(Result):
     def _jobs(self) -> int | None:
         return self.run.diagnostics.jobs
 
-    def _matrix(self, values: np.ndarray) -> pd.DataFrame:
+    def _matrix(self, parts: list[np.ndarray]) -> pd.DataFrame:
         names = self.problem.specification.observed
-        return pd.DataFrame(values, index=names, columns=names)
+        return pd.DataFrame(block_diagonal(parts), index=names, columns=names)
 
-    def _by_block(self, matrix: pd.DataFrame) -> list[pd.DataFrame]:
-        return [matrix.loc[block.observed, block.observed] for block in self.problem.specification.blocks]
+    def _by_block(self, parts: list[np.ndarray]) -> list[pd.DataFrame]:
+        blocks = self.problem.specification.blocks
+        return [pd.DataFrame(part, block.observed, block.observed) for part, block in zip(parts, blocks, strict=True)]
 
-    def _matrix_dict(self, matrix: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    def _matrix_dict(self, parts: list[np.ndarray]) -> dict[str, dict[str, Any]]:
         """Without the pairs from two blocks, which no row shows."""
-        return {name: row for part in self._by_block(matrix) for name, row in matrix_dict(part).items()}
+        return {name: row for part in self._by_block(parts) for name, row in matrix_dict(part).items()}
 
     @cached_property
     def _implied(self) -> _Implied:
         specification = self.problem.specification
-        parts = [self._implied_by(block.equations) for block in specification.blocks]
-        order = np.argsort(
-            [specification.graph.index[n] for block in specification.blocks for n in block.graph.vertices]
-        )
-        sd = parts[0].sd if len(parts) == 1 else np.hstack([part.sd for part in parts])[:, order]
-        return _Implied(sd, block_diagonal([p.covariance for p in parts]), block_diagonal([p.mcse for p in parts]))
+        implied = _Implied(np.empty((len(self.values), len(specification.variables))), [], [])
+        for block in specification.blocks:
+            sd, covariance, mcse = self._implied_by(block.equations)
+            implied.sd[:, [specification.graph.index[name] for name in block.graph.vertices]] = sd
+            implied.covariances.append(covariance)
+            implied.mcses.append(mcse)
+        return implied
 
-    def _implied_by(self, equations: Equations) -> _Implied:
+    def _implied_by(self, equations: Equations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         batches = batches_of(self.values)
         p, sd = equations.n_observed, np.empty((len(self.values), equations.size))
         total, means, squares = np.zeros((3, p, p))
@@ -426,4 +429,4 @@ class Posterior(Result):
                 squares += mean**2
         means, squares = means / len(batches), squares / len(batches)
         mcse = np.sqrt((squares - means**2).clip(0) / (len(batches) - 1 or np.nan))  # `batch_error`, by running sums
-        return _Implied(sd, (total + total.T) / (2 * len(self.values)), mcse)
+        return sd, (total + total.T) / (2 * len(self.values)), mcse

@@ -123,7 +123,7 @@ class MixedSampler:
         work, table = self.target.new_work(), self._augmentation.new_table() if self._augmentation else None
         if table is not None:
             reduce_table(table, work, rows[POINT])
-        metric = PartitionedMetric.isotropic(self.target.parts, rows[POINT], 1 / math.sqrt(self.target.sample.n + 10))
+        metric = PartitionedMetric.isotropic(self.target.parts, rows[POINT], 1 / math.sqrt(self.target.n + 10))
         return State(work, table, metric.flow(rows, numbers), metric)
 
     def start(self, rng: np.random.Generator) -> State:

@@ -18,14 +18,16 @@ WITHIN_REACH = 12.0
 
 
 def sign_flips(target: Target, work: Work, points: np.ndarray) -> list[np.ndarray]:
-    """The signs that flip each latent worth trying, judged at `points` of the posterior."""
+    """The signs that flip each latent worth trying, with any that share its loadings, judged at typical `points`."""
     specification, found = target.specification, []
     heights = target.evaluate(work, points)[0]
-    for name in specification.markers:
-        signs = np.ones(target.size)
-        ends = [(first.source == name) != (first.target == name) for first, *_ in target.ties]
-        signs[len(target.ordinal) + np.flatnonzero(ends)] = -1
-        turned = any(loading.value is None for loading in specification.loadings(name))
+    together = {name: direction.variables for direction in target.prior.directions for name in direction.variables}
+    index = specification.graph.index
+    ends = np.array([[index.get(first.source, -1), index[first.target]] for first, *_ in target.ties]).reshape(-1, 2)
+    for names in dict.fromkeys(tuple(together.get(name, [name])) for name in specification.markers):
+        signs, is_inside = np.ones(target.size), np.isin(ends, [index[name] for name in names])
+        signs[len(target.ordinal) + np.flatnonzero(is_inside[:, 0] != is_inside[:, 1])] = -1
+        turned = any(loading.value is None for loading in specification.loadings(names[0]))
         if turned and (target.evaluate(work, points * signs)[0] > heights - WITHIN_REACH).any():
             found.append(signs)
     return found

@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError, listing
+from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.growth import growth_factors
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
@@ -97,10 +98,10 @@ def _is_slope(specification: Specification, name: str) -> bool:
     return any(loading.value == 0 for loading in specification.loadings(name))
 
 
-def children_first(specification: Specification) -> list[str]:
+def children_first(model: Specification | Block) -> list[str]:
     """The latents, each after its latent children, except within a cycle."""
-    latent, graph = set(specification.latent), specification.graph
-    children = {name: [child for child in graph.children(name) if child in latent] for name in specification.latent}
+    latent, graph = set(model.latent), model.graph
+    children = {name: [child for child in graph.children(name) if child in latent] for name in model.latent}
     return list(nx.dfs_postorder_nodes(nx.DiGraph(children)))
 
 

@@ -12,7 +12,7 @@ from dmgpy.mixed.kernels.factor import factorize_each
 from dmgpy.mixed.kernels.log_density import Means, Terms, Work
 from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.sweep import evaluate, fill_records
-from dmgpy.mixed.model.moments import Moments, joined
+from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.priors import Prior
 from dmgpy.mixed.target import partition
@@ -60,6 +60,8 @@ class Target:
     ) -> None:
         self.specification = specification = prior.basis.specification
         self.moments, self.maximize = moments, maximize
+        self.n = sum(block.n for block in moments) or 1
+        """All the blocks' rows; 1 for the prior alone."""
         self.prior = prior = prior.flat() if maximize == "likelihood" else prior
         self.layout = layout = Layout(specification, given, prior.exponents)
         self.scale = np.array([prior.units.scales[name] for name in layout.row])
@@ -79,7 +81,10 @@ class Target:
         kept = [tie for tie in free if tie[0].kind != "intercept" or tie[0] not in alone]
         equations = [*([parameter.target for parameter in tie] for tie in kept), *self.ordinal, *self.ordinal]
         numbers = partition.partition_coordinates(specification, equations)
-        part, of_scales = {tie[0]: k for tie, k in zip(kept, numbers, strict=False)}, numbers[len(kept) + len(self.ordinal) :]
+        part, of_scales = (
+            {tie[0]: k for tie, k in zip(kept, numbers, strict=False)},
+            numbers[len(kept) + len(self.ordinal) :],
+        )
         self.ties = sorted(kept, key=lambda tie: (self._transform(tie[0]), part[tie[0]]))
         self.leaders = {tie[0]: k for k, tie in enumerate(self.ties, len(self.ordinal))}
         """The first parameter of each tie, with its coordinate."""
@@ -91,14 +96,6 @@ class Target:
         self.coordinates = self._coordinates()
         self._scatter = Scatter(layout, moments, self.scale)
         self.terms = self._terms()
-
-    @cached_property
-    def sample(self) -> Moments:
-        """All the blocks' moments. For the prior alone, they are those of one row in standard units."""
-        if self.moments:
-            return joined(self.moments)
-        scales = np.array([self.prior.units.scales[name] for name in self.specification.observed])
-        return Moments(1, np.zeros(len(scales)), scales, np.eye(len(scales)))
 
     def new_work(self) -> Work:
         """Buffers for one thread, which hold the sample's moments."""

@@ -44,7 +44,7 @@ def maximize(density: Density, tolerance: float) -> Maximum:
     is_coefficient = density.are("coefficient")
 
     def is_doubtful(maximum: Maximum) -> bool:
-        is_steep = (maximum.gradient**2 > 1e6 * tolerance * density.target.sample.n).any()
+        is_steep = (maximum.gradient**2 > 1e6 * tolerance * density.target.n).any()
         return not maximum.converged or is_steep or np.abs(maximum.point[is_coefficient]).max(initial=0) > _FAR
 
     is_cheap = density.effort * density.size < 1e5 or best.value == -math.inf
@@ -157,8 +157,10 @@ def _update(inverse: np.ndarray, step: np.ndarray, change: np.ndarray) -> None:
 def bounds(density: Density) -> tuple[np.ndarray, np.ndarray]:
     """Limits that stand for the boundary: on a log variance, and on a covariance's input, which grows as V turns
     singular. Nearly collinear columns widen them, so that they cut off no maximum inside."""
-    factor, failed = lapack.dpotrf(density.target.sample.correlation)
-    least = 1e-7 * (1e-2 if failed else max(factor.diagonal().min() ** 2, 1e-8))
+    factors = (lapack.dpotrf(block.correlation) for block in density.target.moments)
+    least = 1e-7 * min(
+        (1e-2 if failed else max(factor.diagonal().min() ** 2, 1e-8) for factor, failed in factors), default=1.0
+    )
     widest = math.asinh(least**-0.5)
     lower, upper = np.array([[-math.inf, -widest, math.log(least)], [math.inf, widest, math.inf]])
     return lower[density.transforms], upper[density.transforms]

@@ -48,7 +48,9 @@ class PartitionedMetric:
     with its coordinates, by a row of `slopes` for each. The cost then still grows only linearly with the parts.
     """
 
-    def __init__(self, parts: Sequence[np.ndarray], metrics: Iterable[Metric], slopes: np.ndarray | None = None) -> None:
+    def __init__(
+        self, parts: Sequence[np.ndarray], metrics: Iterable[Metric], slopes: np.ndarray | None = None
+    ) -> None:
         self.parts = parts
         self.metrics = [Metric(metric.centre, _rounded_triangle(metric.root)) for metric in metrics]
         self.centre = self._joined([metric.centre for metric in self.metrics])

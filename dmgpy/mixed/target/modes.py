@@ -55,7 +55,7 @@ def climb(target: Target, work: Work, point: np.ndarray, tolerance: float = ROUG
     """A nearby mode and its log density, by L-BFGS, to where a step gains under `tolerance`."""
     from scipy.optimize import minimize
 
-    n, height = target.sample.n, -math.inf
+    n, height = target.n, -math.inf
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         (value,), (gradient,) = target.evaluate(work, x[None])
@@ -97,7 +97,7 @@ def laplace(target: Target, work: Work, point: np.ndarray) -> PartitionedMetric:
 
 def curvature_rows(target: Target, work: Work, point: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
     """Some rows of minus the Hessian, by differences of the gradient."""
-    step, probes = PROBE / math.sqrt(target.sample.n), np.tile(point, (1 + len(coordinates), 1))
+    step, probes = PROBE / math.sqrt(target.n), np.tile(point, (1 + len(coordinates), 1))
     probes[np.arange(1, len(probes)), coordinates] += step
     _, gradients = target.evaluate(work, probes)
     return np.nan_to_num(gradients[0] - gradients[1:], posinf=0.0, neginf=0.0) / step
@@ -109,7 +109,7 @@ def curvatures(target: Target, work: Work, point: np.ndarray, parts: list[np.nda
     A probe moves one coordinate of every part, so that few are needed. That is exact where parts are independent.
     Parts move up and down by turns, so that a prior on their differences feels it.
     """
-    step, signs = PROBE / math.sqrt(target.sample.n), np.resize([1.0, -1.0], len(parts))
+    step, signs = PROBE / math.sqrt(target.n), np.resize([1.0, -1.0], len(parts))
     probes = np.tile(point, (1 + max(map(len, parts)), 1))
     for part, sign in zip(parts, signs, strict=True):
         probes[1 + np.arange(len(part)), part] += sign * step

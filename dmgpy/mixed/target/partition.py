@@ -30,7 +30,9 @@ def partition_coordinates(specification: Specification, equations: list[list[str
     return [BORDER if is_shared else part[names[0]] for names, is_shared in zip(equations, shared, strict=True)]
 
 
-def partition_variables(specification: Specification, equations: list[str], most: int, *, across_blocks: bool = True) -> dict[str, int]:
+def partition_variables(
+    specification: Specification, equations: list[str], most: int, *, across_blocks: bool = True
+) -> dict[str, int]:
     """A number for each variable, the same within a part. `equations` names each coordinate's equation.
 
     Given complete data, the posterior is a product over the parts that latents, districts, cycles, equal parameters

@@ -6,7 +6,7 @@ import numpy as np
 
 from dmgpy.mixed.model.units import children_first
 from dmgpy.mixed.target.density import Target
-from dmgpy.mixed.target.start import proxies
+from dmgpy.mixed.target.start import proxy_correlations
 
 
 @dataclass(frozen=True)
@@ -55,16 +55,20 @@ def mirrors(target: Target) -> list[Mirror]:
     if not basis:
         return []
 
-    index, proxy = specification.graph.index, proxies(specification, target.sample)
-    correlation = proxy @ target.sample.correlation @ proxy.T
+    agreement = {
+        loading: correlation[block.graph.index[name], block.graph.index[loading.target]]
+        for block, correlation in proxy_correlations(target)
+        for name in block.latent
+        for loading in specification.loadings(name)
+    }
+    touching = np.array(
+        [[bit.get(p.source, 0).bit_length(), bit.get(p.target, 0).bit_length()] for p in specification.parameters]
+    )
     found = []
     for name, members in basis.items():
-        flips = np.array([(members & ends(p.source, p.target)).bit_count() % 2 for p in specification.parameters])
-        weights = [
-            correlation[index[name], index[p.target]] / prior.units.scales[p.target]
-            if p.source == name and p.kind == "coefficient"
-            else 0.0
-            for p in specification.parameters
-        ]
-        found.append(Mirror(np.flatnonzero(flips), flips * np.array(weights)))
+        is_member = np.array([False, *(bool(members & bit[latent]) for latent in latents)])
+        flips, weights = np.logical_xor(*is_member[touching.T]), np.zeros(len(touching))
+        for loading in specification.loadings(name):
+            weights[specification.position[loading]] = agreement[loading] / prior.units.scales[loading.target]
+        found.append(Mirror(np.flatnonzero(flips), flips * weights))
     return found

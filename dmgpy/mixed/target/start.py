@@ -1,10 +1,12 @@
 """Starting points: a rough estimate from the correlations, and points scattered about it."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from dmgpy.mixed.kernels.log_density import Work
+from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.units import children_first
@@ -13,15 +15,15 @@ from dmgpy.mixed.target.density import Target
 _RIDGE = 0.1
 
 
-def proxies(specification: Specification, sample: Moments) -> np.ndarray:
-    """Each variable as a combination of the standardised columns, of unit variance.
+def proxies(specification: Specification, block: Block, sample: Moments) -> np.ndarray:
+    """Each of a block's variables as a combination of the standardised columns, of unit variance.
 
     A latent's is the first principal component of its observed children (or, with none, of its latent ones), signed to
     go with its marker or its first child.
     """
-    index, p = specification.graph.index, len(specification.observed)
+    index, p = block.graph.index, len(block.observed)
     weights = np.eye(len(index), p)
-    for name in children_first(specification):
+    for name in children_first(block):
         loadings = [loading for loading in specification.loadings(name) if loading.value != 0]
         lead = specification.marker(name) or next(iter(loadings), None)
         chosen = [loading for loading in loadings if index[loading.target] < p or loading is lead]
@@ -34,15 +36,37 @@ def proxies(specification: Specification, sample: Moments) -> np.ndarray:
     return weights
 
 
+def proxy_correlations(target: Target) -> Iterator[tuple[Block, np.ndarray]]:
+    """Each block, with those of its variables' proxies. For the prior alone, the columns are uncorrelated."""
+    for k, block in enumerate(target.specification.blocks):
+        p = len(block.observed)
+        sample = target.moments[k] if target.moments else Moments(1, np.zeros(p), np.ones(p), np.eye(p))
+        weights = proxies(target.specification, block, sample)
+        yield block, weights @ sample.correlation @ weights.T
+
+
 def rough_estimate(target: Target) -> np.ndarray:
     """A point with no covariances, and coefficients from ridge regressions among the proxies."""
-    specification, index = target.specification, target.specification.graph.index
-    weights = proxies(specification, target.sample)
-    correlation = weights @ target.sample.correlation @ weights.T
-    sd = np.ones(len(index))
-    for name, marked in specification.markers.items():
-        sd[index[name]] = 0.85 * max(abs(correlation[index[name], index[marked]]), 0.2)
-    sd[[index[name] for name in specification.ordinal]] = math.sqrt(2)
+    estimate: dict[tuple[str, str], float] = {}
+    for block, correlation in proxy_correlations(target):
+        estimate |= _ridge_estimates(target.specification, block, correlation)
+    point = np.zeros(target.size)
+    for k, first in enumerate(target.leaders, len(target.ordinal)):
+        if first.kind in ("coefficient", "variance"):
+            point[k] = estimate[first.source, first.target] - target.coordinates.base[target.layout.slot[first]]
+    target.whiten_regressions(point[None])
+    return point
+
+
+def _ridge_estimates(
+    specification: Specification, block: Block, correlation: np.ndarray
+) -> dict[tuple[str, str], float]:
+    """By their ends, the coefficients and the log variances."""
+    index = block.graph.index
+    sd = np.array([math.sqrt(2) if name in specification.ordinal else 1.0 for name in index])
+    for name in block.latent:
+        if marker := specification.marker(name):
+            sd[index[name]] = 0.85 * max(abs(correlation[index[name], index[marker.target]]), 0.2)
     estimate: dict[tuple[str, str], float] = {}
     for name, i in index.items():
         parents = specification.graph.parents(name)
@@ -50,12 +74,7 @@ def rough_estimate(target: Target) -> np.ndarray:
         slopes = np.linalg.solve(correlation[np.ix_(rows, rows)] + _RIDGE * np.eye(len(rows)), correlation[rows, i])
         estimate |= {(parent, name): b for parent, b in zip(parents, slopes * sd[i] / sd[rows], strict=True)}
         estimate[name, name] = math.log(sd[i] ** 2 * max(1 - slopes @ correlation[rows, i], 0.2))
-    point = np.zeros(target.size)
-    for k, first in enumerate(target.leaders, len(target.ordinal)):
-        if first.kind in ("coefficient", "variance"):
-            point[k] = estimate[first.source, first.target] - target.coordinates.base[target.layout.slot[first]]
-    target.whiten_regressions(point[None])
-    return point
+    return estimate
 
 
 def scatter(target: Target, work: Work, point: np.ndarray, spread: float, rng: np.random.Generator) -> np.ndarray:

@@ -66,8 +66,13 @@ CASES = {
         "model": "F -> a\nF -> b\nF -> c\nd -> F\ngroup g\nequal loadings intercepts\nfree F -> a, _INT -> c",
         "groups": 2,
     },
+    "equal thresholds": {
+        "model": "F -> a\nF -> b\nF -> c\ngroup g\nequal loadings thresholds\nfree _INT -> a\nordinal a b",
+        "groups": 2,
+    },
     "wiggle": {
-        "model": "F -> a\nF -> b\nF -> c\nd -> F\ngroup g\nequal loadings intercepts regressions\nwiggle 0.7",
+        "model": "F -> a\nF -> b\nF -> c\nd -> F\ngroup g\nequal loadings intercepts regressions\nwiggle 0.7\n"
+        "prior intercepts normal(0, 2)",
         "groups": 3,
     },
 }

@@ -10,7 +10,7 @@ from dmgpy.mixed.mcmc.sign_flip import try_sign_flip
 from dmgpy.mixed.problem import build_problem
 from dmgpy.mixed.target import modes, partition, start
 from dmgpy.mixed.target.metric import Metric, PartitionedMetric
-from tests.mixed import twins
+from tests.mixed import group_cases, twins
 
 FACTORS = "F -> a\nF -> b\nF -> c\nG -> d\nG -> e\nG -> f\nF -> G\n"
 
@@ -105,3 +105,28 @@ def test_a_path_that_overflows_leaves_no_trace():
     state.flow.numbers[[ACCEPTED, STEP_SIZE]] = 0.0, 0.1
     sampler.advance(state, rng, 50, 1)
     assert state.flow.numbers[ACCEPTED] > 25
+
+
+def test_a_border_of_shared_coordinates_loses_nothing_of_the_curvature(monkeypatch):
+    monkeypatch.setattr(partition, "MOST_UNBORDERED", 0)
+    monkeypatch.setattr(partition, "SMALL_PART", 20)
+    model = group_cases.FACTORS + "group site\nequal loadings intercepts means"
+    problem = build_problem(model, group_cases.rows(5))
+    sampler = sampler_for(problem)
+    target, work = problem.target(), problem.target().new_work()
+    mode, _ = modes.climb(target, work, start.rough_estimate(target), 1e-8)
+    metric = modes.laplace(target, work, mode)
+    root = metric.points(np.eye(target.size)) - mode
+    (curvature,) = modes.curvatures(target, work, mode, [np.arange(target.size)])
+    assert target.has_border and len(target.parts) > 3
+    np.testing.assert_allclose(root @ curvature @ root.T, np.eye(target.size), atol=0.03)
+    np.testing.assert_allclose(metric.whiten_gradient(np.eye(target.size)), root.T, atol=1e-12)
+
+    flow = metric.flow(*sampler.state_at(mode).flow[3:])
+    matrices = np.zeros((2, flow.state.shape[1], flow.state.shape[1]))
+    for matrix, tiles in zip(matrices, (flow.root, flow.inverse), strict=True):
+        for row, column, values in zip(*tiles, strict=True):
+            matrix[row : row + 8, column : column + 8] += values
+    kernels_root, inverse = matrices[:, : target.size, : target.size]
+    np.testing.assert_allclose(kernels_root, root, atol=1e-12)
+    np.testing.assert_allclose(inverse @ root, np.eye(target.size), atol=1e-9)
