@@ -10,7 +10,7 @@ import pytest
 from dmgpy.errors import InputError
 from dmgpy.files.delimited import EXACT_FLOATS
 from dmgpy.files.ledger import replacing
-from dmgpy.files.output import check_writable, file_hash, matrix_json, to_json, with_suffix, write_csv
+from dmgpy.files.output import check_writable, file_hash, to_json, with_suffix, write_csv
 from dmgpy.files.tables import read_matrix, read_table
 
 
@@ -55,7 +55,6 @@ def test_a_dot_in_a_prefix_is_kept():
 def test_json_takes_numpy_values_and_has_no_nan():
     content = {"a": np.array([[1.5, np.nan], [np.inf, 2]]).T, "b": (np.int32(1), np.True_, pd.NA), 3: 2**100}
     assert json.loads(to_json(content)) == {"a": [[1.5, None], [None, 2]], "b": [1, True, None], "3": 2**100}
-    assert matrix_json(pd.DataFrame([[1.0, 2.0]], index=["r"], columns=["x", "y"])) == {"r": {"x": 1.0, "y": 2.0}}
 
 
 def test_names_stay_text_in_a_spreadsheet_and_come_back_intact(tmp_path):
