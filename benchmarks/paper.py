@@ -42,8 +42,8 @@ def tables() -> str:
     rows = [[name, *measure(*size)] for name, size in SIZES.items()]
     return f"""## Tables, ArviZ and interventions
 
-`python -m benchmarks paper`. CPU-seconds in Python on one thread, from a summarised posterior of 2,000 draws of a chain of
-factors. The intervention sets the first factor, and so changes every variable.
+`python -m benchmarks paper`. CPU-seconds in Python on one thread, from a summarised posterior of 2,000 draws of a
+chain of factors. The intervention sets the first factor, and so changes every variable.
 
 {table(["", *STEPS], rows)}
 """

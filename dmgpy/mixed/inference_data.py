@@ -90,7 +90,7 @@ def _has_densities(problem: Problem) -> bool:
 
 def _columns(problem: Problem, table: pd.DataFrame, values: np.ndarray) -> dict[str, tuple]:
     """Each column of `values`, whose last axes are the table's, in the rows where the table has it."""
-    columns = {}
+    columns = dict[str, tuple]()
     for j, (name, dtype) in enumerate(zip(table.columns, problem.observations[0].coding.dtypes, strict=True)):
         seen, column = table[name].notna().to_numpy(), values[..., j]
         dimension = "row" if seen.all() else _variable_name(f"row of {name}", {})
