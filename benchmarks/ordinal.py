@@ -15,7 +15,7 @@ from dmgpy import CovarianceData, Model, assess, fit, gibbs
 from dmgpy.mixed.evidence.comparison import compare
 from tests.mixed.analysis.test_ordinal_fit import LIKERT, NAMES, TEXT, ask_lavaan, cut, underlying
 
-SEEDS, TABLES, ROWS = 12, 40, 500
+SEEDS, TABLES, ROWS = 10, 20, 500
 FIVE = "\n".join(f"{trait} =~ " + " + ".join(f"{trait}{k}" for k in range(1, 6)) for trait in "ACENO")
 Result = TypeVar("Result")
 
@@ -29,12 +29,11 @@ def bfi_rows() -> Iterator[list[str]]:
     command = ["Rscript", "-e", "write.csv(psych::bfi, row.names = FALSE)"]
     frame = pd.read_csv(io.BytesIO(subprocess.run(command, check=True, capture_output=True).stdout))
     models = [Model(text, ordinal="all") for text in (FIVE, FIVE + "\nN1 ~~ N2\nE =~ N4")]
-    for seed in (1, 2, 3):
-        runs, sampling = timed(lambda: [gibbs(model, frame, seed=seed, jobs=1) for model in models])  # noqa: B023
-        found, comparing = timed(lambda: compare(runs, jobs=1).table.iloc[0])  # noqa: B023
-        factor = f"{found['log_bayes_factor']:.2f} ({found['log_bayes_factor_mcse']:.2f})"
-        loo = f"{found['elpd_loo']:.1f} ({found['elpd_loo_mcse']:.1f})"
-        yield [str(seed), f"{sampling:.1f}", f"{comparing:.1f}", factor, loo]
+    compare([gibbs(Model(TEXT, ordinal="all"), cut(underlying(0, 100)), seed=1, jobs=1)], jobs=1)  # compiles
+    runs, sampling = timed(lambda: [gibbs(model, frame, seed=1, jobs=1) for model in models])
+    found, comparing = timed(lambda: compare(runs, jobs=1).table.iloc[0])
+    factor = f"{found['log_bayes_factor']:.2f} ({found['log_bayes_factor_mcse']:.2f})"
+    yield [f"{sampling:.1f}", f"{comparing:.1f}", factor, f"{found['elpd_loo']:.1f} ({found['elpd_loo_mcse']:.1f})"]
 
 
 def error_rows() -> Iterator[list[str]]:
@@ -60,7 +59,7 @@ def index_rows() -> Iterator[list[str]]:
         truth = assess(fit(TEXT, population)).indices["mean"].where(lambda index: index > 0.005, 0.0)
         for levels, thresholds in {"4": LIKERT, "2": [0.3]}.items():
             frames = [cut(underlying(cross_loading, ROWS, seed), thresholds) for seed in range(1, TABLES + 1)]
-            model, lavaan = Model(TEXT, ordinal="all"), pd.DataFrame(map(ask_lavaan, frames)).mean()
+            model, lavaan = Model(TEXT, ordinal="all"), ask_lavaan(frames).mean()
             found = [assess(gibbs(model, frame, 500, seed=1, jobs=1)).indices for frame in frames]
             ours = pd.concat(found).groupby(level=0)["mean"].mean()
             sources = [(truth, ""), (ours, ""), (lavaan, ".robust"), (lavaan, ".scaled")]
@@ -72,7 +71,7 @@ def index_rows() -> Iterator[list[str]]:
 def tables() -> str:
     with threadpool_limits(1):
         errors = table(["six items", "evidence: spread", "reported", "LOO: spread", "reported"], error_rows())
-        bfi = table(["seed", "sampling both", "`compare`", "log Bayes factor", "the first's elpd LOO"], bfi_rows())
+        bfi = table(["sampling both", "`compare`", "log Bayes factor", "the first's elpd LOO"], bfi_rows())
         header = ["omitted loading", "levels", "population", "dmgpy", "lavaan, robust", "lavaan, scaled", "coverage"]
         indices = table(header, index_rows())
     return f"""## Ordinal models

@@ -70,7 +70,12 @@ def _log_standard_t(squares: np.ndarray, size: int, degrees: float) -> np.ndarra
     return constant - (degrees + size) / 2 * np.log1p(squares / degrees)
 
 
-def log_integral(log_density: LogDensity, draws: np.ndarray, rng: np.random.Generator) -> Estimate:
+def log_integral(
+    log_density: LogDensity,
+    draws: np.ndarray,
+    rng: np.random.Generator,
+    values_only: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> Estimate:
     """The log of the integral Z of q = exp(log_density), from draws of q / Z as rows, chain after chain.
 
     A third of the draws fit a Student t, g. The others, and as many draws of g, then solve
@@ -79,6 +84,8 @@ def log_integral(log_density: LogDensity, draws: np.ndarray, rng: np.random.Gene
 
     The squared error of log Z is the sum of the two means' squared relative errors (Fruhwirth-Schnatter, 2004), the
     second from batch means. Raises Unavailable where that error could not be trusted.
+
+    `values_only` is the log density without its gradient, where that is quicker.
     """
     count, size = draws.shape
     if size == 0:
@@ -86,14 +93,16 @@ def log_integral(log_density: LogDensity, draws: np.ndarray, rng: np.random.Gene
     check_size(size)
     if count < (least := max(LEAST_DRAWS, 2 * size)):
         raise Unavailable(f"{count:,} draws are too few for bridge sampling, which needs {least:,}")
-    values, gradients = log_density(draws)
+    values_of = values_only or (lambda points: log_density(points)[0])
     fitting = np.arange(count) * _BLOCKS // count % 3 == 0
-    if not (np.isfinite(values).all() and np.isfinite(gradients).all() and np.ptp(draws[fitting], axis=0).all()):
+    (heights, gradients), values = log_density(draws[fitting]), values_of(draws[~fitting])
+    is_finite = all(np.isfinite(found).all() for found in (heights, gradients, values))
+    if not (is_finite and np.ptp(draws[fitting], axis=0).all()):
         raise Unavailable("the draws are stuck, or lie where the density is zero")
-    proposal = StudentT.fit(draws[fitting], gradients[fitting])
-    at_draws = values[~fitting] - proposal.log_density(draws[~fitting])
+    proposal = StudentT.fit(draws[fitting], gradients)
+    at_draws = values - proposal.log_density(draws[~fitting])
     proposed = proposal.draw(len(at_draws), rng)
-    estimate = _solve(at_draws, log_density(proposed)[0] - proposal.log_density(proposed))
+    estimate = _solve(at_draws, values_of(proposed) - proposal.log_density(proposed))
     if not estimate.standard_error < MOST_ERROR:
         raise Unavailable(f"the draws are too far from normal for bridge sampling with {count:,} of them")
     return estimate

@@ -36,9 +36,15 @@ class Joint:
     def __call__(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density and its gradient at each row."""
         values, gradients = self.density.evaluate(points)
+        return self._normalized(points, values), gradients
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        return self._normalized(points, self.density.values(points))
+
+    def _normalized(self, points: np.ndarray, values: np.ndarray) -> np.ndarray:
         for side in self._sides:
             values[points[:, : len(side)] @ side < 0] = -math.inf
-        return values + self.constant, gradients
+        return values + self.constant
 
     def points(self, values: np.ndarray) -> np.ndarray:
         """The coordinates of a log's draws."""

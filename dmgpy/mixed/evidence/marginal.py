@@ -197,10 +197,11 @@ class Evidence:
         count = max(len(points) // 3, 4 * joint.density.size)
         if joint.density.effort * len(points) > EFFORT and 2 * count <= len(points):
             with suppress(Unavailable):
-                found = log_integral(joint, points[np.linspace(0, len(points) - 1, count).astype(int)], self.rng)
+                some = points[np.linspace(0, len(points) - 1, count).astype(int)]
+                found = log_integral(joint, some, self.rng, joint.values)
                 if found.standard_error < ENOUGH_ERROR:
                     return found
-        return log_integral(joint, points, self.rng)
+        return log_integral(joint, points, self.rng, joint.values)
 
     def _prior_values(self, problem: Problem) -> np.ndarray:
         joint = self._joint_of(problem)

@@ -39,7 +39,7 @@ class PropagationStep(ExpectationStep):
         table = self.table.copy()
         table[:, ordinal] = values[:, ordinal]
         self.likelihood = ProbitLikelihood(block, table)
-        self.effort = self.likelihood.effort
+        self.effort, self.with_gradient = self.likelihood.effort, True
         self._constant = np.count_nonzero(~np.isnan(table[:, ordinal])) * LOG_2PI / 2  # as for any observed value
         self._variances = np.array([target.layout.slot[target.specification.variance(name)] for name in block.observed])
 
@@ -50,7 +50,11 @@ class PropagationStep(ExpectationStep):
         form = np.zeros((len(mean) + 1, len(mean) + 1))
         if not quadratic_form(mean, covariance, form):
             return math.nan, form
-        logs, scatter, self.slopes = self.likelihood.evaluate(self.probit(record, mean, covariance))
+        probit = self.probit(record, mean, covariance)
+        if self.with_gradient:
+            logs, scatter, self.slopes = self.likelihood.evaluate(probit)
+        else:  # any scatter cancels out of the value
+            logs, scatter = self.likelihood.log_densities(probit), len(self.table) * np.eye(len(form))
         return float(logs @ self.likelihood.counts + np.vdot(form, scatter) / 2) + self._constant, scatter
 
 
@@ -99,6 +103,14 @@ class ProbitDensity(MarginalDensity):
         gradient[self._first :] = np.where(self._is_distance, slopes * np.exp(coordinates.clip(None, 99)) + 1, slopes)
         gradient += self._tilt
         return value + self._tilt @ point + coordinates[self._is_distance].sum() - free @ free / (2 * variance)
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        for step in self._propagations.values():
+            step.with_gradient = False
+        values = self.evaluate(points)[0]
+        for step in self._propagations.values():
+            step.with_gradient = True
+        return values
 
     def evaluate_prior(self, points: np.ndarray) -> np.ndarray:
         free = self.records(points)[:, -len(self._sums) :][:, self._free]

@@ -33,6 +33,10 @@ class Density:
         """The log density, up to a constant, and its gradient at each row of `points`."""
         return self.evaluate_complete(points)
 
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """The log density without its gradient."""
+        return self.evaluate(points)[0]
+
     def evaluate_prior(self, points: np.ndarray) -> np.ndarray:
         """The log density, but for terms that are the same under every prior, if it has not been given moments yet."""
         return self.evaluate_complete(points)[0]

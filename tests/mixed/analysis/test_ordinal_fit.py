@@ -3,6 +3,7 @@
 `python -m tests.mixed.analysis.test_ordinal_fit` needs R, and prints the numbers in `LAVAAN`.
 """
 
+import io
 import subprocess
 import tempfile
 from pathlib import Path
@@ -37,13 +38,12 @@ def assessed(text, frame, ordinal="all"):
     return assess(gibbs(Model(text, ordinal=ordinal), frame, 100, seed=1, jobs=1))
 
 
-def ask_lavaan(frame):
+def ask_lavaan(frames):
     with tempfile.TemporaryDirectory() as folder:
-        frame.to_csv(Path(folder, "data.csv"), index=False)
+        pd.concat(dict(enumerate(frames)), names=["table"]).droplevel(1).to_csv(Path(folder, "data.csv"))
         Path(folder, "model.lav").write_text(TEXT)
         command = ["Rscript", Path(__file__).with_name("ordinal_fit.R")]
-        lines = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    return {name: float(value) for name, value in map(str.split, lines)}
+        return pd.read_csv(io.BytesIO(subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout))
 
 
 @pytest.mark.parametrize("cross_loading", LAVAAN)
@@ -84,5 +84,4 @@ def test_a_tight_prior_leaves_its_parameter_uncounted():
 
 
 if __name__ == "__main__":
-    for cross_loading in LAVAAN:
-        print(cross_loading, ask_lavaan(cut(underlying(cross_loading))))
+    print(ask_lavaan([cut(underlying(cross_loading)) for cross_loading in LAVAAN]))
