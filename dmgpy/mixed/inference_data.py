@@ -16,6 +16,8 @@ MOST_VALUES = 25_000_000
 """In the log-likelihood, and in the replications, unless the caller says how many draws to keep."""
 LEAST_FOR_LOO, LEAST_FOR_CHECKS = 100, 4
 """The fewest draws, over all chains, that are of use."""
+MOST_EFFORT, ALWAYS_AFFORDABLE = 5e6, 500
+"""The microseconds to spend on densities that have no closed form, and the draws that they get in any case."""
 _SAMPLE = ("chain", "draw")
 
 
@@ -38,9 +40,9 @@ def inference_data(problem: Problem, run: Run, draws: int | None, rng: np.random
         named = {_variable_name(name, coordinates): array for name, array in arrays.items()}
         return xarray.Dataset(named, coordinates, {"inference_library": "dmgpy"})
 
-    def spaced(size: int, least: int, what: str) -> np.ndarray:
+    def spaced(size: int, least: int, what: str, affordable: int = MOST_VALUES) -> np.ndarray:
         """The draws to keep, where each takes `size` values."""
-        most = MOST_VALUES // (size * n_chains) if draws is None else draws
+        most = min(MOST_VALUES // size, affordable) // n_chains if draws is None else draws
         if draws is None and most < n_draws and most * n_chains < least:
             needed = math.ceil(least / n_chains)
             cost = f"to_arviz(draws={needed}) would keep {8 * size * n_chains * needed / 1e9:.1f} GB of it"
@@ -57,7 +59,8 @@ def inference_data(problem: Problem, run: Run, draws: int | None, rng: np.random
         if column := problem.specification.group:
             names = np.repeat([b.block.name for b in problem.observations], [m.n for m in problem.moments])
             groups["constant_data"] = dataset({column: (names[order], ("row", table.index))})
-        if _has_densities(problem) and len(kept := spaced(len(table), LEAST_FOR_LOO, "log_likelihood")):
+        affordable = _affordable_densities(problem)
+        if affordable and len(kept := spaced(len(table), LEAST_FOR_LOO, "log_likelihood", affordable)):
             logs = _log_likelihood(problem, run.draws[:, kept], np.argsort(order), rng)
             groups["log_likelihood"] = dataset({"rows": (logs, ("row", table.index))}, kept)
         if len(kept := spaced(table.size, LEAST_FOR_CHECKS, "posterior_predictive")):
@@ -81,11 +84,14 @@ def _training_rows(problem: Problem) -> pd.DataFrame | None:
     return pd.concat(tables)
 
 
-def _has_densities(problem: Problem) -> bool:
+def _affordable_densities(problem: Problem) -> int:
+    """The number of draws whose log-likelihood takes little time: 0 if the rows have none to leave out."""
     try:
-        return all(block.training_densities() for block in problem.observations)
+        problem.check_independent_rows()
+        effort = sum(block.training_densities().effort for block in problem.observations)
     except Unavailable:
-        return False
+        return 0
+    return max(ALWAYS_AFFORDABLE, int(MOST_EFFORT / max(effort, 1.0)))
 
 
 def _columns(problem: Problem, table: pd.DataFrame, values: np.ndarray) -> dict[str, tuple]:

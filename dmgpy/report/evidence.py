@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dmgpy.errors import InputError, Unavailable, listing
-from dmgpy.mixed.evidence.crossvalidation import HEADER, cross_validate
+from dmgpy.mixed.evidence.conditioning import common_covariates, variables_of
+from dmgpy.mixed.evidence.crossvalidation import HEADER, leave_one_out
 from dmgpy.mixed.evidence.marginal import marginal_likelihood
 from dmgpy.mixed.evidence.sensitivity import sensitivity
 from dmgpy.mixed.posterior import Posterior
@@ -20,13 +21,14 @@ MOST_PARAMETERS, MOST_DENSITY_WORK, MOST_CELLS = 500, 10_000, 500_000
 def evidence_table(posterior: Posterior, warnings: list[str]) -> Table:
     """The marginal likelihood, LOO and WAIC, or why each is absent. Their warnings are added to `warnings`."""
     problem, rows, notes = posterior.problem, list[Sequence[str]](), []
+    covariates = common_covariates([problem])
     is_large = len(problem.specification.free_ties()) > MOST_PARAMETERS
     is_large |= sum(block.density_work for block in problem.observations) > MOST_DENSITY_WORK
     try:
         if is_large:
             notes.append("For a model or data this large, `dmgpy compare` gives the marginal likelihood.")
         else:
-            found = marginal_likelihood(posterior)
+            found = marginal_likelihood(posterior, given=covariates)
             rows.append(["Log marginal likelihood", fixed(found.value), error_text(found.standard_error), "", ""])
     except InputError as error:
         notes.append(f"Not shown, as {error.cause}.")
@@ -34,13 +36,15 @@ def evidence_table(posterior: Posterior, warnings: list[str]) -> Table:
         if sum(block.training_densities().rows.size for block in problem.observations) > MOST_CELLS or is_large:
             notes.append("For a model or data this large, `dmgpy compare` gives LOO and WAIC.")
         else:
-            scores = cross_validate(posterior)
+            scores = leave_one_out(posterior, variables_of(problem, covariates))
             warnings += scores.warnings
             rows += scores.tables()[0].rows
     except Unavailable as reason:
         notes.append(f"Not shown, as cross-validation is not available: {reason}.")
     except InputError as error:
         notes.append(f"Not shown, as {error.cause}.")
+    if rows and covariates:
+        notes.append(f"These are conditional on {listing(covariates)}.")
     if rows:
         notes.append("Higher is better, among models of the same rows and columns.")
     return Table("Marginal likelihood and cross-validation", HEADER, rows, " ".join(notes))
