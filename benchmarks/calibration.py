@@ -16,7 +16,7 @@ import pandas as pd
 from scipy.stats import binom
 
 import dmgpy
-from benchmarks.calibration_designs import HELD_OUT, PILOTED, Design
+from benchmarks.calibration_designs import GROUPED, HELD_OUT, PILOTED, Design
 from benchmarks.markdown import table
 
 TARGET = 0.90
@@ -84,7 +84,7 @@ def main() -> None:
     header = ["Design", "n", "Quantities", "Mean", "Least", "Of", "ML there", "ML mean", "ML least", "Short", "Lost"]
     print(table(header, []))
     shortfalls = []
-    for design in [*PILOTED, *HELD_OUT]:
+    for design in [*PILOTED, *HELD_OUT, *GROUPED]:
         if any(part in design.name for part in given.designs or [""]):
             results = run(design, given.folder, given.repetitions, given.seed, given.jobs)
             print(table(header, [design_row(design, results)]).splitlines()[-1], flush=True)

@@ -269,3 +269,21 @@ HELD_OUT = [
     ),
     Design("probit regression", 100, lines("y ~ 1.2?x + (-0.5)?z; x ~~ 0.3?z", variances("xz", 1), "y | 0.8*t1")),
 ]
+
+
+def grouped(equal: str, means: Sequence[float], shift: float = 0.0) -> str:
+    """One factor of five items. The groups have these latent means, and the last one's first item is `shift` higher."""
+    intercepts = [0.0] * (len(means) - 1) + [shift]
+    return lines(
+        factor("F", [0.7, 0.8, 0.6, 0.7, 0.5]),
+        f"F ~ c{tuple(means)}*1 # population only\nf1 ~ c{tuple(intercepts)}*1 # population only",
+        "group site",
+        equal,
+    )
+
+
+GROUPED = [
+    Design("metric invariance in 2 groups", 120, grouped("equal loadings", [0, 0.8], 0.5)),
+    Design("scalar invariance in 5 groups", 250, grouped("equal loadings intercepts", [0, 0.5, -0.5, 1, 0.2])),
+    Design("partial invariance", 200, grouped("equal loadings intercepts\nfree f1 ~ 1", [0, 1], 0.5)),
+]

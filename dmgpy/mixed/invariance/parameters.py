@@ -122,7 +122,7 @@ class Measurement:
             cells += [found.gap, found.gap_mcse, found.gap - z * found.sd, found.gap + z * found.sd]
             yield members[0].written_name, dict(zip(COLUMNS, cells, strict=True))
 
-    def _values(self, sets: Sequence[list[Parameter]]) -> np.ndarray:
+    def _values(self, sets: Sequence[Sequence[Parameter]]) -> np.ndarray:
         """By draw, group and set."""
         return self._posterior.values[:, np.array([[self._specification.position[p] for p in s] for s in sets]).T]
 

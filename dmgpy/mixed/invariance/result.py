@@ -1,6 +1,7 @@
 """What `invariance` returns."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -114,7 +115,10 @@ class Invariance(Result):
         shown = self.parameters.sort_values("probability", ascending=False, kind="stable")
         shown = shown if in_full else shown[shown["probability"] > WORTH_SHOWING]
         lower, upper = bounds_header(self.level)
-        columns = {"probability": ("probability", fixed), "probability_mcse": ("MC error", error_text)}
+        columns: dict[str, tuple[str, Callable]] = {
+            "probability": ("probability", fixed),
+            "probability_mcse": ("MC error", error_text),
+        }
         columns |= {"highest": ("highest in", str), "lowest": ("lowest in", str), "difference": ("by", fixed)}
         columns |= {"mcse": ("MC error", error_text), "lower": (lower, fixed), "upper": (upper, fixed)}
         note = "Differences are in standard deviations of the item." if len(shown) else ""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dmgpy.mixed.kernels.hamiltonian import CENTRE, LOG_DENSITY, Flow, Tiles
 from dmgpy.mixed.kernels.rows import LANES, padded
@@ -108,7 +109,7 @@ def _rounded_triangle(root: np.ndarray) -> np.ndarray:
     return _single(np.linalg.qr(root, mode="r"))
 
 
-def _single(matrix: np.ndarray) -> np.ndarray:
+def _single(matrix: ArrayLike) -> np.ndarray:
     return np.asarray(matrix, np.float32).astype(float)
 
 
