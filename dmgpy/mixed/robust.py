@@ -33,7 +33,7 @@ UNITS, LEAST_UNITS_IN_A_BLOCK = 3000, 500
 GAUSSIAN_KURTOSIS = 14
 """The variance of a variance's squared influence in Gaussian rows, over its squared mean. No parameter has more."""
 WIDER, MOST_SHOWN, MOST_NAMED = 1.1, 30, 5
-_COLUMNS_AT_ONCE = 500
+_CELLS_AT_ONCE = 1_500_000
 
 
 class InfluentialRow(NamedTuple):
@@ -121,8 +121,9 @@ class Jackknife:
         with np.errstate(all="ignore"):
             sd = (values - values[0]).std(axis=0)
         varying = np.flatnonzero((sd > 1e-12 * np.abs(values[0])) & np.isfinite(sd))
-        for first in range(0, len(varying), _COLUMNS_AT_ONCE):
-            columns = varying[first : first + _COLUMNS_AT_ONCE]
+        step = int(np.clip(_CELLS_AT_ONCE // len(self._logs), 1, 500))
+        for first in range(0, len(varying), step):
+            columns = varying[first : first + step]
             halves = zip(np.hsplit(self._logs, 2), np.vsplit(values[:, columns] / sd[columns], 2), strict=True)
             yield columns, [logs @ ((g - g.mean(axis=0)) / (len(g) - 1)).astype(np.float32) for logs, g in halves]
 

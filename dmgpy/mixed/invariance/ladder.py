@@ -165,7 +165,7 @@ def _conclusions(
         needed = min(LEAST_EQUAL, len(loadings))
         if len(same_unit) < needed or (failed and failed.adds != "intercepts"):
             verdict = f"compare neither its mean nor its {spread}, since its unit differs"
-        elif not final.has_means(names):
+        elif not final.means_are_free(names):
             verdict = f"compare its {spread}. The model or the data give it no mean"
         elif len(same_origin) < needed or failed:
             verdict = f"compare its {spread}, but not its mean, since its origin differs"

@@ -90,14 +90,14 @@ class Measurement:
     def latent_means(self) -> pd.DataFrame:
         """Each later group's mean less the first's, over the pooled standard deviation: Cohen's d."""
         specification, rows, index = self._specification, [], []
-        for names in (names for names in self.latents if self.has_means(names)):
+        for names in (names for names in self.latents if self.means_are_free(names)):
             means, sign = self._means(names), np.sign(self._scales(names)[:, :1])
             rows.append(pd.DataFrame(describe((means[:, 1:] - means[:, :1]) * sign / self._pooled(names), self._level)))
             index += [(specification.written_name(names[0]), label) for label in self.labels(names)[1:]]
         table = pd.concat(rows) if rows else pd.DataFrame(columns=["mean", "mcse", "sd", "lower", "upper"])
         return table.set_axis(pd.MultiIndex.from_tuples(index, names=["latent", "group"]))
 
-    def has_means(self, latents: list[str]) -> bool:
+    def means_are_free(self, latents: list[str]) -> bool:
         """Whether the model lets the latent's mean differ between the groups."""
         return any(self._specification.intercept(name).value is None for name in latents)
 
