@@ -38,3 +38,12 @@ def test_a_strong_marker_keeps_its_sign_against_the_other_items():
     frame = table()
     summary = gibbs("F -> a\nF -> b\nF -> c", frame.assign(a=-frame.a), 300, seed=1).summary()
     assert np.sign(summary.loc[["F -> a", "F -> b", "F -> c"], "standardized"]).tolist() == [1, -1, -1]
+
+
+def test_a_prior_on_the_loadings_decides_the_sign_against_a_reversed_first_item():
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((300, 1)) * [-0.7, 0.7, 0.7, 0.7, 0.7] + 0.7 * rng.standard_normal((300, 5))
+    model = Model.from_lavaan("f =~ a + b + c + d + e", "loadings normal(0.7, 0.4)", std_lv=True)
+    posterior = gibbs(model, pd.DataFrame(values, columns=list("abcde")), seed=1)
+    assert posterior.converged
+    assert posterior.draws["f -> a"].max() < 0 < posterior.draws["f -> b"].min()

@@ -16,7 +16,7 @@ from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.sweep import sweep
 from dmgpy.mixed.mcmc.reparameterize import reparameterized, to_reparameterized
 from dmgpy.mixed.mcmc.saturated_covariates import DistrictChain, DistrictSampler
-from dmgpy.mixed.mcmc.sign_flip import sign_flips, try_sign_flip
+from dmgpy.mixed.mcmc.sign_flip import settle_signs, try_sign_flip
 from dmgpy.mixed.mcmc.warmup import LEAST_DURATION, next_duration, slowest_correlation
 from dmgpy.mixed.model.conjugate import conjugate_districts
 from dmgpy.mixed.observation.augmentation import Augmentation
@@ -159,7 +159,8 @@ class MixedSampler:
         positions, gradients = trace[::2], trace[1::2] - trace[::2]
         if state.last:
             typical = state.metric.points(positions[:: state.window // 4])
-            numbers[GAIN], state.traces, state.sign_flips = 0.0, [], sign_flips(self.target, state.work, typical)
+            numbers[GAIN], state.traces = 0.0, []
+            state.sign_flips = settle_signs(self.target, state.work, state.flow, typical, rng)
             return True
 
         correlation = slowest_correlation(state.metric.points(positions))
