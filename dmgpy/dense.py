@@ -25,6 +25,20 @@ def cholesky(matrix: np.ndarray, size: int) -> bool:
 
 
 @bare_kernel
+def semidefinite_cholesky(matrix: np.ndarray, size: int) -> None:
+    """Overwrite a positive semi-definite matrix with its Cholesky factor, with a zero column for each lost rank."""
+    for i in range(size):
+        for j in range(i + 1):
+            rest = matrix[i, j]
+            for k in range(j):
+                rest -= matrix[i, k] * matrix[j, k]
+            if j < i:
+                matrix[i, j], matrix[j, i] = rest / matrix[j, j] if matrix[j, j] > 0.0 else 0.0, 0.0
+            else:
+                matrix[i, i] = math.sqrt(rest) if rest > 1e-14 * matrix[i, i] else 0.0
+
+
+@bare_kernel
 def solve_lower(chol: np.ndarray, vector: np.ndarray, size: int) -> None:
     """Overwrite b with C^-1 b."""
     for i in range(size):

@@ -49,6 +49,7 @@ LAYERS = {
         "checking",
         "posterior",
         "estimates",
+        "intraclass",
         "robust",
         "inference_data",
         "power_scaling",

@@ -21,6 +21,7 @@ from dmgpy.implications.results import Implications, check_distinct, named_varia
 from dmgpy.mixed.model.covariates import binary_covariates, declared_ordinals
 from dmgpy.mixed.model.defaults import settle_defaults
 from dmgpy.mixed.model.groups import group_line
+from dmgpy.mixed.model.levels import check_one_level
 from dmgpy.mixed.model.products import find_products, through_factors
 from dmgpy.mixed.model.statements import Model
 from dmgpy.syntax import statements as syntax
@@ -63,6 +64,7 @@ def graph(
     Implications
     """
     model = model if isinstance(model, Model) else Model(model)
+    check_one_level(model.statements, "`graph`", "Ask of each level's lines alone, with no data")
     data = None if data is None else as_data(data, missing)
     columns = None if data is None else column_names(data)
     statements, products = find_products(_of_all_groups(model.statements), data)

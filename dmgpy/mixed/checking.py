@@ -16,6 +16,7 @@ from dmgpy.mixed.model.defaults import describe_defaults
 from dmgpy.mixed.model.equality import describe_equality
 from dmgpy.mixed.model.group_identification import identify_groups
 from dmgpy.mixed.model.groups import as_samples, specify_model
+from dmgpy.mixed.model.levels import describe_levels
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
@@ -91,6 +92,7 @@ class Check(Result):
         source = "" if self.has_header else " (no data: all but the `latent` lines)"
         return {
             "Groups": listing(block.name for block in specification.blocks) if specification.group else "",
+            "Levels": describe_levels(specification),
             "Equal": describe_equality(specification),
             "Columns": listing(self._written(specification.observed), 100) + source,
             "Skipped": listing(specification.skipped, 100),
@@ -244,7 +246,8 @@ def check(
 
 def _without_rows(model: Model, specification: Specification) -> Problem:
     """The problem on standardised columns, which checks the priors' lines too."""
-    p = len(specification.written_columns)
-    moments = [Moments(0, np.zeros(p), np.ones(p), np.eye(p))] * len(specification.blocks)
+    sizes = [len(block.observed) for block in specification.blocks]
+    standard = {p: Moments(0, np.zeros(p), np.ones(p), np.eye(p)) for p in set(sizes)}
+    moments = [standard[p] for p in sizes]
     prior = model_prior(model, specification, moments)
     return Problem(specification, from_moments(specification, moments), prior, identify_groups(specification))

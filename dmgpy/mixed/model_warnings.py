@@ -185,6 +185,8 @@ def _independence_warnings(
     causes = [name for name in graph.vertices if graph.directed.succ[name] and not graph.directed.pred[name]]
     held = set(specification.covariates.coded(specification.covariates.held))
     causes = [name for name in causes if name not in held]
+    if specification.cluster_effects.intersection(block.observed):  # clusters' means correlate through their rows too
+        causes = [name for name in causes if name in block.observed and name not in specification.cluster_effects]
     unjoined = [pair for pair in combinations(causes, 2) if not graph.bidirected.has_edge(*pair)]
     if not unjoined or sample.n < 10:
         return

@@ -12,7 +12,7 @@ import pandas as pd
 
 from dmgpy.arguments import checked
 from dmgpy.missing_codes import Missing
-from dmgpy.mixed import estimates
+from dmgpy.mixed import estimates, intraclass
 from dmgpy.mixed.estimates import covariance_table, hidden_names, parameter_aliases, parameter_tables
 from dmgpy.mixed.inference_data import inference_data
 from dmgpy.mixed.mcmc.sampler import sampler_for
@@ -280,6 +280,12 @@ class Posterior(Result):
     def implied_covariance_mcse(self) -> pd.DataFrame:
         return self._matrix(self._implied.mcses)
 
+    @property
+    def icc(self) -> pd.DataFrame:
+        """The intraclass correlation of each column that is at both of two levels."""
+        values = intraclass.intraclass_values(self.problem.specification, self._implied.sd)
+        return intraclass.summarize_draws(values, self.level)
+
     def predictive_loglik(self, test: object, *, missing: Missing = None) -> PredictiveLoglik:
         """The log of the posterior-mean density of each held-out row.
 
@@ -353,6 +359,7 @@ class Posterior(Result):
     def tables(self, in_full: bool = False) -> list[Table]:
         tables, implied = parameter_tables(self.sections(), self.level), self._implied
         robust = self.robust_tables(in_full=in_full)
+        tables += intraclass.intraclass_tables(self.icc, self.level)
         if len(self.problem.specification.observed) > SMALL_MATRIX and not in_full:
             note = "The implied covariance is in the summary file; -v prints it."
             return [*tables[:-1], replace(tables[-1], note=note), *robust]
@@ -382,6 +389,7 @@ class Posterior(Result):
             "level": self.level,
             "parameters": plain({name: {"column": column, **rows[name]} for name, column in problem.columns.items()}),
             "influential_rows": [row._asdict() for row in self.influential_rows],
+            **intraclass.intraclass_dict(self.icc),
             "implied_covariance": self._matrix_dict(self._implied.covariances),
             "implied_covariance_mcse": self._matrix_dict(self._implied.mcses),
             "predictive_loglik": self.held_out.to_dict() if self.held_out else None,

@@ -17,6 +17,7 @@ from dmgpy.mixed.model.group_identification import identify_groups
 from dmgpy.mixed.model.groups import as_samples, group_rows, specify_model
 from dmgpy.mixed.model.identification import MOST_PARAMETERS, Identification, identified_by_prior
 from dmgpy.mixed.model.implied import Equations
+from dmgpy.mixed.model.levels import describe_levels
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.priors import Prior, choose_prior
 from dmgpy.mixed.model.specification import Specification
@@ -46,8 +47,13 @@ class Problem:
         return [block.moments for block in self.observations]
 
     @property
+    def samples(self) -> list[Observations]:
+        """Those whose rows and likelihoods add up to the whole: each group's, or of two levels the one within."""
+        return [block for block in self.observations if block.likelihood_blocks]
+
+    @property
     def n(self) -> int:
-        return sum(moments.n for moments in self.moments)
+        return sum(block.moments.n for block in self.samples)
 
     @property
     def columns(self) -> dict[str, str]:
@@ -168,7 +174,7 @@ class Problem:
 
     def facts(self) -> dict[str, str]:
         """Which rows, columns, markers and prior are in use."""
-        specification, blocks = self.specification, [block.facts() for block in self.observations]
+        specification, blocks = self.specification, [block.facts() for block in self.samples]
         markers, references = specification.markers, specification.covariates.references
 
         def latent(name: str) -> str:
@@ -186,14 +192,15 @@ class Problem:
             "Groups": f"by {specification.group}: {listing(sizes)}" if specification.group else "",
             "Occasions": "" if specification.group else "; ".join(map(listing, specification.counterparts.values())),
             "Clusters": clusters if self.is_clustered else "",
+            "Levels": describe_levels(specification),
             "Equal": describe_equality(specification),
             "Columns": listing([name for name in specification.written_columns if name not in products], 100),
             "Products": listing(products, 100),
             "Skipped": listing(specification.skipped, 100),
             "Ordinal": blocks[0]["Ordinal"],
-            "Covariates": specification.covariates.describe(),
+            "Covariates": "" if specification.has_levels else specification.covariates.describe(),
             "Dummies": listing(f"{name} (against {reference})" for name, reference in references.items()),
-            "Latents": listing(map(latent, first.latent), 100),
+            "Latents": listing(map(latent, specification.latent if specification.has_levels else first.latent), 100),
             **describe_defaults(specification),
             "Prior": self.prior.description,
         }
@@ -206,6 +213,7 @@ class Problem:
             "missing_cells": sum(block.n_missing for block in self.observations),
             **({"groups": {b.block.name: b.moments.n for b in self.observations}} if specification.group else {}),
             **({"clusters": self.n_clusters} if self.is_clustered else {}),
+            **({"clusters": self.moments[1].n} if specification.has_levels else {}),
             "variables": specification.numbering,
             **{key: getattr(specification, key) for key in ("observed", "latent", "skipped", "markers")},
             "levels": {name: list(levels) for name, levels in specification.ordinal.items()},

@@ -137,6 +137,7 @@ def _note(result: Posterior | Fit, frame: pd.DataFrame, level: float) -> str:
     fit = "; ".join(facts[key] for key in ("Test", "Scaled", "Indices") if method == "ml" and key in facts)
     return sentences(
         f"N = {problem.n:,} ({listing(sizes)})." if sizes else f"N = {problem.n:,}.",
+        f"The rows are in {problem.moments[-1].n:,} clusters." if specification.has_levels else "",
         columns[method],
         f"Intervals and tests allow for {clusters}." if problem.is_clustered else "",
         "Standardised values give each variable the variance 1.",

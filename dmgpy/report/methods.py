@@ -43,14 +43,18 @@ def _model(problem: Problem) -> Iterator[str]:
         loadings_of(specification),
         covariate_moments(specification),
     )
-    variables = counted(len(first.observed) - len(first.products), "observed variable")
-    if first.latent:
-        variables += f" and {counted(len(first.latent), 'latent variable')}"
+    latent = specification.latent if specification.has_levels else first.latent
+    columns = specification.written_columns if specification.has_levels else first.observed
+    variables = counted(len(columns) - len(first.products), "observed variable")
+    if latent:
+        variables += f" and {counted(len(latent), 'latent variable')}"
     feedback = ", with feedback" if specification.graph.loops() else ""
     yield f"We fitted a linear structural equation model with Gaussian errors{feedback}. It has {variables}."
     if first.products:
         yield f"These products of observed variables were predictors too: {facts['Products']}."
     yield f"The sample size was {facts['Rows']}."
+    if specification.has_levels:
+        yield f"The model had random intercepts, and the levels {facts['Levels']}."
     if specification.group:
         yield f"The groups were {facts['Groups']}."
     if equal := describe_equality(specification):
@@ -60,7 +64,7 @@ def _model(problem: Problem) -> Iterator[str]:
     kinds = ["loading" if p in loadings else p.kind.replace("coefficient", "regression coefficient") for p in free]
     counts = listing(counted(kinds.count(kind), kind) for kind in dict.fromkeys(kinds))
     yield f"The free parameters were {counts}{', besides the moments of the covariates' if of_covariates else ''}."
-    if first.latent:
+    if latent:
         yield f"The latent variables, with what fixes their units, were {facts['Latents']}."
     yield from dict.fromkeys(sentence for block in problem.observations for sentence in assumptions(block))
 

@@ -8,6 +8,7 @@ from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.analysis import assess, effects
 from dmgpy.mixed.analysis.paths import Paths
 from dmgpy.mixed.estimates import hidden_names, parameter_tables, sections
+from dmgpy.mixed.intraclass import intraclass_tables
 from dmgpy.mixed.model.blocks import Block as ModelBlock
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.posterior import Posterior, describe_test
@@ -43,7 +44,12 @@ def mixed_chapter(posterior: Posterior, summary: Summary, source: Source | None,
     parts: dict[str, list[Block]] = {
         "Path diagram": [_diagram(problem, summary, hidden, raw)],
         "Fit": _or_why(_fit(posterior, level, warnings)),
-        "Estimates": [*estimates, *posterior.robust_tables(level), *chapter.intervals(bounds, "standardised", level)],
+        "Estimates": [
+            *estimates,
+            *intraclass_tables(posterior.icc, level),
+            *posterior.robust_tables(level),
+            *chapter.intervals(bounds, "standardised", level),
+        ],
         "Indirect effects": _or_why(_effects(posterior, level, warnings)),
         "Moderation": _or_why(_moderation(posterior, level)),
         "Evidence": [evidence_table(posterior, warnings)],

@@ -18,6 +18,7 @@ from dmgpy.syntax.expressions import (
     parse_expression,
 )
 from dmgpy.syntax.graph import KEYWORDS, parse_graph_line
+from dmgpy.syntax.levels import parse_level
 from dmgpy.syntax.parsing import check_count, excerpt, first_hint, numbered_lines, parse
 from dmgpy.syntax.statements import (
     BIDIRECTED,
@@ -36,6 +37,7 @@ _TILDE = "[~˜∼]"
 _KEYWORD_LINE = re.compile(
     rf"(?:{'|'.join(KEYWORDS)})(?:\s+[^\s+*=:|~˜∼](?:(?![:=]\s*=)[^~˜∼])*)?|free\s+[^\s+*/=:|~˜∼-].*"
 )
+_LEVEL_LINE = re.compile(r"(?i)level\s*:(?!\s*=)\s*(.*)")
 
 # What is refused by name, as (pattern, name, remedy).
 _GROUPS = "Write the model once, with a line such as `group school`, and `c(a, b)*` where the groups differ"
@@ -44,7 +46,6 @@ _UNSUPPORTED = (
     (r"<-", "R code (`<-`)", "Keep only the model, without the assignment and the quotes around it"),
     (r"->|→", "an arrow in lavaan syntax", "Write `x -> y` as `y ~ x` or, for a loading, `x =~ y`"),
     (r"(?i)^(group|class|block)\s*:(?!\s*=)", "a block for each of several groups (`group:`)", _GROUPS),
-    (r"(?i)^level\s*:(?!\s*=)", "a multilevel model (`level:`)", "Fit a model of one level"),
     (r"~\s*\*\s*~", "a scale factor (`~*~`)", "Remove it, and list ordered columns on a line `ordinal x1 x2`"),
     (r"<\s*~", "a formative factor (`<~`)", "Regress a latent on its causes with `~`, and give it indicators"),
     (r"^[^:]*[<>]", "an inequality constraint", "For its probability, define it, as in `bigger := a > b`"),
@@ -66,7 +67,7 @@ class Term:
     """One parameter of a formula. In `y ~ 1`, `right` is `_INT`; in `f =~ 0`, which only declares f, it is f.
 
     `free` is lavaan's `NA*`. `added_by` names the switch that added or fixed the parameter, if the text did not.
-    `by_group` has what `c(a, b)*` says of each group; a term for one of them has that `group`.
+    `by_group` has what `c(a, b)*` says of each group; a term for one of them, or for a level, has that `group`.
     """
 
     left: str
@@ -80,10 +81,10 @@ class Term:
     added_by: str | None = None
     prior: Distribution | None = None
     by_group: tuple["Term", ...] = ()
-    group: Position | None = None
+    group: str | Position | None = None
 
-    def in_group(self, group: Position | None) -> "Term":
-        if not (self.by_group and group):
+    def in_group(self, group: str | Position | None) -> "Term":
+        if not (self.by_group and isinstance(group, Position)):
             return self
         if len(self.by_group) != group.count:
             cause = f"`{self}` has settings for {len(self.by_group)} groups, but an earlier term has {group.count}"
@@ -135,6 +136,8 @@ class Formulas:
     equalities: list[tuple[str | float, str | float, Place]] = field(default_factory=list)
     keyword_lines: list[Statement] = field(default_factory=list)
     possible_products: list[Term] = field(default_factory=list)
+    level: str | None = None
+    """That of the last `level:` line."""
 
     def groups(self) -> list[Position | None]:
         """The groups that `c(a, b)*` speaks of, or else None for all alike."""
@@ -152,6 +155,9 @@ class Formulas:
 def read_formulas(text: str, source: str) -> Formulas:
     formulas = Formulas()
     for formula, place, is_keyword_line in _split_formulas(text, source):
+        if level := _LEVEL_LINE.fullmatch(formula):
+            formulas.level = parse_level(level[1], place)
+            continue
         if is_keyword_line:
             formulas.keyword_lines += parse_graph_line(formula.replace("`", '"'), place, len(formulas.keyword_lines))
             continue
@@ -181,6 +187,12 @@ def _split_formulas(text: str, source: str) -> Iterator[tuple[str, Place, bool]]
             unquoted = re.sub(_QUOTED, "x", part)
             awaits_term = bool(parts) and re.match(rf"[-+*/^(,=|]|{_TILDE}", parts[-1][-1]) is not None
             if not awaits_term and _KEYWORD_LINE.fullmatch(unquoted):
+                yield part, place, True
+                continue
+            if _LEVEL_LINE.fullmatch(part):
+                if parts:
+                    yield "".join(parts), first, False
+                parts, has_operator = [], False
                 yield part, place, True
                 continue
             for pattern, what, remedy in _UNSUPPORTED:
@@ -228,6 +240,7 @@ def _read_terms(formula: Tree, place: Place, formulas: Formulas) -> None:
         for tree in terms:
             *modifiers, variable = cast(list[Tree], tree.children)
             term = _apply_modifiers(_plain_term(left, operator, variable, place), modifiers)
+            term = replace(term, group=formulas.level) if formulas.level else term
             (formulas.thresholds if operator == THRESHOLD else formulas.terms).append(term)
             if term.is_regression and term.label and any(modifier.data == "symbol" for modifier in modifiers):
                 formulas.possible_products.append(term)

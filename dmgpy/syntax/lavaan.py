@@ -14,6 +14,7 @@ from dmgpy.syntax.statements import (
     BIDIRECTED,
     DIRECTED,
     INTERCEPT,
+    LEVELS,
     THRESHOLD,
     AppliedDefaults,
     Constraint,
@@ -43,10 +44,7 @@ def parse_lavaan(text: str, source: str = "model", options: DefaultsOptions | No
     options, formulas = options or DefaultsOptions(), read_formulas(text, source)
     lines = formulas.keyword_lines
     declared = [name for line in lines if isinstance(line, Latents) for name in line.names]
-    tables = {
-        group: ParameterTable([term.in_group(group) for term in formulas.terms], declared)
-        for group in formulas.groups()
-    }
+    tables = {group: ParameterTable(terms, declared) for group, terms in _terms_by_block(formulas).items()}
     table = next(iter(tables.values()))
     chosen = options.chosen(lines)
     switches = options.added_to(chosen or parse_switches("sem"), lines)
@@ -58,10 +56,12 @@ def parse_lavaan(text: str, source: str = "model", options: DefaultsOptions | No
     terms = [replace(term, group=group) for group, parameters in groups.items() for term in parameters.values()]
     terms, definitions = _equate(terms, references, formulas)
 
+    if formulas.level:  # the variables and the latents of both
+        table = ParameterTable([Term(t.left, t.operator, t.right, t.place) for t in formulas.terms], declared)
     statements: list[Statement] = [Cyclic(place=Place(source))]
     statements += (Latents((name,), place=table.places[name]) for name in table.loadings)
     statements += (Variables((name,), place=place) for name, place in table.places.items() if name not in table.latents)
-    statements += _statements(_shared_by_groups(terms), table, switches, Place(source))
+    statements += _statements(terms if formulas.level else _shared_by_groups(terms), table, switches, Place(source))
     ordered = {term.left: term.place for term in formulas.thresholds}
     statements += (Ordinals((name,), place=place) for name, place in ordered.items())
     statements += (line for line in lines if not isinstance(line, Edge | Defaults | Orthogonal))
@@ -91,12 +91,30 @@ def apply_defaults(statements: Sequence[Statement], latents: set[str], switches:
     return [*completed, *variances, *(line for line in statements if not isinstance(line, Edge))]
 
 
+def _terms_by_block(formulas: Formulas) -> dict[str | Position | None, list[Term]]:
+    """The terms of each level, or of each group that `c(a, b)*` speaks of, or else all of them."""
+    if not formulas.level:
+        return {group: [term.in_group(group) for term in formulas.terms] for group in formulas.groups()}
+    for term in formulas.terms:
+        if term.group is None:
+            raise InputError(f"`{term}` stands before the first `level:` line", "Move it under its level", term.place)
+        if term.by_group:
+            raise InputError(f"`{term}` has settings for groups, in a two-level model", "Give it one", term.place)
+        if "~" in (term.label or ""):
+            cause = f"`{term.label}` does not say of which level it is"
+            raise InputError(cause, "Give the equal parameters one label, as in `a*y2`", term.place)
+    return {level: [term for term in formulas.terms if term.group == level] for level in LEVELS}
+
+
 def _parameters(
-    table: ParameterTable, switches: Switches, formulas: Formulas, group: Position | None
+    table: ParameterTable, switches: Switches, formulas: Formulas, group: str | Position | None
 ) -> dict[Key, Term]:
     """Every parameter of one group."""
     parameters = table.complete(switches)
-    _add_correlated(parameters, table, [line for line in formulas.keyword_lines if isinstance(line, Edge)])
+    covariances = [line for line in formulas.keyword_lines if isinstance(line, Edge)]
+    if formulas.level:
+        covariances = [edge for edge in covariances if {edge.source, edge.target} <= table.places.keys()]
+    _add_correlated(parameters, table, covariances)
     for term in (threshold.in_group(group) for threshold in formulas.thresholds):
         parameters[term.key] = merge(parameters.get(term.key, term), term)
     return parameters
@@ -263,7 +281,7 @@ def _statements(
 
 def _goes_without_saying(edge: Edge, table: ParameterTable) -> bool:
     """Whether a graph with no such line has the same parameter."""
-    if edge.label is not None:
+    if edge.label is not None or (edge.group in LEVELS and not edge.added_by):  # which puts its variable there
         return False
     if edge.is_variance:
         return edge.value is None and not edge.free

@@ -10,6 +10,7 @@ INTERCEPT = "_INT"
 DIRECTED = "->"
 BIDIRECTED = "<->"
 THRESHOLD = "|"
+LEVELS = ("within", "between")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +28,7 @@ class Position:
 
 @dataclass(frozen=True, kw_only=True)
 class ParameterStatement(Statement):
-    """What is said of one parameter: in the `group` with this name or position, or else in every group."""
+    """What is said of one parameter: in the `group` or level with this name or position, or else in every one."""
 
     group: str | Position | None = None
 

@@ -69,7 +69,7 @@ def test_every_kind_of_line_is_written_back():
         ("a > b", "inequality"),
         ("y ~ c(1, 2)*x + c(1, 2, 3)*z", "3 groups"),
         ("group: 1", "several groups"),
-        ("level: 2", "multilevel"),
+        ("level: 3", "no level called"),
         ('efa("e")*f + efa("e")*g =~ x1', "exploratory"),
         ("g =~ x1:x3", "product x1:x3"),
         ('y ~ equal("f=~x3")*x', "no parameter `f=~x3`"),

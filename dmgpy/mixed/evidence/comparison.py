@@ -262,6 +262,9 @@ def match_data(names: Sequence[str], problems: Sequence[Problem], given: Sequenc
     outcomes = [set(p.specification.observed) - set(variables_of(p, given)) for p in problems]
     for name, problem, columns in zip(names, problems, outcomes, strict=True):
         both = f"{names[0]} and {name}"
+        if problems[0].specification.has_levels != problem.specification.has_levels:
+            remedy = "Compare models with the same levels. The intraclass correlations show how much clusters matter"
+            raise InputError(f"of {both}, only one has two levels", remedy)
         if len({frozenset(block.name for block in p.specification.blocks) for p in (problems[0], problem)}) > 1:
             raise InputError(f"{both} divide the rows into different groups", "Give every model the same --group")
         if odd := sorted(outcomes[0] ^ columns):

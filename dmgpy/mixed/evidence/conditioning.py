@@ -10,6 +10,7 @@ import numpy as np
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.conjugate import conditionable, marginal_prior
 from dmgpy.mixed.model.covariates import ADDED_BY
+from dmgpy.mixed.model.levels import check_one_level
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.choose import observe
 from dmgpy.mixed.problem import Problem, build_problem, model_prior
@@ -84,6 +85,8 @@ def problem_to_score(problem: Problem, given: Sequence[str], name: str) -> Probl
     model, data, ignore = problem.inputs
     model, lines = copy.copy(model), list[Statement]()
     if unused:
+        what = f"scoring {name} given {listing(unused)}, which it lacks, beside a covariate that is scored too,"
+        check_one_level(model.statements, what, "Give every model the same covariates, with 0* for no effect")
         children = (edge.target for edge in specification.of_kind("coefficient"))
         outcome = specification.written_name(next(name for name in children if name not in specification.products))
         pairs = [*product(unused, used), *combinations(unused, 2)]

@@ -16,6 +16,7 @@ from dmgpy.missing_codes import Missing
 from dmgpy.mixed.evidence.prior_normalizer import Errors, independent_errors
 from dmgpy.mixed.mcmc.sampler import MixedSampler
 from dmgpy.mixed.model.distributions import InverseWishart
+from dmgpy.mixed.model.levels import check_one_level
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.results import Result, plain
 from dmgpy.sampling.chains import RunLength, choose_seed, run_chains
@@ -193,6 +194,7 @@ def sample_prior(
     """Draws are exact and independent, but for errors that are joined or tied: those come from thinned chains."""
     prior, seed, most = problem.prior, choose_seed(seed), MOST_VALUES // len(problem.columns)
     prior.require_current("what that prior expects")
+    check_one_level(problem.specification.statements, "simulating from the prior", "`dmgpy check` lists the priors")
     check_level(level)
     if not 1 <= n_draws <= most:
         raise InputError(f"the number of draws is {n_draws}", f"Give from 1 to {most:,}")

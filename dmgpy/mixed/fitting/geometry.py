@@ -11,6 +11,9 @@ from dmgpy.mixed.model.jacobian import MomentJacobian
 from dmgpy.mixed.target.explicit import Density
 from dmgpy.syntax.statements import BIDIRECTED
 
+CLUSTER_NOISE = 0.1
+"""In standard units, the order of the variance with which a cluster's mean measures its effect."""
+
 
 class Geometry:
     """A block at one record, in standard units. F is the effects of all its variables on the observed ones.
@@ -30,7 +33,9 @@ class Geometry:
         offsets[intercepts.targets] = values[intercepts.columns]
         effects, p = np.linalg.inv(system), equations.n_observed
         self.effects, self.mean, self.covariance = effects[:p], effects @ offsets, effects @ self.errors @ effects.T
-        eigenvalues, vectors = np.linalg.eigh(self.covariance[:p, :p])
+        cluster_effects = density.target.specification.cluster_effects
+        self._noise = np.array([CLUSTER_NOISE if name in cluster_effects else 0.0 for name in block.graph.vertices])
+        eigenvalues, vectors = np.linalg.eigh(self.covariance[:p, :p] + np.diag(self._noise[:p]))
         self.whitener = (vectors / np.sqrt(eigenvalues.clip(1e-16 * eigenvalues[-1]))).T
 
     def tangents(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -47,7 +52,7 @@ class Geometry:
         A small eigenvalue is not enough: an error that the observed variables reveal has a variance that they measure
         to a few digits, however small it is. So the share of z'e that they explain must be near 0 as well.
         """
-        sd = np.sqrt(self.covariance.diagonal()).clip(1e-3).clip(None, 1)
+        sd = np.sqrt(self.covariance.diagonal() + self._noise).clip(1e-3).clip(None, 1)
         scaled = self.errors / sd / sd[:, None]
         if not scipy.linalg.lapack.dpotrf(scaled - 2e-4 * np.eye(len(sd)))[1]:
             return np.zeros((len(sd), 0))

@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 from scipy.special import chndtr, chndtrinc
 
+from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.observation.fit_check import Deviance, FitCheck
 from dmgpy.mixed.problem import Problem
@@ -44,7 +45,7 @@ class ChiSquare:
 
 def rmsea(problem: Problem, noncentrality: np.ndarray | float, df: float) -> np.ndarray:
     """sqrt(G noncentrality / (n df)), for G groups with n rows in all."""
-    return np.sqrt(len(problem.observations) * np.maximum(noncentrality, 0) / (problem.n * df))
+    return np.sqrt(len(problem.samples) * np.maximum(noncentrality, 0) / (problem.n * df))
 
 
 def cfi(noncentrality: np.ndarray | float, baseline: ChiSquare) -> np.ndarray:
@@ -60,17 +61,18 @@ def tli(model: ChiSquare, baseline: ChiSquare) -> float:
 
 
 def total_deviance(problem: Problem, checks: list[FitCheck]) -> Deviance:
+    return reduce(operator.add, (check.deviance(baseline_covariates(problem, check.block)) for check in checks))
+
+
+def baseline_covariates(problem: Problem, block: Block) -> set[str]:
     """Covariates stay correlated in the baseline model. But in a lavaan text, a variable whose variance, covariance or
     intercept is written is no covariate."""
     specification = problem.specification
     lines = [line for line in specification.statements if isinstance(line, Edge)] if specification.defaults else []
+    lines = [line for line in lines if line.group == block.name] if specification.has_levels else lines
     of_moments = [line for line in lines if line.arrow == BIDIRECTED or line.source == INTERCEPT]
     modelled = {name for line in of_moments if not line.added_by for name in (line.source, line.target)}
-
-    def covariates(check: FitCheck) -> set[str]:
-        return check.block.exogenous - modelled - {in_block(name, check.block.name) for name in modelled}
-
-    return reduce(operator.add, (check.deviance(covariates(check)) for check in checks))
+    return block.exogenous - modelled - {in_block(name, block.name) for name in modelled}
 
 
 def srmr(problem: Problem, checks: list[FitCheck]) -> Estimate:

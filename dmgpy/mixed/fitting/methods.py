@@ -21,6 +21,7 @@ from dmgpy.mixed.fitting.uncertainty import STEP, from_expected_information, fro
 from dmgpy.mixed.fitting.variational import approximate
 from dmgpy.mixed.model.identification import identify
 from dmgpy.mixed.model.implied import BATCH_CELLS
+from dmgpy.mixed.model.moments import block_diagonal
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.density import observed_density
 from dmgpy.mixed.problem import Problem, build_problem
@@ -192,13 +193,17 @@ def _loglik(fit: Fit, implied: Iterable[tuple[Observations, np.ndarray, np.ndarr
 def _implied_moments(
     problem: Problem, density: Density, record: np.ndarray
 ) -> Iterator[tuple[Observations, np.ndarray, np.ndarray]]:
-    """Each block's observations, with their mean and covariance at a record, in the data's units."""
-    target = density.target
+    """Each of the problem's samples, with its mean and covariance at a record, in the data's units."""
+    target, means, covariances = density.target, {}, {}
     for k, observations in enumerate(problem.observations):
         (mean,), (covariance,) = density.moments(k, record[None])
         rows = [target.layout.row[name] for name in observations.block.observed]
-        scale = target.scale[rows]
-        yield observations, target.centre[rows] + scale * mean, covariance * scale * scale[:, None]
+        scale, name = target.scale[rows], observations.block.name
+        means[name], covariances[name] = target.centre[rows] + scale * mean, covariance * scale * scale[:, None]
+    for observations in problem.samples:
+        names = [block.name for block in observations.likelihood_blocks]
+        mean = np.concatenate([means[name] for name in names])
+        yield observations, mean, block_diagonal([covariances[name] for name in names])
 
 
 def _linearize(

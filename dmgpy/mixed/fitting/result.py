@@ -12,7 +12,7 @@ from scipy.linalg import block_diag
 from scipy.special import chdtrc, ndtr, ndtri, stdtr
 
 from dmgpy.arguments import checked
-from dmgpy.mixed import estimates, robust
+from dmgpy.mixed import estimates, intraclass, robust
 from dmgpy.mixed.estimates import covariance_table, parameter_tables
 from dmgpy.mixed.fitting import indices
 from dmgpy.mixed.fitting.indices import ChiSquare
@@ -182,11 +182,17 @@ class Fit(Result):
 
     @property
     def srmr(self) -> float | None:
-        return None if self.chisq is None else indices.srmr(self.problem, self.checks).value
+        if self.chisq is None or self.problem.specification.has_levels:
+            return None
+        return indices.srmr(self.problem, self.checks).value
 
     @cached_property
     def baseline(self) -> ChiSquare:
         """The test of independent columns, against which CFI and TLI measure."""
+        first = self.problem.samples[0]
+        covariates = (indices.baseline_covariates(self.problem, block) for block in first.likelihood_blocks)
+        if test := first.baseline_test(set().union(*covariates)):
+            return ChiSquare(*test)
         deviance = indices.total_deviance(self.problem, self.checks)
         return ChiSquare(deviance.baseline, deviance.baseline_df)
 
@@ -212,6 +218,13 @@ class Fit(Result):
         """The observed variables' covariance at the estimates; for an ordinal one, its underlying variable's."""
         names = self.problem.specification.observed
         return pd.DataFrame(block_diag(*self._covariances), index=names, columns=names)
+
+    @property
+    def icc(self) -> pd.DataFrame:
+        """The intraclass correlation of each column that is at both of two levels."""
+        values = intraclass.intraclass_values(self.problem.specification, self.scales)
+        estimate = values.iloc[0] if self.draws is None else values.mean()
+        return pd.DataFrame({"estimate": estimate, "se": self.spread(values.to_numpy())})
 
     @checked
     def summary(self, level: float | None = None) -> pd.DataFrame:
@@ -336,7 +349,8 @@ class Fit(Result):
                     f"chi-square {self.chisq_scaled:.3f}, p = {self.pvalue_scaled:.3g}, allowing for {allowing} by the "
                     f"factor {self.scaling_factor:.3f}"
                 )
-            lines["Indices"] = f"CFI {self.cfi:.3f}, TLI {self.tli:.3f}, SRMR {self.srmr:.3f}"
+            lines["Indices"] = f"CFI {self.cfi:.3f}, TLI {self.tli:.3f}"
+            lines["Indices"] += "" if self.srmr is None else f", SRMR {self.srmr:.3f}"
         if trust := self.trust:
             lines["Trust"] = (
                 f"{trust.verdict}: Pareto k-hat {trust.k_hat:.2f} (Monte Carlo error {trust.k_hat_error:.2f}), "
@@ -363,6 +377,7 @@ class Fit(Result):
 
     def tables(self, in_full: bool = False) -> list[Table]:
         tables = [*parameter_tables(self.sections(), self.level), *self.robust_tables(in_full=in_full)]
+        tables += intraclass.intraclass_tables(self.icc, self.level)
         return [*tables, covariance_table("Implied covariance", self.implied_covariance)] if in_full else tables
 
     def to_dict(self) -> dict[str, Any]:
@@ -375,6 +390,7 @@ class Fit(Result):
             "boundary": self.boundary,
             "level": self.level,
             "parameters": plain(self.summary().to_dict("index")),
+            **intraclass.intraclass_dict(self.icc),
             "implied_covariance": matrix_dict(self.implied_covariance),
             "warnings": self.warnings,
         }

@@ -19,6 +19,7 @@ from dmgpy.mixed.invariance.runs import Runs
 from dmgpy.mixed.invariance.steps import Step, Steps
 from dmgpy.mixed.model.equality import freed_parameters
 from dmgpy.mixed.model.groups import as_samples, cluster_line
+from dmgpy.mixed.model.levels import check_one_level
 from dmgpy.mixed.model.statements import Model, occasion_names, with_group_options
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.sampling.chains import RunLength, choose_seed
@@ -71,6 +72,7 @@ def invariance(
     """
     check_level(level)
     model = copy.copy(model if isinstance(model, Model) else Model(model))
+    check_one_level(model.statements, "a test of invariance", "Tie parameters across levels by labels, and `compare`")
     if line := cluster_line(model.statements):
         cause = "the steps are compared by likelihoods that take the rows as independent, but the model has clusters"
         raise InputError(

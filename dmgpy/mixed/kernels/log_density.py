@@ -18,6 +18,7 @@ import numpy as np
 
 from dmgpy.compiled import inlined, inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
+from dmgpy.mixed.kernels.clusters import Levels, expect_levels
 from dmgpy.mixed.kernels.coordinates import Coordinates, add_slopes, set_slots
 from dmgpy.mixed.kernels.factor import Pattern, factorize, factorize_adjoint, multiply, multiply_adjoint
 from dmgpy.mixed.kernels.gaussian import Arrows, Panel, gaussian_term
@@ -75,7 +76,8 @@ class Work(NamedTuple):
     An ordinal scale's underlying values are location + scale * y, and so are its thresholds, with y standardised.
     `offsets` and `shape` hold each variable's mean of y and row of the scatter's root. `cuts` has, for each scale, the
     number, sum and sum of squares of y's thresholds, and the number of its values.
-    `vectors` and `entries` are scratch rows, as long as the variables and as the factor.
+    `vectors` and `entries` are scratch rows, as long as the variables and as the factor. With `levels`, the two
+    blocks' `scatter` and `average` are expected anew at each point.
     """
 
     scatter: Panel
@@ -93,6 +95,7 @@ class Work(NamedTuple):
     prior_white: np.ndarray
     prior_weighted: np.ndarray
     loop: np.ndarray
+    levels: Levels | None
 
 
 COVARIANCE, MEAN_COVARIANCE, MEAN_FACTOR, MEAN_SLOPE = range(4)
@@ -124,6 +127,7 @@ def log_density(
             at = first_ordinal + 2 * terms.ordinal[i]
             work.average.z[i, 0] = slots[at] + slots[at + 1] * work.offsets[i]
             set_row(scatter.z, i, slots[at + 1], work.shape, i)
+    total += _cluster_term(work.levels, terms, work)
     no_offset = vectors[OFFSET][:0]
     total += gaussian_term(terms.scatter_arrows, pattern, slots, factor, no_offset, scatter, slopes, slope, with_value)
     has_stated = len(terms.stated.variance) + len(terms.stated.covariance) > 0
@@ -166,6 +170,16 @@ def centre_intercepts(arrows: Arrows, means: Means, slots: np.ndarray, offset: n
         offset[i] = slots[len(child) + i] - means.uncentred[i] * means.centre[i]
     for e in range(len(child)):
         offset[child[e]] += means.uncentred[child[e]] * slots[e] * means.centre[parent[e]]
+
+
+@inner_kernel
+def _cluster_term(levels: Levels | None, terms: Terms, work: Work) -> float:
+    """The entropy of what two levels leave unknown. With one level, the compiler drops the rest."""
+    if levels is None:
+        return 0.0
+    offset, scatter, average = work.vectors[OFFSET], work.scatter.z, work.average.z
+    centre_intercepts(terms.arrows, terms.means, work.slots, offset)
+    return expect_levels(levels, terms.arrows, terms.pattern, work.slots, work.factor, offset, scatter, average)
 
 
 @inner_kernel

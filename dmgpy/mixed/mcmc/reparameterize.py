@@ -2,7 +2,8 @@
 
 The data pin down loading^2 * (the factor's variance) + (the error variance). That ridge curves sharply in loadings and
 log variances. So a loading is taken on the standardised factor (and, for an ordinal item, on the standardised item),
-and an indicator's error variance as it is, turning to its log only within a few standard errors of zero.
+and an indicator's error variance as it is, turning to its log only within a few standard errors of zero. So is a
+cluster effect's, which the data also measure with additive noise.
 """
 
 import copy
@@ -26,7 +27,8 @@ def reparameterized(target: Target) -> Target:
     nearly_tied = {parameter for tie in specification.approximate_ties for parameter in tie}
     for first, *others in target.ties:
         k = coordinate[first]
-        if first.kind == "variance" and first.target not in latent and latent.intersection(graph.pred[first.target]):
+        is_indicator = first.target not in latent and latent.intersection(graph.pred[first.target])
+        if first.kind == "variance" and (is_indicator or first.target in specification.cluster_effects):
             softplus[k] = SOFTPLUS / math.sqrt(target.terms.n[target.layout.row[first.target]])
         if first.kind == "coefficient":
             shared, *different = {scales.get(parameter.target, target.size) for parameter in (first, *others)}

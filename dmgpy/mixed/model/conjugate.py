@@ -51,6 +51,7 @@ def conditionable(prior: Prior, names: Collection[str]) -> set[str]:
     roots = (
         {name for name in names if not specification.graph.directed.pred[name]} - tied - specification.ordinal.keys()
     )
+    roots.difference_update(*specification.decomposed)
     found: set[str] = set()
     for district in prior.districts:
         inside = roots.intersection(district.vertices)

@@ -246,6 +246,7 @@ class DefaultPrior:
         keep a large district's variances from swelling."""
         specification, degrees = self._specification, np.array([len(self._graph.bidirected[name]) for name in vertices])
         is_observed = not any(name in self._latent or name in self._direction_of for name in vertices)
+        is_observed &= specification.cluster_effects.isdisjoint(vertices)
         if len(vertices) > 1 and is_observed and self._partly_stated.isdisjoint(vertices):
             u = np.diag(np.full(len(vertices), np.nan))
             if self._are_covariates(vertices):

@@ -62,7 +62,7 @@ def describe_defaults(specification: Specification) -> dict[str, str]:
         else:
             kind, name = "covariances" if edge.is_covariance else "loadings", edge.name
         heading = f"free {kind}" if edge.value is None else f"{kind} fixed at {format_number(edge.value)}"
-        groups.setdefault(heading, []).append(name)
+        groups.setdefault(heading, []).append(f"{name} @ {edge.group}" if specification.has_levels else name)
     added = "; ".join(f"{heading} ({listing(names, 30)})" for heading, names in groups.items())
     return {"Defaults": f"{specification.defaults.name}, which added {added or 'nothing'}"}
 

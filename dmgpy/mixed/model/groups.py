@@ -11,22 +11,24 @@ import pandas as pd
 from dmgpy.categories import level_name
 from dmgpy.data import CovarianceData, Data, as_data, column_names, expand_columns, place, select_columns
 from dmgpy.errors import InputError, listing
-from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.graphs.variables import mentioned_names
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.constraints import solve_constraints
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.definitions import check_definitions
 from dmgpy.mixed.model.equality import OF_EQUALITY, Equality, apply_equality
+from dmgpy.mixed.model.joining import join_blocks
+from dmgpy.mixed.model.levels import specify_levels
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.moments import block_diagonal
 from dmgpy.mixed.model.occasions import specify_occasions
-from dmgpy.mixed.model.parameters import Parameter, in_block
+from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.groups import check_groups, statements_in_group
-from dmgpy.syntax.statements import Edge, Statement
+from dmgpy.syntax.levels import has_levels
+from dmgpy.syntax.statements import LEVELS, Edge, Statement
 from dmgpy.value_labels import value_labels
 
 Samples: TypeAlias = Data | dict[str, CovarianceData]
@@ -114,6 +116,8 @@ def _check_cluster_column(model: Model, line: syntax.Cluster, data: Samples | No
 
 def _specify_blocks(model: Model, data: Samples | None, ignore: str | Sequence[str] | None) -> Specification:
     line, equality = group_line(model.statements), Equality.of(model.statements)
+    if has_levels(model.statements) and not _are_groups_named_as_levels(line, data):
+        return specify_levels(model, data, ignore)
     if line is None and not isinstance(data, dict):
         check_groups(model.statements, [])
         if model.occasions:
@@ -151,6 +155,13 @@ def _specify_blocks(model: Model, data: Samples | None, ignore: str | Sequence[s
     apply_equality(specification, equality)
     check_definitions(specification.definitions, {p.label for p in specification.parameters if p.label})
     return specification
+
+
+def _are_groups_named_as_levels(line: syntax.Group | None, data: Samples | None) -> bool:
+    """Whether `@ within` and `@ between` may name groups, as they do where the data have one called so."""
+    if line and isinstance(data, pd.DataFrame) and not data.empty:
+        return any(name in LEVELS for name in group_rows(data, line.column))
+    return isinstance(data, dict) and any(name in LEVELS for name in data)
 
 
 def _group_names(model: Model, line: syntax.Group, data: Samples | None) -> tuple[list[str], list[str]]:
@@ -193,38 +204,14 @@ def _join(parts: Mapping[str, Specification], column: str) -> Specification:
             cause = f"the groups {next(iter(parts))} and {group} differ in whether they model {listing(odd)}"
             raise InputError(cause, f"Give every group the same columns: add the line `variables {' '.join(odd)}`")
 
-    def gathered(field: str) -> list[str]:
-        return [in_block(name, group) for group, part in parts.items() for name in getattr(part, field)]
-
-    def source(parameter: Parameter, group: str) -> str:
-        is_variable = parameter.kind not in ("intercept", "threshold")
-        return in_block(parameter.source, group) if is_variable else parameter.source
-
-    directed, bidirected, parameters, scale_entries = [], [], [], []
     counterparts: dict[str, list[str]] = {}
     for group, part in parts.items():
-        directed += [(in_block(a, group), in_block(b, group)) for a, b in part.graph.directed.edges]
-        bidirected += [(in_block(a, group), in_block(b, group)) for a, b in part.graph.bidirected.edges]
-        parameters += [
-            replace(p, source=source(p, group), target=in_block(p.target, group), block=group) for p in part.parameters
-        ]
-        scale_entries += [
-            replace(entry, source=in_block(entry.source, group), target=in_block(entry.target, group))
-            for entry in part.scale_entries
-        ]
         for name in part.variables:
             counterparts.setdefault(name, []).append(in_block(name, group))
     return replace(
-        first,
-        graph=MixedGraph([*gathered("observed"), *gathered("latent")], directed, bidirected),
-        observed=gathered("observed"),
-        latent=gathered("latent"),
+        join_blocks(parts),
         skipped=[name for name in first.skipped if name != column],
-        numbering=gathered("numbering"),
-        ordinal={in_block(name, group): first.ordinal[name] for group in parts for name in first.ordinal},
-        scale_entries=scale_entries,
         warnings=[text for text in first.warnings if all(text in part.warnings for part in parts.values())],
-        parameters=parameters,
         statements=_merged_statements(parts),
         group=column,
         counterparts=counterparts,

@@ -62,7 +62,9 @@ def identify(
     has_means = all(sample.has_means for sample in samples)
     pairs = [sample.together for sample in samples]
     pairs = pairs or [np.ones((len(block.observed),) * 2, dtype=bool) for block in specification.blocks]
-    moments = (sum(int(together.sum()) for together in pairs) + p) // 2 + p * has_means
+    moments = (sum(int(together.sum()) for together in pairs) + p) // 2 + (
+        p - len(specification.decomposed)
+    ) * has_means
     moments += len(order.number) - 2 * n_ordinal
     unseen = ("threshold",) if has_means else ("threshold", "intercept")  # thresholds go with their variable's units
     ties = [tie for tie in specification.free_ties() if tie[0].kind not in unseen]
@@ -164,6 +166,7 @@ def _meets_the_rules(specification: Specification) -> bool:
     graph, directed = specification.graph, specification.graph.directed
     if (
         specification.planes
+        or specification.has_levels
         or graph.directed_cycle()
         or any(graph.bidirected.has_edge(*edge) for edge in directed.edges)
     ):
@@ -210,6 +213,8 @@ def _jacobian(
     u, v = np.hstack([tangents.of_parameters(chain.from_iterable(ties)), tangents.of_units(ordinal)])
     basis, firsts = tangents.basis, np.cumsum([0, *map(len, ties), *[1] * (2 * len(ordinal))])[:-1]
     a, b, c = rng.integers(0, PRIME, (3, len(firsts) + _SPARE_EQUATIONS, p))
+    for within, between in specification.decomposed:  # only the sum of their means is seen
+        c[:, index[between]] = c[:, index[within]]
     jacobian = product(c, basis)[:, u] * (tangents.mean_slopes[v] if has_means else 0)
     for rows in _alike(together):
         columns = together[rows[0]]

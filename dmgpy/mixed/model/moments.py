@@ -7,12 +7,41 @@ import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
+class ClusterMoments:
+    """The sufficient statistics of rows in clusters, in the cells that `kernels.clusters` describes.
+
+    A row of a level is a 1 and then its columns less their `origins`, with 0 for what is unknown. The columns that are
+    at both levels stand at `shared[0]` within and at `shared[1]` between.
+
+    Pattern m is of a `level`, lacks the entries `missing[m]`, and has `n_rows[m]` rows, whose scatter about their
+    cells' means is `pooled[m]`. There are `counts[g]` clusters of kind g. Its cells, from `first_cell[g]` to the next,
+    each have a `pattern` and a `size`. The `means` from `first_mean[g]` to the next are a root of the scatter of those
+    clusters' means: row after row, and in each row cell after cell.
+    """
+
+    shared: np.ndarray
+    origins: list[np.ndarray]
+    level: np.ndarray
+    missing: np.ndarray
+    n_rows: np.ndarray
+    pooled: np.ndarray
+    counts: np.ndarray
+    first_cell: np.ndarray
+    pattern: np.ndarray
+    size: np.ndarray
+    first_mean: np.ndarray
+    means: np.ndarray
+    pattern_of_mean: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class Moments:
     """The sample moments of a block's observed variables in `n` rows, with the divisor n - 1.
 
     Unless they are `sufficient` statistics they are rough, and serve only for units, starting points, the default prior
     and warnings: the density is then given its moments anew at each step. Without `has_means` the mean is 0.
-    `pair_counts` holds the rows that show each pair of variables, if that is not all of them.
+    `pair_counts` holds the rows that show each pair of variables, if that is not all of them. The level within of a
+    two-level model has the statistics of both, in `clusters`.
     """
 
     n: int
@@ -22,6 +51,7 @@ class Moments:
     has_means: bool = True
     sufficient: bool = True
     pair_counts: np.ndarray | None = None
+    clusters: ClusterMoments | None = None
 
     @property
     def covariance(self) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 from operator import itemgetter
 
 import numpy as np
@@ -20,7 +20,7 @@ from dmgpy.mixed.model.parameters import Parameter, in_block, without_block
 from dmgpy.mixed.model.products import Products
 from dmgpy.mixed.model.thresholds import ThresholdOrder
 from dmgpy.syntax import statements as syntax
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, THRESHOLD
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, LEVELS, THRESHOLD
 
 
 @dataclass
@@ -50,6 +50,8 @@ class Specification:
     """The column whose values are the blocks, if they are groups."""
     cluster: str | None = None
     """The column whose values mark rows that may depend on each other."""
+    has_levels: bool = False
+    """Whether the blocks are the levels within and between the clusters."""
     counterparts: dict[str, list[str]] = field(default_factory=dict)
     """Each variable's names in the groups or at the occasions, under its written name in the first."""
     equal: list[str] = field(default_factory=list)
@@ -123,17 +125,33 @@ class Specification:
         parts = [(block.equations, [self.graph.index[name] for name in block.graph.vertices]) for block in self.blocks]
         return JoinedEquations(self.graph, len(self.observed), self.parameters, parts)
 
+    @cached_property
+    def decomposed(self) -> list[tuple[str, str]]:
+        """The two variables, within and between, whose sum is each column that is at both levels."""
+        observed, columns = set(self.observed), map(self.written_name, self.observed if self.has_levels else [])
+        pairs = ((in_block(column, LEVELS[0]), in_block(column, LEVELS[1])) for column in dict.fromkeys(columns))
+        return [pair for pair in pairs if observed.issuperset(pair)]
+
+    @cached_property
+    def cluster_effects(self) -> set[str]:
+        """The parts between of the `decomposed` columns: random intercepts, which the data show only with noise."""
+        return {between for _, between in self.decomposed}
+
     def written_name(self, variable: str) -> str:
         """A variable's name without its block. Any other name stays as it is."""
         return without_block(variable, self.variance(variable).block) if variable in self.graph.index else variable
 
     @property
     def written_columns(self) -> list[str]:
-        """The observed variables of any one block, as a table names them."""
-        return [self.written_name(name) for name in self.blocks[0].observed]
+        """The observed variables as a table names them, once each."""
+        return list(
+            dict.fromkeys(map(self.written_name, self.observed if self.has_levels else self.blocks[0].observed))
+        )
 
     def written_latents(self) -> list[str]:
         """For a table with a column for each latent, which needs every block to have the same."""
+        if self.has_levels:
+            raise InputError("latent values are not available for a two-level model", "Run it without asking for them")
         first, *others = ([self.written_name(name) for name in block.latent] for block in self.blocks)
         if any(names != first for names in others):
             raise InputError("the groups have different latents", "Get each row's scores from `dmgpy predict`")
@@ -243,7 +261,7 @@ class Specification:
         """Whether a district is of continuous columns with no parents, all of whose moments are free and untied."""
         members = set(names)
         return (
-            members.isdisjoint([*self.latent, *self.ordinal])
+            members.isdisjoint([*self.latent, *self.ordinal, *chain(*self.decomposed)])
             and not any(self.graph.directed.pred[name] for name in names)
             and sum(p.target in members for p in self.untied) == math.comb(len(names), 2) + 2 * len(names)
         )

@@ -60,9 +60,7 @@ class Augmentation:
         sizes = [block.rows.shape[1] for block in packed]
         counts = [(len(block.rows), len(block.counts)) for block in packed]
         size, end, bounds = max(sizes), np.cumsum(counts, axis=0), np.array(layout.block_bounds)
-        unit = layout.new_panel([0] * len(layout.observed), size)
-        for observed in layout.observed:
-            unit.z[observed, 1 + np.arange(len(observed))] = 1.0
+        unit = layout.identity_panel(size)
         width = unit.z.shape[1]
         values, complete_scatter = padded(end[-1, 0], width), np.zeros((len(packed), size, width))
         variables, unknown = np.zeros((len(packed), size), dtype=np.uint32), np.zeros((len(values), size), dtype=bool)

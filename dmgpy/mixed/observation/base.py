@@ -86,6 +86,10 @@ class Observations(ABC):
         """The lines "Rows" and "Ordinal" of a result's heading."""
         return {"Rows": f"{self.moments.n:,}", "Ordinal": ""}
 
+    def described(self) -> tuple[Observations, str]:
+        """What descriptive statistics are of, and the end of their tables' titles."""
+        return self, f" in {self.block.name}" if self.block.name else ""
+
     def sample_statistics(self) -> dict[tuple[str, str], float]:
         """By column and "mean" or "sd", those that the data show."""
         statistics = {"mean": self.moments.mean, "sd": self.moments.sd}
@@ -164,6 +168,11 @@ class Observations(ABC):
         scatter[0, 0] = self.moments.n
         return Likelihood(scatter)
 
+    @property
+    def likelihood_blocks(self) -> list[Block]:
+        """Those whose moments, side by side, `loglik` and `chi_square` take. With none, another block counts these."""
+        return [self.block]
+
     def loglik(self, mean: np.ndarray, covariance: np.ndarray) -> float:
         """At some moments of the observed variables."""
         (loglik,) = self.likelihood.logliks(*standardized(self.moments, mean[None], covariance[None]))
@@ -174,6 +183,10 @@ class Observations(ABC):
         mean, covariance = standardized(self.moments, mean, covariance)
         saturated = self.likelihood.saturate((mean, covariance), tolerance=1e-9, singular=1e-13)
         return max(2 * float(saturated.loglik - self.likelihood.logliks(mean[None], covariance[None])[0]), 0.0)
+
+    def baseline_test(self, covariates: set[str]) -> tuple[float, int] | None:
+        """The baseline model's chi-square and degrees of freedom, where there is no `check_fit` to give them."""
+        return None
 
     def complete_moments(self, purpose: str, other_remedy: str) -> Moments:
         """`moments`, for work that needs them to be sufficient statistics."""

@@ -16,6 +16,7 @@ from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.clusters import check_clusters
 from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
+from dmgpy.mixed.observation.levels import observe_levels
 from dmgpy.mixed.observation.matrix import CovarianceMatrix
 from dmgpy.mixed.observation.ordinal import OrdinalRows
 from dmgpy.mixed.observation.products import without_outcomes
@@ -26,6 +27,8 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
     """The parameter table with the thresholds that the data call for, and each of its blocks' observations."""
     if not isinstance(data, pd.DataFrame):
         return specification, _matrices(specification, data if isinstance(data, dict) else {"": data})
+    if specification.has_levels:
+        return specification, observe_levels(specification, data)
 
     frame, warnings, written = specification.covariates.code(data), list[str](), specification.written_name
     found = choose_levels(with_equal_thresholds(specification), frame, warnings)

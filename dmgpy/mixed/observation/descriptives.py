@@ -22,7 +22,7 @@ def assumptions(block: Observations) -> Iterator[str]:
 
 def descriptive_tables(block: Observations) -> list[Table]:
     """The continuous columns, the shares of the ordinal ones' levels and, among a few columns, the correlations."""
-    where = f" in {block.block.name}" if block.block.name else ""
+    block, where = block.described()
     return [Table(title + where, header, rows, note) for title, header, rows, note in _described(block) if rows]
 
 

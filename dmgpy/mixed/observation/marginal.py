@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from dmgpy.compiled import kernel
+from dmgpy.dense import semidefinite_cholesky
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.observation.fiml import FimlLikelihood
 from dmgpy.mixed.target.density import Target
@@ -74,7 +74,7 @@ class MarginalDensity(Density):
             entropy, scatter = step.expect(record, mean, covariance)
             if not math.isfinite(entropy):
                 return -math.inf
-            _lower_root(scatter)
+            semidefinite_cholesky(scatter, len(scatter))
             self.complete(k, scatter[1:, 0] / scatter[0, 0], scatter[1:, 1:])
             total += entropy
         (value,), (slopes,) = self.evaluate_complete(point[None])
@@ -86,17 +86,3 @@ class MarginalDensity(Density):
         steps = 1e-3 / np.sqrt(np.abs(super().curvature(point).diagonal()) + 1)
         gradients = self.evaluate(point + np.vstack([np.zeros(len(steps)), np.diag(steps)]))[1]
         return (gradients[0] - gradients[1:]) / steps[:, None]
-
-
-@kernel
-def _lower_root(matrix: np.ndarray) -> None:
-    """Overwrite a positive semi-definite matrix with its Cholesky factor, with a zero column for each lost rank."""
-    for i in range(len(matrix)):
-        for j in range(i + 1):
-            rest = matrix[i, j]
-            for k in range(j):
-                rest -= matrix[i, k] * matrix[j, k]
-            if j < i:
-                matrix[i, j], matrix[j, i] = rest / matrix[j, j] if matrix[j, j] > 0.0 else 0.0, 0.0
-            else:
-                matrix[i, i] = math.sqrt(rest) if rest > 1e-14 * matrix[i, i] else 0.0

@@ -14,6 +14,7 @@ from dmgpy.errors import InputError, Place, listing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.covariates import declared_ordinals, exogenous_predictors
 from dmgpy.mixed.model.groups import specify_model
+from dmgpy.mixed.model.levels import check_one_level
 from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.model.products import find_products
 from dmgpy.mixed.model.specification import Specification
@@ -160,6 +161,7 @@ def read_population(statements: list[Statement], source: str, model: Model) -> P
     spellings = Variables(tuple(find_products(model.statements, None)[1]))
     statements = find_products([spellings, *statements], None)[0][1:]
     place, edges = Place(source), [line for line in statements if isinstance(line, Edge)]
+    check_one_level([*statements, *model.statements], "a power study", "Study a model of one level")
     specification, thresholds = _specify(statements, model, place)
     written = {frozenset((edge.source, edge.target)) for edge in edges if edge.is_covariance and not edge.added_by}
     values = np.array([np.nan if p.value is None else p.value for p in specification.parameters])
@@ -249,6 +251,7 @@ def posterior_population(posterior: Posterior) -> Population:
 def fitted_population(problem: Problem, estimates: np.ndarray, description: str) -> Population:
     """A fitted model at its estimates. Covariates are drawn from the complete rows, where there are rows."""
     specification = problem.specification
+    check_one_level(specification.statements, "a power study", "Study a model of one level")
     if problem.unidentified:
         cause = f"the fit does not determine {listing(problem.unidentified)}, so it gives no population"
         raise InputError(cause, "Fit a model that is identified, or write the population's values")

@@ -13,6 +13,7 @@ from dmgpy.mixed.estimates import parameter_aliases
 from dmgpy.mixed.fitting import fit_problem
 from dmgpy.mixed.fitting.result import Fit
 from dmgpy.mixed.model.groups import cluster_line
+from dmgpy.mixed.model.levels import check_one_level
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.power.missingness import Missingness
@@ -106,6 +107,7 @@ def power(
     if not (n or reach is not None):
         raise InputError("there is no sample size", "Give --n, as in 100,200 (in Python, n=[100, 200]), or --reach")
     model = model if isinstance(model, Model) else Model(model)
+    check_one_level(model.statements, "a power study", "Study a model of one level")
     if line := cluster_line(model.statements):
         remedy = "Leave out the clusters, and multiply the sample size found by the design effect that you expect"
         raise InputError("a study of power simulates independent rows, but the model has clusters", remedy, line.place)

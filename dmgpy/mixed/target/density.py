@@ -16,6 +16,7 @@ from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.priors import Prior
 from dmgpy.mixed.target import partition
+from dmgpy.mixed.target.clusters import new_levels
 from dmgpy.mixed.target.layout import Layout, indices, sparse_pattern
 from dmgpy.mixed.target.prior_terms import error_terms, scaled_terms, stated_terms
 from dmgpy.mixed.target.scatter import Scatter
@@ -46,7 +47,8 @@ class Target:
         parameters have no coordinate.
     collapse
         Whether this is the sampler's density, if not maximised. Intercepts that are not tied are then integrated out,
-        and each free ordinal scale adds the location and the log scale of its underlying values.
+        and each free ordinal scale adds the location and the log scale of its underlying values. Two levels keep
+        their intercepts, on which the expected cluster effects depend.
     """
 
     def __init__(
@@ -73,7 +75,8 @@ class Target:
         free = [tie for tie in specification.free_ties() if tie[0] in layout.slot and tie[0].label not in dependent]
         self.direct = specification.constrained_districts
         """The variables whose covariances stand as they are."""
-        collapse = collapse and not maximize
+        self.has_levels = any(block.clusters for block in moments)
+        collapse = collapse and not maximize and not self.has_levels
         differing = {parameter for factor in prior.differences for parameter in factor.parameters}
         alone = specification.untied - differing if collapse else set()
         self.collapsed = [first for first, *_ in free if first.kind == "intercept" and first in alone]
@@ -125,6 +128,7 @@ class Target:
             prior_white=padded(*self.terms.errors.root.shape),
             prior_weighted=padded(*self.terms.errors.root.shape),
             loop=np.zeros((2, n_looped, n_looped)),
+            levels=new_levels(self.moments, layout, self.centre, self.scale),
         )
 
     def evaluate(self, work: Work, points: np.ndarray, with_mean: bool = True) -> tuple[np.ndarray, np.ndarray]:

@@ -55,7 +55,7 @@ class Density:
     def parts(self) -> list[np.ndarray]:
         """The coordinates, in sets between which the curvature is zero."""
         target = self.target
-        if not target.maximize:
+        if not target.maximize or target.has_levels:
             return [np.arange(self.size)]
         if len(target.moments) > 1 and target.size and target.owners.min() >= 0:
             return [np.flatnonzero(target.owners == k) for k in np.unique(target.owners)]

@@ -69,6 +69,13 @@ class Layout:
                 self.slot[parameter] = entry_slot[i, j]
         self.loops = [[row[name] for name in loop] for loop in graph.loops()]
 
+    def identity_panel(self, size: int) -> Panel:
+        """The identity as data: column 0 is the constant, and column c + 1 each block's c-th observed variable."""
+        panel = self.new_panel([0] * len(self.observed), size)
+        for observed in self.observed:
+            panel.z[observed, 1 + np.arange(len(observed))] = 1.0
+        return panel
+
     def new_panel(
         self, counts: Sequence[float], n_columns: int, n_copies: int = 0, bounds: Sequence[int] | None = None
     ) -> Panel:

@@ -1,0 +1,145 @@
+"""A model of two levels: each level's is specified alone, and they are joined as the blocks `within` and `between`.
+
+A column that both levels name is the sum of a part in each. Its mean is the between part's to model.
+"""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from dmgpy.data import column_names, expand_columns
+from dmgpy.errors import InputError, listing
+from dmgpy.graphs.variables import mentioned_names
+from dmgpy.mixed.model.covariates import Covariates
+from dmgpy.mixed.model.definitions import check_definitions
+from dmgpy.mixed.model.equality import Equality
+from dmgpy.mixed.model.joining import join_blocks
+from dmgpy.mixed.model.matching import share_labels, specify
+from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.statements import Model
+from dmgpy.syntax import statements as syntax
+from dmgpy.syntax.levels import has_levels, statements_at_level
+from dmgpy.syntax.statements import DIRECTED, LEVELS, Edge, Statement
+
+
+def specify_levels(model: Model, data: object, ignore: str | Sequence[str] | None) -> Specification:
+    """`specify`, for a model that has lines at a level."""
+    if not (data is None or isinstance(data, pd.DataFrame)):
+        raise InputError("a two-level model cannot be fitted to a covariance matrix", "Give the table of rows")
+    _check_supported(model)
+    if data is not None and not any(isinstance(line, syntax.Cluster) for line in model.statements):
+        remedy = "Name it with --cluster, with `cluster=` in Python, or on a line such as `cluster school`"
+        raise InputError("the model has two levels, but no column is named for the rows' clusters", remedy)
+    common = [line for line in model.statements if not isinstance(line, syntax.Definition)]
+    parts = {level: _specify_level(model, statements_at_level(common, level), level, data, ignore) for level in LEVELS}
+    within, between = parts.values()
+    if ordinal := [*within.ordinal, *between.ordinal]:
+        cause = f"ordinal columns are not supported in a two-level model, and it has {listing(dict.fromkeys(ordinal))}"
+        raise InputError(cause, "Treat them as continuous, or fit one level with --cluster")
+    if not (shared := [name for name in within.observed if name in between.observed]):
+        remedy = "Name each outcome at both: in lavaan syntax `y ~~ y` under `level: 2`, or `y <-> y @ between`"
+        raise InputError("no column is at both levels, so nothing would make a cluster's rows alike", remedy)
+
+    definitions = [line for line in model.statements if isinstance(line, syntax.Definition)]
+    specification = replace(
+        join_blocks(parts),
+        skipped=[name for name in within.skipped if name in between.skipped],
+        covariates=_joined_covariates(parts, shared),
+        warnings=list(dict.fromkeys([*within.warnings, *between.warnings])),
+        statements=[*_merged_statements(parts), *definitions],
+        definitions=definitions,
+        has_levels=True,
+    )
+    for part, _ in specification.decomposed:
+        intercept = specification.intercept(part)
+        if intercept.value is None and not (intercept.free or intercept.label or intercept.prior):
+            intercept.value, intercept.by_default = 0.0, True
+    share_labels(specification)
+    check_definitions(definitions, {p.label for p in specification.parameters if p.label})
+    return specification
+
+
+def describe_levels(specification: Specification) -> str:
+    """The line "Levels" of an output: the columns at each."""
+    if not specification.has_levels:
+        return ""
+    within, between = ([*map(specification.written_name, block.observed)] for block in specification.blocks)
+    columns = {
+        "at both": [name for name in within if name in between],
+        "only within": [name for name in within if name not in between],
+        "only between": [name for name in between if name not in within],
+    }
+    lists = "; ".join(f"{listing(names, 30)} {where}" for where, names in columns.items() if names)
+    return f"within and between {specification.cluster or 'clusters'}: {lists}"
+
+
+def check_one_level(statements: Sequence[Statement], what: str, remedy: str) -> None:
+    """Refuse a two-level model to `what`, which would take its rows as independent."""
+    if has_levels(statements) and not any(isinstance(line, syntax.Group) for line in statements):
+        raise InputError(f"{what} is not available for a two-level model", remedy)
+
+
+def _check_supported(model: Model) -> None:
+    Equality.of(model.statements).check_unused()
+    if model.occasions:
+        raise InputError("the model has both levels and occasions", "Tie the occasions' parameters with labels")
+    for line in model.statements:
+        if isinstance(line, syntax.Group):
+            cause = "groups are not supported in a two-level model"
+            raise InputError(cause, f"Make {line.column} a covariate, or fit each group's rows apart", line.place)
+        if isinstance(line, syntax.Degrees):
+            cause = "dmgBayes's prior is not defined for a two-level model"
+            raise InputError(cause, "Remove the `df` line, for the default prior", line.place)
+        if isinstance(line, syntax.ScalePrior) and not line.fixed:
+            cause = "an entry of the prior's scale matrix is not supported in a two-level model"
+            raise InputError(cause, "State a distribution, as in `Y <-> Y @ between gamma(1, 0.5)[sd]`", line.place)
+
+
+def _specify_level(
+    model: Model, statements: list[Statement], level: str, data: pd.DataFrame | None, ignore: str | Sequence[str] | None
+) -> Specification:
+    alone, named = copy.copy(model), mentioned_names(statements)
+    alone.statements = statements
+    if not named:
+        remedy = f"Name each outcome there, as in `y ~~ y` under `level: {level}`, or `y <-> y @ {level}`"
+        raise InputError(f"the model has nothing at the level {level}", remedy)
+    if data is not None and not any(isinstance(line, Edge) and line.arrow == DIRECTED for line in statements):
+        unnamed = [name for name in column_names(data) if name not in named]  # which such a graph would take in
+        ignore = [*expand_columns(ignore, data.columns), *unnamed]
+    part = specify(alone, data, ignore)
+    if part.products:
+        cause = f"the product {listing(part.products)} is not supported in a two-level model"
+        raise InputError(cause, "Add it to the data as a column, and name that column")
+    if part.covariates.held:
+        cause = f"the covariates at the level {level} are too many, or too collinear, for a two-level model"
+        raise InputError(cause, "Leave some of them out")
+    return part
+
+
+def _joined_covariates(parts: Mapping[str, Specification], shared: list[str]) -> Covariates:
+    """A column at both levels does not count as free: how its variance divides is a result."""
+    within, between = (part.covariates for part in parts.values())
+    return Covariates(
+        within.levels | between.levels,
+        free=[name for name in dict.fromkeys([*within.free, *between.free]) if name not in shared],
+        apart=list(dict.fromkeys([*within.apart, *between.apart])),
+        predictors=list(dict.fromkeys([*within.predictors, *between.predictors])),
+    )
+
+
+def _merged_statements(parts: Mapping[str, Specification]) -> list[Statement]:
+    """Each line about a parameter with its level, the others once, and one record of what the defaults added."""
+    merged: list[Statement] = []
+    added: list[Edge] = []
+    for level, part in parts.items():
+        for line in part.statements:
+            if isinstance(line, syntax.ParameterStatement):
+                merged.append(replace(line, group=level))
+            elif isinstance(line, syntax.AppliedDefaults):
+                added += [replace(edge, group=level) for edge in line.added]
+            elif line not in merged:
+                merged.append(line)
+    defaults = next(iter(parts.values())).defaults
+    return [*merged, replace(defaults, added=tuple(added))] if defaults else merged

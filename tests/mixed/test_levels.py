@@ -1,0 +1,283 @@
+"""Two-level models: against lavaan, a dense twin of the likelihood and the joint distribution; and what they refuse."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal, rankdata
+
+import dmgpy
+from dmgpy import InputError, Model
+from dmgpy.mixed.kernels import hamiltonian
+from dmgpy.mixed.mcmc.reparameterize import to_reparameterized
+from dmgpy.mixed.mcmc.sampler import MixedSampler
+from dmgpy.mixed.observation.cluster_moments import cluster_moments
+from dmgpy.mixed.observation.density import observed_density
+from dmgpy.mixed.problem import build_problem
+from dmgpy.mixed.target.clusters import new_levels
+from dmgpy.mixed.target.metric import PartitionedMetric
+from dmgpy.mixed.target.readout import Readout
+from tests.harness import Z_LIMIT, worst
+from tests.mixed import twins
+
+REFERENCE = Path(__file__).parent / "reference"
+LAVAAN = json.loads((REFERENCE / "lavaan-levels.json").read_text())  # from levels.R, as are the simulated data
+DATA = pd.read_csv(REFERENCE / "levels.csv")
+INCOMPLETE = DATA.assign(
+    y1=DATA.y1.mask(DATA.index % 5 == 0),
+    y2=DATA.y2.mask(DATA.index % 7 == 0),
+    x=DATA.x.mask(DATA.index % 11 == 1),
+    w=DATA.w.mask(DATA.cluster % 4 == 0),
+    z=DATA.z.mask(DATA.cluster % 10 == 0),
+)
+FACTORS = LAVAAN["factors"]["model"]
+REGRESSION = "level: 1\ny1 ~ x\nlevel: 2\ny1 ~ w"
+
+
+def model(text, **options):
+    return Model(text, cluster="cluster", **options)
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    return dmgpy.gibbs(model(FACTORS), DATA, seed=1, ess=400)
+
+
+@pytest.mark.parametrize("case", LAVAAN)
+def test_the_fit_is_lavaans(case):
+    theirs = LAVAAN[case]
+    ours = dmgpy.fit(model(theirs["model"]), INCOMPLETE if case == "missing" else DATA)
+    assert ours.converged and (ours.df, ours.n_parameters) == (theirs["df"], theirs["npar"])
+    assert [ours.loglik, ours.aic, ours.bic] == pytest.approx([theirs[k] for k in ("logl", "aic", "bic")], abs=1e-3)
+    assert ours.chisq == pytest.approx(theirs["chisq"], abs=0.01)
+    if ours.df:
+        assert [ours.rmsea, ours.cfi, ours.tli] == pytest.approx([theirs[k] for k in ("rmsea", "cfi", "tli")], abs=1e-3)
+    summary = ours.summary()
+    for name, (estimate, se) in theirs["parameters"].items():
+        source, arrow, target, _, level = name.split()
+        row = summary.loc[name if name in summary.index else f"{target} {arrow} {source} @ {level}"]
+        assert row["estimate"] == pytest.approx(estimate, abs=0.005 * se + 1e-6), name
+        assert row["se"] == pytest.approx(se, rel=0.005, abs=1e-6), name
+
+
+def dense_loglik(specification, values, frame):
+    """Each cluster's values as one Gaussian vector."""
+    (mean, covariance), index, total = twins.moments(specification, values), specification.graph.index, 0.0
+    within = [specification.written_name(name) for name in specification.blocks[0].observed]
+    for _, rows in frame.groupby("cluster"):
+        cells = [(i, name) for name in specification.written_columns for i in range(len(rows) if name in within else 1)]
+        seen = np.array([rows[name].iloc[i] for i, name in cells])
+        a, b = (
+            np.array([[other == f"{name} @ {level}" for other in index] for _, name in cells], dtype=float)
+            for level in ("within", "between")
+        )
+        same_row = np.equal.outer(*[[i for i, _ in cells]] * 2)
+        joint, kept = a @ covariance @ a.T * same_row + b @ covariance @ b.T, ~np.isnan(seen)
+        total += multivariate_normal.logpdf(seen[kept], ((a + b) @ mean)[kept], joint[np.ix_(kept, kept)])
+    return total
+
+
+@pytest.mark.parametrize(("case", "frame"), [("mediation", DATA), ("tied_intercepts", DATA), ("factors", INCOMPLETE)])
+def test_the_density_and_its_gradient_are_the_dense_twins(case, frame):
+    frame = frame.query("cluster % 3 == 0")
+    problem = build_problem(model(LAVAAN[case]["model"]), frame)
+    density = observed_density(problem.prior, problem.observations, "likelihood")
+    point = density.start() + 0.2 * np.random.default_rng(0).standard_normal(density.size)
+    values = Readout(density.target)(density.records(point[None]))[0]
+    target, ((value,), (gradient,)) = density.target, density.evaluate(point[None])
+    for block, rows in zip(problem.moments, target.layout.observed, strict=True):
+        value -= block.counts @ np.log(target.scale[rows] * np.sqrt(2 * np.pi)) + len(rows) / 2 * np.log(block.n)
+    assert value == pytest.approx(dense_loglik(problem.specification, values, frame), abs=1e-7)
+    up, down = (density.evaluate(point + step * np.eye(len(point)))[0] for step in (1e-5, -1e-5))
+    assert gradient == pytest.approx((up - down) / 2e-5, abs=1e-4)
+
+
+def geweke(plant=lambda levels: levels):
+    """Standard errors between the prior's draws and where fresh data and steps of the chain took them."""
+    rng, cluster, replicates = np.random.default_rng(1), np.repeat(range(5), [1, 2, 2, 3, 3]), 500
+    frame = twins.noise("abcx", len(cluster)).assign(cluster=cluster, w=rng.standard_normal(5)[cluster])
+    text = "level: 1\nf =~ a + l*b + c\nf ~ x\nlevel: 2\ng =~ a + l*b\ng ~ w\nc ~ a"
+    problem = build_problem(model(text), frame.mask(np.eye(*frame.shape, dtype=bool) & (frame.columns < "cl")))
+    specification, (within, between), target = problem.specification, problem.moments, problem.target()
+    sampler, readout, shared = MixedSampler(target), Readout(target), within.clusters.shared
+    state = sampler.state_at(np.zeros(target.size))
+    state.install(PartitionedMetric.isotropic(target.parts, np.zeros(target.size), 0.6))
+    state.flow.numbers[hamiltonian.STEP_SIZE] = 0.12
+    before, after = twins.prior_draws(problem, replicates, rng), []
+    for values in before:
+        for _ in range(2):
+            rows, effects = np.hsplit(twins.simulate(specification, values, len(cluster), rng), [4])
+            rows[:, shared[0]] += effects[cluster][:, shared[1]]
+            rows[range(3), range(3)] = np.nan
+            moments = [replace(within, clusters=cluster_moments(rows, cluster, effects[:5], shared)), between]
+            levels = plant(new_levels(moments, target.layout, target.centre, target.scale))
+            state.work = state.work._replace(levels=levels)
+            point = to_reparameterized(sampler.target, target.points(readout.records(values[None]))[0])
+            state.flow.state[hamiltonian.POINT, : target.size] = point
+            state.flow.numbers[hamiltonian.LOG_DENSITY] = np.nan
+            (values,) = sampler.advance(state, rng, 1, 8)
+        after.append(values)
+    both = np.vstack([before, after])
+    ranks = rankdata(both[:, np.ptp(both, axis=0) > 0], axis=0).reshape(2, replicates, -1) / len(both) - 0.5
+    change = np.hstack([ranks[1] - ranks[0], ranks[1] ** 2 - ranks[0] ** 2])
+    return change.mean(axis=0) / change.std(axis=0) * np.sqrt(replicates), (ranks[1] - ranks[0]).std(axis=0)
+
+
+def test_the_chain_keeps_the_joint_distribution():
+    z, moved = geweke()
+    assert worst(z) < Z_LIMIT
+    assert np.median(moved) > 0.1
+
+
+def test_a_wrong_scatter_within_clusters_is_caught():
+    def inflate(levels):
+        levels.clusters.pooled[:] *= 1.5
+        return levels
+
+    assert worst(geweke(inflate)[0]) > Z_LIMIT
+
+
+def test_the_marginal_likelihood_is_that_of_importance_sampling_with_the_dense_twin():
+    frame = DATA.query("cluster % 6 == 0")
+    posterior = dmgpy.gibbs(model("y1 <-> y1 @ within\ny1 <-> y1 @ between"), frame, seed=1)
+    problem, found = posterior.problem, dmgpy.marginal_likelihood(posterior)
+    names, draws = list(problem.columns), twins.prior_draws(problem, 400_000, np.random.default_rng(0))
+    mean, between, within = (
+        draws[:, [names.index(name)]] for name in ("_INT -> y1 @ between", "y1 <-> y1 @ between", "y1 <-> y1 @ within")
+    )
+    n, average, scatter = (
+        frame.groupby("cluster").y1.agg(["size", "mean", lambda y: y.var(ddof=0) * len(y)]).to_numpy().T
+    )
+    logs = (n - 1) * np.log(within) + np.log(within + n * between) + n * np.log(2 * np.pi) + scatter / within
+    logs = -(logs + n * (average - mean) ** 2 / (within + n * between)).sum(axis=1) / 2
+    assert logs[0] == pytest.approx(dense_loglik(problem.specification, draws[0], frame))
+    weights = np.exp(logs - logs.max())
+    error = np.hypot(found.standard_error, weights.std() / weights.mean() / np.sqrt(len(logs)))
+    assert abs(found.value - logsumexp(logs) + np.log(len(logs))) < Z_LIMIT * error < 0.15
+
+
+def test_a_bayes_factor_is_given_the_covariates_at_each_level():
+    texts = {"both": REGRESSION, "no w": "level: 1\ny1 ~ x\nlevel: 2\ny1 ~~ y1", "0*w": REGRESSION.replace("w", "0*w")}
+    runs = {name: dmgpy.gibbs(model(text), DATA, seed=1, ess=400) for name, text in texts.items()}
+    table = dmgpy.compare(runs).table
+    assert table.loc["no w", "log_bayes_factor"] == pytest.approx(table.loc["0*w", "log_bayes_factor"], abs=0.1)
+    assert table.loc["no w", "log_bayes_factor"] < -2 and table["elpd_loo"].isna().all()
+    with pytest.raises(InputError, match="only one has two levels"):
+        dmgpy.compare([runs["both"], dmgpy.gibbs("y1 ~ x + w", DATA, 200, seed=1)])
+    with pytest.raises(InputError, match="different rows"):
+        other = dmgpy.gibbs(
+            model(REGRESSION),
+            DATA.assign(cluster=DATA.cluster.replace(2, 1), w=DATA.w.mask(DATA.cluster < 3, 0)),
+            200,
+            seed=1,
+        )
+        dmgpy.compare([runs["both"], other])
+
+
+def test_the_origins_and_units_of_columns_change_no_standardised_estimate(posterior):
+    moved = dmgpy.gibbs(model(FACTORS), DATA.assign(x=DATA.x + 1e4, y1=DATA.y1 * 100 - 5e4), seed=2, ess=400)
+    ours, theirs = (run.summary().query("op != '~1' and sd > 0") for run in (posterior, moved))
+    errors = np.hypot(ours["standardized_mcse"], theirs["standardized_mcse"])
+    assert ((ours["standardized"] - theirs["standardized"]).abs() <= Z_LIMIT * errors + 1e-12).all()
+
+
+def test_the_intraclass_correlation_of_balanced_clusters_is_that_of_the_analysis_of_variance():
+    frame = DATA[DATA.groupby("cluster").y1.transform("size") == 7]
+    clusters = frame.groupby("cluster").y1
+    within = clusters.var().mean()
+    between = clusters.mean().var(ddof=0) - within / 7
+    found = dmgpy.fit(model("level: 1\ny1 ~~ y1\nlevel: 2\ny1 ~~ y1"), frame)
+    assert found.to_dict()["icc"]["y1"]["estimate"] == pytest.approx(between / (between + within), abs=1e-6)
+
+
+def test_a_posterior_shows_its_levels(posterior):
+    icc, ml = posterior.icc, dmgpy.fit(model(FACTORS), DATA).icc
+    assert posterior.converged and ((icc["mean"] - ml["estimate"]).abs() < 0.5 * icc["sd"]).all()
+    assert posterior.to_dict()["n"] == len(DATA) and "in 60 clusters of 1 to 10" in posterior.to_text()
+    effect = dmgpy.effects(posterior, "w", "y2").table.loc[("w @ between", "y2 @ between", "total"), "mean"]
+    assert effect == pytest.approx(
+        (posterior.draws["w -> fb @ between"] * posterior.draws["fb -> y2 @ between"]).mean()
+    )
+
+
+def test_a_variance_of_zero_between_is_on_the_boundary():
+    means = DATA.groupby("cluster").y1.transform("mean")
+    found = dmgpy.fit(model("level: 1\ny1 ~ x\nlevel: 2\ny1 ~~ y1"), DATA.assign(y1=DATA.y1 - 0.95 * means))
+    assert found.converged and found.boundary == ["y1 <-> y1 @ between"]
+
+
+def test_a_graph_says_what_lavaan_syntax_does():
+    found = dmgpy.check(model(LAVAAN["tied"]["model"]), DATA)
+    graph = "cluster cluster\nf -> y1\nf -> y2 = a\nf -> y3 = b\nf -> y4 @ within\nf -> z @ between"
+    for text in (graph, found.to_graph()):
+        assert dmgpy.fit(text, DATA).loglik == pytest.approx(LAVAAN["tied"]["logl"], abs=1e-3)
+    assert found.df == dmgpy.check(LAVAAN["tied"]["model"]).df == LAVAAN["tied"]["df"]
+
+
+def test_only_the_sum_of_a_columns_means_is_identified():
+    found = dmgpy.check(model("level: 1\ny1 ~ 1\nlevel: 2\ny1 ~~ y1"), DATA)
+    assert found.unidentified == ["_INT -> y1 @ within", "_INT -> y1 @ between"]
+
+
+def test_a_prior_with_no_level_holds_where_its_edge_is():
+    priors = dmgpy.check(Model(REGRESSION, "w -> y1 normal(1, 2)\ny1 <-> y1 @ between gamma(2, 3)[sd]")).priors
+    assert "N(1, 4)" in priors["w -> y1 @ between"] and "gamma(2, 3)" in priors["y1 <-> y1 @ between"]
+    assert "gamma(2, 3)" not in priors["y1 <-> y1 @ within"]
+
+
+CENTRED = DATA.y1 - DATA.groupby("cluster").y1.transform("mean")
+
+
+@pytest.mark.parametrize(
+    ("text", "changes", "cause"),
+    [
+        (REGRESSION, {"cluster": DATA.cluster.mask(DATA.index == 3)}, "the row has no cluster"),
+        (REGRESSION, {"cluster": 1}, "at least 5 clusters"),
+        (REGRESSION, {"cluster": DATA.index}, "every cluster has one row"),
+        (REGRESSION, {"w": DATA.m}, "w is only at the level between, but it varies"),
+        (REGRESSION, {"x": DATA.w}, "x is constant in each cluster"),
+        (REGRESSION, {"y1": CENTRED}, "y1 has the same mean in every cluster"),
+        (REGRESSION, {"x": (DATA.x > 2).astype(float).mask(DATA.index == 3)}, "cannot impute a binary"),
+        (REGRESSION + "\nordinal y1", {"y1": DATA.index % 3}, "ordinal columns are not supported"),
+        (REGRESSION + "\ngroup g", {"g": DATA.index % 2}, "groups are not supported"),
+        (REGRESSION + "\nlevel: 3\ny1 ~ z", {}, "no level called `3`"),
+        (REGRESSION + " + z + w:z", {}, "the product w:z is not supported"),
+        (REGRESSION + " + zz", {}, "zz is not a column"),
+        ("y2 ~ x\n" + REGRESSION, {}, "before the first `level:`"),
+        ("level: 1\ny1 ~ x", {}, "nothing at the level between"),
+        ("level: 1\ny1 ~ x\nlevel: 2\nz ~ w", {}, "no column is at both levels"),
+    ],
+)
+def test_bad_input_gets_its_cause(text, changes, cause):
+    with pytest.raises(InputError, match=cause):
+        dmgpy.fit(model(text), DATA.assign(**changes))
+
+
+def test_levels_need_a_cluster_column():
+    with pytest.raises(InputError, match="no column is named"):
+        dmgpy.fit(REGRESSION, DATA)
+
+
+REFUSED = {
+    "assess": dmgpy.assess,
+    "predict": dmgpy.predict,
+    "predict new rows": lambda run: dmgpy.predict(run, DATA),
+    "held-out rows": lambda run: run.predictive_loglik(DATA),
+    "latents": lambda run: run.latent_draws(),
+    "LOO": dmgpy.cross_validate,
+    "prior": lambda run: dmgpy.prior_predictive(model(FACTORS), DATA),
+    "power": lambda run: dmgpy.power(model(FACTORS), run, [100]),
+    "power of one level": lambda run: dmgpy.power("y1 ~ x", run, [100]),
+    "graph": lambda run: dmgpy.graph(FACTORS),
+    "invariance": lambda run: dmgpy.invariance(model(FACTORS), DATA),
+}
+
+
+@pytest.mark.parametrize("what", REFUSED)
+def test_what_would_take_the_rows_as_independent_is_refused(posterior, what):
+    with pytest.raises(InputError, match="two-level model"):
+        REFUSED[what](posterior)
