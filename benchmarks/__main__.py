@@ -19,6 +19,7 @@ SECTIONS = [
     "report",
     "paper",
     "error_rates",
+    "robust",
     "graph",
     "learn",
     "covariance",

@@ -1,10 +1,5 @@
-"""Coverage of robust intervals, false verdicts of misfit, and the time that robust figures add.
+"""Coverage of robust intervals, false verdicts of misfit, and the time that robust figures add."""
 
-python -m benchmarks.robust coverage [DATA_SETS] [KINDS...]
-python -m benchmarks.robust time
-"""
-
-import sys
 import time
 from collections.abc import Callable
 
@@ -12,14 +7,46 @@ import numpy as np
 import pandas as pd
 
 import dmgpy
+from benchmarks.markdown import table as markdown_table
 from dmgpy.mixed.fitting import fit_problem
+from dmgpy.mixed.problem import build_problem
 
 MODEL = "f =~ x1 + x2 + x3\ng =~ x4 + x5 + x6\ng ~ f"
 LOADINGS, PATH, ERROR_VARIANCE = np.array([1, 0.8, 1.2, 1, 0.8, 1.2]), 0.5, 0.5
 TRUTH = {f"{'fg'[j // 3]} -> x{j + 1}": LOADINGS[j] for j in (1, 2, 4, 5)} | {"f -> g": PATH}
 VARIANCES = {f"x{j} <-> x{j}": ERROR_VARIANCE for j in range(1, 7)} | {"f <-> f": 1.0, "g <-> g": 1 - PATH**2}
 N_ROWS, N_CLUSTERS, INTRACLASS = 300, 30, 0.3
-KINDS = ["gaussian", "skewed", "t6", "unequal", "clusters"]
+N_DATA_SETS = 150
+KINDS = {
+    "gaussian": "Gaussian",
+    "skewed": "skew 2, excess kurtosis 7",
+    "t6": "multivariate t, 6 df",
+    "unequal": "variances that grow with f squared",
+    "clusters": "30 clusters, intraclass correlation 0.3",
+}
+FIGURES = {
+    "coefficients, plain": "coefficients: the posterior's interval covers",
+    "coefficients, robust": "coefficients: the robust interval covers",
+    "coefficients, widening": "coefficients: its width, of the posterior's",
+    "variances, plain": "variances: the posterior's interval covers",
+    "variances, robust": "variances: the robust interval covers",
+    "variances, widening": "variances: its width, of the posterior's",
+    "table shown": "a table of robust intervals or influential rows is shown",
+    "misfit": "`assess` calls the true model misfit",
+    "an index": "a modification index has an adjusted p under 0.05",
+}
+TEXT = """## Robust intervals
+
+Two factors of three items and a path between them, on 150 data sets of 300 rows of each kind, with one chain of 2,000
+draws. Intervals are of 95%, and ± is the Monte Carlo error over the data sets. With clusters the table of estimates has
+the robust intervals, so there is no other.
+
+{coverage}
+
+CPU-seconds of one run for that model, on t rows already in memory. A command also starts and reads its file.
+
+{times}
+"""
 
 
 def simulate(kind: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -40,7 +67,7 @@ def simulate(kind: str, n: int, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def one_data_set(kind: str, seed: int) -> dict[str, float]:
-    table = simulate(kind, N_ROWS, np.random.default_rng([KINDS.index(kind), seed]))
+    table = simulate(kind, N_ROWS, np.random.default_rng([list(KINDS).index(kind), seed]))
     model = dmgpy.Model(MODEL, cluster="school" if kind == "clusters" else None)
     posterior = dmgpy.gibbs(model, table, 2000, seed=seed, jobs=1)
     summary, assessment, figures = posterior.summary(), dmgpy.assess(posterior), {}
@@ -56,11 +83,16 @@ def one_data_set(kind: str, seed: int) -> dict[str, float]:
     }
 
 
-def coverage(count: int, kinds: list[str]) -> None:
-    """Percentages, each with its Monte Carlo error over the data sets."""
-    for kind in kinds:
-        found = 100 * pd.DataFrame([one_data_set(kind, seed) for seed in range(count)]).astype(float)
-        print(kind, *(f"{name} {found[name].mean():.1f} +- {found[name].sem():.1f}" for name in found), sep="\n  ")
+def coverage_table() -> str:
+    found = {
+        title: 100 * pd.DataFrame([one_data_set(kind, seed) for seed in range(N_DATA_SETS)]).astype(float)
+        for kind, title in KINDS.items()
+    }
+    rows = [
+        [FIGURES[name], *(f"{part[name].mean():.1f} ± {part[name].sem():.1f}" for part in found.values())]
+        for name in FIGURES
+    ]
+    return markdown_table(["%", *found], rows)
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:
@@ -69,35 +101,37 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.process_time() - start
 
 
-def added_time(table: pd.DataFrame, model: dmgpy.Model) -> str:
-    posterior = dmgpy.gibbs(model, table, seed=1, jobs=1)
-    plain = dmgpy.Posterior(posterior.problem, posterior.run)
-    plain.to_text()
-    plain = dmgpy.Posterior(posterior.problem, posterior.run)
+def added_time(table: pd.DataFrame, model: dmgpy.Model) -> list[str]:
+    """Of `gibbs` and then `fit`: the CPU-seconds from a table in memory to the text, and what robust figures add."""
+    start = time.process_time()
+    plain = dmgpy.gibbs(model, table, seed=1, jobs=1)
     plain.jackknife = None
-    of_gibbs = seconds(posterior.to_text) - seconds(plain.to_text)
-    text = f"gibbs {of_gibbs:.2f} s, beside {posterior.sampling_cpu_seconds:.2f} s of sampling"
-    if model.ordinal:
-        return text
-    without, robust = (seconds(fit_problem, posterior.problem, "ml", None, 0.95, wanted) for wanted in (False, True))
-    return f"{text}; fit {robust - without:.2f} s"
+    plain.to_text()
+    whole, problem = time.process_time() - start, plain.problem
+    again, robust = dmgpy.Posterior(problem, plain.run), dmgpy.Posterior(problem, plain.run)
+    again.jackknife = None
+    times = [whole, seconds(robust.to_text) - seconds(again.to_text)]
+    if not model.ordinal:
+        with_sandwich = seconds(lambda: fit_problem(build_problem(model, table)).to_text())
+        without = seconds(lambda: fit_problem(build_problem(model, table), robust=False).to_text())
+        times += [without, with_sandwich - without]
+    return [f"{value:.2f}" for value in times] + [""] * (4 - len(times))
 
 
-def times() -> None:
-    """CPU-seconds that the robust figures add."""
-    rng = np.random.default_rng(0)
-    dmgpy.fit(MODEL, simulate("t6", N_ROWS, rng))
-    for n in (300, 10_000, 1_000_000):
+def time_table() -> str:
+    rng, rows, plain = np.random.default_rng(0), [], dmgpy.Model(MODEL)
+    for n in (N_ROWS, 10_000, 1_000_000):
         table = simulate("t6", n, rng)
-        print(f"{n:,} rows:", added_time(table, dmgpy.Model(MODEL)))
-        print(f"{n:,} rows in {N_CLUSTERS} clusters:", added_time(table, dmgpy.Model(MODEL, cluster="school")))
+        cases = {"complete": (table, plain), "in 30 clusters": (table, dmgpy.Model(MODEL, cluster="school"))}
         if n <= 10_000:
-            print(f"{n:,} incomplete rows:", added_time(table.mask(rng.random(table.shape) < 0.1), dmgpy.Model(MODEL)))
-            print(f"{n:,} ordinal rows:", added_time(table.round().clip(-2, 2), dmgpy.Model(MODEL, ordinal="x1:x6")))
+            cases["a tenth missing"] = table.mask(rng.random(table.shape) < 0.1), plain
+        if n == N_ROWS:
+            cases["ordinal"] = table.round().clip(-2, 2), dmgpy.Model(MODEL, ordinal="x1:x6")
+            for case in cases.values():  # to load the compiled code
+                added_time(*case)
+        rows += [[f"{n:,}, {name}", *added_time(*case)] for name, case in cases.items()]
+    return markdown_table(["Rows", "`gibbs`", "robust figures add", "`fit`", "robust figures add"], rows)
 
 
-if __name__ == "__main__":
-    if sys.argv[1:2] == ["time"]:
-        times()
-    else:
-        coverage(int(sys.argv[2]) if sys.argv[2:] else 100, sys.argv[3:] or KINDS)
+def tables() -> str:
+    return TEXT.format(coverage=coverage_table(), times=time_table())

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dmgpy.arguments import checked
 from dmgpy.categories import is_categorical
-from dmgpy.data import Data, as_data, column_names, data_warnings
+from dmgpy.data import Data, as_data, column_names, data_warnings, expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.adjustment import BackDoor
 from dmgpy.graphs.equivalence import replacements
@@ -20,7 +20,7 @@ from dmgpy.implications.effect import examine_effect
 from dmgpy.implications.results import Implications, check_distinct, named_variables
 from dmgpy.mixed.model.covariates import binary_covariates, declared_ordinals
 from dmgpy.mixed.model.defaults import settle_defaults
-from dmgpy.mixed.model.groups import group_line
+from dmgpy.mixed.model.groups import cluster_line, group_line
 from dmgpy.mixed.model.levels import check_one_level
 from dmgpy.mixed.model.products import find_products, through_factors
 from dmgpy.mixed.model.statements import Model
@@ -77,6 +77,9 @@ def graph(
         )
     if line := group_line(statements):
         warnings.append(f"This is the graph within each group. Any tests pool the groups of {line.column}.")
+    cluster = cluster_line(statements)
+    if cluster and isinstance(data, pd.DataFrame):
+        ignore = [*expand_columns(ignore, data.columns), cluster.column]
     chosen = choose_variables(statements, data, ignore, unmeasured=True)
     observed, latent = chosen.observed, chosen.latent
     warnings += chosen.warnings
@@ -98,7 +101,11 @@ def graph(
     if is_cut:
         warnings.append(f"The independences are those of the first {MOST_PAIRS:,} pairs with no edge. There are more.")
     tests, categorical = None, []
-    if data is not None and not (isinstance(data, pd.DataFrame) and data.empty):
+    if cluster and data is not None:
+        warnings.append(
+            "The independences are not tested, as the tests need independent rows. `assess` allows for clusters."
+        )
+    elif data is not None and not (isinstance(data, pd.DataFrame) and data.empty):
         ordinal = _ordinals(model, statements, data)
         tests = pd.DataFrame(independences, columns=Independence._fields)
         tests = tests.join(independence_tests(independences, data, ordinal, warnings))

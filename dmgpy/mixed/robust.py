@@ -58,25 +58,24 @@ class Jackknife:
 
     def __init__(self, problem: Problem, draws: np.ndarray, rng: np.random.Generator) -> None:
         self._problem, (self._samples, self._weights) = problem, _sample_units(problem, rng)
-        densities = [sample.block.training_densities(sample.rows) for sample in self._samples]
-        effort = sum(part.effort + part.cubes / 2000 + part.rows.size / 500 for part in densities)
+        densities = [sample.block.unit_densities(sample.rows) for sample in self._samples]
+        effort = sum(part.effort + part.cubes / 2000 + part.rows.size / 500 for part, _, _ in densities)
         effort += len(self._weights) * draws.shape[1] / 10_000
         count = min(len(draws), int(np.clip(MICROSECONDS / effort, LEAST_DRAWS, MOST_DRAWS))) // 2 * 2
         self.chosen = evenly_spaced(np.arange(len(draws)), count)
         """The positions of the draws in use."""
         self._logs = np.zeros((len(self._weights), count), dtype=np.float32)
-        for sample, part in zip(self._samples, densities, strict=True):
-            block, total = sample.block, np.zeros(count)
-            factor = math.sqrt(small_sample_factor(block.clusters))
-            for members, logs in part.by_row(draws[self.chosen], rng):
-                logs = factor * (logs - logs[:, :1])
-                total += sample.weights[members] @ logs
-                units = sample.units[members]
-                if block.clusters is not None:
-                    units, logs = cluster_totals(units, logs)
-                self._logs[units] += logs
-            units, sizes = np.unique(sample.units, return_counts=True)
-            self._logs[units] -= np.outer(sizes.astype(np.float32), (total / sample.weights.sum()).astype(np.float32))
+        for sample, (part, members, counts) in zip(self._samples, densities, strict=True):
+            units, weights, total = sample.units[members], sample.weights[members], np.zeros(count)
+            factor = math.sqrt(small_sample_factor(sample.block.clusters))
+            for at, tile in part.by_row(draws[self.chosen], rng):
+                present, logs = units[at], factor * counts[at, None] * (tile - tile[:, :1])
+                total += weights[at] @ logs
+                if problem.is_clustered:
+                    present, logs = cluster_totals(present, logs)
+                self._logs[present] += logs
+            present, sizes = cluster_totals(units, counts)
+            self._logs[present] -= np.outer(sizes.astype(np.float32), (total / (weights @ counts)).astype(np.float32))
 
     def ratios(self, values: np.ndarray) -> np.ndarray:
         """For each column of `values`, which has the `chosen` draws, the sampling standard deviation of its posterior

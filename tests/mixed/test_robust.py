@@ -143,6 +143,14 @@ def test_copies_of_a_row_add_nothing_as_a_cluster(kind):
     assert result.absent_edges["statistic"].max() < 12  # that of the ordinal table without its copies is 10.8
 
 
+def test_large_clusters_give_the_sandwich_error():
+    table = regression(3000).assign(family=np.arange(3000) % 40)
+    table["y"] += np.sin(table["family"]) * (1 + table["x"]) / 3
+    drawn, maximum = (method("y ~ x\ncluster family", table, seed=1).summary() for method in (gibbs, fit))
+    names = ["x -> y", "_INT -> y", "y <-> y"]
+    assert drawn.loc[names, "robust_sd"].to_numpy() == pytest.approx(maximum.loc[names, "se"].to_numpy(), rel=0.1)
+
+
 def test_a_cluster_counts_once_across_groups():
     """With the same rows in both groups, their difference has no sampling error."""
     table = copied(regression(200), 2).assign(half=[0, 1] * 200)
@@ -208,5 +216,6 @@ def test_few_clusters_are_warned_of_and_likelihoods_refused():
     for refused in (dmgpy.cross_validate, dmgpy.marginal_likelihood, lambda run: dmgpy.compare([run, run])):
         with pytest.raises(InputError, match="rows as independent"):
             refused(posterior)
+    assert dmgpy.graph("x -> y\nvariables z\ncluster family", table.assign(z=table["x"] ** 2)).tests is None
     with pytest.raises(InputError, match="cannot be in the model"):
         fit("y ~ x + family\ncluster family", table)

@@ -220,6 +220,11 @@ class Observations(ABC):
         """For each row, a number that it shares only with the rows of any block on which it may depend."""
         raise Unavailable(NO_ROWS)
 
+    def unit_densities(self, rows: np.ndarray) -> tuple[RowDensities, np.ndarray, np.ndarray]:
+        """Densities that give the totals of some training rows' units: each is of the unit of the row at a position
+        among `rows`, and counts so many times."""
+        return self.training_densities(rows), np.arange(len(rows)), np.ones(len(rows))
+
     def leverages(self) -> np.ndarray:
         """Roughly in proportion to each row's squared influence on the estimates."""
         raise Unavailable(NO_ROWS)

@@ -40,6 +40,25 @@ def cluster_totals(codes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, n
     return present, np.add.reduceat(values[order], firsts)
 
 
+def condense(values: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Complete rows with the same totals and scatter in each cluster, but at most 2 p of them there; the position of a
+    row of each one's cluster; and how many rows each stands for. They are the mean, plus or minus sqrt(p) times each
+    column of a root of the cluster's covariance."""
+    p, sizes = values.shape[1], np.bincount(codes)
+    kept = np.flatnonzero(sizes[codes] <= 2 * p)
+    parts, order, ends = [(values[kept], kept, np.ones(len(kept)))], np.argsort(codes, kind="stable"), sizes.cumsum()
+    for code in np.flatnonzero(sizes > 2 * p):
+        members = order[ends[code] - sizes[code] : ends[code]]
+        rows = values[members]
+        mean = rows.mean(axis=0)
+        steps = np.linalg.qr(rows - mean, mode="r") * np.sqrt(p / len(rows))
+        parts.append(
+            (mean + np.vstack([steps, -steps]), np.full(2 * p, members[0]), np.full(2 * p, len(rows) / (2 * p)))
+        )
+    rows, members, counts = map(np.concatenate, zip(*parts, strict=True))
+    return rows, members, counts
+
+
 def small_sample_factor(codes: np.ndarray | None) -> float:
     """J / (J - 1) for J clusters, whose scores sum to zero. Single rows get none, as in lavaan."""
     if codes is None:

@@ -17,7 +17,7 @@ from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.base import Observations, are_equal, other_data
 from dmgpy.mixed.observation.categories import MOST_CELLS, incomplete_factors
-from dmgpy.mixed.observation.clusters import design_effect
+from dmgpy.mixed.observation.clusters import condense, design_effect
 from dmgpy.mixed.observation.sample import Coding, sample_moments, standardized
 from dmgpy.tables import counted
 
@@ -92,6 +92,12 @@ class Rows(Observations):
 
     def units(self) -> np.ndarray:
         return self.positions if self.clusters is None else self.clusters
+
+    def unit_densities(self, rows: np.ndarray) -> tuple[RowDensities, np.ndarray, np.ndarray]:
+        if self.clusters is None or not self.moments.sufficient:
+            return super().unit_densities(rows)
+        values, members, counts = condense(self.values[rows], self.clusters[rows])
+        return self.densities(values), members, counts
 
     def leverages(self) -> np.ndarray:
         """The mean fourth power of a row's whitened continuous values, plus the rarity of the columns that it has."""
