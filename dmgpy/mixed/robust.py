@@ -26,8 +26,8 @@ from dmgpy.sampling.estimates import evenly_spaced, mean_error
 from dmgpy.tables import Table, bounds_header, fixed, number, sentences
 
 FEWEST_DRAWS = 20
-LEAST_DRAWS, MOST_DRAWS, MICROSECONDS = 400, 2000, 300_000
-"""Draws are thinned until the densities and their products take about so long."""
+LEAST_DRAWS, MOST_DRAWS, EFFORT = 400, 2000, 300_000
+"""Draws are thinned until the densities and their products take so much effort, in rough microseconds."""
 UNITS, LEAST_UNITS_IN_A_BLOCK = 3000, 500
 """Past so many rows or clusters, a sample of them stands for all. It has every unusual one."""
 GAUSSIAN_KURTOSIS = 14
@@ -60,8 +60,8 @@ class Jackknife:
         self._problem, (self._samples, self._weights) = problem, _sample_units(problem, rng)
         densities = [sample.block.unit_densities(sample.rows) for sample in self._samples]
         effort = sum(part.effort + part.cubes / 2000 + part.rows.size / 500 for part, _, _ in densities)
-        effort += len(self._weights) * draws.shape[1] / 10_000
-        count = min(len(draws), int(np.clip(MICROSECONDS / effort, LEAST_DRAWS, MOST_DRAWS))) // 2 * 2
+        effort += len(self._weights) * (1 / 15 + draws.shape[1] / 10_000)
+        count = min(len(draws), int(np.clip(EFFORT / effort, LEAST_DRAWS, MOST_DRAWS))) // 2 * 2
         self.chosen = evenly_spaced(np.arange(len(draws)), count)
         """The positions of the draws in use."""
         self._logs = np.zeros((len(self._weights), count), dtype=np.float32)
@@ -75,7 +75,9 @@ class Jackknife:
                     present, logs = cluster_totals(present, logs)
                 self._logs[present] += logs
             present, sizes = cluster_totals(units, counts)
-            self._logs[present] -= np.outer(sizes.astype(np.float32), (total / (weights @ counts)).astype(np.float32))
+            mean = (total / (weights @ counts)).astype(np.float32)
+            for unit, size in zip(present.tolist(), sizes.tolist(), strict=True):
+                self._logs[unit] -= size * mean
 
     def ratios(self, values: np.ndarray) -> np.ndarray:
         """For each column of `values`, which has the `chosen` draws, the sampling standard deviation of its posterior
