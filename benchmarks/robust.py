@@ -31,15 +31,13 @@ FIGURES = {
     "variances, plain": "variances: the posterior's interval covers",
     "variances, robust": "variances: the robust interval covers",
     "variances, widening": "variances: its width, of the posterior's",
-    "table shown": "a table of robust intervals or influential rows is shown",
     "misfit": "`assess` calls the true model misfit",
     "an index": "a modification index has an adjusted p under 0.05",
 }
 TEXT = """## Robust intervals
 
 Two factors of three items and a path between them, on 150 data sets of 300 rows of each kind, with one chain of 2,000
-draws. Intervals are of 95%, and ± is the Monte Carlo error over the data sets. With clusters the table of estimates has
-the robust intervals, so there is no other.
+draws. Intervals are of 95%, and ± is the Monte Carlo error over the data sets.
 
 {coverage}
 
@@ -77,7 +75,6 @@ def one_data_set(kind: str, seed: int) -> dict[str, float]:
         figures[f"{name}, robust"] = truth.between(rows["robust_lower"], rows["robust_upper"]).mean()
         figures[f"{name}, widening"] = ((rows["robust_upper"] - rows["robust_lower"]) / (plain[1] - plain[0])).mean()
     return figures | {
-        "table shown": bool(posterior.robust_tables()),
         "misfit": assessment.indices.loc["ppp", "mean"] < 0.05,
         "an index": assessment.absent_edges["p_adjusted"].min() < 0.05,
     }

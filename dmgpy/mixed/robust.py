@@ -88,13 +88,16 @@ class Jackknife:
         return np.sqrt(variances.clip(0))
 
     def ratios_with_errors(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`ratios`, and their Monte Carlo errors: a squared one is the mean over the draws of g sum_i I_i l_i."""
+        """`ratios`, and their Monte Carlo errors: a squared one is each half's mean of g sum_i I_i l_i, with the
+        other half's I_i."""
         variances, errors = np.ones(values.shape[1]), np.zeros(values.shape[1])
         for columns, (first, second) in self._influences(values):
             variances[columns] = self._weights @ (first * second)
-            sums = self._logs.T @ (self._weights[:, None].astype(np.float32) * (first + second))
+            halves = zip(np.hsplit(self._logs, 2), (second, first), strict=True)
+            weights = self._weights[:, None].astype(np.float32)
+            sums = np.vstack([logs.T @ (weights * others) for logs, others in halves])
             g = values[:, columns] - values[:, columns].mean(axis=0)
-            errors[columns] = mean_error(g / g.std(axis=0) * (sums - sums.mean(axis=0)))
+            errors[columns] = 2 * mean_error(g / g.std(axis=0) * (sums - sums.mean(axis=0)))
         ratios = np.sqrt(variances.clip(0))
         return ratios, np.sqrt(ratios**2 + errors) - ratios
 
@@ -225,14 +228,15 @@ def robust_summary(
     return summary
 
 
-def differ_beyond_noise(problem: Problem, ratios: np.ndarray, draws: float = math.inf) -> bool:
+def differ_beyond_noise(problem: Problem, ratios: np.ndarray, errors: np.ndarray) -> bool:
     """Whether the largest of some ratios of robust to plain standard errors, or their mean, is more than Gaussian rows
-    and so many effective `draws` would give: three standard errors, on the scale of log variances."""
-    if not len(ratios):
+    and their Monte Carlo `errors` would give: on the scale of log variances, three standard errors, or more for the
+    largest of many."""
+    if not len(ratios) or ratios.max() <= WIDER:
         return False
-    error = math.sqrt(GAUSSIAN_KURTOSIS / min(moments.n for moments in problem.moments) + 4 / draws)
-    logs = 2 * np.log(ratios.clip(1e-3))
-    return bool(ratios.max() > WIDER and max(logs.max(), logs.mean() * math.sqrt(min(len(logs), 9))) > 3 * error)
+    error = np.sqrt(GAUSSIAN_KURTOSIS / min(moments.n for moments in problem.moments) + 4 * errors**2)
+    z = 2 * np.log(ratios.clip(1e-3)) / error
+    return bool(z.max() > max(3, -ndtri(0.01 / len(z))) or z.mean() * math.sqrt(min(len(z), 9)) > 3)
 
 
 def robust_tables(
@@ -248,10 +252,8 @@ def robust_tables(
     if robust not in summary or problem.is_clustered:
         return []
     rows = summary[(summary[plain] > 0) & summary[robust].notna()]
-    ratios, draws = rows[robust] / rows[plain], math.inf
-    if "ess_bulk" in rows:
-        draws = min(MOST_DRAWS, np.nanmedian([*rows["ess_bulk"], MOST_DRAWS]))
-    if not differ_beyond_noise(problem, ratios.to_numpy(), draws):
+    ratios, errors = rows[robust] / rows[plain], (rows.get(f"{robust}_mcse", 0) / rows[plain]).fillna(0)
+    if not differ_beyond_noise(problem, ratios.to_numpy(), errors.to_numpy()):
         return [Table("Influential rows", [], [], _describe_rows(influential))] if influential else []
     wider = ratios[ratios > WIDER]
     listed = rows[rows.index.isin(wider.nlargest(most or len(wider)).index)]
@@ -269,8 +271,7 @@ def robust_tables(
     note = (
         f"These estimates vary more than they would in Gaussian rows: {_reason(problem)}. Report the robust intervals."
     )
-    if "robust_sd_mcse" in listed:
-        error = (listed["robust_sd_mcse"] / listed["sd"]).max()
+    if error := errors.max():
         note += f" The ratios have Monte Carlo errors of at most {error:.1g}."
     return [Table("Robust intervals", header, cells, sentences(note, cut, _describe_rows(influential)))]
 

@@ -117,6 +117,12 @@ def test_gaussian_rows_show_nothing_more_and_an_outlier_is_named():
     assert "x2 has skew" in spoilt.to_text()
 
 
+def test_monte_carlo_noise_is_no_difference():
+    problem, ratios = unequal_variances().problem, np.append(np.ones(99), 1.4)
+    assert robust.differ_beyond_noise(problem, ratios, np.full(100, 0.02))
+    assert not robust.differ_beyond_noise(problem, ratios, np.full(100, 0.12))
+
+
 def test_a_covariance_matrix_has_no_robust_figures():
     posterior = example_posterior("aspirations")
     assert "robust_sd" not in posterior.summary()

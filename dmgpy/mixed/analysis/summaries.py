@@ -11,7 +11,7 @@ from dmgpy.sampling.diagnostics import check_level
 from dmgpy.sampling.estimates import evenly_spaced, mean_error, spread_draws
 from dmgpy.tables import counted
 
-ROBUST = ["robust_sd", "robust_lower", "robust_upper"]
+ROBUST = ["robust_sd", "robust_sd_mcse", "robust_lower", "robust_upper"]
 _CELLS_AT_ONCE = 500_000
 
 
@@ -65,25 +65,25 @@ class Estimates:
         `values` are computed from all the draws, or from evenly spaced ones. With clusters, the interval allows for
         them. If `robust`, there are `ROBUST` figures too, which are NaN where the data have no rows.
         """
-        student, sd = t_ratio(self.problem, self.level), None
+        student, sd, mcse = t_ratio(self.problem, self.level), None, np.full(values.shape[1], np.nan)
         if self.maximum:
             reach, se = np.array([[-1], [1]]) * student * ndtri((1 + self.level) / 2), self.maximum.spread(values)
             lower, upper = np.clip(values[0] + reach * se, least, most)
-            figures = {"mean": values[0], "mcse": np.full(len(se), np.nan), "sd": se, "lower": lower, "upper": upper}
+            figures = {"mean": values[0], "mcse": mcse, "sd": se, "lower": lower, "upper": upper}
             if (sd := self.maximum.robust_spread(values)) is not None:
                 bounds = np.clip(values[0] + reach * self.maximum.no_narrower(sd, se), least, most)
         else:
             figures = describe(values, self.level)
             if (robust or self.problem.is_clustered) and (jackknife := self._jackknife(len(values))):
                 chosen, plain = values[jackknife.chosen], np.array([figures["lower"], figures["upper"]])
-                ratios = jackknife.ratios(chosen)
-                sd = ratios * figures["sd"]
+                ratios, errors = jackknife.ratios_with_errors(chosen)
+                sd, mcse = ratios * figures["sd"], errors * figures["sd"]
                 bounds = np.clip(widened(plain, np.median(chosen, axis=0), student * ratios), least, most)
                 if self.problem.is_clustered:
                     figures["lower"], figures["upper"] = bounds
         if not robust:
             return figures
-        found = np.full((3, values.shape[1]), np.nan) if sd is None else [sd, *bounds]
+        found = [mcse] * len(ROBUST) if sd is None else [sd, mcse, *bounds]
         return figures | dict(zip(ROBUST, found, strict=True))
 
     def _jackknife(self, count: int) -> Jackknife | None:

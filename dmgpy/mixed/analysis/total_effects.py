@@ -184,7 +184,7 @@ def effects(
     flags = np.array(identified, dtype=bool).reshape(-1, 3)
     table["identified"], table["standardized_identified"], table["by_prior"] = flags.T
     if estimates.method == "ml":
-        table.loc[~flags[:, 0], columns[:8]] = table.loc[~flags[:, 1], columns[8:]] = np.nan
+        table.loc[~flags[:, 0], columns[:9]] = table.loc[~flags[:, 1], columns[9:]] = np.nan
     if lost := [f"{source} on {target}" for source, target, _ in labels[~flags[:, 0] & ~flags[:, 2]]]:
         warnings.append(f"The data cannot determine an effect of {listing(dict.fromkeys(lost))}.")
     moderation = None
@@ -234,7 +234,7 @@ def _summarize(parts: list[tuple[np.ndarray, np.ndarray]], estimates: Estimates)
     """A row of the table for each effect, from its raw and standardised values."""
     figures = (estimates.describe(np.array(values).T, robust=True) for values in zip(*parts, strict=True))
     raw, scaled = (np.array(list(figure.values())).T for figure in figures)
-    return np.hstack([raw, scaled[:, [0, 1, 3, 4, 6, 7]]])
+    return np.hstack([raw, scaled[:, [0, 1, 3, 4, 7, 8]]])
 
 
 def _warnings(estimates: Estimates, graph: Paths, means: Point) -> list[str]:
