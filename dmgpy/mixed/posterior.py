@@ -33,6 +33,7 @@ from dmgpy.sampling.workers import in_threads, workers
 from dmgpy.tables import VERDICTS, Table, counted, error_text, fixed
 
 SMALL_MATRIX = 12
+MOST_DOUBLES = 20_000_000
 LATENTS_AT_ONCE = 4_000_000
 
 
@@ -204,8 +205,8 @@ class Posterior(Result):
 
     @property
     def standardized_values(self) -> np.ndarray:
-        """`values` with every variable scaled to unit variance, draw by draw."""
-        standardized = np.empty_like(self.values)
+        """`values` with every variable scaled to unit variance, draw by draw. Very many are kept to 7 digits."""
+        standardized = np.empty(self.values.shape, np.float32 if self.values.size > MOST_DOUBLES else float)
 
         def fill(parts: tuple[np.ndarray, ...]) -> None:
             out, values, sd = parts
@@ -236,8 +237,9 @@ class Posterior(Result):
         if level not in self._summaries:
             summary, values = summarize(self.run.diagnostics, self.run.names, level), self.standardized_values
             with np.errstate(invalid="ignore"):
-                summary["standardized"] = values.mean(axis=0)
-                summary["standardized_mcse"] = batch_error(np.array([part.mean(axis=0) for part in batches_of(values)]))
+                summary["standardized"] = values.mean(axis=0, dtype=float)
+                means = np.array([part.mean(axis=0, dtype=float) for part in batches_of(values)])
+                summary["standardized_mcse"] = batch_error(means)
                 bounds = quantiles_of(values, [(1 - level) / 2, (1 + level) / 2], self._jobs)
             summary["standardized_lower"], summary["standardized_upper"] = bounds
             specification = self.problem.specification

@@ -27,7 +27,7 @@ def oriented_scales(specification: Specification, values: np.ndarray, sd: np.nda
     A draw's side is that of its standardised loadings along their first principal axis over all the draws. The side to
     keep is the marker's or, if that is not `SETTLED`, the one on which the loadings have a positive sum.
     """
-    index, latent, scales = specification.graph.index, set(specification.latent), sd.copy()
+    index, latent, scales = specification.graph.index, set(specification.latent), sd
     for name in children_first(specification):
         edges = [edge for edge in specification.loadings(name) if edge.value != 0]
         if not specification.marker(name) or all(edge.value for edge in edges):
@@ -40,5 +40,8 @@ def oriented_scales(specification: Specification, values: np.ndarray, sd: np.nda
         axis = np.linalg.eigh(loadings.T @ loadings)[1][:, -1]
         sides = np.where(loadings @ axis < 0, -1.0, 1.0)
         is_settled = abs(sides.mean()) >= 2 * SETTLED - 1
-        scales[:, index[name]] *= sides * np.copysign(1, sides.mean() if is_settled else axis.sum())
+        signs = sides * np.copysign(1, sides.mean() if is_settled else axis.sum())
+        if (signs < 0).any():
+            scales = sd.copy() if scales is sd else scales
+            scales[:, index[name]] *= signs
     return scales
