@@ -288,6 +288,16 @@ class Posterior(Result):
         values = intraclass.intraclass_values(self.problem.specification, self._implied.sd)
         return intraclass.summarize_draws(values, self.level)
 
+    def cluster_scores(self) -> pd.DataFrame:
+        """Each cluster's latents and random intercepts, in a two-level model.
+
+        Returns
+        -------
+        DataFrame
+            A row for each cluster and variable, with its posterior `mean` and `sd`, and the `mcse` of the mean.
+        """
+        return intraclass.cluster_scores(self.problem, self.values)
+
     def predictive_loglik(self, test: object, *, missing: Missing = None) -> PredictiveLoglik:
         """The log of the posterior-mean density of each held-out row.
 

@@ -52,6 +52,11 @@ class Problem:
         return [block for block in self.observations if block.likelihood_blocks]
 
     @property
+    def unit(self) -> str:
+        """What cross-validation leaves out."""
+        return "cluster" if self.specification.has_levels else "row"
+
+    @property
     def n(self) -> int:
         return sum(block.moments.n for block in self.samples)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.mixed.evidence.conditioning import common_covariates, variables_of
-from dmgpy.mixed.evidence.crossvalidation import HEADER, leave_one_out
+from dmgpy.mixed.evidence.crossvalidation import header, leave_one_out
 from dmgpy.mixed.evidence.marginal import marginal_likelihood
 from dmgpy.mixed.evidence.sensitivity import sensitivity
 from dmgpy.mixed.posterior import Posterior
@@ -33,7 +33,8 @@ def evidence_table(posterior: Posterior, warnings: list[str]) -> Table:
     except InputError as error:
         notes.append(f"Not shown, as {error.cause}.")
     try:
-        if sum(block.training_densities().rows.size for block in problem.observations) > MOST_CELLS or is_large:
+        blocks = [] if problem.specification.has_levels else problem.observations
+        if sum(block.training_densities().rows.size for block in blocks) > MOST_CELLS or is_large:
             notes.append("For a model or data this large, `dmgpy compare` gives LOO and WAIC.")
         else:
             scores = leave_one_out(posterior, variables_of(problem, covariates))
@@ -47,7 +48,7 @@ def evidence_table(posterior: Posterior, warnings: list[str]) -> Table:
         notes.append(f"These are conditional on {listing(covariates)}.")
     if rows:
         notes.append("Higher is better, among models of the same rows and columns.")
-    return Table("Marginal likelihood and cross-validation", HEADER, rows, " ".join(notes))
+    return Table("Marginal likelihood and cross-validation", header(problem.unit), rows, " ".join(notes))
 
 
 def sensitivity_tables(posterior: Posterior) -> Iterator[Table]:

@@ -96,6 +96,38 @@ def test_the_density_and_its_gradient_are_the_dense_twins(case, frame):
     assert gradient == pytest.approx((up - down) / 2e-5, abs=1e-4)
 
 
+@pytest.mark.parametrize(("case", "frame"), [("factors", INCOMPLETE), ("tied", INCOMPLETE), ("no_residuals", DATA)])
+def test_each_clusters_density_is_the_dense_twins(case, frame):
+    found = dmgpy.fit(model(LAVAAN[case]["model"]), frame)
+    clusters = found.problem.observations[0].cluster_densities()
+    ((logs,), _, _), *_ = clusters.batches(found.values[:1])
+    assert logs.sum() == pytest.approx(found.loglik, abs=1e-4)
+    for name, log in zip(clusters.names[:12], logs, strict=False):
+        rows = frame[frame.cluster == int(name)]
+        assert log == pytest.approx(dense_loglik(found.problem.specification, found.values[0], rows), abs=1e-8)
+
+
+def test_a_clusters_score_is_its_shrunken_mean():
+    run = dmgpy.gibbs(model("level: 1\ny1 ~~ y1\nlevel: 2\ny1 ~~ y1"), DATA, 1000, seed=1)
+    scores, draws, rows = run.cluster_scores(), run.draws, DATA.y1[DATA.cluster == 30]
+    between, within = draws["y1 <-> y1 @ between"], draws["y1 <-> y1 @ within"] / len(rows)
+    share = between / (between + within)
+    means = share * rows.mean() + (1 - share) * draws["_INT -> y1 @ between"]
+    expected = means.mean(), np.sqrt(means.var(ddof=0) + (share * within).mean())
+    assert tuple(scores.loc[("30", "y1"), ["mean", "sd"]]) == pytest.approx(expected)
+
+
+def test_loo_by_cluster_is_the_density_of_a_cluster_under_a_run_without_it():
+    run = dmgpy.gibbs(model(REGRESSION), DATA, seed=1)
+    rest = dmgpy.gibbs(model(REGRESSION), DATA[DATA.cluster != DATA.cluster[0]], seed=1)
+    logs = np.vstack(
+        [part.log_density for part in run.problem.observations[0].cluster_densities().batches(rest.values)]
+    )
+    found = dmgpy.cross_validate(run)
+    assert found.loo.rows[0] == pytest.approx(logsumexp(logs[:, 0]) - np.log(len(logs)), abs=0.05)
+    assert len(found.loo.rows) == 60 and "over clusters" in found.to_text()
+
+
 def geweke(plant=lambda levels: levels):
     """Standard errors between the prior's draws and where fresh data and steps of the chain took them."""
     rng, cluster, replicates = np.random.default_rng(1), np.repeat(range(5), [1, 2, 2, 3, 3]), 500
@@ -165,7 +197,9 @@ def test_a_bayes_factor_is_given_the_covariates_at_each_level():
     runs = {name: dmgpy.gibbs(model(text), DATA, seed=1, ess=400) for name, text in texts.items()}
     table = dmgpy.compare(runs).table
     assert table.loc["no w", "log_bayes_factor"] == pytest.approx(table.loc["0*w", "log_bayes_factor"], abs=0.1)
-    assert table.loc["no w", "log_bayes_factor"] < -2 and table["elpd_loo"].isna().all()
+    assert table.loc["no w", "log_bayes_factor"] < -2
+    assert table.loc["no w", "elpd_diff"] == pytest.approx(table.loc["0*w", "elpd_diff"], abs=0.5)
+    assert table.loc["no w", "elpd_diff"] < -2
     with pytest.raises(InputError, match="only one has two levels"):
         dmgpy.compare([runs["both"], dmgpy.gibbs("y1 ~ x + w", DATA, 200, seed=1)])
     with pytest.raises(InputError, match="different rows"):
@@ -268,7 +302,6 @@ REFUSED = {
     "predict new rows": lambda run: dmgpy.predict(run, DATA),
     "held-out rows": lambda run: run.predictive_loglik(DATA),
     "latents": lambda run: run.latent_draws(),
-    "LOO": dmgpy.cross_validate,
     "prior": lambda run: dmgpy.prior_predictive(model(FACTORS), DATA),
     "power": lambda run: dmgpy.power(model(FACTORS), run, [100]),
     "power of one level": lambda run: dmgpy.power("y1 ~ x", run, [100]),

@@ -108,7 +108,10 @@ class Comparison(Result):
     def tables(self, in_full: bool = False) -> list[Table]:
         tables = [Table(note, [], []) for note in self.notes]
         if self.table["elpd_loo"].notna().any():
-            tables.insert(0, self._table("Prediction of rows left out, with standard errors over rows", _PREDICTION))
+            units = f"{self.problems[0].unit}s"
+            tables.insert(
+                0, self._table(f"Prediction of {units} left out, with standard errors over {units}", _PREDICTION)
+            )
         if self.reference is not None:
             tables.insert(0, self._table(f"Evidence, relative to {self.reference}, with Monte Carlo errors", _EVIDENCE))
         return tables
@@ -292,6 +295,8 @@ def _matching_rows(first: tuple[str, Problem], second: tuple[str, Problem], colu
             cause = f"{both} are fitted to different rows: {ours.moments.n:,} and {theirs.moments.n:,} of them"
             raise InputError(cause, "Fit every model to the same table")
         positions.append(offsets[k] + blocks[k].rows_showing(theirs.block.observed)[ours.match(theirs, both)])
+    if first[1].specification.has_levels:  # whose scores are by cluster: the rows of the level between
+        return positions[1] - offsets[1]
     return np.concatenate(positions)
 
 

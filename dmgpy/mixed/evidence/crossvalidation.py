@@ -4,8 +4,8 @@ A row's density has its latents and missing values integrated out, so that leavi
 """
 
 import math
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,6 @@ EFFORT = 1e6
 STEADY = 0.01
 """A row whose log density varies less than this over the draws has weights too even to need smoothing."""
 MOST_PARETO_K = 0.7
-HEADER = ["", "value", "MC error", "standard error over rows", "effective parameters"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,8 @@ class CrossValidation(Result):
     waic: Elpd
     pareto_k: np.ndarray
     warnings: list[str]
+    unit: str = "row"
+    """What is left out, and has an entry in each array: a "row", or in a two-level model a "cluster"."""
 
     def figures(self) -> dict[str, float]:
         """The totals, under the names that `Comparison.table` gives them."""
@@ -77,7 +78,11 @@ class CrossValidation(Result):
             [name, fixed(elpd.total, 2), error_text(elpd.mcse), fixed(elpd.se, 2), fixed(elpd.parameters, 1)]
             for name, elpd in {"elpd LOO": self.loo, "elpd WAIC": self.waic}.items()
         ]
-        return [Table("Cross-validation", HEADER, rows)]
+        return [Table("Cross-validation", header(self.unit), rows)]
+
+
+def header(unit: str) -> list[str]:
+    return ["", "value", "MC error", f"standard error over {unit}s", "effective parameters"]
 
 
 def error_of_sum(rows: np.ndarray) -> float:
@@ -114,9 +119,12 @@ def leave_one_out(posterior: Posterior, given: Collection[str] = ()) -> CrossVal
     LOO is log(sum w p / sum w) and its WAIC is log mean p - var log p. The Monte Carlo errors are those of each draw's
     first-order share in the totals, and of any `correction`."""
     posterior.problem.check_independent_rows()
-    blocks = [observations.training_densities() for observations in posterior.problem.observations]
+    has_levels = posterior.problem.specification.has_levels
+    blocks = [] if has_levels else [block.training_densities() for block in posterior.problem.observations]
     if len(posterior.values) < LEAST_DRAWS:
         raise Unavailable(f"{len(posterior.values)} draws are too few; it needs {LEAST_DRAWS}")
+    if has_levels:
+        return _leave_clusters_out(posterior, given)
     n, cubes = posterior.problem.n, max(1, sum(block.cubes for block in blocks))
     if cubes > MOST_CUBES:
         raise Unavailable(
@@ -129,20 +137,46 @@ def leave_one_out(posterior: Posterior, given: Collection[str] = ()) -> CrossVal
     wanted = min(wanted, EFFORT / max(1.0, sum(block.effort for block in blocks)))
     draws = posterior.problem.detached(thinned(posterior.values, np.clip(wanted, FEW_DRAWS, MOST_DRAWS)))
     rng = posterior.rng(4)
-    loo, fit, penalty, pareto_k = np.full((4, n), np.nan)
-    (loo_shares, waic_shares), even = np.zeros((2, len(draws))), np.full(len(draws), 1 / len(draws))
-    for members, logs in _by_row(posterior.problem.observations, blocks, set(given), draws, rng):
+    parts = _by_row(posterior.problem.observations, blocks, set(given), draws, rng)
+    numbers = np.concatenate([block.rows("densities").index + 1 for block in posterior.problem.observations])
+    found = _validate(parts, numbers, len(draws), "row")
+    corrections, errors = zip(*(block.correction(draws, rng) for block in blocks), strict=True)
+    correction = np.concatenate(corrections) - posterior.problem.detached_log_densities
+    loo, waic = (
+        Elpd(elpd.rows + correction, elpd.parameters, math.hypot(elpd.mcse, *errors))
+        for elpd in (found.loo, found.waic)
+    )
+    return replace(found, loo=loo, waic=waic)
+
+
+def _leave_clusters_out(posterior: Posterior, given: Collection[str]) -> CrossValidation:
+    """A two-level model's independent units are its clusters, whose effects are integrated out."""
+    clusters = posterior.problem.observations[0].cluster_densities(given)
+    if clusters.work * FEW_DRAWS > CELLS:
+        raise Unavailable(f"its {clusters.n:,} clusters are too many for a model of this size")
+    check_agreement(posterior)
+    draws = thinned(posterior.values, np.clip(DENSITIES / clusters.work, FEW_DRAWS, MOST_DRAWS))
+    logs = np.hstack([batch.log_density.T for batch in clusters.batches(draws)])
+    return _validate([(np.arange(clusters.n), logs)], np.array(clusters.names), len(draws), "cluster")
+
+
+def _validate(
+    parts: Iterable[tuple[np.ndarray, np.ndarray]], names: np.ndarray, n_draws: int, unit: str
+) -> CrossValidation:
+    """From a few rows' positions at a time, with their log densities by row and draw, which it overwrites."""
+    loo, fit, penalty, pareto_k = np.full((4, len(names)), np.nan)
+    (loo_shares, waic_shares), even = np.zeros((2, n_draws)), np.full(n_draws, 1 / n_draws)
+    for members, logs in parts:
         centre = logs @ even
         logs -= centre[:, None]
-        centre -= posterior.problem.detached_log_densities[members]
-        penalty[members] = np.einsum("rd,rd->r", logs, logs) / (len(draws) - 1)
+        penalty[members] = np.einsum("rd,rd->r", logs, logs) / (n_draws - 1)
         waic_shares -= np.einsum("rd,rd->d", logs, logs)
         for row in np.flatnonzero(uneven := penalty[members] > STEADY):
             with np.errstate(all="ignore"):  # a wild outlier's weights underflow, and its k says so
                 smoothed, pareto_k[members[row]] = smooth_weights(logs[row])
             above, products = _log_mean(logs[row] + smoothed)
-            loo[members[row]] = centre[row] + above + math.log(len(draws))
-            loo_shares += products - len(draws) * np.exp(smoothed)
+            loo[members[row]] = centre[row] + above + math.log(n_draws)
+            loo_shares += products - n_draws * np.exp(smoothed)
             centre[row] += (top := logs[row].max())
             logs[row] -= top
 
@@ -155,14 +189,12 @@ def leave_one_out(posterior: Posterior, given: Collection[str] = ()) -> CrossVal
         loo[members[~uneven]] = centre[~uneven] - np.log(means)
         loo_shares -= (1 / means) @ weights
 
-    corrections, errors = zip(*(block.correction(draws, rng) for block in blocks), strict=True)
-    correction = np.concatenate(corrections)
-    numbers = np.concatenate([block.rows("densities").index + 1 for block in posterior.problem.observations])
     return CrossValidation(
-        Elpd(loo + correction, float(np.sum(fit - loo)), math.hypot(mean_error(loo_shares), *errors)),
-        Elpd(fit - penalty + correction, float(penalty.sum()), math.hypot(mean_error(waic_shares), *errors)),
+        Elpd(loo, float(np.sum(fit - loo)), float(mean_error(loo_shares))),
+        Elpd(fit - penalty, float(penalty.sum()), float(mean_error(waic_shares))),
         pareto_k,
-        list(_warnings(numbers, (penalty > STEADY) & ~(pareto_k < MOST_PARETO_K))),
+        list(_warnings(names, (penalty > STEADY) & ~(pareto_k < MOST_PARETO_K), unit)),
+        unit,
     )
 
 
@@ -207,7 +239,7 @@ def _log_mean(logs: np.ndarray) -> tuple[float, np.ndarray]:
     return logs.max() + math.log(ratios.mean()), ratios / ratios.mean()
 
 
-def _warnings(numbers: np.ndarray, unreliable: np.ndarray) -> Iterator[str]:
+def _warnings(numbers: np.ndarray, unreliable: np.ndarray, unit: str) -> Iterator[str]:
     if unreliable.any():
-        rows = f"{'rows' if unreliable.sum() > 1 else 'row'} {listing(numbers[unreliable])}"
+        rows = f"{unit}{'s' if unreliable.sum() > 1 else ''} {listing(numbers[unreliable])}"
         yield f"LOO and WAIC are unreliable for {rows} (Pareto k over {MOST_PARETO_K}), which the posterior leans on."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,7 @@ from dmgpy.mixed.observation.categories import ContingencyTable, contingency_tab
 from dmgpy.mixed.observation.sample import Coding, standardized
 
 if TYPE_CHECKING:
+    from dmgpy.mixed.observation.cluster_densities import ClusterDensities
     from dmgpy.mixed.observation.factor_scores import PredictedRows
     from dmgpy.mixed.observation.fit_check import FitCheck
     from dmgpy.mixed.observation.intervention import Intervention
@@ -254,6 +255,10 @@ class Observations(ABC):
     @abstractmethod
     def training_densities(self, part: slice | np.ndarray = slice(None)) -> RowDensities:
         """The densities of the training rows or a `part` of them, free of noise; or Unavailable."""
+
+    def cluster_densities(self, given: Collection[str] = ()) -> ClusterDensities:
+        """What a two-level model says of each cluster."""
+        raise InputError("the model has one level, so no cluster has a score", "Give it `level:` blocks and --cluster")
 
     def code(self, table: object, missing: Missing = None) -> np.ndarray:
         """New rows as numbers, coded as the training rows are. Columns are matched by name."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
@@ -18,6 +19,7 @@ from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.categories import incomplete_factors
+from dmgpy.mixed.observation.cluster_densities import ClusterDensities
 from dmgpy.mixed.observation.cluster_moments import cluster_moments
 from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
 from dmgpy.mixed.observation.sample import Coding, sample_moments
@@ -42,7 +44,7 @@ def observe_levels(specification: Specification, data: pd.DataFrame) -> list[Obs
     kept, warnings = np.flatnonzero(~np.isnan(values).all(axis=1)), data_warnings(frame, names)
     if empty := len(values) - len(kept):
         warnings.append(f"Rows with no value in any of the model's columns were left out: {empty:,}.")
-    values, cluster = values[kept], _cluster_numbers(frame, column, kept)
+    values, (cluster, labels) = values[kept], _cluster_numbers(frame, column, kept)
     sums, counts = (_cluster_sums(part, cluster) for part in (np.nan_to_num(values), ~np.isnan(values)))
     means = np.where(counts, sums / counts.clip(1), np.nan)
     deviations = values - means[cluster]
@@ -58,7 +60,7 @@ def observe_levels(specification: Specification, data: pd.DataFrame) -> list[Obs
     parts[:, shared[0]] = deviations[:, shared[0]] * np.sqrt((seen.sum(axis=0) - 1) / (seen - 1).clip(0).sum(axis=0))
     sample = cluster_moments(values[:, :p], cluster, means[:, at], shared)
     moments = [replace(sample_moments(parts), clusters=sample), tables[1].moments]
-    within, between = (LevelRows(k, tables, moments, np.bincount(cluster)) for k in range(2))
+    within, between = (LevelRows(k, tables, moments, cluster, labels) for k in range(2))
     within.warnings = warnings
     if len(means) < max(FEW_CLUSTERS, len(outer) + 1):
         between.warnings.append(
@@ -82,16 +84,17 @@ def _table(block: Block, coding: Coding, values: np.ndarray, positions: np.ndarr
     return (IncompleteRows if np.isnan(values).any() else Rows)(block, coding, values, positions, lines)
 
 
-def _cluster_numbers(frame: pd.DataFrame, column: str, kept: np.ndarray) -> np.ndarray:
-    """Those of the `kept` rows."""
-    cluster, where = pd.factorize(row_codes(frame, column, "cluster")[0][kept])[0], place(frame, None, column)
+def _cluster_numbers(frame: pd.DataFrame, column: str, kept: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Those of the `kept` rows, and the clusters' names."""
+    codes, names = row_codes(frame, column, "cluster")
+    (cluster, used), where = pd.factorize(codes[kept]), place(frame, None, column)
     if (count := cluster.max() + 1) < LEAST_CLUSTERS:
         cause = f"a two-level model needs at least {LEAST_CLUSTERS} clusters, and the rows are in {count}"
         raise InputError(cause, "Fit one level, with so few as groups (--group) or as a covariate", where)
     if count == len(cluster):
         cause = "every cluster has one row, so nothing tells the two levels apart"
         raise InputError(cause, "Name the column that the rows of a cluster share, or fit one level", where)
-    return cluster
+    return cluster, [names[code] for code in used]
 
 
 def _check_variation(
@@ -124,15 +127,18 @@ def _refuse(what: str) -> NoReturn:
 
 
 class LevelRows(Observations):
-    """Level k of two. Their `tables` are the rows and the clusters' means, and `sizes` has each cluster's rows.
+    """Level k of two. Their `tables` are the rows and the clusters' means. `cluster` is each row's, among `names`.
 
     The likelihood is no product over the levels. It belongs to the level within, whose `likelihood_blocks` are both.
     """
 
     information = "observed"
 
-    def __init__(self, k: int, tables: list[Rows], moments: list[Moments], sizes: np.ndarray) -> None:
-        self._table, self._both, self._sizes = tables[k], moments, sizes
+    def __init__(
+        self, k: int, tables: list[Rows], moments: list[Moments], cluster: np.ndarray, names: list[str]
+    ) -> None:
+        self._table, self._tables, self._both = tables[k], tables, moments
+        self._cluster, self._names, self._sizes = cluster, names, np.bincount(cluster)
         super().__init__(self._table.block, self._table.coding, replace(moments[k], sufficient=False))
         self._blocks = [] if k else [table.block for table in tables]
         other = set(tables[1 - k].coding.written)
@@ -218,8 +224,13 @@ class LevelRows(Observations):
     def rows(self, purpose: str) -> NoReturn:
         _refuse(purpose)
 
-    def training_densities(self) -> NoReturn:
+    def training_densities(self, part: slice | np.ndarray = slice(None)) -> NoReturn:
         raise Unavailable("the rows of a two-level model are not independent, so none can be left out alone")
+
+    def cluster_densities(self, given: Collection[str] = ()) -> ClusterDensities:
+        assert self._both[0].clusters
+        blocks, tables = [table.block for table in self._tables], [table.values for table in self._tables]
+        return ClusterDensities(blocks, tables, self._cluster, self._names, self._both[0].clusters.shared, given)
 
     def as_rows(self, table: object, missing: object = None) -> NoReturn:
         _refuse("predictions and densities for new rows")
