@@ -219,6 +219,21 @@ def test_the_origins_and_units_of_columns_change_no_standardised_estimate(poster
     assert ((ours["standardized"] - theirs["standardized"]).abs() <= Z_LIMIT * errors + 1e-12).all()
 
 
+def test_a_fixed_intercept_between_does_not_shrink_the_slope_of_a_remote_covariate():
+    text, frame = "level: 1\ny1 + y2 ~ x\nlevel: 2\nf =~ y1 + 1*y2\ny1 ~ 0*1\nf ~ 1", DATA.assign(x=DATA.x + 200)
+    ml, run = dmgpy.fit(model(text), frame).summary(), dmgpy.gibbs(model(text), frame, seed=1, ess=200).summary()
+    slope = "x -> y1 @ within"
+    assert run.loc[slope, "mean"] == pytest.approx(ml.loc[slope, "estimate"], abs=0.3 * ml.loc[slope, "se"])
+
+
+def test_nested_fits_are_tested_by_their_likelihoods():
+    fits = [dmgpy.fit(model(text), DATA) for text in (FACTORS, FACTORS.replace("y2", "a*y2"))]
+    row = dmgpy.anova(fits).table.iloc[1]
+    assert (row["chisq_difference"], row["df_difference"]) == pytest.approx(
+        (fits[1].chisq - fits[0].chisq, 1), abs=1e-3
+    )
+
+
 def test_the_intraclass_correlation_of_balanced_clusters_is_that_of_the_analysis_of_variance():
     frame = DATA[DATA.groupby("cluster").y1.transform("size") == 7]
     clusters = frame.groupby("cluster").y1

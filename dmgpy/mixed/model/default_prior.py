@@ -8,6 +8,7 @@ variable's observed parents. So each factor is stated in a canonical form, given
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from statistics import fmean, geometric_mean
 
 import networkx as nx
@@ -29,7 +30,7 @@ from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.units import Units
-from dmgpy.syntax.statements import DIRECTED
+from dmgpy.syntax.statements import DIRECTED, LEVELS
 
 COEFFICIENT_VARIANCE = 1.0
 """Of a standardised coefficient: the information in one row."""
@@ -231,12 +232,26 @@ class DefaultPrior:
             return Gaussian(0.0, COEFFICIENT_VARIANCE * self._coefficient_scale(tie) ** 2, child=child, parent=parent)
         centres, scales, names = self.units.centres, self.units.scales, [parameter.target for parameter in tie]
         variance = INTERCEPT_VARIANCE * (self.units.of_tie(tie) * max(self._spread[name] for name in names)) ** 2
+        if tie[0].block == LEVELS[1]:
+            variance *= 1 + self._shift_from_within / 10
         if len(tie) == 1 and tie[0] in self._specification.untied:
             return Gaussian(0.0, variance, centred=True)
         # Intercepts are equal, or constrained, in the data's units, where their causes' means add to their spread.
         causes = (nx.ancestors(self._graph.directed, name) for name in names)
         shift = max(math.fsum((centres[cause] / scales[cause]) ** 2 for cause in some) for some in causes)
         return Gaussian(fmean(centres[name] for name in names), variance * (1 + shift / 10))
+
+    @cached_property
+    def _shift_from_within(self) -> float:
+        """Once an intercept is constrained, parts within cannot be centred, and the intercepts between must take up
+        what the means of the columns within add to them. This is about its square, in standard units between."""
+        specification, centres, scales = self._specification, self.units.centres, self.units.scales
+        intercepts = specification.of_kind("intercept")
+        is_centred = all(p.by_default or (p in specification.untied and not p.prior) for p in intercepts)
+        if is_centred or not specification.decomposed:
+            return 0.0
+        shift = math.fsum((centres[name] / scales[name]) ** 2 for name in specification.blocks[0].observed)
+        return shift * max(scales[within] / scales[between] for within, between in specification.decomposed) ** 2
 
     # Errors
 
