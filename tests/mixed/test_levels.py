@@ -313,6 +313,7 @@ def test_levels_need_a_cluster_column():
 
 REFUSED = {
     "assess": dmgpy.assess,
+    "assess a fit": lambda run: dmgpy.assess(dmgpy.fit(model(FACTORS), DATA)),
     "predict": dmgpy.predict,
     "predict new rows": lambda run: dmgpy.predict(run, DATA),
     "held-out rows": lambda run: run.predictive_loglik(DATA),

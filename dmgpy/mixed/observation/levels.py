@@ -123,7 +123,8 @@ def _check_variation(
 
 def _refuse(what: str) -> NoReturn:
     cause = f"{what} are not available for a two-level model"
-    raise InputError(cause, "Use `dmgpy gibbs`, `fit`, `effects` and `compare`, or fit one level with --cluster")
+    remedy = "Use `fit` to test it, `compare` to judge its predictions, and in Python `cluster_scores` for its clusters"
+    raise InputError(cause, remedy)
 
 
 class LevelRows(Observations):
@@ -213,7 +214,7 @@ class LevelRows(Observations):
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        _refuse("checks of fit other than the chi-square test of `dmgpy fit`")
+        _refuse("residuals and predictive checks")
 
     def complete_moments(self, purpose: str, other_remedy: str) -> NoReturn:
         raise InputError(f"{purpose} needs independent rows, and the model has two levels", "Fit one level")
