@@ -39,7 +39,8 @@ def introduction() -> str:
 Measured on {hardware}, with Python {platform.python_version()}, {versions}.
 `python -m benchmarks` measures everything again and rewrites this page; `python -m benchmarks sampling` does one
 section. It needs Linux, GNU time, the `dev` extra and the peers: `cmdstanpy` with micromamba, `causal-learn`, and R
-with lavaan, ggm, MCMCpack, rjags, glasso, huge and BDgraph. The Sachs data may not be shipped: set `SACHS_CSV` to a copy.
+with lavaan, ggm, MCMCpack, rjags, glasso, huge and BDgraph. The Sachs data may not be shipped:
+set `SACHS_CSV` to a copy.
 """
 
 
@@ -48,7 +49,7 @@ def main(names: list[str]) -> None:
         measured = import_module(f"benchmarks.{name}").tables().strip()
         parts = re.split(r"\n<!-- (\w+) -->\n", PAGE.read_text("utf-8") if PAGE.exists() else "")
         sections = dict(zip(parts[1::2], parts[2::2], strict=True)) | {name: f"{measured}\n"}
-        body = "".join(f"\n<!-- {own} -->\n{sections[own]}" for own in SECTIONS if own in sections)
+        body = "".join(f"\n<!-- {key} -->\n{sections[key]}" for key in SECTIONS if key in sections)
         PAGE.write_text(introduction() + body, "utf-8")
         print(measured, flush=True)
 

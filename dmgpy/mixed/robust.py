@@ -10,6 +10,7 @@ Each square is taken as the product of two halves of the draws' estimates, which
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.clusters import cluster_totals, effective_count, small_sample_factor
 from dmgpy.mixed.problem import Problem
+from dmgpy.sampling.diagnostics import batches_of
 from dmgpy.sampling.estimates import evenly_spaced, mean_error
 from dmgpy.tables import Table, bounds_header, fixed, number, sentences
 
@@ -83,53 +85,67 @@ class Jackknife:
         """For each column of `values`, which has the `chosen` draws, the sampling standard deviation of its posterior
         mean over its posterior one. It is 1 for a constant."""
         variances = np.ones(values.shape[1])
-        for columns, (first, second) in self._influences(values):
-            variances[columns] = self._weights @ (first * second)
+        for columns, (first, second) in self._halves(values):
+            if values.shape[1] > len(self.chosen):
+                variances[columns] = np.einsum("dk,dk->k", first, self._gram[: len(first), len(first) :] @ second)
+            else:
+                variances[columns] = self._weights @ np.multiply(*self._influences(self._logs, first, second))
         return np.sqrt(variances.clip(0))
 
     def ratios_with_errors(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`ratios`, and their Monte Carlo errors: a squared one is each half's mean of g sum_i I_i l_i, with the
-        other half's I_i."""
-        variances, errors = np.ones(values.shape[1]), np.zeros(values.shape[1])
-        for columns, (first, second) in self._influences(values):
-            variances[columns] = self._weights @ (first * second)
-            halves = zip(np.hsplit(self._logs, 2), (second, first), strict=True)
-            weights = self._weights[:, None].astype(np.float32)
-            sums = np.vstack([logs.T @ (weights * others) for logs, others in halves])
+        """`ratios`, and their Monte Carlo errors: a squared one is the mean over the draws of g sum_i I_i l_i."""
+        ratios, errors = self.ratios(values), np.zeros(values.shape[1])
+        for columns, halves in self._halves(values):
+            if values.shape[1] > len(self.chosen):
+                sums = self._gram @ np.vstack(halves)
+            else:
+                sums = self._logs.T @ (self._weights[:, None].astype(np.float32) * (self._logs @ np.vstack(halves)))
             g = values[:, columns] - values[:, columns].mean(axis=0)
-            errors[columns] = 2 * mean_error(g / g.std(axis=0) * (sums - sums.mean(axis=0)))
-        ratios = np.sqrt(variances.clip(0))
+            errors[columns] = mean_error(g / g.std(axis=0) * (sums - sums.mean(axis=0)))
         return ratios, np.sqrt(ratios**2 + errors) - ratios
 
     def influential_rows(self, values: np.ndarray, names: list[str]) -> list[InfluentialRow]:
         """Those that move a column of `values` by more than its posterior standard deviation, and by more than a
-        Gaussian row 4.5 standard deviations out moves a variance. The most influential come first."""
+        Gaussian row 4.5 standard deviations out moves a variance. A block's rows are set against its own parameters
+        and the definitions. The most influential come first."""
         if self._problem.is_clustered:
             return []
-        shifts, moved = np.zeros(len(self._weights)), np.zeros(len(self._weights), dtype=int)
-        for columns, (first, second) in self._influences(values):
-            agreed = np.sign(first) * np.sqrt((first * second).clip(0))
-            most = np.abs(agreed).argmax(axis=1)
-            largest = agreed[np.arange(len(most)), most]
-            is_larger = np.abs(largest) > np.abs(shifts)
-            shifts[is_larger], moved[is_larger] = largest[is_larger], columns[most[is_larger]]
-        found = []
+        found, block_of = [], {p.name: p.block for p in self._problem.specification.parameters}
         for block, rows, units, _ in self._samples:
-            is_large = np.abs(shifts[units]) > max(1, 14 / math.sqrt(block.moments.n))
-            for row, unit in zip(rows[is_large], units[is_large], strict=True):
-                found.append(InfluentialRow(str(block.place(row)), names[moved[unit]], -float(shifts[unit])))
+            near = np.flatnonzero([block_of.get(name, block.block.name) == block.block.name for name in names])
+            logs, shifts, moved = self._logs[units], np.zeros(len(rows)), np.zeros(len(rows), dtype=int)
+            for columns, halves in self._halves(values[:, near]):
+                first, second = self._influences(logs, *halves)
+                agreed = np.sign(first) * np.sqrt((first * second).clip(0))
+                most = np.abs(agreed).argmax(axis=1)
+                largest = agreed[np.arange(len(most)), most]
+                is_larger = np.abs(largest) > np.abs(shifts)
+                shifts[is_larger], moved[is_larger] = largest[is_larger], near[columns[most[is_larger]]]
+            for k in np.flatnonzero(np.abs(shifts) > max(1, 14 / math.sqrt(block.moments.n))):
+                found.append(InfluentialRow(str(block.place(rows[k])), names[moved[k]], -float(shifts[k])))
         return sorted(found, key=lambda row: -abs(row.shift))
 
-    def _influences(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-        """A few of the columns that vary at a time, with each half's I_i in their posterior standard deviations."""
+    @cached_property
+    def _gram(self) -> np.ndarray:
+        """sum_i l_i l_i', by which very many quantities cost the same for any number of units."""
+        parts = zip(batches_of(self._logs), batches_of(self._weights.astype(np.float32)), strict=True)
+        return sum((logs.T * weights @ logs for logs, weights in parts), np.zeros((len(self.chosen),) * 2))
+
+    def _halves(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """A few of the columns that vary at a time, with each half of the draws' weights in their covariances."""
         with np.errstate(all="ignore"):
             sd = (values - values[0]).std(axis=0)
         varying = np.flatnonzero((sd > 1e-12 * np.abs(values[0])) & np.isfinite(sd))
         step = int(np.clip(_CELLS_AT_ONCE // len(self._logs), 1, 500))
         for first in range(0, len(varying), step):
             columns = varying[first : first + step]
-            halves = zip(np.hsplit(self._logs, 2), np.vsplit(values[:, columns] / sd[columns], 2), strict=True)
-            yield columns, [logs @ ((g - g.mean(axis=0)) / (len(g) - 1)).astype(np.float32) for logs, g in halves]
+            halves = np.vsplit(values[:, columns] / sd[columns], 2)
+            yield columns, [((g - g.mean(axis=0)) / (len(g) - 1)).astype(np.float32) for g in halves]
+
+    @staticmethod
+    def _influences(logs: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each half's I_i, in posterior standard deviations."""
+        return logs[:, : len(first)] @ first, logs[:, len(first) :] @ second
 
 
 def jackknife_of(problem: Problem, draws: np.ndarray, seed: int) -> Jackknife | None:

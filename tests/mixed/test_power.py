@@ -92,7 +92,7 @@ def test_a_binary_covariate_acts_by_its_observed_value():
 
 def test_a_product_is_that_of_its_factors():
     truth = "m ~ 1*x; y ~ 0.5*m:z; x ~~ 1*x; z ~~ 1*z; m ~~ 1*m; y ~~ 1*y"
-    table = once("m ~ x; y ~ m + z", f"{truth}; m:z ~~ 1*m:z", method="ml").simulate(20_000)
+    table = once("m ~ x; y ~ m + z", truth, method="ml").simulate(20_000)
     assert np.polyfit(table["m"] * table["z"], table["y"], 1)[0] == pytest.approx(0.5, abs=0.02)
 
 

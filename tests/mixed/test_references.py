@@ -126,7 +126,7 @@ def test_a_probit_regression_agrees_with_quadrature():
     slope, cut = np.meshgrid(np.linspace(-1, 5, 301), np.linspace(-4, 5, 301))  # the cut is for centred x
     latent = slope[..., None] * (x - x.mean()) - cut[..., None]
     log = stats.norm.logcdf(np.where(frame.y == "yes", latent, -latent)).sum(axis=2)
-    weight = np.exp(log - slope**2 * x.var(ddof=1) / 8 - cut**2 / 50)
+    weight = np.exp(log - slope**2 * x.var(ddof=1) / 4 - cut**2 / 50)
     exact = np.array([slope, cut + slope * x.mean()]).reshape(2, -1)
     mean = np.average(exact, axis=1, weights=weight.ravel())
     draws = chains_of(gibbs("x -> y\nordinal y", frame, ess=3000, seed=1), ["x -> y", "y | t1"])

@@ -106,7 +106,7 @@ def test_other_forms_of_a_model_and_its_data_give_the_same_result():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda path: assess(fit(TEXT, FRAME)),
+        lambda path: assess(FRAME),
         lambda path: effects(FRAME),
         lambda path: cross_validate(None),
         lambda path: compare([posterior(), fit(TEXT, FRAME)]),

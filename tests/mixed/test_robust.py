@@ -225,3 +225,11 @@ def test_few_clusters_are_warned_of_and_likelihoods_refused():
     assert dmgpy.graph("x -> y\nvariables z\ncluster family", table.assign(z=table["x"] ** 2)).tests is None
     with pytest.raises(InputError, match="cannot be in the model"):
         fit("y ~ x + family\ncluster family", table)
+
+
+def test_more_quantities_than_draws_get_the_same_ratios():
+    posterior = gibbs(TWO_FACTORS, abilities(), 100, seed=1)
+    jackknife = posterior.jackknife
+    values = posterior.values[jackknife.chosen]
+    few, many = jackknife.ratios_with_errors(values), jackknife.ratios_with_errors(np.tile(values, len(values)))
+    np.testing.assert_allclose(np.array(many)[:, : values.shape[1]], few, rtol=1e-3)

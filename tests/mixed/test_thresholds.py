@@ -46,9 +46,9 @@ def test_the_prior_of_the_order_is_that_of_rejection(lines):
         errors = np.sqrt(kept.var(axis=0) / len(kept) + ours.var(axis=0) / len(ours))
         assert worst((kept.mean(axis=0) - ours.mean(axis=0)) / errors) < Z_LIMIT
         log_chance, variance = log_chance + math.log(rising.mean()), variance + (1 - rising.mean()) / rising.sum()
-    found = order.log_normalizer(2.0, rng)
+    found, error = order.log_normalizer(2.0, rng)
     expected = log_chance + np.isnan(fixed).sum() * math.log(2 * math.sqrt(2 * math.pi))
-    assert abs(found.value - expected) < Z_LIMIT * math.sqrt(variance + found.standard_error**2)
+    assert abs(found - expected) < Z_LIMIT * math.sqrt(variance + error**2)
 
 
 def test_the_sums_give_the_likelihood_of_carrying_the_values_along():

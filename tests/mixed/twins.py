@@ -104,7 +104,9 @@ def log_prior(prior, values):
         total += log_conditional_variances(district, block) - np.trace(omega @ np.nan_to_num(district.u)) / 2
         for k, (name, nu) in enumerate(zip(district.vertices, district.nu, strict=True)):
             if np.isnan(district.u[k, k]) and specification.variance(name) in leaders:
-                total -= (nu / 2 + 1) * np.log(omega[k, k] / 2 + 1 / (district.u_mean[k] * prior.units.scales[name] ** 2))
+                total -= (nu / 2 + 1) * np.log(
+                    omega[k, k] / 2 + 1 / (district.u_mean[k] * prior.units.scales[name] ** 2)
+                )
             elif np.isnan(district.u[k, k]):
                 total += np.log(block[k, k]) - nu / 2 * np.log(omega[k, k])
     return total

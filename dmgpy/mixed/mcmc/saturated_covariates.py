@@ -36,7 +36,7 @@ class DistrictSampler:
             n=float(moments.n),
             nu=float(prior.a[0]) - 1.0 - len(names),
             scale=(moments.n - 1) * moments.correlation + np.nan_to_num(prior.u) / np.outer(unit, unit),
-            spread=np.where(np.isnan(prior.u.diagonal()), (conjugate.scales / unit) ** 2, 0),
+            spread=np.where(np.isnan(prior.u.diagonal()), prior.u_mean / prior.nu * (conjugate.scales / unit) ** 2, 0),
             offset=(conjugate.mean - moments.mean) / unit,
             precision=unit**2 / conjugate.variance,
         )

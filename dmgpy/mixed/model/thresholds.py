@@ -9,7 +9,6 @@ import numpy as np
 
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.parameters import Parameter
-from dmgpy.sampling.estimates import Estimate
 
 WEIGHTED_DRAWS = 20_000
 
@@ -98,16 +97,17 @@ class ThresholdOrder:
             parts.append(values)
         return np.hstack([np.zeros((size, 0)), *parts])
 
-    def log_normalizer(self, sd: float, rng: np.random.Generator) -> Estimate:
-        """The log of the integral of exp(-t't / 2 sd^2) over the free thresholds t, in their order."""
+    def log_normalizer(self, sd: float, rng: np.random.Generator) -> tuple[float, float]:
+        """The log of the integral of exp(-t't / 2 sd^2) over the free thresholds t, in their order; and its Monte
+        Carlo error."""
         n_free = sum(p.value is None for p in self.distinct)
-        total = Estimate(n_free * math.log(sd * math.sqrt(2 * math.pi)))
+        total, variance = n_free * math.log(sd * math.sqrt(2 * math.pi)), 0.0
         for members in self._members():
             logs = self._weighted_draws(members, sd, WEIGHTED_DRAWS, rng)[1]
             weights = np.exp(logs - logs.max())
-            error = weights.std() / weights.mean() / math.sqrt(len(weights))
-            total += Estimate(logs.max() + math.log(weights.mean()), error)
-        return total
+            total += logs.max() + math.log(weights.mean())
+            variance += weights.var() / weights.mean() ** 2 / len(weights)
+        return total, math.sqrt(variance)
 
     def _members(self) -> list[np.ndarray]:
         """Each scale's positions in `distinct`."""

@@ -61,7 +61,7 @@ def test_effects_by_source_equal_those_by_inverse(monkeypatch):
     fast, problem = effects(posterior()).table, posterior().problem
     index = problem.specification.graph.index
 
-    def by_inverse(_, pairs, values):
+    def by_inverse(_, values, pairs):
         b = np.array([twins.matrices(problem.specification, own)[0] for own in values])
         inverse = np.eye(len(index)) + b
         for _ in range(len(index).bit_length()):  # the series ends, and pivoting would lose digits on these scales
@@ -69,7 +69,7 @@ def test_effects_by_source_equal_those_by_inverse(monkeypatch):
             inverse += inverse @ b
         return [inverse[:, index[target], index[source]] for source, target in pairs]
 
-    monkeypatch.setattr(total_effects, "_totals", by_inverse)
+    monkeypatch.setattr("dmgpy.mixed.analysis.paths.Paths._totals", by_inverse)
     monkeypatch.setattr(total_effects, "_CELLS_AT_ONCE", 1)
     pd.testing.assert_frame_equal(fast, effects(posterior()).table, rtol=1e-9, atol=0)
 

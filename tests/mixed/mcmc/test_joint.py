@@ -49,14 +49,14 @@ CASES = {
     "some tied thresholds": {"graph": "ordinal a b d\n" + SHARED + "d | t2 = s\n", "gaps": True},
     "fixed thresholds": {"graph": "ordinal a b d\na | t1 = s\nb | t1 = s\nb | t2 = 0.5\nd | t1 = -1\nd | t2 = 1\n"},
     # From here on, nothing is stated.
-    "a factor with causes": {"model": "F -> a\nF -> b\nF -> c\nd -> F\ne -> F\nd -> a"},
+    "a factor with causes": {"model": "F -> a\nF -> b\nF -> c\nd -> F\ne -> F\nd -> a\nindependent d e"},
     "tied loadings": {"model": "F -> a\nF -> b = l\nG -> c\nG -> d = l\nG -> e\nF <-> G\nordinal e"},
     "a factor of factors": {"model": "F -> a\nF -> b\nG -> c\nG -> d\nH -> F\nH -> G\nH -> e"},
     "linear constraints": {
         "model": "F -> a = j\nF -> b = k\nF -> c = l\nj + k + l == 3\nd -> a = m\nd -> e = n\nm == 2*n + 0.5\n"
         "_INT -> a = u\n_INT -> b = v\nu + v == 0"
     },
-    "feedback": {"model": "cyclic\na -> c\nb -> d\nc -> d\nd -> c\nc <-> d\nvariables e"},
+    "feedback": {"model": "cyclic\na -> c\nb -> d\nc -> d\nd -> c\nc <-> d\nvariables e\nindependent a b"},
     "a tail on a clique": {"model": "correlated a b c\nc <-> d\nc <-> e"},
     "growth": {
         "model": "".join(f"I -> {y} = 1\nS -> {y} = {t}\n_INT -> {y} = 0\n" for t, y in enumerate("abcd", 1))

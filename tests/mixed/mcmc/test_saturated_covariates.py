@@ -53,7 +53,7 @@ def geweke(plant=lambda district: district, rows=3, replicates=4000):
     model = Model("correlated a b c", "b <-> b 2\n_INT -> a 1 2\n_INT -> b 0 2\n_INT -> c 0 2", scales={"c": 2.0})
     sampler = district_sampler(model, frame)
     chain, district = sampler.start(rng), sampler.district
-    scales = [np.diag([rng.exponential(4), 2, rng.exponential(4 * 2**2)]) for _ in range(replicates)]
+    scales = [np.diag([rng.exponential(2), 2, rng.exponential(2 * 2**2)]) for _ in range(replicates)]
     before = np.array([[*rng.normal([1, 0, 0], 2**0.5), *invwishart.rvs(4, u, 1, rng)[lower]] for u in scales])
     after, v = before.copy(), np.zeros((3, 3))
     for values in after:
