@@ -71,7 +71,9 @@ def test_effects_by_source_equal_those_by_inverse(monkeypatch):
 
     monkeypatch.setattr("dmgpy.mixed.analysis.paths.Paths._totals", by_inverse)
     monkeypatch.setattr(total_effects, "_CELLS_AT_ONCE", 1)
-    pd.testing.assert_frame_equal(fast, effects(posterior()).table, rtol=1e-9, atol=0)
+    slow, robust = effects(posterior()).table, fast.filter(like="robust").columns
+    pd.testing.assert_frame_equal(fast.drop(columns=robust), slow.drop(columns=robust), rtol=1e-9, atol=0)
+    pd.testing.assert_frame_equal(fast[robust], slow[robust], rtol=1e-4, atol=0)  # the jackknife is in single precision
 
 
 def test_summaries_do_not_depend_on_their_chunks(monkeypatch):
