@@ -24,6 +24,8 @@ from dmgpy.mixed.observation.underlying import UnderlyingDeviance, calibrated, o
 _ROWS_AT_ONCE = 5000
 _FAR = 8.0
 _MOST_CORRELATION = 0.99
+_SHAPE_DRAWS = 50
+"""They add at most 2 / 50 to the variance of the data's products."""
 
 
 def work_per_draw(block: Block, moments: Moments, rows: np.ndarray) -> float:
@@ -51,10 +53,12 @@ class PairwiseCheck(FitCheck):
         super().__init__(block, moments, centre)
         pairs, (n, p), incomplete = Pairs(block, moments), rows.shape, np.isnan(rows).any(axis=1)
         complete = pairs.products(rows[~incomplete])
+        shape = _effect_of_shape(block, pairs, rows, draws, rng)
         imputed = (table for batch in hidden_draws(block, draws, rows[incomplete], rng) for table in batch)
         figures, distances, sums, average = [], [], [], np.zeros_like(complete)
         for mean, covariance, cuts in _distributions(block, draws):
             seen = complete + pairs.products(_cut(next(imputed)[:, :p], cuts)) if incomplete.any() else complete
+            seen = pairs.without(seen, shape)
             sd, correlation = np.sqrt(covariance.diagonal()), correlations(covariance)
             root, replicate = np.linalg.cholesky(correlation) * sd[:, None], np.zeros_like(complete)
             for size in np.diff([*range(0, n, _ROWS_AT_ONCE), n]):
@@ -150,6 +154,37 @@ class PairwiseCheck(FitCheck):
         return ScoreResiduals(np.zeros(p), matrices[0], matrices[1:])
 
 
+def _effect_of_shape(
+    block: Block, pairs: "Pairs", rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """What the features' products owe to covariates that are not Gaussian, as dummies and products never are.
+
+    The model holds given the covariates, whatever their distribution, but a polyserial correlation takes them to be
+    Gaussian. So this is the mean difference between tables that are simulated given the data's covariates, and given
+    Gaussian ones with just their means and covariances.
+    """
+    names = block.exogenous.union(block.products, *map(block.graph.parents, block.products))
+    (n, p), ordinal = rows.shape, block.cuts(draws[:1])
+    given = [j for j, name in enumerate(block.observed) if name in names and j not in ordinal]
+    effect = np.zeros((pairs.width, pairs.width))
+    if not given:
+        return effect
+    seen = rows[:, given]
+    if (lacking := np.isnan(seen).any(axis=1)).any():
+        seen[lacking] = next(iter(hidden_draws(block, draws[:1], rows[lacking], rng)))[0][:, given]
+    centre = seen.mean(axis=0)
+    scatter_root = np.linalg.qr(seen - centre, mode="r")
+    for mean, covariance, cuts in _distributions(block, draws[np.linspace(0, len(draws) - 1, _SHAPE_DRAWS, dtype=int)]):
+        sd, correlation = np.sqrt(covariance.diagonal()), correlations(covariance)
+        slopes = np.linalg.solve(correlation[np.ix_(given, given)], correlation[given]) * sd / sd[given, None]
+        table = rng.standard_normal((n, p)) @ np.linalg.cholesky(correlation).T * sd + mean
+        errors, normals = table - table[:, given] @ slopes, rng.standard_normal(seen.shape)
+        gaussian = np.linalg.qr(normals - normals.mean(axis=0))[0] @ scatter_root + centre
+        actual, ideal = (pairs.products(_cut(errors + x @ slopes, cuts)) for x in (seen, gaussian))
+        effect += (actual - ideal) / _SHAPE_DRAWS
+    return effect
+
+
 def _symmetric(values: np.ndarray, p: int) -> np.ndarray:
     """A matrix with a zero diagonal for each row of values by pair."""
     matrices = np.zeros((len(values), p, p))
@@ -204,6 +239,13 @@ class Pairs:
             features[self._starts[continuous]] = (columns[continuous] - mean) / sd
             total += features @ features.T
         return total
+
+    def without(self, products: np.ndarray, effect: np.ndarray) -> np.ndarray:
+        """The products less an effect on those of the ordinal variables' levels. No count falls below 0."""
+        is_level = np.append(self._sizes[self._variable] > 1, False)
+        is_count = np.append(is_level[:-1], True)
+        rest = products - effect * (is_level | is_level[:, None])
+        return np.where(is_count & is_count[:, None], rest.clip(0), rest)
 
     def refine(self, products: np.ndarray, rho: np.ndarray) -> np.ndarray:
         """Each pair's correlation after one more step of Fisher scoring. A table with an empty cell may have its

@@ -83,5 +83,18 @@ def test_a_tight_prior_leaves_its_parameter_uncounted():
     assert deviance.by_draw.mean() - deviance.at_centre == pytest.approx(13, abs=2.5)  # of 18 parameters
 
 
+@pytest.mark.parametrize("parents", ["m + skewed", "m + dummy", "m + z + m:z"])
+def test_covariates_that_are_not_gaussian_are_no_misfit(parents):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.standard_normal((2000, 3)), columns=["x", "z", "m"])
+    frame = frame.assign(
+        m=frame.m + frame.x / 2, skewed=rng.exponential(size=2000), dummy=2.0 * (rng.random(2000) < 0.2)
+    )
+    response = frame.eval(parents.replace(":", "*")) + rng.standard_normal(2000)
+    found = assessed(f"m ~ x\nu ~ {parents}", frame.assign(u=np.searchsorted(LIKERT, response)), "u")
+    assert found.indices.loc["ppp", "mean"] > 0.05 and found.indices.loc["rmsea", "lower"] == 0
+    assert found.residuals["mean"].abs().max() < 0.045
+
+
 if __name__ == "__main__":
     print(ask_lavaan([cut(underlying(cross_loading)) for cross_loading in LAVAAN]))
