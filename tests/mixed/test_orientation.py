@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dmgpy import Model, effects, gibbs
+from dmgpy import Model, effects, gibbs, predict
 
 
 def table(n=300):
@@ -32,6 +32,10 @@ def test_a_noise_item_as_the_marker_changes_nothing(ordinal, link):
     assert found.loc["F -> b", "standardized"] == pytest.approx(0.85, abs=0.06)
     total = effects(weak).table.loc[("F", "b", "total"), columns]
     np.testing.assert_allclose(total, found.loc["F -> b"])
+    scores, reference = (predict(run, frame.head(20), plausible=1).table for run in (weak, strong))
+    assert np.corrcoef(scores["F"], reference["F"])[0, 1] > 0.99
+    np.testing.assert_allclose(scores["G"], reference["G"], atol=0.05)
+    assert np.mean(np.abs(scores["F"]) / scores["F_sd"]) > 0.6
 
 
 def test_a_strong_marker_keeps_its_sign_against_the_other_items():

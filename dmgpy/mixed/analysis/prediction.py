@@ -159,7 +159,7 @@ def _predict_blocks(
     warnings: list[str],
 ) -> tuple[PredictedRows, list[str]]:
     """Each block's rows from its own parameters, in one table in the order of their positions; and its variables."""
-    rng, columns, values = posterior.rng(3), posterior.problem.specification.written_columns, posterior.values
+    rng, columns, values = posterior.rng(3), posterior.problem.specification.written_columns, _oriented(posterior)
     counts = np.sum([np.isnan(rows).sum(axis=0) for _, _, rows in parts], axis=0)
     wanted = (counts > 0) | np.isin(range(len(counts)), [j for each in interventions for j in each.changed])
     tasks = [(block, rows, each) for (block, _, rows), each in zip(parts, interventions, strict=True)]
@@ -198,6 +198,14 @@ def _predict_blocks(
     filled = {name: int(count) for name, count in zip(columns, counts, strict=True) if count and name in predicted}
     n_empty, n_draws = sum(part.n_empty for part in found), min(part.n_draws for part in found)
     return PredictedRows(table, filled, n_empty, n_draws), predicted
+
+
+def _oriented(posterior: Posterior) -> np.ndarray:
+    """The draws with each latent turned to one side. Under a weak marker its scores would else average to about 0."""
+    specification, is_reversed = posterior.problem.specification, posterior.scales < 0
+    if not is_reversed.any():
+        return posterior.values
+    return specification.equations.reverse(posterior.values, np.where(is_reversed, -1.0, 1.0))
 
 
 def _blank_predictions(table: pd.DataFrame, rows: np.ndarray, n_variables: int) -> None:

@@ -217,6 +217,14 @@ class Equations:
         )
         return standardized
 
+    def reverse(self, values: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        """The parameters with each continuous variable multiplied by its sign in each draw."""
+        turned = values.copy()
+        for edges in (self.coefficients, self.errors):
+            turned[:, edges.columns] *= signs[:, edges.sources] * signs[:, edges.targets]
+        turned[:, self.intercepts.columns] *= signs[:, self.intercepts.targets]
+        return turned
+
 
 class JoinedEquations(Equations):
     """Those of several blocks, each with the positions of its variables. Covariances are found block by block."""
