@@ -29,6 +29,7 @@ from dmgpy.syntax.groups import format_free
 LEAST_EQUAL = 2
 """Indicators that must be alike, for their latent's unit or origin to be the same."""
 POOR_RMSEA = 0.1
+WIDE_THRESHOLDS = "LOO judges the thresholds: their prior is so wide that a Bayes factor would find unequal ones equal."
 
 
 @checked
@@ -92,7 +93,8 @@ def invariance(
 
     runs.progress("comparing the models")
     comparison = compare(posteriors, seed=seed, jobs=jobs, scheduler=scheduler)
-    table = _table(posteriors, comparison, against, level)
+    by_loo = {step.name for step in (*ladder, *loosened) if step.adds == "thresholds" and step.name in against}
+    table = _table(posteriors, comparison, against, by_loo, level)
     supported = ladder[0]
     for step in ladder[1:]:
         is_untested = step.adds == "residuals" and not _is_tested(table.loc[step.name])
@@ -116,14 +118,15 @@ def invariance(
         reference=final.labels(final.latents[0])[0],
         level=level,
         seed=seed,
-        notes=comparison.notes,
+        notes=[*comparison.notes, WIDE_THRESHOLDS] if by_loo else comparison.notes,
         warnings=[*steps.warnings, *_warnings(posteriors, comparison, table)],
     )
 
 
 def _table(
-    posteriors: dict[str, Posterior], comparison: Comparison, against: dict[str, str], level: float
+    posteriors: dict[str, Posterior], comparison: Comparison, against: dict[str, str], by_loo: set[str], level: float
 ) -> pd.DataFrame:
+    """The steps that are judged `by_loo` get no Bayes factor."""
     rows, compared = {}, comparison.table
     for name, posterior in posteriors.items():
         fit, here = assess(posterior, level=level), compared.loc[name]
@@ -133,8 +136,9 @@ def _table(
         row |= here[["log_marginal_likelihood", "standard_error", "elpd_loo", "elpd_loo_se", "elpd_loo_mcse"]].to_dict()
         if name in against:
             other = compared.loc[against[name]]
-            row["log_bayes_factor"] = here["log_marginal_likelihood"] - other["log_marginal_likelihood"]
-            row["log_bayes_factor_mcse"] = math.hypot(here["standard_error"], other["standard_error"])
+            if name not in by_loo:
+                row["log_bayes_factor"] = here["log_marginal_likelihood"] - other["log_marginal_likelihood"]
+                row["log_bayes_factor_mcse"] = math.hypot(here["standard_error"], other["standard_error"])
             row["elpd_diff"], row["elpd_diff_se"] = comparison.elpd_difference(name, against[name])
         rows[name] = row
     differences = ["log_bayes_factor", "log_bayes_factor_mcse", "elpd_diff", "elpd_diff_se"]
