@@ -50,7 +50,8 @@ def inference_data(problem: Problem, run: Run, draws: int | None, rng: np.random
             most = 0
         return np.linspace(0, n_draws - 1, min(most, n_draws)).astype(int)
 
-    free = {name: (run.draws[:, :, k],) for k, name in enumerate(run.names) if run.diagnostics.varies[k]}
+    is_shown = run.diagnostics.varies & ~pd.Index(run.names).isin(problem.specification.auxiliary)
+    free = {name: (run.draws[:, :, k],) for k, name in enumerate(run.names) if is_shown[k]}
     groups = {"posterior": dataset(free, np.arange(n_draws))}
     if (table := _training_rows(problem)) is not None:
         order = np.argsort(table.index)

@@ -54,7 +54,9 @@ def power_scaling(prior: Prior, values: np.ndarray, work: float) -> pd.DataFrame
     each = 100 * values.shape[1] + sum(len(district.vertices) ** 3 for district in prior.districts)
     values = values[:: -(-len(values) // max(2 * LEAST_DRAWS, int(work / each)))]
     kept = np.isfinite(values).all(axis=0) & (values != values[0]).any(axis=0)
-    names, varying = pd.Index(list(prior.basis.written.columns), name="parameter")[kept], values[:, kept]
+    quantities = pd.Index(list(prior.basis.written.columns), name="parameter")
+    kept &= ~quantities.isin(prior.basis.written.auxiliary)
+    names, varying = quantities[kept], values[:, kept]
     table = pd.DataFrame({"mean": varying.mean(axis=0), "sd": varying.std(axis=0)}, index=names)
     z, density = (varying - varying.mean(axis=0)) / varying.std(axis=0), log_prior(prior, values)
     density -= density.mean()
@@ -99,7 +101,9 @@ def _missed_means(problem: Problem, values: np.ndarray) -> list[str]:
     for observations in problem.observations:
         block, sample, shown = observations.block, observations.moments, observations.sample_statistics()
         intercepts = {
-            k: specification.intercept(name) for k, name in enumerate(block.observed) if (name, "mean") in shown
+            k: specification.intercept(name)
+            for k, name in enumerate(block.observed)
+            if (name, "mean") in shown and name not in block.products
         }
         if specification.untied.issuperset(intercepts.values()):
             means = np.median(block.equations.mean(few)[:, : len(block.observed)], axis=0)

@@ -238,3 +238,9 @@ def test_zero_is_the_mean_only_beside_standard_deviations(maximum):
 
     assert values("z=-1sd,0,+1sd") == pytest.approx(TABLE.z.mean() + TABLE.z.std() * np.array([-1, 0, 1]))
     assert values("z=0,10") == [0, 10]
+
+
+def test_the_default_prior_expects_the_spread_of_a_three_way_model():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(10, 1, (2000, 4)), columns=list("xzwy"))
+    found = dmgpy.prior_predictive("y ~ x + z + w + x:z + x:w + z:w + x:z:w", frame, 1000, seed=1)
+    assert found.warnings == [] and found.summary().loc[("y", "sd"), "below"] > 0.005

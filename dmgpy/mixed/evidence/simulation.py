@@ -15,8 +15,10 @@ from dmgpy.errors import InputError, listing
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.evidence.prior_normalizer import Errors, independent_errors
 from dmgpy.mixed.mcmc.sampler import MixedSampler
+from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.distributions import InverseWishart
 from dmgpy.mixed.model.levels import check_one_level
+from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.results import Result, plain
 from dmgpy.sampling.chains import RunLength, choose_seed, run_chains
@@ -114,9 +116,10 @@ class PriorPredictive(Result):
         equations, names = self.problem.equations, self.problem.specification.observed
         means = equations.mean(self.values)
         sds = np.sqrt(equations.summed_covariance(self.values)[1])
-        for block in (block for block in self.problem.specification.blocks if block.products):
+        for block, sample in ((each.block, each.moments) for each in self.problem.observations if each.block.products):
             rng, index_of = np.random.default_rng([self.seed, 3]), self.problem.specification.graph.index
-            rows = np.array([block.simulate(self.values, rng) for _ in range(ROWS_FOR_MOMENTS)])
+            values = self._with_factors_at_their_means(block, sample)
+            rows = np.array([block.simulate(values, rng) for _ in range(ROWS_FOR_MOMENTS)])
             moved = set().union(*(nx.descendants(block.graph.directed, name) for name in block.products))
             for k, name in enumerate(block.observed):
                 if name in moved:
@@ -126,6 +129,16 @@ class PriorPredictive(Result):
         seen = {key: value for block in self.problem.observations for key, value in block.sample_statistics().items()}
         kept = index.isin([key for key in seen if key[0] not in self.problem.specification.products])
         return implied[:, kept], np.array([seen[key] for key in index[kept]]), index[kept]
+
+    def _with_factors_at_their_means(self, block: Block, sample: Moments) -> np.ndarray:
+        """The draws, with intercepts that give the factors of products the data's means. The prior on a product is
+        about those, and the wide prior on the means would else multiply into the spread of what it affects."""
+        specification, values = self.problem.specification, self.values.copy()
+        factors = dict.fromkeys(factor for factors in block.products.values() for factor in factors)
+        for name in sorted(factors, key=lambda name: len(nx.ancestors(block.graph.directed, name))):
+            k, intercept = block.graph.index[name], specification.position[specification.intercept(name)]
+            values[:, intercept] += sample.mean[k] - block.equations.mean(values)[:, k]
+        return values
 
     def _simulate(self, values: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
         """A row for each draw. Groups get their shares of them, one group after another."""
