@@ -18,6 +18,9 @@ _MISSING_NUMBER = MISSING | {
     *(f".{letter}" for letter in f"{ascii_letters}_"),  # The extended missing values of Stata and SAS.
 }
 
+_MOST_ANSWERS = 10
+"""So few different cells, if one is a word, may be a set of answers such as None, 1, 2 and 3+."""
+
 
 def _number_pattern(mark: str, thousands: str) -> str:
     whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}'’ \xa0\u202f][0-9]{{3}})+"
@@ -86,9 +89,11 @@ def tidy_column(column: pd.Series, mark: str | None) -> pd.Series:
     cells = [clean(str(cell)) for cell in distinct.tolist()]
     filled = np.array([not is_missing(cell) for cell in cells] + [False])[codes]
     if mark and mostly_numbers(column[filled]):
-        cells = _respell(cells, mark)
-        if all(not cell or _is_plain(cell) for cell in cells):
-            return pd.Series(np.array([float(cell or "nan") for cell in [*cells, ""]])[codes], column.index)
+        respelt = _respell(cells, mark)
+        if all(not cell or _is_plain(cell) for cell in respelt):
+            return pd.Series(np.array([float(cell or "nan") for cell in [*respelt, ""]])[codes], column.index)
+        are_answers = len(cells) <= _MOST_ANSWERS
+        cells = [new or old for new, old in zip(respelt, cells, strict=True)] if are_answers else respelt
     texts = np.array([np.nan if cell in MISSING else cell for cell in [*cells, ""]], dtype=object)
     return pd.Series(texts[codes], column.index)
 

@@ -285,3 +285,9 @@ def test_a_file_that_cannot_be_read(tmp_path):
     for path in (tmp_path, tmp_path / "absent"):
         with pytest.raises(InputError, match="cannot read the file"):
             read_table(path)
+
+
+@pytest.mark.parametrize("answers", [["None", "1", "2", "3+"], ["-", "+", "2", "2"]])
+def test_an_answer_that_looks_missing_is_kept_among_words_and_numbers(save, answers):
+    text = "y,answer\n" + "".join(f"{k}.5,{answer}\n" for k, answer in enumerate(answers * 3))
+    assert read_table(save(text))["answer"].tolist() == answers * 3
