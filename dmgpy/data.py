@@ -237,7 +237,8 @@ def _check_rank(matrix: pd.DataFrame, n: int, where: Place) -> None:
     if culprits and n > len(matrix):
         raise InputError(f"the matrix is singular: {listing(culprits)} are collinear", "Remove one of them", where)
     if (rank := int((eigenvalues > rounding).sum())) >= n:
-        raise InputError(f"the matrix has rank {rank}, but {n} rows give {n - 1} at most", "Check n", where)
+        remedy = "Check n. If the matrix is a model's estimate, such as `learn` writes, give the table of rows instead"
+        raise InputError(f"the matrix has rank {rank}, but {n} rows give {n - 1} at most", remedy, where)
 
 
 def place(frame: Data, row_position: int | None = None, column: str | None = None) -> Place:

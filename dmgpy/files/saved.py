@@ -43,7 +43,7 @@ CHAIN_MODE = RunKind("chain-mode", "chain fit", ".chain.mode.json", derived=CHAI
 DESIGN = RunKind("chain-design", "chain design", ".design.json", derived=_REPORT)
 LEARN = RunKind("learn", "learn", ".learn.json", derived=_REPORT)
 KINDS = (GIBBS, COVARIANCE, COVARIANCE_ESTIMATE, COVARIANCE_ML, CHAIN, CHAIN_MODE, DESIGN, LEARN)
-FIT = RunKind("fit", "fit", ".fit.json")
+FIT = RunKind("fit", "fit", ".fit.json", derived=(".assess.json", *_EFFECTS, *_TABLES))
 """Read by `assess` and `effects`. It has no chapter in a report, so it is not among the `KINDS`."""
 
 

@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from dmgpy.mixed.target import maximum
@@ -70,3 +72,21 @@ def test_a_fit_is_assessed_and_tested_against_another(cli, tmp_path):
     assert (one["name"], one["df_difference"]) == ("one.lav", 3)
     assert one["chisq_difference"] == pytest.approx(one["chisq"] - free["chisq"])
     assert "two or more" in cli("anova", "abilities").err
+
+
+def test_a_table_goes_out_of_date_with_its_fit(cli):
+    cli("example", "democracy")
+    assert [cli(command, "democracy").status for command in ("fit", "table")] == [0, 0]
+    cli("fit", "democracy", "--std-lv")
+    assert [path.name for path in Path().glob("*.table.*")] == ["democracy.table.csv.old"]
+
+
+def test_nearly_collinear_parents_need_no_restart(cli, monkeypatch):
+    rng, climbs, climb = np.random.default_rng(0), [], maximum._climb
+    year = rng.integers(1990, 2020, 300)
+    y = (year - 2005) ** 2 / 100 + rng.standard_normal(300)
+    pd.DataFrame({"year": year, "year2": year**2, "y": y}).to_csv("trend.csv", index=False)
+    Path("trend.lav").write_text("y ~ year + year2")
+    monkeypatch.setattr(maximum, "_climb", lambda *arguments: climbs.append(1) or climb(*arguments))
+    found = cli("fit", "trend", "--json").json["parameters"]["year2 -> y"]["estimate"]
+    assert found == pytest.approx(np.polyfit(year, y, 2)[0], rel=1e-5) and len(climbs) == 1

@@ -32,6 +32,8 @@ def fit(
     from dmgpy.files.domain import Domain
     from dmgpy.files.models import read_problem
     from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
+    from dmgpy.files.saved import FIT, GIBBS
+    from dmgpy.files.saving import retire_derived
     from dmgpy.mixed.fitting import fit_problem
     from dmgpy.sampling.diagnostics import check_level
 
@@ -43,7 +45,9 @@ def fit(
     with screen.progress_bar(quiet):
         result = fit_problem(problem, method, seed, level)  # type: ignore[arg-type]
     summary = result.to_dict() | provenance | {"options": given.record()}
-    write_json(path := with_suffix(files.prefix, ".fit.json"), summary)
+    write_json(path := with_suffix(files.prefix, FIT.summary), summary)
+    if not with_suffix(files.prefix, GIBBS.summary).is_file():  # else the tables are taken to be that run's
+        retire_derived(files.prefix, FIT)
 
     print(to_json(summary) if json else result.to_text(verbose > 0))
     screen.warn(result.warnings)

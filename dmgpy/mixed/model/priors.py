@@ -119,13 +119,22 @@ class Prior:
         )
 
     def flat(self) -> "Prior":
-        """No prior, in the same units. Intercepts are centred, where they lose no digits, unless they have a label."""
+        """No prior, in the same units. Intercepts are centred, where they lose no digits, unless they have a label.
+
+        Correlated parents keep their whitened coordinates. A constraint's depend on the prior, so they are dropped.
+        """
+        constrained = {label for plane in self.basis.specification.planes for label in plane.labels}
+        regressions = [
+            replace(regression, variance=math.inf, child=None)
+            for regression in self.regressions
+            if regression.parameters[0].label not in constrained
+        ]
         gaussians = {
             parameter: Gaussian(gaussian.mean, math.inf) if parameter.label else Gaussian(0.0, math.inf, centred=True)
             for parameter, gaussian in self.gaussians.items()
             if parameter.kind == "intercept"
         }
-        return Prior("none", self.basis, self.units, gaussians)
+        return Prior("none", self.basis, self.units, gaussians, regressions)
 
     def with_strength(self, strength: float) -> "Prior":
         """The prior with the same centre and `strength` times the information. What is uniform stays so."""
