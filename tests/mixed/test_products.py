@@ -244,3 +244,12 @@ def test_the_default_prior_expects_the_spread_of_a_three_way_model():
     frame = pd.DataFrame(np.random.default_rng(0).normal(10, 1, (2000, 4)), columns=list("xzwy"))
     found = dmgpy.prior_predictive("y ~ x + z + w + x:z + x:w + z:w + x:z:w", frame, 1000, seed=1)
     assert found.warnings == [] and found.summary().loc[("y", "sd"), "below"] > 0.005
+
+
+def test_a_missing_mediator_is_predicted_through_several_products():
+    posterior = dmgpy.gibbs("m ~ x\ny ~ m + x + z + w + m:z + m:w + x:z", TABLE, 100, seed=1, jobs=1)
+    rows, draws = TABLE.head(20), posterior.draws
+    found = dmgpy.predict(posterior, rows.assign(m=np.nan)).table
+    slopes = draws[["m -> y", "m:z -> y", "m:w -> y"]].to_numpy() @ np.array([np.ones(20), rows.z, rows.w])
+    variances = 1 / (1 / draws[["m <-> m"]].to_numpy() + slopes**2 / draws[["y <-> y"]].to_numpy())
+    np.testing.assert_allclose(found["m_sd"], np.sqrt(variances.mean(axis=0)), rtol=0.06)

@@ -16,8 +16,9 @@ from dmgpy.mixed.model.products import causal_graph
 from dmgpy.mixed.observation.intervention import Intervention
 from dmgpy.mixed.observation.products import detached
 
-NEGLIGIBLE_SD = 1e-4
-"""The error in a product's equation, as a share of its spread. A precision matrix needs some."""
+NEGLIGIBLE_SD = 1e-3
+"""The error in a product's equation, as a share of its spread. A precision matrix needs some: with several products,
+its rounding errors are about 1e-16 / NEGLIGIBLE_SD^4."""
 
 
 @dataclass(frozen=True)
