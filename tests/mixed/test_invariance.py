@@ -124,3 +124,10 @@ def test_matrices_with_no_means_stop_at_the_loadings():
 def test_bad_input_gets_its_cause(model, options, cause):
     with pytest.raises(InputError, match=cause):
         dmgpy.invariance(model, rows(n=30), **options)
+
+
+def test_loadings_that_labels_tie_are_not_found_to_differ():
+    text = "f =~ NA*a + p*a + q*b + r*c\np + q + r == 3"
+    found = dmgpy.invariance(text, rows(n=100), group="g", ess=100, seed=1, jobs=1)
+    assert found.supported == "strict" and np.isnan(found.steps.loc["metric", "log_bayes_factor"])
+    assert "labels make f -> a, f -> b, f -> c equal at every step" in found.warnings[0]

@@ -126,7 +126,7 @@ def invariance(
 def _table(
     posteriors: dict[str, Posterior], comparison: Comparison, against: dict[str, str], by_loo: set[str], level: float
 ) -> pd.DataFrame:
-    """The steps that are judged `by_loo` get no Bayes factor."""
+    """The steps that are judged `by_loo` get no Bayes factor. One that ties nothing more is not judged at all."""
     rows, compared = {}, comparison.table
     for name, posterior in posteriors.items():
         fit, here = assess(posterior, level=level), compared.loc[name]
@@ -134,7 +134,7 @@ def _table(
         for index in ("ppp", "rmsea", "cfi", "srmr"):
             row |= {index: fit.indices.loc[index, "mean"], f"{index}_mcse": fit.indices.loc[index, "mcse"]}
         row |= here[["log_marginal_likelihood", "standard_error", "elpd_loo", "elpd_loo_se", "elpd_loo_mcse"]].to_dict()
-        if name in against:
+        if name in against and fit.df != posteriors[against[name]].problem.identification.df:
             other = compared.loc[against[name]]
             if name not in by_loo:
                 row["log_bayes_factor"] = here["log_marginal_likelihood"] - other["log_marginal_likelihood"]

@@ -9,7 +9,8 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from dmgpy.errors import InputError
+from dmgpy.errors import InputError, listing
+from dmgpy.mixed.model.equality import loadings_of
 from dmgpy.mixed.model.groups import Samples, group_line
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.problem import Problem, build_problem
@@ -67,6 +68,24 @@ class Steps:
             self.ladder.append(scalar)
             if len(items) < len(specification.observed) or any(len(by_item[item]) > 1 for item in items):
                 self.ladder.append(Step("strict", "residuals", (*scalar.equal, "residuals"), self.free))
+        self._warn_of_labels()
+
+    def _warn_of_labels(self) -> None:
+        specification = self.problem(self.ladder[0]).specification
+        labels = {line.label for line in self._lines if isinstance(line, Edge) and line.label}
+        loadings = loadings_of(specification)
+        indicators = {loading.target for loading in loadings}
+        tied = [
+            first.written_name
+            for first, *others in specification.corresponding()
+            if first in loadings or (first.target in indicators and first.kind != "coefficient")
+            if first.label in labels and any(other.label == first.label for other in others)
+        ]
+        if tied:
+            self.warnings.append(
+                f"The model's labels make {listing(tied)} equal at every step, so that is assumed and not tested. To "
+                "test it, remove the labels."
+            )
 
     def _test_thresholds(self) -> None:
         """Put a step with free thresholds first, unless a group lacks a level."""
