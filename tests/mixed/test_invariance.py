@@ -131,3 +131,11 @@ def test_loadings_that_labels_tie_are_not_found_to_differ():
     found = dmgpy.invariance(text, rows(n=100), group="g", ess=100, seed=1, jobs=1)
     assert found.supported == "strict" and np.isnan(found.steps.loc["metric", "log_bayes_factor"])
     assert "labels make f -> a, f -> b, f -> c equal at every step" in found.warnings[0]
+
+
+def test_a_wiggle_needs_a_latents_predictor_near_its_origin():
+    frame = rows(n=50).assign(year=np.random.default_rng(0).normal(2000, 5, 100))
+    model = Model(f"{ONE}\nf ~ year", group="g", equal="loadings,intercepts", wiggle=0.1)
+    with pytest.raises(InputError, match="the mean of year is over 4 standard deviations from 0"):
+        dmgpy.gibbs(model, frame)
+    assert dmgpy.fit(model, frame.assign(year=frame.year - 2000), method="map").converged

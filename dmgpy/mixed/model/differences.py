@@ -9,8 +9,10 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+import networkx as nx
 import numpy as np
 
+from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.distributions import LOG_2PI, Direction, Gaussian, Precisions, Values
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
@@ -20,6 +22,8 @@ from dmgpy.syntax.statements import DIRECTED
 
 DIFFERENCE_SD = 1.0
 """Of the difference between two groups' intercepts, in standard deviations of all the groups' rows together."""
+FARTHEST_ORIGIN = 4
+"""Under `wiggle`, how many standard deviations the mean of a latent's predictor may be from 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,12 +109,35 @@ def wiggles(
     specification: Specification, units: Units, gaussians: Mapping[Parameter, Gaussian], scales: Scales
 ) -> Iterator[Differences]:
     """A factor for each approximate tie. `gaussians` has the priors that the ties would have."""
+    _check_origins(specification, units)
     for tie in specification.approximate_ties:
         factor = _differences(tie, specification.wiggle or 0.0, units, gaussians, scales)
         if factor.parent and tie[0].value and tie[0].source in specification.latent:
             edges = (p for name in factor.parent.variables for p in specification.loadings(name))
             factor = replace(factor, is_marker=[p for p in edges if p.value] == [tie[0]])
         yield factor
+
+
+def _check_origins(specification: Specification, units: Units) -> None:
+    """Intercepts are compared where the latent is 0. A predictor whose values are far from 0 puts the latent far from
+    there, and the wiggle of the loadings then adds to that of the intercepts: the prior would pull its slope to 0."""
+    wiggling, graph = [p for tie in specification.approximate_ties for p in tie], specification.graph
+    items, latent = {p.target for p in wiggling if p.kind == "intercept"}, set(specification.latent)
+    measured = {p.source for p in wiggling if p.source in latent and p.target in items}
+    measured = latent & measured.union(*(nx.ancestors(graph.directed, name) for name in measured))
+    predictors = {parent for name in measured for parent in graph.parents(name)} - latent
+    columns = {factor for name in predictors for factor in specification.products.get(name, [name])}
+    far = {
+        specification.written_name(name)
+        for name in columns.difference(specification.dummies)
+        if abs(units.centres[name]) > FARTHEST_ORIGIN * units.scales[name]
+    }
+    if far:
+        cause = (
+            f"the mean of {listing(sorted(far))} is over {FARTHEST_ORIGIN} standard deviations from 0, so a wiggle of "
+            "both loadings and intercepts would pull its effect on a latent toward 0"
+        )
+        raise InputError(cause, "Subtract one number near its mean from the whole column, or leave out `wiggle`")
 
 
 def intercept_differences(
