@@ -28,7 +28,7 @@ def test_predictions_are_the_mixture_of_the_conditional_gaussians(posterior):
     for (_, found), row in zip(result.table.iterrows(), rows.reindex(columns=names).to_numpy(), strict=True):
         k = np.flatnonzero(~np.isnan(row))
         gain = np.linalg.solve(covariance[:, k[:, None], k], covariance[:, k])
-        centres = mean + ((row[k] - mean[:, k])[:, None] @ gain)[:, 0]
+        centres = (mean + ((row[k] - mean[:, k])[:, None] @ gain)[:, 0]) * np.sign(posterior.scales)
         variances = np.diagonal(covariance - covariance[:, :, k] @ gain, axis1=1, axis2=2)
         for j, name in enumerate(names):
             if j in k:
