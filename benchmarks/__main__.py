@@ -11,6 +11,7 @@ SECTIONS = [
     "sampling",
     "waiting",
     "width",
+    "groups",
     "reading",
     "screening",
     "fit",

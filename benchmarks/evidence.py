@@ -22,7 +22,7 @@ from benchmarks.models import loadings, simulate
 from dmgpy.covariance.normalizer import log_normalizer
 from dmgpy.files.domain import Domain
 from dmgpy.mixed.evidence.bidirected import score_bidirected
-from dmgpy.mixed.evidence.crossvalidation import by_row, cross_validate
+from dmgpy.mixed.evidence.crossvalidation import cross_validate
 from dmgpy.mixed.evidence.marginal import marginal_likelihood
 from dmgpy.mixed.power_scaling import conflict_warnings
 
@@ -116,20 +116,21 @@ def factor_model(n_factors: int, each: int, n: int) -> tuple[str, pd.DataFrame]:
 def plain_loo(posterior: dmgpy.Posterior) -> None:
     """Every row's weights through arviz-stats, on as many draws as dmgpy uses."""
     draws = posterior.values[:: math.ceil(len(posterior.values) / 4000)]
-    logs = np.concatenate([block for _, block in by_row(posterior, draws)])
+    (observations,) = posterior.problem.observations
+    logs = np.concatenate([part for _, part in observations.training_densities().by_row(draws, posterior.rng(0))])
     logsumexp(array_stats.psislw(logs)[0] + logs, axis=1)
 
 
 def python_table() -> str:
     domains = {name: Domain.find(ROOT / "examples" / name) for name in ("democracy", "abilities", "abilities-missing")}
-    cases = {name: (own.read_statements(), own.read_data()) for name, own in domains.items()}
+    cases = {name: (domain.read_model(), domain.read_data()) for name, domain in domains.items()}
     cases |= {"50 indicators, n = 1,000": factor_model(10, 5, 1000), "n = 100,000": factor_model(3, 4, 100_000)}
     rows = []
     for label, (graph, frame) in cases.items():
         posterior = dmgpy.gibbs(graph, frame, seed=1, jobs=1)
-        steps = [lambda own: conflict_warnings(own.problem, own.run.draws), marginal_likelihood, cross_validate]
+        steps = [lambda run: conflict_warnings(run.problem, run.run.draws), marginal_likelihood, cross_validate]
         steps += [plain_loo] * (len(frame) <= 2000 and not posterior.problem.observations[0].n_missing)
-        costs = [f"{seconds(lambda step=step, own=posterior: step(own), 2):.2f}" for step in steps]
+        costs = [f"{seconds(lambda step=step, run=posterior: step(run), 2):.2f}" for step in steps]
         rows.append([label, f"{marginal_likelihood(posterior).standard_error:.2g}", *costs, "-"][:6])
     header = ["model", "standard error", "conflict warning", "marginal likelihood", "LOO and WAIC", "arviz-stats LOO"]
     return table(header, rows)

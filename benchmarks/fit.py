@@ -61,7 +61,7 @@ def _seconds(task: Callable[[], object]) -> float:
 
 def _example(name: str, n: int | None = None) -> tuple[Model, Data]:
     domain = Domain.find(EXAMPLES / name, Options(n=n))
-    return Model(domain.read_statements()), domain.read_data()
+    return domain.read_model(), domain.read_data()
 
 
 def _factors(count: int, n: int, missing: float = 0, levels: int = 0) -> tuple[str, pd.DataFrame]:

@@ -1,13 +1,6 @@
-"""How the time and memory of `gibbs` grow with the number of groups.
-
-    python -m benchmarks.groups [GROUPS ...]
-
-Each group has 300 rows of 20 items on 4 correlated factors. Each run is a default one, in a process of its own, and
-includes its tables.
-"""
+"""How the time and memory of `gibbs` grow with the number of groups."""
 
 import resource
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
@@ -15,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 import dmgpy
+from benchmarks.markdown import table
 
 MODELS = {"configural": {}, "scalar": {"equal": "loadings,intercepts"}}
 MODELS["wiggle 0.1"] = MODELS["scalar"] | {"wiggle": 0.1}
+RUNS = [("scalar", 10), ("scalar", 30), ("scalar", 100), ("configural", 100), ("wiggle 0.1", 50)]
 
 
 def simulate(groups: int, factors: int = 4, items: int = 5, rows: int = 300) -> tuple[str, pd.DataFrame]:
@@ -33,7 +28,7 @@ def simulate(groups: int, factors: int = 4, items: int = 5, rows: int = 300) -> 
     return "\n".join(lines), pd.concat(parts, ignore_index=True)
 
 
-def measure(name: str, groups: int) -> str:
+def measure(name: str, groups: int) -> list[str]:
     text, frame = simulate(2)
     dmgpy.gibbs(dmgpy.Model(text, group="group"), frame, 20).to_text()  # loads the kernels
     text, frame = simulate(groups)
@@ -42,16 +37,19 @@ def measure(name: str, groups: int) -> str:
     _ = posterior.to_text(), posterior.to_dict()
     seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     ess, sampling = np.nanmin(posterior.run.diagnostics.ess_bulk), posterior.sampling_cpu_seconds
-    return f"{name} | {groups} | {seconds:.1f} | {sampling:.1f} | {ess:,.0f} | {peak:,.0f} | {posterior.converged}"
+    assert posterior.converged
+    return [name, str(groups), f"{seconds:.1f}", f"{sampling:.1f}", f"{ess:,.0f}", f"{peak:,.0f}"]
 
 
-def main(counts: list[int]) -> None:
-    print("model | groups | CPU-seconds | of which sampling | least ESS | peak MB | converged")
-    for name in MODELS:
-        for groups in counts:
-            with ProcessPoolExecutor(1) as executor:
-                print(executor.submit(measure, name, groups).result(), flush=True)
+def tables() -> str:
+    rows = []
+    for name, groups in RUNS:
+        with ProcessPoolExecutor(1) as executor:
+            rows.append(executor.submit(measure, name, groups).result())
+    return f"""## Many groups
 
+Each group has 300 rows of 20 items on 4 correlated factors. Each run is a default one, in a process of its own, and
+includes its tables.
 
-if __name__ == "__main__":
-    main([int(word) for word in sys.argv[1:]] or [10, 30, 100])
+{table(["model", "groups", "CPU (s)", "of which sampling", "least ESS", "MB"], rows)}
+"""
