@@ -13,6 +13,8 @@ from dmgpy.mixed.observation.fit_check import Deviance, Discrepancy, ScoreResidu
 from dmgpy.mixed.problem import Problem
 
 REPLICATES, LEAST_REPLICATES, _CELLS = 1000, 200, 4_000_000
+LEAST_EXCESS = 0.02
+"""Of kurtosis. To allow for less would change a score test by less than the Monte Carlo error that it adds."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Allowance:
 
 
 def allowance(problem: Problem, centre: np.ndarray, maximum: Fit | None) -> Allowance:
-    """None, unless there are clusters or the rows' kurtosis is three standard errors over a Gaussian's.
+    """None, unless there are clusters or the rows' kurtosis is three standard errors, and 2%, over a Gaussian's.
 
     The factor is that of the scaled chi-square, but at least 1. Where there is none, it is the kurtosis times the
     clusters' design effect.
@@ -52,7 +54,8 @@ def allowance(problem: Problem, centre: np.ndarray, maximum: Fit | None) -> Allo
     with suppress(Unavailable):
         found = [block.scores(centre).kurtosis(_covariates(block.block)) for block in problem.observations]
         mean = float(shares @ [estimate.value for estimate in found])
-        if mean > 1 + 3 * math.hypot(*(shares * [estimate.standard_error for estimate in found])):
+        error = math.hypot(*(shares * [estimate.standard_error for estimate in found]))
+        if mean > 1 + max(3 * error, LEAST_EXCESS):
             kurtosis, reasons = mean, [*reasons, "heavy tails"]
     if not reasons:
         return Allowance()
