@@ -20,8 +20,14 @@ PUPILS = load("examples/abilities")[1]
 lavaan = Model.from_lavaan
 
 
+@pytest.fixture
+def as_gaussian(monkeypatch):
+    """The references are lavaan's for Gaussian rows, so `assess` must not allow for these pupils' heavy tails."""
+    monkeypatch.setattr("dmgpy.mixed.analysis.robust_checks.LEAST_EXCESS", np.inf)
+
+
 @pytest.mark.parametrize("name", REFERENCE["fits"])
-def test_fit_measures_are_lavaans(name):
+def test_fit_measures_are_lavaans(name, as_gaussian):
     case, frame = REFERENCE["fits"][name], PUPILS.copy()
     if name == "missing":
         frame.loc[frame.index[::5], "x2"] = frame.loc[frame.index[1::7], "x6"] = np.nan
@@ -112,7 +118,7 @@ def lookup(column, left, operator, right, group):
     return next(column[name] for name in names if name in column)
 
 
-def test_groups_are_pooled_as_in_lavaan():
+def test_groups_are_pooled_as_in_lavaan(as_gaussian):
     result, case = fit(lavaan(THREE, group="school", equal="loadings"), PUPILS), REFERENCE["groups"]
     assert {key: getattr(result, key) for key in case["measures"]} == pytest.approx(case["measures"], abs=1e-4)
     assessment, se = assess(result), result.summary()["se"]
