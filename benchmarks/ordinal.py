@@ -83,6 +83,7 @@ evidence under three priors, LOO and WAIC. Monte Carlo errors are in brackets.
 {bfi}
 
 Over {SEEDS} runs on one table of {ROWS} rows, the spread of each figure should match its reported error.
+With nan, the evidence was refused.
 
 {errors}
 
