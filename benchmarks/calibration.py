@@ -27,7 +27,7 @@ def run(design: Design, folder: Path, repetitions: int, seed: int, jobs: int | N
     path = folder / f"{re.sub(r'[^a-z0-9]+', '-', design.name.lower())}.{repetitions}.{seed}.json"
     if not path.exists():
         results = {}
-        for method in ("gibbs",) if "|" in design.text else ("gibbs", "ml"):
+        for method in ("gibbs",) if re.search(r"\||wiggle", design.text) else ("gibbs", "ml"):
             start, options = time.process_time(), {"method": method, "seed": seed, "jobs": jobs, **design.options}
             study = dmgpy.power(design.model, design.population, design.n, repetitions, **options)
             assert not study.truth.violations and not study.problem.unidentified, study.warnings

@@ -286,4 +286,10 @@ GROUPED = [
     Design("metric invariance in 2 groups", 120, grouped("equal loadings", [0, 0.8], 0.5)),
     Design("scalar invariance in 5 groups", 250, grouped("equal loadings intercepts", [0, 0.5, -0.5, 1, 0.2])),
     Design("partial invariance", 200, grouped("equal loadings intercepts\nfree f1 ~ 1", [0, 1], 0.5)),
+    Design("a wiggle of 0.1 in 3 groups", 180, grouped("equal loadings intercepts\nwiggle 0.1", [0, 0.5, -0.5])),
+    Design(
+        "equal thresholds in 2 groups",
+        200,
+        lines(ordinal_factor("F", [0.7] * 4, [-0.8, 0, 0.8]), "group site", "equal thresholds loadings"),
+    ),
 ]

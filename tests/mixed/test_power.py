@@ -170,3 +170,17 @@ def test_processes_give_the_same_result_in_a_script_with_no_guard(tmp_path):
 def test_bad_input_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
         power(**{"model": "X -> Y", "truth": REGRESSION, "n": 50, "repetitions": 1, **QUICK} | changes)
+
+
+def test_tied_thresholds_give_a_later_groups_items_their_scale():
+    items = "".join(f"{y} ~~ 0.5*{y}; {y} | -1*t1 + 0*t2 + 1*t3; " for y in "abc")
+    model = Model("F =~ a + b + c", ordinal="all", group="site", equal="thresholds,loadings")
+    study = power(model, items + "F =~ 0.7*a + 0.7*b + 0.7*c; F ~~ 1*F", 200, 2, seed=1, jobs=1)
+    assert study.truth.violations == []
+
+
+def test_a_wiggle_has_the_truth_of_equal_parameters():
+    truth = "F =~ 0.7*a + 0.8*b + 0.6*c; F ~~ 1*F; F ~ c(1, 2)*1; a ~~ 1*a; b ~~ 1*b; c ~~ 1*c"
+    models = (Model("F =~ a + b + c", group="site", equal="loadings,intercepts", wiggle=sd) for sd in (None, 0.1))
+    exact, near = (power(model, truth, 200, 2, seed=1, jobs=1).truth.raw for model in models)
+    assert near == pytest.approx(exact)

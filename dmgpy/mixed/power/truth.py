@@ -31,11 +31,12 @@ def true_values(model: Specification, population: Population) -> Truth:
     absent = [name for name, factors in model.products.items() if source.graph.index.keys() >= set(factors)]
     absent = [name for name in absent if name not in source.graph.index]  # such a product has no effect
     values[[p.source in absent or p.target in absent for p in model.parameters]] = 0.0
-    scales = _scales(model, values)
+    exact = model.with_exact_ties() if model.approximate_ties else model  # a wiggle gives the latents the same units
+    scales = _scales(exact, values)
     for k, parameter in enumerate(model.parameters):
         target, parent = scales[parameter.target], scales.get(parameter.source, 1.0)
         values[k] *= target / parent if parameter.kind == "coefficient" else target * parent
-    values = _with_origins(model, values)
+    values = _with_origins(exact, values)
     sd = [population.sd[source.graph.index[name]] if name in source.graph.index else np.nan for name in model.variables]
     sd_in_model = np.abs([scales[name] for name in model.variables]) * np.array([sd])
     with np.errstate(all="ignore"):
@@ -53,7 +54,8 @@ def _value(parameter: Parameter, population: Population) -> float:
 
 
 def _scales(model: Specification, values: np.ndarray) -> dict[str, float]:
-    """Each variable's c: from its marker, a loading tied to another latent's, a constraint or its fixed variance."""
+    """Each variable's c: from its marker, a loading tied to another latent's, a constraint, its fixed variance, or
+    its fixed and tied thresholds."""
     scales, true = dict.fromkeys(model.variables, 1.0), dict(zip(model.parameters, values.tolist(), strict=True))
     tied: dict[str, float] = {}
     least = {label: value for plane in model.planes for label, value in plane.least.items()}
@@ -68,7 +70,14 @@ def _scales(model: Specification, values: np.ndarray) -> dict[str, float]:
         elif variance.value and true[variance]:
             sign = np.sign(next(filter(None, scaled.values()), 1.0))  # a fit makes the first loading positive
             scales[name] = sign * np.sqrt(variance.value / true[variance])
+        elif thresholds := model.threshold_order.by_variable.get(name):
+            held = [(true[p], tied.get(p.label or "", p.value)) for p in thresholds]
+            if len(pairs := [(value, wanted) for value, wanted in held if wanted is not None]) > 1:
+                scales[name] = (pairs[-1][1] - pairs[0][1]) / (pairs[-1][0] - pairs[0][0])
         tied |= {loading.label: value / scales[name] for loading, value in scaled.items() if loading.label}
+        for threshold in model.threshold_order.by_variable.get(name, ()):
+            if threshold.label:
+                tied.setdefault(threshold.label, true[threshold] * scales[name])
     return scales
 
 
