@@ -19,6 +19,7 @@ from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.readout import Readout
 from dmgpy.sampling.diagnostics import batch_error, batches_of
+from dmgpy.sampling.estimates import thinned
 from dmgpy.tables import sentences
 
 CONFLICT_SHIFT = 1.0
@@ -52,7 +53,7 @@ def conflicts(problem: Problem, values: np.ndarray) -> list[str]:
 def power_scaling(prior: Prior, values: np.ndarray, work: float) -> pd.DataFrame:
     """From as many evenly spaced draws as `work`, in about nanoseconds, pays for."""
     each = 100 * values.shape[1] + sum(len(district.vertices) ** 3 for district in prior.districts)
-    values = values[:: -(-len(values) // max(2 * LEAST_DRAWS, int(work / each)))]
+    values = thinned(values, max(2 * LEAST_DRAWS, int(work / each)))
     kept = np.isfinite(values).all(axis=0) & (values != values[0]).any(axis=0)
     quantities = pd.Index(list(prior.basis.written.columns), name="parameter")
     kept &= ~quantities.isin(prior.basis.written.auxiliary)
@@ -97,7 +98,7 @@ def _missed_means(problem: Problem, values: np.ndarray) -> list[str]:
     The error variance then swells to cover the gap, after which a small change of the prior moves nothing. Where
     every column has an untied free intercept, only the prior can cause such a gap.
     """
-    specification, few, missed = problem.specification, values[:: -(-len(values) // 200)], []
+    specification, few, missed = problem.specification, thinned(values, 200), []
     for observations in problem.observations:
         block, sample, shown = observations.block, observations.moments, observations.sample_statistics()
         intercepts = {

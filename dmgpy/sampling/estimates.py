@@ -31,6 +31,11 @@ def spread_draws(values: np.ndarray, work: float) -> np.ndarray:
     return evenly_spaced(values, wanted)
 
 
+def thinned(values: np.ndarray, most: float) -> np.ndarray:
+    """Every k-th draw, for the least k that leaves at most so many."""
+    return values[:: math.ceil(len(values) / most)]
+
+
 def evenly_spaced(values: np.ndarray, count: int) -> np.ndarray:
     """At most `count` of the draws, with the first and the last."""
     return values[np.linspace(0, len(values) - 1, min(count, len(values))).astype(int)]

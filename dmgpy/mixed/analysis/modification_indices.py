@@ -24,6 +24,7 @@ from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.fit_check import ScoreResiduals
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.partition import independent_parts
+from dmgpy.sampling.estimates import thinned
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
 
 COLUMNS = ["statistic", "mcse", "p_value", "p_adjusted", "expected", "standardized"]
@@ -39,12 +40,12 @@ def central_point(problem: Problem, draws: np.ndarray) -> np.ndarray:
     Its free intercepts are moved to give the posterior mean of the variables' means, which theirs does not where a
     cause lies far from 0.
     """
-    points = np.vstack([draws.mean(axis=0), draws[:: -(-len(draws) // 100)]])
+    points = np.vstack([draws.mean(axis=0), thinned(draws, 100)])
     distances = np.zeros(len(points))
     for block in problem.specification.blocks:
         equations, p = block.equations, len(block.observed)
         typical = equations.summed_covariance(points[1:])[0][:p, :p] / len(points[1:])
-        sd, mean = np.sqrt(typical.diagonal()), equations.mean(draws[:: -(-len(draws) // 1000)])[:, :p].mean(axis=0)
+        sd, mean = np.sqrt(typical.diagonal()), equations.mean(thinned(draws, 1000))[:, :p].mean(axis=0)
 
         free = [block.table[k].value is None and not block.table[k].label for k in equations.intercepts.columns]
         slopes = equations.total_effects(points[:1])[0][:p, equations.intercepts.targets[free]] / sd[:, None]

@@ -12,12 +12,12 @@ import numpy as np
 
 from dmgpy.arguments import checked
 from dmgpy.errors import InputError, Unavailable, listing
-from dmgpy.mixed.evidence.marginal import check_agreement, smooth_weights, thinned
+from dmgpy.mixed.evidence.marginal import check_agreement, smooth_weights
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.row_densities import RowDensities
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.results import Result, plain
-from dmgpy.sampling.estimates import mean_error
+from dmgpy.sampling.estimates import mean_error, thinned
 from dmgpy.tables import Table, error_text, fixed
 
 LEAST_DRAWS, FEW_DRAWS, MOST_DRAWS = 100, 500, 4000

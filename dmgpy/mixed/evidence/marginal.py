@@ -23,7 +23,7 @@ from dmgpy.mixed.problem import Problem
 from dmgpy.results import Result, plain
 from dmgpy.sampling.bridge import check_size, log_integral
 from dmgpy.sampling.chains import RunLength
-from dmgpy.sampling.estimates import Estimate, mean_error
+from dmgpy.sampling.estimates import Estimate, mean_error, thinned
 from dmgpy.tables import Table, error_text, fixed
 
 PRIOR_ERROR = 0.01
@@ -111,10 +111,6 @@ def check_agreement(posterior: Posterior) -> None:
     rhat = np.nan_to_num(posterior.run.diagnostics.rhat)
     if rhat.max() > MOST_RHAT:
         raise Unavailable(f"the chains disagree (R-hat {rhat.max():.2f} on {posterior.run.names[rhat.argmax()]})")
-
-
-def thinned(values: np.ndarray, most: float) -> np.ndarray:
-    return values[:: math.ceil(len(values) / most)]
 
 
 def smooth_weights(logs: np.ndarray) -> tuple[np.ndarray, float]:

@@ -43,11 +43,14 @@ class Plane:
         axes, along = sds[: len(self.free), None] * right.T / singular, left.T @ gap
         return -axes @ along, axes @ right, float(((gap - left @ along) ** 2).sum())
 
-    @property
-    def least(self) -> dict[str, float]:
-        """The allowed values that are nearest to zero."""
-        centre = self.nearest(np.zeros(len(self.labels)), np.ones(len(self.labels)))[0]
-        return dict(zip(self.labels, (self.offset + self.basis @ centre).tolist(), strict=True))
+
+def least_values(planes: Iterable[Plane]) -> dict[str, float]:
+    """By label, the allowed values that are nearest to zero."""
+    values: dict[str, float] = {}
+    for plane in planes:
+        centre = plane.nearest(np.zeros(len(plane.labels)), np.ones(len(plane.labels)))[0]
+        values |= dict(zip(plane.labels, (plane.offset + plane.basis @ centre).tolist(), strict=True))
+    return values
 
 
 def solve_constraints(lines: Sequence[Constraint], parameters: Sequence[Parameter]) -> list[Plane]:

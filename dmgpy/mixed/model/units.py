@@ -10,6 +10,7 @@ import numpy as np
 
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.constraints import least_values
 from dmgpy.mixed.model.growth import growth_factors
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
@@ -48,7 +49,7 @@ def standard_units(
     scales = {**dict(zip(observed, sd.tolist(), strict=True)), **dict.fromkeys(ordinal, 1.0), **scales}
     centres = {**dict(zip(observed, mean.tolist(), strict=True)), **dict.fromkeys(ordinal, 0.0), **centres}
     growth = {name: factors for factors in growth_factors(specification) for name in factors.latents}
-    least = {label: value for plane in specification.planes for label, value in plane.least.items()}
+    least = least_values(specification.planes)
     for name in children_first(specification):
         loadings = [p for p in specification.loadings(name) if p.target in scales]
         fixed = {p.target: p.value for p in loadings if p.value}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dmgpy.errors import listing
+from dmgpy.mixed.model.constraints import least_values
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.units import children_first
@@ -58,7 +59,7 @@ def _scales(model: Specification, values: np.ndarray) -> dict[str, float]:
     its fixed and tied thresholds."""
     scales, true = dict.fromkeys(model.variables, 1.0), dict(zip(model.parameters, values.tolist(), strict=True))
     tied: dict[str, float] = {}
-    least = {label: value for plane in model.planes for label, value in plane.least.items()}
+    least = least_values(model.planes)
     for name in [*model.ordinal, *children_first(model)]:
         variance, loadings = model.variance(name), model.loadings(name) if name in model.latent else []
         scaled = {loading: true[loading] * scales[loading.target] for loading in loadings}
