@@ -13,7 +13,7 @@ from dmgpy.files.options import Options
 from dmgpy.files.output import input_record, recorded_path, with_suffix
 from dmgpy.files.tables import TABLE_SUFFIXES, read_covariance, read_covariances, read_matrix, read_table
 from dmgpy.files.text import read_text
-from dmgpy.mixed.model.groups import Samples, group_line
+from dmgpy.mixed.model.multiblock.groups import Samples, group_line
 from dmgpy.mixed.model.statements import Model, parse_model
 from dmgpy.spelling import suggestion
 from dmgpy.syntax.statements import Statement

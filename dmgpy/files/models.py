@@ -1,7 +1,7 @@
 """A domain's mixed graph model, matched to its data."""
 
 from dmgpy.files.domain import Domain
-from dmgpy.mixed.model.groups import Samples
+from dmgpy.mixed.model.multiblock.groups import Samples
 from dmgpy.mixed.problem import Problem, build_problem
 
 

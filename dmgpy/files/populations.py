@@ -7,7 +7,7 @@ from dmgpy.files.options import Options
 from dmgpy.files.runs import domain_of, restore_posterior
 from dmgpy.files.saved import find_run
 from dmgpy.files.text import read_text
-from dmgpy.mixed.model.groups import specify_model
+from dmgpy.mixed.model.multiblock.groups import specify_model
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.power.population import Population, posterior_population, read_population, truth_defaults
 from dmgpy.syntax.statements import Latents

@@ -32,7 +32,7 @@ from dmgpy.files.surveys import without_questions
 from dmgpy.files.text import decode, read_bytes, read_start, read_text
 from dmgpy.files.workbook import is_workbook, workbook_text
 from dmgpy.missing_codes import Missing
-from dmgpy.mixed.model.groups import group_rows
+from dmgpy.mixed.model.multiblock.groups import group_rows
 from dmgpy.screening import is_covariance
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".RData", ".parquet")

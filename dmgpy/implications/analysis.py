@@ -20,8 +20,8 @@ from dmgpy.implications.effect import examine_effect
 from dmgpy.implications.results import Implications, check_distinct, named_variables
 from dmgpy.mixed.model.covariates import binary_covariates, declared_ordinals
 from dmgpy.mixed.model.defaults import settle_defaults
-from dmgpy.mixed.model.groups import cluster_line, group_line
-from dmgpy.mixed.model.levels import check_one_level
+from dmgpy.mixed.model.multiblock.groups import cluster_line, group_line
+from dmgpy.mixed.model.multiblock.levels import check_one_level
 from dmgpy.mixed.model.products import find_products, through_factors
 from dmgpy.mixed.model.statements import Model
 from dmgpy.syntax import statements as syntax

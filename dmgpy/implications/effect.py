@@ -7,7 +7,7 @@ import networkx as nx
 
 from dmgpy.graphs.adjustment import BackDoor, Instrument
 from dmgpy.implications.half_trek import solved_equations
-from dmgpy.mixed.model.identification import identify
+from dmgpy.mixed.model.identification.rank import identify
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.statements import Model
 from dmgpy.syntax import statements as syntax

@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.graphs.mixed import MixedGraph
-from dmgpy.mixed.model.modular import PRIME, echelon, product
+from dmgpy.mixed.model.identification.modular import PRIME, echelon, product
 
 
 def solved_equations(graph: MixedGraph) -> set[str]:

@@ -13,11 +13,11 @@ from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.defaults import describe_defaults
-from dmgpy.mixed.model.equality import describe_equality
-from dmgpy.mixed.model.group_identification import identify_groups
-from dmgpy.mixed.model.groups import as_samples, specify_model
-from dmgpy.mixed.model.levels import describe_levels
+from dmgpy.mixed.model.identification.groups import identify_groups
 from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.model.multiblock.equality import describe_equality
+from dmgpy.mixed.model.multiblock.groups import as_samples, specify_model
+from dmgpy.mixed.model.multiblock.levels import describe_levels
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.observation.choose import from_moments

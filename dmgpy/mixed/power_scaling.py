@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.errors import listing
-from dmgpy.mixed.model.priors import Prior
+from dmgpy.mixed.model.prior.joint import Prior
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.readout import Readout

@@ -12,14 +12,15 @@ from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.graphs.given import GraphLike
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.defaults import describe_defaults
-from dmgpy.mixed.model.equality import describe_equality
-from dmgpy.mixed.model.group_identification import identify_groups
-from dmgpy.mixed.model.groups import as_samples, group_rows, specify_model
-from dmgpy.mixed.model.identification import MOST_PARAMETERS, Identification, identified_by_prior
+from dmgpy.mixed.model.identification.groups import identify_groups
+from dmgpy.mixed.model.identification.rank import MOST_PARAMETERS, Identification, identified_by_prior
 from dmgpy.mixed.model.implied import Equations
-from dmgpy.mixed.model.levels import describe_levels
 from dmgpy.mixed.model.moments import Moments
-from dmgpy.mixed.model.priors import Prior, choose_prior
+from dmgpy.mixed.model.multiblock.equality import describe_equality
+from dmgpy.mixed.model.multiblock.groups import as_samples, group_rows, specify_model
+from dmgpy.mixed.model.multiblock.levels import describe_levels
+from dmgpy.mixed.model.prior.choose import choose_prior
+from dmgpy.mixed.model.prior.joint import Prior
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.observation.base import Observations

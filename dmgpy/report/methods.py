@@ -6,7 +6,7 @@ from importlib import metadata
 
 from dmgpy.errors import listing
 from dmgpy.mixed.estimates import covariate_moments
-from dmgpy.mixed.model.equality import describe_equality, loadings_of
+from dmgpy.mixed.model.multiblock.equality import describe_equality, loadings_of
 from dmgpy.mixed.observation.descriptives import assumptions, descriptive_tables
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem

@@ -8,7 +8,7 @@ import pytest
 
 from dmgpy import marginal_likelihood
 from dmgpy.mixed.fitting import fit_problem
-from dmgpy.mixed.model.priors import choose_prior
+from dmgpy.mixed.model.prior.choose import choose_prior
 from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
 from dmgpy.mixed.observation.ordinal import OrdinalRows
 from dmgpy.mixed.posterior import sample_posterior

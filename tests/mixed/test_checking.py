@@ -4,7 +4,6 @@ import pytest
 
 from dmgpy import InputError, Model
 from dmgpy.mixed.checking import check
-from dmgpy.mixed.model import identification
 from dmgpy.mixed.model.matching import specify
 from dmgpy.syntax.tetrad import parse_tetrad
 
@@ -65,7 +64,7 @@ def test_rows_show_pairs_never_seen_together():
 
 
 def test_a_model_too_large_to_check_says_so(monkeypatch):
-    monkeypatch.setattr(identification, "MOST_PARAMETERS", 3)
+    monkeypatch.setattr("dmgpy.mixed.model.identification.rank.MOST_PARAMETERS", 3)
     result = check("latent F\nF -> a\nF -> b")
     assert result.unidentified is None and "not checked" in result.warnings[0]
 

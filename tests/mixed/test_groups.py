@@ -7,8 +7,8 @@ import pytest
 
 import dmgpy
 from dmgpy import CovarianceData, InputError, Model
-from dmgpy.mixed.model.group_identification import identify_groups
-from dmgpy.mixed.model.identification import identify
+from dmgpy.mixed.model.identification.groups import identify_groups
+from dmgpy.mixed.model.identification.rank import identify
 from dmgpy.mixed.problem import build_problem
 from tests.harness import Z_LIMIT
 from tests.mixed import group_cases

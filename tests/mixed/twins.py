@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from dmgpy.mixed.model.distributions import InverseWishart, StatedCorrelations, StatedVariance
+from dmgpy.mixed.model.prior.districts import InverseWishart, StatedCorrelations
+from dmgpy.mixed.model.prior.variances import StatedVariance
 
 
 def matrices(specification, values):

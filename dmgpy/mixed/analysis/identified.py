@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.modular import PRIME, echelon, inverse, product, reduced, residue
+from dmgpy.mixed.model.identification.modular import PRIME, echelon, inverse, product, reduced, residue
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.problem import Problem
 

@@ -18,9 +18,11 @@ from dmgpy.graphs.classes import hasse_order
 from dmgpy.missing_codes import Missing
 from dmgpy.mixed.evidence.multimodal import log_volume
 from dmgpy.mixed.evidence.prior_normalizer import Errors, independent_errors
-from dmgpy.mixed.model.distributions import LOG_2PI, InverseWishart, VariancePrior
 from dmgpy.mixed.model.implied import BATCH_CELLS
 from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.model.prior.coefficients import LOG_2PI
+from dmgpy.mixed.model.prior.districts import InverseWishart
+from dmgpy.mixed.model.prior.variances import VariancePrior
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.results import Result, plain

@@ -8,10 +8,10 @@ from itertools import combinations, product
 import numpy as np
 
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.model.conjugate import conditionable, marginal_prior
 from dmgpy.mixed.model.covariates import ADDED_BY
-from dmgpy.mixed.model.levels import check_one_level
+from dmgpy.mixed.model.multiblock.levels import check_one_level
 from dmgpy.mixed.model.parameters import without_block
+from dmgpy.mixed.model.prior.conjugate import conditionable, marginal_prior
 from dmgpy.mixed.observation.choose import observe
 from dmgpy.mixed.problem import Problem, build_problem, model_prior
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Statement, Variables

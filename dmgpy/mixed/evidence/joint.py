@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dmgpy.mixed.model.distributions import LOG_2PI
+from dmgpy.mixed.model.prior.coefficients import LOG_2PI
 from dmgpy.mixed.target.explicit import Density
 from dmgpy.mixed.target.readout import Readout
 

@@ -15,8 +15,8 @@ from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.mixed.evidence.conditioning import covariates_alone, source_columns, variables_of, with_detached_products
 from dmgpy.mixed.evidence.joint import Joint
 from dmgpy.mixed.evidence.prior_normalizer import independent_errors
-from dmgpy.mixed.model.conjugate import conditionable, marginal_prior
-from dmgpy.mixed.model.priors import Prior
+from dmgpy.mixed.model.prior.conjugate import conditionable, marginal_prior
+from dmgpy.mixed.model.prior.joint import Prior
 from dmgpy.mixed.observation.density import exact_density
 from dmgpy.mixed.posterior import Posterior, sample_posterior
 from dmgpy.mixed.problem import Problem

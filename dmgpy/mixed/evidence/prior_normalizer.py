@@ -13,11 +13,11 @@ from dmgpy.errors import Unavailable
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.evidence.joint import Joint
 from dmgpy.mixed.evidence.multimodal import log_volume
-from dmgpy.mixed.model.distributions import DistrictPrior, InverseWishart
 from dmgpy.mixed.model.growth import Basis
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
-from dmgpy.mixed.model.priors import Prior
+from dmgpy.mixed.model.prior.districts import DistrictPrior, InverseWishart
+from dmgpy.mixed.model.prior.joint import Prior
 from dmgpy.mixed.model.units import Units
 from dmgpy.mixed.target import start
 from dmgpy.mixed.target.density import Target

@@ -16,9 +16,9 @@ from dmgpy.missing_codes import Missing
 from dmgpy.mixed.evidence.prior_normalizer import Errors, independent_errors
 from dmgpy.mixed.mcmc.sampler import MixedSampler
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.distributions import InverseWishart
-from dmgpy.mixed.model.levels import check_one_level
 from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.model.multiblock.levels import check_one_level
+from dmgpy.mixed.model.prior.districts import InverseWishart
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.results import Result, plain
 from dmgpy.sampling.chains import RunLength, choose_seed, run_chains

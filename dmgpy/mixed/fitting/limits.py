@@ -4,7 +4,7 @@ from collections import Counter
 
 from dmgpy.errors import InputError
 from dmgpy.mixed.fitting.result import Method
-from dmgpy.mixed.model.identification import MOST_PARAMETERS
+from dmgpy.mixed.model.identification.rank import MOST_PARAMETERS
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.partition import independent_parts
 

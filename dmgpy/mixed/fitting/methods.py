@@ -19,7 +19,7 @@ from dmgpy.mixed.fitting.result import Fit, Method
 from dmgpy.mixed.fitting.sandwich import MOST_PARAMETERS, sandwich, scaling_factor
 from dmgpy.mixed.fitting.uncertainty import STEP, from_expected_information, from_observed_information
 from dmgpy.mixed.fitting.variational import approximate
-from dmgpy.mixed.model.identification import identify
+from dmgpy.mixed.model.identification.rank import identify
 from dmgpy.mixed.model.implied import BATCH_CELLS
 from dmgpy.mixed.model.moments import block_diagonal
 from dmgpy.mixed.observation.base import Observations

@@ -17,9 +17,9 @@ from dmgpy.mixed.invariance.parameters import Measurement
 from dmgpy.mixed.invariance.result import NAMED, Invariance
 from dmgpy.mixed.invariance.runs import Runs
 from dmgpy.mixed.invariance.steps import Step, Steps
-from dmgpy.mixed.model.equality import freed_parameters
-from dmgpy.mixed.model.groups import as_samples, cluster_line
-from dmgpy.mixed.model.levels import check_one_level
+from dmgpy.mixed.model.multiblock.equality import freed_parameters
+from dmgpy.mixed.model.multiblock.groups import as_samples, cluster_line
+from dmgpy.mixed.model.multiblock.levels import check_one_level
 from dmgpy.mixed.model.statements import Model, occasion_names, with_group_options
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.sampling.chains import RunLength, choose_seed

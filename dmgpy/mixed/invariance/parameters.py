@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from dmgpy.mixed.analysis.summaries import describe
 from dmgpy.mixed.invariance.selection import Linearization, find_differences
-from dmgpy.mixed.model.equality import loadings_of
+from dmgpy.mixed.model.multiblock.equality import loadings_of
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.posterior import Posterior
 

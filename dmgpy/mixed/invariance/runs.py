@@ -10,7 +10,7 @@ import pandas as pd
 from dmgpy.mixed.invariance.parameters import COLUMNS, Measurement
 from dmgpy.mixed.invariance.result import NAMED
 from dmgpy.mixed.invariance.steps import Step, Steps
-from dmgpy.mixed.model.equality import freed_parameters
+from dmgpy.mixed.model.multiblock.equality import freed_parameters
 from dmgpy.mixed.posterior import Posterior, sample_posterior
 from dmgpy.sampling.chains import RunLength
 

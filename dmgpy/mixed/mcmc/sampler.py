@@ -18,7 +18,7 @@ from dmgpy.mixed.mcmc.reparameterize import reparameterized, to_reparameterized
 from dmgpy.mixed.mcmc.saturated_covariates import DistrictChain, DistrictSampler
 from dmgpy.mixed.mcmc.sign_flip import settle_signs, try_sign_flip
 from dmgpy.mixed.mcmc.warmup import LEAST_DURATION, next_duration, slowest_correlation
-from dmgpy.mixed.model.conjugate import conjugate_districts
+from dmgpy.mixed.model.prior.conjugate import conjugate_districts
 from dmgpy.mixed.observation.augmentation import Augmentation
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dmgpy.mixed.kernels.saturated import INVERSE, Saturated, sweep_saturated
-from dmgpy.mixed.model.conjugate import ConjugateDistrict
+from dmgpy.mixed.model.prior.conjugate import ConjugateDistrict
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.syntax.statements import BIDIRECTED
 

@@ -22,6 +22,7 @@ from dmgpy.mixed.model.covariates import (
 from dmgpy.mixed.model.defaults import settle_defaults
 from dmgpy.mixed.model.definitions import check_definitions
 from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.prior.stated import complete_priors, prior_of
 from dmgpy.mixed.model.products import (
     auxiliary_edges,
     check_continuous,
@@ -31,7 +32,6 @@ from dmgpy.mixed.model.products import (
     main_effect_warnings,
 )
 from dmgpy.mixed.model.specification import Specification
-from dmgpy.mixed.model.stated import complete_priors, prior_of
 from dmgpy.mixed.model.statements import Model
 from dmgpy.spelling import respelling
 from dmgpy.syntax import statements as syntax

@@ -9,9 +9,9 @@ from dmgpy.data import CovarianceData, data_warnings, missing_codes, place
 from dmgpy.errors import InputError, listing
 from dmgpy.missing_codes import MissingCodes
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.equality import with_equal_thresholds
-from dmgpy.mixed.model.groups import Samples, group_rows, row_codes
 from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.model.multiblock.equality import with_equal_thresholds
+from dmgpy.mixed.model.multiblock.groups import Samples, group_rows, row_codes
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.clusters import check_clusters

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from dmgpy.errors import Unavailable, listing
-from dmgpy.mixed.model.priors import Prior
+from dmgpy.mixed.model.prior.joint import Prior
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.marginal import MarginalDensity
 from dmgpy.mixed.observation.ordinal import NO_CLOSED_FORM

@@ -8,8 +8,8 @@ import numpy as np
 
 from dmgpy.errors import Unavailable
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.distributions import LOG_2PI
 from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.model.prior.coefficients import LOG_2PI
 from dmgpy.mixed.observation.fit_check import Deviance, Discrepancy, FitCheck, ScoreResiduals
 from dmgpy.mixed.observation.likelihood import NO_MAXIMUM, Likelihood, Saturated, correlations, moments_of
 from dmgpy.mixed.observation.precision import SparsePrecision, is_sparse

@@ -14,8 +14,8 @@ from dmgpy.mixed.kernels.conditional import factor_submatrix
 from dmgpy.mixed.kernels.ordinal import truncated_normal
 from dmgpy.mixed.kernels.truncated import normal_mass
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.distributions import LOG_2PI
 from dmgpy.mixed.model.implied import BATCH_CELLS
+from dmgpy.mixed.model.prior.coefficients import LOG_2PI
 from dmgpy.mixed.observation.conditionals import standard_bounds
 from dmgpy.mixed.observation.patterns import find_patterns
 

@@ -13,8 +13,8 @@ import pandas as pd
 from dmgpy.data import data_warnings, missing_codes, place
 from dmgpy.errors import InputError, Unavailable
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.groups import row_codes
 from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.model.multiblock.groups import row_codes
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmgpy.mixed.kernels.categories import MissingCells
-from dmgpy.mixed.model.distributions import InverseWishart
+from dmgpy.mixed.model.prior.districts import InverseWishart
 from dmgpy.mixed.observation.categories import ContingencyTable, contingency_tables, incomplete_factors
 from dmgpy.mixed.observation.patterns import pattern_order
 from dmgpy.mixed.target.density import Target

@@ -12,8 +12,8 @@ from scipy.sparse import csr_array
 
 from dmgpy.compiled import bare_kernel
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.distributions import LOG_2PI
 from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.model.prior.coefficients import LOG_2PI
 from dmgpy.mixed.observation.likelihood import quadratic_forms
 from dmgpy.mixed.observation.patterns import find_patterns
 

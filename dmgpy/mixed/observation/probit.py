@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from dmgpy.errors import Unavailable
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.distributions import LOG_2PI
+from dmgpy.mixed.model.prior.coefficients import LOG_2PI
 from dmgpy.mixed.observation.fiml import quadratic_form
 from dmgpy.mixed.observation.marginal import ExpectationStep, MarginalDensity
 from dmgpy.mixed.observation.probit_likelihood import Probit, ProbitLikelihood, correction_draws, mean_log_ratios

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import softmax
 
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.distributions import LOG_2PI
 from dmgpy.mixed.model.moments import Moments
+from dmgpy.mixed.model.prior.coefficients import LOG_2PI
 from dmgpy.mixed.observation.probit_likelihood import Probit, ProbitLikelihood, correction_draws, mean_log_ratios
 from dmgpy.mixed.observation.row_densities import RowDensities
 from dmgpy.sampling.diagnostics import batch_error

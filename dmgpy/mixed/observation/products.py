@@ -5,9 +5,9 @@ import numpy as np
 
 from dmgpy.errors import listing
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.distributions import LOG_2PI
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import without_block
+from dmgpy.mixed.model.prior.coefficients import LOG_2PI
 from dmgpy.mixed.model.products import causal_graph
 
 

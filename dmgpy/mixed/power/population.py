@@ -13,8 +13,8 @@ from dmgpy.data import expand_columns
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.covariates import declared_ordinals, exogenous_predictors
-from dmgpy.mixed.model.groups import specify_model
-from dmgpy.mixed.model.levels import check_one_level
+from dmgpy.mixed.model.multiblock.groups import specify_model
+from dmgpy.mixed.model.multiblock.levels import check_one_level
 from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.model.products import find_products
 from dmgpy.mixed.model.specification import Specification

@@ -12,8 +12,8 @@ from dmgpy.graphs.given import as_statements
 from dmgpy.mixed.estimates import parameter_aliases
 from dmgpy.mixed.fitting import fit_problem
 from dmgpy.mixed.fitting.result import Fit
-from dmgpy.mixed.model.groups import cluster_line
-from dmgpy.mixed.model.levels import check_one_level
+from dmgpy.mixed.model.multiblock.groups import cluster_line
+from dmgpy.mixed.model.multiblock.levels import check_one_level
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.power.missingness import Missingness

@@ -14,7 +14,7 @@ from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.sweep import evaluate, fill_records
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
-from dmgpy.mixed.model.priors import Prior
+from dmgpy.mixed.model.prior.joint import Prior
 from dmgpy.mixed.target import partition
 from dmgpy.mixed.target.clusters import new_levels
 from dmgpy.mixed.target.layout import Layout, indices, sparse_pattern

@@ -14,9 +14,11 @@ import numpy as np
 from dmgpy.mixed.kernels.coordinates import Coordinates
 from dmgpy.mixed.kernels.prior import ErrorTerms, Products, ScaledTerms, StatedTerms, Sums
 from dmgpy.mixed.kernels.rows import padded
-from dmgpy.mixed.model.distributions import Direction, InverseWishart, StatedCorrelations, StatedVariance, VariancePrior
 from dmgpy.mixed.model.parameters import Parameter
-from dmgpy.mixed.model.priors import Prior
+from dmgpy.mixed.model.prior.coefficients import Direction
+from dmgpy.mixed.model.prior.districts import InverseWishart, StatedCorrelations
+from dmgpy.mixed.model.prior.joint import Prior
+from dmgpy.mixed.model.prior.variances import StatedVariance, VariancePrior
 from dmgpy.mixed.target.layout import Layout, indices
 
 

@@ -7,7 +7,7 @@ from scipy.stats import invwishart, rankdata
 from dmgpy import Model, gibbs
 from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.mcmc.saturated_covariates import DistrictSampler
-from dmgpy.mixed.model.conjugate import conjugate_districts
+from dmgpy.mixed.model.prior.conjugate import conjugate_districts
 from dmgpy.mixed.problem import build_problem
 from tests.harness import Z_LIMIT, worst, z_between, z_of_means
 from tests.mixed import twins

@@ -13,8 +13,8 @@ from typing import Self
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.matching import share_labels
 from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.prior.stated import complete_priors
 from dmgpy.mixed.model.specification import Specification
-from dmgpy.mixed.model.stated import complete_priors
 from dmgpy.mixed.model.units import children_first
 from dmgpy.spelling import respelling
 from dmgpy.syntax import statements as syntax

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dmgpy.mixed.model.identification import Identification, identify
+from dmgpy.mixed.model.identification.rank import Identification, identify
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.specification import Specification
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.model.distributions import DistrictPrior, StatedCorrelation, StatedCorrelations, StatedVariance
 from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.prior.districts import DistrictPrior, StatedCorrelation, StatedCorrelations
+from dmgpy.mixed.model.prior.variances import StatedVariance
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.units import Units
 from dmgpy.syntax.statements import ClassPrior, Distribution, DistributionPrior, Statement

@@ -16,12 +16,12 @@ from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.constraints import solve_constraints
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.definitions import check_definitions
-from dmgpy.mixed.model.equality import OF_EQUALITY, Equality, apply_equality
-from dmgpy.mixed.model.joining import join_blocks
-from dmgpy.mixed.model.levels import specify_levels
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.model.moments import block_diagonal
-from dmgpy.mixed.model.occasions import specify_occasions
+from dmgpy.mixed.model.multiblock.equality import OF_EQUALITY, Equality, apply_equality
+from dmgpy.mixed.model.multiblock.joining import join_blocks
+from dmgpy.mixed.model.multiblock.levels import specify_levels
+from dmgpy.mixed.model.multiblock.occasions import specify_occasions
 from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model

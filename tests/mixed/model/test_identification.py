@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dmgpy import CovarianceData, InputError, Model, gibbs
-from dmgpy.mixed.model import identification, modular
-from dmgpy.mixed.model.identification import identify
+from dmgpy.mixed.model.identification import modular
+from dmgpy.mixed.model.identification.rank import _meets_the_rules, identify
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.problem import build_problem
 
@@ -196,8 +196,8 @@ def random_model(rng):
 
 
 def test_the_graphical_rules_agree_with_the_jacobian(monkeypatch):
-    rng, rules, counts = np.random.default_rng(0), identification._meets_the_rules, {True: 0, False: 0}
-    monkeypatch.setattr(identification, "_meets_the_rules", lambda _: False)
+    rng, rules, counts = np.random.default_rng(0), _meets_the_rules, {True: 0, False: 0}
+    monkeypatch.setattr("dmgpy.mixed.model.identification.rank._meets_the_rules", lambda _: False)
     for _ in range(400):
         specification = specify(Model(text := random_model(rng)), None)
         found = identify(specification)
@@ -223,7 +223,7 @@ def test_gibbs_names_what_its_own_rows_cannot_determine():
 
 
 def test_gibbs_says_when_a_model_is_too_large_to_check(monkeypatch):
-    monkeypatch.setattr("dmgpy.mixed.model.identification.MOST_PARAMETERS", 3)
+    monkeypatch.setattr("dmgpy.mixed.model.identification.rank.MOST_PARAMETERS", 3)
     frame = pd.DataFrame(np.random.default_rng(0).standard_normal((40, 2)), columns=["a", "b"])
     assert "not checked" in gibbs("F -> a\nF -> b", frame, 20, seed=1, jobs=1).warnings[0]
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from dmgpy.errors import InputError
 from dmgpy.mixed.model.constraints import Plane
+from dmgpy.mixed.model.identification.modular import PRIME, echelon, inverse, null_space, product, reduced, residue
 from dmgpy.mixed.model.jacobian import MomentJacobian
-from dmgpy.mixed.model.modular import PRIME, echelon, inverse, null_space, product, reduced, residue
 from dmgpy.mixed.model.moments import Moments, block_diagonal
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification

@@ -7,8 +7,8 @@ from itertools import combinations
 
 from dmgpy.data import Data
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.model.equality import OF_EQUALITY, Equality, apply_equality, loadings_of
 from dmgpy.mixed.model.matching import specify
+from dmgpy.mixed.model.multiblock.equality import OF_EQUALITY, Equality, apply_equality, loadings_of
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.spelling import respelling

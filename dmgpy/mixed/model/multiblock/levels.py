@@ -14,9 +14,9 @@ from dmgpy.errors import InputError, listing
 from dmgpy.graphs.variables import mentioned_names
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.definitions import check_definitions
-from dmgpy.mixed.model.equality import Equality
-from dmgpy.mixed.model.joining import join_blocks
 from dmgpy.mixed.model.matching import share_labels, specify
+from dmgpy.mixed.model.multiblock.equality import Equality
+from dmgpy.mixed.model.multiblock.joining import join_blocks
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.syntax import statements as syntax

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dmgpy.mixed.model.distributions import DistrictPrior, InverseWishart
 from dmgpy.mixed.model.growth import Basis
 from dmgpy.mixed.model.moments import Moments
-from dmgpy.mixed.model.priors import Prior
+from dmgpy.mixed.model.prior.districts import DistrictPrior, InverseWishart
+from dmgpy.mixed.model.prior.joint import Prior
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.model.distributions import LOG_2PI, Direction, Gaussian, Precisions, Values
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.prior.coefficients import LOG_2PI, Direction, Gaussian, Precisions, Values
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.units import Units, children_first
 from dmgpy.syntax.statements import DIRECTED

@@ -15,19 +15,13 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.mixed.model.constraints import Plane
-from dmgpy.mixed.model.differences import Scales
-from dmgpy.mixed.model.distributions import (
-    Direction,
-    DistrictPrior,
-    Gaussian,
-    InverseWishart,
-    Regression,
-    UniformCorrelations,
-    VariancePrior,
-)
 from dmgpy.mixed.model.growth import growth_factors
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.prior.coefficients import Direction, Gaussian, Regression
+from dmgpy.mixed.model.prior.differences import Scales
+from dmgpy.mixed.model.prior.districts import DistrictPrior, InverseWishart, UniformCorrelations
+from dmgpy.mixed.model.prior.variances import VariancePrior
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.units import Units
 from dmgpy.syntax.statements import DIRECTED, LEVELS

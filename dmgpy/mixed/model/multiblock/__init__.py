@@ -1,0 +1,1 @@
+"""Models of several groups, occasions or levels: the table of each part, and the ties that join them."""
