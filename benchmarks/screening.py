@@ -12,8 +12,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.markdown import table
+from dmgpy.data.measured import is_identifier
+from dmgpy.data.outliers import gross_outliers
+from dmgpy.data.suspected import suspected_codes
 from dmgpy.files.tables import read_table
-from dmgpy.screening import gross_outliers, is_identifier, suspected_codes
 
 SAVE_DATA_SETS = """
 for (package in c("datasets", "MASS", "psych")) for (item in data(package = package)$results[, "Item"]) {

@@ -13,9 +13,9 @@ import pytest
 
 import dmgpy
 from dmgpy import CovarianceData, InputError, chain, covariance, learn, make_report, report
+from dmgpy.data.value_labels import record_labels
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.results import Result
-from dmgpy.value_labels import record_labels
 from tests.chain.cases import pilot_data
 
 FRAME = pilot_data()

@@ -8,10 +8,18 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from dmgpy.categories import category_levels, dummy_code, is_categorical, level_codes, level_name
-from dmgpy.data import as_data, blank_codes, missing_codes, mostly_numbers, numeric_values, place, select_columns
+from dmgpy.data import (
+    Missing,
+    as_data,
+    blank_codes,
+    missing_codes,
+    mostly_numbers,
+    numeric_values,
+    place,
+    select_columns,
+)
+from dmgpy.data.categories import category_levels, dummy_code, is_categorical, level_codes, level_name
 from dmgpy.errors import InputError, listing
-from dmgpy.missing_codes import Missing
 
 MOST_CODES = 12
 """A column of so few values is a factor if a word recurs among its numbers. Other such words are typos."""

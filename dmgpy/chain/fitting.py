@@ -20,6 +20,7 @@ from dmgpy.chain.priors import Prior
 from dmgpy.chain.results import Fit, IndependentDraws, Mode
 from dmgpy.chain.samplers import ConjugateSampler, IndependentSampler
 from dmgpy.data import (
+    Missing,
     collinear_columns,
     column_names,
     data_warnings,
@@ -29,7 +30,6 @@ from dmgpy.data import (
     select_columns,
 )
 from dmgpy.errors import InputError, listing
-from dmgpy.missing_codes import Missing
 from dmgpy.sampling.chains import FIRST_ROUND_STEPS, MOST_VALUES, Progress, Run, RunLength, run_chains
 from dmgpy.sampling.diagnostics import check_level
 from dmgpy.sampling.workers import workers

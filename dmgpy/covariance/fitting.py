@@ -25,11 +25,10 @@ from dmgpy.covariance.recipes import DefaultRecipe, Recipe
 from dmgpy.covariance.results import CovarianceFit
 from dmgpy.covariance.sampler import Entries
 from dmgpy.covariance.wishart import CovarianceWishart, decomposable_order, layered_order, no_closed_form
-from dmgpy.data import Data, as_data, collinear_columns, data_warnings, expand_columns
+from dmgpy.data import Data, Missing, as_data, collinear_columns, data_warnings, expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
 from dmgpy.graphs.variables import ModelVariables
-from dmgpy.missing_codes import Missing
 from dmgpy.sampling.chains import Progress, RunLength, choose_seed, run_chains
 from dmgpy.sampling.diagnostics import check_level, summarize
 from dmgpy.sampling.workers import workers

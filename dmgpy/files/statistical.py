@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.data import ROW_NAMES
+from dmgpy.data.value_labels import record_labels
 from dmgpy.errors import InputError, Place, import_extra, listing
 from dmgpy.files.cells import MISSING, clean
 from dmgpy.files.text import read_start
-from dmgpy.value_labels import record_labels
 
 _EXTRA = "formats"
 

@@ -13,6 +13,7 @@ import pandas as pd
 from dmgpy.data import (
     ROW_NAMES,
     CovarianceData,
+    Missing,
     blank_codes,
     column_names,
     expand_columns,
@@ -22,6 +23,7 @@ from dmgpy.data import (
     place,
     split_summaries,
 )
+from dmgpy.data.covariances import is_covariance
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.cells import as_written, clean
 from dmgpy.files.delimited import check_no_totals, parse_table, written_cells
@@ -31,9 +33,7 @@ from dmgpy.files.statistical import is_statistical, read_statistical, without_bl
 from dmgpy.files.surveys import without_questions
 from dmgpy.files.text import decode, read_bytes, read_start, read_text
 from dmgpy.files.workbook import is_workbook, workbook_text
-from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.multiblock.groups import group_rows
-from dmgpy.screening import is_covariance
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".RData", ".parquet")
 Names: TypeAlias = str | Path | Sequence[str] | None

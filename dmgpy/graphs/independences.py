@@ -9,8 +9,8 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from dmgpy.categories import dummy_code, is_categorical, level_codes, ordinal_levels
 from dmgpy.data import CovarianceData, Data, numeric_values
+from dmgpy.data.categories import dummy_code, is_categorical, level_codes, ordinal_levels
 from dmgpy.graphs.separation import Separation
 
 MOST_PAIRS = 50_000

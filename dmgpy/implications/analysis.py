@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from dmgpy.arguments import checked
-from dmgpy.categories import is_categorical
 from dmgpy.data import Data, as_data, column_names, data_warnings, expand_columns
+from dmgpy.data.categories import is_categorical
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.adjustment import BackDoor
 from dmgpy.graphs.equivalence import replacements

@@ -11,6 +11,7 @@ from dmgpy.arguments import check_choice, checked
 from dmgpy.covariance.held_out import held_out_loglik, held_out_rows
 from dmgpy.data import (
     Data,
+    Missing,
     as_data,
     column_names,
     expand_columns,
@@ -26,7 +27,6 @@ from dmgpy.learning.inputs import standardize
 from dmgpy.learning.interventions import observational_rows
 from dmgpy.learning.methods import Task, learn_bidirected, learn_homogeneous, learn_mixed
 from dmgpy.learning.results import LearnedGraph
-from dmgpy.missing_codes import Missing
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax.knowledge import Intervention, Line, parse_knowledge

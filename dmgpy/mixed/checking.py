@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.arguments import checked
+from dmgpy.data import Missing
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes
-from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.defaults import describe_defaults
 from dmgpy.mixed.model.identification.groups import identify_groups
 from dmgpy.mixed.model.moments import Moments

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.arguments import checked
-from dmgpy.missing_codes import Missing
+from dmgpy.data import Missing
 from dmgpy.mixed import estimates, intraclass
 from dmgpy.mixed.estimates import covariance_table, hidden_names, parameter_aliases, parameter_tables
 from dmgpy.mixed.inference_data import inference_data

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from dmgpy.data import place
+from dmgpy.data import Missing, place
 from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.graphs.given import GraphLike
-from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.defaults import describe_defaults
 from dmgpy.mixed.model.identification.groups import identify_groups
 from dmgpy.mixed.model.identification.rank import MOST_PARAMETERS, Identification, identified_by_prior

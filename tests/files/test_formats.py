@@ -11,8 +11,8 @@ import pytest
 from openpyxl import Workbook
 from pyreadstat import write_sav
 
-from dmgpy.categories import dummy_code, is_categorical, level_codes, ordinal_levels
 from dmgpy.data import ROW_NAMES, as_data, numeric_columns, numeric_values
+from dmgpy.data.categories import dummy_code, is_categorical, level_codes, ordinal_levels
 from dmgpy.errors import InputError
 from dmgpy.files.tables import read_covariance, read_names, read_table
 

@@ -14,8 +14,8 @@ from dmgpy.chain.experiments.plan import Plan, coding_of
 from dmgpy.chain.guess import Guess
 from dmgpy.chain.labelled import solvable
 from dmgpy.data import expand_columns
+from dmgpy.data.missing import NONE, Missing
 from dmgpy.errors import InputError, listing
-from dmgpy.missing_codes import NONE, Missing
 from dmgpy.results import Result, matrix_dict
 from dmgpy.tables import Table
 

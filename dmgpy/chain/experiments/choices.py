@@ -13,8 +13,8 @@ from dmgpy.chain.experiments.limited import LimitedCandidates
 from dmgpy.chain.experiments.regions import Range
 from dmgpy.chain.experiments.search import Box, Candidates
 from dmgpy.data import ROW_NAMES, column_names, expand_columns, matrix_values, place, select_columns
+from dmgpy.data.missing import NONE
 from dmgpy.errors import InputError, listing
-from dmgpy.missing_codes import NONE
 
 MOST_CHOICES = 200_000
 """The limit on candidates times the settings that each may be given."""

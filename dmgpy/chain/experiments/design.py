@@ -24,8 +24,8 @@ from dmgpy.chain.independent import MOST_UNKNOWNS_ITERATED, check_size
 from dmgpy.chain.labelled import solvable
 from dmgpy.chain.laplace import CRITERIA, Criterion
 from dmgpy.data import column_names, expand_columns, select_columns
+from dmgpy.data.missing import NONE, Missing
 from dmgpy.errors import InputError
-from dmgpy.missing_codes import NONE, Missing
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.workers import workers
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from dmgpy.categories import level_name
 from dmgpy.chain.experiments.bound import criteria_table
 from dmgpy.chain.laplace import Criterion
 from dmgpy.chain.priors import Prior
+from dmgpy.data.categories import level_name
 from dmgpy.errors import listing
 from dmgpy.results import Result, Summary, matrix_dict, plain
 from dmgpy.tables import Table, with_mcse

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from dmgpy.categories import level_name
+from dmgpy.data.categories import level_name
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.observation.base import Observations

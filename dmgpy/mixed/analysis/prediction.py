@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.arguments import checked, whole_number
-from dmgpy.data import column_names, place
+from dmgpy.data import Missing, column_names, place
 from dmgpy.errors import InputError, listing
-from dmgpy.missing_codes import Missing
 from dmgpy.mixed.analysis.settings import Do, coded_settings, read_settings
 from dmgpy.mixed.analysis.summaries import check_draws
 from dmgpy.mixed.observation.base import Observations

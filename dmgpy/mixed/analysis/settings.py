@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from dmgpy.categories import dummy_names, level_name
+from dmgpy.data.categories import dummy_names, level_name
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.model.specification import Specification

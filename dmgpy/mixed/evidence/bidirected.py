@@ -12,10 +12,9 @@ from dmgpy.arguments import checked
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import split
 from dmgpy.covariance.normalizer import Effort, log_normalizer
-from dmgpy.data import Data, as_data
+from dmgpy.data import Data, Missing, as_data
 from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.graphs.classes import hasse_order
-from dmgpy.missing_codes import Missing
 from dmgpy.mixed.evidence.multimodal import log_volume
 from dmgpy.mixed.evidence.prior_normalizer import Errors, independent_errors
 from dmgpy.mixed.model.implied import BATCH_CELLS

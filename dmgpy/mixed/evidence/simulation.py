@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.arguments import checked
+from dmgpy.data import Missing
 from dmgpy.errors import InputError, listing
-from dmgpy.missing_codes import Missing
 from dmgpy.mixed.evidence.prior_normalizer import Errors, independent_errors
 from dmgpy.mixed.mcmc.sampler import MixedSampler
 from dmgpy.mixed.model.blocks import Block

@@ -10,8 +10,8 @@ from typing import Any, get_args
 import numpy as np
 
 from dmgpy.arguments import checked
+from dmgpy.data import Missing
 from dmgpy.errors import InputError, Unavailable, listing
-from dmgpy.missing_codes import Missing
 from dmgpy.mixed.estimates import parameter_aliases
 from dmgpy.mixed.fitting.geometry import Geometry
 from dmgpy.mixed.fitting.limits import check_size

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from dmgpy.arguments import checked
+from dmgpy.data import Missing
 from dmgpy.errors import InputError, listing
-from dmgpy.missing_codes import Missing
 from dmgpy.mixed.analysis import assess
 from dmgpy.mixed.evidence.comparison import Comparison, compare
 from dmgpy.mixed.invariance.parameters import Measurement

@@ -8,8 +8,8 @@ from itertools import combinations, product
 import numpy as np
 import pandas as pd
 
-from dmgpy.categories import category_levels, dummy_code, dummy_names, is_categorical, ordinal_levels
 from dmgpy.data import CovarianceData, Data, column_names, numeric_values, place, select_columns
+from dmgpy.data.categories import category_levels, dummy_code, dummy_names, is_categorical, ordinal_levels
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.model.products import Products

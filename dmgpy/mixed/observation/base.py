@@ -11,9 +11,8 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import as_data, collinear_columns, place
+from dmgpy.data import Missing, as_data, collinear_columns, place
 from dmgpy.errors import InputError, Place, Unavailable
-from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.observation.categories import ContingencyTable, contingency_tables, incomplete_factors

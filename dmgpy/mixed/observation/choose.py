@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.data import CovarianceData, data_warnings, missing_codes, place
+from dmgpy.data.missing import MissingCodes
 from dmgpy.errors import InputError, listing
-from dmgpy.missing_codes import MissingCodes
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.multiblock.equality import with_equal_thresholds

@@ -5,9 +5,8 @@ from typing import NoReturn, Self
 
 import numpy as np
 
-from dmgpy.data import CovarianceData, place
+from dmgpy.data import CovarianceData, Missing, place
 from dmgpy.errors import InputError, Place, Unavailable, listing
-from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.observation.base import Observations, are_equal, other_data

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dmgpy.categories import level_codes, ordinal_levels
 from dmgpy.data import numeric_values, place
+from dmgpy.data.categories import level_codes, ordinal_levels
+from dmgpy.data.missing import MissingCodes
 from dmgpy.errors import InputError
-from dmgpy.missing_codes import MissingCodes
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import without_block

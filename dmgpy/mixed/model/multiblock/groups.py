@@ -8,11 +8,11 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from dmgpy.categories import level_name
-from dmgpy.data import CovarianceData, Data, as_data, column_names, expand_columns, place, select_columns
+from dmgpy.data import CovarianceData, Data, Missing, as_data, column_names, expand_columns, place, select_columns
+from dmgpy.data.categories import level_name
+from dmgpy.data.value_labels import value_labels
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.variables import mentioned_names
-from dmgpy.missing_codes import Missing
 from dmgpy.mixed.model.constraints import solve_constraints
 from dmgpy.mixed.model.covariates import Covariates
 from dmgpy.mixed.model.definitions import check_definitions
@@ -29,7 +29,6 @@ from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.groups import check_groups, statements_in_group
 from dmgpy.syntax.levels import has_levels
 from dmgpy.syntax.statements import LEVELS, Edge, Statement
-from dmgpy.value_labels import value_labels
 
 Samples: TypeAlias = Data | dict[str, CovarianceData]
 """The data of all the groups: one table, or a matrix for each."""

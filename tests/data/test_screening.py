@@ -6,10 +6,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from dmgpy.categories import ordinal_levels
 from dmgpy.data import CovarianceData, as_data, data_warnings, measured_columns, missing_codes, numeric_values
+from dmgpy.data.categories import ordinal_levels
+from dmgpy.data.suspected import suspected_codes
 from dmgpy.errors import InputError
-from dmgpy.screening import suspected_codes
 from dmgpy.spelling import check_encoding
 
 RNG = np.random.default_rng(1)

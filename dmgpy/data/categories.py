@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import mostly_numbers, numeric_values, place, select_columns
+from dmgpy.data.columns import place, select_columns
+from dmgpy.data.numeric import mostly_numbers, numeric_values
+from dmgpy.data.value_labels import is_declared_quantity, value_labels
 from dmgpy.errors import InputError, listing
-from dmgpy.value_labels import is_declared_quantity, value_labels
 
 MOST_LEVELS = 100
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Self, TypeAlias
@@ -10,12 +10,16 @@ from typing import Self, TypeAlias
 import numpy as np
 import pandas as pd
 
+from dmgpy.data.columns import (
+    ROW_NAMES,
+    column_names,
+    expand_columns,
+)
 from dmgpy.errors import InputError
 
 EVERY_COLUMN = ""
 NONE = "none"
 """In place of a code: whatever else looks like one is a real value."""
-
 Code: TypeAlias = float | str
 _ITEM = re.compile(r'(?:"[^"]*"|[^,;])+')
 
@@ -44,16 +48,38 @@ class MissingCodes:
 Missing: TypeAlias = str | float | Iterable[str | float] | Mapping[str, object] | MissingCodes | None
 
 
-def parse_missing(missing: Missing, columns: list[str], expand: Callable[[str], list[str]]) -> MissingCodes:
-    """Read text such as "-99,age=998,999", numbers, a list of either, or a dict by column.
+def blank_codes(frame: pd.DataFrame, missing: Missing) -> pd.DataFrame:
+    """A copy of the table with NaN for each code, and with a record of the codes for later checks."""
+    if missing is None:
+        return frame
+    names = column_names(frame)
+    settled = parse_missing(missing, names)
+    blanked = frame.copy(deep=False)
+    for position, name in enumerate(names):
+        if (codes := settled.in_column(name)) and name != ROW_NAMES:
+            column = frame.iloc[:, position]
+            if (coded := cells_with_codes(column, codes)).any():
+                blanked.isetitem(position, _without(column, coded))
+    settled.record(blanked)
+    return blanked
 
-    `expand` gives the columns that a name or a range stands for.
-    """
+
+def _without(column: pd.Series, coded: np.ndarray) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_categories(column[coded].unique().tolist())
+    rest = column.mask(coded)
+    if rest.dtype.kind == "O" and (numbers := pd.to_numeric(rest, errors="coerce")).count() == rest.count():
+        return numbers
+    return rest
+
+
+def parse_missing(missing: Missing, columns: list[str]) -> MissingCodes:
+    """Read text such as "-99,age=998,999", numbers, a list of either, or a dict by column."""
     if isinstance(missing, MissingCodes):
         return missing
     codes: dict[str, list[Code]] = {}
     for target, code in _pairs(missing, EVERY_COLUMN, columns):
-        for name in expand(target) if target else [EVERY_COLUMN]:
+        for name in expand_columns(target, columns) if target else [EVERY_COLUMN]:
             codes.setdefault(name, []).append(code)
     return MissingCodes(codes)
 

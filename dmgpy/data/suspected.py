@@ -1,12 +1,19 @@
-"""Numbers that are not measurements: codes for missing values, gross outliers, identifiers and summary matrices.
+"""Numbers that look like codes for missing values, which stop an analysis until the user says what they are.
 
 benchmarks/screening.py measures the false alarms and the power of these rules.
 """
 
 import re
-from collections.abc import Collection
+import shlex
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
+import pandas as pd
+
+from dmgpy.data.columns import column_names, place
+from dmgpy.data.missing import NONE, MissingCodes
+from dmgpy.data.value_labels import nonresponse_values, value_labels
+from dmgpy.errors import InputError, listing
 
 _NINES = [10.0**digits - 1 for digits in range(2, 10)]
 _SPIKES = [*_NINES[1:], *(-nines for nines in _NINES)]  # Not 99, at which percentiles pile up.
@@ -14,12 +21,62 @@ _CODE = re.compile(r"9+[4-9]|9+\.9+|6{2,}|7{2,}|8{2,}|[7-9]")
 _TAIL = 20  # How many of the other values describe a tail.
 _MOST_TIES = 10  # More copies of a value add no evidence: real values come in heaps too.
 
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?id([\W_](no|nr|num|number))?)|.*[a-z]I[dD]")
-_UNIT_NAME = re.compile(
-    r"(?i)(subj(ect)?|participant|respondent|resp|person|patient|student|user|record|[ps])[\W_]?(id|no|nr|num|number)"
-    r"|subj(ect)?|participant|respondent|caseid"
-)
-_ROW_NAME = re.compile(r"(?i)(case|row|obs|serial|seq)[\W_]?(no|nr|num|number|n|names?)?|index|no\.?|nr\.?|#|id[\W_].*")
+
+def check_codes(frame: pd.DataFrame, names: Sequence[str], columns: np.ndarray) -> None:
+    """Refuse suspected codes, all in one message. Each of `columns` starts with the table's rows."""
+    settled = MissingCodes.of(frame)
+    known = {code for codes in settled.codes.values() for code in codes if not isinstance(code, str)}
+    found = _find_codes(frame, names, columns, known)
+    if not found:
+        return
+    found = _find_codes(frame, names, columns, known.union(*found.values()))
+    (name, codes), *others = found.items()
+    numbers = columns[list(names).index(name)]
+    coded = np.isin(numbers, codes)
+    count, rest = int(coded[: len(frame)].sum()), pd.Series(numbers[~coded])
+    subject = f"{_code_list(codes, ' and ')} {'looks like a code' if len(codes) == 1 else 'look like codes'}"
+    cause = (
+        f"{subject} for missing values, in {count:,} of {len(frame):,} cells: "
+        f"the other values run from {rest.min():g} to {rest.max():g}"
+    )
+    if label := value_labels(frame, name).get(codes[0]):
+        cause += f". The label of {codes[0]:g} is {label!r}"
+    if others:
+        cause += f". Likewise in {listing(f'{other} ({_code_list(values)})' for other, values in others)}"
+    option = _missing_option(frame, found)
+    remedy = (
+        f"If so, give --missing {shlex.quote(option)} (in Python, missing={option!r}). "
+        "If the values are real, give --missing none"
+    )
+    if settled.codes:
+        remedy += ". Keep the codes that you gave too"
+    raise InputError(cause, remedy, place(frame, int(coded.argmax()), name))
+
+
+def _find_codes(
+    frame: pd.DataFrame, names: Sequence[str], columns: np.ndarray, known: Collection[float]
+) -> dict[str, list[float]]:
+    settled, found = MissingCodes.of(frame), {}
+    for name, numbers in zip(names, columns, strict=True):
+        if NONE not in settled.in_column(name):
+            suspected = {*suspected_codes(numbers, known), *nonresponse_values(frame, name)}
+            if codes := [code for code in sorted(suspected) if code in numbers[: len(frame)]]:
+                found[name] = codes
+    return found
+
+
+def _code_list(codes: Iterable[float], separator: str = ",") -> str:
+    return separator.join(f"{code:.0f}" if code % 1 == 0 else f"{code:.7g}" for code in codes)
+
+
+def _missing_option(frame: pd.DataFrame, found: dict[str, list[float]]) -> str:
+    """The codes for every column, unless that would blank a real value: the 9 of an item may be a child's age too."""
+    codes = sorted({code for values in found.values() for code in values})
+    for name, (_, column) in zip(column_names(frame), frame.items(), strict=True):
+        if column.dtype.kind in "iuf" and column.isin(set(codes) - set(found.get(name, []))).any():
+            quoted = {other: f'"{other}"' if re.search("[,;]", other) else other for other in found}
+            return ",".join(f"{quoted[other]}={_code_list(values)}" for other, values in found.items())
+    return _code_list(codes)
 
 
 def suspected_codes(numbers: np.ndarray, known: Collection[float] = ()) -> list[float]:
@@ -121,56 +178,3 @@ def _gap_probability(code: float, copies: float, others: np.ndarray, counts: np.
     gap = np.log(max(code - step / 2, edges[-1]) - origin) - np.log(edges[-1] - origin)
     excess = max(float(np.sum(tail[:-1] - tail[-1])), 1e-12)
     return float((1 + min(copies, _MOST_TIES) * gap / excess) ** -m)
-
-
-def gross_outliers(numbers: np.ndarray) -> np.ndarray:
-    """The positions of up to ten values that lie far from all the others and inflate the variance by half or more.
-
-    Far means 8 of the others' standard deviations from their mean, and twice as far as any of them.
-    """
-    is_missing = np.isnan(numbers)
-    values = numbers[~is_missing] if is_missing.any() else numbers
-    most, none = min(10, len(values) // 10), np.arange(0)
-    if most == 0:
-        return none
-    deviations = values - values.mean()
-    if max(deviations.max(), -deviations.min()) ** 2 < deviations @ deviations / (4 * most):
-        return none
-    distances = np.abs(values - np.median(values))
-    order = np.argsort(-distances, kind="stable")
-    farthest = distances[order[: most + 1]]
-    for last in np.flatnonzero(farthest[:-1] > 2 * farthest[1:])[::-1]:
-        rest = values[order[last + 1 :]]
-        if abs(values[order[last]] - rest.mean()) > 8 * rest.std() and values.var() > 1.5 * rest.var() > 0:
-            return np.flatnonzero(~is_missing)[order[: last + 1]]
-    return none
-
-
-def is_identifier(name: str, numbers: np.ndarray) -> bool:
-    """Whether a column numbers the rows or the subjects: whole numbers under such a name, or a running number.
-
-    A running number counts from 0 or 1. In a long table it may start anywhere but at a year, and skip dropped rows.
-    """
-    numbers = numbers[~np.isnan(numbers)]
-    if len(numbers) < 3 or np.any(numbers[:100] % 1) or np.any(numbers % 1) or numbers.min() < 0:
-        return False
-    if _ID_NAME.fullmatch(name) or _UNIT_NAME.fullmatch(name):
-        return len(np.unique(numbers)) > 2
-    if _ROW_NAME.fullmatch(name):
-        return len(np.unique(numbers)) == len(numbers)
-    steps = np.diff(numbers)
-    if len(numbers) < 10 or steps.min() < 1:
-        return False
-    is_years = numbers[0] >= 1500 and numbers[-1] <= 2100
-    return bool(numbers[0] <= 1 and steps.max() == 1) or (len(numbers) >= 30 and np.median(steps) == 1 and not is_years)
-
-
-def is_covariance(square: np.ndarray) -> bool:
-    """Whether a square table, or its one filled triangle, is symmetric and holds correlations within their bounds."""
-    full = np.where(np.isnan(square), square.T, square)
-    if not np.isfinite(full).all() or full.diagonal().min() <= 0:
-        return False
-    scale = np.sqrt(full.diagonal())
-    correlation = full / scale / scale[:, None]
-    is_diagonal = np.count_nonzero(full) == len(full)  # As a design that varies one factor at a time is.
-    return not is_diagonal and np.allclose(correlation, correlation.T, atol=0.011) and np.abs(correlation).max() < 1.001
