@@ -56,12 +56,36 @@ def test_the_fit_is_lavaans(case):
     assert ours.chisq == pytest.approx(theirs["chisq"], abs=0.01)
     if ours.df:
         assert [ours.rmsea, ours.cfi, ours.tli] == pytest.approx([theirs[k] for k in ("rmsea", "cfi", "tli")], abs=1e-3)
+    srmrs = {key: theirs[key] for key in ("srmr", "srmr_within", "srmr_between")}
+    assert {key: ours.to_dict()[key] for key in srmrs} == pytest.approx(srmrs, abs=3e-4)  # lavaan's EM stops early
     summary = ours.summary()
     for name, (estimate, se) in theirs["parameters"].items():
         source, arrow, target, _, level = name.split()
         row = summary.loc[name if name in summary.index else f"{target} {arrow} {source} @ {level}"]
         assert row["estimate"] == pytest.approx(estimate, abs=0.005 * se + 1e-6), name
         assert row["se"] == pytest.approx(se, rel=0.005, abs=1e-6), name
+
+
+def test_each_levels_test_is_lavaans_of_the_partially_saturated_model(posterior):
+    fit = dmgpy.fit(model(LAVAAN["two_factors"]["model"]), DATA)
+    found = dmgpy.assess(fit).by_level
+    for level in ("within", "between"):
+        theirs = LAVAAN[f"{level}_alone"]
+        assert tuple(found.loc[level, ["chisq", "df"]]) == pytest.approx((theirs["chisq"], theirs["df"]), abs=1e-3)
+    assert found["srmr"].to_dict() == fit.srmr_by_level
+    assessment, maximum = dmgpy.assess(posterior), dmgpy.assess(dmgpy.fit(model(FACTORS), DATA))
+    assert assessment.by_level["chisq"].to_numpy() == pytest.approx(maximum.by_level["chisq"])
+    assert assessment.indices.at["ppp", "mean"] > 0.1 and "Fit at each level" in assessment.to_text()
+
+
+@pytest.mark.parametrize(
+    ("level", "lines"), [("within", "fw =~ y1 + y2 + y3 + 0.2*y4"), ("between", "y1 ~~ 0*y1\ny2 ~~ 0*y2\ny3 ~~ 0*y3")]
+)
+def test_a_misfit_is_put_at_its_level(level, lines):
+    text = LAVAAN["two_factors"]["model"]
+    text = text.replace("fw =~ y1 + y2 + y3 + y4", lines) if level == "within" else f"{text}\n{lines}"
+    found = dmgpy.assess(dmgpy.gibbs(model(text), DATA, 400, seed=1))
+    assert list(found.by_level.query("pvalue < 0.05").index) == [level] and found.indices.at["ppp", "mean"] < 0.01
 
 
 def dense_loglik(specification, values, frame):
@@ -312,8 +336,6 @@ def test_levels_need_a_cluster_column():
 
 
 REFUSED = {
-    "assess": dmgpy.assess,
-    "assess a fit": lambda run: dmgpy.assess(dmgpy.fit(model(FACTORS), DATA)),
     "predict": dmgpy.predict,
     "predict new rows": lambda run: dmgpy.predict(run, DATA),
     "held-out rows": lambda run: run.predictive_loglik(DATA),

@@ -12,6 +12,7 @@ import pandas as pd
 
 from dmgpy.arguments import checked
 from dmgpy.errors import Unavailable, listing
+from dmgpy.mixed.analysis.level_fit import FIGURES, level_fit, level_fit_table
 from dmgpy.mixed.analysis.modification_indices import COLUMNS, central_point, modification_indices
 from dmgpy.mixed.analysis.reliability import MEASURES, scales, work_per_draw
 from dmgpy.mixed.analysis.robust_checks import Allowance, allowance, robust_residuals
@@ -50,6 +51,8 @@ class Assessment(Result):
     indices : DataFrame
         The rows ppp, rmsea, cfi and srmr, and for an ordinal model ppp_tables; for a maximum, tli in place of ppp.
         One that is NaN has its reason in `undefined`.
+    by_level : DataFrame
+        For a two-level model, each level's chisq, df, pvalue, rmsea and cfi with the other saturated, and its srmr.
     r_squared : DataFrame
         A row for each variable that has a parent.
     reliability : DataFrame
@@ -74,6 +77,7 @@ class Assessment(Result):
     pairs: pd.DataFrame
     indices: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(np.nan, _ALWAYS, _FIGURES))
     undefined: dict[str, str] = field(default_factory=dict)
+    by_level: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=FIGURES, dtype=float))
     residuals: pd.DataFrame = field(default_factory=pd.DataFrame)
     absent_edges: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS, dtype=float))
     untested: str | None = None
@@ -111,6 +115,7 @@ class Assessment(Result):
             "scaled_for": self.allowance.reason or None,
             **rows,
             "undefined": self.undefined,
+            **({"by_level": self.by_level.to_dict("index")} if len(self.by_level) else {}),
             "r_squared": self.r_squared.to_dict("index"),
             "reliability": reliability,
             "residuals": self.residuals.head(MOST_LISTED).reset_index().to_dict("records"),
@@ -142,6 +147,7 @@ class Assessment(Result):
         shown.loc[list(self.undefined), "mean"] = "undefined"
         tables = [
             frame_table(title, shown.rename(index=titles), columns, self._fit_note()),
+            level_fit_table(self.by_level),
             frame_table("R-squared", self.r_squared, columns),
             frame_table("Reliability", self._distinct_reliability().rename(index=MEASURES, level=1), columns),
             frame_table("Largest residual correlations", self.residuals.iloc[:most], of_residuals, note),
@@ -241,6 +247,11 @@ def assess(posterior: Posterior | Fit, *, level: float = 0.95) -> Assessment:
             _add_rmsea_and_cfi(result, problem, indices.total_deviance(problem, checks))
     with _or_undefined(result, "srmr"):
         _add_residuals(result, problem, checks)
+    if specification.has_levels and "srmr" not in result.undefined:
+        try:
+            result.by_level = level_fit(problem, checks)
+        except Unavailable as reason:
+            result.warnings.append(f"The levels are not tested one by one, as {reason}.")
     result.indices = result.indices.loc[[name for name in INDICES if name in result.indices.index]]
     points = np.vstack([centre, draws[:: 1 + len(draws) // 500]])
     signs = np.sign(oriented_scales(specification, points, implied_sd(specification, points))[0])

@@ -61,7 +61,8 @@ def tli(model: ChiSquare, baseline: ChiSquare) -> float:
 
 
 def total_deviance(problem: Problem, checks: list[FitCheck]) -> Deviance:
-    return reduce(operator.add, (check.deviance(baseline_covariates(problem, check.block)) for check in checks))
+    covariates = set().union(*(baseline_covariates(problem, check.block) for check in checks))
+    return reduce(operator.add, (check.deviance(covariates) for check in checks))
 
 
 def baseline_covariates(problem: Problem, block: Block) -> set[str]:
@@ -76,8 +77,20 @@ def baseline_covariates(problem: Problem, block: Block) -> set[str]:
 
 
 def srmr(problem: Problem, checks: list[FitCheck]) -> Estimate:
-    """The blocks' root mean square residuals, averaged by their rows. The means count where lavaan would model them:
-    in groups, or if the model states an intercept.
+    """The groups' root mean square residuals, averaged by their rows; or the sum of two levels'."""
+    shares = np.array([1.0 if problem.specification.has_levels else check.moments.n / problem.n for check in checks])
+    roots, linearized = _root_mean_squares(problem, checks)
+    return Estimate(float(shares @ roots), float(mean_error(shares @ linearized)))
+
+
+def block_srmrs(problem: Problem, checks: list[FitCheck]) -> list[Estimate]:
+    roots, linearized = _root_mean_squares(problem, checks)
+    return [Estimate(float(root), float(mean_error(by_draw))) for root, by_draw in zip(roots, linearized, strict=True)]
+
+
+def _root_mean_squares(problem: Problem, checks: list[FitCheck]) -> tuple[np.ndarray, np.ndarray]:
+    """Each block's, and its linear approximation by draw. The means count where lavaan would model them: in groups,
+    or if the model states an intercept.
 
     It is of the residuals' means over the draws: the mean of each draw's would add the posterior's spread to it.
     """
@@ -87,11 +100,10 @@ def srmr(problem: Problem, checks: list[FitCheck]) -> Estimate:
     fixed = {parameter.target for parameter in specification.of_kind("variance", "covariance") if parameter.value}
     has_stated_variance = any(parameter.kind == "variance" for parameter in problem.prior.stated)
     is_scalable = not has_stated_variance and fixed <= set(specification.latent) - set(specification.markers)
-    value, linearized = 0.0, []
+    roots, linearized = [], []
     for check in checks:
-        residuals, share = check.standardized_residuals(with_means, is_scalable), check.moments.n / problem.n
+        residuals = check.standardized_residuals(with_means, is_scalable)
         means = residuals.mean(axis=0)
-        root = math.sqrt((means**2).mean())
-        value += share * root
-        linearized.append(share * residuals @ means / (len(means) * root or 1))
-    return Estimate(value, float(mean_error(np.sum(linearized, axis=0))))
+        roots.append(math.sqrt((means**2).mean()))
+        linearized.append(residuals @ means / (len(means) * roots[-1] or 1))
+    return np.array(roots), np.array(linearized)

@@ -182,17 +182,19 @@ class Fit(Result):
 
     @property
     def srmr(self) -> float | None:
-        if self.chisq is None or self.problem.specification.has_levels:
-            return None
-        return indices.srmr(self.problem, self.checks).value
+        return None if self.chisq is None else indices.srmr(self.problem, self.checks).value
+
+    @property
+    def srmr_by_level(self) -> dict[str, float]:
+        """Within and between, if the model has two levels. `srmr` is their sum."""
+        if self.chisq is None or not self.problem.specification.has_levels:
+            return {}
+        found = zip(self.checks, indices.block_srmrs(self.problem, self.checks), strict=True)
+        return {check.block.name: srmr.value for check, srmr in found}
 
     @cached_property
     def baseline(self) -> ChiSquare:
         """The test of independent columns, against which CFI and TLI measure."""
-        first = self.problem.samples[0]
-        covariates = (indices.baseline_covariates(self.problem, block) for block in first.likelihood_blocks)
-        if test := first.baseline_test(set().union(*covariates)):
-            return ChiSquare(*test)
         deviance = indices.total_deviance(self.problem, self.checks)
         return ChiSquare(deviance.baseline, deviance.baseline_df)
 
@@ -349,8 +351,8 @@ class Fit(Result):
                     f"chi-square {self.chisq_scaled:.3f}, p = {self.pvalue_scaled:.3g}, allowing for {allowing} by the "
                     f"factor {self.scaling_factor:.3f}"
                 )
-            lines["Indices"] = f"CFI {self.cfi:.3f}, TLI {self.tli:.3f}"
-            lines["Indices"] += "" if self.srmr is None else f", SRMR {self.srmr:.3f}"
+            srmr = ", ".join(f"{value:.3f} {level}" for level, value in self.srmr_by_level.items())
+            lines["Indices"] = f"CFI {self.cfi:.3f}, TLI {self.tli:.3f}, SRMR {srmr or f'{self.srmr:.3f}'}"
         if trust := self.trust:
             lines["Trust"] = (
                 f"{trust.verdict}: Pareto k-hat {trust.k_hat:.2f} (Monte Carlo error {trust.k_hat_error:.2f}), "
@@ -384,6 +386,7 @@ class Fit(Result):
         return {
             "command": "fit",
             **plain({key: getattr(self, key) for key in _STATISTICS}),
+            **{f"srmr_{level}": value for level, value in self.srmr_by_level.items()},
             "trust": plain(asdict(self.trust) | {"verdict": self.trust.verdict}) if self.trust else None,
             **self.problem.to_dict(),
             "unidentified": self.unidentified,

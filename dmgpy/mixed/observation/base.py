@@ -184,10 +184,6 @@ class Observations(ABC):
         saturated = self.likelihood.saturate((mean, covariance), tolerance=1e-9, singular=1e-13)
         return max(2 * float(saturated.loglik - self.likelihood.logliks(mean[None], covariance[None])[0]), 0.0)
 
-    def baseline_test(self, covariates: set[str]) -> tuple[float, int] | None:
-        """The baseline model's chi-square and degrees of freedom, where there is no `check_fit` to give them."""
-        return None
-
     def complete_moments(self, purpose: str, other_remedy: str) -> Moments:
         """`moments`, for work that needs them to be sufficient statistics."""
         return self.moments

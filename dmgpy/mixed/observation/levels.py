@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
@@ -26,6 +26,7 @@ from dmgpy.mixed.observation.sample import Coding, sample_moments
 from dmgpy.tables import counted
 
 if TYPE_CHECKING:
+    from dmgpy.mixed.observation.fit_check import FitCheck
     from dmgpy.mixed.observation.likelihood import Likelihood
     from dmgpy.mixed.observation.two_level import TwoLevelLikelihood
 
@@ -60,7 +61,8 @@ def observe_levels(specification: Specification, data: pd.DataFrame) -> list[Obs
     parts[:, shared[0]] = deviations[:, shared[0]] * np.sqrt((seen.sum(axis=0) - 1) / (seen - 1).clip(0).sum(axis=0))
     sample = cluster_moments(values[:, :p], cluster, means[:, at], shared)
     moments = [replace(sample_moments(parts), clusters=sample), tables[1].moments]
-    within, between = (LevelRows(k, tables, moments, cluster, labels) for k in range(2))
+    both = BothLevels(tables, moments, cluster, labels)
+    within, between = LevelRows(0, both), LevelRows(1, both)
     within.warnings = warnings
     if len(means) < max(FEW_CLUSTERS, len(outer) + 1):
         between.warnings.append(
@@ -127,22 +129,40 @@ def _refuse(what: str) -> NoReturn:
     raise InputError(cause, remedy)
 
 
+@dataclass(frozen=True)
+class BothLevels:
+    """What the two levels share. Their `tables` are the rows and the clusters' means, and `moments` their rough ones.
+    `cluster` is each row's, among `names`."""
+
+    tables: list[Rows]
+    moments: list[Moments]
+    cluster: np.ndarray
+    names: list[str]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [table.block for table in self.tables]
+
+    @cached_property
+    def likelihood(self) -> TwoLevelLikelihood:
+        from dmgpy.mixed.observation.two_level import TwoLevelLikelihood
+
+        return TwoLevelLikelihood(self.moments)
+
+
 class LevelRows(Observations):
-    """Level k of two. Their `tables` are the rows and the clusters' means. `cluster` is each row's, among `names`.
+    """Level k of two.
 
     The likelihood is no product over the levels. It belongs to the level within, whose `likelihood_blocks` are both.
     """
 
     information = "observed"
 
-    def __init__(
-        self, k: int, tables: list[Rows], moments: list[Moments], cluster: np.ndarray, names: list[str]
-    ) -> None:
-        self._table, self._tables, self._both = tables[k], tables, moments
-        self._cluster, self._names, self._sizes = cluster, names, np.bincount(cluster)
-        super().__init__(self._table.block, self._table.coding, replace(moments[k], sufficient=False))
-        self._blocks = [] if k else [table.block for table in tables]
-        other = set(tables[1 - k].coding.written)
+    def __init__(self, k: int, both: BothLevels) -> None:
+        self._k, self._both, self._table, self._sizes = k, both, both.tables[k], np.bincount(both.cluster)
+        super().__init__(self._table.block, self._table.coding, replace(both.moments[k], sufficient=False))
+        self._blocks = [] if k else both.blocks
+        other = set(both.tables[1 - k].coding.written)
         self._parts = {name for name in self.block.observed if without_block(name, self.block.name) in other}
 
     @property
@@ -191,36 +211,30 @@ class LevelRows(Observations):
     def likelihood_blocks(self) -> list[Block]:
         return self._blocks
 
-    @cached_property
-    def _likelihood(self) -> TwoLevelLikelihood:
-        from dmgpy.mixed.observation.two_level import TwoLevelLikelihood
-
-        return TwoLevelLikelihood(self._both)
-
     def loglik(self, mean: np.ndarray, covariance: np.ndarray) -> float:
-        return self._likelihood.loglik(mean, covariance)
+        p = len(self.block.observed)
+        implied = [(mean[None, part], covariance[None, part, part]) for part in (slice(p), slice(p, None))]
+        return float(self._both.likelihood.logliks(implied)[0])
 
     def chi_square(self, mean: np.ndarray, covariance: np.ndarray) -> float:
-        return max(2 * (self._likelihood.maximum() - self.loglik(mean, covariance)), 0.0)
+        return max(2 * (self._both.likelihood.saturated.loglik - self.loglik(mean, covariance)), 0.0)
 
-    def baseline_test(self, covariates: set[str]) -> tuple[float, int]:
-        """The chi-square and the degrees of freedom of independence at both levels, but among the `covariates`."""
-        joined = []
-        for block in self._blocks:
-            is_covariate = np.array([name in covariates for name in block.observed])
-            joined.append(np.outer(is_covariate, is_covariate) | np.eye(len(is_covariate), dtype=bool))
-        df = sum(int((level.together & ~mask).sum()) for level, mask in zip(self._both, joined, strict=True)) // 2
-        return max(2 * (self._likelihood.maximum() - self._likelihood.maximum(joined)), 0.0), df
+    @property
+    def check_work(self) -> float:
+        sample = self.moments.clusters
+        return 5 * len(self.block.observed) ** 2 + (sample.means.size + sample.pooled.size if sample else 0)
+
+    def check_fit(self, draws: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> FitCheck:
+        from dmgpy.mixed.observation.level_check import LevelCheck
+
+        return LevelCheck(self._k, self._both.blocks, self._both.likelihood, draws, centre, rng)
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        _refuse("residuals and predictive checks")
+        raise Unavailable("the likelihood of a two-level model is no product over its rows")
 
     def complete_moments(self, purpose: str, other_remedy: str) -> NoReturn:
         raise InputError(f"{purpose} needs independent rows, and the model has two levels", "Fit one level")
-
-    def information_patterns(self, most: int) -> NoReturn:
-        _refuse("modification indices")
 
     def rows(self, purpose: str) -> NoReturn:
         _refuse(purpose)
@@ -229,9 +243,10 @@ class LevelRows(Observations):
         raise Unavailable("the rows of a two-level model are not independent, so none can be left out alone")
 
     def cluster_densities(self, given: Collection[str] = ()) -> ClusterDensities:
-        assert self._both[0].clusters
-        blocks, tables = [table.block for table in self._tables], [table.values for table in self._tables]
-        return ClusterDensities(blocks, tables, self._cluster, self._names, self._both[0].clusters.shared, given)
+        both = self._both
+        assert both.moments[0].clusters
+        tables, shared = [table.values for table in both.tables], both.moments[0].clusters.shared
+        return ClusterDensities(both.blocks, tables, both.cluster, both.names, shared, given)
 
     def as_rows(self, table: object, missing: object = None) -> NoReturn:
         _refuse("predictions and densities for new rows")

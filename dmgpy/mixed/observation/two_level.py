@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,53 +11,76 @@ from dmgpy.errors import Unavailable
 from dmgpy.mixed.kernels.clusters import Clusters, expect_scatters
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.observation.likelihood import NO_MAXIMUM, is_singular, quadratic_forms
+from dmgpy.mixed.observation.sample import standardized
 from dmgpy.mixed.target.clusters import new_clusters
+from dmgpy.mixed.target.density import LEAST_VARIANCE
 
 RIDGE = 1e-7
 """In standard units, the least variance of a saturated model between clusters, in any direction."""
 
 
+class Maximum(NamedTuple):
+    """The log-likelihood there, and each level's covariance in standard units."""
+
+    loglik: float
+    covariances: list[np.ndarray]
+
+
 class TwoLevelLikelihood:
-    """`moments` are the two levels' rough ones, which give the units and a search's start."""
+    """`moments` are the two levels' rough ones, which give the units and a search's start.
+
+    Each level has `n_moments` that the data show, about as well as so many `independent_rows` would.
+    """
 
     def __init__(self, moments: Sequence[Moments]) -> None:
         sample = moments[0].clusters
         assert sample
-        self._sample, self._moments = sample, moments
+        self._sample, self.moments = sample, moments
+        self.n_moments = [len(level.sd) + int(np.triu(level.together).sum()) for level in moments]
+        self.n_moments[0] -= sample.shared.shape[1]
+        within, between = (float(level.counts.mean()) for level in moments)
+        self.independent_rows = [within - between + 1, between]
         counts = [level.counts.copy() for level in moments]
         counts[1][sample.shared[1]] = 0
         scales = (np.log(level.sd * math.sqrt(2 * math.pi)) for level in moments)
         self._constant = -sum(count @ logs for count, logs in zip(counts, scales, strict=True))
 
-    def loglik(self, mean: np.ndarray, covariance: np.ndarray) -> float:
-        """From the moments of the variables within, and then of those between, in the data's units."""
-        p, standard = len(self._moments[0].sd), []
-        for level, part in zip(self._moments, (slice(p), slice(p, None)), strict=True):
-            standard.append(
-                ((mean[part] - level.mean) / level.sd, covariance[part, part] / np.outer(level.sd, level.sd))
-            )
-        return self._expect(self._new_clusters(), standard)[0]
+    def logliks(self, implied: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        """From each level's means and covariances by draw, in the data's units."""
+        forms, clusters = [], self._new_clusters()
+        for level, moments in zip(self.moments, implied, strict=True):
+            means, covariances = standardized(level, *moments)
+            forms.append(quadratic_forms(means, covariances + LEAST_VARIANCE * np.eye(len(level.sd))))
+        return np.array([self._expect(clusters, pair)[0] for pair in zip(*forms, strict=True)])
 
-    def maximum(self, joined: Sequence[np.ndarray] | None = None) -> float:
-        """Over all means and positive semi-definite covariances, by L-BFGS on their Cholesky factors. With `joined`,
-        each level's covariance is zero but in the diagonal blocks that this marks."""
+    @cached_property
+    def saturated(self) -> Maximum:
+        return self.maximum([np.ones_like(level.together) for level in self.moments])
+
+    def maximum(self, masks: Sequence[np.ndarray]) -> Maximum:
+        """Over all means, and the positive semi-definite covariances that are zero but in the diagonal blocks that
+        each level's mask marks. It is found by L-BFGS on their Cholesky factors."""
         from scipy.optimize import minimize
 
-        levels, clusters = self._moments, self._new_clusters()
+        levels, clusters = self.moments, self._new_clusters()
         if any(is_singular(level.correlation) for level in levels):
             raise Unavailable(NO_MAXIMUM)
-        masks = joined or [np.ones_like(level.together) for level in levels]
         starts = [np.linalg.cholesky(level.correlation * mask) for level, mask in zip(levels, masks, strict=True)]
         free = [np.column_stack([np.ones(len(mask), dtype=bool), np.tril(mask)]) for mask in masks]
 
-        def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-            roots, moments, gradients = [], [], []
+        def unpack(point: np.ndarray) -> tuple[list[np.ndarray], list[tuple[np.ndarray, np.ndarray]]]:
+            roots, moments = [], []
             for k, values in enumerate(np.split(point, [free[0].sum()])):
                 change = np.zeros(free[k].shape)
                 change[free[k]] = values / math.sqrt(levels[k].n)
                 roots.append(starts[k] + starts[k] @ change[:, 1:])
                 moments.append((starts[k] @ change[:, 0], roots[k] @ roots[k].T + k * RIDGE * np.eye(len(change))))
-            value, scatters = self._expect(clusters, moments)
+            return roots, moments
+
+        def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+            roots, moments = unpack(point)
+            forms, gradients = [quadratic_forms(mean[None], covariance[None])[0] for mean, covariance in moments], []
+            value, scatters = self._expect(clusters, forms)
             for k, ((mean, covariance), scatter) in enumerate(zip(moments, scatters, strict=True)):
                 centring, n = np.column_stack([-mean, np.eye(len(mean))]), levels[k].n
                 excess = np.linalg.solve(covariance, centring @ scatter @ centring.T - n * covariance)
@@ -68,16 +93,14 @@ class TwoLevelLikelihood:
         found = minimize(objective, point, jac=True, method="L-BFGS-B", options=options)
         if not np.abs(found.jac).max() < 0.05:
             raise Unavailable(NO_MAXIMUM)
-        return -float(found.fun)
+        return Maximum(-float(found.fun), [covariance for _, covariance in unpack(found.x)[1]])
 
     def _new_clusters(self) -> Clusters:
-        return new_clusters(self._sample, [m.mean for m in self._moments], [m.sd for m in self._moments])
+        return new_clusters(self._sample, [m.mean for m in self.moments], [m.sd for m in self.moments])
 
-    def _expect(
-        self, clusters: Clusters, moments: Sequence[tuple[np.ndarray, np.ndarray]]
-    ) -> tuple[float, list[np.ndarray]]:
-        """The log-likelihood and the expected scatters, from each level's mean and covariance in standard units."""
-        for precision, width, (mean, covariance) in zip(clusters.precisions, clusters.widths, moments, strict=True):
-            precision[:width, :width] = quadratic_forms(mean[None], covariance[None])[0]
+    def _expect(self, clusters: Clusters, forms: Sequence[np.ndarray]) -> tuple[float, list[np.ndarray]]:
+        """The log-likelihood and the expected scatters, from each level's quadratic form in standard units."""
+        for precision, width, form in zip(clusters.precisions, clusters.widths, forms, strict=True):
+            precision[:width, :width] = form
         value = self._constant + expect_scatters(clusters) - (clusters.precisions * clusters.expected).sum() / 2
         return float(value), [scatter[:w, :w] for scatter, w in zip(clusters.expected, clusters.widths, strict=True)]

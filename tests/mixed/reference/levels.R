@@ -8,7 +8,8 @@ described <- function(model, data) {
   edge <- with(table, ifelse(op == "=~", paste(lhs, "->", rhs), ifelse(op == "~", paste(rhs, "->", lhs),
     ifelse(op == "~1", paste("_INT ->", lhs), paste(lhs, "<->", rhs)))))
   names <- paste(edge, "@", c("within", "between")[table$block])
-  measures <- as.list(fitMeasures(fit, c("logl", "chisq", "df", "npar", "rmsea", "cfi", "tli", "aic", "bic")))
+  measures <- as.list(fitMeasures(fit, c("logl", "chisq", "df", "npar", "rmsea", "cfi", "tli", "aic", "bic",
+    "srmr", "srmr_within", "srmr_between")))
   c(list(model = model), measures, list(parameters = setNames(Map(c, table$est, table$se), names)))
 }
 save <- function(fits, file) jsonlite::write_json(fits, file, auto_unbox = TRUE, digits = 6)
@@ -35,6 +36,8 @@ data <- round(data.frame(y = y, m, x, w = w[cluster], z = z[cluster], cluster), 
 names(data)[1:4] <- paste0("y", 1:4)
 write.csv(data, "levels.csv", row.names = FALSE, quote = FALSE)
 
+within <- "level: 1\nfw =~ y1 + y2 + y3 + y4\nfw ~ x\n"
+between <- "level: 2\nfb =~ y1 + y2 + y3 + y4\nfb ~ w"
 models <- list(
   factors = "level: 1\nfw =~ y1 + y2 + y3\nfw ~ x\nlevel: 2\nfb =~ y1 + y2 + y3\nfb ~ w",
   tied = "level: 1\nfw =~ y1 + a*y2 + b*y3 + y4\nlevel: 2\nfb =~ y1 + a*y2 + b*y3 + z",
@@ -42,6 +45,9 @@ models <- list(
   saturated = "level: 1\nfw =~ y1 + y2 + y3 + y4\nlevel: 2\ny1 ~~ y2 + y3 + y4\ny2 ~~ y3 + y4\ny3 ~~ y4",
   contextual = "level: 1\ny1 ~ m + x\nlevel: 2\ny1 ~ m + w + z",
   no_residuals = "level: 1\nfw =~ y1 + y2 + y3\nlevel: 2\nfb =~ y1 + y2 + y3\ny1 ~~ 0*y1\ny2 ~~ 0*y2",
+  two_factors = paste(within, between),
+  within_alone = paste(within, "level: 2\ny1 ~~ y2 + y3 + y4 + w\ny2 ~~ y3 + y4 + w\ny3 ~~ y4 + w\ny4 ~~ w"),
+  between_alone = paste("level: 1\ny1 + y2 + y3 + y4 ~ x\n", between),
   tied_intercepts = "level: 1\ny1 + y2 ~ x\nlevel: 2\ny1 + y2 ~ i*1\ny1 ~~ y2"
 )
 incomplete <- data
