@@ -1,0 +1,40 @@
+"""Write the simulated tables of the examples `reading`, `training` and `wellbeing`: `python examples/simulate.py`."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+
+def reading(rng: np.random.Generator, n: int = 300) -> pd.DataFrame:
+    """A linear growth curve whose slope is steeper with tutoring. Poor readers tend to miss the last wave."""
+    tutored = rng.integers(2, size=n)
+    intercept, slope = rng.multivariate_normal([20, 3], [[16, -1], [-1, 1]], n).T
+    slope += 0.8 * tutored
+    scores = {f"read{wave + 1}": intercept + wave * slope + rng.normal(0, 2, n) for wave in range(4)}
+    scores["read4"][scores["read3"] + rng.normal(0, 5, n) < 20] = np.nan
+    return pd.DataFrame({"tutored": tutored, **scores}).round(1)
+
+
+def training(rng: np.random.Generator, n: int = 250) -> pd.DataFrame:
+    """A randomised course raises confidence, which raises performance, and more so with support."""
+    course = rng.integers(2, size=n)
+    support = rng.normal(size=n)
+    confidence = 0.6 * course + rng.normal(size=n)
+    performance = 0.1 * course + 0.4 * confidence + 0.2 * support + 0.25 * confidence * support + rng.normal(size=n)
+    columns = {"course": course, "support": support, "confidence": confidence, "performance": performance}
+    return pd.DataFrame(columns).round(2)
+
+
+def wellbeing(rng: np.random.Generator, n: int = 400) -> pd.DataFrame:
+    """Six skewed five-point items of two factors that correlate -0.5."""
+    factors = rng.multivariate_normal([0, 0], [[1, -0.5], [-0.5, 1]], n)
+    loadings = np.tile([0.8, 0.7, 0.6], 2)
+    responses = np.repeat(factors, 3, axis=1) * loadings + rng.normal(size=(n, 6)) * np.sqrt(1 - loadings**2)
+    return pd.DataFrame(1 + np.digitize(responses, [-0.5, 0.3, 0.9, 1.5]), columns=[f"q{k}" for k in range(1, 7)])
+
+
+if __name__ == "__main__":
+    for simulate in (reading, training, wellbeing):
+        table = simulate(np.random.default_rng(1))
+        table.to_csv(Path(__file__).with_name(f"{simulate.__name__}.csv"), index=False, lineterminator="\n")
