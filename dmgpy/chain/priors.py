@@ -31,6 +31,18 @@ class Prior:
     Tables are matched by name, and a number stands for that multiple of the identity. A guess of the effects needs one
     of `effect_scale`, `effect_sd` and `effect_covariance`.
 
+    MGIG(df, Psi, Phi) has a density proportional to |Omega|^(df - (k + 1) / 2) exp(-tr(Phi Omega + Psi Sigma) / 2).
+
+        flat         constant in B and Omega; it needs p + k rows and no collinear predictors
+        wishart      Omega ~ Wishart(df, Phi^-1), vec B ~ N(vec(B0 Omega), Omega (x) Lambda)
+        mgig         Omega ~ MGIG(df, Psi, Phi), vec B ~ N(vec B0, Omega (x) Lambda)
+        independent  Omega ~ MGIG(df, Psi, Phi), vec B normal about vec B0 with any covariance
+
+    In a fit, B0 and Psi default to 0, Lambda is vague, and Phi is one row's worth of each response's variance given all
+    else. df leaves the posterior n + 1 degrees of freedom, less one for each predictor whose prior is vague; the
+    paper's 2k + 2 and the flat prior count more, so with few rows their Omega is too large. The design criteria take df
+    = k + 1 unless it is given.
+
     Parameters
     ----------
     kind : str, optional

@@ -74,6 +74,13 @@ def fit(
     The data is centred, and counts n - 1 rows. The default prior is weak, and free of units and of the order of
     the columns.
 
+    Where the rows are few for a vertex's neighbours, the default gives diag(S) the weight of w rows (`tau` in the
+    result). Covariances then come out low by about w / (n + w), as do the edges of a path between two large cliques.
+
+    Maximum likelihood fits S with the divisor n - 1, and its deviance is the likelihood ratio statistic of all n rows.
+    For m variables, the p-value is withheld when m sqrt(df) > 2 n, where the chi-square test rejects true graphs. In a
+    marginal likelihood, a U that is taken from the data counts as fixed.
+
     Parameters
     ----------
     graph : str or networkx.Graph

@@ -73,6 +73,10 @@ class CovarianceWishart:
     homogeneous graph in a Hasse order. The distribution may be improper, as a prior often is; whatever needs it to be
     proper raises InputError.
 
+    With n_i earlier neighbours, it is proper if U is positive definite on each district and every alpha_i > n_i + 2,
+    and has a mean if every alpha_i > n_i + 4. On a homogeneous graph, a diagonal U with alpha_i = 2 n_i + c has the
+    mean U / (c - 4).
+
     Parameters
     ----------
     graph : networkx.Graph

@@ -44,6 +44,12 @@ def graph(
 ) -> Implications:
     """Say what a graph, as written, implies: independences, equivalent edges, and how to estimate an effect.
 
+    Where there is no adjustment set or instrument, the effect gets the local check of identification that parameters
+    get, with fixed values and labels counted, and with an ordinal column's latent response taken as observed.
+    `identified` is None if that check is needed and the model is too large for it. With feedback, two variables that no
+    edge joins may have no separating set, and an effect has no adjustment set if its source is on a cycle with its
+    target or with a variable on the way.
+
     Parameters
     ----------
     model : Model, str, list of str, or networkx graph

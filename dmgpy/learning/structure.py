@@ -68,6 +68,15 @@ def learn(
 ) -> LearnedGraph:
     """Learn a graph on the numeric columns of a table, and say how sure each edge is.
 
+    The prior of "bidirected", on standardised data, makes an edge's covariance N(0, 0.4^2), a variance exponential with
+    mean 2, and the share of pairs joined uniform, with five times the weight on the empty graph. Only positive definite
+    matrices count, which favours sparse graphs. Past 500 variables, at most 10 m of the m variables' pairs may
+    correlate above sqrt(2 log m / n) beyond the factors.
+
+    "mixed" scores the maximum log-likelihood less log(n) / 2 + `penalty` for each edge. The odds of a pair's support
+    are exp(the best score with an edge there - the best without), and graphs score alike within 3.5 + log(m) of the
+    best, or 3 for "homogeneous". That kind is searched exhaustively up to 18 variables.
+
     Parameters
     ----------
     data : DataFrame or CovarianceData

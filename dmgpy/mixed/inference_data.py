@@ -1,4 +1,9 @@
-"""A run as ArviZ holds it: the draws, the data, replications of the data and each row's log-likelihood."""
+"""A run as ArviZ holds it: the draws, the data, replications of the data and each row's log-likelihood.
+
+The groups are `posterior`, of what is not fixed; `observed_data`, with ordinal levels numbered from 0;
+`posterior_predictive`, of new rows with new latents and covariates; `log_likelihood`, as `rows`, which gives the LOO of
+`cross_validate`; and with groups `constant_data`. A run on a covariance matrix has only the first.
+"""
 
 import math
 import warnings

@@ -1,4 +1,19 @@
-"""The defaults of lavaan's `sem()`, `cfa()`, `growth()` and `lavaan()`: the parameters that a text leaves unsaid."""
+"""The defaults of lavaan's `sem()`, `cfa()`, `growth()` and `lavaan()`: the parameters that a text leaves unsaid.
+
+The switches, when on:
+
+    auto.var          Variances are free, and otherwise 0.
+    auto.fix.first    Each latent's first loading is 1.
+    auto.fix.single   A latent's only indicator has no error, unless it has another latent.
+    auto.cov.lv.x     Exogenous latents covary.
+    auto.cov.y        Outcomes that predict nothing covary.
+    meanstructure     The next two apply. Any `~ 1` turns it on; without it, every column has a free intercept.
+    int.ov.free       Columns' intercepts are free, and otherwise 0.
+    int.lv.free       Latents' intercepts are free, and otherwise 0.
+    fixed.x           Covariates' means and variances are free, whatever the other switches say.
+    std.lv            Each latent's variance is 1, in place of its first loading.
+    orthogonal        No covariance between latents is added; `.x` and `.y` limit that to exogenous ones or outcomes.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Slow, obvious versions of what the mixed graph engine does: dense matrices, and the formulas of docs/priors.md."""
+"""Slow, obvious versions of what the mixed graph engine does: dense matrices, and the default prior's formulas."""
 
 import numpy as np
 import pandas as pd

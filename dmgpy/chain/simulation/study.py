@@ -162,6 +162,17 @@ def simulate(
     mode under the Wishart prior and of Omega's marginal mode under the MGIG prior, as in the authors' code. A large
     study runs in several processes, so a script must call this under `if __name__ == "__main__":`, or with `jobs=1`.
 
+    Beside the paper, only a certain MGIG prior gains from an experiment, as it says, and the vague priors first do
+    harm. But the gain is independent of the rows only for the specific design: the random one's shrinks, as the bound
+    requires. The KL gains reproduce in sign and trend but not in size, because the authors' code passes Phi as the
+    Wishart's scale and estimates the MGIG constants from prior draws. Under these diffuse priors KL measures the size
+    of Y: a wrong guess leaves it alone, while Stein loss turns from gain to harm. And maximising |X'X + Lambda^-1| is
+    not D-optimal for Omega, since it ignores B0 and Omega.
+
+    Where the preprint and a finite-difference Hessian disagree, this follows the Hessian. "block" has two blocks
+    ("block1" is the authors'), "circle" has 0.9 only in its corners, "star" keeps a unit diagonal, and the Wishart
+    prior is centred on B Sigma.
+
     Parameters
     ----------
     settings : Settings, optional

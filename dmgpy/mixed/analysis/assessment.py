@@ -166,7 +166,9 @@ class Assessment(Result):
             reasons.setdefault(reason, []).append(INDICES[name])
         has_p_value = self.n_draws and "ppp" not in self.undefined
         guide = "A p-value near 0.5 is good fit, and one under 0.05 is misfit." if has_p_value else ""
-        if self.allowance.reason:
+        if self.allowance.reason and round(self.allowance.factor, 2) == 1:
+            guide += f" The modification indices allow for {self.allowance.reason}; these figures need no correction."
+        elif self.allowance.reason:
             guide += (
                 f" These figures and the modification indices allow for {self.allowance.reason}: a true model's misfit "
                 f"would be {self.allowance.factor:.2f} times that in independent Gaussian rows."
@@ -201,7 +203,23 @@ def _p_value(value: float) -> str:
 
 @checked
 def assess(posterior: Posterior | Fit, *, level: float = 0.95) -> Assessment:
-    """Judge a model's fit, and its latents' reliability. docs/reporting.md defines each figure.
+    """Judge a model's fit, and its latents' reliability.
+
+    Let D be a draw's deviance from the saturated model, of the observed values alone, and p* the number of moments that
+    the data show. pD counts the free parameters that the data determine or, where stated priors make that clearly
+    smaller, is the mean of D less D at the posterior mean. X0 and df0 are the chi-square and degrees of freedom of
+    independent columns, in which covariates stay correlated. With G groups, and averaging over the draws,
+
+        ppp   = P(D of new data from the model > D)
+        rmsea = sqrt(G max(D - p*, 0) / (n (p* - pD)))
+        cfi   = 1 - (D - p*) / (X0 - df0), kept within 0 and 1
+
+    A maximum with the chi-square X has X - df for D - p*, df for p* - pD, and tli = 1 - (X / df - 1) / (X0 / df0 - 1).
+    The intervals come from the noncentral chi-square at the mean of D less pD, take X0 as exact, and are widened if
+    need be to hold the mean. For ordinal columns, D's mean in simulated tables takes the place of p*.
+
+    R-squared is 1 less the error's share of the variance. Neither it nor a reliability is given where it rests on an
+    error variance that the data cannot determine.
 
     Parameters
     ----------

@@ -3,6 +3,10 @@
 With C the covariance that some latents give the items, and Sigma their implied covariance, omega is 1'C1 / 1'Sigma1
 (McDonald's). An ordinal item is scored 0, 1, 2 and so on, and both matrices are then those of the scores (Green and
 Yang's).
+
+For omega C is from all the items' latents, and for hierarchical omega from this latent alone. A latent's items are its
+childless observed children, less those that a lavaan text regresses on it; one with none takes those of the factors
+that measure it. Growth factors and latents with one item are left out.
 """
 
 from collections.abc import Iterator

@@ -48,7 +48,7 @@ _PREDICTION = [
 
 @dataclass(repr=False)
 class Comparison(Result):
-    """`table` has a row for each model, in the order given, and docs/comparing.md lists its columns.
+    """`table` has a row for each model, in the order given, and docs/json.md lists its columns.
 
     Bayes factors are against `reference`, the model with the highest marginal likelihood. Where a figure is NaN,
     `reasons[row][column]` says why.
@@ -149,6 +149,12 @@ def compare(
 
     All are conditional on the covariates: the predictors that are exogenous in every model that has them. A run under
     an earlier default prior is sampled again, and so is a model that needs the covariates of the others.
+
+    A predictor is exogenous if it has no parent, no tied moment, and no `<->` with a latent or an outcome; an ordinal
+    one's latent response never is. Where it has missing values, the figures are those of p(y, x) / p(x) over its
+    observed ones. A covariate that must be scored keeps its prior, which is centred on the sample's correlations: at a
+    correlation of 0.9, that favours it over a regression by 1.9 in the log Bayes factor. LOO does not recompute the
+    default prior's units without each row.
 
     Parameters
     ----------

@@ -62,6 +62,11 @@ def marginal_likelihood(
 ) -> MarginalLikelihood:
     """Estimate log p(data) by bridge sampling.
 
+    At `strength` k, each Gaussian prior's variance is divided by k. In each district, the excess of the exponent a over
+    2 max(degree) + 2 is multiplied by k and U changes in step, so that the prior stays proper and keeps its scale. The
+    draws are reweighted to that prior or, if the weights are too uneven, sampled again under it. Halving k costs a
+    model about 0.35 for each coefficient.
+
     Parameters
     ----------
     posterior : Posterior

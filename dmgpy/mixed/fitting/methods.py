@@ -49,6 +49,17 @@ def fit(
 ) -> Fit:
     """Estimate a structural equation model without sampling. Rows with missing values are used, as in FIML.
 
+    Maximum likelihood ignores priors, but not the values that a priors file fixes. Its standard errors come from the
+    expected information on complete data and the observed information otherwise, and its Wald intervals are cut off at
+    the parameter's bounds. A covariance matrix is rescaled from the divisor n - 1 to n.
+
+    The posterior mode is that of the density in the coefficients, intercepts, variances and covariances. Where errors
+    are correlated, that can grow without limit as V turns singular: the mode inside is reported, and the fit is refused
+    if there is none. Its intervals are those of the normal approximation, truncated to the bounds.
+
+    A variational fit is "good" if its `bend` is under 0.3, and "fair" under 0.5. It is "rough" otherwise, or if `k_hat`
+    is over 0.7 while the `efficiency` is under 0.5.
+
     Parameters
     ----------
     model : Model, str, list of str or networkx graph

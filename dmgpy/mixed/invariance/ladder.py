@@ -52,7 +52,7 @@ def invariance(
 
     It samples the configural, metric, scalar and strict models, finds the loadings, intercepts and thresholds that
     differ, and compares the latents' means under the model that frees those. Ordinal items are identified as in Wu and
-    Estabrook (2016). docs/groups.md has the method.
+    Estabrook (2016). The module `selection` has the method.
 
     Parameters
     ----------

@@ -4,6 +4,10 @@ A product is one more observed variable. Its *auxiliary* equation regresses it o
 the covariates and the earlier products. That equation has free parameters and an independent error, and no product
 leads back to a factor. So the likelihood is the model's times the auxiliary equations', which leave the model's
 parameters alone, and give the product the covariances that it has with a mediator as with a covariate.
+
+The auxiliary parameters, such as `m -> m:z`, are in the draws and the JSON but not in the tables. Log-likelihoods and
+the criteria built on them leave those equations out. With both main effects in the model, the default prior does not
+depend on the factors' origins.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence

@@ -1,4 +1,11 @@
-"""One repetition: a simulated table, and the estimates and intervals that a fit to it gives."""
+"""One repetition: a simulated table, and the estimates and intervals that a fit to it gives.
+
+The prior and the sampler are those of `gibbs`, but the run is only as long as an interval needs: one chain, or several
+if its start finds several modes. It is doubled and thinned until every quantity has enough effective draws; one that is
+still short counts as not converged, and its draws are used. A table that cannot be fitted counts as failed, as does in
+effect a search for the maximum that does not converge. A quantity with no interval, as on a boundary, counts against
+its power and not in its coverage.
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise

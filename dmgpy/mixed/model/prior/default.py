@@ -1,8 +1,41 @@
-"""The default prior. docs/priors.md states it, with the reasons.
+"""The default prior.
 
 What the user chose only to write the model down must not reach the posterior of the implied moments, or a Bayes
 factor: the columns' units and origins, the markers, the order of lines, the origin of time, or a linear recoding of a
 variable's observed parents. So each factor is stated in a canonical form, given those before it.
+
+Below, s_i is a column's standard deviation, pooled within any groups, or the root of 2 for an ordinal one. A district
+is a set of variables that `<->` connects, and deg_i counts a variable's `<->` edges.
+
+    a latent's loadings     A uniform direction for the vector of loading / s_child, over every free edge out of it.
+                            Gaussian priors on ratios to a marker would shrink a factor with many items.
+    a latent's scale s      1 / the root mean square of that vector, draw by draw, so that no marker sets it.
+    observed parents        N(0, s_i^2 S^-1), with S their covariance: correlated parents may need large coefficients.
+    within a feedback loop  A uniform direction for (1, -b). Feedback inflates a variable's variance, so s_i is the
+                            standard deviation of y - b'x.
+    any other j -> i        N(0, s_i^2 / s_j^2).
+    an intercept            N(0, 100 s_i^2) on the centred variables. A latent's, if freed, is centred where its
+                            indicators' known intercepts put it.
+    thresholds              N(0, 25), in order, on the centred covariates.
+    a variance              s_i^2 F(2, 2), whose density is (1 + v / s^2)^-2 / s^2, if it has no `<->` or its district
+                            has a latent or a loop. Such a district's correlations are uniform.
+    an observed district    `InverseWishart` with a_i = 2 deg_i + 4 and U = diag u, u_i exponential with mean 2 s_i^2.
+    joined covariates       The same with U their sample covariance, so that no recoding of them matters.
+
+Growth factors that are alike in the rest of the model get their prior in an orthogonal basis. If they are not, as when
+only the slope has a predictor, the origin of time is part of the model, and each one's scale is widened by the root of
+its variance inflation factor.
+
+Under constraints:
+
+    equal coefficients      The prior given for any of them, or else the default at their geometric mean scale. Equal
+                            loadings count once in a direction, and their latents share a scale.
+    equal intercepts        In the data's units, centred at their variables' mean, and wider for parents whose means are
+                            far from 0. Equal thresholds are widened likewise.
+    a linear constraint     Its parameters' Gaussian priors, given the constraint. One that sets a latent's scale leaves
+                            the direction uniform.
+    fixed or equal V_ii     The correlations keep their distribution. With `df` or a given u_i, and for fixed or equal
+                            covariances, the density is restricted to the constraint.
 """
 
 import math

@@ -3,6 +3,10 @@
 Independent wide priors would expect intercepts to differ by many standard deviations, and a Bayes factor would then
 find nearly any two equal. So a parameter's values are their mean, which has the prior that one tied parameter would,
 plus exchangeable Gaussian deviations. `wiggle` states their size; for intercepts that are not tied it has a default.
+
+Under `wiggle`, an intercept's unit is its item's standard deviation within the groups, and a loading's is the root mean
+square of its latent's loadings. Variances, covariances and thresholds stay exactly equal, and the degrees of freedom
+are those of the exact model.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""Priors that are stated as distributions: which parameters get them, and their factors."""
+"""Priors that are stated as distributions: which parameters get them, and their factors.
+
+In a district with any such prior, the correlations are uniform over positive definite matrices, times the stated
+densities, and independent of the variances. Each of k equal covariances takes the k-th root of its density. A posterior
+mode is found in the quantity that a variance's prior is stated for: [sd], [var] or [prec].
+"""
 
 from collections.abc import Iterable, Sequence
 
