@@ -44,7 +44,7 @@ def agree(shown, real, header=""):
         return False
     for *texts, tolerance in zip(NUMBER.findall(shown), NUMBER.findall(real), tolerances(real, header), strict=True):
         first, second = (Decimal(text.replace(",", "")) for text in texts)
-        rounding = 10.0 ** max(first.as_tuple().exponent, second.as_tuple().exponent) if tolerance else 0
+        rounding = sum(10.0 ** number.as_tuple().exponent for number in (first, second)) / 2 if tolerance else 0
         if float(abs(first - second)) > tolerance + rounding:
             return False
     return True
