@@ -1,7 +1,6 @@
 """`check`: what a model's graph is, which priors it gets, and what data could determine."""
 
-import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ from dmgpy.data import Missing
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes
 from dmgpy.mixed.model.defaults import describe_defaults
+from dmgpy.mixed.model.export import graph_statements
 from dmgpy.mixed.model.identification.groups import identify_groups
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.multiblock.equality import describe_equality
@@ -25,15 +25,9 @@ from dmgpy.mixed.problem import Problem, build_problem, model_prior
 from dmgpy.results import Result, plain
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.graph import format_graph
-from dmgpy.syntax.statements import BIDIRECTED, Edge, Statement
+from dmgpy.syntax.statements import Edge
 from dmgpy.syntax.tetrad import format_tetrad
 from dmgpy.tables import Table, counted
-
-_EXPORTED = (
-    *(Edge, syntax.Threshold, syntax.Constraint, syntax.Definition, syntax.DistributionPrior, syntax.ClassPrior),
-    *(syntax.Group, syntax.Cluster, syntax.Equal, syntax.Free, syntax.Wiggle),
-)
-"""The statements that a .graph text keeps as they are."""
 
 MOST_PRIORS = 200
 
@@ -94,10 +88,10 @@ class Check(Result):
             "Groups": listing(block.name for block in specification.blocks) if specification.group else "",
             "Levels": describe_levels(specification),
             "Equal": describe_equality(specification),
-            "Columns": listing(self._written(specification.observed), 100) + source,
+            "Columns": listing(specification.written_names(specification.observed), 100) + source,
             "Skipped": listing(specification.skipped, 100),
-            "Ordinal": listing(self._written(specification.ordinal), 100),
-            "Latents": listing(self._written(specification.latent), 100),
+            "Ordinal": listing(specification.written_names(specification.ordinal), 100),
+            "Latents": listing(specification.written_names(specification.latent), 100),
             "Acyclic": _finding("directed cycle", self.cycle, "->"),
             "Decomposable": _finding("chordless cycle", self.chordless_cycle, "<->"),
             "Homogeneous": homogeneous,
@@ -108,10 +102,6 @@ class Check(Result):
             **describe_defaults(specification),
             "Prior": self.prior,
         }
-
-    def _written(self, names: Iterable[str]) -> tuple[str, ...]:
-        """As the model names them: once for all groups."""
-        return tuple(dict.fromkeys(map(self.specification.written_name, names)))
 
     def _identification(self) -> str:
         if self.df is None:
@@ -146,31 +136,14 @@ class Check(Result):
         )
 
     def to_graph(self) -> str:
-        """The model as a .graph text that needs no option and no data to say which names are latent."""
-        return format_graph(syntax.as_written(self._statements()))
+        """The model as a .graph text, which needs no data to say which names are latent, and no option but
+        `occasions`."""
+        return format_graph(syntax.as_written(graph_statements(self.specification)))
 
     def to_tetrad(self) -> str:
         """The graph alone, in Tetrad's text format, which has no place for labels, values or definitions."""
-        lines = self._statements()
+        lines = graph_statements(self.specification)
         return format_tetrad(line for line in lines if not (isinstance(line, Edge) and line.value == 0))
-
-    def _statements(self) -> list[Statement]:
-        specification, graph = self.specification, self.specification.graph
-        kept = [line for line in specification.statements if isinstance(line, _EXPORTED)]
-        written = specification.written_name
-        unjoined = (n for n in specification.observed if not (graph.directed.degree[n] or graph.bidirected[n]))
-        alone, latent = self._written(unjoined), self._written(specification.latent)
-        lines: list[Statement] = [syntax.Latents(latent)] if latent else []
-        if alone:
-            lines.append(syntax.Variables(alone))
-        if self.cycle:
-            lines.append(syntax.Cyclic())
-        by_levels: dict[tuple[str, ...], list[str]] = {}
-        for name, levels in {written(name): levels for name, levels in specification.ordinal.items()}.items():
-            by_levels.setdefault(levels, []).append(name)
-        lines += [syntax.Ordinals(tuple(names), levels) for levels, names in by_levels.items()]
-        units = dict.fromkeys(written(name) for name in specification.latent if specification.variance(name).by_default)
-        return [*lines, *kept, *(Edge(name, BIDIRECTED, name, value=1.0) for name in units)]
 
 
 def _finding(what: str, cycle: list[str] | None, arrow: str) -> str:
@@ -205,8 +178,7 @@ def check(
     """
     model = model if isinstance(model, Model) else Model(model)
     data = None if data is None else as_samples(data, missing)
-    lenient = copy.copy(model)
-    lenient.statements = [*model.statements, syntax.Cyclic()]
+    lenient = model.with_statements([*model.statements, syntax.Cyclic()])
     if data is None:
         ordinal = model.ordinal_columns(specify_model(lenient, None, ignore).written_columns) if model.ordinal else []
         lenient.statements.append(syntax.Ordinals(tuple(ordinal)))
@@ -217,7 +189,9 @@ def check(
             specification = problem.specification
         except InputError as error:
             warnings.append(f"The model cannot be fitted to these data: {error}")
-    has_rows, problem = problem is not None, problem or _without_rows(model, specification)
+    has_rows = problem is not None
+    if problem is None:
+        problem = _without_rows(model, specification)
     found = problem.identification
 
     graph = specification.graph

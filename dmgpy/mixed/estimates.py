@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dmgpy.mixed.model.multiblock.equality import loadings_of
 from dmgpy.mixed.model.parameters import Parameter, in_block, without_block
+from dmgpy.mixed.model.roles import loadings_of
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.problem import Problem
 from dmgpy.syntax.expressions import format_expression

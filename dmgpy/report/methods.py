@@ -6,7 +6,8 @@ from importlib import metadata
 
 from dmgpy.errors import listing
 from dmgpy.mixed.estimates import covariate_moments
-from dmgpy.mixed.model.multiblock.equality import describe_equality, loadings_of
+from dmgpy.mixed.model.multiblock.equality import describe_equality
+from dmgpy.mixed.model.roles import loadings_of
 from dmgpy.mixed.observation.descriptives import assumptions, descriptive_tables
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem

@@ -45,7 +45,11 @@ class Errors:
     @property
     def leaders(self) -> set[Parameter]:
         """The free parameters, with only the first of those that are tied."""
-        return set({p.label or p: p for p in reversed(self.parameters) if p.value is None}.values())
+        firsts: dict[object, Parameter] = {}
+        for parameter in self.parameters:
+            if parameter.value is None:
+                firsts.setdefault(parameter.label or parameter, parameter)
+        return set(firsts.values())
 
     @property
     def is_plain(self) -> bool:
@@ -69,18 +73,8 @@ class Errors:
     def target(self, moments: Sequence[Moments] = ()) -> Target:
         """The model of these errors alone, with means of zero, at a precision of 1. With no moments, their prior."""
         vertices, whole = self.vertices, self.prior.basis.specification
-        means = [Parameter(INTERCEPT, DIRECTED, name, 0.0, block=whole.variance(name).block) for name in vertices]
-        specification = replace(
-            whole,
-            graph=MixedGraph(vertices, (), self.graph.edges),
-            observed=vertices,
-            latent=[],
-            numbering=vertices,
-            ordinal={},
-            scale_entries=[],
-            definitions=[],
-            parameters=[*self.parameters, *means],
-        )
+        means = [Parameter(INTERCEPT, DIRECTED, name, 0.0, block=whole.block_of(name)) for name in vertices]
+        specification = whole.restricted(MixedGraph(vertices, (), self.graph.edges), [*self.parameters, *means])
         units = Units({name: self.prior.units.scales[name] for name in vertices}, dict.fromkeys(vertices, 0.0))
         variances = {p: replace(self.prior.variances[p], direction=None) for p in self.parameters if self._has_prior(p)}
         return Target(Prior("", Basis(specification), units, variances=variances, districts=self.districts), moments)

@@ -13,8 +13,8 @@ from scipy.special import ndtri
 
 from dmgpy.mixed.analysis.summaries import describe
 from dmgpy.mixed.invariance.selection import Linearization, find_differences
-from dmgpy.mixed.model.multiblock.equality import loadings_of
 from dmgpy.mixed.model.parameters import Parameter
+from dmgpy.mixed.model.roles import loadings_of
 from dmgpy.mixed.posterior import Posterior
 
 COLUMNS = ["kind", "probability", "probability_mcse", "highest", "lowest", "difference", "mcse", "lower", "upper"]

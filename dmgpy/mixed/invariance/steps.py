@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.model.multiblock.equality import loadings_of
 from dmgpy.mixed.model.multiblock.groups import Samples, group_line
+from dmgpy.mixed.model.roles import loadings_of
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.syntax import statements as syntax

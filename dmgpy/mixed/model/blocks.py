@@ -31,6 +31,10 @@ class Block:
     products: Products = field(default_factory=dict)
     """Each comes after those that affect it."""
 
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [self.table[k] for k in self.columns]
+
     @cached_property
     def equations(self) -> Equations:
         """This block's implied moments, from the whole model's draws."""
@@ -52,9 +56,15 @@ class Block:
     ) -> np.ndarray:
         """The draws with another equation for a variable. A parent that has no slope here gets 0."""
         draws = draws.copy()
-        for k in (k for k in self.columns if self.table[k].target == name):
-            moments = {"intercept": intercept, "variance": variance}
-            draws[:, k] = moments.get(self.table[k].kind, slopes.get(self.table[k].source, 0.0))
+        for k, parameter in zip(self.columns, self.parameters, strict=True):
+            if parameter.target != name:
+                continue
+            if parameter.kind == "intercept":
+                draws[:, k] = intercept
+            elif parameter.kind == "variance":
+                draws[:, k] = variance
+            else:
+                draws[:, k] = slopes.get(parameter.source, 0.0)
         return draws
 
     def simulate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -62,11 +62,8 @@ def solve_constraints(lines: Sequence[Constraint], parameters: Sequence[Paramete
         rest = {_ONE: -_exact(line.value)}
         for label, weight in line.weights:
             value = labelled[label].value
-            _add(
-                rest,
-                solved.get(label, {label: Fraction(1)}) if value is None else {_ONE: _exact(value)},
-                _exact(weight),
-            )
+            terms = solved.get(label, {label: Fraction(1)}) if value is None else {_ONE: _exact(value)}
+            _add(rest, terms, _exact(weight))
         if unknown := [label for label in rest if label != _ONE]:
             pivot = max(reversed(unknown), key=lambda label: abs(rest[label]))
             divisor = -rest.pop(pivot)
@@ -117,7 +114,10 @@ def _exact(number: float) -> Fraction:
 
 
 def _add(total: _Sum, terms: _Sum, factor: Fraction) -> None:
-    for label, weight in terms.items() if factor else ():
+    """Add `factor` times the `terms` to `total`, in place, and keep no weight of 0."""
+    if not factor:
+        return
+    for label, weight in terms.items():
         total[label] = total.get(label, 0) + factor * weight
         if not total[label]:
             del total[label]

@@ -60,9 +60,8 @@ class Covariates:
             return listing(self.free)
         if any(len(line) == len(self.free) for line in lines):
             return f"{listing(self.free, 100)}, independent"
-        return f"{listing(self.free, 100)}, free to correlate" + "".join(
-            f"; {listing(line)} independent" for line in lines
-        )
+        exceptions = (f"{listing(line)} independent" for line in lines)
+        return "; ".join([f"{listing(self.free, 100)}, free to correlate", *exceptions])
 
     @property
     def references(self) -> dict[str, object]:
@@ -75,14 +74,12 @@ class Covariates:
             return frame
         names = column_names(frame)
         parts = [
-            self._dummies(frame, name) if name in self.levels else frame.iloc[:, k] for k, name in enumerate(names)
+            dummy_code(frame, name, self.levels[name]) if name in self.levels else frame.iloc[:, k]
+            for k, name in enumerate(names)
         ]
         coded = pd.concat(parts, axis=1)
         coded.attrs = frame.attrs
         return coded
-
-    def _dummies(self, frame: pd.DataFrame, name: str) -> pd.DataFrame:
-        return dummy_code(frame, name, self.levels[name])
 
 
 def declared_ordinals(statements: list[Statement]) -> dict[str, tuple[str, ...]]:
@@ -144,10 +141,16 @@ def find_covariates(
         return covariates
     listed = {name for line in apart for name in line}
     loose = [name for name in covariates.free if name not in listed and name not in latent_responses]
-    n = len(data) if isinstance(data, pd.DataFrame) else getattr(data, "n", 0)
+    return _hold_if_too_many(covariates, loose, data) if len(loose) > 1 else covariates
+
+
+def _hold_if_too_many(covariates: Covariates, loose: list[str], data: Data | None) -> Covariates:
+    """The `loose` covariates keep their sample correlations, where a parameter for each pair is more than the rows
+    can determine or a run can afford."""
+    n = 0
+    if data is not None:
+        n = data.n if isinstance(data, CovarianceData) else len(data)
     count = len(covariates.coded(covariates.free))
-    if len(loose) < 2:
-        return covariates
     correlation = _sample_correlation(data, covariates, covariates.coded(loose)) if n else None
     is_singular = correlation is not None and (n <= count + 1 or np.linalg.eigvalsh(correlation)[0] < 1e-12)
     if count > MOST_JOINED or is_singular:

@@ -37,7 +37,7 @@ def growth_factors(specification: Specification) -> Iterator[GrowthFactors]:
         name: {p.target: p.value for p in specification.loadings(name) if p.value} for name in specification.latent
     }
     fixed = {name: loadings for name, loadings in fixed.items() if len(loadings) > 1}
-    shared = nx.Graph((name, (child,)) for name, loadings in fixed.items() for child in loadings)
+    shared = nx.Graph((name, ("child", child)) for name, loadings in fixed.items() for child in loadings)
     for part in nx.connected_components(shared):
         latents = specification.graph.in_order(part.intersection(fixed))
         indicators = specification.graph.in_order({child for name in latents for child in fixed[name]})
@@ -69,7 +69,7 @@ class Basis:
             graph = written.graph
             kept = [p for p in written.parameters if p.arrow != DIRECTED or (p.source, p.target) not in loadings]
             added = [
-                Parameter(name, DIRECTED, child, value, block=written.variance(name).block)
+                Parameter(name, DIRECTED, child, value, block=written.block_of(name))
                 for (name, child), value in loadings.items()
             ]
             graph = MixedGraph(graph.vertices, [*graph.directed.edges, *loadings], graph.bidirected.edges)
@@ -127,10 +127,9 @@ class Basis:
 
 def _carry(values: np.ndarray, source: Specification, target: Specification) -> np.ndarray:
     """The columns in another table's order, with its fixed loadings."""
-    carried = values[:, [source.position.get(parameter, 0) for parameter in target.parameters]]
+    carried = np.empty((len(values), len(target.parameters)), order="F")
     for parameter, k in target.position.items():
-        if parameter not in source.position:
-            carried[:, k] = parameter.value
+        carried[:, k] = values[:, source.position[parameter]] if parameter in source.position else parameter.value
     return carried
 
 
@@ -141,7 +140,7 @@ def _are_alike(specification: Specification, factors: GrowthFactors) -> bool:
     """
     graph, latents, indicators = specification.graph, set(factors.latents), set(factors.indicators)
     random = [name for name in latents if specification.variance(name).value != 0]
-    families = {(*graph.parents(name), None, *sorted(set(graph.children(name)) - indicators)) for name in latents}
+    families = {(frozenset(graph.parents(name)), frozenset(graph.children(name)) - indicators) for name in latents}
     if len(families) > 1 or len({frozenset([name, *graph.spouses(name)]) for name in random}) > 1:
         return False
     if latents.intersection(graph.parents(factors.latents[0])):

@@ -27,7 +27,7 @@ class Unrolled:
     """The model as an acyclic graph, along whose edges F = (I - B)^-1 is applied.
 
     A variable in a loop has an inlet, a further node that takes its error and its parents from outside. The variable
-    is the sum of the loop's inlets times the loop's (I - B)^-1. Any other variable is its own inlet.
+    is the sum of the loop's inlets times the loop's (I - B)^-1. Any other variable and its inlet are one node.
 
     `edges` and `entries`, of both triangles of V, have the rows (column of `weights`, source, target), with nodes by
     their place in the topological `order`.

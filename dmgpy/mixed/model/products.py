@@ -34,7 +34,9 @@ def find_products(statements: list[Statement], data: Data | None) -> tuple[list[
     """The statements with each product spelt as it first is, and the products. A column called `x:z` is none."""
     mentions, columns = mentioned_names(statements), None if data is None else column_names(data)
     declared = {name for line in statements if isinstance(line, syntax.Latents) for name in line.names}
-    taken, products, spellings = {*declared, *(columns or ())}, Products(), dict[str, str]()
+    taken = {*declared, *(columns or ())}
+    products: Products = {}
+    spellings: dict[str, str] = {}
     for name, place in mentions.items():
         factors = tuple(name.split(":"))
         if len(factors) < 2 or name in taken or not any(factor in taken or factor in mentions for factor in factors):
@@ -51,7 +53,7 @@ def find_products(statements: list[Statement], data: Data | None) -> tuple[list[
         if name not in spellings:
             spellings |= {other: name for other in map(":".join, permutations(factors)) if other not in taken}
             products[name] = factors
-    return [_respelt(line, spellings) for line in statements] if products else statements, products
+    return [_respelt(line, spellings) for line in statements], products
 
 
 def _not_a_column(name: str, factor: str, is_latent: bool, columns: list[str], place: Place | None) -> InputError:
@@ -149,7 +151,7 @@ def join_lone_factors(statements: list[Statement], free: Sequence[str]) -> list[
 
 def check_continuous(statements: list[Statement], products: Products, ordinal: Collection[str]) -> None:
     for name, factors in products.items():
-        for factor in (factor for factor in (name, *factors) if factor in ordinal):
+        if factor := next((factor for factor in (name, *factors) if factor in ordinal), None):
             cause = f"{name} is a product with the ordinal {factor}, whose latent response is not observed"
             remedy = f"Do not list {factor} as ordinal: its numbers, or a dummy for each of its texts, are then used"
             raise InputError(cause, remedy, mentioned_names(statements)[name])
@@ -157,7 +159,9 @@ def check_continuous(statements: list[Statement], products: Products, ordinal: C
 
 def main_effect_warnings(statements: list[Statement], products: Products) -> Iterator[str]:
     """A factor's origin changes the model, unless the product of the other factors is a parent too."""
-    arrows = _arrows(statements if products else [])
+    if not products:
+        return
+    arrows = _arrows(statements)
     for name, factors in products.items():
         for child in arrows.succ[name]:
             terms = [sorted(products.get(parent, [parent])) for parent in arrows.pred[child]]

@@ -1,7 +1,7 @@
 """The parameter table: every parameter of a model on its columns, and whether it is free, fixed or tied to others."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, combinations
@@ -77,7 +77,7 @@ class Specification:
                 remedy = "Remove the threshold, or list all the levels, as in `ordinal Q1 = 1 < 2 < 3`"
                 raise InputError(cause, remedy, stated.place)
         thresholds = [
-            self.find(f"t{k}", THRESHOLD, name) or Parameter(f"t{k}", THRESHOLD, name, block=self.variance(name).block)
+            self.find(f"t{k}", THRESHOLD, name) or Parameter(f"t{k}", THRESHOLD, name, block=self.block_of(name))
             for name in self.ordinal
             for k in range(1, len(levels[name]))
         ]
@@ -93,10 +93,11 @@ class Specification:
     def blocks(self) -> list[Block]:
         members: dict[str, list[str]] = {}
         for name in self.variables:
-            members.setdefault(self.variance(name).block, []).append(name)
-        blocks, latent, columns = [], set(self.latent), dict[str, list[int]]()
+            members.setdefault(self.block_of(name), []).append(name)
+        columns: dict[str, list[int]] = {}
         for k, parameter in enumerate(self.parameters):
             columns.setdefault(parameter.block, []).append(k)
+        blocks, latent = [], set(self.latent)
         for block, names in members.items():
             graph = self.graph if len(members) == 1 else self.graph.subgraph(names)
             observed = [name for name in names if name not in latent]
@@ -137,16 +138,26 @@ class Specification:
         """The parts between of the `decomposed` columns: random intercepts, which the data show only with noise."""
         return {between for _, between in self.decomposed}
 
+    @cached_property
+    def exogenous(self) -> set[str]:
+        """The covariates of all the blocks."""
+        return {name for block in self.blocks for name in block.exogenous}
+
+    def block_of(self, variable: str) -> str:
+        return self.variance(variable).block
+
     def written_name(self, variable: str) -> str:
         """A variable's name without its block. Any other name stays as it is."""
-        return without_block(variable, self.variance(variable).block) if variable in self.graph.index else variable
+        return without_block(variable, self.block_of(variable)) if variable in self.graph.index else variable
+
+    def written_names(self, variables: Iterable[str]) -> list[str]:
+        """Their names without their blocks, once each."""
+        return list(dict.fromkeys(map(self.written_name, variables)))
 
     @property
     def written_columns(self) -> list[str]:
         """The observed variables as a table names them, once each."""
-        return list(
-            dict.fromkeys(map(self.written_name, self.observed if self.has_levels else self.blocks[0].observed))
-        )
+        return self.written_names(self.observed if self.has_levels else self.blocks[0].observed)
 
     def written_latents(self) -> list[str]:
         """For a table with a column for each latent, which needs every block to have the same."""
@@ -188,6 +199,20 @@ class Specification:
         ]
         aliases = [syntax.Definition(label, tied) for label, tied in labels.items()]
         return replace(self, parameters=parameters, definitions=[*aliases, *self.definitions], approximate_ties=[])
+
+    def restricted(self, graph: MixedGraph, parameters: list[Parameter]) -> "Specification":
+        """The model of some variables alone, all taken as continuous and observed."""
+        return replace(
+            self,
+            graph=graph,
+            observed=graph.vertices,
+            latent=[],
+            numbering=graph.vertices,
+            ordinal={},
+            scale_entries=[],
+            definitions=[],
+            parameters=parameters,
+        )
 
     @cached_property
     def position(self) -> dict[Parameter, int]:
@@ -236,6 +261,10 @@ class Specification:
         for parameter in self.parameters:
             ties.setdefault(parameter.label or parameter, []).append(parameter)
         return list(ties.values())
+
+    def leaders(self) -> dict[Parameter, Parameter]:
+        """The first of each parameter's tie."""
+        return {parameter: tie[0] for tie in self.ties() for parameter in tie}
 
     def free_ties(self) -> list[list[Parameter]]:
         return [tie for tie in self.ties() if tie[0].value is None]

@@ -1,5 +1,6 @@
 """A mixed graph model as its user wrote it, before it meets any data."""
 
+import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
@@ -100,6 +101,12 @@ class Model:
         self.legacy = False
         """Whether to match the model to the data as for a saved run of format 1: "every numeric column" includes ids
         and holds for lavaan syntax too, a binary predictor stays ordinal, and no label or comment is questioned."""
+
+    def with_statements(self, statements: Iterable[Statement]) -> Self:
+        """A copy that has these in place of its statements, and the same options."""
+        model = copy.copy(self)
+        model.statements = list(statements)
+        return model
 
     @property
     def is_all_ordinal(self) -> bool:
@@ -254,7 +261,12 @@ def parse_model(
 
 
 def with_group_options(
-    statements: list[Statement], group: str | None, cluster: str | None, equal: Names, free: Names, wiggle: float | None
+    statements: list[Statement],
+    group: str | None = None,
+    cluster: str | None = None,
+    equal: Names = None,
+    free: Names = None,
+    wiggle: float | None = None,
 ) -> list[Statement]:
     """Each option that is given takes the place of the lines of its name."""
     lines: list[Statement] = []
@@ -279,7 +291,9 @@ def with_group_options(
 
 
 def _texts(name: str, given: Names) -> list[str]:
-    texts = [] if given is None else list(given) if isinstance(given, list | tuple | set) else [given]
+    if given is None:
+        return []
+    texts = list(given) if isinstance(given, list | tuple | set) else [given]
     if wrong := [text for text in texts if not isinstance(text, str)]:
         raise InputError(f"`{name}` has {wrong[0]!r:.70}", "Give text, or a list of texts")
     return [str(text) for text in texts]
@@ -290,8 +304,8 @@ def occasion_names(occasions: Names) -> list[list[str]]:
     constructs = [[name.strip() for name in text.split(",")] for text in _texts("occasions", occasions)]
     if len(constructs) > 1 and all(len(names) == 1 for names in constructs):
         return [[name for (name,) in constructs]]
-    for (name,) in (names for names in constructs if len(names) == 1):
-        raise InputError(f"{name} is only one occasion", 'Give one construct\'s latents together, as in "F1,F2,F3"')
+    if lone := [names[0] for names in constructs if len(names) == 1]:
+        raise InputError(f"{lone[0]} is only one occasion", 'Give one construct\'s latents together, as in "F1,F2,F3"')
     return constructs
 
 

@@ -1,4 +1,4 @@
-"""Standard units: each variable's scale and centre, and the origins that centring moves."""
+"""Standard units: each variable's scale and centre."""
 
 import math
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ import numpy as np
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.constraints import least_values
-from dmgpy.mixed.model.growth import growth_factors
+from dmgpy.mixed.model.growth import GrowthFactors, growth_factors
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
@@ -27,7 +27,9 @@ class Units:
     def of(self, parameter: Parameter) -> float:
         """What a parameter in standard units is multiplied by, to be in the data's."""
         target, source = self.scales[parameter.target], self.scales.get(parameter.source, 1.0)
-        return {"intercept": target, "coefficient": target / source}.get(parameter.kind, target * source)
+        if parameter.kind == "intercept":
+            return target
+        return target / source if parameter.kind == "coefficient" else target * source
 
     def of_tie(self, tie: list[Parameter]) -> float:
         """The geometric mean, which does not depend on which parameter comes first."""
@@ -49,36 +51,64 @@ def standard_units(
     scales = {**dict(zip(observed, sd.tolist(), strict=True)), **dict.fromkeys(ordinal, 1.0), **scales}
     centres = {**dict(zip(observed, mean.tolist(), strict=True)), **dict.fromkeys(ordinal, 0.0), **centres}
     growth = {name: factors for factors in growth_factors(specification) for name in factors.latents}
-    least = least_values(specification.planes)
+    least, units = least_values(specification.planes), Units(scales, centres)
     for name in children_first(specification):
-        loadings = [p for p in specification.loadings(name) if p.target in scales]
-        fixed = {p.target: p.value for p in loadings if p.value}
-        if fixed := fixed or {p.target: least[p.label] for p in loadings if p.label in least and least[p.label]}:
-            size = math.exp(fmean(math.log(scales[child]) for child in fixed))
-            scales.setdefault(name, size / math.sqrt(fmean(value**2 for value in fixed.values())))
-        if variance := specification.variance(name).value:
-            scales.setdefault(name, math.sqrt(variance))
-        counterparts = specification.counterparts.get(specification.first_name(name), [])
-        scales.setdefault(name, next((scales[other] for other in counterparts if other in scales), 1.0))
-        centre = 0.0
-        if specification.intercept(name).value is None:
-            if name in growth and (levels := _levels(specification, growth[name].indicators, centres)):
-                size = np.linalg.norm(growth[name].loadings, axis=0)
-                means = np.linalg.lstsq(growth[name].loadings / size, levels, rcond=1e-13)[0] / size
-                centre = means[growth[name].latents.index(name)]
-            elif summed := [p.target for p in loadings if specification.intercept(p.target).label in least]:
-                centre = scales[name] * fmean(centres[child] / scales[child] for child in summed)
-            elif len(set(fixed.values())) == 1 and not _is_slope(specification, name):
-                centre = fmean(_levels(specification, list(fixed)[:1], centres) or [0.0]) / next(iter(fixed.values()))
-        centres.setdefault(name, float(centre))
-    return Units(scales, centres)
+        loadings = [loading for loading in specification.loadings(name) if loading.target in scales]
+        markers = {p.target: p.value for p in loadings if p.value}
+        markers = markers or {p.target: least[p.label] for p in loadings if p.label in least and least[p.label]}
+        if name not in scales:
+            scales[name] = _latent_scale(specification, name, markers, scales)
+        if name not in centres:
+            summed = [p.target for p in loadings if specification.intercept(p.target).label in least]
+            centres[name] = _latent_centre(specification, name, markers, summed, growth.get(name), units)
+    return units
+
+
+def _latent_scale(
+    specification: Specification, name: str, markers: Mapping[str, float], scales: Mapping[str, float]
+) -> float:
+    """The geometric mean of its `markers`' scales over the root mean square of their loadings. With no marker, the
+    root of a fixed variance, or else the scale that it has in another group."""
+    if markers:
+        size = math.exp(fmean(math.log(scales[child]) for child in markers))
+        return size / math.sqrt(fmean(loading**2 for loading in markers.values()))
+    if variance := specification.variance(name).value:
+        return math.sqrt(variance)
+    counterparts = specification.counterparts.get(specification.first_name(name), [])
+    return next((scales[other] for other in counterparts if other in scales), 1.0)
+
+
+def _latent_centre(
+    specification: Specification,
+    name: str,
+    markers: Mapping[str, float],
+    summed: list[str],
+    growth: GrowthFactors | None,
+    units: Units,
+) -> float:
+    """If its mean is free, the one that gives its children their centres: a `growth` curve's by least squares, the
+    average of the children whose intercepts are `summed` in a constraint, or its first marker's."""
+    if specification.intercept(name).value is not None:
+        return 0.0
+    if growth and (levels := _levels(specification, growth.indicators, units.centres)):
+        size = np.linalg.norm(growth.loadings, axis=0)
+        means = np.linalg.lstsq(growth.loadings / size, levels, rcond=1e-13)[0] / size
+        return float(means[growth.latents.index(name)])
+    if summed:
+        return units.scales[name] * fmean(units.centres[child] / units.scales[child] for child in summed)
+    if len(set(markers.values())) == 1 and not _is_slope(specification, name):
+        child, loading = next(iter(markers.items()))
+        if levels := _levels(specification, [child], units.centres):
+            return levels[0] / loading
+    return 0.0
 
 
 def _pooled(specification: Specification, sample: Moments) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean over the groups or occasions, and its standard deviation within them."""
     mean, sd, counts = sample.mean.copy(), sample.sd.copy(), np.maximum(sample.counts, 2)
+    index = specification.graph.index
     for names in specification.counterparts.values():
-        if at := [k for k in map(specification.graph.index.__getitem__, names) if k < len(mean)]:
+        if at := [index[name] for name in names if index[name] < len(mean)]:
             mean[at] = np.average(mean[at], weights=counts[at])
             sd[at] = math.sqrt(np.average(sd[at] ** 2, weights=counts[at] - 1))
     return mean, sd
@@ -104,58 +134,3 @@ def children_first(model: Specification | Block) -> list[str]:
     latent, graph = set(model.latent), model.graph
     children = {name: [child for child in graph.children(name) if child in latent] for name in model.latent}
     return list(nx.dfs_postorder_nodes(nx.DiGraph(children)))
-
-
-class Origins:
-    """Which intercepts are taken on the centred variables, and the way from those to the data's origin.
-
-    An intercept that is 0 by default is taken on the centred data, so that shifting a column changes nothing. Its
-    variable's origin is then moved, so that it is 0 in the data's units too. But that needs children whose intercepts
-    can take up the move: those in `centred`, or others that move; and thresholds that are free and untied. The rest
-    are `uncentred`. Where a column is at two levels, its part between takes up the move of its part within.
-    """
-
-    def __init__(self, specification: Specification, units: Units, centred: set[Parameter]) -> None:
-        found = [p.target for p in specification.of_kind("intercept") if not (p.by_default or p in centred)]
-        found += [
-            name for name in specification.threshold_order.constrained if specification.intercept(name).by_default
-        ]
-        self.uncentred = set(found)
-        within = {between: part for part, between in specification.decomposed}
-        for name in found:  # grows as it is read
-            parents = set(specification.graph.directed.pred[name])
-            parents |= {within[other] for other in (name, *parents) if other in within}
-            for parent in parents - self.uncentred:
-                if specification.intercept(parent).by_default:
-                    self.uncentred.add(parent)
-                    found.append(parent)
-        names, self._equations = specification.variables, specification.equations
-        self._moves = np.array([specification.intercept(n).by_default and n not in self.uncentred for n in names])
-        self._centres = np.where(self._moves, 0.0, [units.centres[name] for name in names])
-        index = specification.graph.index
-        self._parts = [(index[part], index[between], units.centres[part]) for between, part in within.items()]
-        self.columns = np.concatenate([self._equations.intercepts.columns, self._equations.thresholds.columns])
-
-    def offsets(self, values: np.ndarray) -> np.ndarray:
-        """What the intercepts and thresholds, in `columns`, exceed those of the centred variables by: c - B c and c.
-
-        c is a variable's centre, or B c for one whose origin moves. Only the coefficients in `values` are read.
-        """
-        equations, edges, intercepts = self._equations, self._equations.coefficients, self._equations.intercepts
-        centres = np.broadcast_to(self._centres, (len(values), len(self._centres)))
-        if self._parts or (self._moves[edges.targets] & ~self._moves[edges.sources]).any():
-            alone = values.copy(order="K")
-            alone[:, intercepts.columns] = self._centres[intercepts.targets]
-            alone[:, edges.columns[~self._moves[edges.targets]]] = 0.0
-            centres = equations.mean(alone)
-            if self._parts:
-                moves = np.zeros_like(centres)
-                for within, between, centre in self._parts:
-                    moves[:, between] = centres[:, within] - centre
-                alone[:, intercepts.columns] -= moves[:, intercepts.targets]
-                centres = equations.mean(alone)
-        offsets, is_moved = centres.T.copy(), np.asarray(centres.any(axis=0))
-        for column, source, target in zip(edges.columns, edges.sources, edges.targets, strict=True):
-            if is_moved[source]:
-                offsets[target] -= values[:, column] * centres[:, source]
-        return np.vstack([offsets[intercepts.targets], centres.T[equations.thresholds.targets]]).T

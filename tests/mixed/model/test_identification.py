@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from dmgpy import CovarianceData, InputError, Model, gibbs
 from dmgpy.mixed.model.identification import modular
-from dmgpy.mixed.model.identification.rank import _meets_the_rules, identify
+from dmgpy.mixed.model.identification.rank import identify
+from dmgpy.mixed.model.identification.rules import meets_the_rules
 from dmgpy.mixed.model.matching import specify
 from dmgpy.mixed.problem import build_problem
 
@@ -196,14 +197,14 @@ def random_model(rng):
 
 
 def test_the_graphical_rules_agree_with_the_jacobian(monkeypatch):
-    rng, rules, counts = np.random.default_rng(0), _meets_the_rules, {True: 0, False: 0}
-    monkeypatch.setattr("dmgpy.mixed.model.identification.rank._meets_the_rules", lambda _: False)
+    rng, counts = np.random.default_rng(0), {True: 0, False: 0}
+    monkeypatch.setattr("dmgpy.mixed.model.identification.rank.meets_the_rules", lambda _: False)
     for _ in range(400):
         specification = specify(Model(text := random_model(rng)), None)
         found = identify(specification)
-        if rules(specification):
+        if meets_the_rules(specification):
             assert (found.names, found.rank) == ([], len(specification.free_ties())), text
-        counts[rules(specification)] += rules(specification) or bool(found.names)
+        counts[meets_the_rules(specification)] += meets_the_rules(specification) or bool(found.names)
     assert min(counts.values()) > 20
 
 

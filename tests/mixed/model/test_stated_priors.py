@@ -96,6 +96,16 @@ def test_a_line_for_one_parameter_beats_its_class():
     assert dmgpy.check(result.to_graph()).priors == priors
 
 
+@pytest.mark.parametrize("group", [None, "g"])
+def test_a_regression_on_a_latent_is_no_loading(group):
+    text = "f =~ a + b + c\nh =~ d + e + f\ny ~ f + x"
+    model = Model(text, "loadings normal(1, 0.5)\nregressions normal(0, 0.25)", group=group)
+    result, end = dmgpy.check(model), " @ group 2" if group else ""
+    assert {result.priors[name + end] for name in ("f -> y", "x -> y")} == {"N(0, 0.0625)"}
+    assert {result.priors[name + end] for name in ("f -> b", "h -> f")} == {"N(1, 0.25)"}
+    assert dmgpy.check(result.to_graph()).priors == result.priors
+
+
 def test_priors_that_cannot_apply_say_why():
     assert "f -> a has no effect" in dmgpy.check('f =~ prior("normal(1, 1)")*a + b + c').warnings[0]
     assert "no free loadings" in dmgpy.check(Model("a -> b", "loadings normal(0, 1)")).warnings[0]

@@ -17,10 +17,8 @@ def identify_groups(specification: Specification, samples: Sequence[Moments] = (
     """
     if specification.approximate_ties:
         exact = specification.with_exact_ties()
-        found, original = (
-            identify_groups(exact, samples),
-            dict(zip(exact.parameters, specification.parameters, strict=True)),
-        )
+        found = identify_groups(exact, samples)
+        original = dict(zip(exact.parameters, specification.parameters, strict=True))
         return replace(found, unseen_move={original[parameter]: move for parameter, move in found.unseen_move.items()})
     if not specification.group:
         return identify(specification, samples)
@@ -28,7 +26,7 @@ def identify_groups(specification: Specification, samples: Sequence[Moments] = (
     in_blocks = Counter(label for label, _ in {(p.label, p.block) for p in specification.parameters})
     chosen: dict[object, int] = {}
     for k, block in enumerate(blocks):
-        parameters = [block.table[column] for column in block.columns]
+        parameters = block.parameters
         local = {p.label: p.written_name for p in parameters if p.label and in_blocks[p.label] == 1}
         pattern = tuple((p.written_name, p.value, local.get(p.label or "", p.label)) for p in parameters)
         chosen.setdefault((pattern, samples[k].together.tobytes() if samples else None), k)
@@ -41,7 +39,7 @@ def identify_groups(specification: Specification, samples: Sequence[Moments] = (
 
 def _subset(specification: Specification, groups: set[str]) -> Specification:
     def kept(names: list[str]) -> list[str]:
-        return [name for name in names if specification.variance(name).block in groups]
+        return [name for name in names if specification.block_of(name) in groups]
 
     return replace(
         specification,

@@ -9,17 +9,17 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress
 
-import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError
 from dmgpy.mixed.model.constraints import Plane
+from dmgpy.mixed.model.identification.definitions import moved_definitions
 from dmgpy.mixed.model.identification.modular import PRIME, echelon, inverse, null_space, product, reduced, residue
+from dmgpy.mixed.model.identification.rules import meets_the_rules
 from dmgpy.mixed.model.jacobian import MomentJacobian
 from dmgpy.mixed.model.moments import Moments, block_diagonal
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
-from dmgpy.syntax.statements import Expression, Operation
 
 MOST_PARAMETERS = 4000
 """Past this many free parameters, a model that the graphical rules do not settle is left unchecked."""
@@ -58,22 +58,18 @@ def identify(
     that the Jacobian is known to have full rank at some point, and so at almost all. The parameters that are `known`,
     or for a covariance its correlation, count as seen.
     """
-    p, n_ordinal, order = len(specification.observed), len(specification.ordinal), specification.threshold_order
+    n_ordinal, order = len(specification.ordinal), specification.threshold_order
     has_means = all(sample.has_means for sample in samples)
     pairs = [sample.together for sample in samples]
     pairs = pairs or [np.ones((len(block.observed),) * 2, dtype=bool) for block in specification.blocks]
-    moments = (sum(int(together.sum()) for together in pairs) + p) // 2 + (
-        p - len(specification.decomposed)
-    ) * has_means
-    moments += len(order.number) - 2 * n_ordinal
+    moments = _count_moments(specification, pairs, has_means)
     unseen = ("threshold",) if has_means else ("threshold", "intercept")  # thresholds go with their variable's units
     ties = [tie for tie in specification.free_ties() if tie[0].kind not in unseen]
     planes = [(plane, held) for plane, held in specification.constrained_ties() if all(tie in ties for tie in held)]
     n_free = len(ties) + sum(threshold.value is None for threshold in order.distinct)
     n_free -= sum(len(plane.dependent) for plane, _ in planes)
-    if (full_rank or all(sample.together.all() for sample in samples) and _meets_the_rules(specification)) and (
-        has_means or not specification.definitions
-    ):
+    full_rank = full_rank or (all(sample.together.all() for sample in samples) and meets_the_rules(specification))
+    if full_rank and (has_means or not specification.definitions):
         return Identification(_in_order(specification, set(), has_means), moments, n_free, moments - n_free)
     if len(ties) > MOST_PARAMETERS:
         return Identification([], moments, None, moments - n_free)
@@ -93,25 +89,31 @@ def identify(
     loose = np.count_nonzero(null, axis=1) > 0
     found = {parameter for tie, is_loose in zip(ties, loose, strict=False) if is_loose for parameter in tie}
     names = _in_order(specification, found, has_means)
-    lost = np.logical_or(*loose[len(ties) :].reshape(2, -1))
-    for name in compress(specification.ordinal, lost):
+    loose_scales, loose_locations = loose[len(ties) :].reshape(2, -1)
+    for name in compress(specification.ordinal, loose_scales | loose_locations):
         thresholds = order.by_variable[name]
         names += [p.name for p in thresholds if p.value is None] if thresholds else [f"{name} | t"]
     along = product(null, rng.integers(1, PRIME, (null.shape[1], 1)))[:, 0].tolist()
     steps = {parameter: step for tie, step in zip(ties, along, strict=False) for parameter in tie}
     move = {parameter: (value, steps.get(parameter, 0)) for parameter, value in values.items()} if found else {}
     if specification.definitions:  # one may be determined though its parts are not: follow a random null vector
-        labelled = {
-            first.label: (
-                values[first],
-                steps.get(first, 0 if first.value is not None else int(rng.integers(1, PRIME))),
-            )
-            for first, *_ in specification.ties()
-            if first.label
-        }
-        names += _moved_definitions(specification, labelled, rng)
+        labelled = {}
+        for first, *_ in specification.ties():
+            if first.label:
+                unseen_step = int(rng.integers(1, PRIME)) if first.value is None else 0
+                labelled[first.label] = values[first], steps.get(first, unseen_step)
+        names += moved_definitions(specification, labelled, rng)
     rank = n_free - null.shape[1]
     return Identification(names, moments, rank, moments - rank, null.shape[1], move)
+
+
+def _count_moments(specification: Specification, pairs: list[np.ndarray], has_means: bool) -> int:
+    """`pairs` marks, block by block, the columns that are seen together. A column at two levels has one mean, and an
+    ordinal one its thresholds in place of a mean and a variance."""
+    count = sum(int(np.triu(together).sum()) for together in pairs)
+    if has_means:
+        count += len(specification.observed) - len(specification.decomposed)
+    return count + len(specification.threshold_order.number) - 2 * len(specification.ordinal)
 
 
 def identified_by_prior(
@@ -155,43 +157,6 @@ def _in_order(specification: Specification, found: set[Parameter], has_means: bo
     return [p.name for p in specification.parameters if p in found or is_lost(p)]
 
 
-def _meets_the_rules(specification: Specification) -> bool:
-    """Whether the graph alone shows the model to be identified, at the cost of one pass.
-
-    A variable is pendant if it has one parent, by a coefficient not fixed at 0, no spouse and only pendant children.
-    Three pendant children reveal a latent's covariances up to its origin and units, which a fixed value must then set,
-    as for an ordinal variable. What is left is identified if it has no cycle and no pair joined by both kinds of edge
-    (Brito and Pearl, 2002): at almost all values, so perhaps not at fixed or tied ones, if it has both kinds.
-    """
-    graph, directed = specification.graph, specification.graph.directed
-    if (
-        specification.planes
-        or specification.has_levels
-        or graph.directed_cycle()
-        or any(graph.bidirected.has_edge(*edge) for edge in directed.edges)
-    ):
-        return False
-    if any(variance.value == 0 for variance in specification.of_kind("variance")):
-        return False
-    cut = {p.target for p in specification.of_kind("coefficient") if p.value == 0}
-    pendant: set[str] = set()
-    for name in reversed(list(nx.topological_sort(directed))):
-        is_plain = len(directed.pred[name]) == 1 and not graph.bidirected[name] and name not in cut
-        if is_plain and pendant.issuperset(directed.succ[name]):
-            pendant.add(name)
-    for name in specification.latent:
-        has_units = specification.marker(name) or specification.variance(name).value
-        if len(pendant.intersection(directed.succ[name])) < 3 or not has_units:
-            return False
-    if any(specification.intercept(name).value is None for name in [*specification.latent, *specification.ordinal]):
-        return False
-    if any(specification.variance(name).value is None for name in specification.ordinal):
-        return False
-    rest = [p for p in specification.of_kind("coefficient", "covariance") if p.target not in pendant]
-    alone = {tie[0] for tie in specification.free_ties() if len(tie) == 1}
-    return alone.issuperset(rest) or len({p.kind for p in rest}) == 1
-
-
 def _jacobian(
     specification: Specification,
     values: dict[Parameter, int],
@@ -220,7 +185,7 @@ def _jacobian(
         columns = together[rows[0]]
         left, right = product(a[:, rows], basis[rows]), product(b[:, columns], basis[columns])
         jacobian = reduced(jacobian + left[:, u] * right[:, v] + left[:, v] * right[:, u])
-    jacobian[:, u == v] *= inverse(2)  # a variance is its own transpose
+    jacobian[:, u == v] *= inverse(2)  # u v' + v u' counts a variance twice
     return reduced(np.add.reduceat(reduced(jacobian), firsts, axis=1))
 
 
@@ -282,50 +247,3 @@ def _moments(specification: Specification, values: dict[Parameter, int]) -> tupl
         raise InputError(cause, "Free one of them, or change its value")
     effects = rows[np.argsort(pivots), m:]
     return effects, product(product(effects, errors), effects.T), product(effects, intercepts)[:, 0].tolist()
-
-
-def _moved_definitions(
-    specification: Specification, labelled: dict[str, tuple[int, int]], rng: np.random.Generator
-) -> Iterator[str]:
-    """The definitions that move, given each label's value and slope. A function that has no value modulo the prime
-    gets a random one for each argument, and keeps its rule of differentiation."""
-    invented: dict[tuple, int] = {}
-
-    def invent(*key: object) -> int:
-        return invented.setdefault(key, int(rng.integers(1, PRIME)))
-
-    def follow(expression: Expression) -> tuple[int, int]:
-        if not isinstance(expression, Operation):
-            return labelled[expression] if isinstance(expression, str) else (residue(float(expression)), 0)
-        (x, dx), (y, dy) = (*map(follow, expression.operands), (0, 0))[:2]
-        match expression.operator:
-            case "+" | "-":
-                sign = 1 if expression.operator == "+" else -1
-                value, slope = x + sign * y, dx + sign * dy
-            case "neg":
-                value, slope = -x, -dx
-            case "abs":
-                value, slope = x, dx
-            case "*":
-                value, slope = x * y, dx * y + x * dy
-            case "/":
-                value, slope = x * inverse(y), (dx * y - x * dy) * inverse(y * y)
-            case "^":
-                value = pow(x, y, PRIME) if y < 1000 else invent("^", x, y)
-                slope = value * (y * dx * inverse(x) + invent("log", x) * dy)
-            case "sqrt":
-                value = invent("sqrt", x)
-                slope = value * dx * inverse(2 * x)
-            case "exp":
-                value = invent("exp", x)
-                slope = value * dx
-            case "log":
-                value, slope = invent("log", x), dx * inverse(x)
-            case other:
-                value, slope = invent(other, x, y), invent(other, "dx", x, y) * dx + invent(other, "dy", x, y) * dy
-        return value % PRIME, slope % PRIME
-
-    for definition in specification.definitions:
-        labelled[definition.name] = follow(definition.expression)
-        if labelled[definition.name][1]:
-            yield definition.name

@@ -14,6 +14,7 @@ from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.matching import share_labels
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.prior.stated import complete_priors
+from dmgpy.mixed.model.roles import loadings_by_shape, loadings_of, parameter_classes
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.units import children_first
 from dmgpy.spelling import respelling
@@ -57,42 +58,6 @@ class Equality:
             raise InputError(cause, "Name their column with --group, or with a line such as `group school`", line.place)
 
 
-def loadings_of(specification: Specification) -> set[Parameter]:
-    """What lavaan syntax writes with `=~`. In a graph: a latent's edges to columns or, if it has none, to latents."""
-    if specification.defaults is None:
-        return _loadings_by_shape(specification)
-    name, lines = specification.written_name, specification.statements
-    regressions = {(line.source, line.target) for line in lines if isinstance(line, Edge) and line.is_regression}
-    edges = (edge for latent in specification.latent for edge in specification.loadings(latent))
-    return {edge for edge in edges if (name(edge.source), name(edge.target)) not in regressions}
-
-
-def _loadings_by_shape(specification: Specification) -> set[Parameter]:
-    latent, found = set(specification.latent), set()
-    for edges in map(specification.loadings, specification.latent):
-        found.update([edge for edge in edges if edge.target not in latent] or edges)
-    return found
-
-
-def equal_kinds(specification: Specification) -> dict[Parameter, str]:
-    """The word of `equal` that names each parameter. None names the moments of a covariate; thresholds come later."""
-    loadings, latent = loadings_of(specification), set(specification.latent)
-    covariates = {name for block in specification.blocks for name in block.exogenous}
-    of_latents = {"intercept": "means", "variance": "lv.variances", "covariance": "lv.covariances"}
-    of_columns = {"intercept": "intercepts", "variance": "residuals", "covariance": "residual.covariances"}
-    kinds = {}
-    for p in (p for p in specification.parameters if p.target not in specification.products):
-        if p.kind == "coefficient":
-            kinds[p] = "loadings" if p in loadings else "regressions"
-        elif p.kind == "threshold":
-            continue
-        elif p.target in latent and (p.kind != "covariance" or p.source in latent):
-            kinds[p] = of_latents[p.kind]
-        elif not covariates.issuperset([p.target] if p.kind == "intercept" else [p.source, p.target]):
-            kinds[p] = of_columns[p.kind]
-    return kinds
-
-
 def apply_equality(specification: Specification, equality: Equality) -> None:
     """Tie what `equal` names and `free` does not, and free what the ties then identify."""
     kinds, wiggle = equality.kinds, equality.wiggle
@@ -103,7 +68,10 @@ def apply_equality(specification: Specification, equality: Equality) -> None:
         specification.warnings.append(f"`wiggle` loosens only {listing(MAY_WIGGLE)}: {listing(exact)} stay equal.")
     specification.equal, specification.wiggle = kinds, wiggle.sd if wiggle else None
 
-    kind_of, freed = equal_kinds(specification), freed_parameters(specification, equality.free, with_thresholds=False)
+    kind_of, freed = (
+        parameter_classes(specification),
+        freed_parameters(specification, equality.free, with_thresholds=False),
+    )
     sets = [members for members in specification.corresponding() if kind_of.get(members[0]) in kinds]
     sets = [_not_told_apart(members) for members in sets if freed.isdisjoint(members)]
     by_default = _fixed_by_default(specification)
@@ -216,8 +184,9 @@ def with_equal_thresholds(specification: Specification, levels: Mapping[str, lis
         return specification
     if levels is None:
         lacking = (name for name in specification.ordinal if not specification.find("t1", THRESHOLD, name))
-        firsts = [Parameter("t1", THRESHOLD, name, block=specification.variance(name).block) for name in lacking]
-        specification, freed = replace(specification, parameters=[*map(copy, specification.parameters), *firsts]), set()
+        firsts = [Parameter("t1", THRESHOLD, name, block=specification.block_of(name)) for name in lacking]
+        specification = replace(specification, parameters=[*map(copy, specification.parameters), *firsts])
+        freed = set()
     else:
         freed = freed_parameters(specification, lines)
     for members in specification.corresponding():
@@ -265,7 +234,9 @@ def _free_means(specification: Specification, by_default: set[Parameter]) -> Non
 
     loadings = loadings_of(specification)
     later = {name for _, *others in specification.counterparts.values() for name in others}
-    for name in filter(later.__contains__, children_first(specification)):
+    for name in children_first(specification):
+        if name not in later:
+            continue
         indicators = [p.target for p in specification.loadings(name) if p in loadings]
         if specification.intercept(name) in by_default and any(map(has_common_origin, indicators)):
             _release(specification.intercept(name))
@@ -278,8 +249,10 @@ def _lines_for_a_graph(specification: Specification, by_default: set[Parameter])
     for p in specification.parameters:
         if p in by_default and p.value is None:
             yield Edge(name(p.source), p.arrow, name(p.target), p.label, free=True, group=p.block)
-    misread = loadings_of(specification) ^ _loadings_by_shape(specification) if specification.equal else set()
-    for p in map(specification.parameters.__getitem__, specification.blocks[0].columns):
+    if not specification.equal:
+        return
+    misread = loadings_of(specification) ^ loadings_by_shape(specification)
+    for p in specification.blocks[0].parameters:
         if p in misread and p.value is None:
             ends = name(p.source), DIRECTED, name(p.target)
             yield Edge(*ends, p.label) if p.label else syntax.Free(*ends)
@@ -287,8 +260,10 @@ def _lines_for_a_graph(specification: Specification, by_default: set[Parameter])
 
 def describe_equality(specification: Specification) -> str:
     """The line "Equal" of an output."""
-    kinds, free = specification.equal, [format_free(s) for s in specification.statements if isinstance(s, syntax.Free)]
-    text = listing(kinds) + (
-        f", to within a standard deviation of {specification.wiggle:g}" if specification.wiggle else ""
-    )
-    return f"{text}; but not {listing(free)}" if kinds and free else text
+    text = listing(specification.equal)
+    if specification.wiggle:
+        text += f", to within a standard deviation of {specification.wiggle:g}"
+    free = [format_free(line) for line in specification.statements if isinstance(line, syntax.Free)]
+    if specification.equal and free:
+        text += f"; but not {listing(free)}"
+    return text

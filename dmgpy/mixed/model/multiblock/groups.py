@@ -1,9 +1,8 @@
 """A model in several groups: each group's is specified alone, and they are joined as the blocks of one."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -37,6 +36,7 @@ MOST_VARIABLES = 20_000
 """Over all the groups."""
 LEAST_ROWS = 3
 
+_Line = TypeVar("_Line", syntax.Group, syntax.Cluster)
 _OF_ALL_GROUPS = (*OF_EQUALITY, syntax.Definition)
 
 
@@ -50,21 +50,20 @@ def as_samples(data: object, missing: Missing = None) -> Samples:
 
 
 def group_line(statements: Sequence[Statement]) -> syntax.Group | None:
-    lines = [line for line in statements if isinstance(line, syntax.Group)]
-    for line in lines:
-        if line != lines[0]:
-            remedy = "Keep one. For groups by two columns, join their values in a new column"
-            raise InputError(f"the groups are by both {lines[0].column} and {line.column}", remedy, line.place)
-    return next(iter(lines), None)
+    remedy = "Keep one. For groups by two columns, join their values in a new column"
+    return _only_line([line for line in statements if isinstance(line, syntax.Group)], "groups", remedy)
 
 
 def cluster_line(statements: Sequence[Statement]) -> syntax.Cluster | None:
-    lines = [line for line in statements if isinstance(line, syntax.Cluster)]
+    remedy = "Keep one. If one is nested in the other, keep the larger units"
+    return _only_line([line for line in statements if isinstance(line, syntax.Cluster)], "clusters", remedy)
+
+
+def _only_line(lines: list[_Line], what: str, remedy: str) -> _Line | None:
     for line in lines:
         if line != lines[0]:
-            remedy = "Keep one. If one is nested in the other, keep the larger units"
-            raise InputError(f"the clusters are by both {lines[0].column} and {line.column}", remedy, line.place)
-    return next(iter(lines), None)
+            raise InputError(f"the {what} are by both {lines[0].column} and {line.column}", remedy, line.place)
+    return lines[0] if lines else None
 
 
 def row_codes(frame: pd.DataFrame, column: str, what: str) -> tuple[np.ndarray, list[str]]:
@@ -136,8 +135,7 @@ def _specify_blocks(model: Model, data: Samples | None, ignore: str | Sequence[s
     known: dict[tuple[Statement, ...], Specification] = {}
     common = [statement for statement in model.statements if not isinstance(statement, (syntax.Group, *_OF_ALL_GROUPS))]
     for number, name in enumerate(names, 1):
-        alone = copy.copy(model)
-        alone.statements = statements_in_group(common, name, number)
+        alone = model.with_statements(statements_in_group(common, name, number))
         if (key := tuple(alone.statements)) not in known:
             known[key] = specify(alone, columns, ignore)
         parts[name] = known[key]
@@ -218,7 +216,7 @@ def _join(parts: Mapping[str, Specification], column: str) -> Specification:
 
 
 def _with_group_correlations(covariates: Covariates, data: Samples, column: str) -> Covariates:
-    """The held covariates keep each group's own correlations."""
+    """The held covariates keep the correlations that they have in each group."""
     names = covariates.coded(covariates.held)
     if isinstance(data, pd.DataFrame):
         values = pd.concat(select_columns(covariates.code(data), names), axis=1).astype(float)
@@ -227,10 +225,8 @@ def _with_group_correlations(covariates: Covariates, data: Samples, column: str)
         matrices = data if isinstance(data, dict) else {"": data}
         covariances = {group: given.matrix.loc[names, names] for group, given in matrices.items()}
     joined = block_diagonal([covariance.to_numpy() for covariance in covariances.values()])
-    labels, sd = (
-        [in_block(name, group) for group in covariances for name in names],
-        np.sqrt(joined.diagonal()).clip(1e-300),
-    )
+    labels = [in_block(name, group) for group in covariances for name in names]
+    sd = np.sqrt(joined.diagonal()).clip(1e-300)
     return replace(covariates, correlation=pd.DataFrame(np.nan_to_num(joined / sd / sd[:, None]), labels, labels))
 
 

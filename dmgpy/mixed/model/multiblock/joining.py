@@ -11,16 +11,17 @@ from dmgpy.mixed.model.specification import Specification
 def join_blocks(parts: Mapping[str, Specification]) -> Specification:
     """The variables and parameters of all the parts, with each variable called `X @ block`. The rest is the first's."""
 
-    def gathered(field: str) -> list[str]:
-        return [in_block(name, block) for block, part in parts.items() for name in getattr(part, field)]
-
     def source(parameter: Parameter, block: str) -> str:
         is_variable = parameter.kind not in ("intercept", "threshold")
         return in_block(parameter.source, block) if is_variable else parameter.source
 
     first = next(iter(parts.values()))
+    observed, latent, numbering = [], [], []
     directed, bidirected, parameters, scale_entries = [], [], [], []
     for block, part in parts.items():
+        observed += [in_block(name, block) for name in part.observed]
+        latent += [in_block(name, block) for name in part.latent]
+        numbering += [in_block(name, block) for name in part.numbering]
         directed += [(in_block(a, block), in_block(b, block)) for a, b in part.graph.directed.edges]
         bidirected += [(in_block(a, block), in_block(b, block)) for a, b in part.graph.bidirected.edges]
         parameters += [
@@ -32,10 +33,10 @@ def join_blocks(parts: Mapping[str, Specification]) -> Specification:
         ]
     return replace(
         first,
-        graph=MixedGraph([*gathered("observed"), *gathered("latent")], directed, bidirected),
-        observed=gathered("observed"),
-        latent=gathered("latent"),
-        numbering=gathered("numbering"),
+        graph=MixedGraph([*observed, *latent], directed, bidirected),
+        observed=observed,
+        latent=latent,
+        numbering=numbering,
         ordinal={in_block(name, block): first.ordinal[name] for block in parts for name in first.ordinal},
         scale_entries=scale_entries,
         parameters=parameters,

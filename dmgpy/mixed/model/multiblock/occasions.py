@@ -1,6 +1,5 @@
 """One group measured several times: the same latent and indicators stand under other names at each occasion."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -8,7 +7,8 @@ from itertools import combinations
 from dmgpy.data import Data
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.matching import specify
-from dmgpy.mixed.model.multiblock.equality import OF_EQUALITY, Equality, apply_equality, loadings_of
+from dmgpy.mixed.model.multiblock.equality import OF_EQUALITY, Equality, apply_equality
+from dmgpy.mixed.model.roles import loadings_of
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.spelling import respelling
@@ -19,8 +19,7 @@ def specify_occasions(
     model: Model, data: Data | None, ignore: str | Sequence[str] | None, equality: Equality
 ) -> Specification:
     """An indicator's errors covary over the occasions, unless a line says what their covariance is."""
-    alone = copy.copy(model)
-    alone.statements = [s for s in model.statements if not isinstance(s, OF_EQUALITY)]
+    alone = model.with_statements(line for line in model.statements if not isinstance(line, OF_EQUALITY))
     written = specify(alone, data, ignore)
     counterparts = _counterparts(written, model.occasions)
     stated = {frozenset((s.source, s.target)) for s in alone.statements if isinstance(s, Edge) and s.is_covariance}

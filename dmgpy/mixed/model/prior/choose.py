@@ -3,70 +3,90 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import networkx as nx
 import numpy as np
 
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.growth import Basis
 from dmgpy.mixed.model.moments import Moments, joined
 from dmgpy.mixed.model.prior.coefficients import Gaussian, Regression
-from dmgpy.mixed.model.prior.default import DefaultPrior
+from dmgpy.mixed.model.prior.default import DefaultPrior, widening_by_means
 from dmgpy.mixed.model.prior.differences import Scales, intercept_differences, wiggles, without_members
 from dmgpy.mixed.model.prior.districts import InverseWishart
 from dmgpy.mixed.model.prior.joint import THRESHOLD_VARIANCE, Prior
 from dmgpy.mixed.model.prior.stated import stated_variances, with_stated_correlations
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.units import Units, standard_units
+from dmgpy.syntax.statements import Degrees
 
 
 def choose_prior(
     written: Specification, moments: Sequence[Moments], scales: Mapping[str, float], centres: Mapping[str, float]
 ) -> Prior:
     """The prior of every free parameter. `scales` and `centres` override those of the data."""
-    sample, degrees = joined(moments), written.degrees
-    basis = Basis(written, orthogonal=not degrees and set(written.latent).isdisjoint([*scales, *centres]))
+    sample = joined(moments)
+    basis = Basis(written, orthogonal=not written.degrees and set(written.latent).isdisjoint([*scales, *centres]))
+    prior = _stated_prior(basis, standard_units(basis.specification, sample, scales, centres))
+    if written.degrees:
+        prior = _with_dmgbayes_defaults(prior, written.degrees)
+    else:
+        prior = _with_defaults(prior, sample, unseen=set(scales))
+    if count := sum(parameter.prior is not None for parameter in written.parameters) + len(written.scale_entries):
+        prior = replace(prior, description=f"{prior.description}, with {count} given")
+    return _given_constraints(prior)
+
+
+def _stated_prior(basis: Basis, units: Units) -> Prior:
+    """The Gaussians and inverse Wisharts that the user states. A `df` line states them all."""
     specification = basis.specification
-    units = standard_units(specification, sample, scales, centres)
     gaussians = {
         parameter: Gaussian(*parameter.prior) if isinstance(parameter.prior, tuple) else Gaussian(0.0, 1.0)
         for parameter in specification.of_kind("coefficient", "intercept")
-        if parameter.value is None and (parameter.prior or degrees)
+        if parameter.value is None and (parameter.prior or specification.degrees)
     }
     districts = _stated_districts(specification)
-    held = {name for district in districts for name in district.vertices}
+    in_districts = {name for district in districts for name in district.vertices}
     errors = specification.of_kind("variance", "covariance")
-    stated = frozenset([*gaussians, *(p for p in errors if p.target in held or (p.prior and p.value is None))])
-    stated = stated.union(p for tie in specification.approximate_ties for p in tie if p.value is None)
-    count = sum(parameter.prior is not None for parameter in written.parameters) + len(written.scale_entries)
-    changes = f", with {count} given" if count else ""
-    if degrees:
-        description = f"dmgBayes's, df {degrees.df:g}{' per district' if degrees.per_district else ''}{changes}"
-        caution = (
-            "" if degrees.per_district else "`df` counts every variable of the model, so it is stronger than it looks."
-        )
-        factors = list(wiggles(specification, units, gaussians, Scales()))
-        gaussians = without_members(gaussians, factors)
-        prior = Prior(description, basis, units, gaussians, districts=[*districts], stated=stated, caution=caution)
-        return _given_constraints(replace(prior, differences=factors))
-    default = DefaultPrior(specification, sample, units, held, unseen=set(scales))
-    gaussians |= default.gaussians
-    factors = list(wiggles(specification, default.units, gaussians, default.scales))
-    gaussians = without_members(gaussians, factors)
-    factors += intercept_differences(specification, sample, default.units, gaussians, default.scales, scales.keys())
-    prior = Prior(
-        f"the default, weak and free of units and markers{changes}",
-        basis,
-        default.units,
-        without_members(gaussians, factors),
-        default.regressions,
-        default.directions,
-        {**default.variances, **stated_variances(specification, default.units)},
-        [*districts, *with_stated_correlations(specification, default.districts)],
-        stated,
-        factors,
-        _threshold_variance(specification, units),
+    stated = [
+        *gaussians,
+        *(p for p in errors if p.target in in_districts or (p.prior and p.value is None)),
+        *(p for tie in specification.approximate_ties for p in tie if p.value is None),
+    ]
+    return Prior("", basis, units, gaussians, districts=list(districts), stated=frozenset(stated))
+
+
+def _with_dmgbayes_defaults(prior: Prior, degrees: Degrees) -> Prior:
+    description, caution = f"dmgBayes's, df {degrees.df:g}", ""
+    if degrees.per_district:
+        description += " per district"
+    else:
+        caution = "`df` counts every variable of the model, so it is stronger than it looks."
+    differences = list(wiggles(prior.basis.specification, prior.units, prior.gaussians, Scales()))
+    gaussians = without_members(prior.gaussians, differences)
+    return replace(prior, description=description, gaussians=gaussians, differences=differences, caution=caution)
+
+
+def _with_defaults(prior: Prior, sample: Moments, unseen: set[str]) -> Prior:
+    """The prior is to use nothing of the data of the `unseen` variables, whose scales are given."""
+    specification = prior.basis.specification
+    in_districts = {name for district in prior.districts for name in district.vertices}
+    default = DefaultPrior(specification, sample, prior.units, in_districts, unseen)
+    gaussians = prior.gaussians | default.gaussians
+    differences = list(wiggles(specification, default.units, gaussians, default.scales))
+    gaussians = without_members(gaussians, differences)
+    differences += intercept_differences(specification, sample, default.units, gaussians, default.scales, unseen)
+    return replace(
+        prior,
+        description="the default, weak and free of units and markers",
+        units=default.units,
+        gaussians=without_members(gaussians, differences),
+        regressions=default.regressions,
+        directions=default.directions,
+        variances={**default.variances, **stated_variances(specification, default.units)},
+        districts=[*prior.districts, *with_stated_correlations(specification, default.districts)],
+        differences=differences,
+        threshold_variance=THRESHOLD_VARIANCE
+        * widening_by_means(specification, prior.units, specification.threshold_order.constrained),
     )
-    return _given_constraints(prior)
 
 
 def _given_constraints(prior: Prior) -> Prior:
@@ -78,13 +98,6 @@ def _given_constraints(prior: Prior) -> Prior:
             regressions.append(Regression.on_plane(plane, leaders, [gaussians[p] for p in leaders], prior.units))
             gaussians = {p: gaussian for p, gaussian in gaussians.items() if p.label not in plane.labels}
     return replace(prior, gaussians=gaussians, regressions=regressions)
-
-
-def _threshold_variance(specification: Specification, units: Units) -> float:
-    """Tied thresholds are equal in the data's units, where their variables' ancestors' means add to their spread."""
-    directed, constrained = specification.graph.directed, specification.threshold_order.constrained
-    shifts = (sum((units.centres[a] / units.scales[a]) ** 2 for a in nx.ancestors(directed, y)) for y in constrained)
-    return THRESHOLD_VARIANCE * (1 + max(shifts, default=0) / 10)
 
 
 def _stated_districts(specification: Specification) -> list[InverseWishart]:

@@ -74,6 +74,10 @@ class Gaussian:
     child: Direction | None = None
     parent: Direction | None = None
 
+    def log_constant(self, unit: float) -> float:
+        """Of the density in standard units."""
+        return -(LOG_2PI + math.log(self.variance / unit**2)) / 2
+
     def with_strength(self, strength: float) -> "Gaussian":
         return replace(self, variance=self.variance / strength)
 
@@ -126,15 +130,13 @@ class Regression:
 
     def describe(self, parameter: Parameter, unit: float) -> str:
         k = self.parameters.index(parameter)
-        root, mean = self.root[k], round(self.centre[k], 12) * unit + 0.0
-        text = f"N({mean:.4g}, {self.variance * (root @ root) * unit**2:.4g}){rescaling_text(self.child)}"
-        return (
-            text
-            if len(root) == 1
-            else f"{text}, jointly with {listing(p.name for p in self.parameters if p is not parameter)}"
-        )
+        root, mean = self.root[k], round(self.centre[k], 12) * unit
+        text = f"N({mean:z.4g}, {self.variance * (root @ root) * unit**2:.4g}){rescaling_text(self.child)}"
+        others = [other.name for other in self.parameters if other is not parameter]
+        return f"{text}, jointly with {listing(others)}" if others else text
 
 
 def rescaling_text(*directions: Direction | None) -> str:
+    """The end of a description, which names the latents whose loadings set a prior's scale."""
     names = [direction.variables[0] for direction in directions if direction and len(direction.weights) > 1]
     return f", rescaled with {' and '.join(dict.fromkeys(names))}" if names else ""

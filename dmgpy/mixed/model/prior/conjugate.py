@@ -1,7 +1,7 @@
 """The districts that the rest of a model can be conditional on, because their posterior is independent of all else."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -48,10 +48,8 @@ def conditionable(prior: Prior, names: Collection[str]) -> set[str]:
     tied parameter, and either a whole district or part of one that is saturated with U given."""
     specification = prior.basis.written
     tied = {p.target for tie in specification.free_ties() if tie[0] not in specification.untied for p in tie}
-    roots = (
-        {name for name in names if not specification.graph.directed.pred[name]} - tied - specification.ordinal.keys()
-    )
-    roots.difference_update(*specification.decomposed)
+    roots = {name for name in names if not specification.graph.directed.pred[name]}
+    roots.difference_update(tied, specification.ordinal, *specification.decomposed)
     found: set[str] = set()
     for district in prior.districts:
         inside = roots.intersection(district.vertices)
@@ -69,17 +67,7 @@ def marginal_prior(prior: Prior, names: Collection[str]) -> Prior:
     whole, kept = prior.basis.written, set(names)
     vertices = whole.graph.in_order(kept)
     parameters = [p for p in whole.parameters if p.target in kept and (p.kind == "intercept" or p.source in kept)]
-    specification = replace(
-        whole,
-        graph=whole.graph.subgraph(vertices),
-        observed=vertices,
-        latent=[],
-        numbering=vertices,
-        ordinal={},
-        scale_entries=[],
-        definitions=[],
-        parameters=parameters,
-    )
+    specification = whole.restricted(whole.graph.subgraph(vertices), parameters)
     districts: list[DistrictPrior] = []
     for district in prior.districts:
         at = [k for k, name in enumerate(district.vertices) if name in kept]

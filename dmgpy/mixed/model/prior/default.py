@@ -69,6 +69,16 @@ response, if its parents explain half."""
 Tie = list[Parameter]
 
 
+def widening_by_means(specification: Specification, units: Units, names: Iterable[str]) -> float:
+    """What multiplies the prior variance of these variables' intercepts or thresholds, if they are tied or constrained.
+
+    That holds in the data's units, where their ancestors' means add to their spread: 1 + sum (centre / scale)^2 / 10.
+    """
+    ancestors = (nx.ancestors(specification.graph.directed, name) for name in names)
+    shifts = (math.fsum((units.centres[name] / units.scales[name]) ** 2 for name in each) for each in ancestors)
+    return 1 + max(shifts, default=0.0) / 10
+
+
 class DefaultPrior:
     """The factors for all that the user does not state. `held` are the variables of districts with a stated prior, and
     `unseen` those whose scale is given, so that the prior is to use nothing of their data."""
@@ -76,12 +86,8 @@ class DefaultPrior:
     def __init__(
         self, specification: Specification, sample: Moments, units: Units, held: set[str], unseen: set[str]
     ) -> None:
-        self._specification, self._graph, self._sample, self._unseen = (
-            specification,
-            specification.graph,
-            sample,
-            unseen,
-        )
+        self._specification, self._graph = specification, specification.graph
+        self._sample, self._unseen = sample, unseen
         self._latent = set(specification.latent)
         self._ties = {tie[0]: tie for tie in specification.free_ties() if not tie[0].prior}
         """Those that have no prior yet. That of an approximate tie is for its mean."""
@@ -91,9 +97,7 @@ class DefaultPrior:
                 self._ties[tie[0]] = tie
         self._planes = dict(specification.constrained_ties())
         self._in_planes = {tie[0] for ties in self._planes.values() for tie in ties}
-        self._spread = dict.fromkeys(specification.variables, 1.0) | dict.fromkeys(
-            specification.ordinal, ORDINAL_SPREAD
-        )
+        self._spread = {name: ORDINAL_SPREAD if name in specification.ordinal else 1.0 for name in self._graph.vertices}
         """Each variable's scale in the prior, in standard units and before any direction rescales it."""
         for factors in growth_factors(specification):
             self._spread |= dict(zip(factors.latents, factors.inflation.tolist(), strict=True))
@@ -108,10 +112,11 @@ class DefaultPrior:
         self.districts: list[DistrictPrior] = []
 
         classes = self._latent_classes()
-        shared = {
-            name: geometric_mean(units.scales[name] for name in members) for members in classes for name in members
-        }
-        self.units = replace(units, scales=units.scales | {n: shared[n] for n in shared if n not in unseen})
+        scales = dict(units.scales)
+        for members in classes:
+            shared = geometric_mean(units.scales[name] for name in members)
+            scales |= {name: shared for name in members if name not in unseen}
+        self.units = replace(units, scales=scales)
         for loop in self._graph.loops():
             for name in loop:
                 self._add_feedback(name, set(loop))
@@ -171,9 +176,8 @@ class DefaultPrior:
         planes = [(plane, held) for plane, held in self._planes.items() if leaders.issuperset(tie[0] for tie in held)]
         coding = None if fixed else next(((plane, members) for plane, members in planes if plane.offset.any()), None)
         ties = [tie for tie in ties if tie[0] not in self._in_planes]
-        anchor = (
-            None if fixed or coding else next((v for v in map(self._specification.variance, latents) if v.value), None)
-        )
+        fixed_variances = [variance for variance in map(self._specification.variance, latents) if variance.value]
+        anchor = fixed_variances[0] if fixed_variances and not (fixed or coding) else None
         if not (fixed or coding or (anchor and ties)):
             return
         sized: list[tuple[Parameter | None, float, Tie]] = [(tie[0], self.units.of(tie[0]), tie) for tie in ties]
@@ -221,10 +225,8 @@ class DefaultPrior:
     def _covariance(self, names: list[str]) -> np.ndarray:
         """Of some observed variables, in standard units. Where the rows cannot estimate it, it is shrunk halfway to
         its diagonal."""
-        sample, seen = (
-            self._sample.of([self._graph.index[name] for name in names]),
-            [n not in self._unseen for n in names],
-        )
+        sample = self._sample.of([self._graph.index[name] for name in names])
+        seen = [name not in self._unseen for name in names]
         correlation = np.where(np.outer(seen, seen), sample.correlation, np.eye(len(names)))
         if len(names) > 1 and (sample.counts.min() <= len(names) + 1 or np.linalg.eigvalsh(correlation)[0] < 1e-13):
             correlation = (correlation + np.eye(len(names))) / 2
@@ -255,18 +257,17 @@ class DefaultPrior:
 
     def _gaussian(self, tie: Tie) -> Gaussian:
         if tie[0].kind == "coefficient":
-            child, parent = (self._common_direction(getattr(p, end) for p in tie) for end in ("target", "source"))
+            child = self._common_direction(parameter.target for parameter in tie)
+            parent = self._common_direction(parameter.source for parameter in tie)
             return Gaussian(0.0, COEFFICIENT_VARIANCE * self._coefficient_scale(tie) ** 2, child=child, parent=parent)
-        centres, scales, names = self.units.centres, self.units.scales, [parameter.target for parameter in tie]
+        names = [parameter.target for parameter in tie]
         variance = INTERCEPT_VARIANCE * (self.units.of_tie(tie) * max(self._spread[name] for name in names)) ** 2
         if tie[0].block == LEVELS[1]:
             variance *= 1 + self._shift_from_within / 10
         if len(tie) == 1 and tie[0] in self._specification.untied:
             return Gaussian(0.0, variance, centred=True)
-        # Intercepts are equal, or constrained, in the data's units, where their causes' means add to their spread.
-        causes = (nx.ancestors(self._graph.directed, name) for name in names)
-        shift = max(math.fsum((centres[cause] / scales[cause]) ** 2 for cause in some) for some in causes)
-        return Gaussian(fmean(centres[name] for name in names), variance * (1 + shift / 10))
+        widening = widening_by_means(self._specification, self.units, names)
+        return Gaussian(fmean(self.units.centres[name] for name in names), variance * widening)
 
     @cached_property
     def _shift_from_within(self) -> float:

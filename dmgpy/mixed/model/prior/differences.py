@@ -60,10 +60,11 @@ class Differences:
     def log_constant(self, unit: float) -> float:
         """`unit` is the first parameter's."""
         size = len(self.parameters)
-        total = (
-            float(np.log(self.ratios).sum()) - ((size - 1) * (LOG_2PI + math.log(self.variance)) + math.log(size)) / 2
-        )
-        return total - (LOG_2PI + math.log(self.mean.variance / unit**2)) / 2 if self.mean else total
+        total = float(np.log(self.ratios).sum())
+        total -= ((size - 1) * (LOG_2PI + math.log(self.variance)) + math.log(size)) / 2
+        if self.mean:
+            total += self.mean.log_constant(unit)
+        return total
 
     def with_strength(self, strength: float) -> "Differences":
         return replace(self, variance=self.variance / strength, mean=self.mean and self.mean.with_strength(strength))
@@ -92,8 +93,10 @@ class Differences:
 
     def describe(self, unit: float) -> str:
         """`unit` is the first parameter's."""
-        gap = Gaussian(0.0, 2 * self.variance * unit**2, child=self.child, parent=self.parent).describe()
-        return f"any two groups differ by {gap}" + (f"; their mean is {self.mean.describe()}" if self.mean else "")
+        difference = Gaussian(0.0, 2 * self.variance * unit**2, child=self.child, parent=self.parent).describe()
+        return f"any two groups differ by {difference}" + (
+            f"; their mean is {self.mean.describe()}" if self.mean else ""
+        )
 
 
 @dataclass(frozen=True)
@@ -156,29 +159,36 @@ def intercept_differences(
 
     The scales of the `unseen` variables are given, and their data are not to be used.
     """
-    covariates = {name for block in specification.blocks for name in block.exogenous}
     inflation = _inflation(specification, sample, units, unseen)
-    leader = {parameter: tie[0] for tie in specification.ties() for parameter in tie}
+    leaders = specification.leaders()
     for key, names in specification.counterparts.items():
-        intercepts = [specification.intercept(name) for name in names if name not in covariates]
+        intercepts = [specification.intercept(name) for name in names if name not in specification.exogenous]
         free = [p for p in intercepts if p.value is None]
         members = [*[p for p in intercepts if p.value is not None][:1], *free]
         if len(members) < 2 or not all(gaussians[p].centred and gaussians[p].variance < math.inf for p in free):
             continue
         factor = _differences(members, DIFFERENCE_SD * inflation[key], units, gaussians, scales)
         if factor.is_anchored:
-            name = members[0].target
-            origin, shifts = factor.origin - units.centres[name] / units.scales[name], dict[Parameter, float]()
-            for parent in specification.graph.parents(name):
-                edge = specification.find(parent, DIRECTED, name)
-                assert edge is not None
-                weight = units.centres[parent] / units.scales[name]
-                if edge.value is not None:
-                    origin += weight * edge.value
-                elif weight:
-                    shifts[leader[edge]] = shifts.get(leader[edge], 0.0) + weight * units.of(leader[edge])
-            factor = replace(factor, origin=origin, shifts=shifts)
+            factor = _with_centred_anchor(factor, specification, units, leaders)
         yield factor
+
+
+def _with_centred_anchor(
+    factor: Differences, specification: Specification, units: Units, leaders: Mapping[Parameter, Parameter]
+) -> Differences:
+    """On the centred variables, the fixed intercept a of y is a - c_y + sum_j b_j c_j, with c the centres."""
+    name = factor.parameters[0].target
+    origin = factor.origin - units.centres[name] / units.scales[name]
+    shifts: dict[Parameter, float] = {}
+    for parent in specification.graph.parents(name):
+        edge = specification.find(parent, DIRECTED, name)
+        assert edge is not None
+        weight = units.centres[parent] / units.scales[name]
+        if edge.value is not None:
+            origin += weight * edge.value
+        elif weight:
+            shifts[leaders[edge]] = shifts.get(leaders[edge], 0.0) + weight * units.of(leaders[edge])
+    return replace(factor, origin=origin, shifts=shifts)
 
 
 def _differences(

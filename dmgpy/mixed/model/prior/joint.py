@@ -9,12 +9,13 @@ import numpy as np
 
 from dmgpy.errors import InputError
 from dmgpy.mixed.model.growth import Basis
+from dmgpy.mixed.model.origins import Origins
 from dmgpy.mixed.model.parameters import Parameter
-from dmgpy.mixed.model.prior.coefficients import LOG_2PI, Direction, Gaussian, Precisions, Regression, Values
+from dmgpy.mixed.model.prior.coefficients import Direction, Gaussian, Precisions, Regression, Values
 from dmgpy.mixed.model.prior.differences import Differences
 from dmgpy.mixed.model.prior.districts import DistrictPrior, InverseWishart, StatedCorrelation, StatedCorrelations
 from dmgpy.mixed.model.prior.variances import StatedVariance, VariancePrior
-from dmgpy.mixed.model.units import Origins, Units
+from dmgpy.mixed.model.units import Units
 
 THRESHOLD_VARIANCE = 25.0
 
@@ -65,14 +66,11 @@ class Prior:
     def informative(self) -> set[Parameter]:
         """The parameters whose stated prior is narrow enough to stand in for data. A Gaussian's standard deviation
         must be under 1 in standard units, which is that of the default."""
-        gaussians = ((p, gaussian) for p, gaussian in self.gaussians.items() if p in self.stated)
+        gaussians = {p: gaussian for p, gaussian in self.gaussians.items() if p in self.stated}
+        variances = {p: factor for p, factor in self.variances.items() if isinstance(factor, StatedVariance)}
         return {
-            *(p for p, gaussian in gaussians if gaussian.variance < self.units.of(p) ** 2),
-            *(
-                p
-                for p, factor in self.variances.items()
-                if isinstance(factor, StatedVariance) and factor.is_informative
-            ),
+            *(p for p, gaussian in gaussians.items() if gaussian.variance < self.units.of(p) ** 2),
+            *(p for p, factor in variances.items() if factor.is_informative),
             *(p for p, pair in self.correlations.items() if pair.is_informative),
         }
 
@@ -139,7 +137,7 @@ class Prior:
         total += sum(factor.log_constant(self.units.of(factor.parameters[0])) for factor in self.differences)
         for parameter, gaussian in self.gaussians.items():
             if parameter in coordinates and gaussian.variance < math.inf:
-                total -= (LOG_2PI + math.log(gaussian.variance / self.units.of(parameter) ** 2)) / 2
+                total += gaussian.log_constant(self.units.of(parameter))
         for anchor in (direction.anchor for direction in self.directions if direction.anchor):
             total += self.variances[anchor].log_constant + math.log((anchor.value or 0) / self.units.of(anchor))
         return total
@@ -183,25 +181,22 @@ class Prior:
             if first.value is not None:
                 values[:, at] = first.value
             elif first.kind in ("variance", "covariance"):
-                values[:, at] = (drawn[first] * self.units.of(first) * rescaled[first.source] * rescaled[first.target])[
-                    :, None
-                ]
+                unit = self.units.of(first) * rescaled[first.source] * rescaled[first.target]
+                values[:, at] = (drawn[first] * unit)[:, None]
             elif first.kind != "threshold":
                 values[:, at] = drawn[first][:, None] * self.units.of(first)
         order = specification.threshold_order
         thresholds = order.draw(math.sqrt(self.threshold_variance), size, rng)
         values[:, [position[p] for p in order.number]] = thresholds[:, list(order.number.values())]
-        moved = [
-            p.kind == "threshold" or (p in self.gaussians and self.gaussians[p].centred)
-            for p in map(specification.parameters.__getitem__, self.origins.columns)
-        ]
+        locations = (specification.parameters[k] for k in self.origins.columns)
+        moved = [p.kind == "threshold" or (p in self.gaussians and self.gaussians[p].centred) for p in locations]
         values[:, self.origins.columns[moved]] += self.origins.offsets(values)[:, moved]
         return self.basis.written.with_definitions(self.basis.to_written(values))
 
     def describe(self) -> Iterator[tuple[str, str]]:
         """Each of the user's parameters, with its prior in words."""
         written, orthogonal = self.basis.written, self.basis.latents
-        leaders = {parameter: tie[0] for tie in written.ties() for parameter in tie}
+        leaders = written.leaders()
         districts = {name: district for district in self.districts for name in district.vertices}
         regressions = {parameter: factor for factor in self.regressions for parameter in factor.parameters}
         directions = {parameter: factor for factor in self.directions for parameter in factor.parameters}
@@ -229,10 +224,8 @@ class Prior:
 
         for parameter in written.parameters:
             if parameter.value is not None:
-                yield (
-                    parameter.name,
-                    f"fixed at {parameter.value:.10g}" + (", by default" if parameter.by_default else ""),
-                )
+                reason = ", by default" if parameter.by_default else ""
+                yield parameter.name, f"fixed at {parameter.value:.10g}{reason}"
             elif leaders[parameter] is not parameter:
                 yield parameter.name, f"equal to {leaders[parameter].name}"
             elif orthogonal.intersection([parameter.source, parameter.target]):

@@ -11,6 +11,7 @@ from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.prior.districts import DistrictPrior, StatedCorrelation, StatedCorrelations
 from dmgpy.mixed.model.prior.variances import StatedVariance
+from dmgpy.mixed.model.roles import parameter_classes
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.units import Units
 from dmgpy.syntax.statements import ClassPrior, Distribution, DistributionPrior, Statement
@@ -43,13 +44,14 @@ def complete_priors(specification: Specification, statements: Sequence[Statement
 
 
 def _apply_classes(specification: Specification, lines: dict[str, ClassPrior]) -> None:
-    latent, with_scales = set(specification.latent), _districts_with_scales(specification)
-    covariates = {name for block in specification.blocks for name in block.exogenous}
-    measured = {name for name in latent if not latent.issuperset(specification.graph.children(name))}
+    with_scales = _districts_with_scales(specification)
+    classes = {
+        parameter: "correlations" if parameter.kind == "covariance" else word
+        for parameter, word in parameter_classes(specification).items()
+    }
     unused = dict(lines)
-    for tie in (tie for tie in specification.free_ties() if tie[0].target not in specification.products):
-        kinds = (_class_of(parameter, latent, measured, covariates) for parameter in tie)
-        if line := next((lines[kind] for kind in kinds if kind in lines), None):
+    for tie in specification.free_ties():
+        if line := next((lines[classes[p]] for p in tie if classes.get(p) in lines), None):
             unused.pop(line.kind, None)
             for parameter in tie:
                 has_scale = parameter.kind in ("variance", "covariance") and parameter.target in with_scales
@@ -57,23 +59,6 @@ def _apply_classes(specification: Specification, lines: dict[str, ClassPrior]) -
                     parameter.prior, parameter.place = prior_of(line, parameter), line.place
     if unused:
         specification.warnings.append(f"The model has no free {listing(unused)}, so their prior has no effect.")
-
-
-def _class_of(parameter: Parameter, latent: set[str], measured: set[str], covariates: set[str]) -> str | None:
-    """A latent's edges to columns are its loadings or, if it is not so `measured`, its edges to latents. The moments
-    of covariates are in no class."""
-    source, target = parameter.source, parameter.target
-    match parameter.kind:
-        case "coefficient":
-            is_loading = source in latent and not (target in latent and source in measured)
-            return "loadings" if is_loading else "regressions"
-        case "intercept" if target not in covariates:
-            return "means" if target in latent else "intercepts"
-        case "variance" if target not in covariates:
-            return "lv.variances" if target in latent else "residuals"
-        case "covariance" if not covariates.issuperset((source, target)):
-            return "correlations"
-    return None
 
 
 def _districts_with_scales(specification: Specification) -> set[str]:
