@@ -59,10 +59,10 @@ def test_the_sums_give_the_likelihood_of_carrying_the_values_along():
     root = rng.standard_normal((size, size))
     state.precisions[0, :, :size] = precision = root @ root.T + np.eye(size)
     ordinal.is_free[:] = False
-    numba.njit(lambda *arguments: update_ordinal(*arguments))(ordinal, 0, state.values, state.precisions, 0.04, rng)
+    numba.njit(lambda *arguments: update_ordinal(*arguments))(ordinal, state.values, state.precisions, 0.04, rng)
     before, shift = state.values[:, :size], np.array([0.1, -0.2, 0.3])
     after = before.copy()
-    for column, levels in zip(ordinal.column, ordinal.level, strict=True):
+    for column, levels in zip(ordinal.column, ordinal.level[:, : len(before)], strict=True):
         after[levels >= 0, column] += np.interp(before[levels >= 0, column], ordinal.thresholds, shift)
     change = (np.sum(before @ precision * before) - np.sum(after @ precision * after)) / 2
     assert change == pytest.approx(-ordinal.pull @ shift - shift @ ordinal.curvature @ shift / 2)

@@ -17,7 +17,8 @@ from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.gaussian import NO_VALUE, Panel, gaussian_term
 from dmgpy.mixed.kernels.log_density import Terms, Work
 from dmgpy.mixed.kernels.ordinal import Ordinal, rescale, update_ordinal
-from dmgpy.mixed.kernels.rows import LANES, add_row, dot_rows, set_row
+from dmgpy.mixed.kernels.rows import LANES, add_cross_products, add_row, dot_rows, set_row
+from dmgpy.mixed.kernels.slices import TILE
 
 
 class Missing(NamedTuple):
@@ -31,6 +32,8 @@ class Missing(NamedTuple):
 
 
 ROWS, PATTERNS, VARIABLES = range(3)
+FEW_UNKNOWN = 0.15
+"""The share of a block's cells below which it pays to sum only the products that change."""
 
 
 class Table(NamedTuple):
@@ -63,25 +66,36 @@ class Table(NamedTuple):
 def augment(
     terms: Terms, work: Work, table: Table, intercepts: np.ndarray, point: np.ndarray, rng: np.random.Generator
 ) -> None:
-    """Redraw the table's unknown values and the thresholds. A row y has the density exp(-y' precision y / 2)."""
-    white, ordinal, first, end, none = table.unit.white, table.ordinal, table.first, table.end, work.slopes[:0]
+    """Redraw the table's unknown values and the thresholds, given the parameters in `work`."""
+    set_precisions(terms, work, table, intercepts)
+    rescale(table.ordinal, table.values, point)
+    redraw(table, terms.threshold_precision, rng)
+    reduce_changes(table, work, point)
+
+
+@inlined
+def set_precisions(terms: Terms, work: Work, table: Table, intercepts: np.ndarray) -> None:
+    """Set each block's precision, under which a row y has the density exp(-y' precision y / 2)."""
+    white, none = table.unit.white, work.slopes[:0]
     gaussian_term(terms.arrows, terms.pattern, work.slots, work.factor, intercepts, table.unit, none, none, NO_VALUE)
-    for s in range(len(ordinal.moments)):
-        if ordinal.coordinates[s, 0] >= 0:
-            rescale(ordinal, s, table.values, point)
     for b in range(len(table.sizes)):
         precision = table.precisions[b]
         for c in range(table.sizes[b]):
             set_row(precision, c, 0.0, white, 0)
-        for i in range(first[b, VARIABLES], end[b, VARIABLES]):
+        for i in range(table.first[b, VARIABLES], table.end[b, VARIABLES]):
             for c in range(table.sizes[b]):
                 if white[i, c] != 0.0:
                     add_row(precision, c, white[i, c], white, i)
-        draw_missing(table.missing, first[b, PATTERNS], end[b, PATTERNS], table.values, precision, rng)
-        draw_cells(table.cells, b, table.values, precision, rng)
-    for s in range(len(ordinal.moments)):
-        update_ordinal(ordinal, s, table.values, table.precisions, terms.threshold_precision, rng)
-    reduce_changes(table, work, point)
+
+
+@inlined
+def redraw(table: Table, threshold_precision: float, rng: np.random.Generator) -> None:
+    """Redraw the unknown values and the thresholds, given the table's precisions."""
+    for b in range(len(table.sizes)):
+        first, end = table.first[b, PATTERNS], table.end[b, PATTERNS]
+        draw_missing(table.missing, first, end, table.values, table.precisions[b], rng)
+        draw_cells(table.cells, b, table.values, table.precisions[b], rng)
+    update_ordinal(table.ordinal, table.values, table.precisions, threshold_precision, rng)
 
 
 @inner_kernel
@@ -115,13 +129,29 @@ def reduce_table(table: Table, work: Work, point: np.ndarray) -> None:
     known = table.values.copy()
     known[np.repeat(np.arange(len(known)), np.diff(table.unknown.start)), table.unknown.column] = 0.0
     for b, (first, end) in enumerate(zip(table.first[:, ROWS], table.end[:, ROWS], strict=True)):
-        table.settled[b] = table.complete_scatter[b] + known[first:end, : len(table.scatter)].T @ known[first:end]
+        table.settled[b] = table.complete_scatter[b] + known[first:end, : table.settled.shape[1]].T @ known[first:end]
     reduce_changes(table, work, point)
 
 
 @inner_kernel
 def _sum_scatter(table: Table, b: int) -> None:
-    """With a row y = a + h, where h holds its unknown values, y y' = a a' + t + t' for t = h (y - h / 2)'."""
+    """The upper triangle of block b's scatter, from all of each row."""
+    size, scatter = table.sizes[b], table.scatter
+    for c in range(size):
+        set_row(scatter, c, 1.0, table.complete_scatter[b], c)
+    for r in range(table.first[b, ROWS], table.end[b, ROWS], TILE):
+        rows = table.values[r : min(r + TILE, table.end[b, ROWS])]
+        for i in range(0, size, LANES):
+            for j in range(i, size, LANES):
+                add_cross_products(scatter[i:, j:], rows[:, i:], rows[:, j:])
+
+
+@inner_kernel
+def _update_scatter(table: Table, b: int) -> None:
+    """Block b's scatter from its unknown values alone, which is less work where they are few.
+
+    With a row y = a + h, where h holds its unknown values, y y' = a a' + t + t' for t = h (y - h / 2)'.
+    """
     values, (start, column), t, size = table.values, table.unknown, table.spare, table.sizes[b]
     for c in range(size):
         set_row(t, c, 0.0, table.settled[b], c)
@@ -142,7 +172,11 @@ def reduce_changes(table: Table, work: Work, point: np.ndarray) -> None:
     scatter = table.scatter
     for b in range(len(table.sizes)):
         size, observed = table.sizes[b], table.observed[b]
-        _sum_scatter(table, b)
+        first, end = table.first[b, ROWS], table.end[b, ROWS]
+        if table.unknown.start[end] - table.unknown.start[first] > FEW_UNKNOWN * (end - first) * size:
+            _sum_scatter(table, b)
+        else:
+            _update_scatter(table, b)
         for c in range(size):  # Cholesky's upper factor, whose first row is sqrt(n) times the mean
             floor, rest = 1e-13 * scatter[c, c], scatter[:, c // LANES * LANES :]
             for j in range(c):

@@ -1,22 +1,29 @@
-"""Ordinal variables: their underlying Gaussian values, and the thresholds that cut them into levels."""
+"""Ordinal variables: their underlying Gaussian values, and the thresholds that cut them into levels.
+
+The work is done on a copy of the table in tiles of 64 rows, each held column by column, so that every loop runs in
+vector lanes.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import bare_kernel, inner_kernel
+from dmgpy.compiled import as_index, inlined, inner_kernel
 from dmgpy.mixed.kernels.factor import Pattern
-from dmgpy.mixed.kernels.rows import dot_rows
+from dmgpy.mixed.kernels.rows import LANES, add_combination, add_row, dot_rows, set_row, stretch_row, transpose_tile
+from dmgpy.mixed.kernels.slices import HIGH, LOW, MEAN, TILE, VALUE, slice_step
 
 
 class Ordinal(NamedTuple):
     """Variable k is `column[k]` of the table's `block[k]`, in the rows from `rows[k, 0]` to before `rows[k, 1]`, where
-    it has `level[k]` (-1 if missing). Row k of `cuts` lists its places in `thresholds`.
+    it has `level[k]` (-1 if missing). Row k of `cuts` lists its places in `thresholds`. Row b of `variables` lists
+    block b's variables, and its tiles are those from `first_tile[b]` to before `first_tile[b + 1]`.
 
     Row s of `scales` lists variables that share the thresholds from `first[s]` to before `first[s + 1]`. `moments` are
     their location and scale as the table holds them, and `coordinates` their places in a point, or -1 if they have
-    none. Row t of `neighbours` lists the thresholds next to t, and `between` counts the values. The rest is scratch.
+    none. `has_shape` says of each variable whether those leave its thresholds any freedom. Row t of `neighbours` lists
+    the thresholds next to t, and `between` counts the values. The rest is scratch.
     """
 
     block: np.ndarray
@@ -24,63 +31,206 @@ class Ordinal(NamedTuple):
     rows: np.ndarray
     level: np.ndarray
     cuts: Pattern
+    variables: Pattern
+    first_tile: np.ndarray
     thresholds: np.ndarray
     is_free: np.ndarray
     scales: Pattern
     first: np.ndarray
     moments: np.ndarray
     coordinates: np.ndarray
+    has_shape: np.ndarray
     neighbours: Pattern
     between: np.ndarray
+    tiles: np.ndarray
+    lanes: np.ndarray
+    bounds: np.ndarray
+    lines: np.ndarray
+    shares: np.ndarray
+    stretch: np.ndarray
     shift: np.ndarray
     pull: np.ndarray
     curvature: np.ndarray
 
 
 @inner_kernel
-def rescale(ordinal: Ordinal, s: int, values: np.ndarray, point: np.ndarray) -> None:
-    """Carry scale s's underlying values and thresholds to the location and scale in `point`."""
-    location, scale = point[ordinal.coordinates[s, 0]], math.exp(point[ordinal.coordinates[s, 1]])
-    ratio = scale / ordinal.moments[s, 1]
-    shift = location - ratio * ordinal.moments[s, 0]
-    for k in ordinal.scales.column[ordinal.scales.start[s] : ordinal.scales.start[s + 1]]:
-        for r in range(ordinal.rows[k, 0], ordinal.rows[k, 1]):
-            values[r, ordinal.column[k]] = shift + ratio * values[r, ordinal.column[k]]
-    for t in range(ordinal.first[s], ordinal.first[s + 1]):
-        ordinal.thresholds[t] = shift + ratio * ordinal.thresholds[t]
+def rescale(ordinal: Ordinal, values: np.ndarray, point: np.ndarray) -> None:
+    """Carry each scale's underlying values and thresholds to its location and scale in `point`."""
+    offsets, ratios = ordinal.stretch[0], ordinal.stretch[1]
+    for s in range(len(ordinal.moments)):
+        if ordinal.coordinates[s, 0] >= 0:
+            ratio = math.exp(point[ordinal.coordinates[s, 1]]) / ordinal.moments[s, 1]
+            offset = point[ordinal.coordinates[s, 0]] - ratio * ordinal.moments[s, 0]
+            for k in _row(ordinal.scales, s):
+                offsets[ordinal.block[k], ordinal.column[k]] = offset
+                ratios[ordinal.block[k], ordinal.column[k]] = ratio
+            for t in range(ordinal.first[s], ordinal.first[s + 1]):
+                ordinal.thresholds[t] = offset + ratio * ordinal.thresholds[t]
+    for b in range(len(offsets)):
+        for k in _row(ordinal.variables, b)[:1]:
+            for r in range(ordinal.rows[k, 0], ordinal.rows[k, 1]):
+                stretch_row(values, r, ratios, b, offsets, b)
 
 
 @inner_kernel
 def update_ordinal(
-    ordinal: Ordinal,
-    s: int,
-    values: np.ndarray,
-    precisions: np.ndarray,
-    prior_precision: float,
-    rng: np.random.Generator,
+    ordinal: Ordinal, values: np.ndarray, precisions: np.ndarray, prior_precision: float, rng: np.random.Generator
 ) -> None:
-    """Redraw scale s's underlying values, each given the rest of its row, and then move its thresholds.
+    """Move every underlying value given the rest of its row, and the thresholds.
 
     A threshold hemmed in by fixed values hardly moves. Here the values move with it: each keeps its share u of the way
     across its level (or, in an end level, its distance from the threshold). Shifting a level's bounds by d and d'
     shifts a value by (1 - u) d + u d', so the log-likelihood of all the shifts is -pull' d - d' curvature d / 2.
     """
-    members = ordinal.scales.column[ordinal.scales.start[s] : ordinal.scales.start[s + 1]]
-    first, size = ordinal.first[s], ordinal.first[s + 1] - ordinal.first[s]
-    shift, pull, curvature, thresholds = ordinal.shift, ordinal.pull, ordinal.curvature, ordinal.thresholds
-    for t in range(size):
-        shift[t] = pull[t] = 0.0
-        for other in range(size):
-            curvature[t, other] = 0.0
-    since, width = 0, 0.0
-    for m in range(len(members)):
-        k = members[m]
-        since = since if ordinal.block[members[since]] == ordinal.block[k] else m
-        precision = precisions[ordinal.block[k]]
-        _redraw(ordinal, k, members[since:m], first, values, precision, rng)
-        width = max(width, 2.0 / math.sqrt(precision[ordinal.column[k], ordinal.column[k]]))
+    for b in range(len(precisions)):
+        for t in range(ordinal.first_tile[b + 1] - ordinal.first_tile[b]):
+            _copy_tile(ordinal, b, t, values, False)
+    for s in range(len(ordinal.moments)):
+        if ordinal.has_shape[_row(ordinal.scales, s)[0]]:
+            _redraw_scale(ordinal, s, precisions, rng)
+            _draw_shifts(ordinal, s, precisions, prior_precision, rng)
+            _shift_scale(ordinal, s)
+    for b in range(len(precisions)):
+        for t in range(ordinal.first_tile[b + 1] - ordinal.first_tile[b]):
+            for k in _row(ordinal.variables, b):
+                if not ordinal.has_shape[k]:
+                    _redraw(ordinal, k, t, precisions[b], rng)
+            _copy_tile(ordinal, b, t, values, True)
 
-    for turn in range(2 * size):  # slice sampling, by shrinkage (Neal, 2003)
+
+@inlined
+def _row(pattern: Pattern, i: int) -> np.ndarray:
+    return pattern.column[pattern.start[i] : pattern.start[i + 1]]
+
+
+@inlined
+def _tile(ordinal: Ordinal, k: int, t: int) -> np.ndarray:
+    """Tile t of variable k's block."""
+    return ordinal.tiles[ordinal.first_tile[ordinal.block[k]] + t]
+
+
+@inlined
+def _n_tiles(ordinal: Ordinal, k: int) -> int:
+    return ordinal.first_tile[ordinal.block[k] + 1] - ordinal.first_tile[ordinal.block[k]]
+
+
+@inner_kernel
+def _copy_tile(ordinal: Ordinal, b: int, t: int, values: np.ndarray, back: bool) -> None:
+    """Copy block b's tile t from the table, or `back` to it."""
+    k = _row(ordinal.variables, b)[0]
+    tile, rows = _tile(ordinal, k, t), values[ordinal.rows[k, 0] : ordinal.rows[k, 1]][t * TILE : (t + 1) * TILE]
+    whole = len(rows) // LANES * LANES
+    for r in range(0, whole, LANES):
+        for c in range(0, len(tile), LANES):
+            by_row, by_column = rows[r:, c:], tile[c:, r:]
+            transpose_tile(by_row if back else by_column, by_column if back else by_row)
+    for r in range(whole, len(rows)):
+        for c in range(len(tile)):
+            rows[r, c] = tile[c, r] = tile[c, r] if back else rows[r, c]
+
+
+@inner_kernel
+def _redraw(ordinal: Ordinal, k: int, t: int, precision: np.ndarray, rng: np.random.Generator) -> None:
+    """Move variable k's values in tile t, and leave them in `lanes` with their conditional means."""
+    tile, lanes, c, levels = _tile(ordinal, k, t), ordinal.lanes, ordinal.column[k], ordinal.level[k, t * TILE :]
+    _set_means(lanes, tile, c, precision)
+    cuts, bounds = _row(ordinal.cuts, k), ordinal.bounds
+    for level in range(len(cuts)):
+        bounds[level + 1, 1] = bounds[level + 2, 0] = ordinal.thresholds[cuts[level]]
+    bounds[len(cuts) + 1, 1] = math.inf
+    _look_up(lanes, bounds, levels)
+    slice_step(lanes, 1.0 / precision[c, c], rng)
+    set_row(tile, c, 1.0, lanes, VALUE)
+
+
+@inner_kernel
+def _look_up(lanes: np.ndarray, pairs: np.ndarray, levels: np.ndarray) -> None:
+    """Set LOW and HIGH to each level's pair. The first pair is for a missing value."""
+    for r in range(TILE):
+        lanes[LOW, r], lanes[HIGH, r] = pairs[as_index(levels[r] + 1), 0], pairs[as_index(levels[r] + 1), 1]
+
+
+@inner_kernel
+def _set_means(lanes: np.ndarray, tile: np.ndarray, c: int, precision: np.ndarray) -> None:
+    """Column c's values, and their means given the rest of the row y: y[c] - (precision y)[c] / precision[c, c]."""
+    set_row(lanes, VALUE, 1.0, tile, c)
+    set_row(lanes, MEAN, -precision[c, c], tile, c)
+    add_combination(lanes, MEAN, precision, c, tile[: len(precision)])
+    set_row(lanes, MEAN, -1.0 / precision[c, c], lanes, MEAN)
+
+
+@inner_kernel
+def _set_shares(ordinal: Ordinal, k: int, t: int, i: int, row: int) -> tuple[float, float, float]:
+    """Fill a `row` of `shares` with the share of the shift of variable k's threshold i that each value in tile t takes.
+
+    Returns the sums of the shares times: the values' residuals, themselves, and those of the threshold below.
+    """
+    levels, cuts, lanes = ordinal.level[k, t * TILE :], _row(ordinal.cuts, k), ordinal.lanes
+    threshold = ordinal.thresholds[cuts[i]]
+    below = 1.0 / (threshold - ordinal.thresholds[cuts[i - 1]]) if i else 0.0
+    above = 1.0 / (threshold - ordinal.thresholds[cuts[i + 1]]) if i + 1 < len(cuts) else 0.0
+    residuals = squares = with_lower = 0.0
+    for r in range(TILE):
+        is_below, is_above = levels[r] == i, levels[r] == i + 1
+        share = 1.0 + (lanes[VALUE, r] - threshold) * (below if is_below else above) if is_below | is_above else 0.0
+        ordinal.shares[row, r] = share
+        residuals += share * (lanes[VALUE, r] - lanes[MEAN, r])
+        squares += share * share
+        with_lower += share * (1.0 - share) if is_below else 0.0
+    return residuals, squares, with_lower
+
+
+@inner_kernel
+def _redraw_scale(ordinal: Ordinal, s: int, precisions: np.ndarray, rng: np.random.Generator) -> None:
+    """Move scale s's values, and sum the pull and the curvature. Those in one block meet in the curvature."""
+    members, first, size = _row(ordinal.scales, s), ordinal.first[s], ordinal.first[s + 1] - ordinal.first[s]
+    for i in range(size):
+        ordinal.pull[i] = 0.0
+        for j in range(size):
+            ordinal.curvature[i, j] = 0.0
+    since = 0
+    for end in range(1, len(members) + 1):
+        if end == len(members) or ordinal.block[members[end]] != ordinal.block[members[since]]:
+            precision = precisions[ordinal.block[members[since]]]
+            for t in range(_n_tiles(ordinal, members[since])):
+                for k in members[since:end]:
+                    _redraw(ordinal, k, t, precision, rng)
+                _add_sums(ordinal, members[since:end], t, first, precision)
+            since = end
+
+
+@inner_kernel
+def _add_sums(ordinal: Ordinal, members: np.ndarray, t: int, first: int, precision: np.ndarray) -> None:
+    """Add tile t's terms to the pull and the curvature. `lanes` holds the last member, as `_redraw` left it."""
+    lanes, shares, most = ordinal.lanes, ordinal.shares, len(ordinal.pull)
+    for m in range(len(members) - 1, -1, -1):
+        k, c, cuts = members[m], ordinal.column[members[m]], _row(ordinal.cuts, members[m])
+        if m < len(members) - 1:
+            _set_means(lanes, _tile(ordinal, k, t), c, precision)
+        for i in range(len(cuts)):
+            a, row = cuts[i] - first, m * most + i
+            residuals, squares, with_lower = _set_shares(ordinal, k, t, i, row)
+            ordinal.pull[a] += precision[c, c] * residuals
+            ordinal.curvature[a, a] += precision[c, c] * squares
+            ordinal.curvature[a, cuts[max(i - 1, 0)] - first] += 2.0 * precision[c, c] * with_lower
+            for other in range(m + 1, len(members)):
+                weight = 2.0 * precision[c, ordinal.column[members[other]]]
+                for j, cut in enumerate(_row(ordinal.cuts, members[other])):
+                    ordinal.curvature[a, cut - first] += weight * dot_rows(shares, row, shares, other * most + j)
+
+
+@inner_kernel
+def _draw_shifts(
+    ordinal: Ordinal, s: int, precisions: np.ndarray, prior_precision: float, rng: np.random.Generator
+) -> None:
+    """Two sweeps over the shifts of scale s's free thresholds, by slice sampling with shrinkage (Neal, 2003)."""
+    first, size, width = ordinal.first[s], ordinal.first[s + 1] - ordinal.first[s], 0.0
+    shift, pull, curvature, thresholds = ordinal.shift, ordinal.pull, ordinal.curvature, ordinal.thresholds
+    for k in _row(ordinal.scales, s):
+        width = max(width, 2.0 / math.sqrt(precisions[ordinal.block[k], ordinal.column[k], ordinal.column[k]]))
+    for t in range(size):
+        shift[t] = 0.0
+    for turn in range(2 * size):
         t = turn % size
         if not ordinal.is_free[first + t]:
             continue
@@ -97,65 +247,6 @@ def update_ordinal(
                 break
             left, right = (shift[t], right) if shift[t] < present else (left, shift[t])
 
-    for k in members:
-        cuts = ordinal.cuts.column[ordinal.cuts.start[k] : ordinal.cuts.start[k + 1]]
-        c, levels, rows = ordinal.column[k], ordinal.level[k], values[ordinal.rows[k, 0] : ordinal.rows[k, 1]]
-        for r in range(len(rows)):
-            if levels[r] >= 0:
-                low, high, share = _locate(cuts, thresholds, levels[r], rows[r, c])
-                rows[r, c] += (1.0 - share) * shift[low - first] + share * shift[high - first]
-    for t in range(size):
-        thresholds[first + t] += shift[t]
-
-
-@inner_kernel
-def _locate(cuts: np.ndarray, thresholds: np.ndarray, level: int, value: float) -> tuple[int, int, float]:
-    """The thresholds below and above a level, which are the same for an end level, and a value's share of the way."""
-    low, high = cuts[max(level - 1, 0)], cuts[min(level, len(cuts) - 1)]
-    return low, high, (value - thresholds[low]) / (thresholds[high] - thresholds[low] + (low == high))
-
-
-@inner_kernel
-def _redraw(
-    ordinal: Ordinal,
-    k: int,
-    earlier: np.ndarray,
-    first: int,
-    values: np.ndarray,
-    precision: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
-    """Redraw variable k, and add its terms to the pull and the curvature: alone, and with the `earlier` variables of
-    its scale in the same rows."""
-    c, levels, rows = ordinal.column[k], ordinal.level[k], values[ordinal.rows[k, 0] : ordinal.rows[k, 1]]
-    start, thresholds, pull, curvature = ordinal.cuts.start, ordinal.thresholds, ordinal.pull, ordinal.curvature
-    cuts, root = ordinal.cuts.column[start[k] : start[k + 1]], math.sqrt(precision[c, c])
-    sd = 1.0 / root
-    for r in range(len(rows)):
-        level, old = levels[r], rows[r, c]
-        if level < 0:
-            continue
-        mean = old - sd * sd * dot_rows(precision, c, rows, r)
-        bottom = (thresholds[cuts[level - 1]] - mean) * root if level else -math.inf
-        top = (thresholds[cuts[level]] - mean) * root if level < len(cuts) else math.inf
-        z = truncated_normal(bottom, top, rng)
-        rows[r, c] = mean + sd * z
-        low, high, u = _locate(cuts, thresholds, level, rows[r, c])
-        a, b, at_a, at_b = low - first, high - first, (1.0 - u) * root, u * root
-        pull[a] += at_a * z
-        pull[b] += at_b * z
-        curvature[a, a] += at_a * at_a
-        curvature[a, b] += 2.0 * at_a * at_b
-        curvature[b, b] += at_b * at_b
-        for j in earlier:
-            if ordinal.level[j, r] >= 0:
-                column, other_cuts = ordinal.column[j], ordinal.cuts.column[start[j] : start[j + 1]]
-                low, high, v = _locate(other_cuts, thresholds, ordinal.level[j, r], rows[r, column])
-                for t, weight in ((low - first, 1.0 - v), (high - first, v)):
-                    pull[t] += weight * precision[c, column] * (rows[r, c] - old)
-                    curvature[t, a] += 2.0 * weight * precision[c, column] * (1.0 - u)
-                    curvature[t, b] += 2.0 * weight * precision[c, column] * u
-
 
 @inner_kernel
 def _log_density_of_shift(ordinal: Ordinal, first: int, t: int, linear: float, square: float) -> float:
@@ -171,26 +262,24 @@ def _log_density_of_shift(ordinal: Ordinal, first: int, t: int, linear: float, s
     return total
 
 
-@bare_kernel
-def truncated_normal(low: float, high: float, rng: np.random.Generator) -> float:
-    """A standard normal between `low` and `high`, by rejection from a normal, uniform or exponential (Robert, 1995)."""
-    sign = 1.0
-    if low + high < 0.0:
-        sign, low, high = -1.0, -high, -low
-    nearest = max(low, 0.0)
-    if not (high - low) * max(nearest, 1.0) > 2.0:
-        while True:
-            x = low + (high - low) * rng.random()
-            if not x * x - nearest * nearest > 2.0 * rng.standard_exponential():
-                return sign * x
-    if low < 0.3:
-        while True:
-            x = rng.standard_normal()
-            x = abs(x) if low >= 0.0 else x
-            if low <= x <= high:
-                return sign * x
-    rate = 0.5 * (low + math.sqrt(low * low + 4.0))
-    while True:
-        x = low + rng.standard_exponential() / rate
-        if not x > high and not (x - rate) ** 2 > 2.0 * rng.standard_exponential():
-            return sign * x
+@inner_kernel
+def _shift_scale(ordinal: Ordinal, s: int) -> None:
+    """Shift scale s's thresholds, and carry the values along."""
+    first, lines = ordinal.first[s], ordinal.lines
+    for k in _row(ordinal.scales, s):
+        cuts = _row(ordinal.cuts, k)
+        for level in range(len(cuts) + 1):
+            low, high = cuts[max(level - 1, 0)], cuts[min(level, len(cuts) - 1)]
+            rise = ordinal.shift[high - first] - ordinal.shift[low - first]
+            slope = rise / (ordinal.thresholds[high] - ordinal.thresholds[low]) if high != low else 0.0
+            lines[level + 1, 0], lines[level + 1, 1] = (
+                ordinal.shift[low - first] - slope * ordinal.thresholds[low],
+                slope,
+            )
+        for t in range(_n_tiles(ordinal, k)):
+            _look_up(ordinal.lanes, lines, ordinal.level[k, t * TILE :])
+            values = _tile(ordinal, k, t)[ordinal.column[k]]
+            for r in range(TILE):
+                values[r] += ordinal.lanes[LOW, r] + ordinal.lanes[HIGH, r] * values[r]
+    for t in range(first, ordinal.first[s + 1]):
+        ordinal.thresholds[t] += ordinal.shift[t - first]

@@ -96,6 +96,12 @@ def _emit_add(builder: ir.IRBuilder, n_vectors: ir.Value, y: ir.Value, a: ir.Val
     _emit_set(builder, n_vectors, y, _VECTOR([1.0] * LANES), y, a, x)
 
 
+def _emit_stretch(builder: ir.IRBuilder, n_vectors: ir.Value, y: ir.Value, a: ir.Value, b: ir.Value) -> None:
+    with _loop(builder, n_vectors) as k:
+        total = _add_product(builder, _load(builder, b, k), _load(builder, a, k), _load(builder, y, k))
+        builder.store(total, builder.gep(y, [k]), align=8)
+
+
 def _emit_dot(builder: ir.IRBuilder, n_vectors: ir.Value, y: ir.Value, x: ir.Value) -> ir.Value:
     total = cgutils.alloca_once_value(builder, _VECTOR(None))
     with _loop(builder, n_vectors) as k:
@@ -124,6 +130,12 @@ def add_row(_: Any, y: Any, i: Any, a: Any, x: Any, j: Any) -> tuple:
 
 
 @intrinsic
+def stretch_row(_: Any, y: Any, i: Any, a: Any, j: Any, b: Any, k: Any) -> tuple:
+    """y[i] = a[j] * y[i] + b[k]"""
+    return _operation(types.none, _emit_stretch, y, a, b)
+
+
+@intrinsic
 def dot_rows(_: Any, y: Any, i: Any, x: Any, j: Any) -> tuple:
     """y[i] . x[j]"""
     return _operation(types.float64, _emit_dot, y, x)
@@ -148,3 +160,81 @@ def add_tile(_: Any, y: Any, i: Any, x: Any, j: Any, tiles: Any, t: Any) -> tupl
         builder.store(builder.fadd(total, builder.load(y, align=8)), y, align=8)
 
     return types.none(y, types.intp, x, types.intp, tiles, types.intp), generate
+
+
+def _add_sums(builder: ir.IRBuilder, totals: list[ir.Value], count: ir.Value, factors: Callable[..., list]) -> None:
+    """Add to each vector of `totals` the sum, over k < count, of the product of its pair in `factors(k)`.
+
+    The sums stay in registers, and do not wait for each other."""
+    sums = [cgutils.alloca_once_value(builder, builder.load(total, align=8)) for total in totals]
+    with _loop(builder, count) as k:
+        for held, (a, b) in zip(sums, factors(k), strict=True):
+            builder.store(_add_product(builder, builder.load(held), a, b), held)
+    for held, total in zip(sums, totals, strict=True):
+        builder.store(builder.load(held), total, align=8)
+
+
+class _Matrix:
+    """A matrix argument of an intrinsic, whose rows are contiguous."""
+
+    def __init__(self, context: Any, builder: ir.IRBuilder, kind: types.Array, value: ir.Value) -> None:
+        array = context.make_array(kind)(context, builder, value)
+        self._builder, self._data, self.n_rows = builder, array.data, builder.extract_value(array.shape, 0)
+        self._stride = builder.ashr(builder.extract_value(array.strides, 0), self.n_rows.type(3))
+
+    def number(self, row: Any, column: Any) -> ir.Value:
+        row, column = (self.n_rows.type(k) if isinstance(k, int) else k for k in (row, column))
+        return self._builder.gep(self._data, [self._builder.add(self._builder.mul(row, self._stride), column)])
+
+    def vector(self, row: Any, column: int) -> ir.Value:
+        return self._builder.bitcast(self.number(row, column), _VECTOR.as_pointer())
+
+
+@intrinsic
+def add_combination(_: Any, y: Any, i: Any, a: Any, j: Any, x: Any) -> tuple:
+    """y[i, :64] += a[j, : len(x)] @ x[:, :64]"""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        y, a, x = (_Matrix(context, builder, signature.args[k], arguments[k]) for k in (0, 2, 4))
+        columns = range(0, LANES**2, LANES)
+
+        def factors(k: ir.Value) -> list:
+            weight = _broadcast(builder, builder.load(a.number(arguments[3], k)))
+            return [(weight, builder.load(x.vector(k, column), align=8)) for column in columns]
+
+        _add_sums(builder, [y.vector(arguments[1], column) for column in columns], x.n_rows, factors)
+
+    return types.none(y, types.intp, a, types.intp, x), generate
+
+
+@intrinsic
+def add_cross_products(_: Any, y: Any, a: Any, x: Any) -> tuple:
+    """y[:8, :8] += a[:, :8]' @ x[:, :8]"""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        y, a, x = (_Matrix(context, builder, *argument) for argument in zip(signature.args, arguments, strict=True))
+
+        def factors(k: ir.Value) -> list:
+            row = builder.load(x.vector(k, 0), align=8)
+            return [(_broadcast(builder, builder.load(a.number(k, column))), row) for column in range(LANES)]
+
+        _add_sums(builder, [y.vector(row, 0) for row in range(LANES)], x.n_rows, factors)
+
+    return types.none(y, a, x), generate
+
+
+@intrinsic
+def transpose_tile(_: Any, y: Any, x: Any) -> tuple:
+    """y[:8, :8] = x[:8, :8]', as three rounds of interleaving the first four rows with the last four."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        y, x = (_Matrix(context, builder, *argument) for argument in zip(signature.args, arguments, strict=True))
+        rows, half = [builder.load(x.vector(row, 0), align=8) for row in range(LANES)], LANES // 2
+        woven = [k // 2 + LANES * (k % 2) for k in range(2 * LANES)]
+        masks = [ir.VectorType(ir.IntType(32), LANES)(mask) for mask in (woven[:LANES], woven[LANES:])]
+        for _ in range(3):
+            rows = [builder.shuffle_vector(rows[k], rows[k + half], mask) for k in range(half) for mask in masks]
+        for k, row in enumerate(rows):
+            builder.store(row, y.vector(k, 0), align=8)
+
+    return types.none(y, x), generate

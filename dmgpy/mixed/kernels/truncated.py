@@ -84,3 +84,28 @@ def _exp(x: float) -> float:
     for _ in range(6):
         total *= total
     return total if x > -40.0 else 0.0
+
+
+@bare_kernel
+def truncated_normal(low: float, high: float, rng: np.random.Generator) -> float:
+    """A standard normal between `low` and `high`, by rejection from a normal, uniform or exponential (Robert, 1995)."""
+    sign = 1.0
+    if low + high < 0.0:
+        sign, low, high = -1.0, -high, -low
+    nearest = max(low, 0.0)
+    if not (high - low) * max(nearest, 1.0) > 2.0:
+        while True:
+            x = low + (high - low) * rng.random()
+            if not x * x - nearest * nearest > 2.0 * rng.standard_exponential():
+                return sign * x
+    if low < 0.3:
+        while True:
+            x = rng.standard_normal()
+            x = abs(x) if low >= 0.0 else x
+            if low <= x <= high:
+                return sign * x
+    rate = 0.5 * (low + math.sqrt(low * low + 4.0))
+    while True:
+        x = low + rng.standard_exponential() / rate
+        if not x > high and not (x - rate) ** 2 > 2.0 * rng.standard_exponential():
+            return sign * x

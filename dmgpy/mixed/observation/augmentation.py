@@ -13,6 +13,7 @@ from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.imputation import Missing, Table
 from dmgpy.mixed.kernels.ordinal import Ordinal
 from dmgpy.mixed.kernels.rows import padded
+from dmgpy.mixed.kernels.slices import HIGH, TILE
 from dmgpy.mixed.observation.missing_cells import CategoricalStart, missing_cells
 from dmgpy.mixed.observation.patterns import PackedRows, pack, pattern_order
 from dmgpy.mixed.observation.sample import normal_scores
@@ -37,10 +38,16 @@ class Augmentation:
     def __init__(self, target: Target, rows: Sequence[np.ndarray | None]) -> None:
         self._target, self._blocks = target, [k for k, values in enumerate(rows) if values is not None]
         self._ordinal: dict[str, _OrdinalColumn] = {}
-        self._categorical = {k: CategoricalStart(target, k, np.asarray(rows[k])) for k in self._blocks}
+        self._categorical = {k: CategoricalStart(target, k, self._coded(k, np.asarray(rows[k]))) for k in self._blocks}
         self._packed = [self._pack(b, k, self._categorical[k].values) for b, k in enumerate(self._blocks)]
         self.effort = 10 * sum(packed.rows.size for packed in self._packed)
         """A measure of the work in one step."""
+
+    def _coded(self, k: int, values: np.ndarray) -> np.ndarray:
+        """Block k's values with a level of -1 for a missing ordinal one, which is drawn with its column."""
+        specification = self._target.specification
+        is_ordinal = [name in specification.ordinal for name in specification.blocks[k].observed]
+        return np.where(np.isnan(values) & is_ordinal, -1.0, values) if any(is_ordinal) else values
 
     def _pack(self, b: int, k: int, values: np.ndarray) -> PackedRows:
         """Block k's rows in standard units, as the table's block b."""
@@ -48,7 +55,7 @@ class Augmentation:
         rows = np.column_stack([np.ones(len(values)), (values - target.centre[observed]) / target.scale[observed]])
         order, names = pattern_order(np.isnan(rows)), target.specification.blocks[k].observed
         ordinal = {
-            name: _OrdinalColumn(b, column, np.nan_to_num(values[order, column - 1], nan=-1).astype(np.int8))
+            name: _OrdinalColumn(b, column, values[order, column - 1].astype(np.int8))
             for column, name in enumerate(names, 1)
             if name in target.specification.ordinal
         }
@@ -71,7 +78,7 @@ class Augmentation:
             missing = np.zeros((len(block.counts), size), dtype=bool)
             missing[np.repeat(np.arange(len(missing)), np.diff(first_column)), column] = True
             unknown[rows] = np.repeat(missing, np.diff(first_row), axis=0)
-        ordinal = self._new_ordinal(np.column_stack([end - counts, end])[:, ::2])
+        ordinal = self._new_ordinal(np.column_stack([end - counts, end])[:, ::2], width)
         for column, (first_row, end_row) in zip(ordinal.column, ordinal.rows, strict=True):
             unknown[first_row:end_row, column] = True
         if self._ordinal:
@@ -93,15 +100,18 @@ class Augmentation:
             ordinal=ordinal,
             unit=unit,
             precisions=padded(len(packed) * size, width).reshape(-1, size, width),
-            scatter=padded(size, width),
+            scatter=padded(width, width),
             spare=padded(size + 1, width),
         )
 
-    def _new_ordinal(self, rows: np.ndarray) -> Ordinal:
+    def _new_ordinal(self, rows: np.ndarray, width: int) -> Ordinal:
         """`rows` has each block's first row in the table, and its end."""
         order, size, moving = self._target.specification.threshold_order, self._target.size, self._target.ordinal
         variables, number = self._ordinal.values(), {name: k for k, name in enumerate(self._ordinal)}
-        levels = np.zeros((len(variables), max((len(variable.levels) for variable in variables), default=0)), np.int8)
+        blocks = indices([variable.block for variable in variables])
+        by_block = [np.flatnonzero(blocks == b).tolist() for b in range(len(rows))]
+        n_tiles = [-(-(end - first) // TILE) if ks else 0 for (first, end), ks in zip(rows, by_block, strict=True)]
+        levels = np.full((len(variables), max(n_tiles) * TILE), -1, np.int8)
         between: list[Counter[int]] = [Counter() for _ in order.distinct]
         for row, (name, variable) in zip(levels, self._ordinal.items(), strict=True):
             row[: len(variable.levels)] = variable.levels
@@ -112,21 +122,36 @@ class Augmentation:
         for k, names in enumerate(moving):
             coordinates[order.scale_of[names[0]]] = k, size - len(moving) + k
         first = np.searchsorted([order.scale_of[p.target] for p in order.distinct], np.arange(len(order.scales) + 1))
-        blocks, most = indices([variable.block for variable in variables]), np.diff(first).max(initial=0)
+        most, is_free = np.diff(first).max(initial=0), np.array([p.value is None for p in order.distinct], dtype=bool)
+        n_shapes = np.diff(np.append(0, is_free.cumsum())[first]) - (coordinates[:, 0] >= 0)
+        most_tied = max(
+            Counter((order.scale_of[name], v.block) for name, v in self._ordinal.items()).values(), default=0
+        )
+        stretch = padded(2 * len(rows), width).reshape(2, len(rows), width)
+        stretch[1] = 1.0
         return Ordinal(
             blocks,
             column=indices([variable.column for variable in variables]),
             rows=rows[blocks],
             level=levels,
             cuts=sparse_pattern([order.numbers(name) for name in self._ordinal]),
+            variables=sparse_pattern(by_block),
+            first_tile=np.cumsum([0, *n_tiles]),
             thresholds=np.zeros(len(order.distinct)),
-            is_free=np.array([p.value is None for p in order.distinct], dtype=bool),
+            is_free=is_free,
             scales=sparse_pattern([[number[name] for name in names] for names in order.scales]),
             first=first,
             moments=np.zeros((len(order.scales), 2)),
             coordinates=coordinates,
+            has_shape=np.array([n_shapes[order.scale_of[name]] > 0 for name in self._ordinal], dtype=bool),
             neighbours=sparse_pattern([list(counts) for counts in between]),
             between=np.array([count for counts in between for count in counts.values()], dtype=float),
+            tiles=padded(sum(n_tiles) * width, TILE).reshape(-1, width, TILE),
+            lanes=padded(HIGH + 1, TILE),
+            bounds=np.tile([-math.inf, math.inf], (most + 2, 1)),
+            lines=np.zeros((most + 2, 2)),
+            shares=padded(most_tied * most, TILE),
+            stretch=stretch,
             shift=np.zeros(most),
             pull=np.zeros(most),
             curvature=np.zeros((most, most)),
@@ -144,6 +169,7 @@ class Augmentation:
             old, new = (
                 [cuts[0] - 20, *cuts, cuts[-1] + 20] for cuts in (wanted[name], ordinal.thresholds[order.numbers(name)])
             )
+            values[first_row + np.flatnonzero(levels < 0), column] = 0.0
             values[first_row + np.flatnonzero(levels >= 0), column] = np.interp(math.sqrt(2) * scores[name], old, new)
 
 

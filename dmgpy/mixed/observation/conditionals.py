@@ -15,7 +15,7 @@ import numpy as np
 from dmgpy.compiled import kernel
 from dmgpy.dense import solve_lower, solve_upper
 from dmgpy.mixed.kernels.conditional import factor_submatrix, whitened_mean
-from dmgpy.mixed.kernels.ordinal import truncated_normal
+from dmgpy.mixed.kernels.truncated import truncated_normal
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.observation.patterns import find_patterns, pattern_order
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from dmgpy.compiled import kernel
 from dmgpy.mixed.kernels.conditional import factor_submatrix
-from dmgpy.mixed.kernels.ordinal import truncated_normal
-from dmgpy.mixed.kernels.truncated import normal_mass
+from dmgpy.mixed.kernels.truncated import normal_mass, truncated_normal
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.implied import BATCH_CELLS
 from dmgpy.mixed.model.prior.coefficients import LOG_2PI

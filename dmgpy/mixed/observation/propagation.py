@@ -15,7 +15,6 @@ import numpy as np
 
 from dmgpy.compiled import as_index, bare_kernel, inner_kernel, kernel
 from dmgpy.dense import add_multiple
-from dmgpy.mixed.kernels.ordinal import truncated_normal
 from dmgpy.mixed.kernels.truncated import (
     ABOVE,
     BELOW,
@@ -28,6 +27,7 @@ from dmgpy.mixed.kernels.truncated import (
     SIZE,
     VARIANCE,
     truncated_moments,
+    truncated_normal,
 )
 
 MOST_SWEEPS = 30

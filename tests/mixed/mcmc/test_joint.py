@@ -158,7 +158,10 @@ def geweke(case, plant=lambda sampler, state: None):
         state.sign_flips = sign_flips(sampler.target, state.work, np.zeros((1, sampler.target.size)))
         assert len(state.sign_flips) == 2
     plant(sampler, state)
-    unseen = np.isnan(problem.observations[0].values)[pattern_order(np.isnan(problem.observations[0].values))]
+    unseen = np.isnan(problem.observations[0].values)
+    unseen = unseen[
+        pattern_order(unseen & [name not in specification.ordinal for name in specification.blocks[0].observed])
+    ]
     before, after, teleporter = [], [], Teleporter(problem, sampler.target)
     for first in twins.prior_draws(problem, REPLICATES, rng):
         values = first

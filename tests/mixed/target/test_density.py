@@ -157,7 +157,7 @@ def test_the_scatter_from_the_changed_cells_is_that_of_the_whole_table(lines):
     state = sampler.start(rng)
     sampler.advance(state, rng, 3, 1)
     table = state.table
-    values, root = table.values[:, :11], np.triu(table.scatter[:, :11])
+    values, root = table.values[:, :11], np.triu(table.scatter[:11, :11])
     np.testing.assert_allclose(root.T @ root, table.complete_scatter[0, :, :11] + values.T @ values, atol=1e-9)
 
 

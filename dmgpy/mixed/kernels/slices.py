@@ -1,0 +1,58 @@
+"""A Markov step for each of 64 truncated normals at once, in a loop that calls no library and so vectorises."""
+
+import math
+
+import numpy as np
+
+from dmgpy.compiled import inner_kernel
+
+TILE = 64
+VALUE, MEAN, LOW, HIGH = range(4)
+"""The rows that `slice_step` reads."""
+JITTER = 0.4
+"""The range of the turn about a half."""
+_GOLDEN, _FIRST_MIXER, _SECOND_MIXER = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+_ROOT_HALF_BITS, _LOG_2 = np.float64(math.sqrt(0.5)).view(np.int64), math.log(2.0)
+_TURN_BITS, _HEIGHT_BITS, _LOG_TERMS = 20, 44, 8
+
+
+@inner_kernel
+def slice_step(lanes: np.ndarray, variance: float, rng: np.random.Generator) -> None:
+    """Move each VALUE so as to keep N(MEAN, variance) between LOW and HIGH.
+
+    Under a uniform height below its density, a value y is uniform where |y - mean|^2 < its square now - 2 variance
+    log(uniform) (Damien and Walker, 2001). Any turn of that interval, bent into a circle, keeps it so. About half a
+    turn swaps the middle with the ends, so that successive values and their squares are anticorrelated, and the chain
+    mixes faster than with independent draws.
+    """
+    key = np.uint64(rng.random() * 2.0**53)
+    for r in range(TILE):
+        bits = _split_mix(key + np.uint64(r))
+        height = (np.int64(bits >> np.uint64(_TURN_BITS)) + 0.5) * 2.0**-_HEIGHT_BITS
+        turn = 0.5 + JITTER * (np.int64(bits & np.uint64(2**_TURN_BITS - 1)) * 2.0**-_TURN_BITS - 0.5)
+        value, mean = lanes[VALUE, r], lanes[MEAN, r]
+        radius = math.sqrt((value - mean) ** 2 - 2.0 * variance * _log(height))
+        low, high = max(lanes[LOW, r], mean - radius), min(lanes[HIGH, r], mean + radius)
+        value += turn * (high - low)
+        lanes[VALUE, r] = value - (high - low) if value > high else value
+
+
+@inner_kernel
+def _split_mix(counter: np.uint64) -> np.uint64:
+    """The SplitMix64 generator's output at a place in its sequence (Steele, Lea and Flood, 2014)."""
+    bits = counter * _GOLDEN
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_MIXER
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MIXER
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inner_kernel
+def _log(x: float) -> float:
+    """log x to 13 digits, as e log 2 + 2 artanh((m - 1) / (m + 1)) for x = 2^e m, with m within sqrt(2) of 1."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    s, series = (mantissa - 1.0) / (mantissa + 1.0), 0.0
+    for k in range(_LOG_TERMS):
+        series = series * (s * s) + 2.0 / (2 * (_LOG_TERMS - k) - 1)
+    return exponent * _LOG_2 + s * series
