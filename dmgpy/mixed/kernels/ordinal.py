@@ -11,7 +11,7 @@ import numpy as np
 
 from dmgpy.compiled import as_index, inlined, inner_kernel
 from dmgpy.mixed.kernels.factor import Pattern
-from dmgpy.mixed.kernels.rows import LANES, add_combination, add_row, dot_rows, set_row, stretch_row, transpose_tile
+from dmgpy.mixed.kernels.rows import LANES, add_combination, dot_rows, set_row, stretch_row, transpose_tile
 from dmgpy.mixed.kernels.slices import HIGH, LOW, MEAN, TILE, VALUE, slice_step
 
 

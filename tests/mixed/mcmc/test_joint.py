@@ -168,7 +168,7 @@ def geweke(case, plant=lambda sampler, state: None):
         for _ in range(ROUNDS):
             rows, truth = twins.simulate(specification, values, ROWS, rng), values
             teleporter.place(state, values, np.hsplit(rows, len(problem.observations)))
-            (values,) = sampler.advance(state, rng, 1, STEPS * (3 if "model" in CASES[case] else 1))
+            (values,) = sampler.advance(state, rng, 1, STEPS * (3 if "model" in CASES[case] or "thresholds" in case else 1))
         rows[np.nonzero(unseen)] = np.nan
         before.append([*first, *misfit(problem, truth, rows)])
         after.append([*values, *misfit(problem, values, rows)])
