@@ -37,8 +37,8 @@ class Finished:
             return [f"The run has only {least:.0f} effective draws of some parameter, so these figures may be wrong."]
         return []
 
-    def announce(self, written: Path) -> None:
-        screen.note(f"Wrote {written}, from the run of {self.run.subject}.")
+    def announce(self, *written: Path) -> None:
+        screen.note(f"Wrote {', '.join(map(str, written))}, from the run of {self.run.subject}.")
 
 
 def open_run(domain: Path, options: Options, out: Path | None) -> Finished:

@@ -68,4 +68,4 @@ class LatentLog:
 
 
 def _row_numbers(problem: Problem) -> np.ndarray:
-    return np.sort(np.concatenate([block.rows("latent values").index for block in problem.observations])) + 1
+    return np.sort(np.concatenate([block.row_positions("latent values") for block in problem.samples])) + 1

@@ -33,7 +33,7 @@ class RunKind:
 _REPORT = (".html", ".report.*.svg", ".report.*.png", ".report.*.pdf")
 _TABLES = (".table.csv", ".table.md", ".table.tex", ".table.docx")
 _EFFECTS = (".effects.csv", ".moderation.csv", ".moderation.svg")
-_ANALYSES = (".latents.mcmc", ".assess.json", *_EFFECTS, ".predict.csv", ".compare.json", *_TABLES)
+_ANALYSES = (".latents.mcmc", ".assess.json", *_EFFECTS, ".predict.csv", ".clusters.csv", ".compare.json", *_TABLES)
 GIBBS = RunKind("gibbs", "gibbs", ".summary.json", ".mcmc", (*_ANALYSES, *_REPORT))
 COVARIANCE = RunKind("covariance", "covariance fit", ".covariance.summary.json", ".covariance.mcmc", _REPORT)
 COVARIANCE_ESTIMATE = RunKind("covariance-estimate", "covariance fit", ".covariance.estimate.json", derived=_REPORT)

@@ -1,18 +1,14 @@
-"""What a two-level model says of its clusters: the intraclass correlations that it implies, and their scores."""
+"""The intraclass correlations that a two-level model implies."""
 
-import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dmgpy.mixed.model.specification import Specification
-from dmgpy.mixed.problem import Problem
 from dmgpy.results import plain
 from dmgpy.sampling.diagnostics import batch_error, batches_of
 from dmgpy.tables import Table, bounds_header, error_text, fixed
-
-MOST_DRAWS = 2000
 
 
 def intraclass_values(specification: Specification, scales: np.ndarray) -> pd.DataFrame:
@@ -22,23 +18,6 @@ def intraclass_values(specification: Specification, scales: np.ndarray) -> pd.Da
         within, between = (scales[:, index[name]] ** 2 for name in pair)
         shares[specification.written_name(pair[0])] = between / (within + between)
     return pd.DataFrame(shares, index=range(len(scales)), dtype=float)
-
-
-def cluster_scores(problem: Problem, values: np.ndarray) -> pd.DataFrame:
-    """The moments of a mixture over the draws, under each of which a cluster's variables are Gaussian."""
-    specification, clusters = problem.specification, problem.observations[0].cluster_densities()
-    between, sums, counts = specification.blocks[1], [], []
-    for draws in batches_of(values[:: math.ceil(len(values) / MOST_DRAWS)]):
-        parts = clusters.batches(draws)
-        sums.append(np.sum([np.sum([part.mean, part.mean**2 + part.variance], axis=1) for part in parts], axis=0))
-        counts.append(len(draws))
-    mean, square = np.sum(sums, axis=0).reshape(2, -1) / sum(counts)
-    mcse = batch_error(np.array([total[0].ravel() / count for total, count in zip(sums, counts, strict=True)]))
-    names = [specification.written_name(name) for name in between.graph.vertices]
-    index = pd.MultiIndex.from_product([clusters.names, names], names=["cluster", "variable"])
-    table = pd.DataFrame({"mean": mean, "sd": np.sqrt((square - mean**2).clip(0)), "mcse": mcse}, index)
-    hidden = [name in specification.cluster_effects or name in between.latent for name in between.graph.vertices]
-    return table[np.tile(hidden, clusters.n)]
 
 
 def summarize_draws(values: pd.DataFrame, level: float) -> pd.DataFrame:

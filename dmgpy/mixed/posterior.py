@@ -288,23 +288,14 @@ class Posterior(Result):
         values = intraclass.intraclass_values(self.problem.specification, self._implied.sd)
         return intraclass.summarize_draws(values, self.level)
 
-    def cluster_scores(self) -> pd.DataFrame:
-        """Each cluster's latents and random intercepts, in a two-level model.
-
-        Returns
-        -------
-        DataFrame
-            A row for each cluster and variable, with its posterior `mean` and `sd`, and the `mcse` of the mean.
-        """
-        return intraclass.cluster_scores(self.problem, self.values)
-
     def predictive_loglik(self, test: object, *, missing: Missing = None) -> PredictiveLoglik:
         """The log of the posterior-mean density of each held-out row.
 
         Parameters
         ----------
         test : DataFrame
-            Rows with the model's columns. They may have missing values.
+            Rows with the model's columns. They may have missing values. With two levels, a row's density is that of its
+            columns within, given its cluster's columns between and any training rows of that cluster.
         missing : str, number, list or dict, optional
             Codes for missing values in `test`, besides those of the training rows.
 
@@ -325,11 +316,11 @@ class Posterior(Result):
 
     def latent_draws(self) -> Iterator[np.ndarray]:
         """The latents of every training row, a few draws at a time, with the shape (draw, row, latent)."""
-        blocks, rng = self.problem.observations, self.rng(2)
+        blocks, rng = self.problem.samples, self.rng(2)
         if len(blocks) == 1:
             return blocks[0].latent_draws(self.values, rng)
         names = self.problem.specification.written_latents()
-        order = np.argsort(np.concatenate([block.rows("latent values").index for block in blocks]))
+        order = np.argsort(np.concatenate([block.row_positions("latent values") for block in blocks]))
         step = max(1, LATENTS_AT_ONCE // (len(order) * (len(names) + len(blocks[0].block.observed))))
         return (
             np.hstack([np.concatenate(list(block.latent_draws(part, rng))) for block in blocks])[:, order]

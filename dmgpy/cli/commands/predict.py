@@ -33,6 +33,7 @@ def predict(
     """Predict each row's factor scores and missing values, with credible intervals.
 
     Reads the finished `gibbs` run. Writes DOMAIN.predict.csv, with a row for each of the input's, in the same order.
+    A two-level model also writes DOMAIN.clusters.csv, with each cluster's latents and random intercepts.
     """
     import pandas as pd
 
@@ -46,11 +47,13 @@ def predict(
     saved = finished.open_run(domain, replace(given, names=None, missing=None) if file else given, out)
     if file is None:
         for observations in saved.posterior.problem.observations:
-            observations.rows("predictions for the training rows")
-    source, path = file or saved.run.paths["data"], with_suffix(saved.prefix, ".predict.csv")
-    if source.resolve() == path.resolve():
+            observations.row_positions("predictions for the training rows")
+    source, specification = file or saved.run.paths["data"], saved.posterior.problem.specification
+    path, of_clusters = (with_suffix(saved.prefix, suffix) for suffix in (".predict.csv", ".clusters.csv"))
+    written = [path, of_clusters] if specification.has_levels else [path]
+    if source.resolve() in map(Path.resolve, written):
         raise InputError(
-            "the predictions would replace their own input", "Choose another prefix with --out", Place(str(path))
+            "the predictions would replace their own input", "Choose another prefix with --out", Place(str(source))
         )
     frame, kept = read_rows(saved.run, file, given), []
     if keep:
@@ -64,6 +67,8 @@ def predict(
     copied = [column.reindex(frame.index) for column in kept if column.name not in result.predicted]
     table = pd.concat([numbers, *copied, result.table], axis=1)
     write_csv(path, table)
+    if result.clusters is not None:
+        write_csv(of_clusters, result.clusters.reset_index())
     if json:
         content = replace(result, table=table).to_dict()
         if content["rows"] is None:
@@ -73,4 +78,4 @@ def predict(
         print(result.to_text())
     screen.warn(result.warnings)
     if not quiet:
-        saved.announce(path)
+        saved.announce(*written)

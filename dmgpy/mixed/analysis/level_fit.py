@@ -5,6 +5,7 @@ the other. So each level is fitted again, by maximum likelihood, beside a satura
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations, product
 
@@ -37,7 +38,11 @@ def level_fit(problem: Problem, checks: list[FitCheck]) -> pd.DataFrame:
 
 
 def level_fit_table(figures: pd.DataFrame) -> Table:
-    columns = {"chisq": ("chi-square", fixed), "df": ("df", "{:,.0f}".format), "pvalue": ("p", fixed)}
+    columns: dict[str, tuple[str, Callable[..., str]]] = {
+        "chisq": ("chi-square", fixed),
+        "df": ("df", "{:,.0f}".format),
+        "pvalue": ("p", fixed),
+    }
     columns |= {"rmsea": ("RMSEA", fixed), "cfi": ("CFI", fixed), "srmr": ("SRMR", fixed)}
     if figures["srmr_mcse"].notna().any():
         columns["srmr_mcse"] = "MC error", error_text

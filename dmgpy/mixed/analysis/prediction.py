@@ -1,7 +1,7 @@
 """`predict`: factor scores and missing values, with credible intervals that carry the parameters' uncertainty too."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,13 +20,14 @@ from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.results import Result, plain
 from dmgpy.sampling.diagnostics import check_level
-from dmgpy.sampling.estimates import spread_draws
+from dmgpy.sampling.estimates import evenly_spaced, spread_draws
 from dmgpy.spelling import suggestion
 from dmgpy.tables import Table, number
 
 ROWS_SHOWN, VARIABLES_SHOWN = 6, 4
 WORK_OF_A_CASE = 500
 MOST_JSON_CELLS, MOST_PLAUSIBLE_CELLS = 1_000_000, 200_000_000
+_NOT_IDENTIFIED = "The model is not identified, so the prior sets the origin, units or meaning of some scores."
 
 
 @dataclass(repr=False)
@@ -45,6 +46,10 @@ class Prediction(Result):
         The variables that `table` has. With plausible values, each one's X_pv1, X_pv2 and so on come last.
     do : dict
         The intervention, if any. The variables that it sets are left out, and all that they affect is predicted.
+    clusters : DataFrame or None
+        For a two-level model, a row for each cluster, under its name. It has the same columns for each of
+        `predicted_between`: the latents between, the random intercepts (under their columns' names), and the
+        cluster-level columns that have a missing value.
     """
 
     table: pd.DataFrame
@@ -56,38 +61,50 @@ class Prediction(Result):
     predicted: list[str]
     do: dict[str, str]
     n_plausible: int
+    clusters: pd.DataFrame | None = None
+    predicted_between: list[str] = field(default_factory=list)
 
     def facts(self) -> dict[str, str]:
         missing = f"{sum(self.filled.values()):,}, in {listing(self.filled)}" if self.filled else ""
+        predicted = dict.fromkeys([*self.predicted, *self.predicted_between])
         return {
             "Rows": f"{len(self.table):,}",
+            "Clusters": "" if self.clusters is None else f"{len(self.clusters):,}",
             "Latents": listing(self.latent),
             "Missing values": missing,
             "Intervention": listing(f"{name} = {value}" for name, value in self.do.items()),
-            "Plausible values": f"{self.n_plausible:,} of {listing(self.predicted)}" if self.n_plausible else "",
+            "Plausible values": f"{self.n_plausible:,} of {listing(predicted)}" if self.n_plausible else "",
         }
 
     def tables(self, in_full: bool = False) -> list[Table]:
+        rows = self.table.set_axis(range(1, len(self.table) + 1))
+        tables = [self._table("row", rows, self.predicted, in_full)] if self.predicted else []
+        if self.clusters is not None:
+            tables.append(self._table("cluster", self.clusters, self.predicted_between, in_full))
+        return tables
+
+    def _table(self, unit: str, table: pd.DataFrame, names: list[str], in_full: bool) -> Table:
         def cell(centre: float | str, spread: float, lower: float | str, upper: float | str) -> str:
             if not isinstance(centre, str) and spread < 1e-10 * abs(centre):  # known, but for rounding
                 return number(centre)
             texts = [end if isinstance(end, str) else number(end, 10 * spread) for end in (centre, lower, upper)]
             return "{} [{}, {}]".format(*texts) if texts[1] else texts[0]
 
-        table, names = self.table, self.predicted
         if not in_full:
             table, names = table.head(ROWS_SHOWN), names[:VARIABLES_SHOWN]
         rows = [
-            [str(k), *(cell(*row[5 * j : 5 * j + 4]) for j in range(len(names)))]
-            for k, row in enumerate(table.itertuples(index=False), 1)
+            [str(label), *(cell(*row[5 * j : 5 * j + 4]) for j in range(len(names)))]
+            for label, *row in table.itertuples()
         ]
-        title = f"{'All' if in_full else 'The first'} rows, with {100 * self.level:g}% credible intervals"
-        return [Table(f"{title} from {self.n_draws:,} draws", ["row", *names], rows)]
+        title = f"{'All' if in_full else 'The first'} {unit}s, with {100 * self.level:g}% credible intervals"
+        return Table(f"{title} from {self.n_draws:,} draws", [unit, *names], rows)
 
     def to_dict(self) -> dict[str, Any]:
-        """`rows` is None past a million cells."""
+        """`rows` is None past a million cells, and so is `clusters`."""
         rows = self.table.to_dict("records") if self.table.size <= MOST_JSON_CELLS else None
         content = {"command": "predict", "rows": rows, "level": self.level, "draws": self.n_draws}
+        if self.clusters is not None:
+            content["clusters"] = self.clusters.to_dict("index") if self.clusters.size <= MOST_JSON_CELLS else None
         content |= {"predicted": self.predicted, "do": self.do, "plausible": self.n_plausible}
         return plain(content | {"latent": self.latent, "filled": self.filled, "warnings": self.warnings})
 
@@ -105,7 +122,7 @@ def predict(
     """Predict the latents (factor scores) and the missing values of some rows.
 
     Under each draw a hidden value is Gaussian, and the figures are those of the mixture over the draws. New rows do not
-    update the parameters.
+    update the parameters. With two levels, the clusters get scores too, each from its rows in this table alone.
 
     Parameters
     ----------
@@ -130,6 +147,11 @@ def predict(
     check_draws(posterior.values, "predictions cannot be made")
     whole_number(plausible, "number of plausible values", 0, len(posterior.values))
     problem, warnings, settings = posterior.problem, list[str](), read_settings(do or {})
+    if problem.specification.has_levels:
+        if settings:
+            cause = "predictions under an intervention are not available for a two-level model"
+            raise InputError(cause, "`effects` gives what a change in one variable does at each level")
+        return _predict_levels(posterior, frame, level, missing, plausible)
     coded = coded_settings(problem.specification, settings)
     if frame is None:
         tables = [(block, block.rows("predictions for the training rows")) for block in problem.observations]
@@ -168,9 +190,7 @@ def _predict_blocks(
         if any(each.settings for each in interventions):
             cause = "there is nothing to predict: the intervention changes no variable, and no other is hidden"
         raise InputError(cause, "Leave blank, or leave out, the column that you want predicted")
-    if (cells := n_values * n_plausible) > MOST_PLAUSIBLE_CELLS:
-        cause = f"the plausible values would be {cells:,} numbers, and the limit is {MOST_PLAUSIBLE_CELLS:,}"
-        raise InputError(cause, "Ask for fewer, or give the rows a part at a time")
+    _check_plausible_cells(n_values * n_plausible)
 
     cases = [
         (block, each, positions, case)
@@ -182,7 +202,7 @@ def _predict_blocks(
     table = pd.concat([part.table for part in found], ignore_index=True)
     predicted = list(table.columns[::5])
     if n_plausible:
-        draws = values[np.linspace(0, len(values) - 1, n_plausible).astype(int)]
+        draws = evenly_spaced(values, n_plausible)
         sets = [
             block.plausible_values(case.draws(draws), case.rows, rng, wanted, each) for block, each, _, case in cases
         ]
@@ -197,6 +217,42 @@ def _predict_blocks(
     filled = {name: int(count) for name, count in zip(columns, counts, strict=True) if count and name in predicted}
     n_empty, n_draws = sum(part.n_empty for part in found), min(part.n_draws for part in found)
     return PredictedRows(table, filled, n_empty, n_draws), predicted
+
+
+def _predict_levels(
+    posterior: Posterior, frame: object, level: float, missing: Missing, n_plausible: int
+) -> Prediction:
+    problem, specification, warnings = posterior.problem, posterior.problem.specification, list[str]()
+    sample, values = problem.samples[0], _oriented(posterior)
+    given = None if frame is None else _with_every_column(problem, sample.as_rows(frame, missing), (), warnings)
+    index = pd.Index(sample.row_positions("predictions")) if given is None else given.index
+    scorer = sample.cluster_scores(given)
+    indexes = [index, pd.Index(scorer.table.names, name=specification.cluster)]
+    _check_plausible_cells(n_plausible * sum(len(a) * len(b) for a, b in zip(indexes, scorer.hidden, strict=True)))
+    draws = scorer.thinned(values)
+    found = scorer.scores(draws, level, evenly_spaced(values, n_plausible), posterior.rng(3))
+    rows, clusters = (scores.table.set_axis(labels) for scores, labels in zip(found, indexes, strict=True))
+    if problem.unidentified:
+        warnings.append(_NOT_IDENTIFIED)
+    return Prediction(
+        table=rows,
+        latent=specification.written_latents(),
+        filled=found[0].filled | found[1].filled,
+        level=level,
+        n_draws=len(draws),
+        warnings=warnings,
+        predicted=found[0].names,
+        do={},
+        n_plausible=n_plausible,
+        clusters=clusters,
+        predicted_between=found[1].names,
+    )
+
+
+def _check_plausible_cells(cells: int) -> None:
+    if cells > MOST_PLAUSIBLE_CELLS:
+        cause = f"the plausible values would be {cells:,} numbers, and the limit is {MOST_PLAUSIBLE_CELLS:,}"
+        raise InputError(cause, "Ask for fewer, or give the rows a part at a time")
 
 
 def _oriented(posterior: Posterior) -> np.ndarray:
@@ -224,9 +280,8 @@ def _with_every_column(
     absent = [name for name in needed if name not in present]
     if len(absent) == len(needed):
         raise InputError("the table has none of the model's columns", f"They are {listing(needed)}", place(frame))
-    unused = [
-        name for name in present if name not in needed and name not in [*specification.skipped, specification.group]
-    ]
+    known = {*needed, *specification.skipped, specification.group, specification.cluster}
+    unused = [name for name in present if name not in known]
     for name in absent:
         if near := suggestion(name, unused):
             remedy = f"Rename {near} if that is meant, or add an empty column {name} to have it predicted"
@@ -258,5 +313,5 @@ def _warnings(problem: Problem, found: PredictedRows, settings: Collection[str])
             "says which effects the data determine."
         )
     elif problem.unidentified:
-        warnings.append("The model is not identified, so the prior sets the origin, units or meaning of some scores.")
+        warnings.append(_NOT_IDENTIFIED)
     return warnings

@@ -17,7 +17,6 @@ from dmgpy.mixed.evidence.prior_normalizer import Errors, independent_errors
 from dmgpy.mixed.mcmc.sampler import MixedSampler
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
-from dmgpy.mixed.model.multiblock.levels import check_one_level
 from dmgpy.mixed.model.prior.districts import InverseWishart
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.results import Result, plain
@@ -61,7 +60,7 @@ class PriorPredictive(Result):
                 f"{n} rows of draw {draw} are asked for", f"Give a draw under {len(self.values)}, and rows"
             )
         values = np.broadcast_to(self.values[draw], (n, self.values.shape[1]))
-        return self._simulate(values, np.random.default_rng([self.seed, 2, draw]))
+        return self._simulate(values, np.random.default_rng([self.seed, 2, draw]), is_one_sample=True)
 
     def summary(self, level: float | None = None) -> pd.DataFrame:
         """For each continuous column's mean and standard deviation: the `data`'s, the `lower`, `median` and `upper`
@@ -140,15 +139,13 @@ class PriorPredictive(Result):
             values[:, intercept] += sample.mean[k] - block.equations.mean(values)[:, k]
         return values
 
-    def _simulate(self, values: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+    def _simulate(self, values: np.ndarray, rng: np.random.Generator, is_one_sample: bool = False) -> pd.DataFrame:
         """A row for each draw. Groups get their shares of them, one group after another."""
-        blocks, column, tables = self.problem.observations, self.problem.specification.group, []
+        blocks, column, tables = self.problem.samples, self.problem.specification.group, []
         ends = np.cumsum([block.moments.n for block in blocks]) * len(values) // self.problem.n
         for block, draws in zip(blocks, np.split(values, ends[:-1]), strict=True):
             if len(draws):
-                table = block.simulated(block.block.simulate(draws, rng), draws)
-                table = table.set_axis(block.coding.written, axis=1)
-                table = table.drop(columns=list(block.coding.covariates.coded_products))
+                table = block.simulate(draws, rng, is_one_sample)
                 tables.append(table.assign(**{column: block.block.name}) if column else table)
         return pd.concat(tables, ignore_index=True)
 
@@ -207,7 +204,6 @@ def sample_prior(
     """Draws are exact and independent, but for errors that are joined or tied: those come from thinned chains."""
     prior, seed, most = problem.prior, choose_seed(seed), MOST_VALUES // len(problem.columns)
     prior.require_current("what that prior expects")
-    check_one_level(problem.specification.statements, "simulating from the prior", "`dmgpy check` lists the priors")
     check_level(level)
     if not 1 <= n_draws <= most:
         raise InputError(f"the number of draws is {n_draws}", f"Give from 1 to {most:,}")

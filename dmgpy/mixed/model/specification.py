@@ -160,9 +160,11 @@ class Specification:
         return self.written_names(self.observed if self.has_levels else self.blocks[0].observed)
 
     def written_latents(self) -> list[str]:
-        """For a table with a column for each latent, which needs every block to have the same."""
+        """For a table with a column for each latent, which needs every group to have the same. One at two levels keeps
+        its level's name."""
         if self.has_levels:
-            raise InputError("latent values are not available for a two-level model", "Run it without asking for them")
+            names = [self.written_name(name) for name in self.latent]
+            return [name if names.count(name) == 1 else whole for name, whole in zip(names, self.latent, strict=True)]
         first, *others = ([self.written_name(name) for name in block.latent] for block in self.blocks)
         if any(names != first for names in others):
             raise InputError("the groups have different latents", "Get each row's scores from `dmgpy predict`")

@@ -20,6 +20,7 @@ from dmgpy.mixed.observation.sample import Coding, standardized
 
 if TYPE_CHECKING:
     from dmgpy.mixed.observation.cluster_densities import ClusterDensities
+    from dmgpy.mixed.observation.cluster_scores import ClusterScores
     from dmgpy.mixed.observation.factor_scores import PredictedRows
     from dmgpy.mixed.observation.fit_check import FitCheck
     from dmgpy.mixed.observation.intervention import Intervention
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from dmgpy.mixed.target.density import Target
 
 NO_ROWS = "a covariance matrix has no rows"
+ONE_LEVEL = "the model has one level"
 
 
 class Observations(ABC):
@@ -247,13 +249,21 @@ class Observations(ABC):
     def rows(self, purpose: str) -> pd.DataFrame:
         """The training rows, coded, under their positions in the table."""
 
+    def row_positions(self, purpose: str) -> np.ndarray:
+        """Those of the training rows in the table."""
+        return self.rows(purpose).index.to_numpy()
+
     @abstractmethod
     def training_densities(self, part: slice | np.ndarray = slice(None)) -> RowDensities:
         """The densities of the training rows or a `part` of them, free of noise; or Unavailable."""
 
     def cluster_densities(self, given: Collection[str] = ()) -> ClusterDensities:
-        """What a two-level model says of each cluster."""
-        raise InputError("the model has one level, so no cluster has a score", "Give it `level:` blocks and --cluster")
+        """Those of a two-level model's training clusters; or Unavailable."""
+        raise Unavailable(ONE_LEVEL)
+
+    def cluster_scores(self, frame: pd.DataFrame | None = None) -> ClusterScores:
+        """What a two-level model says of the training rows and their clusters, or of new ones."""
+        raise Unavailable(ONE_LEVEL)
 
     def code(self, table: object, missing: Missing = None) -> np.ndarray:
         """New rows as numbers, coded as the training rows are. Columns are matched by name."""
@@ -344,6 +354,11 @@ class Observations(ABC):
         from dmgpy.mixed.observation.replication import replicated_rows
 
         return replicated_rows(self.block, draws, self.moments.n, rng)
+
+    def simulate(self, draws: np.ndarray, rng: np.random.Generator, is_one_sample: bool = False) -> pd.DataFrame:
+        """A table with a new row for each draw. If it `is_one_sample`, the draws are all the same."""
+        table = self.simulated(self.block.simulate(draws, rng), draws).set_axis(self.coding.written, axis=1)
+        return table.drop(columns=list(self.coding.covariates.coded_products))
 
     def simulated(self, values: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
         """Gaussian `values` of the observed variables, a row for each draw, as a table would show them."""

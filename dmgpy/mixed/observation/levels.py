@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import data_warnings, missing_codes, place
+from dmgpy.data import Missing, column_names, data_warnings, missing_codes, place
 from dmgpy.errors import InputError, Unavailable
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
@@ -19,70 +19,67 @@ from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.categories import incomplete_factors
-from dmgpy.mixed.observation.cluster_densities import ClusterDensities
 from dmgpy.mixed.observation.cluster_moments import cluster_moments
+from dmgpy.mixed.observation.clustered_table import (
+    NEGLIGIBLE,
+    ClusteredTable,
+    cluster_means,
+    cluster_sums,
+    clustered_table,
+)
 from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
 from dmgpy.mixed.observation.sample import Coding, sample_moments
 from dmgpy.tables import counted
 
 if TYPE_CHECKING:
+    from dmgpy.mixed.observation.cluster_densities import ClusterDensities
+    from dmgpy.mixed.observation.cluster_scores import ClusterScores
     from dmgpy.mixed.observation.fit_check import FitCheck
-    from dmgpy.mixed.observation.likelihood import Likelihood
+    from dmgpy.mixed.observation.row_densities import RowDensities
     from dmgpy.mixed.observation.two_level import TwoLevelLikelihood
 
 LEAST_CLUSTERS, FEW_CLUSTERS = 5, 20
-NEGLIGIBLE = 1e-6
-"""A spread of this share of a column's is rounding."""
 
 
 def observe_levels(specification: Specification, data: pd.DataFrame) -> list[Observations]:
     """The observations within and between, from a table whose columns vary as their levels require."""
     frame, column, blocks = specification.covariates.code(data), specification.cluster or "", specification.blocks
     codings = [Coding(b.observed, {}, specification.covariates, missing_codes(data), b.name) for b in blocks]
-    inner, outer = (coding.written for coding in codings)
-    names = list(dict.fromkeys([*inner, *outer]))
-    values = Coding(names, {}, specification.covariates, missing_codes(data)).values(frame)
-    kept, warnings = np.flatnonzero(~np.isnan(values).all(axis=1)), data_warnings(frame, names)
+    coding = Coding(specification.written_columns, {}, specification.covariates, missing_codes(data))
+    values, warnings = coding.values(frame), data_warnings(frame, coding.columns)
+    kept, lines = np.flatnonzero(~np.isnan(values).all(axis=1)), frame.iloc[:, :0].copy()
     if empty := len(values) - len(kept):
         warnings.append(f"Rows with no value in any of the model's columns were left out: {empty:,}.")
-    values, (cluster, labels) = values[kept], _cluster_numbers(frame, column, kept)
-    sums, counts = (_cluster_sums(part, cluster) for part in (np.nan_to_num(values), ~np.isnan(values)))
-    means = np.where(counts, sums / counts.clip(1), np.nan)
-    deviations = values - means[cluster]
-    _check_variation(np.nan_to_num(deviations), means, names, inner, outer, frame, kept)
+    cluster, names = _cluster_numbers(frame, column, kept)
+    table = clustered_table(values[kept], [level.written for level in codings], cluster, names, lines.iloc[kept])
+    (inner, outer), means, parts = table.shared, cluster_means(table.within, cluster), table.within.copy()
+    deviations, between = table.within - means[cluster], table.between.copy()
+    _check_variation(np.nan_to_num(deviations), means, codings[0].written, inner, frame)
+    between[:, outer], seen = means[:, inner], cluster_sums(~np.isnan(parts[:, inner]), cluster)
+    parts[:, inner] = deviations[:, inner] * np.sqrt((seen.sum(axis=0) - 1) / (seen - 1).clip(0).sum(axis=0))
 
-    p, at, lines = len(inner), [names.index(name) for name in outer], frame.iloc[:, :0].copy()
-    shared = np.array([(j, k) for k, j in enumerate(at) if j < p]).T
-    tables = [
-        _table(blocks[0], codings[0], values[:, :p], kept, lines),
-        _table(blocks[1], codings[1], means[:, at], kept[np.unique(cluster, return_index=True)[1]], lines),
+    separate = [
+        _as_independent(blocks[0], codings[0], table.within, kept, lines),
+        _as_independent(blocks[1], codings[1], between, kept[np.unique(cluster, return_index=True)[1]], lines),
     ]
-    parts, seen = values[:, :p].copy(), counts[:, shared[0]]
-    parts[:, shared[0]] = deviations[:, shared[0]] * np.sqrt((seen.sum(axis=0) - 1) / (seen - 1).clip(0).sum(axis=0))
-    sample = cluster_moments(values[:, :p], cluster, means[:, at], shared)
-    moments = [replace(sample_moments(parts), clusters=sample), tables[1].moments]
-    both = BothLevels(tables, moments, cluster, labels)
-    within, between = LevelRows(0, both), LevelRows(1, both)
-    within.warnings = warnings
-    if len(means) < max(FEW_CLUSTERS, len(outer) + 1):
-        between.warnings.append(
-            f"There are only {len(means)} clusters. The prior matters to the estimates between them, and maximum "
+    sample = cluster_moments(table.within, cluster, table.between, table.shared)
+    both = BothLevels(
+        table, coding, column, separate, [replace(sample_moments(parts), clusters=sample), separate[1].moments]
+    )
+    both.check_categories(table, lines.iloc[kept])
+    levels: list[Observations] = [LevelRows(0, both), LevelRows(1, both)]
+    levels[0].warnings = warnings
+    if len(names) < max(FEW_CLUSTERS, between.shape[1] + 1):
+        levels[1].warnings.append(
+            f"There are only {len(names)} clusters. The prior matters to the estimates between them, and maximum "
             "likelihood's standard errors there are too small."
         )
-    return [within, between]
+    return levels
 
 
-def _cluster_sums(values: np.ndarray, cluster: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.bincount(cluster, column) for column in values.T])
-
-
-def _table(block: Block, coding: Coding, values: np.ndarray, positions: np.ndarray, lines: pd.DataFrame) -> Rows:
-    """One level's values, as if they were independent rows."""
-    for factor in incomplete_factors(block, coding.covariates, values, values):
-        column = factor.columns[0]
-        cause = "the category is missing, and a two-level model cannot impute a binary or categorical covariate"
-        where = place(lines, int(positions[np.isnan(values[:, column]).argmax()]))
-        raise InputError(f"in {coding.written[column]}, {cause}", "Fill it in, or remove such rows", where)
+def _as_independent(
+    block: Block, coding: Coding, values: np.ndarray, positions: np.ndarray, lines: pd.DataFrame
+) -> Rows:
     return (IncompleteRows if np.isnan(values).any() else Rows)(block, coding, values, positions, lines)
 
 
@@ -100,48 +97,57 @@ def _cluster_numbers(frame: pd.DataFrame, column: str, kept: np.ndarray) -> tupl
 
 
 def _check_variation(
-    deviations: np.ndarray,
-    means: np.ndarray,
-    names: list[str],
-    inner: list[str],
-    outer: list[str],
-    frame: pd.DataFrame,
-    kept: np.ndarray,
+    deviations: np.ndarray, means: np.ndarray, names: list[str], shared: np.ndarray, frame: pd.DataFrame
 ) -> None:
+    """Of the columns within, from their clusters' `means` and the rows' `deviations` from those."""
     spreads = np.nanmax(means, axis=0) - np.nanmin(means, axis=0)
-    for name, within, between in zip(names, np.abs(deviations).T, spreads, strict=True):
-        rounding, where = NEGLIGIBLE * (within.max() + between), place(frame, None, name)
-        if name not in inner and within.max() > rounding:
-            cause = f"{name} is only at the level between, but it varies within this row's cluster"
-            remedy = "Correct the value, name the column at the level within too, or use its clusters' means"
-            raise InputError(cause, remedy, place(frame, int(kept[within.argmax()]), name))
-        if name in inner and within.max() <= rounding:
+    for j, (name, within, between) in enumerate(zip(names, np.abs(deviations).max(axis=0), spreads, strict=True)):
+        rounding, where = NEGLIGIBLE * (within + between), place(frame, None, name)
+        if within <= rounding:
             cause = f"{name} is constant in each cluster, so it has no variance at the level within"
             raise InputError(cause, "Name it only at the level between", where)
-        if name in outer and between <= rounding:
+        if j in shared and between <= rounding:
             cause = f"{name} has the same mean in every cluster, so it has no variance at the level between"
             raise InputError(cause, "Name it only at the level within, or use its values before centring", where)
 
 
-def _refuse(what: str) -> NoReturn:
-    cause = f"{what} are not available for a two-level model"
-    remedy = "Use `fit` to test it, `compare` to judge its predictions, and in Python `cluster_scores` for its clusters"
-    raise InputError(cause, remedy)
-
-
 @dataclass(frozen=True)
 class BothLevels:
-    """What the two levels share. Their `tables` are the rows and the clusters' means, and `moments` their rough ones.
-    `cluster` is each row's, among `names`."""
+    """What the two levels share. `coding` reads all their columns, and `column` names the clusters. `separate` has the
+    rows and the clusters' means, each as if they were independent, and `moments` the levels' rough ones."""
 
-    tables: list[Rows]
+    table: ClusteredTable
+    coding: Coding
+    column: str
+    separate: list[Rows]
     moments: list[Moments]
-    cluster: np.ndarray
-    names: list[str]
 
     @property
     def blocks(self) -> list[Block]:
-        return [table.block for table in self.tables]
+        return [level.block for level in self.separate]
+
+    def read(self, frame: pd.DataFrame) -> ClusteredTable:
+        """New rows, coded as the training rows are."""
+        if self.column not in column_names(frame):
+            cause = f"there is no column {self.column}, which a two-level model needs for each row's cluster"
+            raise InputError(cause, "Add it. A row that stands alone needs a name to itself", place(frame))
+        training = np.hstack(
+            [self.table.within, np.delete(self.table.between, self.table.shared[1], 1)[self.table.cluster]]
+        )
+        values = self.coding.values(self.coding.covariates.code(frame), training, is_new=True)
+        columns = [level.coding.written for level in self.separate]
+        table = clustered_table(values, columns, *row_codes(frame, self.column, "cluster"), frame)
+        self.check_categories(table, frame)
+        return table
+
+    def check_categories(self, table: ClusteredTable, lines: pd.DataFrame) -> None:
+        between = table.between[table.cluster]
+        between[:, table.shared[1]] = 0.0
+        for level, values in zip(self.separate, (table.within, between), strict=True):
+            for factor in incomplete_factors(level.block, self.coding.covariates, level.values, values):
+                name, row = level.coding.written[factor.columns[0]], np.isnan(values[:, factor.columns[0]]).argmax()
+                cause = "the category is missing, and a two-level model cannot impute a binary or categorical covariate"
+                raise InputError(f"in {name}, {cause}", "Fill it in, or remove such rows", place(lines, int(row)))
 
     @cached_property
     def likelihood(self) -> TwoLevelLikelihood:
@@ -159,10 +165,10 @@ class LevelRows(Observations):
     information = "observed"
 
     def __init__(self, k: int, both: BothLevels) -> None:
-        self._k, self._both, self._table, self._sizes = k, both, both.tables[k], np.bincount(both.cluster)
+        self._k, self._both, self._table, self._sizes = k, both, both.separate[k], both.table.sizes
         super().__init__(self._table.block, self._table.coding, replace(both.moments[k], sufficient=False))
         self._blocks = [] if k else both.blocks
-        other = set(both.tables[1 - k].coding.written)
+        other = set(both.separate[1 - k].coding.written)
         self._parts = {name for name in self.block.observed if without_block(name, self.block.name) in other}
 
     @property
@@ -229,30 +235,68 @@ class LevelRows(Observations):
 
         return LevelCheck(self._k, self._both.blocks, self._both.likelihood, draws, centre, rng)
 
-    @cached_property
-    def likelihood(self) -> Likelihood:
+    @property
+    def likelihood(self) -> NoReturn:
         raise Unavailable("the likelihood of a two-level model is no product over its rows")
 
     def complete_moments(self, purpose: str, other_remedy: str) -> NoReturn:
         raise InputError(f"{purpose} needs independent rows, and the model has two levels", "Fit one level")
 
     def rows(self, purpose: str) -> NoReturn:
-        _refuse(purpose)
+        raise InputError(f"{purpose} are not available for a two-level model", "Fit one level")
+
+    def row_positions(self, purpose: str) -> np.ndarray:
+        return self._table.positions
 
     def training_densities(self, part: slice | np.ndarray = slice(None)) -> NoReturn:
         raise Unavailable("the rows of a two-level model are not independent, so none can be left out alone")
 
     def cluster_densities(self, given: Collection[str] = ()) -> ClusterDensities:
-        both = self._both
-        assert both.moments[0].clusters
-        tables, shared = [table.values for table in both.tables], both.moments[0].clusters.shared
-        return ClusterDensities(both.blocks, tables, both.cluster, both.names, shared, given)
+        from dmgpy.mixed.observation.cluster_densities import ClusterDensities
 
-    def as_rows(self, table: object, missing: object = None) -> NoReturn:
-        _refuse("predictions and densities for new rows")
+        return ClusterDensities(self._both.blocks, self._both.table, given)
 
-    def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> NoReturn:
-        _refuse("replicated rows")
+    def cluster_scores(self, frame: pd.DataFrame | None = None) -> ClusterScores:
+        from dmgpy.mixed.observation.cluster_scores import ClusterScores
 
-    def simulated(self, values: np.ndarray, draws: np.ndarray) -> NoReturn:
-        _refuse("simulated rows")
+        return ClusterScores(self._both.blocks, self._both.table if frame is None else self._both.read(frame))
+
+    def code(self, table: object, missing: Missing = None) -> np.ndarray:
+        """As `HeldOutDensities` takes them. A cluster with a training cluster's name is that cluster."""
+        frame, training = self.as_rows(table, missing), self._both.table
+        new, numbers = self._both.read(frame), {name: j for j, name in enumerate(training.names)}
+        number = np.array([numbers.setdefault(name, len(numbers)) for name in new.names])
+        known = np.pad(training.between, [(0, len(numbers) - len(training.names)), (0, 0)], constant_values=np.nan)[
+            number
+        ]
+        for j, column in np.argwhere(np.abs(new.between - known) > NEGLIGIBLE * self._both.moments[1].sd)[:1]:
+            name = self._both.separate[1].coding.written[column]
+            cause = f"the cluster {new.names[j]} has another value of {name} in the training rows"
+            where = place(frame, int(np.argmax(new.cluster == j)), name)
+            raise InputError(cause, "Correct the value or, if this is another cluster, give it another name", where)
+        between = np.where(np.isnan(known), new.between, known)
+        return np.column_stack([new.within, between[new.cluster], number[new.cluster]])
+
+    def densities(self, rows: np.ndarray) -> RowDensities:
+        from dmgpy.mixed.observation.cluster_densities import HeldOutDensities
+
+        return HeldOutDensities(self._both.blocks, self._both.table, rows)
+
+    def latent_draws(self, draws: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Those within, and then those of the row's cluster."""
+        cluster, (inner, outer) = self._both.table.cluster, (len(block.latent) for block in self._both.blocks)
+        for within, between in self.cluster_scores().joint_draws(draws, rng):
+            yield np.concatenate([within[:, :, :inner], between[:, cluster, :outer]], axis=2)
+
+    def simulate(self, draws: np.ndarray, rng: np.random.Generator, is_one_sample: bool = False) -> pd.DataFrame:
+        """One sample has clusters of the training clusters' sizes, in turn. Otherwise each row has one to itself."""
+        (inner, outer), (within, between) = self._both.table.shared, self._both.blocks
+        sizes = np.resize(self._sizes if is_one_sample else 1, len(draws))
+        cluster = np.searchsorted(np.cumsum(sizes), np.arange(len(draws)), side="right")
+        rows, effects = within.simulate(draws, rng), between.simulate(draws[: cluster[-1] + 1], rng)[cluster]
+        rows[:, inner] += effects[:, outer]
+        levels = zip(self._both.separate, (rows, effects), strict=True)
+        first, second = (
+            level.simulated(values, draws).set_axis(level.coding.written, axis=1) for level, values in levels
+        )
+        return first.join(second.drop(columns=second.columns[outer])).assign(**{self._both.column: cluster + 1})

@@ -2,7 +2,7 @@
 # With the argument "tutorial", it writes lavaan's Demo.twolevel and its fit to the folder named next, for benchmarks/levels.py.
 suppressMessages(library(lavaan))
 
-described <- function(model, data) {
+described <- function(model, data, with_scores = FALSE) {
   fit <- sem(model, data, cluster = "cluster", fixed.x = FALSE, missing = if (anyNA(data)) "ml" else "listwise")
   table <- subset(parameterEstimates(fit), op != ":=")
   edge <- with(table, ifelse(op == "=~", paste(lhs, "->", rhs), ifelse(op == "~", paste(rhs, "->", lhs),
@@ -10,7 +10,9 @@ described <- function(model, data) {
   names <- paste(edge, "@", c("within", "between")[table$block])
   measures <- as.list(fitMeasures(fit, c("logl", "chisq", "df", "npar", "rmsea", "cfi", "tli", "aic", "bic",
     "srmr", "srmr_within", "srmr_between")))
-  c(list(model = model), measures, list(parameters = setNames(Map(c, table$est, table$se), names)))
+  scores <- if (with_scores) list(scores = list(within = head(lavPredict(fit, level = 1)[, 1], 20),
+    between = setNames(as.list(lavPredict(fit, level = 2)[, 1]), lavInspect(fit, "cluster.id"))))
+  c(list(model = model), measures, list(parameters = setNames(Map(c, table$est, table$se), names)), scores)
 }
 save <- function(fits, file) jsonlite::write_json(fits, file, auto_unbox = TRUE, digits = 6)
 
@@ -40,6 +42,7 @@ within <- "level: 1\nfw =~ y1 + y2 + y3 + y4\nfw ~ x\n"
 between <- "level: 2\nfb =~ y1 + y2 + y3 + y4\nfb ~ w"
 models <- list(
   factors = "level: 1\nfw =~ y1 + y2 + y3\nfw ~ x\nlevel: 2\nfb =~ y1 + y2 + y3\nfb ~ w",
+  scored = "level: 1\nfw =~ y1 + y2 + y3\nfw ~ x\nlevel: 2\nfb =~ y1 + y2 + y3",  # lavPredict takes a column only between as 0
   tied = "level: 1\nfw =~ y1 + a*y2 + b*y3 + y4\nlevel: 2\nfb =~ y1 + a*y2 + b*y3 + z",
   mediation = "level: within\nm ~ a*x\ny1 ~ b*m + x\nlevel: between\nm ~ w\ny1 ~ m\nz ~ y1\nab := a*b",
   saturated = "level: 1\nfw =~ y1 + y2 + y3 + y4\nlevel: 2\ny1 ~~ y2 + y3 + y4\ny2 ~~ y3 + y4\ny3 ~~ y4",
@@ -54,4 +57,4 @@ incomplete <- data
 incomplete$z[cluster %% 10 == 0] <- NA
 incomplete$y1[seq(1, n, 5)] <- incomplete$y2[seq(1, n, 7)] <- NA
 incomplete <- incomplete[order(cluster), ]  # with missing values, lavaan 0.6-14 converges only on sorted rows
-save(c(lapply(models, described, data), list(missing = described(models$tied, incomplete))), "lavaan-levels.json")
+save(c(Map(described, models, list(data), names(models) == "scored"), list(missing = described(models$tied, incomplete))), "lavaan-levels.json")

@@ -1,14 +1,11 @@
 """Two-level models: against lavaan, a dense twin of the likelihood and the joint distribution; and what they refuse."""
 
-import json
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.special import logsumexp
-from scipy.stats import multivariate_normal, rankdata
+from scipy.stats import rankdata
 
 import dmgpy
 from dmgpy import InputError, Model
@@ -23,23 +20,7 @@ from dmgpy.mixed.target.metric import PartitionedMetric
 from dmgpy.mixed.target.readout import Readout
 from tests.harness import Z_LIMIT, worst
 from tests.mixed import twins
-
-REFERENCE = Path(__file__).parent / "reference"
-LAVAAN = json.loads((REFERENCE / "lavaan-levels.json").read_text())  # from levels.R, as are the simulated data
-DATA = pd.read_csv(REFERENCE / "levels.csv")
-INCOMPLETE = DATA.assign(
-    y1=DATA.y1.mask(DATA.index % 5 == 0),
-    y2=DATA.y2.mask(DATA.index % 7 == 0),
-    x=DATA.x.mask(DATA.index % 11 == 1),
-    w=DATA.w.mask(DATA.cluster % 4 == 0),
-    z=DATA.z.mask(DATA.cluster % 10 == 0),
-)
-FACTORS = LAVAAN["factors"]["model"]
-REGRESSION = "level: 1\ny1 ~ x\nlevel: 2\ny1 ~ w"
-
-
-def model(text, **options):
-    return Model(text, cluster="cluster", **options)
+from tests.mixed.levels.cases import DATA, FACTORS, INCOMPLETE, LAVAAN, REGRESSION, dense_loglik, model
 
 
 @pytest.fixture(scope="module")
@@ -88,23 +69,6 @@ def test_a_misfit_is_put_at_its_level(level, lines):
     assert list(found.by_level.query("pvalue < 0.05").index) == [level] and found.indices.at["ppp", "mean"] < 0.01
 
 
-def dense_loglik(specification, values, frame):
-    """Each cluster's values as one Gaussian vector."""
-    (mean, covariance), index, total = twins.moments(specification, values), specification.graph.index, 0.0
-    within = [specification.written_name(name) for name in specification.blocks[0].observed]
-    for _, rows in frame.groupby("cluster"):
-        cells = [(i, name) for name in specification.written_columns for i in range(len(rows) if name in within else 1)]
-        seen = np.array([rows[name].iloc[i] for i, name in cells])
-        a, b = (
-            np.array([[other == f"{name} @ {level}" for other in index] for _, name in cells], dtype=float)
-            for level in ("within", "between")
-        )
-        same_row = np.equal.outer(*[[i for i, _ in cells]] * 2)
-        joint, kept = a @ covariance @ a.T * same_row + b @ covariance @ b.T, ~np.isnan(seen)
-        total += multivariate_normal.logpdf(seen[kept], ((a + b) @ mean)[kept], joint[np.ix_(kept, kept)])
-    return total
-
-
 @pytest.mark.parametrize(("case", "frame"), [("mediation", DATA), ("tied_intercepts", DATA), ("factors", INCOMPLETE)])
 def test_the_density_and_its_gradient_are_the_dense_twins(case, frame):
     frame = frame.query("cluster % 3 == 0")
@@ -129,16 +93,6 @@ def test_each_clusters_density_is_the_dense_twins(case, frame):
     for name, log in zip(clusters.names[:12], logs, strict=False):
         rows = frame[frame.cluster == int(name)]
         assert log == pytest.approx(dense_loglik(found.problem.specification, found.values[0], rows), abs=1e-8)
-
-
-def test_a_clusters_score_is_its_shrunken_mean():
-    run = dmgpy.gibbs(model("level: 1\ny1 ~~ y1\nlevel: 2\ny1 ~~ y1"), DATA, 1000, seed=1)
-    scores, draws, rows = run.cluster_scores(), run.draws, DATA.y1[DATA.cluster == 30]
-    between, within = draws["y1 <-> y1 @ between"], draws["y1 <-> y1 @ within"] / len(rows)
-    share = between / (between + within)
-    means = share * rows.mean() + (1 - share) * draws["_INT -> y1 @ between"]
-    expected = means.mean(), np.sqrt(means.var(ddof=0) + (share * within).mean())
-    assert tuple(scores.loc[("30", "y1"), ["mean", "sd"]]) == pytest.approx(expected)
 
 
 def test_loo_by_cluster_is_the_density_of_a_cluster_under_a_run_without_it():
@@ -336,11 +290,7 @@ def test_levels_need_a_cluster_column():
 
 
 REFUSED = {
-    "predict": dmgpy.predict,
-    "predict new rows": lambda run: dmgpy.predict(run, DATA),
-    "held-out rows": lambda run: run.predictive_loglik(DATA),
-    "latents": lambda run: run.latent_draws(),
-    "prior": lambda run: dmgpy.prior_predictive(model(FACTORS), DATA),
+    "an intervention": lambda run: dmgpy.predict(run, do="x=1"),
     "power": lambda run: dmgpy.power(model(FACTORS), run, [100]),
     "power of one level": lambda run: dmgpy.power("y1 ~ x", run, [100]),
     "graph": lambda run: dmgpy.graph(FACTORS),
