@@ -70,8 +70,7 @@ def covariate_moments(specification: Specification) -> set[str]:
     return {
         p.name
         for p in specification.of_kind("intercept", "variance", "covariance")
-        if p.target.removesuffix(in_block("", p.block) if p.block else "") in free
-        and not (p.label or p.prior or p.value)
+        if without_block(p.target, p.block) in free and not (p.label or p.prior or p.value)
     }
 
 
@@ -96,7 +95,11 @@ def sections(problem: Problem, figures: Figures, hidden: Collection[str], bounda
             return {"status": "unidentified", "label": label}
         if centre is None or not math.isfinite(centre):
             return {"status": "undefined", "label": label}
-        status = "fixed" if is_fixed else "boundary" if name in boundary else None
+        status = None
+        if is_fixed:
+            status = "fixed"
+        elif name in boundary:
+            status = "boundary"
         identified = "by the prior" if name in by_prior else ""
         return {
             **figures[name],
@@ -187,16 +190,22 @@ def covariance_table(title: str, covariance: pd.DataFrame) -> Table:
 
 def parameter_aliases(specification: Specification) -> dict[str, str]:
     """Each parameter's name by its other spellings, which have no spaces: its label, and lavaan's names for it."""
-    aliases, latent = dict[str, str](), set(specification.latent)
+    aliases: dict[str, str] = {}
+    latent = set(specification.latent)
     for parameter in specification.parameters:
-        source, target, name = parameter.source, parameter.target, parameter.name
-        spellings = [name, parameter.label or name]
+        source, target = (without_block(end, parameter.block) for end in (parameter.source, parameter.target))
+        formulas = [parameter.written_name]
         if parameter.kind == "coefficient":
-            spellings += [f"{target}~{source}", f"{source}=~{target}" if source in latent else name]
+            formulas.append(f"{target}~{source}")
+            if parameter.source in latent:
+                formulas.append(f"{source}=~{target}")
         elif parameter.kind == "intercept":
-            spellings.append(f"{target}~1")
+            formulas.append(f"{target}~1")
         elif parameter.kind != "threshold":
-            spellings += [f"{source}~~{target}", f"{target}~~{source}", f"{target}<->{source}"]
+            formulas += [f"{source}~~{target}", f"{target}~~{source}", f"{target}<->{source}"]
+        spellings = [in_block(formula, parameter.block) for formula in formulas]
+        if parameter.label:
+            spellings.append(parameter.label)
         for spelling in spellings:
-            aliases.setdefault("".join(spelling.split()), name)
+            aliases.setdefault("".join(spelling.split()), parameter.name)
     return aliases

@@ -23,11 +23,13 @@ LEAST_FOR_LOO, LEAST_FOR_CHECKS = 100, 4
 """The fewest draws, over all chains, that are of use."""
 MOST_EFFORT, ALWAYS_AFFORDABLE = 5e6, 500
 """The microseconds to spend on densities that have no closed form, and the draws that they get in any case."""
-_SAMPLE = ("chain", "draw")
+_Variable = tuple[np.ndarray, dict[str, Any]]
+"""Its values, and the name and labels of any dimension for rows."""
 
 
 def inference_data(problem: Problem, run: Run, draws: int | None, rng: np.random.Generator) -> Any:
-    """Rows are in the table's order, under their positions in it. A column with missing values has only its own rows.
+    """Rows are in the table's order, under their positions in it. A column with missing values has only the rows
+    that show it.
 
     Where not all draws are kept, they are evenly spaced, and `draw` is their place in the posterior.
     """
@@ -36,12 +38,13 @@ def inference_data(problem: Problem, run: Run, draws: int | None, rng: np.random
     if draws is not None:
         whole_number(draws, "number of draws", least=0)
 
-    def dataset(variables: dict[str, tuple], kept: np.ndarray | None = None) -> Any:
-        coordinates = {} if kept is None else {"chain": np.arange(n_chains), "draw": kept}
-        arrays = {}
-        for name, (values, *rows) in variables.items():
-            coordinates |= dict(rows)
-            arrays[name] = ((*(() if kept is None else _SAMPLE), *dict(rows)), values)
+    def dataset(variables: dict[str, _Variable], kept: np.ndarray | None = None) -> Any:
+        """If draws are `kept`, the variables' first axes are the chain and the draw."""
+        samples = {} if kept is None else {"chain": np.arange(n_chains), "draw": kept}
+        coordinates, arrays = dict(samples), {}
+        for name, (values, rows) in variables.items():
+            coordinates |= rows
+            arrays[name] = ((*samples, *rows), values)
         named = {_variable_name(name, coordinates): array for name, array in arrays.items()}
         return xarray.Dataset(named, coordinates, {"inference_library": "dmgpy"})
 
@@ -56,7 +59,7 @@ def inference_data(problem: Problem, run: Run, draws: int | None, rng: np.random
         return np.linspace(0, n_draws - 1, min(most, n_draws)).astype(int)
 
     is_shown = run.diagnostics.varies & ~pd.Index(run.names).isin(problem.specification.auxiliary)
-    free = {name: (run.draws[:, :, k],) for k, name in enumerate(run.names) if is_shown[k]}
+    free: dict[str, _Variable] = {name: (run.draws[:, :, k], {}) for k, name in enumerate(run.names) if is_shown[k]}
     groups = {"posterior": dataset(free, np.arange(n_draws))}
     if (table := _training_rows(problem)) is not None:
         order = np.argsort(table.index)
@@ -64,11 +67,11 @@ def inference_data(problem: Problem, run: Run, draws: int | None, rng: np.random
         groups["observed_data"] = dataset(_columns(problem, table, table.to_numpy()))
         if column := problem.specification.group:
             names = np.repeat([b.block.name for b in problem.observations], [m.n for m in problem.moments])
-            groups["constant_data"] = dataset({column: (names[order], ("row", table.index))})
+            groups["constant_data"] = dataset({column: (names[order], {"row": table.index})})
         affordable = _affordable_densities(problem)
         if affordable and len(kept := spaced(len(table), LEAST_FOR_LOO, "log_likelihood", affordable)):
             logs = _log_likelihood(problem, run.draws[:, kept], np.argsort(order), rng)
-            groups["log_likelihood"] = dataset({"rows": (logs, ("row", table.index))}, kept)
+            groups["log_likelihood"] = dataset({"rows": (logs, {"row": table.index})}, kept)
         if len(kept := spaced(table.size, LEAST_FOR_CHECKS, "posterior_predictive")):
             values = _replications(problem, run.draws[:, kept], np.argsort(order), rng)
             groups["posterior_predictive"] = dataset(_columns(problem, table, values), kept)
@@ -78,7 +81,7 @@ def inference_data(problem: Problem, run: Run, draws: int | None, rng: np.random
 def _variable_name(name: str, dimensions: dict[str, Any]) -> str:
     """netCDF forbids a slash, and xarray the name of a dimension."""
     name = name.replace("/", "∕")
-    return f"{name}_" if name in (*dimensions, *_SAMPLE, "sample") else name
+    return f"{name}_" if name in (*dimensions, "chain", "draw", "sample") else name
 
 
 def _training_rows(problem: Problem) -> pd.DataFrame | None:
@@ -100,14 +103,14 @@ def _affordable_densities(problem: Problem) -> int:
     return max(ALWAYS_AFFORDABLE, int(MOST_EFFORT / max(effort, 1.0)))
 
 
-def _columns(problem: Problem, table: pd.DataFrame, values: np.ndarray) -> dict[str, tuple]:
+def _columns(problem: Problem, table: pd.DataFrame, values: np.ndarray) -> dict[str, _Variable]:
     """Each column of `values`, whose last axes are the table's, in the rows where the table has it."""
-    columns = dict[str, tuple]()
+    columns: dict[str, _Variable] = {}
     for j, (name, dtype) in enumerate(zip(table.columns, problem.observations[0].coding.dtypes, strict=True)):
         seen, column = table[name].notna().to_numpy(), values[..., j]
         dimension = "row" if seen.all() else _variable_name(f"row of {name}", {})
         column = column if seen.all() else column[..., seen]
-        columns[name] = (column.astype(dtype, copy=False), (dimension, table.index[seen]))
+        columns[name] = (column.astype(dtype, copy=False), {dimension: table.index[seen]})
     return columns
 
 

@@ -26,6 +26,8 @@ MOST_DEPTH = 4.0
 HALF_NORMAL = math.sqrt(2 / (math.pi - 2))
 """The mean over the standard deviation of a normal distribution that is cut off at its mode."""
 FEWEST_DRAWS, MOST_IN_DISTRICT = 200, 30
+MOST_CELLS = 20_000
+"""Draws times variables, in the search for a district's least eigenvalue."""
 
 
 def estimate_warnings(
@@ -59,7 +61,9 @@ def bound_warnings(problem: Problem, values: np.ndarray, scales: np.ndarray) -> 
     left_out = set(problem.unidentified)
     for name in _empty_factors(problem):
         left_out |= {specification.variance(other).name for other in [name, *specification.graph.children(name)]}
-    pressed = [name for names, gap in distances if gap.mean() < HALF_NORMAL * gap.std() for name in names]
+    pressed = [
+        name for names, distance in distances if distance.mean() < HALF_NORMAL * distance.std() for name in names
+    ]
     if not (pressed := [name for name in pressed if name not in left_out]):
         return []
     return [
@@ -88,7 +92,7 @@ def _distances_from_bounds(
             for (i, first), (j, second) in combinations(enumerate(names), 2)
             if (edge := specification.find(first, BIDIRECTED, second))
         }
-        part = values[:: -(-len(values) * len(names) // 20_000)]
+        part = values[:: math.ceil(len(values) * len(names) / MOST_CELLS)]
         sd = np.sqrt(part[:, [position[specification.variance(name)] for name in names]]).clip(1e-150)
         correlations = np.tile(np.eye(len(names)), (len(part), 1, 1))
         for (i, j), edge in edges.items():
@@ -144,9 +148,8 @@ def missed_modes(problem: Problem, run: Run) -> list[str]:
     low, high = draws.min(axis=0), draws.max(axis=0)
     for (point, depth), (start, _) in sorted(other_modes, key=lambda pair: pair[0].depth):
         beyond = ((point < low) | (point > high)) & (low <= start) & (start <= high)
-        if apart := [
-            p.name for k, p in enumerate(parameters) if beyond[k] and p.kind not in ("intercept", "threshold")
-        ]:
+        apart = [p.name for k, p in enumerate(parameters) if beyond[k] and p.kind not in ("intercept", "threshold")]
+        if apart:
             return [
                 f"The posterior has several modes, and the chains missed one with about {math.exp(-depth):.0%} of the "
                 f"greatest one's mass. It differs in {listing(apart)}. Run more chains to see it, or change the prior."
@@ -184,7 +187,7 @@ def _independence_warnings(
     specification, graph = problem.specification, block.graph
     causes = [name for name in graph.vertices if graph.directed.succ[name] and not graph.directed.pred[name]]
     held = set(specification.covariates.coded(specification.covariates.held))
-    causes = [name for name in causes if name not in held]
+    causes = [name for name in causes if specification.written_name(name) not in held]
     if specification.cluster_effects.intersection(block.observed):  # clusters' means correlate through their rows too
         causes = [name for name in causes if name in block.observed and name not in specification.cluster_effects]
     unjoined = [pair for pair in combinations(causes, 2) if not graph.bidirected.has_edge(*pair)]

@@ -106,6 +106,7 @@ def test_two_groups_intercepts_differ_by_the_wiggle():
     draws = dmgpy.prior_predictive(Model(ONE, group="site", equal="intercepts", wiggle=0.2), TWO, seed=1).draws
     within = (TWO.y2 - TWO.groupby("site").y2.transform("mean")).std()
     assert (draws["_INT -> y2 @ E"] - draws["_INT -> y2 @ C"]).std() == pytest.approx(0.2 * within, rel=0.05)
+    assert draws["y2 ~ 1 @ E"].equals(draws["_INT -> y2 @ E"])
 
 
 def test_rows_get_their_own_groups_figures_in_the_order_of_the_table():

@@ -1,7 +1,7 @@
 """From a mixed graph model's draws to conclusions: its fit, its effects and predictions for rows."""
 
 from dmgpy.mixed.analysis.assessment import Assessment, assess
-from dmgpy.mixed.analysis.differences import Differences, anova
+from dmgpy.mixed.analysis.difference_tests import Differences, anova
 from dmgpy.mixed.analysis.prediction import Prediction, predict
 from dmgpy.mixed.analysis.total_effects import Effects, effects
 

@@ -12,8 +12,9 @@ import pandas as pd
 
 from dmgpy.arguments import checked
 from dmgpy.errors import Unavailable, listing
+from dmgpy.mixed.analysis.central_point import central_point
 from dmgpy.mixed.analysis.level_fit import FIGURES, level_fit, level_fit_table
-from dmgpy.mixed.analysis.modification_indices import COLUMNS, central_point, modification_indices
+from dmgpy.mixed.analysis.modification_indices import COLUMNS, modification_indices
 from dmgpy.mixed.analysis.reliability import MEASURES, scales, work_per_draw
 from dmgpy.mixed.analysis.robust_checks import Allowance, allowance, robust_residuals
 from dmgpy.mixed.analysis.summaries import Estimates, describe

@@ -61,19 +61,17 @@ class Moderation:
             ends = (with_mcse(number(row[end]), row[f"{end}_mcse"], ".1g") for end in ("start", "end"))
             return [row["moderator"], row["interval"], *ends]
 
-        header = [
-            *(["mean", "MC error", sd.replace("_", " ")] if has_draws else ["estimate", "se"]),
-            *bounds_header(level),
-        ]
+        header = ["mean", "MC error", sd.replace("_", " ")] if has_draws else ["estimate", "se"]
+        header += bounds_header(level)
         conditional = _rows(self.conditional, lambda row: [row["at"], *figures(row)])
         indices = _rows(self.indices, lambda row: [row["change"], *figures(row)])
         note = "The change in an indirect effect is its index of moderated mediation."
-        is_curved = len(self.curves[[*KEYS, "moderator"]].drop_duplicates()) > len(
-            self.indices[[*KEYS, "moderator"]].drop_duplicates()
+        n_moderated, n_linear = (
+            len(part.drop_duplicates([*KEYS, "moderator"])) for part in (self.curves, self.indices)
         )
-        curved = (
-            "An effect that is not linear in a moderator has no single change, or index, for it." if is_curved else ""
-        )
+        curved = ""
+        if n_moderated > n_linear:
+            curved = "An effect that is not linear in a moderator has no single change, or index, for it."
         is_mediated = not self.indices["effect"].isin(["direct", "total"]).all()
         regions = f"Johnson-Neyman regions of the {100 * level:g}% intervals, within the data's range"
         tables = [
@@ -105,7 +103,9 @@ class ConditionalEffects:
 
     def summarize(self, moderators: list[Moderator]) -> Moderation:
         depends: dict[Effect, list[Moderator]] = {effect: [] for effect in self._at({})}
-        indices, regions, curves = list[tuple](), list[tuple](), list[tuple]()
+        indices: list[tuple] = []
+        regions: list[tuple] = []
+        curves: list[tuple] = []
         for moderator in moderators:
             effects = self._moved_by(moderator)
             for effect in effects:
@@ -144,7 +144,8 @@ class ConditionalEffects:
         return pd.DataFrame(self._estimates.describe(np.array(draws).T, robust=True))[FIGURES]
 
     def _moved_by(self, moderator: Moderator) -> list[Effect]:
-        """Tried away from the means, where a product of centred factors would hide its dependence on each."""
+        """Tried away from the means, where a product of centred factors would hide its dependence on each. The steps
+        differ, and have a pi in them, so that no terms cancel by design."""
         blocks = self._estimates.problem.observations
         sd = {name: sd for block in blocks for name, sd in zip(block.block.observed, block.moments.sd, strict=True)}
         start = {name: mean + sd[name] / (k + math.pi) for k, (name, mean) in enumerate(self._means.items())}
@@ -197,7 +198,8 @@ class ConditionalEffects:
         values = evenly_spaced(self._estimates.values, math.ceil(len(self._values) / step))
         found = [self._at(point, values) for point in points.values()]
         for effect in effects:
-            curve = self._describe(draws := [at_point[effect] for at_point in found])
+            draws = [at_point[effect] for at_point in found]
+            curve = self._describe(draws)
             curve.insert(0, "value", list(points))
             yield effect, curve, draws
 

@@ -67,16 +67,16 @@ def choose_moderators(problem: Problem, at: At, sources: Collection[str], warnin
             remedy = respelling(name, factors, f"Choose among {listing(factors)}")
             raise InputError(f"{name} is in no product, so no effect depends on it", remedy)
 
-    def claim(factor: str) -> tuple[bool, bool]:
+    def priority(factor: str) -> tuple[bool, bool]:
+        """Whether it is a source, and whether it is a mediator."""
         variable = in_block(covariates.coded([factor])[0], first.name)
-        return factor in map(
-            specification.written_name, sources
-        ) or variable in sources, variable not in first.exogenous
+        is_source = factor in specification.written_names(sources) or variable in sources
+        return is_source, variable not in first.exogenous
 
     if not asked:
         for written in covariates.products.values():
             others = list(written)
-            others.remove(max(written, key=claim))
+            others.remove(max(written, key=priority))
             asked |= {name: [] for name in others}
     return [
         _moderator(block, name, covariates.levels.get(name), words, warnings)
@@ -92,11 +92,14 @@ def _read(at: At) -> dict[str, list[str]]:
     if isinstance(at, Mapping):
         given = [(str(name), values) for name, values in at.items()]
     else:
-        given = [text.partition("=")[::2] for text in map(str, [at] if isinstance(at, str) else at)]
+        parts = (str(text).partition("=") for text in ([at] if isinstance(at, str) else at))
+        given = [(name, values) for name, _, values in parts]
     asked: dict[str, list[str]] = {}
     for name, values in given:
-        listed = values.split(",") if isinstance(values, str) else [] if values is None else np.ravel(values).tolist()
         words = asked.setdefault(name.strip(), [])
+        if values is None:
+            continue
+        listed = values.split(",") if isinstance(values, str) else np.ravel(values).tolist()
         words += filter(None, (level_name(value).strip() for value in listed))
         if len(words) > MOST_VALUES:
             raise InputError(f"{name} is given {len(words):,} values", f"Give at most {MOST_VALUES}")
@@ -110,7 +113,7 @@ def _moderator(
     if levels:
         names = [level_name(level) for level in levels]
         dummies = [in_block(dummy, block) for dummy in observations.coding.covariates.coded([name])]
-        for word in (word for word in words if word not in names):
+        if word := next((word for word in words if word not in names), None):
             raise InputError(f"{name} has no level {word}", respelling(word, names, f"Choose among {listing(names)}"))
         codes = dict(zip(names, np.eye(len(names))[:, 1:].tolist(), strict=True))
         return Moderator(name, block, {w: dict(zip(dummies, codes[w], strict=True)) for w in words or names}, None)

@@ -9,6 +9,7 @@ the shared ones, with the information that the private ones leave them summed ov
 """
 
 from itertools import accumulate, pairwise, starmap
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -24,7 +25,6 @@ from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.fit_check import ScoreResiduals
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.partition import independent_parts
-from dmgpy.sampling.estimates import thinned
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
 
 COLUMNS = ["statistic", "mcse", "p_value", "p_adjusted", "expected", "standardized"]
@@ -32,32 +32,6 @@ _CELLS_AT_ONCE, _WORK = 1_000_000, 100_000_000
 MOST_WORK = 5e11
 
 Tie = list[Parameter]
-
-
-def central_point(problem: Problem, draws: np.ndarray) -> np.ndarray:
-    """The posterior mean or, where that lies between modes, the draw whose implied moments are most typical.
-
-    Its free intercepts are moved to give the posterior mean of the variables' means, which theirs does not where a
-    cause lies far from 0.
-    """
-    points = np.vstack([draws.mean(axis=0), thinned(draws, 100)])
-    distances = np.zeros(len(points))
-    for block in problem.specification.blocks:
-        equations, p = block.equations, len(block.observed)
-        typical = equations.summed_covariance(points[1:])[0][:p, :p] / len(points[1:])
-        sd, mean = np.sqrt(typical.diagonal()), equations.mean(thinned(draws, 1000))[:, :p].mean(axis=0)
-
-        free = [block.table[k].value is None and not block.table[k].label for k in equations.intercepts.columns]
-        slopes = equations.total_effects(points[:1])[0][:p, equations.intercepts.targets[free]] / sd[:, None]
-        size, miss = np.linalg.norm(slopes, axis=0).clip(1e-300), (mean - equations.mean(points[:1])[0, :p]) / sd
-        points[0, equations.intercepts.columns[free]] += np.linalg.lstsq(slopes / size, miss)[0] / size
-
-        misses = (
-            (equations.covariance(part)[:, :p, :p] - typical) / sd / sd[:, None] for part in equations.batches(points)
-        )
-        distances += np.concatenate([np.einsum("dij,dij->d", part, part) for part in misses])
-        distances += (((equations.mean(points)[:, :p] - mean) / sd) ** 2).sum(axis=1)
-    return points[0 if distances[0] <= np.median(distances[1:]) else distances.argmin()]
 
 
 def modification_indices(
@@ -86,13 +60,21 @@ def modification_indices(
         ScoreTests(problem, block, centre, private[block.block.name], shared, residual)
         for block, residual in zip(problem.observations, residuals, strict=True)
     ]
-    information, whole, gradient = (
-        np.sum(terms, axis=0) for terms in zip(*(block.shared for block in blocks), strict=True)
-    )
-    whitener = _whitener(information, whole)
+    information = np.sum([block.shared.information for block in blocks], axis=0)
+    gradient = np.sum([block.shared.scores for block in blocks], axis=0)
+    whitener = _whitener(information, np.sum([block.shared.diagonal for block in blocks], axis=0))
     table = pd.concat([block.table(whitener, gradient @ whitener, signs) for block in blocks])
     table["p_adjusted"] = (table["p_value"] * len(table)).clip(upper=1)
     return table[COLUMNS].sort_values("statistic", ascending=False, kind="stable")
+
+
+class SharedTerms(NamedTuple):
+    """One block's part in three sums for the shared ties: the `information` that its private ties leave them, their
+    whole information's `diagonal`, and their efficient `scores` in the data and then in any replicates."""
+
+    information: np.ndarray
+    diagonal: np.ndarray
+    scores: np.ndarray
 
 
 class ScoreTests:
@@ -100,9 +82,6 @@ class ScoreTests:
 
     With u, v and w as in `model.jacobian`, m = w u the change in the mean, and P the precision of a row's observed
     values, its information between two parameters is (u'P u*)(v'P v*) + (u'P v*)(v'P u*) + m'P m*.
-
-    `shared` is the block's part in three sums for the shared ties: the information that the private ties leave them,
-    their whole information's diagonal, and their efficient scores in the data and then in any replicates.
     """
 
     def __init__(
@@ -143,7 +122,7 @@ class ScoreTests:
         self._scores, gradient = self._find_scores(residuals)
         self._white, crossed = self._whiten(gradient), self._shared_changes.T @ information
         self._shared_white, whole = self._whiten(crossed), crossed @ self._shared_changes
-        self.shared = (
+        self.shared = SharedTerms(
             whole - self._shared_white @ self._shared_white.T,
             whole.diagonal(),
             gradient @ self._shared_changes - self._white @ self._shared_white.T,
@@ -246,8 +225,9 @@ class ScoreTests:
 
     def _in_units(self, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Expected changes in the data's units, and standardised: for a covariance, as the errors' correlation."""
-        (target, v), sd, errors = self._ends, self._sd, self._block.equations.errors
-        directed, source = divmod(v, len(sd))
+        target, sd, errors = self._ends[0], self._sd, self._block.equations.errors
+        directed = np.array([edge.arrow == DIRECTED for edge in self._edges], dtype=bool)
+        source = np.array([self._block.graph.index[edge.source] for edge in self._edges], dtype=int)
         is_variance, error_sd = errors.sources == errors.targets, np.empty(len(sd))
         error_sd[errors.targets[is_variance]] = np.sqrt(self._point[errors.columns[is_variance]].clip(1e-300))
         raw = change * sd[target] * np.where(directed, 1 / sd[source], sd[source])
@@ -290,9 +270,8 @@ def _candidates(specification: Specification, block: Block) -> list[Parameter]:
         barred = block.exogenous | {source} | (nx.ancestors(directed, source) if acyclic else set())
         for j, target in enumerate(graph.vertices):
             ends = {source, target}
-            if i < j and not (
-                ends & exact or (ends & latent and ends & indicators) or is_free(source, BIDIRECTED, target)
-            ):
+            may_covary = not (ends & exact or (ends & latent and ends & indicators))
+            if i < j and may_covary and not is_free(source, BIDIRECTED, target):
                 edges.append(Parameter(source, BIDIRECTED, target, block=block.name))
             if has_arrows and not (source in indicators or target in barred or is_free(source, DIRECTED, target)):
                 edges.append(Parameter(source, DIRECTED, target, block=block.name))

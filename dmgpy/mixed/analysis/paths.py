@@ -98,7 +98,7 @@ class Paths:
     def _indirect_paths(self, source: str, target: str) -> dict[str, list[str]]:
         """Each by the name of its effect."""
         every = nx.all_simple_paths(self._between(source, target), source, target)
-        paths = list(islice((path for path in every if path[2:]), MOST_PATHS + 1))
+        paths = list(islice((path for path in every if len(path) > 2), MOST_PATHS + 1))
         if len(paths) > MOST_PATHS:
             self.warnings.append(
                 f"More than {MOST_PATHS} paths lead from {source} to {target}, so they are not listed."

@@ -10,7 +10,7 @@ import pandas as pd
 from dmgpy.arguments import checked, whole_number
 from dmgpy.data import Missing, column_names, place
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.analysis.settings import Do, coded_settings, read_settings
+from dmgpy.mixed.analysis.interventions import Do, coded_settings, read_settings
 from dmgpy.mixed.analysis.summaries import check_draws
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.factor_scores import PredictedRows, shown_variables

@@ -16,12 +16,13 @@ import numpy as np
 from scipy.special import ndtr
 
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.parameters import in_block
+from dmgpy.mixed.model.roles import loadings_of
 from dmgpy.mixed.model.specification import Specification
-from dmgpy.syntax.statements import Edge
 
 MEASURES = {"omega": "omega", "omega_hierarchical": "hierarchical omega", "ave": "AVE"}
 MOST_TERMS = 200
+OPPOSED = -0.3
+"""An item runs against the rest if its standardised loading, with the sign that most have as positive, is lower."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,10 @@ def work_per_draw(specification: Specification) -> float:
 
 def scales(specification: Specification, values: np.ndarray) -> Iterator[Scale]:
     """Each latent that has two or more items, or else two or more factors that have: a second-order factor."""
-    lines = [line for line in specification.statements if isinstance(line, Edge) and line.is_regression]
+    all_loadings = loadings_of(specification)
     for block in specification.blocks:
-        regressions = {(in_block(line.source, block.name), in_block(line.target, block.name)) for line in lines}
-        regressions |= {(line.source, line.target) for line in lines}
         measured = {
-            name: [
-                p.target for p in specification.loadings(name) if p.value != 0 and (name, p.target) not in regressions
-            ]
+            name: [p.target for p in specification.loadings(name) if p.value != 0 and p in all_loadings]
             for name in block.latent
         }
         items = {
@@ -64,8 +61,8 @@ def scales(specification: Specification, values: np.ndarray) -> Iterator[Scale]:
             if len(columns) > 1:
                 parts = [_measures(block, name, columns, batch) for batch in block.equations.batches(values)]
                 *measures, loadings = (np.concatenate(part) for part in zip(*parts, strict=True))
-                sides = np.sign(loadings) * np.sign(np.sign(loadings).sum(axis=1, keepdims=True) + 0.5)
-                is_opposed = (sides * np.abs(loadings)).mean(axis=0) < -0.3
+                majority = np.where(np.sign(loadings).sum(axis=1, keepdims=True) >= 0, 1.0, -1.0)
+                is_opposed = (majority * loadings).mean(axis=0) < OPPOSED
                 opposed = [item for item, against in zip(columns, is_opposed, strict=True) if against]
                 yield Scale(name, columns, dict(zip(MEASURES, measures, strict=True)), opposed)
 

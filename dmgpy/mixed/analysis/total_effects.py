@@ -10,13 +10,12 @@ import pandas as pd
 from dmgpy.arguments import checked
 from dmgpy.data import expand_columns
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.analysis.identified import UnseenMove
+from dmgpy.mixed.analysis.identified_effects import EffectIdentification, Identified
 from dmgpy.mixed.analysis.moderation import ConditionalEffects, Moderation
 from dmgpy.mixed.analysis.moderators import At, Point, choose_moderators, factor_means
-from dmgpy.mixed.analysis.paths import Paths
+from dmgpy.mixed.analysis.paths import Pair, Paths
 from dmgpy.mixed.analysis.summaries import ROBUST, Estimates
 from dmgpy.mixed.fitting import Fit
-from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.robust import robust_tables
@@ -26,7 +25,13 @@ from dmgpy.spelling import suggestion
 from dmgpy.tables import Table, bounds_header, error_text, first_rows, fixed, number
 
 MOST_PAIRS, MOST_MODERATED, MOST_SHOWN, LEAST_DRAWS = 250_000, 200, 100, 1000
-_CELLS_AT_ONCE, _MOST_CELLS = 4_000_000, 20_000_000
+_CELLS_AT_ONCE, _MOST_CELLS = 250_000, 20_000_000
+_RAW = ["mean", "mcse", "sd", "lower", "upper", *ROBUST]
+_STANDARDIZED = {
+    "standardized": "mean",
+    **{f"standardized_{key}": key for key in ("mcse", "lower", "upper", "robust_lower", "robust_upper")},
+}
+"""The table's columns for standardised effects, each with its key in a summary."""
 
 
 @dataclass(repr=False)
@@ -134,75 +139,80 @@ def effects(
     Effects
     """
     estimates = Estimates(posterior, level, "effects cannot be estimated")
-    problem, index = posterior.problem, posterior.problem.specification.graph.index
-    graph, means = Paths(problem), factor_means(problem)
-    arrows, reach = graph.arrows, graph.reach
-    starts, ends = _chosen(problem, sources), set(_chosen(problem, targets))
-    pairs = []
-    for source in starts:
-        pairs += [(source, target) for target in sorted(reach[source] & ends, key=index.__getitem__)]
-    if len(pairs) > MOST_PAIRS:
-        cause = f"directed paths join {len(pairs):,} pairs of variables, and the limit is {MOST_PAIRS:,}"
-        raise InputError(cause, "Choose some with --from or --to")
-    pairs.sort(key=lambda pair: (not arrows.succ[pair[1]] and _measures(problem, pair[1]), index[pair[0]]))
-    warnings = _warnings(estimates, graph, means) if pairs else ["No directed path joins these variables."]
+    problem = posterior.problem
+    paths, means = Paths(problem), factor_means(problem)
+    starts = _chosen(problem, sources)
+    pairs = _joined_pairs(problem, paths, starts, set(_chosen(problem, targets)))
+    warnings = _warnings(estimates, paths, means) if pairs else ["No directed path joins these variables."]
     moderators = choose_moderators(problem, at, [] if sources is None else starts, warnings)
 
-    values, cells = posterior.values, max(len(pairs), problem.equations.unrolled.loop_cells)
-    count = len(values) if estimates.maximum else max(_MOST_CELLS // max(cells, 1), LEAST_DRAWS)
-    draws = evenly_spaced(values, count)
-    values, sd = graph.slopes(draws, means), evenly_spaced(posterior.scales, count).T.copy()
+    count, cells = len(posterior.values), max(len(pairs), problem.equations.unrolled.loop_cells, 1)
+    draws = evenly_spaced(posterior.values, count if estimates.maximum else max(_MOST_CELLS // cells, LEAST_DRAWS))
     by_path = sources is not None and targets is not None
-    unseen, unheld = (UnseenMove(problem, set(loose)) for loose in (estimates.unidentified, estimates.undetermined))
-    identified: list[tuple[bool, bool, bool]] = []
-    names, positions, done = [], list[int](), 0
-    rows, waiting = list[np.ndarray](), list[tuple[np.ndarray, np.ndarray]]()
-    for (source, target), (parts, paths) in zip(pairs, graph.parts(values, pairs, by_path), strict=True):
-        scale = problem.specification.dummies.get(source, sd[index[source]]) / sd[index[target]]
-        waiting += [(part, part * scale) for part in parts.values()]
-        for kind in dict.fromkeys([*parts, "total"]):
-            names.append((source, target, kind))
-            by_data, with_prior = (move.spares(paths.get(kind, [source, target]), kind) for move in (unseen, unheld))
-            if means and estimates.unidentified:  # a slope at a point is no parameter, so all on its way must be known
-                names_on_way, losses = (
-                    graph.parameters(source, target),
-                    (estimates.unidentified, estimates.undetermined),
-                )
-                is_seen, is_held = (names_on_way.isdisjoint(loose) for loose in losses)
-                by_data, with_prior = (is_seen, is_seen and by_data[1]), (is_held, is_held and with_prior[1])
-            identified.append((*by_data, not all(by_data) and all(with_prior)))
-        positions += range(done, done + len(parts)) if len(parts) > 1 else [done, done]
-        done += len(parts)
-        if len(waiting) * len(values) > _CELLS_AT_ONCE / 16 or (source, target) == pairs[-1]:
-            rows.append(_summarize(waiting, estimates))
-            waiting = []
-    columns = ["mean", "mcse", "sd", "lower", "upper", *ROBUST]
-    columns += ["standardized", "standardized_mcse", "standardized_lower", "standardized_upper"]
-    columns += ["standardized_robust_lower", "standardized_robust_upper"]
-    labels = pd.MultiIndex.from_tuples(names, names=["source", "target", "effect"])
-    table = pd.DataFrame(np.concatenate([np.empty((0, len(columns))), *rows])[positions], labels, columns)
-    flags = np.array(identified, dtype=bool).reshape(-1, 3)
-    table["identified"], table["standardized_identified"], table["by_prior"] = flags.T
-    if estimates.method == "ml":
-        table.loc[~flags[:, 0], columns[:9]] = table.loc[~flags[:, 1], columns[9:]] = np.nan
-    if lost := [f"{source} on {target}" for source, target, _ in labels[~flags[:, 0] & ~flags[:, 2]]]:
-        warnings.append(f"The data cannot determine an effect of {listing(dict.fromkeys(lost))}.")
+    table = _effects_table(estimates, paths, pairs, by_path, paths.slopes(draws, means))
+    lost = table.index[~(table["identified"] | table["by_prior"])]
+    if names := listing(dict.fromkeys(f"{source} on {target}" for source, target, _ in lost)):
+        warnings.append(f"The data cannot determine an effect of {names}.")
+
     moderation = None
     if moderators:
         undetermined = set(estimates.undetermined)
         moderated = [
-            pair for pair in pairs if graph.is_moderated(*pair) and undetermined.isdisjoint(graph.parameters(*pair))
+            pair for pair in pairs if paths.is_moderated(*pair) and undetermined.isdisjoint(paths.parameters(*pair))
         ]
         if targets is None:
-            moderated = [pair for pair in moderated if arrows.succ[pair[1]] or not _measures(problem, pair[1])]
+            moderated = [(source, target) for source, target in moderated if not _is_indicator(problem, paths, target)]
         if len(moderated) > MOST_MODERATED:
             warnings.append(f"Conditional effects are given for {MOST_MODERATED} pairs. Choose with --from or --to.")
-        conditional = ConditionalEffects(estimates, draws, graph, moderated[:MOST_MODERATED], by_path, means)
+        conditional = ConditionalEffects(estimates, draws, paths, moderated[:MOST_MODERATED], by_path, means)
         moderation = conditional.summarize(moderators)
         if at and moderation.conditional.empty:
             warnings.append(f"None of these effects depends on {listing(dict.fromkeys(m.name for m in moderators))}.")
-    warnings += dict.fromkeys(graph.warnings)
-    return Effects(table, level, 0 if estimates.maximum else len(values), warnings, problem, moderation)
+    warnings += dict.fromkeys(paths.warnings)
+    return Effects(table, level, 0 if estimates.maximum else len(draws), warnings, problem, moderation)
+
+
+def _joined_pairs(problem: Problem, paths: Paths, sources: list[str], targets: set[str]) -> list[Pair]:
+    """Those that a directed path joins, with the effects on indicators last."""
+    index = problem.specification.graph.index
+    pairs = [(source, target) for source in sources for target in paths.reach[source] & targets]
+    if len(pairs) > MOST_PAIRS:
+        cause = f"directed paths join {len(pairs):,} pairs of variables, and the limit is {MOST_PAIRS:,}"
+        raise InputError(cause, "Choose some with --from or --to")
+    indicators = {name for name in targets if _is_indicator(problem, paths, name)}
+    return sorted(pairs, key=lambda pair: (pair[1] in indicators, index[pair[0]], index[pair[1]]))
+
+
+def _effects_table(
+    estimates: Estimates, paths: Paths, pairs: list[Pair], by_path: bool, slopes: np.ndarray
+) -> pd.DataFrame:
+    """`Effects.table`, from the `slopes` of evenly spaced draws. A few effects' draws are held at a time."""
+    specification, identification = estimates.problem.specification, EffectIdentification(estimates, paths)
+    index, sd = specification.graph.index, evenly_spaced(estimates.source.scales, len(slopes)).T.copy()
+    names, flags, summaries = [], [], [np.empty((0, len(_RAW) + len(_STANDARDIZED)))]
+    positions: list[int] = []  # of each name's row among the summaries
+    waiting: list[tuple[np.ndarray, np.ndarray]] = []
+    n_summarized = 0
+    for (source, target), (parts, path_of) in zip(pairs, paths.parts(slopes, pairs, by_path), strict=True):
+        row_of = {kind: k for k, kind in enumerate(parts, n_summarized + len(waiting))}
+        row_of.setdefault("total", n_summarized + len(waiting))  # a lone part is the total too
+        for kind, position in row_of.items():
+            names.append((source, target, kind))
+            flags.append(identification.of(path_of.get(kind, [source, target]), kind))
+            positions.append(position)
+        scale = specification.dummies.get(source, sd[index[source]]) / sd[index[target]]
+        waiting += [(part, part * scale) for part in parts.values()]
+        if len(waiting) * len(slopes) > _CELLS_AT_ONCE or (source, target) == pairs[-1]:
+            summaries.append(_summarize(waiting, estimates))
+            n_summarized, waiting = n_summarized + len(waiting), []
+
+    labels = pd.MultiIndex.from_tuples(names, names=["source", "target", "effect"])
+    table = pd.DataFrame(np.concatenate(summaries)[positions], labels, [*_RAW, *_STANDARDIZED])
+    table = table.join(pd.DataFrame(flags, labels, Identified._fields, dtype=bool))
+    if estimates.method == "ml":
+        table.loc[~table["identified"], _RAW] = np.nan
+        table.loc[~table["standardized_identified"], list(_STANDARDIZED)] = np.nan
+    return table
 
 
 def _chosen(problem: Problem, given: str | Sequence[str] | None) -> list[str]:
@@ -213,7 +223,7 @@ def _chosen(problem: Problem, given: str | Sequence[str] | None) -> list[str]:
     variables = [name for name in variables if name not in specification.products]
     if given is None:
         return variables
-    bare = {name: name.removesuffix(in_block("", specification.variance(name).block)) for name in variables}
+    bare = {name: specification.written_name(name) for name in variables}
     try:
         names = set(expand_columns(given, list(dict.fromkeys([*bare.values(), *variables, *covariates]))))
     except InputError as error:
@@ -221,26 +231,26 @@ def _chosen(problem: Problem, given: str | Sequence[str] | None) -> list[str]:
         near = suggestion(name, variables)
         remedy = f"The nearest is {near}" if near else f"Its variables are {listing(variables)}"
         raise InputError(f"{name} is not a variable of the model", remedy) from None
-    dummies = tuple(f"{name}[" for name in names if name in covariates)
-    return [name for name in variables if {name, bare[name]} & names or name.startswith(dummies)]
+    names.update(specification.covariates.coded(names.intersection(covariates)))
+    return [name for name in variables if name in names or bare[name] in names]
 
 
-def _measures(problem: Problem, name: str) -> bool:
-    latent = problem.specification.latent
-    return name not in latent and any(parent in latent for parent in problem.specification.graph.parents(name))
+def _is_indicator(problem: Problem, paths: Paths, name: str) -> bool:
+    """Whether it is a column with a latent parent and no child."""
+    latent, parents = problem.specification.latent, problem.specification.graph.parents(name)
+    return name not in latent and not paths.arrows.succ[name] and any(parent in latent for parent in parents)
 
 
 def _summarize(parts: list[tuple[np.ndarray, np.ndarray]], estimates: Estimates) -> np.ndarray:
     """A row of the table for each effect, from its raw and standardised values."""
-    figures = (estimates.describe(np.array(values).T, robust=True) for values in zip(*parts, strict=True))
-    raw, scaled = (np.array(list(figure.values())).T for figure in figures)
-    return np.hstack([raw, scaled[:, [0, 1, 3, 4, 7, 8]]])
+    raw, standardized = (estimates.describe(np.array(values).T, robust=True) for values in zip(*parts, strict=True))
+    return np.column_stack([*(raw[key] for key in _RAW), *(standardized[key] for key in _STANDARDIZED.values())])
 
 
-def _warnings(estimates: Estimates, graph: Paths, means: Point) -> list[str]:
-    warnings, arrows = estimates.warnings, graph.arrows
-    if loops := graph.loops:
-        values = graph.slopes(estimates.values[:1] if estimates.maximum else estimates.thinned(len(loops) ** 3), means)
+def _warnings(estimates: Estimates, paths: Paths, means: Point) -> list[str]:
+    warnings, arrows = estimates.warnings, paths.arrows
+    if loops := paths.loops:
+        values = paths.slopes(estimates.values[:1] if estimates.maximum else estimates.thinned(len(loops) ** 3), means)
         position = {name: k for k, name in enumerate(loops)}
         feedback = np.zeros((len(values), len(loops), len(loops)))
         for source, target, column in arrows.subgraph(loops).edges(data="column"):

@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,8 @@ from scipy.special import softmax
 
 from dmgpy.arguments import checked
 from dmgpy.errors import InputError, Unavailable, listing
-from dmgpy.mixed.evidence.conditioning import common_covariates, problem_to_score, source_columns, variables_of
+from dmgpy.mixed.evidence.alignment import align
+from dmgpy.mixed.evidence.conditioning import source_columns, variables_of
 from dmgpy.mixed.evidence.crossvalidation import CrossValidation, error_of_sum, leave_one_out
 from dmgpy.mixed.evidence.marginal import Evidence
 from dmgpy.mixed.posterior import Posterior, sample_posterior
@@ -28,21 +28,37 @@ STRENGTHS = {"": 1.0, "_weaker": 0.5, "_stronger": 2.0}
 """Each prior's suffix in the table, and its information as a multiple of the given prior's."""
 _MISSING = Estimate(math.nan, math.nan)
 Figure = TypeVar("Figure")
-# A printed column's heading, the columns of `Comparison.table` with its figure and its error, and its decimals.
-_EVIDENCE: list[tuple[str, str, str | None, int]] = [
-    ("log marginal likelihood", "log_marginal_likelihood", "standard_error", 3),
-    ("log Bayes factor", "log_bayes_factor", "log_bayes_factor_mcse", 2),
-    ("weaker prior", "log_bayes_factor_weaker", "log_bayes_factor_weaker_mcse", 2),
-    ("stronger prior", "log_bayes_factor_stronger", "log_bayes_factor_stronger_mcse", 2),
-    ("probability", "probability", "probability_mcse", 3),
+
+
+class _Column(NamedTuple):
+    """A printed column, with the keys in `Comparison.table` of its figure and of the error in brackets."""
+
+    heading: str
+    key: str
+    error: str | None
+    decimals: int
+
+    def cell(self, row: Mapping[Any, float]) -> str:
+        if math.isnan(row[self.key]):
+            return "none"
+        text = f"{row[self.key]:.{self.decimals}f}"
+        return f"{text} ({row[self.error]:.{self.decimals}f})" if self.error and row[self.error] > 0 else text
+
+
+_EVIDENCE = [
+    _Column("log marginal likelihood", "log_marginal_likelihood", "standard_error", 3),
+    _Column("log Bayes factor", "log_bayes_factor", "log_bayes_factor_mcse", 2),
+    _Column("weaker prior", "log_bayes_factor_weaker", "log_bayes_factor_weaker_mcse", 2),
+    _Column("stronger prior", "log_bayes_factor_stronger", "log_bayes_factor_stronger_mcse", 2),
+    _Column("probability", "probability", "probability_mcse", 3),
 ]
 _PREDICTION = [
-    ("elpd LOO", "elpd_loo", "elpd_loo_se", 2),
-    ("MC error", "elpd_loo_mcse", None, 2),
-    ("difference", "elpd_diff", "elpd_diff_se", 2),
-    ("parameters", "p_loo", None, 1),
-    ("elpd WAIC", "elpd_waic", "elpd_waic_se", 2),
-    ("MC error", "elpd_waic_mcse", None, 2),
+    _Column("elpd LOO", "elpd_loo", "elpd_loo_se", 2),
+    _Column("MC error", "elpd_loo_mcse", None, 2),
+    _Column("difference", "elpd_diff", "elpd_diff_se", 2),
+    _Column("parameters", "p_loo", None, 1),
+    _Column("elpd WAIC", "elpd_waic", "elpd_waic_se", 2),
+    _Column("MC error", "elpd_waic_mcse", None, 2),
 ]
 
 
@@ -99,41 +115,48 @@ class Comparison(Result):
         each = "; ".join(f"{name}: {prior}" for name, prior in zip(self.table.index, priors, strict=True))
         return {
             "Rows": f"{self.problems[0].n:,}",
-            "Columns": listing(dict.fromkeys(map(specification.written_name, self.outcomes)), 100),
+            "Columns": listing(specification.written_names(self.outcomes), 100),
             "Given": f"{listing(self.given, 100)}: every figure is conditional on these" if self.given else "",
             "Skipped": listing([name for name in specification.skipped if name not in self.given], 100),
             "Prior": each if len(set(priors)) > 1 else priors[0],
         }
 
     def tables(self, in_full: bool = False) -> list[Table]:
-        tables = [Table(note, [], []) for note in self.notes]
-        if self.table["elpd_loo"].notna().any():
-            units = f"{self.problems[0].unit}s"
-            tables.insert(
-                0, self._table(f"Prediction of {units} left out, with standard errors over {units}", _PREDICTION)
-            )
+        tables, units = [], f"{self.problems[0].unit}s"
         if self.reference is not None:
-            tables.insert(0, self._table(f"Evidence, relative to {self.reference}, with Monte Carlo errors", _EVIDENCE))
-        return tables
+            tables.append(self._table(f"Evidence, relative to {self.reference}, with Monte Carlo errors", _EVIDENCE))
+        if self.table["elpd_loo"].notna().any():
+            title = f"Prediction of {units} left out, with standard errors over {units}"
+            tables.append(self._table(title, _PREDICTION))
+        return [*tables, *(Table(note, [], []) for note in self.notes)]
 
-    def _table(self, title: str, columns: list[tuple[str, str, str | None, int]]) -> Table:
-        def cell(row: dict, key: str, error: str | None, decimals: int) -> str:
-            text = "none" if math.isnan(row[key]) else f"{row[key]:.{decimals}f}"
-            return f"{text} ({row[error]:.{decimals}f})" if error and row[error] > 0 else text
-
+    def _table(self, title: str, columns: list[_Column]) -> Table:
         models = zip(self.table.index, self.table.to_dict("records"), strict=True)
-        rows = [[name, *(cell(row, *column[1:]) for column in columns)] for name, row in models]
-        return Table(f"{title} in brackets", ["", *(column[0] for column in columns)], rows)
+        rows = [[name, *(column.cell(row) for column in columns)] for name, row in models]
+        return Table(f"{title} in brackets", ["", *(column.heading for column in columns)], rows)
 
     def to_dict(self) -> dict[str, Any]:
         models = [
-            {"domain": name, **row, "reasons": self.reasons[k], "prior": self.problems[k].prior.description}
-            | {"seed": self.seeds[k]}
+            {
+                "domain": name,
+                **row,
+                "reasons": self.reasons[k],
+                "prior": self.problems[k].prior.description,
+                "seed": self.seeds[k],
+            }
             for k, (name, row) in enumerate(zip(self.table.index, self.table.to_dict("records"), strict=True))
         ]
-        content = {"command": "compare", "n": self.problems[0].n, "variables": self.problems[0].specification.observed}
-        content |= {"outcomes": self.outcomes, "given": self.given, "reference": self.reference}
-        return plain(content | {"models": models, "warnings": self.warnings})
+        content = {
+            "command": "compare",
+            "n": self.problems[0].n,
+            "variables": self.problems[0].specification.observed,
+            "outcomes": self.outcomes,
+            "given": self.given,
+            "reference": self.reference,
+            "models": models,
+            "warnings": self.warnings,
+        }
+        return plain(content)
 
 
 @checked
@@ -180,42 +203,53 @@ def compare(
         raise InputError(f"there are {len(posteriors)} models and {len(names)} names", "Give one or more, each named")
     given, problems, orders = align(names, [posterior.problem for posterior in posteriors])
     seeds = [posterior.run.seed if seed is None else choose_seed(seed) for posterior in posteriors]
-    runs, notes = list(posteriors), []
-    for k, (name, problem, run) in enumerate(zip(names, problems, posteriors, strict=True)):
-        if problem is not run.problem:
-            runs[k] = sample_posterior(problem, RunLength(), seeds[k], jobs, scheduler)
-        if run.problem.prior.is_retired:
-            notes.append(f"{name}: its run has an earlier default prior, so it was sampled again. That run is kept.")
-    posteriors = runs
-    with workers(jobs, scheduler) as executor:
-        evidence = [executor.submit(_evidence, run, given, [seeds[k], 3, k]) for k, run in enumerate(posteriors)]
-        validation = [executor.submit(_validation, run, given) for run in posteriors]
-        marginals, validations = [task.result() for task in evidence], [task.result() for task in validation]
-
-    reasons = [
-        {f"log_marginal_likelihood{suffix}": why for suffix, why in marginal.items() if isinstance(why, str)}
-        | ({"elpd_loo": scores} if isinstance(scores, str) else {})
-        for marginal, scores in zip(marginals, validations, strict=True)
+    runs = [
+        posterior if problem is posterior.problem else sample_posterior(problem, RunLength(), run_seed, jobs, scheduler)
+        for problem, posterior, run_seed in zip(problems, posteriors, seeds, strict=True)
     ]
+    with workers(jobs, scheduler) as executor:
+        evidence = [executor.submit(_evidence, run, given, [seeds[k], 3, k]) for k, run in enumerate(runs)]
+        validation = [executor.submit(_validation, run, given) for run in runs]
+        marginals, validations = [task.result() for task in evidence], [task.result() for task in validation]
     columns, best = _bayes_factors(marginals)
     table = pd.DataFrame(columns | _predictions(validations, orders), index=pd.Index(names, name="model"))
-    warnings = [
-        f"{name}: {warning}"
-        for name, posterior, scores in zip(names, posteriors, validations, strict=True)
-        for warning in [
-            *posterior.problem.warnings,
-            *posterior.run.warnings,
-            *([] if isinstance(scores, str) else scores.warnings),
-        ]
-    ]
-    factors = [(table[f"log_bayes_factor{s}"] - 3 * table[f"log_bayes_factor{s}_mcse"]) for s in STRENGTHS]
-    if overturned := list(table.index[(factors[1] > 0) | (factors[2] > 0)]):
-        warnings.append(f"The prior decides the winner: under a weaker or a stronger one, {listing(overturned)} leads.")
-    reference = None if best is None else names[best]
-    warnings += [*notes, *_disagreement(table, best)]
-    scored = zip(names, validations, orders, strict=True)
-    rows = {name: scores.loo.rows[order] for name, scores, order in scored if not isinstance(scores, str)}
-    return Comparison(table, reference, reasons, warnings, problems, [run.run.seed for run in posteriors], given, rows)
+
+    warnings, row_scores = [], {}
+    for name, run, scores, order in zip(names, runs, validations, orders, strict=True):
+        of_model = [*run.problem.warnings, *run.run.warnings]
+        if isinstance(scores, CrossValidation):
+            of_model += scores.warnings
+            row_scores[name] = scores.loo.rows[order]
+        warnings += [f"{name}: {warning}" for warning in of_model]
+    warnings += _prior_decides(table)
+    for name, posterior in zip(names, posteriors, strict=True):
+        if posterior.problem.prior.is_retired:
+            warnings.append(f"{name}: its run has an earlier default prior, so it was sampled again. That run is kept.")
+    return Comparison(
+        table=table,
+        reference=None if best is None else names[best],
+        reasons=list(map(_reasons, marginals, validations)),
+        warnings=[*warnings, *_disagreement(table, best)],
+        problems=problems,
+        seeds=[run.run.seed for run in runs],
+        given=given,
+        row_scores=row_scores,
+    )
+
+
+def _reasons(marginals: dict[str, Estimate | str], scores: CrossValidation | str) -> dict[str, str]:
+    """Why a model lacks a figure, by its column."""
+    figures = {f"log_marginal_likelihood{suffix}": found for suffix, found in marginals.items()}
+    return {column: found for column, found in {**figures, "elpd_loo": scores}.items() if isinstance(found, str)}
+
+
+def _prior_decides(table: pd.DataFrame) -> Iterator[str]:
+    """Whether another model leads under the weaker or the stronger prior, by three Monte Carlo errors."""
+    weaker, stronger = (
+        table[key] > 3 * table[f"{key}_mcse"] for key in ("log_bayes_factor_weaker", "log_bayes_factor_stronger")
+    )
+    if overturned := listing(table.index[weaker | stronger]):
+        yield f"The prior decides the winner: under a weaker or a stronger one, {overturned} leads."
 
 
 def _disagreement(table: pd.DataFrame, best: int | None) -> Iterator[str]:
@@ -231,79 +265,6 @@ def _disagreement(table: pd.DataFrame, best: int | None) -> Iterator[str]:
             f"favours {predictor.name} by {gain:.1f} (standard error {spread:.1f}). The Bayes factor charges more for "
             "a parameter, and depends on the prior. LOO asks only which model predicts new rows better."
         )
-
-
-def align(names: Sequence[str], problems: Sequence[Problem]) -> tuple[list[str], list[Problem], list[np.ndarray]]:
-    """Refuse models of different data. Returns the columns to condition on, the problems to score, and their rows as
-    `match_data` gives them."""
-    given = common_covariates(problems)
-    if clustered := listing(name for name, problem in zip(names, problems, strict=True) if problem.is_clustered):
-        cause = f"Bayes factors and cross-validation take the rows as independent, but {clustered} has clusters"
-        raise InputError(cause, "Test nested models with `anova`, which allows for clusters, or leave the clusters out")
-    unscored = [*given, *(name for problem in problems for name in problem.specification.covariates.coded_products)]
-    _check_same_outcomes_used(names, problems)
-    match_data(names, problems, unscored)
-    problems = [problem_to_score(problem, given, name) for name, problem in zip(names, problems, strict=True)]
-    return given, problems, match_data(names, problems, unscored)
-
-
-def _check_same_outcomes_used(names: Sequence[str], problems: Sequence[Problem]) -> None:
-    """A product with a missing factor takes what it affects out of that row, so all the models must have it."""
-    incomplete = [
-        {
-            tuple(sorted(map(problem.specification.written_name, factors)))
-            for block in problem.observations
-            for name, factors in block.block.products.items()
-            if name in block.incomplete_columns
-        }
-        for problem in problems
-    ]
-    for name, products in zip(names, incomplete, strict=True):
-        if lacking := sorted(":".join(factors) for factors in set().union(*incomplete) - products):
-            cause = f"{name} lacks {lacking[0]}, so it uses outcomes that are left out where that is missing"
-            remedy = f"Give it the product with its coefficients fixed at 0, as in `y ~ 0*{lacking[0]}`"
-            raise InputError(cause, f"{remedy} or `{lacking[0]} -> y = 0`")
-
-
-def match_data(names: Sequence[str], problems: Sequence[Problem], given: Sequence[str] = ()) -> list[np.ndarray]:
-    """Refuse models that differ in their rows, or in columns other than those `given`. Returns, for each model, the
-    positions among its rows of those that all share, in the first's order."""
-    outcomes = [set(p.specification.observed) - set(variables_of(p, given)) for p in problems]
-    for name, problem, columns in zip(names, problems, outcomes, strict=True):
-        both = f"{names[0]} and {name}"
-        if problems[0].specification.has_levels != problem.specification.has_levels:
-            remedy = "Compare models with the same levels. The intraclass correlations show how much clusters matter"
-            raise InputError(f"of {both}, only one has two levels", remedy)
-        if len({frozenset(block.name for block in p.specification.blocks) for p in (problems[0], problem)}) > 1:
-            raise InputError(f"{both} divide the rows into different groups", "Give every model the same --group")
-        if odd := sorted(outcomes[0] ^ columns):
-            remedy = "Give every model the same ones: the line `variables A B` adds columns that have no edge"
-            raise InputError(f"{both} model different columns: only one has {listing(odd)}", remedy)
-
-    observed = [set(problem.specification.observed) for problem in problems]
-    common, named = set.intersection(*observed), list(zip(names, problems, strict=True))
-    orders = [_matching_rows(named[0], other, common) for other in named]
-    for i, j in combinations(range(len(problems)), 2):
-        if (shared := observed[i] & observed[j]) != common:
-            _matching_rows(named[i], named[j], shared)
-    return orders
-
-
-def _matching_rows(first: tuple[str, Problem], second: tuple[str, Problem], columns: set[str]) -> np.ndarray:
-    """For each of the first's rows that shows any of the `columns`, its position among all the second's rows."""
-    both, blocks = f"{first[0]} and {second[0]}", second[1].observations
-    offsets = np.cumsum([0, *(block.moments.n for block in blocks)])
-    number, positions = {block.block.name: k for k, block in enumerate(blocks)}, []
-    for block in first[1].observations:
-        k = number[block.block.name]
-        ours, theirs = (whole.restricted(whole.block.restricted(columns)) for whole in (block, blocks[k]))
-        if ours.moments.n != theirs.moments.n:
-            cause = f"{both} are fitted to different rows: {ours.moments.n:,} and {theirs.moments.n:,} of them"
-            raise InputError(cause, "Fit every model to the same table")
-        positions.append(offsets[k] + blocks[k].rows_showing(theirs.block.observed)[ours.match(theirs, both)])
-    if first[1].specification.has_levels:  # whose scores are by cluster: the rows of the level between
-        return positions[1] - offsets[1]
-    return np.concatenate(positions)
 
 
 def _or_why(compute: Callable[[], Figure]) -> Figure | str:

@@ -1,6 +1,5 @@
 """Scores given the covariates: which columns those are, and the covariates' model by itself."""
 
-import copy
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import combinations, product
@@ -32,8 +31,12 @@ def variables_of(problem: Problem, columns: Collection[str]) -> list[str]:
 def common_covariates(problems: Sequence[Problem]) -> list[str]:
     """The columns that are exogenous in every model that has them, and a predictor in at least one."""
     sources = [source_columns(problem) for problem in problems]
-    predictors = [set().union(*(block.exogenous for block in p.specification.blocks)) for p in problems]
-    given = dict.fromkeys(c for some, of in zip(predictors, sources, strict=True) for n, c in of.items() if n in some)
+    given = dict.fromkeys(
+        column
+        for problem, source in zip(problems, sources, strict=True)
+        for name, column in source.items()
+        if name in problem.specification.exogenous
+    )
     while True:
         refused = set()
         for problem, source in zip(problems, sources, strict=True):
@@ -72,7 +75,7 @@ def problem_to_score(problem: Problem, given: Sequence[str], name: str) -> Probl
     otherwise gain by predicting that one, whatever they do for the outcomes. So they join it, with no effect.
     """
     specification, source = problem.specification, source_columns(problem)
-    predictors = [v for block in specification.blocks for v in block.observed if v in block.exogenous]
+    predictors = specification.graph.in_order(specification.exogenous)
     predictors = [variable for variable in predictors if source[variable] in specification.covariates.predictors]
     incomplete = {variable for block in problem.observations for variable in block.incomplete_columns}
     used = list(dict.fromkeys(source[variable] for variable in predictors))
@@ -83,7 +86,7 @@ def problem_to_score(problem: Problem, given: Sequence[str], name: str) -> Probl
         return problem
 
     model, data, ignore = problem.inputs
-    model, lines = copy.copy(model), list[Statement]()
+    lines: list[Statement] = []
     if unused:
         what = f"scoring {name} given {listing(unused)}, which it lacks, beside a covariate that is scored too,"
         check_one_level(model.statements, what, "Give every model the same covariates, with 0* for no effect")
@@ -92,9 +95,8 @@ def problem_to_score(problem: Problem, given: Sequence[str], name: str) -> Probl
         pairs = [*product(unused, used), *combinations(unused, 2)]
         lines = [Variables(tuple(unused)), *(Edge(column, DIRECTED, outcome, value=0.0) for column in unused)]
         lines += [Edge(one, BIDIRECTED, other, added_by=ADDED_BY) for one, other in pairs]
-    model.statements = [*model.statements, *lines]
     try:
-        extended = build_problem(model, data, ignore)
+        extended = build_problem(model.with_statements([*model.statements, *lines]), data, ignore)
     except InputError as error:
         cause = f"{name} must be scored given {listing(unused)}, as the other models are, but {error.cause}"
         raise InputError(cause, "Fit every model to the same table, with no covariate ignored") from None

@@ -91,9 +91,7 @@ def marginal_likelihood(
     if not 0 < strength < math.inf:
         raise InputError(f"the prior's strength is {strength:g}", "Give a positive number")
     problem, columns = posterior.problem, [given] if isinstance(given, str) else list(given)
-    if problem.prior.is_retired:
-        cause = "the marginal likelihood is not available: the run was drawn under an earlier default prior"
-        raise InputError(cause, "Run `dmgpy gibbs` again, or use `dmgpy compare`, which samples anew and keeps the run")
+    problem.prior.require_current("the marginal likelihood")
     names = variables_of(problem, columns)
     allowed = {source_columns(problem)[name] for name in conditionable(problem.prior, names)}
     if refused := [column for column in columns if column not in allowed]:
@@ -219,11 +217,9 @@ class Evidence:
             return None
         weights = np.exp(logs - logs.max())
         error = mean_error(weights) / weights.mean()
-        return (
-            Estimate(float(logs.max()) + math.log(weights.mean()), float(error))
-            if error < MOST_REWEIGHTING_ERROR
-            else None
-        )
+        if not error < MOST_REWEIGHTING_ERROR:
+            return None
+        return Estimate(float(logs.max()) + math.log(weights.mean()), float(error))
 
 
 def log_prior_constant(prior: Prior, rng: np.random.Generator, scored: Collection[str]) -> Estimate:

@@ -40,7 +40,8 @@ def log_volume(target: Target, effort: Effort, rng: np.random.Generator) -> Esti
         return log_integral(joint, np.zeros((0, 0)), rng)
     sampler = MixedSampler(target)
     modes = _find_modes(target, rng)
-    chains = [_warm_chain(sampler, mode, rng) for mode in modes * (1 + (len(modes) < 4))]
+    starts = [*modes, *modes] if len(modes) < 4 else modes
+    chains = [_warm_chain(sampler, mode, rng) for mode in starts]
     each = 1 + target.layout.n_slots * len(target.scale) / 400
 
     def work() -> float:
@@ -49,9 +50,8 @@ def log_volume(target: Target, effort: Effort, rng: np.random.Generator) -> Esti
     count = max(effort.n_samples or FIRST_DRAWS, 2 * LEAST_DRAWS, 4 * size) * len(modes)
     while True:
         before = work()
-        points = np.concatenate(
-            [joint.points(sampler.advance(state, rng, count // len(chains), 1)) for state in chains]
-        )
+        draws = [sampler.advance(state, rng, count // len(chains), 1) for state in chains]
+        points = np.concatenate(list(map(joint.points, draws)))
         most = int(min(MOST_DRAWS, MOST_VALUES / size, count * (MOST_WORK - work()) / (work() - before + 1)))
         try:
             estimate = _over_cells(joint, modes, points, rng)

@@ -115,19 +115,24 @@ class PriorPredictive(Result):
         equations, names = self.problem.equations, self.problem.specification.observed
         means = equations.mean(self.values)
         sds = np.sqrt(equations.summed_covariance(self.values)[1])
-        for block, sample in ((each.block, each.moments) for each in self.problem.observations if each.block.products):
-            rng, index_of = np.random.default_rng([self.seed, 3]), self.problem.specification.graph.index
-            values = self._with_factors_at_their_means(block, sample)
-            rows = np.array([block.simulate(values, rng) for _ in range(ROWS_FOR_MOMENTS)])
-            moved = set().union(*(nx.descendants(block.graph.directed, name) for name in block.products))
-            for k, name in enumerate(block.observed):
-                if name in moved:
-                    means[:, index_of[name]], sds[:, index_of[name]] = rows[..., k].mean(0), rows[..., k].std(0, ddof=1)
+        for observations in self.problem.observations:
+            for name, column in self._simulated_outcomes(observations.block, observations.moments).items():
+                k = self.problem.specification.graph.index[name]
+                means[:, k], sds[:, k] = column.mean(axis=0), column.std(axis=0, ddof=1)
         implied = np.stack([means, sds], axis=2)[:, : len(names)].reshape(len(self.values), -1)
         index = pd.MultiIndex.from_product([names, ["mean", "sd"]], names=["column", "statistic"])
         seen = {key: value for block in self.problem.observations for key, value in block.sample_statistics().items()}
         kept = index.isin([key for key in seen if key[0] not in self.problem.specification.products])
         return implied[:, kept], np.array([seen[key] for key in index[kept]]), index[kept]
+
+    def _simulated_outcomes(self, block: Block, sample: Moments) -> dict[str, np.ndarray]:
+        """The columns that products affect, whose moments have no formula, by row and draw."""
+        if not block.products:
+            return {}
+        values, rng = self._with_factors_at_their_means(block, sample), np.random.default_rng([self.seed, 3])
+        rows = np.array([block.simulate(values, rng) for _ in range(ROWS_FOR_MOMENTS)])
+        affected = set().union(*(nx.descendants(block.graph.directed, name) for name in block.products))
+        return {name: rows[..., k] for k, name in enumerate(block.observed) if name in affected}
 
     def _with_factors_at_their_means(self, block: Block, sample: Moments) -> np.ndarray:
         """The draws, with intercepts that give the factors of products the data's means. The prior on a product is

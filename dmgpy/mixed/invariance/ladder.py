@@ -1,6 +1,5 @@
 """`invariance`: ever stricter models of measurement, what differs, and the latent means."""
 
-import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -72,22 +71,20 @@ def invariance(
     Invariance
     """
     check_level(level)
-    model = copy.copy(model if isinstance(model, Model) else Model(model))
+    model = model if isinstance(model, Model) else Model(model)
     check_one_level(model.statements, "a test of invariance", "Tie parameters across levels by labels, and `compare`")
     if line := cluster_line(model.statements):
         cause = "the steps are compared by likelihoods that take the rows as independent, but the model has clusters"
         raise InputError(
             cause, "Test models that have `equal` lines with `anova`, which allows for clusters", line.place
         )
-    model.statements = with_group_options(model.statements, group, None, None, None, None)
+    model = model.with_statements(with_group_options(model.statements, group))
     model.occasions = occasion_names(occasions) or model.occasions
     steps, seed = Steps(model, as_samples(data, missing), ignore), choose_seed(seed)
     runs = Runs(steps, RunLength(ess=ess), seed, level, jobs, scheduler, progress or (lambda _: None))
-    ladder, (parameters, loosened) = steps.ladder, runs.loosen()
-    partial, against = (
-        loosened[-1],
-        {later.name: earlier.name for earlier, later in (*pairwise(loosened), *pairwise(ladder))},
-    )
+    parameters, loosened = runs.loosen()
+    ladder, partial = steps.ladder, loosened[-1]
+    against = {later.name: earlier.name for earlier, later in (*pairwise(loosened), *pairwise(ladder))}
     posteriors = {step.name: runs.posterior(step) for step in (*ladder, *loosened)}
     differing = parameters[parameters["probability"] > NAMED]
 
@@ -95,22 +92,14 @@ def invariance(
     comparison = compare(posteriors, seed=seed, jobs=jobs, scheduler=scheduler)
     by_loo = {step.name for step in (*ladder, *loosened) if step.adds == "thresholds" and step.name in against}
     table = _table(posteriors, comparison, against, by_loo, level)
-    supported = ladder[0]
-    for step in ladder[1:]:
-        is_untested = step.adds == "residuals" and not _is_tested(table.loc[step.name])
-        if is_untested or _is_worse(table.loc[step.name]) or step.adds.removesuffix("s") in set(differing["kind"]):
-            break
-        supported = step
-
     final = runs.measurement(partial)
     failed = next((step for step in loosened[1:] if _is_worse(table.loc[step.name])), None)
-    means = final.latent_means()
     return Invariance(
         steps=table,
-        supported=supported.name,
+        supported=_highest_supported(ladder, table, set(differing["kind"])).name,
         parameters=parameters,
         differing=list(differing.index),
-        means=means,
+        means=final.latent_means(),
         conclusions=list(_conclusions(posteriors[partial.name], final, partial, failed, table)),
         posteriors=posteriors,
         final=partial.name,
@@ -144,6 +133,14 @@ def _table(
     differences = ["log_bayes_factor", "log_bayes_factor_mcse", "elpd_diff", "elpd_diff_se"]
     table = pd.DataFrame.from_dict(rows, "index").rename_axis("name")
     return table.reindex(columns=list(dict.fromkeys([*table.columns, *differences])))
+
+
+def _highest_supported(ladder: list[Step], table: pd.DataFrame, differing_kinds: set[str]) -> Step:
+    for below, step in pairwise(ladder):
+        is_untested = step.adds == "residuals" and not _is_tested(table.loc[step.name])
+        if is_untested or _is_worse(table.loc[step.name]) or step.adds.removesuffix("s") in differing_kinds:
+            return below
+    return ladder[-1]
 
 
 def _is_tested(row: Any) -> bool:

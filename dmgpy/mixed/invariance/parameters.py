@@ -103,7 +103,7 @@ class Measurement:
 
     def labels(self, names: list[str]) -> list[str]:
         """What tells counterparts apart: their groups, or else their names."""
-        return [self._specification.variance(name).block or name for name in names]
+        return [self._specification.block_of(name) or name for name in names]
 
     def _are_free(self, members: list[Parameter]) -> bool:
         """The first group's may be fixed, as an ordinal item's intercept is."""
@@ -118,9 +118,18 @@ class Measurement:
         labels, z = self.labels(names), ndtri((1 + self._level) / 2)
         findings = find_differences(linearize, len(names), width, independent=bool(self._specification.group))
         for members, found in zip(sets, findings, strict=True):
-            cells = [kind, found.probability, found.probability_mcse, labels[found.highest], labels[found.lowest]]
-            cells += [found.gap, found.gap_mcse, found.gap - z * found.sd, found.gap + z * found.sd]
-            yield members[0].written_name, dict(zip(COLUMNS, cells, strict=True))
+            row = {
+                "kind": kind,
+                "probability": found.probability,
+                "probability_mcse": found.probability_mcse,
+                "highest": labels[found.highest],
+                "lowest": labels[found.lowest],
+                "difference": found.difference,
+                "mcse": found.difference_mcse,
+                "lower": found.difference - z * found.sd,
+                "upper": found.difference + z * found.sd,
+            }
+            yield members[0].written_name, row
 
     def _values(self, sets: Sequence[Sequence[Parameter]]) -> np.ndarray:
         """By draw, group and set."""
@@ -132,13 +141,13 @@ class Measurement:
     def _means(self, names: list[str]) -> np.ndarray:
         """The implied means, by draw and group."""
         blocks = {block.name: block for block in self._specification.blocks}
-        homes = ((name, blocks[self._specification.variance(name).block]) for name in names)
+        homes = ((name, blocks[self._specification.block_of(name)]) for name in names)
         means = [block.equations.mean(self._posterior.values)[:, block.graph.index[name]] for name, block in homes]
         return np.column_stack(means)
 
     def _pooled(self, names: list[str]) -> np.ndarray:
         """The standard deviation within the groups, as a column by draw."""
-        weights = [self._rows[self._specification.variance(name).block] for name in names]
+        weights = [self._rows[self._specification.block_of(name)] for name in names]
         return np.sqrt(np.average(self._scales(names) ** 2, axis=1, weights=weights))[:, None]
 
     def _origins(self, sets: list[list[Parameter]]) -> np.ndarray:

@@ -36,14 +36,14 @@ Subset = frozenset[int]
 @dataclass(frozen=True)
 class Finding:
     """One parameter's chance of differing. If it does, its value in the `highest` group exceeds that in the `lowest` by
-    `gap`, with the posterior standard deviation `sd`. Each `mcse` is a Monte Carlo error."""
+    `difference`, with the posterior standard deviation `sd`. Each `mcse` is a Monte Carlo error."""
 
     probability: float
     probability_mcse: float
     highest: int
     lowest: int
-    gap: float
-    gap_mcse: float
+    difference: float
+    difference_mcse: float
     sd: float
 
 
@@ -52,19 +52,19 @@ def find_differences(linearize: Linearization, n_groups: int, width: int, *, ind
     shifts = np.zeros((n_groups, width))
     for _ in range(3):
         draws, design = linearize(shifts)
-        layout = _Layout(draws, design, independent)
-        scores = layout.search()
+        likelihood = _Likelihood(draws, design, independent)
+        scores = likelihood.search()
         best = max(scores, key=scores.__getitem__)
-        shifts = shifts + layout.shifts(best)
+        shifts = shifts + likelihood.shifts(best)
     likely = [subset for subset in scores if scores[subset] > scores[best] - WINDOW - 4]
     parts = np.array_split(np.arange(len(draws)), N_PARTS)
-    jackknife = [_Layout(np.delete(draws, part, axis=0), design, independent) for part in parts]
-    probabilities = layout.probabilities(scores)
+    jackknife = [_Likelihood(np.delete(draws, part, axis=0), design, independent) for part in parts]
+    probabilities = likelihood.probabilities(scores)
     errors = _jackknife_error([other.probabilities(likely) for other in jackknife])
 
     findings = []
     for i in range(draws.shape[2]):
-        mean, covariance = layout.deviations(best, i)
+        mean, covariance = likelihood.deviations(best, i)
         high, low = int(mean.argmax()), int(mean.argmin())
         sd = math.sqrt(covariance[high, high] + covariance[low, low] - 2 * covariance[high, low])
         error = _jackknife_error([np.diff(other.deviations(best, i)[0][[low, high]]) for other in jackknife])
@@ -82,7 +82,7 @@ def _precision(draws: np.ndarray) -> np.ndarray:
     return np.linalg.pinv(np.atleast_2d(np.cov(draws.T)), hermitian=True) * (n - size - 2) / (n - 1)
 
 
-class _Layout:
+class _Likelihood:
     """The Gaussian likelihood, with y group after group. The first group's c is 0."""
 
     def __init__(self, draws: np.ndarray, design: np.ndarray, independent: bool) -> None:

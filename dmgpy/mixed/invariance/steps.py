@@ -5,7 +5,6 @@ so its intercept and error variance are then free after the first group, until t
 again. Two thresholds only suffice for that, so they cannot be tested; and with one, the error variance stays at 1.
 """
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -29,13 +28,13 @@ class Step:
 
 
 class Steps:
-    """The `ladder` for a model and its data. `free` has the model's own lines of that name."""
+    """The `ladder` for a model and its data. `free` has the model's lines of that name."""
 
     def __init__(self, model: Model, data: Samples, ignore: str | Sequence[str] | None) -> None:
         if not (group_line(model.statements) or model.occasions or isinstance(data, dict)):
             remedy = "Name their column with --group, or one construct's latents with --occasions F1,F2,F3"
             raise InputError("there are no groups or occasions to compare", remedy)
-        self._model, self._data, self._ignore = copy.copy(model), data, ignore
+        self._model, self._data, self._ignore = model, data, ignore
         self.free = tuple(line for line in model.statements if isinstance(line, syntax.Free))
         self.warnings: list[str] = []
         if any(isinstance(line, syntax.Equal | syntax.Wiggle) for line in model.statements):
@@ -102,9 +101,8 @@ class Steps:
         """The step, less the parameters with these written names."""
         if not names:
             return step
-        return replace(step, name=f"partial {step.name}", free=(*step.free, *map(self._by_name.__getitem__, names)))
+        return replace(step, name=f"partial {step.name}", free=(*step.free, *(self._by_name[name] for name in names)))
 
     def problem(self, step: Step) -> Problem:
-        model = copy.copy(self._model)
-        model.statements = [*self._lines, syntax.Equal(step.equal), *step.free]
+        model = self._model.with_statements([*self._lines, syntax.Equal(step.equal), *step.free])
         return build_problem(model, self._data, self._ignore)

@@ -6,7 +6,8 @@ import pytest
 from scipy import integrate, special, stats
 
 from dmgpy import CovarianceData, InputError, gibbs
-from dmgpy.mixed.evidence.comparison import align, compare
+from dmgpy.mixed.evidence.alignment import align
+from dmgpy.mixed.evidence.comparison import compare
 from dmgpy.mixed.evidence.crossvalidation import leave_one_out
 from dmgpy.mixed.evidence.marginal import marginal_likelihood
 from dmgpy.mixed.problem import build_problem

@@ -6,9 +6,12 @@ An effect is identified if it stays as it is along a random direction that leave
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
+from dmgpy.mixed.analysis.paths import Paths
+from dmgpy.mixed.analysis.summaries import Estimates
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.identification.modular import PRIME, echelon, inverse, product, reduced, residue
 from dmgpy.mixed.model.parameters import Parameter
@@ -25,11 +28,40 @@ class _Moved:
     variances: np.ndarray
 
 
-class UnseenMove:
+class Identified(NamedTuple):
+    """Whether the data determine an effect, and its standardised value; or do so only with a stated prior."""
+
+    identified: bool
+    standardized_identified: bool
+    by_prior: bool
+
+
+class EffectIdentification:
+    def __init__(self, estimates: Estimates, paths: Paths) -> None:
+        self._paths, self._has_products = paths, bool(estimates.problem.specification.products)
+        self._by_data = _UnseenMove(estimates.problem, set(estimates.unidentified))
+        self._with_prior = _UnseenMove(estimates.problem, set(estimates.undetermined))
+
+    def of(self, path: list[str], kind: str) -> Identified:
+        """The "total" or "indirect" effect between the path's ends, or else the product along the path."""
+        raw, standardized = self._is_spared(self._by_data, path, kind)
+        by_prior = not (raw and standardized) and all(self._is_spared(self._with_prior, path, kind))
+        return Identified(raw, standardized, by_prior)
+
+    def _is_spared(self, move: "_UnseenMove", path: list[str], kind: str) -> tuple[bool, bool]:
+        raw, standardized = move.spares(path, kind)
+        if self._has_products and move.loose:  # a slope at a point is no parameter, so all on its way must be known
+            raw = move.loose.isdisjoint(self._paths.parameters(path[0], path[-1]))
+            standardized = raw and standardized
+        return raw, standardized
+
+
+class _UnseenMove:
     """A move of the parameters named `loose`: along a null direction of the model or, for those that only this sample
     leaves undetermined, at random."""
 
     def __init__(self, problem: Problem, loose: set[str]) -> None:
+        self.loose = loose
         self._of_variable: dict[str, _Moved] = {}
         if not loose:
             return
@@ -43,10 +75,7 @@ class UnseenMove:
             self._of_variable |= dict.fromkeys(block.graph.vertices, _moved(block, move))
 
     def spares(self, path: list[str], kind: str) -> tuple[bool, bool]:
-        """Whether an effect stays as it is, and whether its standardised value does.
-
-        It is the "total" or "indirect" effect between the path's ends, or else the product along the path.
-        """
+        """Whether an effect stays as it is, and whether its standardised value does."""
         if (block := self._of_variable.get(path[0])) is None:
             return True, True
         rows = [block.index[name] for name in path]

@@ -32,14 +32,15 @@ def read_settings(do: Do) -> dict[str, str]:
 
 def coded_settings(specification: Specification, settings: Mapping[str, str]) -> dict[str, dict[str, float]]:
     """By block, the number for each of its variables that is set. A categorical covariate's level sets its dummies."""
-    covariates, written = specification.covariates, specification.written_name
-    categorical, variables = covariates.references, dict.fromkeys(map(written, specification.variables))
+    covariates = specification.covariates
+    categorical, variables = covariates.references, specification.written_names(specification.variables)
     dummies = set(covariates.coded(categorical))
     known = [
         *categorical,
         *(name for name in variables if name not in dummies and name not in covariates.coded_products),
     ]
-    latent_responses, numbers = set(map(written, specification.ordinal)), dict[str, float]()
+    latent_responses = specification.written_names(specification.ordinal)
+    numbers: dict[str, float] = {}
     for name, value in settings.items():
         if name not in known:
             remedy = respelling(name, known, f"Its variables are {listing(known)}")

@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from dmgpy.arguments import checked
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.evidence.comparison import match_data
+from dmgpy.mixed.evidence.alignment import match_data
 from dmgpy.mixed.fitting import Fit
 from dmgpy.results import Result, plain
 from dmgpy.tables import Table, fixed, frame_table
