@@ -1,10 +1,16 @@
+import gc
 import json
+import os
 from dataclasses import dataclass
 
 import pytest
 from hypothesis import settings
 
 from dmgpy.cli import main
+
+# As the command line does, and before NumPy loads: idle BLAS threads spin, and compiling makes objects but no garbage.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(700_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

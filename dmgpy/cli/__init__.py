@@ -7,6 +7,8 @@ import os
 import pkgutil
 import signal
 import sys
+from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Annotated
 
@@ -41,7 +43,9 @@ def _root(
     """Bayesian inference in Gaussian graph models. To start: dmgpy example democracy && dmgpy gibbs democracy"""
 
 
-def build_app() -> typer.Typer:
+@cache
+def _command() -> Callable[..., object]:
+    """All the commands as one. Typer takes longer to build it than most of them take to run."""
     app = typer.Typer(
         callback=_root,
         no_args_is_help=True,
@@ -52,7 +56,7 @@ def build_app() -> typer.Typer:
     )
     for module in sorted(pkgutil.iter_modules(commands.__path__), key=lambda module: module.name != "gibbs"):
         import_module(f"{commands.__name__}.{module.name}").register(app)
-    return app
+    return typer.main.get_command(app)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -61,7 +65,7 @@ def main(arguments: list[str] | None = None) -> None:
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        build_app()(arguments, prog_name="dmgpy")
+        _command()(arguments, prog_name="dmgpy")
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

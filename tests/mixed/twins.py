@@ -9,31 +9,32 @@ from dmgpy.mixed.model.prior.variances import StatedVariance
 
 
 def matrices(specification, values):
-    """B, mu and V, from one draw."""
-    index, m = specification.graph.index, len(specification.variables)
-    b, mu, v = np.zeros((m, m)), np.zeros(m), np.zeros((m, m))
-    for parameter, value in zip(specification.parameters, values, strict=False):
+    """B, mu and V, from one draw or from a row for each."""
+    index, m, stack = specification.graph.index, len(specification.variables), np.shape(values)[:-1]
+    b, mu, v = np.zeros((*stack, m, m)), np.zeros((*stack, m)), np.zeros((*stack, m, m))
+    for parameter, value in zip(specification.parameters, np.transpose(values), strict=False):
         i, j = index[parameter.target], index.get(parameter.source)
         if parameter.kind == "coefficient":
-            b[i, j] = value
+            b[..., i, j] = value
         elif parameter.kind == "intercept":
-            mu[i] = value
+            mu[..., i] = value
         elif parameter.kind != "threshold":
-            v[i, j] = v[j, i] = value
+            v[..., i, j] = v[..., j, i] = value
     return b, mu, v
 
 
 def moments(specification, values):
     b, mu, v = matrices(specification, values)
-    f = np.linalg.inv(np.eye(len(b)) - b)
-    return f @ mu, f @ v @ f.T
+    f = np.linalg.inv(np.eye(b.shape[-1]) - b)
+    return (f @ mu[..., None])[..., 0], f @ v @ f.mT
 
 
 def simulate(specification, values, n, rng):
     """Rows of the observed variables; for an ordinal one, its underlying values."""
     b, mu, v = matrices(specification, values)
-    errors = mu + rng.standard_normal((n, len(b))) @ np.linalg.cholesky(v).T
-    return np.linalg.solve(np.eye(len(b)) - b, errors.T).T[:, : len(specification.observed)]
+    *stack, m = mu.shape
+    errors = mu[..., None, :] + rng.standard_normal((*stack, n, m)) @ np.linalg.cholesky(v).mT
+    return np.linalg.solve(np.eye(m) - b, errors.mT).mT[..., : len(specification.observed)]
 
 
 def noise(columns, n, seed=0):

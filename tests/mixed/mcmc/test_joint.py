@@ -96,6 +96,12 @@ def set_up(graph="", priors="", gaps=False, model=None, groups=1):
     return build_problem(model, frame)
 
 
+def moments_of(tables):
+    means, sds = tables.mean(axis=1), tables.std(axis=1, ddof=1)
+    z = (tables - means[:, None]) / sds[:, None]
+    return [Moments(ROWS, *figures) for figures in zip(means, sds, z.mT @ z / (ROWS - 1), strict=True)]
+
+
 class Teleporter:
     """Puts a chain at any draw, with new rows behind it."""
 
@@ -103,28 +109,35 @@ class Teleporter:
         self.target, self.explicit = target, Target(problem.prior, problem.moments, collapse=False)
         self.readout, self.at = Readout(self.explicit), [self.explicit.leaders[first] for first in target.leaders]
 
-    def place(self, state, values, rows):
-        """`rows` has each block's, in the order of the chain's table, with an ordinal variable's underlying values."""
-        target, record = self.target, self.readout.records(values[None])
-        point, table = np.zeros(target.size), state.table
-        point[list(target.leaders.values())] = self.explicit.points(record)[0, self.at]
-        shift = target.prior.origins.offsets(target.prior.basis.from_written(values[None]))[0]
-        shift = shift[len(target.specification.variables) :]  # of the thresholds, and so of their variables' values
-        moved = dict(zip(target.specification.equations.thresholds.targets, shift, strict=True))
-        variable, done, moments = 0, 0, []
-        for block, observed in zip(rows, target.layout.observed, strict=True):
-            block = block - [moved.get(variable + j, 0.0) for j in range(len(observed))]
-            block, variable = (block - target.centre[observed]) / target.scale[observed], variable + len(observed)
+    def destinations(self, values, rows):
+        """The arguments of `place` for each draw, from its rows of all blocks side by side.
+
+        Those are in the order of the chain's table, with an ordinal variable's underlying values.
+        """
+        target, records = self.target, self.readout.records(values)
+        points = np.zeros((len(values), target.size))
+        points[:, list(target.leaders.values())] = self.explicit.points(records)[:, self.at]
+        offsets = target.prior.origins.offsets(target.prior.basis.from_written(values))
+        n_variables = len(target.specification.variables)
+        shifts = np.zeros((len(values), 1, n_variables))  # a variable's values move with its thresholds
+        shifts[:, 0, target.specification.equations.thresholds.targets] = offsets[:, n_variables:]
+        observed = np.concatenate(target.layout.observed)
+        rows = (rows - shifts[:, :, : len(observed)] - target.centre[observed]) / target.scale[observed]
+        blocks = np.split(rows, len(target.layout.observed), axis=2)
+        return zip(points, records, zip(*blocks, strict=True), zip(*map(moments_of, blocks), strict=True), strict=True)
+
+    def place(self, state, point, record, blocks, moments):
+        target, table, done = self.target, state.table, 0
+        for block, summary, observed in zip(blocks, moments, target.layout.observed, strict=True):
             if table is None:
-                state.work.average.z[observed, 0] = block.mean(axis=0)
-                moments.append(Moments(len(block), block.mean(axis=0), block.std(axis=0, ddof=1), np.corrcoef(block.T)))
+                state.work.average.z[observed, 0] = summary.mean
             else:
                 table.values[done : done + len(block), 1 : 1 + len(observed)], done = block, done + len(block)
         if table is None:
             state.work.scatter.z[:] = Scatter(target.layout, moments, np.ones(len(target.scale))).new_panel().z
         else:
             ordinal, between = table.ordinal, Counter()
-            ordinal.thresholds[:] = record[0, target.layout.n_slots :]
+            ordinal.thresholds[:] = record[target.layout.n_slots :]
             for k, column in enumerate(ordinal.column):
                 cuts = ordinal.cuts.column[ordinal.cuts.start[k] : ordinal.cuts.start[k + 1]]
                 levels = np.searchsorted(ordinal.thresholds[cuts], table.values[slice(*ordinal.rows[k]), column])
@@ -143,8 +156,8 @@ class Teleporter:
 def misfit(problem, values, rows):
     """How far two seen cells, and a column's mean, are from what `values` expects."""
     mean, covariance = twins.moments(problem.specification, values)
-    z = (rows[:, [0, 2]] - mean[[0, 2]]) / np.sqrt(covariance.diagonal()[[0, 2]])
-    return [np.nanmean(z[:, 0]), np.nanmean(z[:, 1] ** 2)]
+    first, third = ((rows[:, :, j] - mean[:, [j]]) / np.sqrt(covariance[:, j, [j]]) for j in (0, 2))
+    return np.column_stack([np.nanmean(first, axis=1), np.nanmean(third**2, axis=1)])
 
 
 def geweke(case, plant=lambda sampler, state: None):
@@ -162,17 +175,19 @@ def geweke(case, plant=lambda sampler, state: None):
     unseen = unseen[
         pattern_order(unseen & [name not in specification.ordinal for name in specification.blocks[0].observed])
     ]
-    before, after, teleporter = [], [], Teleporter(problem, sampler.target)
-    for first in twins.prior_draws(problem, REPLICATES, rng):
-        values = first
-        for _ in range(ROUNDS):
-            rows, truth = twins.simulate(specification, values, ROWS, rng), values
-            teleporter.place(state, values, np.hsplit(rows, len(problem.observations)))
-            (values,) = sampler.advance(state, rng, 1, STEPS * (3 if "model" in CASES[case] or "thresholds" in case else 1))
-        rows[np.nonzero(unseen)] = np.nan
-        before.append([*first, *misfit(problem, truth, rows)])
-        after.append([*values, *misfit(problem, values, rows)])
-    both = np.array([*before, *after])
+    teleporter, steps = (
+        Teleporter(problem, sampler.target),
+        STEPS * (3 if "model" in CASES[case] or "thresholds" in case else 1),
+    )
+    first = values = twins.prior_draws(problem, REPLICATES, rng)
+    for _ in range(ROUNDS):
+        rows, truth, values = twins.simulate(specification, values, ROWS, rng), values, np.empty_like(values)
+        for k, destination in enumerate(teleporter.destinations(truth, rows)):
+            teleporter.place(state, *destination)
+            values[k] = sampler.advance(state, rng, 1, steps)[0]
+    rows[:, *np.nonzero(unseen)] = np.nan
+    before, after = np.hstack([first, misfit(problem, truth, rows)]), np.hstack([values, misfit(problem, values, rows)])
+    both = np.vstack([before, after])
     ranks = rankdata(both[:, np.ptp(both, axis=0) > 0], axis=0).reshape(2, REPLICATES, -1) / len(both) - 0.5
     change = np.hstack([ranks[1] - ranks[0], ranks[1] ** 2 - ranks[0] ** 2])
     return change.mean(axis=0) / change.std(axis=0) * np.sqrt(REPLICATES), (ranks[1] - ranks[0]).std(axis=0)
