@@ -214,7 +214,7 @@ def estimate_cells(row: Mapping[str, Any], digits: int | None = None) -> dict[st
         return texts | {key: status or "fixed" for key in ("se", "sd") if key in row}
     texts |= {key: figure(row.get(key), spread) for key in ("estimate", "mean", "se", "sd", "lower", "upper")}
     texts |= {key: _probability(row.get(key)) for key in ("pvalue", "p_positive")}
-    texts["robust_sd"] = figure(row.get("robust_sd"), spread) if row.get("clustered") else ""
+    texts["robust_sd"] = figure(row.get("robust_sd"), spread) if row.get("is_robust") else ""
     texts["mcse"] = error_text(row.get("mcse"))
     return texts | {"ess_bulk": fixed(row.get("ess_bulk"), 0), "rhat": fixed(row.get("rhat"))}
 

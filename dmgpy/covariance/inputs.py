@@ -54,4 +54,6 @@ def _beyond_covariance_graphs(line: Statement) -> str | None:
         return "a covariance graph has one group"
     if isinstance(line, syntax.Cluster):
         return "a covariance graph takes its rows as independent, and has no clusters"
+    if isinstance(line, syntax.Weights):
+        return "a covariance graph counts its rows equally, and has no weights"
     return None

@@ -13,10 +13,10 @@ from dmgpy.files.options import Options
 from dmgpy.files.output import input_record, recorded_path, with_suffix
 from dmgpy.files.tables import TABLE_SUFFIXES, read_covariance, read_covariances, read_matrix, read_table
 from dmgpy.files.text import read_text
-from dmgpy.mixed.model.multiblock.groups import Samples, group_line
+from dmgpy.mixed.model.multiblock.groups import Samples, column_line
 from dmgpy.mixed.model.statements import Model, parse_model
 from dmgpy.spelling import suggestion
-from dmgpy.syntax.statements import Statement
+from dmgpy.syntax.statements import Group, Statement
 from dmgpy.syntax.texts import parse_priors_text
 
 _TABLES = (".train", *TABLE_SUFFIXES)
@@ -138,7 +138,7 @@ class Domain:
 
     def read_samples(self, model: Model) -> Samples:
         """A model's data, which may be a matrix for each of its groups."""
-        line, sizes = group_line(model.statements), self.options.n
+        line, sizes = column_line(model.statements, Group), self.options.n
         if line and isinstance(sizes, list) and "data" in self.paths:
             return read_covariances(self.paths["data"], line.column, sizes, names=self.options.names)
         return self.read_data()

@@ -71,6 +71,7 @@ class Options:
     orthogonal: bool = _option("model", None, "Add no covariances among latents.", False)
     group: str | None = _option("model", "COLUMN", "Several groups, by this column's values.")
     cluster: str | None = _option("model", "COLUMN", "Rows with the same value here may depend on each other.")
+    weights: str | None = _option("model", "COLUMN", "Sampling weights: how many each row stands for, on any scale.")
     occasions: list[str] | None = _option(
         "model", "F1,F2", "In place of groups: latents that are one construct at successive occasions; repeat it."
     )

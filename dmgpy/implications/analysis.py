@@ -20,7 +20,7 @@ from dmgpy.implications.effect import examine_effect
 from dmgpy.implications.results import Implications, check_distinct, named_variables
 from dmgpy.mixed.model.covariates import binary_covariates, declared_ordinals
 from dmgpy.mixed.model.defaults import settle_defaults
-from dmgpy.mixed.model.multiblock.groups import cluster_line, group_line
+from dmgpy.mixed.model.multiblock.groups import column_line, design_lines
 from dmgpy.mixed.model.multiblock.levels import check_one_level
 from dmgpy.mixed.model.products import find_products, through_factors
 from dmgpy.mixed.model.statements import Model
@@ -81,11 +81,11 @@ def graph(
             f"The edges of {listing(products)} are read as edges from its factors. Independences and adjustment sets "
             "hold with products too, but the tests, instruments and equivalent edges are those of a linear model."
         )
-    if line := group_line(statements):
+    if line := column_line(statements, syntax.Group):
         warnings.append(f"This is the graph within each group. Any tests pool the groups of {line.column}.")
-    cluster = cluster_line(statements)
-    if cluster and isinstance(data, pd.DataFrame):
-        ignore = [*expand_columns(ignore, data.columns), cluster.column]
+    design = design_lines(statements)
+    if design and isinstance(data, pd.DataFrame):
+        ignore = [*expand_columns(ignore, data.columns), *(line.column for line in design.values())]
     chosen = choose_variables(statements, data, ignore, unmeasured=True)
     observed, latent = chosen.observed, chosen.latent
     warnings += chosen.warnings
@@ -107,9 +107,10 @@ def graph(
     if is_cut:
         warnings.append(f"The independences are those of the first {MOST_PAIRS:,} pairs with no edge. There are more.")
     tests, categorical = None, []
-    if cluster and data is not None:
+    if design and data is not None:
         warnings.append(
-            "The independences are not tested, as the tests need independent rows. `assess` allows for clusters."
+            "The independences are not tested, as the tests need a simple random sample. "
+            f"`assess` allows for {' and '.join(design)}."
         )
     elif data is not None and not (isinstance(data, pd.DataFrame) and data.empty):
         ordinal = _ordinals(model, statements, data)

@@ -106,7 +106,7 @@ def sections(problem: Problem, figures: Figures, hidden: Collection[str], bounda
             "status": status,
             "label": label,
             "identified": identified,
-            "clustered": problem.is_clustered,
+            "is_robust": bool(problem.design),
         }
 
     loadings = loadings_of(specification)

@@ -96,7 +96,7 @@ def _training_rows(problem: Problem) -> pd.DataFrame | None:
 def _affordable_densities(problem: Problem) -> int:
     """The number of draws whose log-likelihood takes little time: 0 if the rows have none to leave out."""
     try:
-        problem.check_independent_rows()
+        problem.check_simple_sample()
         effort = sum(block.training_densities().effort for block in problem.observations)
     except Unavailable:
         return 0

@@ -11,14 +11,16 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.arguments import checked
-from dmgpy.data import Missing
+from dmgpy.data import Missing, column_names
 from dmgpy.mixed import estimates, intraclass
 from dmgpy.mixed.estimates import covariance_table, hidden_names, parameter_aliases, parameter_tables
 from dmgpy.mixed.inference_data import inference_data
+from dmgpy.mixed.mcmc.marginal_sampler import MarginalSampler
 from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.model.implied import Equations
 from dmgpy.mixed.model.moments import block_diagonal
 from dmgpy.mixed.model.orientation import oriented_scales
+from dmgpy.mixed.model.weights import read_weights
 from dmgpy.mixed.model_warnings import bound_warnings, estimate_warnings, missed_modes
 from dmgpy.mixed.observation.products import detached_log_densities, without_outcomes
 from dmgpy.mixed.power_scaling import conflict_warnings
@@ -106,7 +108,8 @@ def sample_posterior(
     progress: Callable[[Progress], None] | None = None,
 ) -> "Posterior":
     with workers(jobs, scheduler) as executor:
-        stopwatch, sampler = Stopwatch(), sampler_for(problem, alone=length.n_chains == 1)
+        stopwatch, can_augment = Stopwatch(), all(block.can_augment for block in problem.observations)
+        sampler = sampler_for(problem, alone=length.n_chains == 1) if can_augment else MarginalSampler(problem)
         set_up = stopwatch.cpu_seconds()
         run = run_chains(sampler, length, executor, seed, progress, sampler.cheap_steps, jobs)
     return Posterior(
@@ -126,19 +129,21 @@ class _Implied:
 
 @dataclass(repr=False)
 class PredictiveLoglik(Result):
-    """`rows` has the log of each row's posterior-mean density, and `mcse` is the Monte Carlo error of their `sum`."""
+    """`rows` has the log of each row's posterior-mean density, and `mcse` is the Monte Carlo error of their `sum`.
+    That and their `mean` are under the rows' `weights`, whose mean is 1."""
 
     rows: np.ndarray
+    weights: np.ndarray
     mcse: float
     warnings: list[str] = field(default_factory=list)
 
     @property
     def sum(self) -> float:
-        return float(self.rows.sum())
+        return float(self.weights @ self.rows)
 
     @property
     def mean(self) -> float:
-        return float(self.rows.mean())
+        return self.sum / len(self.rows)
 
     def to_dict(self) -> dict[str, Any]:
         return plain({"sum": self.sum, "mean": self.mean, "mcse": self.mcse, "rows": len(self.rows)})
@@ -230,7 +235,7 @@ class Posterior(Result):
             Its `mcse` is the Monte Carlo error of `mean`, `p_positive` the probability of a positive value, and `lhs`,
             `op` and `rhs` are lavaan's. Where the data have rows, `robust_sd` is the sampling standard deviation of
             `mean`, and `robust_lower` to `robust_upper` an interval that does not rely on Gaussian rows. With
-            clusters, `lower` and `upper` are those.
+            clusters or weights, `lower` and `upper` are those.
         """
         level = self.level if level is None else level
         check_level(level)
@@ -295,7 +300,8 @@ class Posterior(Result):
         ----------
         test : DataFrame
             Rows with the model's columns. They may have missing values. With two levels, a row's density is that of its
-            columns within, given its cluster's columns between and any training rows of that cluster.
+            columns within, given its cluster's columns between and any training rows of that cluster. Under a
+            model with weights, the rows count by theirs.
         missing : str, number, list or dict, optional
             Codes for missing values in `test`, besides those of the training rows.
 
@@ -305,14 +311,23 @@ class Posterior(Result):
         """
         parts, rng = self.problem.code(test, missing), self.rng(1)
         draws, logs, batch_sums, warnings = self.problem.detached(self.values), [], [], []
-        for block, _, given in parts:
+        weights = np.ones(sum(len(positions) for _, positions, _ in parts))
+        if column := self.problem.specification.weights:
+            frame = self.problem.observations[0].as_rows(test, missing)
+            if column in column_names(frame):
+                weights = read_weights(frame, column)
+            else:
+                warnings.append(f"The test rows have no column {column}, so they count equally.")
+        weights /= weights.mean()
+        for block, positions, given in parts:
             rows, unused = without_outcomes(block.block, given)
-            means, sums = block.densities(rows).log_means(draws, rng, self._jobs)
+            means, sums = block.densities(rows).log_means(draws, rng, self._jobs, weights[positions])
             logs.append(means - detached_log_densities(block.block, block.moments, rows))
             batch_sums.append(sums)
             warnings += unused
         order = np.argsort(np.concatenate([positions for _, positions, _ in parts]))
-        return PredictiveLoglik(np.concatenate(logs)[order], float(batch_error(np.sum(batch_sums, axis=0))), warnings)
+        mcse = float(batch_error(np.sum(batch_sums, axis=0)))
+        return PredictiveLoglik(np.concatenate(logs)[order], weights, mcse, warnings)
 
     def latent_draws(self) -> Iterator[np.ndarray]:
         """The latents of every training row, a few draws at a time, with the shape (draw, row, latent)."""

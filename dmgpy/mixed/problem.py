@@ -24,6 +24,7 @@ from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.choose import observe
+from dmgpy.mixed.observation.design import effective_count
 from dmgpy.mixed.observation.products import detached, detached_log_densities
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Problem:
     @property
     def unit(self) -> str:
         """What cross-validation leaves out."""
-        return "cluster" if self.specification.has_levels else "row"
+        return "cluster" if self.specification.cluster else "row"
 
     @property
     def n(self) -> int:
@@ -121,11 +122,32 @@ class Problem:
             (int(block.clusters.max()) + 1 for block in self.observations if block.clusters is not None), default=0
         )
 
-    def check_independent_rows(self) -> None:
+    @property
+    def design(self) -> str:
+        """What keeps the rows from being a simple random sample: "clusters", "weights", both, or nothing. The posterior
+        does not then have the right spread, so the robust figures take the place of the plain ones."""
+        present = {"clusters": self.is_clustered, "weights": self.specification.weights}
+        return " and ".join(name for name, is_present in present.items() if is_present)
+
+    @property
+    def design_columns(self) -> str:
+        """The `design` for a paper, as "the 30 clusters of school and the sampling weights in w"."""
+        specification = self.specification
+        parts = [f"the {self.n_clusters:,} clusters of {specification.cluster}"] if self.is_clustered else []
+        if specification.weights:
+            parts.append(f"the sampling weights in {specification.weights}")
+        return " and ".join(parts)
+
+    @property
+    def effective_rows(self) -> float:
+        """Kish's: the size of a simple random sample that gives a mean as precisely as rows with these weights."""
+        return effective_count(np.concatenate([block.row_weights for block in self.samples]))
+
+    def check_simple_sample(self) -> None:
         """Unavailable for a figure that has no robust form."""
-        if self.is_clustered:
+        if self.design:
             raise Unavailable(
-                f"it takes the rows as independent, but they are clustered by {self.specification.cluster}"
+                f"it takes the rows as a simple random sample, and cannot allow for {self.design_columns}"
             )
 
     @cached_property
@@ -157,11 +179,13 @@ class Problem:
 
     @cached_property
     def detached_log_densities(self) -> np.ndarray:
-        """Those of the training rows, block after block. They are 0 in a model with no product."""
+        """Those of the training rows, block after block, times their weights. They are 0 in a model with no product."""
         if not self.specification.products:
             return np.zeros(self.n)
         tables = ((block, block.rows("products").to_numpy()) for block in self.observations)
-        return np.concatenate([detached_log_densities(block.block, block.moments, rows) for block, rows in tables])
+        return np.concatenate(
+            [block.row_weights * detached_log_densities(block.block, block.moments, rows) for block, rows in tables]
+        )
 
     def code(self, table: object, missing: Missing = None) -> list[tuple[Observations, np.ndarray, np.ndarray]]:
         """New rows, for each block that has some: its observations, their positions in the table, and them as coded."""
@@ -197,6 +221,7 @@ class Problem:
             "Groups": f"by {specification.group}: {listing(sizes)}" if specification.group else "",
             "Occasions": "" if specification.group else "; ".join(map(listing, specification.counterparts.values())),
             "Clusters": clusters if self.is_clustered else "",
+            "Weights": self._describe_weights(),
             "Levels": describe_levels(specification),
             "Equal": describe_equality(specification),
             "Columns": listing([name for name in specification.written_columns if name not in products], 100),
@@ -210,6 +235,12 @@ class Problem:
             "Prior": self.prior.description,
         }
 
+    def _describe_weights(self) -> str:
+        if not self.specification.weights:
+            return ""
+        count = f"the rows count as {self.effective_rows:,.0f}"
+        return f"{self.specification.weights}, by which {count}; intervals and tests allow for them"
+
     def to_dict(self) -> dict[str, Any]:
         """What a result's JSON says of the model and the data."""
         specification = self.specification
@@ -219,6 +250,7 @@ class Problem:
             **({"groups": {b.block.name: b.moments.n for b in self.observations}} if specification.group else {}),
             **({"clusters": self.n_clusters} if self.is_clustered else {}),
             **({"clusters": self.moments[1].n} if specification.has_levels else {}),
+            **({"weights": specification.weights, "effective_n": self.effective_rows} if specification.weights else {}),
             "variables": specification.numbering,
             **{key: getattr(specification, key) for key in ("observed", "latent", "skipped", "markers")},
             "levels": {name: list(levels) for name, levels in specification.ordinal.items()},

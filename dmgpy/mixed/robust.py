@@ -1,7 +1,7 @@
 """Robust intervals: those that hold where rows are not independent Gaussians.
 
 The infinitesimal jackknife (Giordano and Broderick, 2023) gives the sampling variance of a posterior mean from the
-draws alone. With l_i the log density of row or cluster i, a quantity g has
+draws alone. With l_i the log density of row or cluster i, each row's times its weight, a quantity g has
 
     I_i = Cov(g, l_i) over the draws,        variance = sum_i (I_i - mean I)^2 N / (N - 1).
 
@@ -21,7 +21,7 @@ from scipy.special import ndtri, stdtrit
 from dmgpy.errors import InputError
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations
-from dmgpy.mixed.observation.clusters import cluster_totals, effective_count, small_sample_factor
+from dmgpy.mixed.observation.design import cluster_totals, effective_count, small_sample_factor
 from dmgpy.mixed.problem import Problem
 from dmgpy.sampling.diagnostics import batches_of
 from dmgpy.sampling.estimates import evenly_spaced, mean_error
@@ -34,6 +34,7 @@ UNITS, LEAST_UNITS_IN_A_BLOCK = 3000, 500
 """Past so many rows or clusters, a sample of them stands for all. It has every unusual one."""
 GAUSSIAN_KURTOSIS = 14
 """The variance of a variance's squared influence in Gaussian rows, over its squared mean. No parameter has more."""
+NOISE_COLUMNS = 40
 WIDER, MOST_SHOWN, MOST_NAMED = 1.1, 30, 5
 _CELLS_AT_ONCE = 1_500_000
 
@@ -67,7 +68,9 @@ class Jackknife:
         self.chosen = evenly_spaced(np.arange(len(draws)), count)
         """The positions of the draws in use."""
         self._logs = np.zeros((len(self._weights), count), dtype=np.float32)
+        self._mean_weights = np.ones(len(self._weights))
         for sample, (part, members, counts) in zip(self._samples, densities, strict=True):
+            self._mean_weights[sample.units] = min(sample.block.moments.weight, 1.0)
             units, weights, total = sample.units[members], sample.weights[members], np.zeros(count)
             factor = math.sqrt(small_sample_factor(sample.block.clusters))
             for at, tile in part.by_row(draws[self.chosen], rng):
@@ -83,31 +86,66 @@ class Jackknife:
 
     def ratios(self, values: np.ndarray) -> np.ndarray:
         """For each column of `values`, which has the `chosen` draws, the sampling standard deviation of its posterior
-        mean over its posterior one. It is 1 for a constant."""
-        variances = np.ones(values.shape[1])
-        for columns, (first, second) in self._halves(values):
-            if values.shape[1] > len(self.chosen):
-                variances[columns] = np.einsum("dk,dk->k", first, self._gram[: len(first), len(first) :] @ second)
-            else:
-                variances[columns] = self._weights @ np.multiply(*self._influences(self._logs, first, second))
-        return np.sqrt(variances.clip(0))
+        mean over its posterior one. It is 1 for a constant.
+
+        Each parameter adds Monte Carlo noise to every ratio, and as no interval is narrowed, noise would widen them on
+        average. So a squared ratio's excess x over the median one is shrunk to x (1 - noise^2 / x^2), or to 0.
+        """
+        return _shrunk(self._squares(values, self._weights), self._noise(values))
 
     def ratios_with_errors(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`ratios`, and their Monte Carlo errors: a squared one is the mean over the draws of g sum_i I_i l_i."""
-        ratios, errors = self.ratios(values), np.zeros(values.shape[1])
-        for columns, halves in self._halves(values):
+        """`ratios`, and their Monte Carlo errors: a squared one is the mean over the draws of g sum_i I_i l_i, with I_i
+        from the other half of them."""
+        squares, errors = np.full(values.shape[1], np.nan), np.zeros(values.shape[1])
+        half, noise = len(self.chosen) // 2, self._noise(values)
+        for columns, (first, second) in self._halves(values):
             if values.shape[1] > len(self.chosen):
-                sums = self._gram @ np.vstack(halves)
+                sums = [self._gram @ second, self._gram.T @ first]
             else:
-                sums = self._logs.T @ (self._weights[:, None].astype(np.float32) * (self._logs @ np.vstack(halves)))
-            g = values[:, columns] - values[:, columns].mean(axis=0)
-            errors[columns] = mean_error(g / g.std(axis=0) * (sums - sums.mean(axis=0)))
+                weights = self._weights[:, None].astype(np.float32)
+                early, late = self._influences(self._logs, first, second)
+                sums = [self._logs[:, :half].T @ (weights * late), self._logs[:, half:].T @ (weights * early)]
+            terms = [g * (part - part.mean(axis=0)) for g, part in zip((first, second), sums, strict=True)]
+            squares[columns] = terms[0].sum(axis=0)
+            errors[columns] = np.hypot(mean_error(half * np.vstack(terms).astype(float)), noise / math.sqrt(2))
+        ratios = _shrunk(squares, noise)
         return ratios, np.sqrt(ratios**2 + errors) - ratios
+
+    def stretches(self, values: np.ndarray, ratios: np.ndarray, level: float) -> np.ndarray:
+        """The factors that make the columns' intervals robust: their `ratios`, allowing for Student's quantile.
+
+        None is under 1, as a sampling variance lacks the uncertainty that a prior leaves. But the posterior of a group
+        whose mean weight is k < 1 is too wide by 1 / sqrt(k). With S the squared ratio, and S' that with each such
+        I_i^2 divided by k, the prior's share is 1 - S', and the least factor is the root of S plus that.
+        """
+        least = np.ones(len(ratios))
+        if (self._mean_weights < 0.999).any():
+            prior = (1 - self._squares(values, self._weights / self._mean_weights)).clip(0)
+            least = np.fmin(np.sqrt(ratios**2 + prior), 1.0)
+        return np.maximum(t_ratio(self._problem, level) * ratios, least)
+
+    def _squares(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """For each column, the sum of the units' I_i^2 times their `weights`; or NaN, for a constant."""
+        squares = np.full(values.shape[1], np.nan)
+        for columns, (first, second) in self._halves(values):
+            if values.shape[1] > len(self.chosen) and weights is self._weights:
+                squares[columns] = np.einsum("dk,dk->k", first, self._gram @ second)
+            else:
+                squares[columns] = weights @ np.multiply(*self._influences(self._logs, first, second))
+        return squares
+
+    def _noise(self, values: np.ndarray) -> float:
+        """The root mean square of the columns' `_squares` once they are out of step with the draws, and so 0."""
+        if values.shape[1] <= len(self.chosen):
+            varying = np.flatnonzero(np.ptp(values, axis=0) > 0)
+            values = values[:, evenly_spaced(varying, NOISE_COLUMNS)]
+        squares = self._squares(np.roll(values, len(values) // 4, axis=0), self._weights)
+        return math.sqrt(np.nansum(squares**2) / max(np.count_nonzero(~np.isnan(squares)), 1))
 
     def influential_rows(self, values: np.ndarray, names: list[str]) -> list[InfluentialRow]:
         """Those that move a column of `values` by more than its posterior standard deviation, and by more than a
-        Gaussian row 4.5 standard deviations out moves a variance. A block's rows are set against its own parameters
-        and the definitions. The most influential come first."""
+        Gaussian row of its weight, 4.5 standard deviations out, moves a variance. A block's rows are set against its
+        parameters and the definitions. The most influential come first."""
         if self._problem.is_clustered:
             return []
         found, block_of = [], {p.name: p.block for p in self._problem.specification.parameters}
@@ -121,15 +159,18 @@ class Jackknife:
                 largest = agreed[np.arange(len(most)), most]
                 is_larger = np.abs(largest) > np.abs(shifts)
                 shifts[is_larger], moved[is_larger] = largest[is_larger], near[columns[most[is_larger]]]
-            for k in np.flatnonzero(np.abs(shifts) > max(1, 14 / math.sqrt(block.moments.n))):
+            limits = (14 * block.row_weights[rows] / math.sqrt(block.moments.total_weight)).clip(1)
+            for k in np.flatnonzero(np.abs(shifts) > limits):
                 found.append(InfluentialRow(str(block.place(rows[k])), names[moved[k]], -float(shifts[k])))
         return sorted(found, key=lambda row: -abs(row.shift))
 
     @cached_property
     def _gram(self) -> np.ndarray:
-        """sum_i l_i l_i', by which very many quantities cost the same for any number of units."""
+        """sum_i l_i l_i' between the halves of the draws, by which very many quantities cost the same for any number of
+        units."""
+        half = len(self.chosen) // 2
         parts = zip(batches_of(self._logs), batches_of(self._weights.astype(np.float32)), strict=True)
-        return sum((logs.T * weights @ logs for logs, weights in parts), np.zeros((len(self.chosen),) * 2))
+        return sum((logs[:, :half].T * weights @ logs[:, half:] for logs, weights in parts), np.zeros((half, half)))
 
     def _halves(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
         """A few of the columns that vary at a time, with each half of the draws' weights in their covariances."""
@@ -148,14 +189,23 @@ class Jackknife:
         return logs[:, : len(first)] @ first, logs[:, len(first) :] @ second
 
 
+def _shrunk(squares: np.ndarray, noise: float) -> np.ndarray:
+    """Ratios from their `squares`, as `Jackknife.ratios` describes."""
+    if not (varies := ~np.isnan(squares)).any():
+        return np.ones(len(squares))
+    centre = np.median(squares[varies])
+    excess = squares - centre
+    shrunk = centre + excess * (1 - noise**2 / (excess**2).clip(1e-200)).clip(0)
+    return np.where(varies, np.sqrt(shrunk.clip(0)), 1.0)
+
+
 def jackknife_of(problem: Problem, draws: np.ndarray, seed: int) -> Jackknife | None:
-    """None where the data have no rows or the draws are too few, unless clusters make it necessary."""
+    """None where the data have no rows or the draws are too few, unless the design makes it necessary."""
     if problem.has_rows and len(draws) >= FEWEST_DRAWS:
         return Jackknife(problem, draws, np.random.default_rng([seed, 10]))
-    if problem.is_clustered:
-        raise InputError(
-            f"intervals cannot allow for clusters from {len(draws)} draws", f"Keep at least {FEWEST_DRAWS}"
-        )
+    if problem.design:
+        cause = f"intervals cannot allow for {problem.design} from {len(draws)} draws"
+        raise InputError(cause, f"Keep at least {FEWEST_DRAWS}")
     return None
 
 
@@ -186,9 +236,12 @@ def _chances(leverages: np.ndarray, total: float) -> np.ndarray:
 
 
 def degrees_of_freedom(problem: Problem) -> float:
-    """Of a robust standard error: one less than the effective number of clusters, in the block that has fewest."""
-    counts = [effective_count(block.clusters) for block in problem.observations if block.clusters is not None]
-    return max(min(counts, default=math.inf) - 1, 1.0)
+    """Of a robust standard error: one less than the effective number of clusters or weighted rows, in the block that
+    has fewest. That is Satterthwaite's, if each one's variance is the sum of its rows' squared weights."""
+    if not problem.design:
+        return math.inf
+    counts = [effective_count(np.bincount(block.units(), block.row_weights**2)) for block in problem.observations]
+    return max(min(counts) - 1, 1.0)
 
 
 def t_ratio(problem: Problem, level: float) -> float:
@@ -199,11 +252,11 @@ def t_ratio(problem: Problem, level: float) -> float:
 def widened(
     bounds: np.ndarray, median: np.ndarray, factors: np.ndarray, is_variance: np.ndarray | bool = False
 ) -> np.ndarray:
-    """Lower and upper `bounds` stretched about the median, on the log scale for a variance. None is narrowed."""
+    """Lower and upper `bounds` stretched about the median, on the log scale for a variance."""
     with np.errstate(all="ignore"):
         on_log_scale = median * (bounds / median) ** factors
         stretched = np.where(is_variance & (bounds[0] > 0), on_log_scale, median + factors * (bounds - median))
-    return np.where(factors > 1, stretched, bounds)
+    return np.where(factors != 1, stretched, bounds)
 
 
 def are_of_kind(specification: Specification, kind: str) -> np.ndarray:
@@ -219,25 +272,27 @@ def robust_summary(
     plain: pd.DataFrame,
     level: float,
 ) -> pd.DataFrame:
-    """The `plain` summary of some draws, with the robust columns. With clusters, its intervals and its probabilities
-    of a sign become the robust ones."""
-    specification, summary, student = problem.specification, plain.copy(), t_ratio(problem, level)
+    """The `plain` summary of some draws, with the robust columns. With clusters or weights, its intervals and its
+    probabilities of a sign become the robust ones."""
+    specification, summary, chosen = problem.specification, plain.copy(), values[jackknife.chosen]
     is_variance, scaled = are_of_kind(specification, "variance"), standardized[jackknife.chosen]
-    (ratios, errors), median = jackknife.ratios_with_errors(values[jackknife.chosen]), plain["median"].to_numpy()
+    (ratios, errors), median = jackknife.ratios_with_errors(chosen), plain["median"].to_numpy()
     summary["robust_sd"], summary["robust_sd_mcse"] = ratios * plain["sd"], errors * plain["sd"]
-    raw = widened(plain[["lower", "upper"]].to_numpy().T, median, student * ratios, is_variance)
+    stretches = jackknife.stretches(chosen, ratios, level)
+    raw = widened(plain[["lower", "upper"]].to_numpy().T, median, stretches, is_variance)
     bounds = plain[["standardized_lower", "standardized_upper"]].to_numpy().T
     with np.errstate(invalid="ignore"):
-        wide = widened(bounds, np.median(scaled, axis=0), student * jackknife.ratios(scaled), is_variance)
+        of_scaled = jackknife.stretches(scaled, jackknife.ratios(scaled), level)
+        wide = widened(bounds, np.median(scaled, axis=0), of_scaled, is_variance)
     is_bounded = (is_variance | are_of_kind(specification, "covariance")) & (bounds[1] <= 1)
     summary["robust_lower"], summary["robust_upper"] = raw
     summary["standardized_robust_lower"], summary["standardized_robust_upper"] = np.where(
         is_bounded, wide.clip(-1, 1), wide
     )
-    if problem.is_clustered:
+    if problem.design:
         for scale, end in product(("", "standardized_"), ("lower", "upper")):
             summary[f"{scale}{end}"] = summary[f"{scale}robust_{end}"]
-        is_positive = values > median * (1 - 1 / (student * ratios).clip(1))
+        is_positive = values > median * (1 - 1 / stretches)
         figures = {"p_positive": is_positive.mean(axis=0), "p_positive_mcse": mean_error(is_positive.astype(float))}
         for name, figure in figures.items():
             summary[name] = np.where(plain["p_positive"].isna(), np.nan, figure)
@@ -263,13 +318,13 @@ def robust_tables(
     most: int | None = MOST_SHOWN,
 ) -> list[Table]:
     """The robust intervals of the quantities that they widen most, if that is beyond noise. A table of estimates with
-    clusters has them already."""
+    clusters or weights has them already."""
     robust, plain, centre = ("robust_sd", "sd", "mean") if "sd" in summary else ("robust_se", "se", "estimate")
-    if robust not in summary or problem.is_clustered:
+    if robust not in summary:
         return []
     rows = summary[(summary[plain] > 0) & summary[robust].notna()]
     ratios, errors = rows[robust] / rows[plain], (rows.get(f"{robust}_mcse", 0) / rows[plain]).fillna(0)
-    if not differ_beyond_noise(problem, ratios.to_numpy(), errors.to_numpy()):
+    if problem.design or not differ_beyond_noise(problem, ratios.to_numpy(), errors.to_numpy()):
         return [Table("Influential rows", [], [], _describe_rows(influential))] if influential else []
     wider = ratios[ratios > WIDER]
     listed = rows[rows.index.isin(wider.nlargest(most or len(wider)).index)]

@@ -132,14 +132,13 @@ def _note(result: Posterior | Fit, frame: pd.DataFrame, level: float) -> str:
         "map": f"Posterior modes, with standard deviations and {percent} intervals from the curvature. {positive}",
         "ml": f"Maximum likelihood, with standard errors, {percent} Wald intervals and two-sided p-values.",
     }
-    clusters = f"the {problem.n_clusters:,} clusters of {specification.cluster}"
     dummies = listing(dict.fromkeys(map(specification.written_name, specification.dummies)))
     fit = "; ".join(facts[key] for key in ("Test", "Scaled", "Indices") if method == "ml" and key in facts)
     return sentences(
         f"N = {problem.n:,} ({listing(sizes)})." if sizes else f"N = {problem.n:,}.",
         f"The rows are in {problem.moments[-1].n:,} clusters." if specification.has_levels else "",
         columns[method],
-        f"Intervals and tests allow for {clusters}." if problem.is_clustered else "",
+        f"Intervals and tests allow for {problem.design_columns}." if problem.design else "",
         "Standardised values give each variable the variance 1.",
         f"The coefficients of a dummy ({dummies}) are standardised by the outcome alone." if dummies else "",
         "The variance or covariance of a variable that has a parent is that of its error.",

@@ -86,8 +86,10 @@ def _run(posterior: Posterior, summary: Summary) -> Iterator[str]:
             f"{min(ess):,.0f}."
         )
     yield f"Estimates are posterior means, with central {100 * summary['level']:g}% credible intervals."
-    if (problem := posterior.problem).is_clustered:
+    if (problem := posterior.problem).specification.weights:
+        yield "Each row's log-likelihood was multiplied by its sampling weight, with the weights scaled to a mean of 1."
+    if problem.design:
         yield (
-            f"The intervals were widened for the {problem.n_clusters:,} clusters of {problem.specification.cluster}, "
+            f"The intervals were widened for {problem.design_columns}, "
             "by the infinitesimal jackknife (Giordano and Broderick, 2023)."
         )

@@ -53,12 +53,13 @@ from dmgpy.syntax.statements import (
     Statement,
     Threshold,
     Variables,
+    Weights,
     Wiggle,
 )
 
 KEYWORDS = (
     *("correlated", "independent", "variables", "latent", "ordinal", "cyclic", "defaults", "orthogonal"),
-    *("group", "cluster", "equal", "free", "wiggle", "prior"),
+    *("group", "cluster", "weights", "equal", "free", "wiggle", "prior"),
 )
 
 _remedy = first_hint(
@@ -67,6 +68,7 @@ _remedy = first_hint(
         (r":=", "Write `name := expression`, with a name that starts with a letter and has no spaces"),
         (r"^group\b[^>]*$", "Write `group COLUMN`, with double quotes around a name that has spaces"),
         (r"^cluster\b[^>]*$", "Write `cluster COLUMN`, with double quotes around a name that has spaces"),
+        (r"^weights\b[^>]*$", "Write `weights COLUMN`, with double quotes around a name that has spaces"),
         (r"^(equal|free)$", "Say what, as in `equal loadings intercepts` or `free x3 ~ 1`"),
         (r"^wiggle\b[^>]*$", "Write a standard deviation, as in `wiggle 0.1`"),
         *ARROW_HINTS,
@@ -76,7 +78,7 @@ _remedy = first_hint(
         (r"^(variables|latent)\b", "List the names with spaces between"),
         (r"^(cyclic|orthogonal)\b", "Write the keyword alone on its line"),
         (r"^defaults\b", "Write `defaults` and then sem, cfa, growth or lavaan"),
-        (rf"(?i)^(variable|latents|default|groups|{'|'.join(KEYWORDS)})\b",
+        (rf"(?i)^(variable|latents|default|groups|weight|{'|'.join(KEYWORDS)})\b",
          f"The keywords are {', '.join(KEYWORDS)}, in lower case"),
         (r"[>→↔]\s*#\S", 'A word that starts with # opens a comment. If it is a name, put it in double quotes'),
         (r"=\s*-?\d+,\d", "Write decimals with a point"),
@@ -116,6 +118,8 @@ def parse_graph_line(line: str, place: Place, n_earlier: int) -> list[Statement]
             return [Group(names[0], place=place)]
         case "cluster":
             return [Cluster(names[0], place=place)]
+        case "weights":
+            return [Weights(names[0], place=place)]
         case "equal":
             return [parse_equal(words[0], place)]
         case "free":
@@ -205,6 +209,8 @@ def _format(statement: Statement) -> str:
             return " ".join(["independent", *map(quote, names)])
         case Cluster(column):
             return f"cluster {quote(column)}"
+        case Weights(column):
+            return f"weights {quote(column)}"
         case Group(column):
             return f"group {quote(column)}"
         case Equal(kinds):

@@ -106,6 +106,13 @@ class Cluster(Statement):
 
 
 @dataclass(frozen=True)
+class Weights(Statement):
+    """The column of sampling weights."""
+
+    column: str
+
+
+@dataclass(frozen=True)
 class Equal(Statement):
     """The kinds of parameter that are equal across groups, in the words of lavaan's `group.equal`."""
 

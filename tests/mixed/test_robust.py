@@ -219,9 +219,8 @@ def test_few_clusters_are_warned_of_and_likelihoods_refused():
     table = regression(100).assign(family=np.arange(100) % 10)
     posterior = gibbs("y ~ x\ncluster family", table, seed=1)
     assert any("The clusters are few" in warning for warning in posterior.warnings)
-    for refused in (dmgpy.cross_validate, dmgpy.marginal_likelihood, lambda run: dmgpy.compare([run, run])):
-        with pytest.raises(InputError, match="rows as independent"):
-            refused(posterior)
+    with pytest.raises(InputError, match="cannot allow for the 10 clusters of family"):
+        dmgpy.marginal_likelihood(posterior)
     assert dmgpy.graph("x -> y\nvariables z\ncluster family", table.assign(z=table["x"] ** 2)).tests is None
     with pytest.raises(InputError, match="cannot be in the model"):
         fit("y ~ x + family\ncluster family", table)

@@ -20,8 +20,8 @@ from dmgpy.tables import Table, fixed, frame_table
 @dataclass(repr=False)
 class Differences(Result):
     """`table` has a row for each model, the freest first. `chisq_difference`, `df_difference` and `pvalue` test it
-    against the one above. `difference_scaled` and `pvalue_scaled` allow for heavy tails and clusters (Satorra and
-    Bentler, 2001), and with clusters `pvalue` is the latter."""
+    against the one above. `difference_scaled` and `pvalue_scaled` allow for heavy tails, clusters and weights (Satorra
+    and Bentler, 2001), and with either of those two `pvalue` is the latter."""
 
     table: pd.DataFrame
     warnings: list[str]
@@ -88,12 +88,10 @@ def anova(fits: Sequence[Fit], *, names: Sequence[str] | None = None) -> Differe
     table["difference_scaled"] = (loss.clip(lower=0) / factor).where(is_tested & (factor > 0))
     table["pvalue_scaled"] = chdtrc(steps, table["difference_scaled"])
     table["pvalue"] = chdtrc(steps, loss.clip(lower=0)).where(is_tested)
-    if any(fit.problem.is_clustered for fit in fits):
-        if len({fit.problem.specification.cluster for fit in fits}) > 1:
-            raise InputError("the models divide the rows into different clusters", "Give every model the same ones")
+    if design := fits[0].problem.design:
         table["pvalue"] = table["pvalue_scaled"]
         if lacking := listing(table.index[is_tested & table["pvalue"].isna()]):
-            warnings.append(f"No test of {lacking} allows for the clusters, as its scaling factor is not positive.")
+            warnings.append(f"No test of {lacking} allows for the {design}, as its scaling factor is not positive.")
     for freer, name in pairwise(table.index):
         if not is_tested[name]:
             reason = "it fits better with fewer parameters" if steps[name] else "they have the same degrees of freedom"

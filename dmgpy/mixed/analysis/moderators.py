@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from dmgpy.data.categories import level_name
 from dmgpy.errors import InputError, listing
@@ -49,7 +48,7 @@ def factor_means(problem: Problem) -> Point:
     means: Point = {}
     for observations in problem.observations:
         for factors in observations.block.products.values():
-            means |= observations.rows("products")[list(set(factors))].mean().to_dict()
+            means |= {name: observations.sample_statistics()[name, "mean"] for name in factors}
     return means
 
 
@@ -121,12 +120,13 @@ def _moderator(
     variable = in_block(name, block)
     column = observations.rows("products")[variable].dropna()
     low, high, is_binary = float(column.min()), float(column.max()), column.nunique() == 2
+    moments = [observations.sample_statistics()[variable, what] for what in ("mean", "sd")]
     if words:
-        values = _values(name, column, words)
+        values = _values(name, words, *moments)
     elif is_binary:
         values = {level_name(low): low, level_name(high): high}
     else:
-        below, mean, above = _values(name, column, ["-1sd", "mean", "+1sd"]).items()
+        below, mean, above = _values(name, ["-1sd", "mean", "+1sd"], *moments).items()
         first = below if below[1] >= low else (f"{low:.4g} (least)", low)
         values = dict([first, mean, above if above[1] <= high else (f"{high:.4g} (greatest)", high)])
     if outside := [label for label, value in values.items() if not low <= value <= high]:
@@ -135,7 +135,7 @@ def _moderator(
     return Moderator(name, block, points, None if is_binary else (low, high))
 
 
-def _values(name: str, column: pd.Series, words: list[str]) -> dict[str, float]:
+def _values(name: str, words: list[str], mean: float, sd: float) -> dict[str, float]:
     """By label. Beside values in standard deviations, 0 is the mean."""
     values, has_sd = {}, any(word.lower().endswith("sd") for word in words)
     for word in words:
@@ -146,8 +146,8 @@ def _values(name: str, column: pd.Series, words: list[str]) -> dict[str, float]:
             raise InputError(f"the value {word!r} of {name} cannot be read", f"Give numbers or sds, {_EXAMPLE}")
         amount = float(match[1])
         if match[2]:
-            value = float(column.mean() + amount * column.std())
-            values[f"{number(value, column.std())} ({f'{amount:+g} sd' if amount else 'mean'})"] = value
+            value = mean + amount * sd
+            values[f"{number(value, sd)} ({f'{amount:+g} sd' if amount else 'mean'})"] = value
         else:
             values[level_name(amount)] = amount
     return values

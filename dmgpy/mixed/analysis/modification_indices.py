@@ -152,7 +152,7 @@ class ScoreTests:
 
     def _find_scores(self, residuals: ScoreResiduals) -> tuple[np.ndarray, np.ndarray]:
         """The gradient in the absent edges and in the free parameters: a row for the data and for each replicate."""
-        precision, share = np.linalg.inv(self._correlation), self._observations.moments.n / self._problem.n
+        precision, share = np.linalg.inv(self._correlation), self._observations.moments.total_weight / self._problem.n
         ends, weighted = np.hstack([self._ends, self._free_ends]), precision @ self._basis
         slopes = [(weighted.T @ matrix @ weighted)[*ends] for matrix in [residuals.covariance, *residuals.replicates]]
         scores, gradient = np.hsplit(share * np.array(slopes), [len(self._edges)])

@@ -1,4 +1,4 @@
-"""What the test of fit and the modification indices allow for heavy tails and for clusters."""
+"""What the test of fit and the modification indices allow for heavy tails, clusters and weights."""
 
 import math
 from contextlib import suppress
@@ -44,13 +44,13 @@ class Allowance:
 
 
 def allowance(problem: Problem, centre: np.ndarray, maximum: Fit | None) -> Allowance:
-    """None, unless there are clusters or the rows' kurtosis is three standard errors, and 2%, over a Gaussian's.
+    """None, unless there is a design, or the rows' kurtosis is three standard errors, and 2%, over a Gaussian's.
 
     The factor is that of the scaled chi-square, but at least 1. Where there is none, it is the kurtosis times the
-    clusters' design effect.
+    design effect.
     """
     shares = np.array([block.moments.n / problem.n for block in problem.observations])
-    kurtosis, reasons = 1.0, ["clusters"] if problem.is_clustered else []
+    kurtosis, reasons = 1.0, [problem.design] if problem.design else []
     with suppress(Unavailable):
         found = [block.scores(centre).kurtosis(_covariates(block.block)) for block in problem.observations]
         mean = float(shares @ [estimate.value for estimate in found])

@@ -62,8 +62,8 @@ class Estimates:
     ) -> dict[str, np.ndarray]:
         """As `describe`. A maximum's `mean` is the estimate, with its standard error and a Wald interval in bounds.
 
-        `values` are computed from all the draws, or from evenly spaced ones. With clusters, the interval allows for
-        them. If `robust`, there are `ROBUST` figures too, which are NaN where the data have no rows.
+        `values` are computed from all the draws, or from evenly spaced ones. With clusters or weights, the interval
+        allows for them. If `robust`, there are `ROBUST` figures too, which are NaN where the data have no rows.
         """
         student, sd, mcse = t_ratio(self.problem, self.level), None, np.full(values.shape[1], np.nan)
         if self.maximum:
@@ -74,12 +74,13 @@ class Estimates:
                 bounds = np.clip(values[0] + reach * self.maximum.no_narrower(sd, se), least, most)
         else:
             figures = describe(values, self.level)
-            if (robust or self.problem.is_clustered) and (jackknife := self._jackknife(len(values))):
+            if (robust or self.problem.design) and (jackknife := self._jackknife(len(values))):
                 chosen, plain = values[jackknife.chosen], np.array([figures["lower"], figures["upper"]])
                 ratios, errors = jackknife.ratios_with_errors(chosen)
                 sd, mcse = ratios * figures["sd"], errors * figures["sd"]
-                bounds = np.clip(widened(plain, np.median(chosen, axis=0), student * ratios), least, most)
-                if self.problem.is_clustered:
+                stretches = jackknife.stretches(chosen, ratios, self.level)
+                bounds = np.clip(widened(plain, np.median(chosen, axis=0), stretches), least, most)
+                if self.problem.design:
                     figures["lower"], figures["upper"] = bounds
         if not robust:
             return figures

@@ -64,7 +64,7 @@ class Effects(Result):
         """A total that would only repeat the row before is left out."""
         sizes = self.table.groupby(level=["source", "target"], sort=False)["mean"].transform("size")
         table = self.table[(self.table.index.get_level_values("effect") != "total") | (sizes > 2)]
-        sd = "robust_sd" if self.problem.is_clustered else "sd"
+        sd = "robust_sd" if self.problem.design else "sd"
         most, rows, last = len(table) if in_full else MOST_SHOWN, [], None
         for (source, target, effect), row in table.head(most).to_dict("index").items():
             mean, *spread = (number(row[key], row["sd"]) for key in ("mean", sd, "lower", "upper"))

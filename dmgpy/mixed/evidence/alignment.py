@@ -4,24 +4,26 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.evidence.conditioning import common_covariates, problem_to_score, variables_of
+from dmgpy.mixed.evidence.crossvalidation import unit_numbers
 from dmgpy.mixed.problem import Problem
 
 
 def align(names: Sequence[str], problems: Sequence[Problem]) -> tuple[list[str], list[Problem], list[np.ndarray]]:
     """Refuse models of different data. Returns the columns to condition on, the problems to score, and their rows as
-    `match_data` gives them."""
+    `match_data` gives them, or else their clusters."""
     given = common_covariates(problems)
-    if clustered := listing(name for name, problem in zip(names, problems, strict=True) if problem.is_clustered):
-        cause = f"Bayes factors and cross-validation take the rows as independent, but {clustered} has clusters"
-        raise InputError(cause, "Test nested models with `anova`, which allows for clusters, or leave the clusters out")
     unscored = [*given, *(name for problem in problems for name in problem.specification.covariates.coded_products)]
     _check_same_outcomes_used(names, problems)
     match_data(names, problems, unscored)
     problems = [problem_to_score(problem, given, name) for name, problem in zip(names, problems, strict=True)]
-    return given, problems, match_data(names, problems, unscored)
+    orders = match_data(names, problems, unscored)
+    if problems[0].is_clustered:
+        orders = [pd.unique(unit_numbers(problem)[order]) for problem, order in zip(problems, orders, strict=True)]
+    return given, problems, orders
 
 
 def _check_same_outcomes_used(names: Sequence[str], problems: Sequence[Problem]) -> None:
@@ -53,6 +55,10 @@ def match_data(names: Sequence[str], problems: Sequence[Problem], given: Sequenc
             raise InputError(f"of {both}, only one has two levels", remedy)
         if len({frozenset(block.name for block in p.specification.blocks) for p in (problems[0], problem)}) > 1:
             raise InputError(f"{both} divide the rows into different groups", "Give every model the same --group")
+        if problems[0].design != problem.design:
+            first, second = (each.design or "neither" for each in (problems[0], problem))
+            cause = f"{both} differ in their clusters or weights: one has {first}, and the other {second}"
+            raise InputError(cause, "Give every model the same --cluster and --weights")
         if odd := sorted(outcomes[0] ^ columns):
             remedy = "Give every model the same ones: the line `variables A B` adds columns that have no edge"
             raise InputError(f"{both} model different columns: only one has {listing(odd)}", remedy)
@@ -60,6 +66,10 @@ def match_data(names: Sequence[str], problems: Sequence[Problem], given: Sequenc
     observed = [set(problem.specification.observed) for problem in problems]
     common, named = set.intersection(*observed), list(zip(names, problems, strict=True))
     orders = [_matching_rows(named[0], other, common) for other in named]
+    if problems[0].is_clustered:
+        units = [pd.factorize(unit_numbers(p)[order])[0] for p, order in zip(problems, orders, strict=True)]
+        if any((other != units[0]).any() for other in units):
+            raise InputError("the models divide the rows into different clusters", "Give every model the same ones")
     for i, j in combinations(range(len(problems)), 2):
         if (shared := observed[i] & observed[j]) != common:
             _matching_rows(named[i], named[j], shared)

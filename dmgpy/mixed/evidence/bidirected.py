@@ -190,8 +190,10 @@ def _bidirected_problem(model: Model, data: Data, ignore: str | Sequence[str] | 
     specification = problem.specification
     if specification.group:
         raise InputError("the model has groups, and a scored graph has one", f"Score each group alone, {remedy}")
-    if specification.cluster:
-        raise InputError("the model has clusters, and a score takes the rows as independent", "Leave out the clusters")
+    if specification.cluster or specification.weights:
+        what = "clusters" if specification.cluster else "weights"
+        cause = f"the model has {what}, and a score takes the rows as a simple random sample"
+        raise InputError(cause, f"Use `dmgpy compare`, whose LOO allows for {what}, or leave them out")
     if specification.latent:
         name, edges = specification.latent[0], specification.of_kind("covariance", "variance")
         where = next((p.place for p in edges if name in (p.source, p.target) and p.place), None)

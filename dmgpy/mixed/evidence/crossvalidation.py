@@ -1,21 +1,28 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling, and WAIC (Vehtari, Gelman and Gabry, 2017).
 
 A row's density has its latents and missing values integrated out, so that leaving it out moves only the parameters.
+With clusters, each row is predicted without its whole cluster; with weights, its score counts by its weight.
 """
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import logsumexp, softmax
 
 from dmgpy.arguments import checked
 from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.mixed.evidence.marginal import check_agreement, smooth_weights
+from dmgpy.mixed.model.multiblock.groups import row_codes
 from dmgpy.mixed.observation.base import Observations
+from dmgpy.mixed.observation.design import cluster_totals
 from dmgpy.mixed.observation.row_densities import RowDensities
 from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.problem import Problem
 from dmgpy.results import Result, plain
 from dmgpy.sampling.estimates import mean_error, thinned
 from dmgpy.tables import Table, error_text, fixed
@@ -26,6 +33,8 @@ CELLS, CUBES, MOST_CUBES = 1e9, 4e10, 1e9
 """Budgets, over all draws, of the table's cells and of p^3 for each matrix factorised; and one draw's limit of that."""
 EFFORT = 1e6
 """A budget, over all draws, of the microseconds of any other work."""
+MOST_TOTALS = 100_000_000
+"""With clusters or weights, every unit's log-likelihood under every draw is held at once."""
 STEADY = 0.01
 """A row whose log density varies less than this over the draws has weights too even to need smoothing."""
 MOST_PARETO_K = 0.7
@@ -60,7 +69,7 @@ class CrossValidation(Result):
     pareto_k: np.ndarray
     warnings: list[str]
     unit: str = "row"
-    """What is left out, and has an entry in each array: a "row", or in a two-level model a "cluster"."""
+    """What is left out, and has an entry in each array: a "row", or a "cluster" if the model has any."""
 
     def figures(self) -> dict[str, float]:
         """The totals, under the names that `Comparison.table` gives them."""
@@ -118,7 +127,6 @@ def leave_one_out(posterior: Posterior, given: Collection[str] = ()) -> CrossVal
     """With p the density of a row by draw, conditional on its `given` variables, and w its smoothed 1 / p, the row's
     LOO is log(sum w p / sum w) and its WAIC is log mean p - var log p. The Monte Carlo errors are those of each draw's
     first-order share in the totals, and of any `correction`."""
-    posterior.problem.check_independent_rows()
     has_levels = posterior.problem.specification.has_levels
     blocks = [] if has_levels else [block.training_densities() for block in posterior.problem.observations]
     if len(posterior.values) < LEAST_DRAWS:
@@ -137,16 +145,82 @@ def leave_one_out(posterior: Posterior, given: Collection[str] = ()) -> CrossVal
     wanted = min(wanted, EFFORT / max(1.0, sum(block.effort for block in blocks)))
     draws = posterior.problem.detached(thinned(posterior.values, np.clip(wanted, FEW_DRAWS, MOST_DRAWS)))
     rng = posterior.rng(4)
-    parts = _by_row(posterior.problem.observations, blocks, set(given), draws, rng)
-    numbers = np.concatenate([block.rows("densities").index + 1 for block in posterior.problem.observations])
-    found = _validate(parts, numbers, len(draws), "row")
+    problem = posterior.problem
+    parts = partial(_by_row, problem.observations, blocks, set(given), draws, rng)
+    weights = np.concatenate([block.row_weights for block in problem.observations])
+    units, names = _units(problem)
+    if problem.design:
+        found = _validate_design(parts, units, weights, names, len(draws), problem.unit)
+    else:
+        found = _validate(parts(), names, len(draws), "row")
     corrections, errors = zip(*(block.correction(draws, rng) for block in blocks), strict=True)
-    correction = np.concatenate(corrections) - posterior.problem.detached_log_densities
+    correction = np.bincount(units, weights * np.concatenate(corrections) - problem.detached_log_densities)
     loo, waic = (
         Elpd(elpd.rows + correction, elpd.parameters, math.hypot(elpd.mcse, *errors))
         for elpd in (found.loo, found.waic)
     )
     return replace(found, loo=loo, waic=waic)
+
+
+def unit_numbers(problem: Problem) -> np.ndarray:
+    """For each row of a model of one level, block after block, the entry that its cluster or it has in the scores."""
+    if not problem.is_clustered:
+        return np.arange(problem.n)
+    return pd.factorize(np.concatenate([block.units() for block in problem.observations]))[0]
+
+
+def _units(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """The `unit_numbers`, and what a message calls each unit."""
+    units = unit_numbers(problem)
+    positions = np.concatenate([block.rows("densities").index for block in problem.observations])
+    if not (column := problem.specification.cluster):
+        return units, positions + 1
+    firsts = positions[np.unique(units, return_index=True)[1]]
+    return units, np.array(row_codes(problem.inputs[1].iloc[firsts], column, "cluster")[1])
+
+
+def _validate_design(
+    parts: Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]],
+    units: np.ndarray,
+    weights: np.ndarray,
+    names: np.ndarray,
+    n_draws: int,
+    unit: str,
+) -> CrossValidation:
+    """`_validate`, for rows that have clusters or weights. The model says nothing of how a cluster's rows depend on
+    each other, so each is predicted alone. With L = sum w log p over a unit's rows, and r its smoothed exp(-L), the
+    unit's LOO is sum w log(sum r p / sum r) and its WAIC is sum w log mean p - var L."""
+    if len(names) * n_draws > MOST_TOTALS:
+        raise Unavailable(f"its {len(names):,} {unit}s are past the limit of {MOST_TOTALS // n_draws:,}")
+    totals = np.zeros((len(names), n_draws), np.float32)
+    for members, logs in parts():
+        present, sums = cluster_totals(units[members], weights[members, None] * (logs - logs[:, :1]))
+        totals[present] += sums
+    (penalty, pareto_k), waic_shares = np.full((2, len(names)), np.nan), np.zeros(n_draws)
+    for k, total in enumerate(totals):  # which becomes the log of r / mean r
+        centred = total - total.mean(dtype=float)
+        penalty[k] = centred @ centred / (n_draws - 1)
+        waic_shares -= centred**2
+        ratios = -centred
+        if penalty[k] > STEADY:
+            with np.errstate(all="ignore"):
+                ratios, pareto_k[k] = smooth_weights(centred)
+        total[:] = ratios - _log_mean(ratios)[0]
+
+    (loo, fit), loo_shares = np.zeros((2, len(names))), np.zeros(n_draws)
+    for members, logs in parts():
+        at, w, ratios = units[members], weights[members], totals[units[members]]
+        np.add.at(fit, at, w * (logsumexp(logs, axis=1) - math.log(n_draws)))
+        np.add.at(loo, at, w * (logsumexp(logs + ratios, axis=1) - math.log(n_draws)))
+        waic_shares += n_draws * w @ softmax(logs, axis=1)
+        loo_shares += w @ (n_draws * softmax(logs + ratios, axis=1) - np.exp(ratios))
+    return CrossValidation(
+        Elpd(loo, float(np.sum(fit - loo)), float(mean_error(loo_shares))),
+        Elpd(fit - penalty, float(penalty.sum()), float(mean_error(waic_shares))),
+        pareto_k,
+        list(_warnings(names, (penalty > STEADY) & ~(pareto_k < MOST_PARETO_K), unit)),
+        unit,
+    )
 
 
 def _leave_clusters_out(posterior: Posterior, given: Collection[str]) -> CrossValidation:

@@ -136,7 +136,7 @@ class Evidence:
             self.posterior = self._sample(with_detached_products(posterior.problem), 1000)
 
     def at_strength(self, strength: float) -> Estimate:
-        self.posterior.problem.check_independent_rows()
+        self.posterior.problem.check_simple_sample()
         prior = self.posterior.problem.prior
         prior = prior if strength == 1 else prior.with_strength(strength)
         found = self._under(prior)

@@ -78,7 +78,9 @@ def baseline_covariates(problem: Problem, block: Block) -> set[str]:
 
 def srmr(problem: Problem, checks: list[FitCheck]) -> Estimate:
     """The groups' root mean square residuals, averaged by their rows; or the sum of two levels'."""
-    shares = np.array([1.0 if problem.specification.has_levels else check.moments.n / problem.n for check in checks])
+    shares = np.array(
+        [1.0 if problem.specification.has_levels else check.moments.total_weight / problem.n for check in checks]
+    )
     roots, linearized = _root_mean_squares(problem, checks)
     return Estimate(float(shares @ roots), float(mean_error(shares @ linearized)))
 

@@ -141,7 +141,7 @@ def _maximum(problem: Problem, method: Method, robust: bool) -> Fit:
     if len(flat) > nullity:
         _mark_flat(result, np.abs(100 * drifts).max(axis=0) > 1e-2 * se + 1e-9 * np.abs(alike[0]))
     _mark_boundary(result, boundary)
-    if robust and problem.has_rows and (problem.is_clustered or result.n_parameters <= MOST_PARAMETERS):
+    if robust and problem.has_rows and (problem.design or result.n_parameters <= MOST_PARAMETERS):
         if is_expected:
             root, _ = from_observed_information(geometries, maximum).split(record, nullity)
         moves = np.vstack([part.of_record(len(record)) for part in root.parts])
@@ -164,12 +164,12 @@ def _maximum(problem: Problem, method: Method, robust: bool) -> Fit:
 
 
 def _add_sandwich(result: Fit, point: np.ndarray, axes: np.ndarray) -> None:
-    """With clusters, the robust errors take the place of the plain ones."""
+    """With clusters or weights, the robust errors take the place of the plain ones."""
     problem = result.problem
-    keeps_prior = result.method == "map" and problem.is_clustered  # the rows' scores lack the prior's uncertainty
+    keeps_prior = result.method == "map" and bool(problem.design)  # the rows' scores lack the prior's uncertainty
     slopes, trace = sandwich(problem, point, axes, least=1.0 if keeps_prior else 0.0)
     result.robust_se = np.where(np.isnan(result.se), np.nan, np.linalg.norm(slopes, axis=0))
-    if problem.is_clustered:
+    if problem.design:
         result.slopes, result.se = slopes, result.robust_se
     else:
         result.robust_slopes = slopes
@@ -177,8 +177,9 @@ def _add_sandwich(result: Fit, point: np.ndarray, axes: np.ndarray) -> None:
         try:
             result.scaling_factor = scaling_factor(problem, point, trace, result.df)
         except Unavailable as reason:
-            if problem.is_clustered:
-                result.notes.append(f"There is no scaled chi-square, as {reason}. The plain one ignores the clusters.")
+            if problem.design:
+                ignored = f"The plain one does not allow for the {problem.design}."
+                result.notes.append(f"There is no scaled chi-square, as {reason}. {ignored}")
 
 
 def _defining_slots(density: Density) -> list[int]:

@@ -41,7 +41,7 @@ class Fit(Result):
     for ordinal data. `chisq` compares maximum likelihood with the saturated model, on `df` degrees of freedom, and
     `rmsea`, `cfi`, `tli` and `srmr` come with it.
     Where the data have rows, `robust_se` and `chisq_scaled` do not rely on Gaussian ones: they are lavaan's MLR. With
-    clusters, a maximum's `se` is the robust one.
+    clusters or weights, a maximum's `se` is the robust one.
     `boundary` names the parameters that make V singular. A variational fit has `draws`, `mcse`, `trust` and `seed`.
     """
 
@@ -310,7 +310,7 @@ class Fit(Result):
 
     def _intervals(self, level: float, se: np.ndarray) -> np.ndarray:
         """Wald's, cut off at the bounds. About a posterior mode, those of the normal truncated to the bounds.
-        With clusters they have Student's quantiles."""
+        With clusters or weights they have Student's quantiles."""
         se = se * robust.t_ratio(self.problem, level)
         specification, (least, most) = self.problem.specification, np.outer([-1, 1], np.full(len(self.se), np.inf))
         for k, parameter in enumerate(specification.parameters):
@@ -333,8 +333,9 @@ class Fit(Result):
             "map": "posterior mode, with standard deviations from the curvature there",
             "variational": f"variational Gaussian: posterior means and standard deviations, seed {self.seed}",
         }[self.method]
-        if self.problem.is_clustered and self.draws is None:
-            method = f"{method.partition(',')[0]}, with cluster-robust standard errors"
+        if self.problem.design and self.draws is None:
+            kind = "cluster-robust" if self.problem.is_clustered else "robust"
+            method = f"{method.partition(',')[0]}, with {kind} standard errors"
         lines = self.problem.facts() | {"Method": method if self.converged else f"{method}: NOT CONVERGED"}
         if self.loglik is not None:
             lines["Fit"] = f"log-likelihood {self.loglik:.3f}, {self.n_parameters:,} parameters"
@@ -346,7 +347,7 @@ class Fit(Result):
         if self.pvalue is not None:
             lines["Test"] += f", p = {self.pvalue:.3g}, RMSEA {self.rmsea:.3f}"
             if self.chisq_scaled is not None:
-                allowing = "the clusters" if self.problem.is_clustered else "heavy tails"
+                allowing = f"the {self.problem.design}" if self.problem.design else "heavy tails"
                 lines["Scaled"] = (
                     f"chi-square {self.chisq_scaled:.3f}, p = {self.pvalue_scaled:.3g}, allowing for {allowing} by the "
                     f"factor {self.scaling_factor:.3f}"

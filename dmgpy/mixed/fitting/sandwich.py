@@ -1,8 +1,8 @@
 """Huber and White's standard errors at a maximum, and the scaled chi-square: lavaan's MLR.
 
-With H the observed information and B the sum of the squared scores of the rows or clusters, the estimates' covariance
-is H^-1 B H^-1. The chi-square is divided by (tr(H1^-1 B1) - tr(H^-1 B)) / df, where H1 and B1 are the saturated
-model's (Yuan and Bentler, 2000, in the form that Mplus uses).
+With H the observed information and B the sum of the squared weighted scores of the rows or clusters, the estimates'
+covariance is H^-1 B H^-1. The chi-square is divided by (tr(H1^-1 B1) - tr(H^-1 B)) / df, where H1 and B1 are the
+saturated model's (Yuan and Bentler, 2000, in the form that Mplus uses).
 """
 
 from typing import NamedTuple
@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dmgpy.errors import Unavailable
-from dmgpy.mixed.observation.clusters import cluster_totals, small_sample_factor
+from dmgpy.mixed.observation.design import cluster_totals, small_sample_factor
 from dmgpy.mixed.problem import Problem
 
 MOST_PARAMETERS = 1000
-"""Past this the dense information takes far longer than the fit, so only a model with clusters gets it."""
+"""Past this the dense information takes far longer than the fit, so only clusters or weights call for it."""
 
 
 class Sandwich(NamedTuple):

@@ -179,8 +179,8 @@ def _tangents_and_gradient(geometry: Geometry, observations: Observations) -> tu
     sd = moments.sd * math.sqrt(1 - 1 / moments.n) / target.scale[rows]
     shift = weight * whitener @ (mean - geometry.mean[: len(mean)])
     excess = whitener @ (moments.correlation * sd * sd[:, None]) @ whitener.T + np.outer(shift, shift) - np.eye(len(sd))
-    gradient = moments.n * ((excess @ u * v).sum(axis=0) + w * (shift @ u))
-    return Tangents(math.sqrt(moments.n) * u, v, weight * w, np.zeros((0, len(w)))), gradient
+    gradient = moments.total_weight * ((excess @ u * v).sum(axis=0) + w * (shift @ u))
+    return Tangents(math.sqrt(moments.total_weight) * u, v, weight * w, np.zeros((0, len(w)))), gradient
 
 
 def _sort_ties(density: Density, unobserved: set[str]) -> tuple[dict[str, list[list[int]]], list[int]]:

@@ -17,7 +17,7 @@ from dmgpy.mixed.invariance.result import NAMED, Invariance
 from dmgpy.mixed.invariance.runs import Runs
 from dmgpy.mixed.invariance.steps import Step, Steps
 from dmgpy.mixed.model.multiblock.equality import freed_parameters
-from dmgpy.mixed.model.multiblock.groups import as_samples, cluster_line
+from dmgpy.mixed.model.multiblock.groups import as_samples, design_lines
 from dmgpy.mixed.model.multiblock.levels import check_one_level
 from dmgpy.mixed.model.statements import Model, occasion_names, with_group_options
 from dmgpy.mixed.posterior import Posterior
@@ -73,11 +73,10 @@ def invariance(
     check_level(level)
     model = model if isinstance(model, Model) else Model(model)
     check_one_level(model.statements, "a test of invariance", "Tie parameters across levels by labels, and `compare`")
-    if line := cluster_line(model.statements):
-        cause = "the steps are compared by likelihoods that take the rows as independent, but the model has clusters"
-        raise InputError(
-            cause, "Test models that have `equal` lines with `anova`, which allows for clusters", line.place
-        )
+    for what, line in design_lines(model.statements).items():
+        cause = f"the search for what differs takes the rows as a simple random sample, but the model has {what}"
+        remedy = f"Test models that have `equal` lines with `anova` or `compare`, which allow for {what}"
+        raise InputError(cause, remedy, line.place)
     model = model.with_statements(with_group_options(model.statements, group))
     model.occasions = occasion_names(occasions) or model.occasions
     steps, seed = Steps(model, as_samples(data, missing), ignore), choose_seed(seed)

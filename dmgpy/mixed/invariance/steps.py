@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dmgpy.errors import InputError, listing
-from dmgpy.mixed.model.multiblock.groups import Samples, group_line
+from dmgpy.mixed.model.multiblock.groups import Samples, column_line
 from dmgpy.mixed.model.roles import loadings_of
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.syntax import statements as syntax
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Group, Statement
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Steps:
     """The `ladder` for a model and its data. `free` has the model's lines of that name."""
 
     def __init__(self, model: Model, data: Samples, ignore: str | Sequence[str] | None) -> None:
-        if not (group_line(model.statements) or model.occasions or isinstance(data, dict)):
+        if not (column_line(model.statements, Group) or model.occasions or isinstance(data, dict)):
             remedy = "Name their column with --group, or one construct's latents with --occasions F1,F2,F3"
             raise InputError("there are no groups or occasions to compare", remedy)
         self._model, self._data, self._ignore = model, data, ignore

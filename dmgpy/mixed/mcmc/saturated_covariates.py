@@ -33,9 +33,9 @@ class DistrictSampler:
         self.vertices = names = prior.vertices
         unit, (i, j) = moments.sd, np.tril_indices(len(names))
         self.district = Saturated(
-            n=float(moments.n),
+            n=moments.total_weight,
             nu=float(prior.a[0]) - 1.0 - len(names),
-            scale=(moments.n - 1) * moments.correlation + np.nan_to_num(prior.u) / np.outer(unit, unit),
+            scale=moments.scatter_weight * moments.correlation + np.nan_to_num(prior.u) / np.outer(unit, unit),
             spread=np.where(np.isnan(prior.u.diagonal()), prior.u_mean / prior.nu * (conjugate.scales / unit) ** 2, 0),
             offset=(conjugate.mean - moments.mean) / unit,
             precision=unit**2 / conjugate.variance,

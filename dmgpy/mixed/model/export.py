@@ -17,6 +17,7 @@ _KEPT = (
     syntax.ClassPrior,
     syntax.Group,
     syntax.Cluster,
+    syntax.Weights,
     syntax.Equal,
     syntax.Free,
     syntax.Wiggle,

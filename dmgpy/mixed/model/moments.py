@@ -42,6 +42,8 @@ class Moments:
     and warnings: the density is then given its moments anew at each step. Without `has_means` the mean is 0.
     `pair_counts` holds the rows that show each pair of variables, if that is not all of them. The level within of a
     two-level model has the statistics of both, in `clusters`.
+
+    The rows' mean sampling weight is `weight`, which is 1 but in groups. Their scatter is weight (n - 1) `covariance`.
     """
 
     n: int
@@ -52,6 +54,17 @@ class Moments:
     sufficient: bool = True
     pair_counts: np.ndarray | None = None
     clusters: ClusterMoments | None = None
+    weight: float = 1.0
+
+    @property
+    def total_weight(self) -> float:
+        """How many rows the likelihood counts."""
+        return self.weight * self.n
+
+    @property
+    def scatter_weight(self) -> float:
+        """What turns `covariance` into the centred scatter."""
+        return self.weight * (self.n - 1)
 
     @property
     def covariance(self) -> np.ndarray:

@@ -50,6 +50,8 @@ class Specification:
     """The column whose values are the blocks, if they are groups."""
     cluster: str | None = None
     """The column whose values mark rows that may depend on each other."""
+    weights: str | None = None
+    """The column of sampling weights."""
     has_levels: bool = False
     """Whether the blocks are the levels within and between the clusters."""
     counterparts: dict[str, list[str]] = field(default_factory=dict)

@@ -48,6 +48,9 @@ class Model:
     cluster : str, optional
         The column whose values mark rows that may depend on each other, such as a school's. Intervals and tests then
         allow for that.
+    weights : str, optional
+        The column of sampling weights, on any scale. The estimates are then of the population that the weights
+        describe, and intervals and tests allow for them.
     occasions : str or list of str, optional
         In place of groups: the latents that are one construct at successive occasions, as in "F1,F2,F3"; a list has
         such a text for each construct. Their indicators correspond in order, and each one's errors covary over time.
@@ -79,6 +82,7 @@ class Model:
         orthogonal: bool = False,
         group: str | None = None,
         cluster: str | None = None,
+        weights: str | None = None,
         occasions: Names = None,
         equal: Names = None,
         free: Names = None,
@@ -92,7 +96,7 @@ class Model:
         self.statements: list[Statement] = as_statements(graph, self.defaults)
         if priors:
             self.statements += parse_priors_text(as_text(priors, "priors"), "priors")
-        self.statements = with_group_options(self.statements, group, cluster, equal, free, wiggle)
+        self.statements = with_group_options(self.statements, group, cluster, weights, equal, free, wiggle)
         self.occasions = occasion_names(occasions)
         self.ordinal = ordinal
         self.scales, self.centres = _numbers_by_name("scales", scales), _numbers_by_name("centres", centres)
@@ -134,6 +138,7 @@ class Model:
         orthogonal: bool = False,
         group: str | None = None,
         cluster: str | None = None,
+        weights: str | None = None,
         occasions: Names = None,
         equal: Names = None,
         free: Names = None,
@@ -145,7 +150,7 @@ class Model:
         ----------
         text : str or list of str
             The model's formulas, and any keyword lines such as `ordinal Q1 Q2` or `defaults growth`.
-        priors, ordinal, std_lv, defaults, orthogonal, group, cluster, occasions, equal, free, wiggle
+        priors, ordinal, std_lv, defaults, orthogonal, group, cluster, weights, occasions, equal, free, wiggle
             As for `Model`.
 
         Returns
@@ -154,7 +159,7 @@ class Model:
         """
         options = DefaultsOptions(defaults, orthogonal, std_lv)
         statements = parse_model_text(as_text(text, "model"), "model", options, lavaan=True)
-        statements = with_group_options(statements, group, cluster, equal, free, wiggle)
+        statements = with_group_options(statements, group, cluster, weights, equal, free, wiggle)
         return cls(statements, priors, ordinal=ordinal, std_lv=std_lv, occasions=occasions)
 
     @classmethod
@@ -264,22 +269,18 @@ def with_group_options(
     statements: list[Statement],
     group: str | None = None,
     cluster: str | None = None,
+    weights: str | None = None,
     equal: Names = None,
     free: Names = None,
     wiggle: float | None = None,
 ) -> list[Statement]:
     """Each option that is given takes the place of the lines of its name."""
     lines: list[Statement] = []
-    if group is not None:
-        if not isinstance(group, str):
-            raise InputError(f"`group` is {group!r:.70}", "Give the name of the column that holds each row's group")
-        lines.append(syntax.Group(group))
-    if cluster is not None:
-        if not isinstance(cluster, str):
-            raise InputError(
-                f"`cluster` is {cluster!r:.70}", "Give the name of the column that holds each row's cluster"
-            )
-        lines.append(syntax.Cluster(cluster))
+    for kind, column in {syntax.Group: group, syntax.Cluster: cluster, syntax.Weights: weights}.items():
+        if isinstance(column, str):
+            lines.append(kind(column))
+        elif column is not None:
+            raise InputError(f"`{kind.__name__.lower()}` is {column!r:.70}", "Give the name of a column of the table")
     lines += map(parse_equal, _texts("equal", equal))
     lines += (line for text in _texts("free", free) for line in parse_free(text))
     if wiggle is not None:

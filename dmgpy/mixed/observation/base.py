@@ -52,6 +52,8 @@ class Observations(ABC):
         self.warnings: list[str] = []
         self.clusters: np.ndarray | None = None
         """Each row's cluster, numbered over all the blocks, if rows may depend on each other."""
+        self.weights: np.ndarray | None = None
+        """Each row's sampling weight, if there are any. Their mean over all the blocks is 1."""
 
     # Description
 
@@ -59,6 +61,16 @@ class Observations(ABC):
     def counts(self) -> np.ndarray:
         """The number of observed values in each column."""
         return np.full(len(self.block.observed), self.moments.n)
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        """The `weights`, or else ones."""
+        return np.ones(self.moments.n) if self.weights is None else self.weights
+
+    @property
+    def weighted_counts(self) -> np.ndarray:
+        """`counts`, with each row counted by its weight."""
+        return self.counts * self.moments.weight
 
     @property
     def n_missing(self) -> int:
@@ -153,6 +165,11 @@ class Observations(ABC):
         return None
 
     @property
+    def can_augment(self) -> bool:
+        """Whether completing the `rows_to_augment` gives the posterior. Under weights it does not."""
+        return self.rows_to_augment is None or self.weights is None or bool((self.weights == 1).all())
+
+    @property
     def density_work(self) -> int:
         """The values that each evaluation of the density integrates out."""
         return self.n_missing
@@ -166,9 +183,9 @@ class Observations(ABC):
         """In the sample's standard units. Unavailable if it has no closed form."""
         from dmgpy.mixed.observation.likelihood import Likelihood
 
-        scatter = np.pad((self.moments.n - 1) * self.moments.correlation, (1, 0))
-        scatter[0, 0] = self.moments.n
-        return Likelihood(scatter)
+        scatter = np.pad(self.moments.scatter_weight * self.moments.correlation, (1, 0))
+        scatter[0, 0] = self.moments.total_weight
+        return Likelihood(scatter, self.moments.n)
 
     @property
     def likelihood_blocks(self) -> list[Block]:
@@ -178,7 +195,7 @@ class Observations(ABC):
     def loglik(self, mean: np.ndarray, covariance: np.ndarray) -> float:
         """At some moments of the observed variables."""
         (loglik,) = self.likelihood.logliks(*standardized(self.moments, mean[None], covariance[None]))
-        return float(loglik - self.counts @ np.log(self.moments.sd * np.sqrt(2 * np.pi)))
+        return float(loglik - self.weighted_counts @ np.log(self.moments.sd * np.sqrt(2 * np.pi)))
 
     def chi_square(self, mean: np.ndarray, covariance: np.ndarray) -> float:
         """Twice the log of the likelihood ratio of the saturated model to these moments."""
@@ -205,7 +222,7 @@ class Observations(ABC):
 
     def information_patterns(self, most: int) -> list[tuple[float, np.ndarray]]:
         """Up to `most` numbers of rows, each with the columns that they have, over which the information sums."""
-        return [(self.moments.n, np.arange(len(self.block.observed)))]
+        return [(self.moments.total_weight, np.arange(len(self.block.observed)))]
 
     @property
     def scale_free(self) -> list[int]:
@@ -221,7 +238,7 @@ class Observations(ABC):
     def unit_densities(self, rows: np.ndarray) -> tuple[RowDensities, np.ndarray, np.ndarray]:
         """Densities that give the totals of some training rows' units: each is of the unit of the row at a position
         among `rows`, and counts so many times."""
-        return self.training_densities(rows), np.arange(len(rows)), np.ones(len(rows))
+        return self.training_densities(rows), np.arange(len(rows)), self.row_weights[rows]
 
     def leverages(self) -> np.ndarray:
         """Roughly in proportion to each row's squared influence on the estimates."""
@@ -236,7 +253,7 @@ class Observations(ABC):
         return {}
 
     def design_effect(self) -> float:
-        """How many times the clusters multiply the sampling variance of the covariances, on average."""
+        """How many times the clusters and weights multiply the sampling variance of the covariances, on average."""
         return 1.0
 
     def scores(self, point: np.ndarray, saturated: bool = False) -> RowScores:
@@ -299,7 +316,7 @@ class Observations(ABC):
         if (training := self._training_values) is None or rows is None:
             return []
         return contingency_tables(
-            self.block, incomplete_factors(self.block, self.coding.covariates, training, rows), training
+            self.block, incomplete_factors(self.block, self.coding.covariates, training, rows), training, self.weights
         )
 
     @cached_property

@@ -40,6 +40,7 @@ class ContingencyTable:
 
     factors: list[Factor]
     training: np.ndarray
+    weights: np.ndarray | None = None
 
     @property
     def columns(self) -> list[int]:
@@ -71,8 +72,9 @@ class ContingencyTable:
 
     @cached_property
     def _complete_counts(self) -> np.ndarray:
-        known = [cells[0] for cells in self.candidates(self.training) if len(cells) == 1]
-        return np.bincount(known, minlength=len(self.levels)) + self.prior_counts
+        known = {row: cells[0] for row, cells in enumerate(self.candidates(self.training)) if len(cells) == 1}
+        weights = None if self.weights is None else self.weights[list(known)]
+        return np.bincount(list(known.values()), weights, len(self.levels)) + self.prior_counts
 
     def probabilities(self, means: np.ndarray) -> np.ndarray:
         """By draw and cell: the complete rows' table, raked to the margins in each draw's `means` of the columns."""
@@ -106,7 +108,9 @@ def incomplete_factors(block: Block, covariates: Covariates, training: np.ndarra
     return sorted(factors(), key=lambda factor: -lacking[factor.columns[0]])
 
 
-def contingency_tables(block: Block, factors: list[Factor], training: np.ndarray) -> list[ContingencyTable]:
+def contingency_tables(
+    block: Block, factors: list[Factor], training: np.ndarray, weights: np.ndarray | None = None
+) -> list[ContingencyTable]:
     """A factor is left out, and so stays Gaussian, if it is joined to only part of a table, or to two, or if the
     tables would cross to more than `MOST_CELLS` cells."""
     names, joined = block.observed, block.graph.bidirected
@@ -121,4 +125,4 @@ def contingency_tables(block: Block, factors: list[Factor], training: np.ndarray
             tables.append([factor])
         elif len(near) == 1 and all(links[near[0]]):
             tables[near[0]].append(factor)
-    return [ContingencyTable(table, training) for table in tables]
+    return [ContingencyTable(table, training, weights) for table in tables]

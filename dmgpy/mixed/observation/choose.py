@@ -13,9 +13,10 @@ from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.multiblock.equality import with_equal_thresholds
 from dmgpy.mixed.model.multiblock.groups import Samples, group_rows, row_codes
 from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.weights import read_weights
 from dmgpy.mixed.observation.base import Observations
-from dmgpy.mixed.observation.clusters import check_clusters
 from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
+from dmgpy.mixed.observation.design import check_clusters, check_weights
 from dmgpy.mixed.observation.levels import observe_levels
 from dmgpy.mixed.observation.matrix import CovarianceMatrix
 from dmgpy.mixed.observation.ordinal import OrdinalRows
@@ -30,7 +31,13 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
     if specification.has_levels:
         return specification, observe_levels(specification, data)
 
-    frame, warnings, written = specification.covariates.code(data), list[str](), specification.written_name
+    lines, kept, weights, warnings = data.iloc[:, :0].copy(), np.arange(len(data)), None, list[str]()
+    if specification.weights:
+        weights = read_weights(data, specification.weights)
+        if len(kept := np.flatnonzero(weights)) < len(data):
+            warnings.append(f"Rows of weight 0 were left out: {len(data) - len(kept):,}.")
+            data, weights = data.iloc[kept], weights[kept]
+    frame, written = specification.covariates.code(data), specification.written_name
     found = choose_levels(with_equal_thresholds(specification), frame, warnings)
     specification = with_equal_thresholds(specification, {name: found[written(name)] for name in specification.ordinal})
     codings = [_coding(specification, block, missing_codes(data)) for block in specification.blocks]
@@ -40,8 +47,7 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
         warnings.append(f"Rows with no value in any of the model's columns were left out: {empty:,}.")
     warnings += data_warnings(frame, [name for name in codings[0].written if name not in found])
     groups = group_rows(frame, specification.group) if specification.group else {"": np.arange(len(frame))}
-    observations: list[Observations] = []
-    lines = frame.iloc[:, :0].copy()
+    tables = []
     for block, coding in zip(specification.blocks, codings, strict=True):
         positions = groups[block.name][~is_empty[groups[block.name]]]
         rows = values if len(positions) == len(values) else values[positions]
@@ -52,12 +58,23 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
         _check_products(block, rows, frame)
         if specification.group:
             warnings += _check_group(block, coding, rows, frame, specification.threshold_order.constrained)
+        tables.append((block, coding, rows, positions))
+    if weights is not None:
+        weights = weights / weights[np.concatenate([positions for *_, positions in tables])].mean()
+    observations: list[Observations] = []
+    for block, coding, rows, positions in tables:
         kind = OrdinalRows if found else IncompleteRows if np.isnan(rows).any() else Rows
-        observations.append(kind(block, coding, rows, positions, lines))
+        part: Observations = kind(
+            block, coding, rows, kept[positions], lines, None if weights is None else weights[positions]
+        )
+        if part.weights is not None:
+            heaviest = place(frame, int(positions[part.weights.argmax()]), specification.weights)
+            warnings += check_weights(part.weights, heaviest, block.name)
+        observations.append(part)
     if column := specification.cluster:
         codes, _ = row_codes(frame.loc[~is_empty, [column]], column, "cluster")
-        for part in observations:
-            part.clusters = codes[np.cumsum(~is_empty)[part.units()] - 1]
+        for part, (*_, positions) in zip(observations, tables, strict=True):
+            part.clusters = codes[np.cumsum(~is_empty)[positions] - 1]
             warnings += check_clusters(part.clusters, frame, column, part.block.name)
     observations[0].warnings = [*warnings, *observations[0].warnings]
     return specification, observations

@@ -131,8 +131,12 @@ class HeldOutDensities(RowDensities):
         super().__init__(blocks[0], rows)
         self._blocks, self._training = blocks, training
 
-    def log_means(self, draws: np.ndarray, rng: np.random.Generator, jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
-        return super().log_means(spread_draws(draws, len(self.rows) * self._blocks[1].equations.size), rng, jobs)
+    def log_means(
+        self, draws: np.ndarray, rng: np.random.Generator, jobs: int | None, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return super().log_means(
+            spread_draws(draws, len(self.rows) * self._blocks[1].equations.size), rng, jobs, weights
+        )
 
     def _tiles(
         self, draws: np.ndarray, rows: np.ndarray, rng: np.random.Generator

@@ -17,8 +17,8 @@ from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.base import Observations, are_equal, other_data
 from dmgpy.mixed.observation.categories import MOST_CELLS, incomplete_factors
-from dmgpy.mixed.observation.clusters import condense, design_effect
-from dmgpy.mixed.observation.sample import Coding, sample_moments, standardized
+from dmgpy.mixed.observation.design import condense, design_effect
+from dmgpy.mixed.observation.sample import Coding, sample_moments, shape, standardized
 from dmgpy.tables import counted
 
 if TYPE_CHECKING:
@@ -39,11 +39,18 @@ class Rows(Observations):
     has_rows = True
 
     def __init__(
-        self, block: Block, coding: Coding, values: np.ndarray, positions: np.ndarray, lines: pd.DataFrame
+        self,
+        block: Block,
+        coding: Coding,
+        values: np.ndarray,
+        positions: np.ndarray,
+        lines: pd.DataFrame,
+        weights: np.ndarray | None = None,
     ) -> None:
         graph, latent = block.graph, set(block.latent)
-        super().__init__(block, coding, sample_moments(values, [graph.index[name] for name in coding.levels]))
-        self.values, self.positions, self._lines = values, positions, lines
+        ordinal = [graph.index[name] for name in coding.levels]
+        super().__init__(block, coding, sample_moments(values, ordinal, weights))
+        self.values, self.positions, self._lines, self.weights = values, positions, lines, weights
         continuous = [name for name in block.observed if name not in coding.levels]
         indicators = [name for name in continuous if latent.intersection(graph.directed.pred[name])]
         if coarse := [name for name in indicators if _has_few_levels(values[:, graph.index[name]])]:
@@ -62,7 +69,8 @@ class Rows(Observations):
             levels={name: levels[name] for name in block.observed if name in levels},
         )
         kind = type(self) if coding.levels else IncompleteRows if np.isnan(values).any() else Rows
-        restricted = kind(block, coding, values, self.positions[rows], self._lines)
+        weights = None if self.weights is None else self.weights[rows]
+        restricted = kind(block, coding, values, self.positions[rows], self._lines, weights)
         restricted.clusters = None if self.clusters is None else self.clusters[rows]
         return restricted
 
@@ -81,13 +89,20 @@ class Rows(Observations):
         if odd := sorted(set(self.coding.levels) ^ set(other.coding.levels)):
             cause = f"{both} differ in whether {listing(odd)} is ordinal, and a probability is not a density"
             raise InputError(cause, "Treat each column in one way throughout")
-        theirs = other.values[:, [other.block.graph.index[name] for name in self.block.observed]]
-        order, differs = np.arange(len(theirs)), np.asarray(~are_equal(self.values, theirs).all(axis=0))
+        columns = [other.block.graph.index[name] for name in self.block.observed]
+        ours, theirs, names = self.values, other.values[:, columns], list(self.block.observed)
+        if self.weights is not None or other.weights is not None:
+            ours, theirs = (
+                np.column_stack([values, part.row_weights / part.row_weights.max()])
+                for values, part in ((ours, self), (theirs, other))
+            )
+            names.append("the weights")
+        order, differs = np.arange(len(theirs)), np.asarray(~are_equal(ours, theirs).all(axis=0))
         if differs.any():
-            order[np.lexsort(self.values.T)] = np.lexsort(theirs.T)
-            if not are_equal(self.values, theirs[order]).all():
-                names = listing(compress(self.block.observed, differs))
-                raise other_data(f"{both} are fitted to different rows: the values of {names} differ")
+            order[np.lexsort(ours.T)] = np.lexsort(theirs.T)
+            if not are_equal(ours, theirs[order]).all():
+                differing = listing(compress(names, differs))
+                raise other_data(f"{both} are fitted to different rows: the values of {differing} differ")
         return order
 
     def units(self) -> np.ndarray:
@@ -96,11 +111,12 @@ class Rows(Observations):
     def unit_densities(self, rows: np.ndarray) -> tuple[RowDensities, np.ndarray, np.ndarray]:
         if self.clusters is None or not self.moments.sufficient:
             return super().unit_densities(rows)
-        values, members, counts = condense(self.values[rows], self.clusters[rows])
+        values, members, counts = condense(self.values[rows], self.clusters[rows], self.row_weights[rows])
         return self.densities(values), members, counts
 
     def leverages(self) -> np.ndarray:
-        """The mean fourth power of a row's whitened continuous values, plus the rarity of the columns that it has."""
+        """The mean fourth power of a row's whitened continuous values, plus the rarity of the columns that it has;
+        times its squared weight."""
         moments, is_continuous = self.moments, [name not in self.coding.levels for name in self.block.observed]
         eigenvalues, vectors = np.linalg.eigh(moments.correlation)
         whitener = (vectors / np.sqrt(eigenvalues.clip(1e-3))) @ vectors.T * (is_continuous / moments.sd)[:, None]
@@ -109,23 +125,22 @@ class Rows(Observations):
             is_shown = ~np.isnan(rows)
             squares = np.square(np.where(is_shown, rows - moments.mean, 0.0) @ whitener)
             found.append(np.einsum("ri,ri->r", squares, squares) / 3 + is_shown @ rarity)
-        return np.concatenate(found)
+        return np.concatenate(found) * self.row_weights**2
 
     def place(self, row: int) -> Place:
         return place(self._lines, int(self.positions[row]))
 
     def shapes(self) -> dict[str, tuple[float, float]]:
-        found = {}
-        for name, column, mean in zip(self.block.observed, self.values.T, self.moments.mean, strict=True):
-            if name not in self.coding.levels and name not in self.block.exogenous and name not in self.block.products:
-                z = (centred := column - mean)[~np.isnan(centred)]
-                squares = z * z
-                variance = squares.mean()
-                found[name] = squares @ z / len(z) / variance**1.5, squares @ squares / len(z) / variance**2 - 3
-        return found
+        block, weights = self.block, self.row_weights
+        others = block.exogenous.union(self.coding.levels, block.products)
+        return {name: shape(self.values[:, j], weights) for j, name in enumerate(block.observed) if name not in others}
 
     def design_effect(self) -> float:
-        return 1.0 if self.clusters is None else design_effect(self.values, self.clusters)
+        return (
+            1.0
+            if self.clusters is None and self.weights is None
+            else design_effect(self.values, self.units(), self.row_weights)
+        )
 
     def scores(self, point: np.ndarray, saturated: bool = False) -> RowScores:
         from dmgpy.mixed.observation.scores import RowScores
@@ -136,7 +151,7 @@ class Rows(Observations):
         if saturated:
             maximum = likelihood.saturate((mean, covariance), tolerance=1e-9, singular=1e-13)
             mean, covariance = maximum.mean, maximum.covariance
-        return RowScores(self.values, self.moments, self.clusters, mean, covariance)
+        return RowScores(self.values, self.moments, self.clusters, self.row_weights, mean, covariance)
 
     def rows(self, purpose: str) -> pd.DataFrame:
         return pd.DataFrame(self.values, self.positions, self.block.observed, copy=False)
@@ -155,9 +170,15 @@ class IncompleteRows(Rows):
     information = "observed"
 
     def __init__(
-        self, block: Block, coding: Coding, values: np.ndarray, positions: np.ndarray, lines: pd.DataFrame
+        self,
+        block: Block,
+        coding: Coding,
+        values: np.ndarray,
+        positions: np.ndarray,
+        lines: pd.DataFrame,
+        weights: np.ndarray | None = None,
     ) -> None:
-        super().__init__(block, coding, values, positions, lines)
+        super().__init__(block, coding, values, positions, lines, weights)
         together, p = self.moments.together, len(block.observed)
         apart = [
             block.table[column].name
@@ -181,6 +202,10 @@ class IncompleteRows(Rows):
     def counts(self) -> np.ndarray:
         return (~np.isnan(self.values)).sum(axis=0)
 
+    @property
+    def weighted_counts(self) -> np.ndarray:
+        return self.counts if self.weights is None else self.weights @ ~np.isnan(self.values)
+
     def facts(self) -> dict[str, str]:
         missing = f", with {counted(self.n_missing, 'missing value')}" if self.n_missing else ""
         return super().facts() | {"Rows": f"{self.moments.n:,}{missing}"}
@@ -199,13 +224,13 @@ class IncompleteRows(Rows):
     def expectation_step(self, target: Target) -> ExpectationStep:
         from dmgpy.mixed.observation.marginal import FimlStep
 
-        return FimlStep(target, self.block, self.values)
+        return FimlStep(target, self.block, self.values, self.weights)
 
     @cached_property
     def likelihood(self) -> Likelihood:
         from dmgpy.mixed.observation.fiml import FimlLikelihood
 
-        return FimlLikelihood((self.values - self.moments.mean) / self.moments.sd)
+        return FimlLikelihood((self.values - self.moments.mean) / self.moments.sd, self.weights)
 
     def complete_moments(self, purpose: str, other_remedy: str) -> Moments:
         row, column = np.argwhere(np.isnan(self.values))[0].tolist()
@@ -217,13 +242,14 @@ class IncompleteRows(Rows):
         """Where the patterns are too many, evenly spaced rows stand for them all."""
         from dmgpy.mixed.observation.patterns import find_patterns, pattern_order
 
-        missing, n = np.isnan(self.values), self.moments.n
-        missing = missing[pattern_order(missing)]
+        missing, total = np.isnan(self.values), self.moments.total_weight
+        order = pattern_order(missing)
+        missing, weights = missing[order], self.row_weights[order]
         first_row = find_patterns(missing).first_row
         if len(first_row) > most + 1:
-            missing = missing[np.ceil((np.arange(most) + 0.5) * n / most).astype(int) - 1]
-            first_row = find_patterns(missing).first_row
-        counts = np.diff(first_row) * (n / len(missing))
+            missing = missing[np.searchsorted(weights.cumsum(), (np.arange(most) + 0.5) * total / most)]
+            first_row, weights = find_patterns(missing).first_row, np.full(most, total / most)
+        counts = np.add.reduceat(weights, first_row[:-1])
         return [(count, np.flatnonzero(~missing[row])) for count, row in zip(counts, first_row, strict=False)]
 
 

@@ -6,7 +6,9 @@ import numpy as np
 
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.parameters import without_block
+from dmgpy.mixed.model.weights import weighted_correlations
 from dmgpy.mixed.observation.base import Observations
+from dmgpy.mixed.observation.sample import shape
 from dmgpy.tables import Table, fixed, number
 
 MOST_CORRELATED = 16
@@ -23,6 +25,8 @@ def assumptions(block: Observations) -> Iterator[str]:
 def descriptive_tables(block: Observations) -> list[Table]:
     """The continuous columns, the shares of the ordinal ones' levels and, among a few columns, the correlations."""
     block, where = block.described()
+    if block.weights is not None:
+        where += ", weighted"
     return [Table(title + where, header, rows, note) for title, header, rows, note in _described(block) if rows]
 
 
@@ -33,34 +37,35 @@ def _described(block: Observations) -> Iterator[tuple[str, list[str], list[list[
         data = block.rows("descriptives")
     except InputError:
         data = None
-    continuous, levels = [], []
+    continuous, levels, all_weights = [], [], block.row_weights
     for name, written, count in zip(coding.columns, coding.written, block.counts, strict=True):
         start = [written, f"{count:,}", f"{block.moments.n - count:,}"]
-        values = np.empty(0) if data is None else data[name].dropna().to_numpy()
+        column = np.empty(0) if data is None else data[name].to_numpy()
+        shown = np.flatnonzero(~np.isnan(column))
+        values, weights = column[shown], all_weights[shown]
         if name in coding.levels:
-            shares = np.bincount(values.astype(int), minlength=len(coding.levels[name])) / count
+            shares = np.bincount(values.astype(int), weights, len(coding.levels[name])) / weights.sum()
             levels.append([*start, ", ".join(map("{}: {:.0%}".format, coding.levels[name], shares))])
         else:
             mean, sd = statistics.get((name, "mean")), statistics[name, "sd"]
-            continuous.append([*start, number(mean, sd), number(sd, sd), *_shape(values)])
+            continuous.append([*start, number(mean, sd), number(sd, sd), *_shape(values, weights)])
     header = ["", "n", "missing", "mean", "sd", "least", "greatest", "skewness", "excess kurtosis"]
     yield "Columns", header[: 5 if data is None else None], continuous, ""
     yield "Ordinal columns", ["", "n", "missing", "levels"], levels, ""
 
     kept = [k for k, name in enumerate(coding.columns) if name not in coding.levels]
     if 1 < len(kept) <= MOST_CORRELATED:
-        matrix = block.moments.correlation[np.ix_(kept, kept)] if data is None else data.iloc[:, kept].corr().to_numpy()
+        matrix = block.moments.correlation[np.ix_(kept, kept)]
+        if data is not None:
+            matrix = weighted_correlations(data.iloc[:, kept].to_numpy(), all_weights)
         rows = [[f"{i + 1}. {coding.written[k]}", *(fixed(r, 2) for r in matrix[i, :i])] for i, k in enumerate(kept)]
         rows[0].append("")  # a row of one cell would be a heading
         note = "Each is from the rows that have both columns." if block.n_missing else ""
         yield "Correlations", ["", *map(str, range(1, len(kept)))], rows, note
 
 
-def _shape(values: np.ndarray) -> list[str]:
+def _shape(values: np.ndarray, weights: np.ndarray) -> list[str]:
     """The least and greatest values, the skewness and the excess kurtosis."""
     if not len(values):
         return []
-    scores = (values - values.mean()) / values.std()
-    squares = scores * scores
-    moments = squares @ scores / len(values), squares @ squares / len(values) - 3
-    return [number(values.min()), number(values.max()), *(fixed(moment, 2) for moment in moments)]
+    return [number(values.min()), number(values.max()), *(fixed(moment, 2) for moment in shape(values, weights))]

@@ -123,11 +123,11 @@ def standard_moments(block: Block, moments: Moments, draws: np.ndarray) -> Itera
 
 def sparse_logliks(block: Block, moments: Moments, draws: np.ndarray) -> np.ndarray:
     """`Likelihood.logliks`, for complete data and a sparse model with no latent."""
-    precision, scatter = SparsePrecision(block), np.pad((moments.n - 1) * moments.covariance, (1, 0))
-    i, j, scatter[0, 0] = precision.first, precision.second, moments.n
+    precision, scatter = SparsePrecision(block), np.pad(moments.scatter_weight * moments.covariance, (1, 0))
+    i, j, scatter[0, 0] = precision.first, precision.second, moments.total_weight
     if not moments.has_means:
         draws = draws.copy()
         draws[:, block.equations.intercepts.columns] = 0.0
     weights = scatter[i, j] * np.where(i == j, -0.5, -1.0)
     logliks = [weights @ precision.entries(batch, moments.mean) for batch in batches_of(draws)]
-    return np.concatenate(logliks) + moments.n * (np.log(moments.sd) + LOG_2PI / 2).sum()
+    return np.concatenate(logliks) + moments.total_weight * (np.log(moments.sd) + LOG_2PI / 2).sum()

@@ -21,18 +21,26 @@ MOST_EM_STEPS = 20_000
 
 
 class FimlLikelihood(Likelihood):
-    """From a table with NaN for each missing value. `scatter` has 0 in their places."""
+    """From a table with NaN for each missing value. `scatter` has 0 in their places.
 
-    def __init__(self, table: np.ndarray) -> None:
-        rows = table[~np.isnan(table).all(axis=1)]
-        self.table, self.packed = table, pack(np.column_stack([np.ones(len(rows)), rows]))
-        super().__init__(self.packed.complete_scatter + self.packed.rows.T @ self.packed.rows)
+    A row is packed times the root of its weight. Its missing values' conditional mean is linear in it, and their
+    conditional covariance counts by its weight.
+    """
+
+    def __init__(self, table: np.ndarray, weights: np.ndarray | None = None) -> None:
+        self.table, self._weights, shown = table, weights, ~np.isnan(table).all(axis=1)
+        rows = np.column_stack([np.ones(len(table)), table])[shown]
+        self.packed = packed = pack(rows if weights is None else rows * np.sqrt(weights[shown, None]))
+        if weights is not None:
+            totals = np.add.reduceat(packed.rows[:, 0] ** 2, packed.patterns.first_row[:-1])
+            self.packed = packed._replace(counts=totals)
+        super().__init__(packed.complete_scatter + packed.rows.T @ packed.rows, len(rows))
         self.pair_counts = pair_counts(table)
-        self.work += len(self.packed.rows) * (4 + self.p / 10)
+        self.work += len(packed.rows) * (4 + self.p / 10)
 
     def of_columns(self, columns: list[int]) -> Likelihood:
-        part = FimlLikelihood(self.table[:, columns])
-        return part if len(part.packed.rows) else Likelihood(part.scatter)
+        part = FimlLikelihood(self.table[:, columns], self._weights)
+        return part if len(part.packed.rows) else Likelihood(part.scatter, part.n)
 
     def expect(self, mean: np.ndarray, covariance: np.ndarray) -> tuple[float, float, np.ndarray]:
         """The E step: the log-likelihood, the entropy and the expected scatter. NaN unless positive definite."""

@@ -42,11 +42,12 @@ def correlations(covariance: np.ndarray) -> np.ndarray:
 class Likelihood:
     """The likelihood of complete rows, from their scatter. It leaves out the 2 pi of each observed value.
 
-    `pair_counts` says how many rows have both variables of each pair, and `work` is a measure of one evaluation's.
+    With weights, the scatter of the `n` rows is weighted, and so is their log-likelihood. `pair_counts` says how
+    many rows have both variables of each pair, and `work` is a measure of one evaluation's.
     """
 
-    def __init__(self, scatter: np.ndarray) -> None:
-        self.scatter, self.n, self.p = scatter, round(scatter[0, 0]), len(scatter) - 1
+    def __init__(self, scatter: np.ndarray, n: int | None = None) -> None:
+        self.scatter, self.n, self.p = scatter, n or round(scatter[0, 0]), len(scatter) - 1
         self.pair_counts = np.broadcast_to(self.n, (self.p, self.p))
         self.work = self.p**3 / 150
 
@@ -57,7 +58,7 @@ class Likelihood:
 
     def of_columns(self, columns: list[int]) -> "Likelihood":
         kept = [0, *(column + 1 for column in columns)]
-        return Likelihood(self.scatter[np.ix_(kept, kept)])
+        return Likelihood(self.scatter[np.ix_(kept, kept)], self.n)
 
     def logliks(self, means: np.ndarray, covariances: np.ndarray) -> np.ndarray:
         return -np.tensordot(quadratic_forms(means, covariances), self.scatter) / 2
@@ -73,7 +74,7 @@ class Likelihood:
         mean, covariance = moments_of(self.scatter)
         if self.n <= self.p or is_singular(covariance, singular):
             raise Unavailable(NO_MAXIMUM)
-        return Saturated(-self.n / 2 * (np.linalg.slogdet(covariance)[1] + self.p), mean, covariance)
+        return Saturated(-self.scatter[0, 0] / 2 * (np.linalg.slogdet(covariance)[1] + self.p), mean, covariance)
 
     def replicate_deviances(self, truth: tuple[np.ndarray, np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """Draws of the deviance of new data like these, at the mean and covariance that generated them.

@@ -31,9 +31,9 @@ class ExpectationStep(ABC):
 
 
 class FimlStep(ExpectationStep):
-    def __init__(self, target: Target, block: Block, values: np.ndarray) -> None:
+    def __init__(self, target: Target, block: Block, values: np.ndarray, weights: np.ndarray | None = None) -> None:
         super().__init__(target, block, values)
-        self.likelihood = FimlLikelihood(self.table)
+        self.likelihood = FimlLikelihood(self.table, weights)
         self.effort = 40 + len(self.likelihood.packed.rows) * len(block.observed) / 50
 
     def expect(self, record: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> tuple[float, np.ndarray]:

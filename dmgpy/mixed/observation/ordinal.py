@@ -37,7 +37,7 @@ class OrdinalRows(IncompleteRows):
     def expectation_step(self, target: Target) -> ExpectationStep:
         from dmgpy.mixed.observation.probit import PropagationStep
 
-        return PropagationStep(target, self.block, self.values)
+        return PropagationStep(target, self.block, self.values, self.row_weights)
 
     @property
     def likelihood(self) -> NoReturn:
@@ -57,7 +57,7 @@ class OrdinalRows(IncompleteRows):
         from dmgpy.mixed.observation.pairwise import PairwiseCheck
 
         with threadpool_limits(1):  # BLAS's threads wait on each other in thousands of small products
-            return PairwiseCheck(self.block, self.moments, self.values, draws, centre, rng)
+            return PairwiseCheck(self.block, self.moments, self.values, self.weights, draws, centre, rng)
 
     def information_patterns(self, most: int) -> list[tuple[float, np.ndarray]]:
         """The check fills the missing values in."""

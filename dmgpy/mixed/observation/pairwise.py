@@ -39,6 +39,8 @@ class PairwiseCheck(FitCheck):
 
     "ppp_tables" sums the discrepancies. "ppp" is of tr((R^-1 E)^2), with R the implied correlations: a wrong graph
     shows in this sooner than in the tables, most of whose cells test only normality.
+
+    Weighted rows make weighted tables. Their replicate is a simple random sample, as large as their total weight.
     """
 
     def __init__(
@@ -46,19 +48,23 @@ class PairwiseCheck(FitCheck):
         block: Block,
         moments: Moments,
         rows: np.ndarray,
+        weights: np.ndarray | None,
         draws: np.ndarray,
         centre: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
         super().__init__(block, moments, centre)
-        pairs, (n, p), incomplete = Pairs(block, moments), rows.shape, np.isnan(rows).any(axis=1)
-        complete = pairs.products(rows[~incomplete])
-        shape = _effect_of_shape(block, pairs, rows, draws, rng)
+        pairs, p, incomplete = Pairs(block, moments), rows.shape[1], np.isnan(rows).any(axis=1)
+        n = round(moments.total_weight)
+        weights = np.ones(n) if weights is None else weights * n / moments.total_weight
+        self._n, self._weights = n, weights
+        complete = pairs.products(rows[~incomplete], weights[~incomplete])
+        shape = _effect_of_shape(block, pairs, rows, weights, draws, rng)
         imputed = (table for batch in hidden_draws(block, draws, rows[incomplete], rng) for table in batch)
         figures, distances, sums, average = [], [], [], np.zeros_like(complete)
         for mean, covariance, cuts in _distributions(block, draws):
-            seen = complete + pairs.products(_cut(next(imputed)[:, :p], cuts)) if incomplete.any() else complete
-            seen = pairs.without(seen, shape)
+            filled = pairs.products(_cut(next(imputed)[:, :p], cuts), weights[incomplete]) if incomplete.any() else 0
+            seen = pairs.without(complete + filled, shape)
             sd, correlation = np.sqrt(covariance.diagonal()), correlations(covariance)
             root, replicate = np.linalg.cholesky(correlation) * sd[:, None], np.zeros_like(complete)
             for size in np.diff([*range(0, n, _ROWS_AT_ONCE), n]):
@@ -93,9 +99,10 @@ class PairwiseCheck(FitCheck):
 
     def deviance(self, covariates: set[str]) -> Deviance:
         """That of the underlying variables, calibrated by the replicates."""
-        (n, p), present = self._rows.shape, (~np.isnan(self._rows)).astype(float)
+        n, p, present = self._n, self._rows.shape[1], (~np.isnan(self._rows)).astype(float)
         errors = np.array([_symmetric((each - self._implied) * self.shown, p) for each in self._estimates])
-        deviance = UnderlyingDeviance(_symmetric(self._implied, p) + np.eye(p), errors, present.T @ present / n)
+        shares = present.T * self._weights @ present / n
+        deviance = UnderlyingDeviance(_symmetric(self._implied, p) + np.eye(p), errors, shares)
         observed, replicated = n * deviance.of_draws(*np.stack(list(self._margins()), axis=-1))
         n_moments = len(self.pairs) + self._pairs.n_margins
         by_draw = calibrated(observed, replicated, n_moments)
@@ -114,7 +121,7 @@ class PairwiseCheck(FitCheck):
 
     def _margins(self) -> Iterator[np.ndarray]:
         """Each variable's, as `ordinal_margin` gives them."""
-        n, cuts = len(self._rows), self.block.cuts(self._draws)
+        n, cuts = self._n, self.block.cuts(self._draws)
         moments = [(mean, np.sqrt(v.diagonal())) for mean, v, _ in _distributions(self.block, self._draws)]
         for j, (mean, sd) in enumerate(np.transpose(moments)):
             means, squares = self._sums[..., self._pairs.features(j)] / n
@@ -134,7 +141,7 @@ class PairwiseCheck(FitCheck):
             return math.nan
         densities = PropagatedDensities(self.block, self.moments, self._rows)
         points = np.vstack([self.centre, np.median(self._draws, axis=0), self._draws])
-        logliks = np.sum([logs.sum(axis=0) for _, logs in densities.by_row(points, self._rng)], axis=0)
+        logliks = np.sum([self._weights[at] @ logs for at, logs in densities.by_row(points, self._rng)], axis=0)
         return 2 * float(np.fmax(*logliks[:2]) - logliks[2:].mean())
 
     def residual_correlations(self) -> np.ndarray:
@@ -155,7 +162,7 @@ class PairwiseCheck(FitCheck):
 
 
 def _effect_of_shape(
-    block: Block, pairs: "Pairs", rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator
+    block: Block, pairs: "Pairs", rows: np.ndarray, weights: np.ndarray, draws: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """What the features' products owe to covariates that are not Gaussian, as dummies and products never are.
 
@@ -172,15 +179,16 @@ def _effect_of_shape(
     seen = rows[:, given]
     if (lacking := np.isnan(seen).any(axis=1)).any():
         seen[lacking] = next(iter(hidden_draws(block, draws[:1], rows[lacking], rng)))[0][:, given]
-    centre = seen.mean(axis=0)
-    scatter_root = np.linalg.qr(seen - centre, mode="r")
+    centre, roots = np.average(seen, axis=0, weights=weights), np.sqrt(weights)[:, None]
+    scatter_root = np.linalg.qr(roots * (seen - centre), mode="r")
     for mean, covariance, cuts in _distributions(block, draws[np.linspace(0, len(draws) - 1, _SHAPE_DRAWS, dtype=int)]):
         sd, correlation = np.sqrt(covariance.diagonal()), correlations(covariance)
         slopes = np.linalg.solve(correlation[np.ix_(given, given)], correlation[given]) * sd / sd[given, None]
         table = rng.standard_normal((n, p)) @ np.linalg.cholesky(correlation).T * sd + mean
         errors, normals = table - table[:, given] @ slopes, rng.standard_normal(seen.shape)
-        gaussian = np.linalg.qr(normals - normals.mean(axis=0))[0] @ scatter_root + centre
-        actual, ideal = (pairs.products(_cut(errors + x @ slopes, cuts)) for x in (seen, gaussian))
+        normals -= np.average(normals, axis=0, weights=weights)
+        gaussian = np.linalg.qr(roots * normals)[0] / roots @ scatter_root + centre
+        actual, ideal = (pairs.products(_cut(errors + x @ slopes, cuts), weights) for x in (seen, gaussian))
         effect += (actual - ideal) / _SHAPE_DRAWS
     return effect
 
@@ -228,7 +236,7 @@ class Pairs:
     def features(self, j: int) -> slice:
         return slice(self._starts[j], self._starts[j] + self._sizes[j])
 
-    def products(self, table: np.ndarray) -> np.ndarray:
+    def products(self, table: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """The sums of products of the features of some complete rows."""
         total, continuous = np.zeros((self.width, self.width)), np.flatnonzero(self._sizes == 1)
         mean, sd = self._moments.mean[continuous, None], self._moments.sd[continuous, None]
@@ -237,6 +245,8 @@ class Pairs:
             features = np.ones((self.width, columns.shape[1]), np.float32)
             features[:-1] = columns.astype(np.float32)[self._variable] == self._level[:, None].astype(np.float32)
             features[self._starts[continuous]] = (columns[continuous] - mean) / sd
+            if weights is not None:
+                features *= np.sqrt(weights[first : first + _ROWS_AT_ONCE], dtype=np.float32)
             total += features @ features.T
         return total
 

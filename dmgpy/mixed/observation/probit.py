@@ -26,21 +26,22 @@ class PropagationStep(ExpectationStep):
     """`thresholds` are the places of the block's thresholds in a record, counted from its end, and `slopes` the last
     log-likelihood's slopes in them. `scores` has, by column, the normal quantiles that give its levels their shares."""
 
-    def __init__(self, target: Target, block: Block, values: np.ndarray) -> None:
+    def __init__(self, target: Target, block: Block, values: np.ndarray, weights: np.ndarray) -> None:
         super().__init__(target, block, values)
         order, levels = target.specification.threshold_order, target.specification.ordinal
         self.names = {j: name for j, name in enumerate(block.observed) if name in levels}
         self.thresholds = np.concatenate([order.numbers(name) for name in self.names.values()]) - len(order.distinct)
         self.slopes, ordinal = np.zeros(len(self.thresholds)), list(self.names)
+        shown = ~np.isnan(values)
         self.scores = {
-            j: normal_scores(values[~np.isnan(values[:, j]), j].astype(int), len(levels[name]))[1]
+            j: normal_scores(values[shown[:, j], j].astype(int), len(levels[name]), weights[shown[:, j]])[1]
             for j, name in self.names.items()
         }
         table = self.table.copy()
         table[:, ordinal] = values[:, ordinal]
-        self.likelihood = ProbitLikelihood(block, table)
+        self.likelihood = ProbitLikelihood(block, table, weights)
         self.effort, self.with_gradient = self.likelihood.effort, True
-        self._constant = np.count_nonzero(~np.isnan(table[:, ordinal])) * LOG_2PI / 2  # as for any observed value
+        self._constant = weights @ shown[:, ordinal].sum(axis=1) * LOG_2PI / 2  # as for any observed value
         self._variances = np.array([target.layout.slot[target.specification.variance(name)] for name in block.observed])
 
     def probit(self, record: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> Probit:

@@ -30,17 +30,18 @@ class Probit(NamedTuple):
 class ProbitLikelihood:
     """Of a block's `table`, which has each ordinal value's level, from 0. Densities lack the continuous values' 2 pi.
 
-    Equal rows are worked on once: `distinct` has each row's place among them. One instance serves one thread.
+    Equal rows are worked on once: `distinct` has each row's place among them, and `counts` their numbers or the sums
+    of their `weights`. One instance serves one thread.
     """
 
-    def __init__(self, block: Block, table: np.ndarray) -> None:
+    def __init__(self, block: Block, table: np.ndarray, weights: np.ndarray | None = None) -> None:
         ordinal, n_thresholds = np.unique(block.equations.thresholds.targets, return_counts=True)
         self._cuts = np.concatenate([[-math.inf, *np.zeros(count), math.inf] for count in n_thresholds])
         self._places = np.flatnonzero(np.isfinite(self._cuts))
         table = table.copy()
         table[:, ordinal] += np.flatnonzero(self._cuts == -math.inf)
-        self.cells, self.distinct = _cells(table, ordinal)
-        self.counts = np.bincount(self.distinct)
+        self.cells, self.distinct = _cells(table, ordinal, weights)
+        self.counts = np.bincount(self.distinct, weights)
         self.sites, self._latest_sites = np.zeros((2, len(self.cells.counts), table.shape[1], 2, LANES))
         self.tolerance = TOLERANCE
 
@@ -125,11 +126,10 @@ def _gathered(strips: np.ndarray, lanes: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.moveaxis(strips[lanes // LANES, ..., lanes % LANES], 1, -1))
 
 
-def _cells(table: np.ndarray, ordinal: np.ndarray) -> tuple[Cells, np.ndarray]:
+def _cells(table: np.ndarray, ordinal: np.ndarray, weights: np.ndarray | None) -> tuple[Cells, np.ndarray]:
     """From a table with each ordinal value's lower cut; and each row's place among the cells' rows."""
-    table, distinct, repeats = np.unique(
-        np.nan_to_num(table, nan=math.inf), axis=0, return_inverse=True, return_counts=True
-    )
+    table, distinct = np.unique(np.nan_to_num(table, nan=math.inf), axis=0, return_inverse=True)
+    repeats = np.bincount(distinct.ravel(), weights)
     spare = -len(table) % LANES
     table = np.vstack([np.where(np.isinf(table), math.nan, table), np.full((spare, table.shape[1]), math.nan)])
     values = np.ascontiguousarray(table.reshape(-1, LANES, table.shape[1]).swapaxes(1, 2))

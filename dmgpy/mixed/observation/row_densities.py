@@ -69,8 +69,11 @@ class RowDensities(ABC):
         row; and the Monte Carlo error of their sum."""
         return np.zeros(len(self.rows)), 0.0
 
-    def log_means(self, draws: np.ndarray, rng: np.random.Generator, jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """The log of each row's mean density; and, to first order, their sum in each of the `batches_of` the draws."""
+    def log_means(
+        self, draws: np.ndarray, rng: np.random.Generator, jobs: int | None, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The log of each row's mean density; and, to first order, their sum under the `weights` in each of the
+        `batches_of` the draws."""
         batches, found = batches_of(draws), np.empty(len(self.rows))
         sizes, shares = np.array([len(batch) for batch in batches]), np.zeros(len(batches))
         for part in (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(self.rows), _ROWS_AT_ONCE)):
@@ -78,7 +81,7 @@ class RowDensities(ABC):
             sums = np.array(in_threads(lambda task: self._log_sums(*task), tasks, jobs))
             pooled = _log_sum_exp(sums.T.copy()) - math.log(len(draws))
             ratios = np.exp(sums - pooled) / sizes[:, None]
-            shares += ratios.sum(axis=1)
+            shares += ratios @ weights[self.order[part]]
             found[self.order[part]] = pooled + self._shortfall(ratios)
         return found, shares
 
@@ -102,9 +105,11 @@ class SimulatedDensities(RowDensities):
     ) -> Iterator[tuple[slice, np.ndarray]]:
         return ghk_densities(self.block, draws, rows, rng)
 
-    def log_means(self, draws: np.ndarray, rng: np.random.Generator, jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def log_means(
+        self, draws: np.ndarray, rng: np.random.Generator, jobs: int | None, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         wanted = max(ORDINAL_VALUES // self.rows.size, LEAST_ORDINAL_DRAWS)
-        return super().log_means(draws[:: max(1, len(draws) // wanted)], rng, jobs)
+        return super().log_means(draws[:: max(1, len(draws) // wanted)], rng, jobs, weights)
 
     def _shortfall(self, ratios: np.ndarray) -> np.ndarray | float:
         return batch_error(ratios) ** 2 / 2 if len(ratios) > 1 else 0.0

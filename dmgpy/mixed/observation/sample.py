@@ -84,23 +84,30 @@ def choose_levels(specification: Specification, frame: pd.DataFrame, warnings: l
     return levels
 
 
-def sample_moments(values: np.ndarray, ordinal: Sequence[int] = ()) -> Moments:
+def sample_moments(values: np.ndarray, ordinal: Sequence[int] = (), weights: np.ndarray | None = None) -> Moments:
     """Missing values count as their column's mean, and the `ordinal` columns as their normal scores."""
     missing, scores = np.isnan(values), values.copy()
+    weight = 1.0 if weights is None else float(weights.mean())
+    shares = np.ones(len(values)) if weights is None else weights / weight
     for column in ordinal:
         observed = ~missing[:, column]
-        scores[observed, column] = normal_scores(values[observed, column].astype(int))[0]
+        scores[observed, column] = normal_scores(values[observed, column].astype(int), weights=shares[observed])[0]
     pairs = pair_counts(values) if missing.any() else None
     if pairs is None:  # which spares most passes over a large table
-        counts, mean = len(scores), np.ones(len(scores)) @ scores / len(scores)
+        counts = totals = len(scores)
+        mean = shares @ scores / totals
         scores -= mean
     else:
-        counts, mean = len(scores) - missing.sum(axis=0), np.nanmean(scores, axis=0)
+        counts, totals = len(scores) - missing.sum(axis=0), shares @ ~missing
+        mean = shares @ np.where(missing, 0.0, scores) / totals
         scores = np.where(missing, 0.0, scores - mean)
+    if weights is not None:
+        scores *= np.sqrt(shares)[:, None]
     scatter = scores.T @ scores
     root = np.sqrt(scatter.diagonal())
-    sd, correlation = root / np.sqrt(counts - 1), scatter / root / root[:, None]
-    return Moments(len(values), mean, sd, correlation, sufficient=pairs is None and not ordinal, pair_counts=pairs)
+    sd, correlation = root / np.sqrt(totals / counts * (counts - 1)), scatter / root / root[:, None]
+    sufficient = pairs is None and not ordinal
+    return Moments(len(values), mean, sd, correlation, sufficient=sufficient, pair_counts=pairs, weight=weight)
 
 
 def pair_counts(values: np.ndarray) -> np.ndarray:
@@ -109,17 +116,29 @@ def pair_counts(values: np.ndarray) -> np.ndarray:
     return observed.T @ observed
 
 
-def normal_scores(codes: np.ndarray, n_levels: int = 0) -> tuple[np.ndarray, np.ndarray]:
+def normal_scores(
+    codes: np.ndarray, n_levels: int = 0, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Standard normal values at the middle of each value's level, and the thresholds that give the levels' shares.
 
     An empty level counts as half a value.
     """
     from scipy.special import ndtri  # slow to import, and `check` needs it for nothing else
 
-    counts = np.bincount(codes, minlength=n_levels).clip(0.5)
+    counts = np.bincount(codes, weights, n_levels).clip(0.5)
     shares = counts / counts.sum()
     below = np.cumsum(shares)
     return ndtri(below - shares / 2)[codes], ndtri(below[:-1])
+
+
+def shape(column: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The skewness and the excess kurtosis of a column's observed values."""
+    shown = ~np.isnan(column)
+    column, shares = column[shown], weights[shown] / weights[shown].sum()
+    centred = column - shares @ column
+    squares = centred * centred
+    variance = shares @ squares
+    return shares @ (squares * centred) / variance**1.5, shares @ (squares * squares) / variance**2 - 3
 
 
 def standardized(moments: Moments, means: np.ndarray, covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Each continuous row's score: the gradient of its log density, at one mean and covariance.
+"""Each continuous row's score: the gradient of its log density, at one mean and covariance, times its weight.
 
 With P the precision of a row's observed values, padded with zeros, and z = P (x - mean), the score is z in the mean and
 (z z' - P) / 2 in the covariance. All is in the sample's standard units.
@@ -13,7 +13,7 @@ from dmgpy.errors import Unavailable
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.jacobian import MomentJacobian
 from dmgpy.mixed.model.moments import Moments
-from dmgpy.mixed.observation.clusters import cluster_totals, small_sample_factor
+from dmgpy.mixed.observation.design import cluster_totals, small_sample_factor
 from dmgpy.mixed.observation.patterns import find_patterns, pattern_order
 from dmgpy.sampling.estimates import Estimate
 
@@ -40,10 +40,11 @@ class RowScores:
         values: np.ndarray,
         moments: Moments,
         clusters: np.ndarray | None,
+        weights: np.ndarray,
         mean: np.ndarray,
         covariance: np.ndarray,
     ) -> None:
-        self._values, self._moments, self._clusters = values, moments, clusters
+        self._values, self._moments, self._clusters, self._weights = values, moments, clusters, weights
         self._mean, self._covariance, self._p = mean, covariance, len(mean)
         self._pairs = np.triu_indices(self._p)
 
@@ -83,7 +84,7 @@ class RowScores:
             scores = part.z @ right + slopes
             scores *= part.z @ left
             scores -= np.einsum("gik,ik->gk", part.precisions @ left, right)[part.pattern]
-            yield part.rows, scores @ weights
+            yield part.rows, self._weights[part.rows, None] * (scores @ weights)
 
     def kurtosis(self, given: list[int]) -> Estimate:
         """Mardia's, of the other columns `given` some, as a multiple of a Gaussian's; with its error in Gaussian rows.
@@ -91,16 +92,16 @@ class RowScores:
         With d a row's squared Mahalanobis distance and k its number of values, that is sum d^2 / sum k (k + 2), over
         the square of sum d / sum k.
         """
-        is_shown = ~np.isnan(self._values)
+        is_shown, w = ~np.isnan(self._values), self._weights
         d, k = self._distances(), is_shown.sum(axis=1) - is_shown[:, given].sum(axis=1)
         if given:
             covariance = self._covariance[np.ix_(given, given)]
-            d -= RowScores(
-                self._values[:, given], self._moments.of(given), None, self._mean[given], covariance
-            )._distances()
-        if not (expected := np.sum(k * (k + 2.0))):
+            values, moments = self._values[:, given], self._moments.of(given)
+            d -= RowScores(values, moments, None, w, self._mean[given], covariance)._distances()
+        if not (expected := w @ (k * (k + 2.0))):
             return Estimate(1.0)
-        return Estimate(float(d @ d / expected / (d.sum() / k.sum()) ** 2), float(np.sqrt(8 / expected)))
+        error = np.sqrt(8 * w**2 @ (k * (k + 2.0))) / expected
+        return Estimate(float(w @ d**2 / expected / (w @ d / (w @ k)) ** 2), float(error))
 
     def _distances(self) -> np.ndarray:
         distances = np.empty(len(self._values))
@@ -113,7 +114,7 @@ class RowScores:
         squared scores, by row or cluster. For Gaussian rows that is about the number of its parameters."""
         p, is_complete = self._p, self._moments.sufficient
         if is_complete and self._clusters is None:
-            return float(np.mean(self._distances() ** 2) + p) / 2
+            return float(self._weights**2 @ (self._distances() ** 2 + p)) / (2 * self._moments.total_weight)
         if p > (most := MOST_CLUSTERED_COLUMNS if is_complete else MOST_INCOMPLETE_COLUMNS):
             raise Unavailable(f"{p:,} columns are past the limit of {most} for such data")
         parts: Iterable[np.ndarray] = (scores for _, scores in self._of_moments())
@@ -127,7 +128,7 @@ class RowScores:
                 np.sum((root.T @ self._matrices(part) @ root) ** 2) / 2
                 for part in np.array_split(totals, 1 + totals.size // _CELLS_AT_ONCE)
             )
-            trace = squares / len(self._values)
+            trace = squares / self._moments.total_weight
         else:
             inverse = np.linalg.pinv(self._saturated_information(), rcond=1e-11, hermitian=True)
             trace = sum(np.sum(scores @ inverse * scores) for scores in parts)
@@ -140,7 +141,7 @@ class RowScores:
             raise Unavailable(f"{self._p:,} columns are past the limit of {MOST_CLUSTERED_COLUMNS}")
         totals = self._totals(codes, signs, count) * np.sqrt(count * small_sample_factor(self._clusters))
         slopes = self._covariance / np.sqrt(self._covariance.diagonal())
-        totals /= len(self._values)
+        totals /= self._moments.total_weight
         return totals[:, : self._p] @ slopes, slopes.T @ self._matrices(totals) @ slopes
 
     def _of_moments(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -148,7 +149,7 @@ class RowScores:
         i, j = self._pairs
         for part in self._parts(len(i)):
             products = part.z[:, i] * part.z[:, j] - part.precisions[:, i, j][part.pattern]
-            yield part.rows, np.hstack([part.z, products])
+            yield part.rows, self._weights[part.rows, None] * np.hstack([part.z, products])
 
     def _totals(self, codes: np.ndarray, signs: np.ndarray, count: int) -> np.ndarray:
         totals = np.zeros((count, self._p + len(self._pairs[0])))
@@ -169,9 +170,12 @@ class RowScores:
         sums = np.zeros((p * p, 1 + p + p * p))
         for part in self._parts(p * p // 10 + 1):
             ends = np.flatnonzero(np.diff(part.pattern)) + 1
+            patterns = zip(
+                np.split(part.z, ends), np.split(self._weights[part.rows], ends), part.precisions, strict=True
+            )
             terms = [
-                np.concatenate([[len(z)], z.sum(axis=0), (z.T @ z - len(z) * precision / 2).ravel()])
-                for z, precision in zip(np.split(part.z, ends), part.precisions, strict=True)
+                np.concatenate([[w.sum()], w @ z, (z.T * w @ z - w.sum() * precision / 2).ravel()])
+                for z, w, precision in patterns
             ]
             sums += part.precisions.reshape(-1, p * p).T @ np.array(terms)
         of_mean, third = sums[:, 0].reshape(p, p), sums[:, 1 : p + 1].reshape(p, p, p)

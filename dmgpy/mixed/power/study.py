@@ -12,7 +12,7 @@ from dmgpy.graphs.given import as_statements
 from dmgpy.mixed.estimates import parameter_aliases
 from dmgpy.mixed.fitting import fit_problem
 from dmgpy.mixed.fitting.result import Fit
-from dmgpy.mixed.model.multiblock.groups import cluster_line
+from dmgpy.mixed.model.multiblock.groups import design_lines
 from dmgpy.mixed.model.multiblock.levels import check_one_level
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.posterior import Posterior
@@ -108,9 +108,10 @@ def power(
         raise InputError("there is no sample size", "Give --n, as in 100,200 (in Python, n=[100, 200]), or --reach")
     model = model if isinstance(model, Model) else Model(model)
     check_one_level(model.statements, "a power study", "Study a model of one level")
-    if line := cluster_line(model.statements):
-        remedy = "Leave out the clusters, and multiply the sample size found by the design effect that you expect"
-        raise InputError("a study of power simulates independent rows, but the model has clusters", remedy, line.place)
+    for what, line in design_lines(model.statements).items():
+        cause = f"a study of power simulates a simple random sample, but the model has {what}"
+        remedy = f"Leave out the {what}, and multiply the sample size found by the design effect that you expect"
+        raise InputError(cause, remedy, line.place)
     population = _as_population(truth, model)
     most_rows = MOST_CELLS // len(population.specification.variables)
     ns = sorted({whole_number(size, "sample size", LEAST_ROWS, most_rows) for size in n}) or [FIRST_SIZE]

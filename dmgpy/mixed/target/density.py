@@ -260,7 +260,7 @@ class Target:
         layout, errors = self.layout, error_terms(self.prior, self.layout, self.leaders, not self.maximize)
         n = np.ones(len(layout.order))
         if self.moments:
-            n *= np.repeat([block.n for block in self.moments], np.diff(layout.block_bounds))
+            n *= np.repeat([block.total_weight for block in self.moments], np.diff(layout.block_bounds))
         for i, name in enumerate(layout.order):
             if name not in self.direct and not self.maximize:  # `factorize` has the Jacobian prod C_ii^(deg + 2) / V_ii
                 errors.pivot_power[i] += len(self.specification.graph.bidirected[name]) + 2

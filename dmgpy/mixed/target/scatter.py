@@ -38,7 +38,7 @@ class Scatter:
 
     def new_panel(self) -> Panel:
         template = self._template
-        counts = [block.n - 1 for block in self._moments]
+        counts = [block.total_weight - 1 for block in self._moments]
         bounds = self._bounds(template.z.shape[1]) if self._is_constant else None  # ordinal terms read all the rows
         panel = self._layout.new_panel(counts, template.n_columns, self._n_copies, bounds)
         panel.z[:], panel.widths[:] = template.z, template.widths
@@ -80,5 +80,5 @@ class Scatter:
             if block.sufficient:
                 eigenvalues, vectors = np.linalg.eigh(block.correlation)
                 axes = vectors[:, -rank:] * np.sqrt(eigenvalues[-rank:].clip(0))
-                root[observed, :rank] = math.sqrt(block.n - 1) * block.sd[:, None] * axes
+                root[observed, :rank] = math.sqrt(block.scatter_weight) * block.sd[:, None] * axes
         return root / self._scale[:, None]

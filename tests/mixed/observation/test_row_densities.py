@@ -81,7 +81,7 @@ def test_densities_equal_scipys(name, missing, monkeypatch):
     assert np.array(found) == pytest.approx(exact, abs=tolerance)
 
     monkeypatch.setattr(row_densities, "_ROWS_AT_ONCE", 5)
-    pooled = problem.observations[0].densities(rows).log_means(draws, rng, 1)[0]
+    pooled = problem.observations[0].densities(rows).log_means(draws, rng, 1, np.ones(len(rows)))[0]
     assert pooled == pytest.approx(logsumexp(exact, axis=1) - np.log(len(draws)), abs=tolerance)
 
 

@@ -24,6 +24,7 @@ from dmgpy.mixed.model.multiblock.occasions import specify_occasions
 from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
+from dmgpy.mixed.model.weights import read_weights, weighted_correlations
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.groups import check_groups, statements_in_group
 from dmgpy.syntax.levels import has_levels
@@ -36,8 +37,15 @@ MOST_VARIABLES = 20_000
 """Over all the groups."""
 LEAST_ROWS = 3
 
-_Line = TypeVar("_Line", syntax.Group, syntax.Cluster)
 _OF_ALL_GROUPS = (*OF_EQUALITY, syntax.Definition)
+
+ColumnLine = TypeVar("ColumnLine", syntax.Group, syntax.Cluster, syntax.Weights)
+_ROLES = {
+    syntax.Group: ("groups", "For groups by two columns, join their values in a new column"),
+    syntax.Cluster: ("clusters", "If one is nested in the other, keep the larger units"),
+    syntax.Weights: ("weights", "For two stages of sampling, multiply their weights in a new column"),
+}
+"""What each line's column gives, and what to do with two such columns."""
 
 
 def as_samples(data: object, missing: Missing = None) -> Samples:
@@ -49,21 +57,20 @@ def as_samples(data: object, missing: Missing = None) -> Samples:
     return as_data(data, missing)
 
 
-def group_line(statements: Sequence[Statement]) -> syntax.Group | None:
-    remedy = "Keep one. For groups by two columns, join their values in a new column"
-    return _only_line([line for line in statements if isinstance(line, syntax.Group)], "groups", remedy)
-
-
-def cluster_line(statements: Sequence[Statement]) -> syntax.Cluster | None:
-    remedy = "Keep one. If one is nested in the other, keep the larger units"
-    return _only_line([line for line in statements if isinstance(line, syntax.Cluster)], "clusters", remedy)
-
-
-def _only_line(lines: list[_Line], what: str, remedy: str) -> _Line | None:
+def column_line(statements: Sequence[Statement], kind: type[ColumnLine]) -> ColumnLine | None:
+    """The line that names the column of the groups, the clusters or the weights. There may be only one such column."""
+    lines, (what, advice) = [line for line in statements if isinstance(line, kind)], _ROLES[kind]
     for line in lines:
         if line != lines[0]:
-            raise InputError(f"the {what} are by both {lines[0].column} and {line.column}", remedy, line.place)
-    return lines[0] if lines else None
+            cause = f"the {what} are by both {lines[0].column} and {line.column}"
+            raise InputError(cause, f"Keep one. {advice}", line.place)
+    return next(iter(lines), None)
+
+
+def design_lines(statements: Sequence[Statement]) -> dict[str, syntax.Cluster | syntax.Weights]:
+    """Those that say how the rows were sampled, under "clusters" and "weights"."""
+    lines = column_line(statements, syntax.Cluster), column_line(statements, syntax.Weights)
+    return {_ROLES[type(line)][0]: line for line in lines if line}
 
 
 def row_codes(frame: pd.DataFrame, column: str, what: str) -> tuple[np.ndarray, list[str]]:
@@ -88,32 +95,39 @@ def group_rows(frame: pd.DataFrame, column: str) -> dict[str, np.ndarray]:
 
 
 def specify_model(model: Model, data: Samples | None, ignore: str | Sequence[str] | None = None) -> Specification:
-    """`specify`, for a model that may have clusters, groups or occasions, and linear constraints across them."""
-    if cluster := cluster_line(model.statements):
-        _check_cluster_column(model, cluster, data)
-        if isinstance(data, pd.DataFrame):
-            ignore = [*expand_columns(ignore, data.columns), cluster.column]
+    """`specify`, for a model that may have clusters, weights, groups or occasions, and constraints across them."""
+    design, weights = design_lines(model.statements), None
+    for what, line in design.items():
+        _check_design_column(model, what, line, data)
+    columns = {what: line.column for what, line in design.items()}
+    if columns and isinstance(data, pd.DataFrame):
+        ignore = [*expand_columns(ignore, data.columns), *columns.values()]
+        if "weights" in columns and not data.empty:
+            weights = read_weights(data, columns["weights"])
+            data, weights = data[weights > 0], weights[weights > 0]
     specification = _specify_blocks(model, data, ignore)
-    if cluster:
-        specification.cluster = cluster.column
-        specification.skipped = [name for name in specification.skipped if name != cluster.column]
+    specification.cluster, specification.weights = columns.get("clusters"), columns.get("weights")
+    specification.skipped = [name for name in specification.skipped if name not in columns.values()]
+    if data is not None and (specification.group or weights is not None):
+        specification.covariates = _with_block_correlations(specification, data, weights)
     if lines := [line for line in model.statements if isinstance(line, syntax.Constraint)]:
         return replace(specification, planes=solve_constraints(lines, specification.parameters))
     return specification
 
 
-def _check_cluster_column(model: Model, line: syntax.Cluster, data: Samples | None) -> None:
+def _check_design_column(model: Model, what: str, line: syntax.Cluster | syntax.Weights, data: Samples | None) -> None:
     if line.column in (mentions := mentioned_names(model.statements)):
-        cause = f"{line.column} marks the clusters, so it cannot be in the model too"
-        raise InputError(cause, "Remove it from the model, or leave out the clusters", mentions[line.column])
+        cause = f"{line.column} marks the {what}, so it cannot be in the model too"
+        raise InputError(cause, f"Remove it from the model, or leave out the {what}", mentions[line.column])
     if isinstance(data, pd.DataFrame):
         select_columns(data, [line.column])
     elif data is not None:
-        raise InputError("the model has clusters, but a covariance matrix has no rows", "Give the table", line.place)
+        cause = f"the model has {what}, but a covariance matrix has no rows"
+        raise InputError(cause, f"Give the table of rows, or leave out the {what}", line.place)
 
 
 def _specify_blocks(model: Model, data: Samples | None, ignore: str | Sequence[str] | None) -> Specification:
-    line, equality = group_line(model.statements), Equality.of(model.statements)
+    line, equality = column_line(model.statements, syntax.Group), Equality.of(model.statements)
     if has_levels(model.statements) and not _are_groups_named_as_levels(line, data):
         return specify_levels(model, data, ignore)
     if line is None and not isinstance(data, dict):
@@ -145,8 +159,6 @@ def _specify_blocks(model: Model, data: Samples | None, ignore: str | Sequence[s
 
     specification = _join(parts, line.column)
     specification.warnings += warnings
-    if data is not None and specification.covariates.correlation is not None:
-        specification.covariates = _with_group_correlations(specification.covariates, data, line.column)
     specification.statements += [line, *(s for s in model.statements if isinstance(s, _OF_ALL_GROUPS))]
     specification.definitions = [s for s in model.statements if isinstance(s, syntax.Definition)]
     apply_equality(specification, equality)
@@ -215,19 +227,23 @@ def _join(parts: Mapping[str, Specification], column: str) -> Specification:
     )
 
 
-def _with_group_correlations(covariates: Covariates, data: Samples, column: str) -> Covariates:
-    """The held covariates keep the correlations that they have in each group."""
+def _with_block_correlations(specification: Specification, data: Samples, weights: np.ndarray | None) -> Covariates:
+    """The held covariates keep each group's correlations, under any weights."""
+    covariates, column = specification.covariates, specification.group
+    if covariates.correlation is None:
+        return covariates
     names = covariates.coded(covariates.held)
     if isinstance(data, pd.DataFrame):
-        values = pd.concat(select_columns(covariates.code(data), names), axis=1).astype(float)
-        covariances = {group: values.iloc[rows].cov() for group, rows in group_rows(data, column).items()}
+        values = pd.concat(select_columns(covariates.code(data), names), axis=1).astype(float).to_numpy()
+        groups = group_rows(data, column) if column else {"": np.arange(len(data))}
+        weights = np.ones(len(data)) if weights is None else weights
+        parts = {group: weighted_correlations(values[rows], weights[rows]) for group, rows in groups.items()}
     else:
         matrices = data if isinstance(data, dict) else {"": data}
-        covariances = {group: given.matrix.loc[names, names] for group, given in matrices.items()}
-    joined = block_diagonal([covariance.to_numpy() for covariance in covariances.values()])
-    labels = [in_block(name, group) for group in covariances for name in names]
-    sd = np.sqrt(joined.diagonal()).clip(1e-300)
-    return replace(covariates, correlation=pd.DataFrame(np.nan_to_num(joined / sd / sd[:, None]), labels, labels))
+        parts = {group: given.matrix.loc[names, names].to_numpy() for group, given in matrices.items()}
+    joined = block_diagonal([np.nan_to_num(part) for part in parts.values()])
+    labels, sd = [in_block(name, group) for group in parts for name in names], np.sqrt(joined.diagonal()).clip(1e-300)
+    return replace(covariates, correlation=pd.DataFrame(joined / sd / sd[:, None], labels, labels))
 
 
 def _merged_statements(parts: Mapping[str, Specification]) -> list[Statement]:

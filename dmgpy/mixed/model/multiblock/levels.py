@@ -89,6 +89,10 @@ def _check_supported(model: Model) -> None:
         if isinstance(line, syntax.Group):
             cause = "groups are not supported in a two-level model"
             raise InputError(cause, f"Make {line.column} a covariate, or fit each group's rows apart", line.place)
+        if isinstance(line, syntax.Weights):
+            cause = "a two-level model takes no sampling weights, as it would need them for each level"
+            remedy = "Fit one level, with the clusters and the weights, or leave out the weights"
+            raise InputError(cause, remedy, line.place)
         if isinstance(line, syntax.Degrees):
             cause = "dmgBayes's prior is not defined for a two-level model"
             raise InputError(cause, "Remove the `df` line, for the default prior", line.place)

@@ -1,0 +1,141 @@
+"""The Markov chain for weighted rows that have missing or ordinal values.
+
+Their posterior has each row's likelihood to the power of its weight w. Imputation cannot reach that: the integral of
+p(observed, missing)^w is not p(observed)^w, and a weighted scatter of imputed rows has the right centre but too much
+noise, by w^2 for w. The jackknife reads the posterior's spread, so its intervals would be wrong too.
+
+This chain imputes nothing. It is Hamiltonian Monte Carlo on `observed_density`, which integrates the unobserved values
+out of each row. For missing values that is exact. For ordinal ones it is by expectation propagation, whose error in a
+row's likelihood stays, however long the chain.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from dmgpy.errors import InputError, listing
+from dmgpy.mixed.observation.density import observed_density
+from dmgpy.mixed.problem import Problem
+from dmgpy.mixed.target.explicit import Density
+from dmgpy.mixed.target.maximum import ascend, maximize
+from dmgpy.mixed.target.metric import Metric
+from dmgpy.mixed.target.readout import Readout
+
+WINDOWS = (40, 80, 160, 60)
+"""Steps of warm-up. The metric is refined after each window but the last, which tunes the step size alone."""
+TARGET_ACCEPTANCE, DURATION, MOST_STEPS = 0.85, 1.7, 64
+NEGLIGIBLE = 6.0
+"""In nats: a mode that is so much lower than the best is not worth starting a chain at."""
+
+
+class _Place(NamedTuple):
+    """A point x = centre + z root. `force` is the slope in z of the log density plus |z|^2 / 2."""
+
+    point: np.ndarray
+    z: np.ndarray
+    log_density: float
+    force: np.ndarray
+
+
+@dataclass
+class MarginalState:
+    """One chain, with a density of its own. `visited` has the places of the present window of warm-up."""
+
+    density: Density
+    metric: Metric
+    place: _Place
+    step_size: float = 0.5
+    window: int = 0
+    visited: list[_Place] = field(default_factory=list)
+    modes: tuple[()] = ()
+    """It reports none: chains start at different ones, and their R-hat shows that."""
+
+    def install(self, metric: Metric) -> None:
+        """Stay at the same point, under another metric."""
+        self.metric = metric
+        self.place = _place(self.density, metric, np.linalg.solve(metric.root.T, self.place.point - metric.centre))
+
+
+class MarginalSampler:
+    """In the shape that `sampling.chains` drives."""
+
+    def __init__(self, problem: Problem) -> None:
+        if names := listing(name for block in problem.observations for name in block.imputed_categories):
+            cause = f"with weights, the missing values of {names} cannot be imputed as categories"
+            raise InputError(cause, "Give those rows a level of their own, such as `unknown`, or the weight 0")
+        self._prior, self._observations = problem.prior, problem.observations
+        density = observed_density(self._prior, self._observations)
+        self.names, self._readout = list(problem.columns), Readout(density.target)
+        self._best = maximize(density, 1e-3)
+        self._stage = max(1, int(50_000 / density.effort))
+        self.cheap_steps = self._stage
+
+    def compile(self) -> None:
+        """The search for the mode has loaded the kernels."""
+
+    def start(self, rng: np.random.Generator) -> MarginalState:
+        """About the mode that a climb from a scattered point finds, so that chains differ where modes do."""
+        density = observed_density(self._prior, self._observations)
+        found = ascend(density, density.scatter(density.start(), 1.0, rng), 1e-3)
+        mode = found.point if found.converged and found.value > self._best.value - NEGLIGIBLE else self._best.point
+        density.evaluate(mode[None])
+        density.settle()
+        curvature = density.curvature(mode)
+        metric = Metric.from_curvature(mode, (curvature + curvature.T) / 2)
+        places = [_place(density, metric, spread * rng.standard_normal(density.size)) for spread in (1.2, 1, 0.5, 0)]
+        least = places[-1].log_density - 2 * density.size - 12
+        return MarginalState(density, metric, next(place for place in places if place.log_density > least))
+
+    def warm_up(self, state: MarginalState, rng: np.random.Generator) -> bool:
+        is_last = state.window == len(WINDOWS) - 1
+        for _ in range(min(self._stage, WINDOWS[state.window] - len(state.visited))):
+            excess = _transition(state, rng) - TARGET_ACCEPTANCE
+            state.step_size = min(state.step_size * math.exp((0.1 if is_last else 0.4) * excess), DURATION)
+            state.visited.append(state.place)
+        if len(state.visited) < WINDOWS[state.window]:
+            return False
+        if not is_last:
+            z, forces = np.array([(place.z, place.force) for place in state.visited]).swapaxes(0, 1)
+            state.install(state.metric.refined(z, forces - z))
+        state.window, state.visited = state.window + 1, []
+        return is_last
+
+    def advance(self, state: MarginalState, rng: np.random.Generator, n_draws: int, step: int) -> np.ndarray:
+        points = np.empty((n_draws, state.density.size))
+        for number in range(n_draws * step):
+            _transition(state, rng)
+            points[number // step] = state.place.point
+        return self._readout(state.density.records(points))
+
+
+def _place(density: Density, metric: Metric, z: np.ndarray) -> _Place:
+    point = metric.centre + z @ metric.root
+    (value,), (gradient,) = density.evaluate(point[None])
+    return _Place(point, z, value, z + metric.root @ gradient)
+
+
+def _transition(state: MarginalState, rng: np.random.Generator) -> float:
+    """One step, which returns its probability of acceptance. As in `kernels.hamiltonian`, the Gaussian part of the
+    density is followed exactly, as a rotation, and the step size is now and then much shorter, to leave stiff corners.
+    """
+    duration = DURATION * rng.uniform(0.75, 1.25)
+    step_size = state.step_size / (3.0 if rng.random() < 0.08 else 1.0)
+    n_steps = int(np.clip(duration / step_size + rng.random(), 1, MOST_STEPS))
+    angle = min(duration / n_steps, 2 * step_size)
+    cos, sin, place = math.cos(angle), math.sin(angle), state.place
+    momentum = rng.standard_normal(len(place.z))
+    energy = momentum @ momentum / 2 - place.log_density
+    with np.errstate(all="ignore"):
+        for _ in range(n_steps):
+            momentum += angle / 2 * place.force
+            z, momentum = cos * place.z + sin * momentum, cos * momentum - sin * place.z
+            place = _place(state.density, state.metric, z)
+            momentum += angle / 2 * place.force
+            if not (gain := energy - momentum @ momentum / 2 + place.log_density) > -1000:
+                return 0.0
+    acceptance = math.exp(min(gain, 0.0))
+    if rng.random() < acceptance:
+        state.place = place
+    return acceptance
