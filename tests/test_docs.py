@@ -44,7 +44,8 @@ def agree(shown, real, header=""):
         return False
     for *texts, tolerance in zip(NUMBER.findall(shown), NUMBER.findall(real), tolerances(real, header), strict=True):
         first, second = (Decimal(text.replace(",", "")) for text in texts)
-        rounding = sum(10.0 ** number.as_tuple().exponent for number in (first, second)) / 2 if tolerance else 0
+        is_count = tolerance == 0 and "." not in texts[1]
+        rounding = 0 if is_count else sum(10.0 ** number.as_tuple().exponent for number in (first, second)) / 2
         if float(abs(first - second)) > tolerance + rounding:
             return False
     return True
