@@ -123,7 +123,9 @@ class Domain:
         options = self.options
         if "data" not in self.paths:
             expected = with_suffix(self.stem, ".train" if options.n is None else ".cov")
-            remedy = "Put the table there" if options.n is None else "--n goes with a covariance matrix: put it there"
+            remedy = f"Put the table there or in {with_suffix(self.stem, '.csv').name}"
+            if options.n is not None:
+                remedy = "--n goes with a covariance matrix: put it there"
             raise InputError("there is no data file", f"{remedy}, or name it with --data", Place(str(expected)))
         path = self.paths["data"]
         if isinstance(options.n, list):
