@@ -20,7 +20,7 @@ def from_truth_file(domain: Path, options: Options, truth: Path) -> tuple[Model,
     model, text = files.read_model(), read_text(truth)
     if (data := files.read_any_data()) is not None:
         specification = specify_model(model, data, options.ignore)
-        model.statements.append(Latents(tuple(map(specification.written_name, specification.blocks[0].latent))))
+        model.statements.append(Latents(tuple(dict.fromkeys(map(specification.written_name, specification.latent)))))
     lavaan = truth.suffix.lower() == ".lav" or is_lavaan(text)
     statements = parse_model_text(text, str(truth), truth_defaults(model), lavaan=lavaan)
     return model, read_population(statements, str(truth), model), files.prefix

@@ -9,7 +9,7 @@ import pandas as pd
 from dmgpy.arguments import check_choice, checked
 from dmgpy.covariance.matrices import as_floats
 from dmgpy.errors import InputError
-from dmgpy.mixed.power.results import PowerStudy
+from dmgpy.mixed.power.results import PowerStudy, SampleSize
 from dmgpy.report import svg
 from dmgpy.tables import fixed
 
@@ -148,7 +148,8 @@ def residual_plot(matrix: pd.DataFrame) -> svg.Svg:
 
 @checked
 def power_plot(study: PowerStudy, names: list[str] | None = None) -> svg.Svg:
-    """Plot power against the sample size, with bars of two Monte Carlo errors.
+    """Plot power against the sample size, or against the clusters with a curve for each of their sizes,
+    with bars of two Monte Carlo errors.
 
     Parameters
     ----------
@@ -162,13 +163,19 @@ def power_plot(study: PowerStudy, names: list[str] | None = None) -> svg.Svg:
     -------
     Svg
     """
-    summary, sizes = study.summary(), [size.n for size in study.sizes]
+    series: dict[str, list[SampleSize]] = {}
+    for size in study.sizes:
+        series.setdefault(f", size {size.design.cluster_size}" if size.design.sizes else "", []).append(size)
     if names is None:
-        names = [study.reach.parameter] if study.reach else study.hardest_to_detect()[: len(svg.COLOURS)]
+        names = (
+            [study.reach.parameter]
+            if study.reach
+            else study.hardest_to_detect()[: max(len(svg.COLOURS) // len(series), 1)]
+        )
     for name in names:
         check_choice(name, study.names, "estimated quantity")
     left, top, width, height = 44.0, 10.0, 300.0, 200.0
-    ticks = round_ticks(0, max(sizes), 6, cover=True)
+    ticks = round_ticks(0, max(size.design.count for size in study.sizes), 6, cover=True)
 
     def x(n: float) -> float:
         return left + width * n / max(ticks)
@@ -176,7 +183,7 @@ def power_plot(study: PowerStudy, names: list[str] | None = None) -> svg.Svg:
     def y(share: float) -> float:
         return float(top + height * (1 - min(max(share, 0), 1)))
 
-    parts = [svg.text("n", left + width / 2, y(0) + 25, size=_SMALL + 1)]
+    parts = [svg.text(next(iter(study.sizes[0].design.labels)), left + width / 2, y(0) + 25, size=_SMALL + 1)]
     parts.append(svg.text("power", 10, y(0.5), size=_SMALL + 1, transform=f"rotate(-90 10 {y(0.5)})"))
     for tick, label in ticks.items():
         parts += [svg.line(x(tick), y(0), x(tick), y(1)), svg.text(label, x(tick), y(0) + 9, size=_SMALL)]
@@ -186,9 +193,10 @@ def power_plot(study: PowerStudy, names: list[str] | None = None) -> svg.Svg:
     if study.reach and study.reach.n:
         goal, n = y(study.reach.power), x(min(study.reach.n, max(ticks)))
         parts += [svg.line(left, goal, n, goal, svg.GREY), svg.line(n, goal, n, y(0), svg.GREY)]
-    labels = [svg.shorten(name, _LONGEST) for name in names]
-    for k, (name, label) in enumerate(zip(names, labels, strict=True)):
-        colour, curve = svg.COLOURS[k % len(svg.COLOURS)], summary.xs(name, level="parameter")
+    curves = [(svg.shorten(name, _LONGEST) + ending, name, runs) for name in names for ending, runs in series.items()]
+    for k, (label, name, runs) in enumerate(curves):
+        colour, sizes = svg.COLOURS[k % len(svg.COLOURS)], [run.design.count for run in runs]
+        curve = pd.DataFrame([run.summary.loc[name] for run in runs])
         points = " ".join(f"{x(n):.1f},{y(share):.1f}" for n, share in zip(sizes, curve["power"], strict=True))
         parts.append(svg.element("polyline", points=points, fill="none", stroke=colour, stroke_width=1.4))
         for n, share, error in zip(sizes, curve["power"], curve["power_mcse"], strict=True):
@@ -196,8 +204,8 @@ def power_plot(study: PowerStudy, names: list[str] | None = None) -> svg.Svg:
             parts.append(svg.element("circle", cx=x(n), cy=y(share), r=2.6, fill=colour))
         parts.append(svg.element("circle", cx=left + width + 16, cy=top + _ROW * (k + 0.5), r=2.6, fill=colour))
         parts.append(svg.text(label, left + width + 24, top + _ROW * (k + 0.5), "start", _SMALL))
-    legend = max((svg.text_width(label, _SMALL) for label in labels), default=0)
-    return svg.picture("Power", parts, left + width + 32 + legend, max(y(0) + 36, top + _ROW * (len(names) + 1)))
+    legend = max((svg.text_width(label, _SMALL) for label, _, _ in curves), default=0)
+    return svg.picture("Power", parts, left + width + 32 + legend, max(y(0) + 36, top + _ROW * (len(curves) + 1)))
 
 
 def round_ticks(low: float, high: float, most: int, cover: bool) -> dict[float, str]:

@@ -22,6 +22,10 @@ def power(
     truth: Annotated[Path | None, Option(metavar="FILE", help="The population: a model with every value.")] = None,
     from_fit: Annotated[bool, Option("--from-fit", help="The population is DOMAIN's finished run.")] = False,
     sizes: Annotated[str | None, Option("--n", metavar="N,N", help="The sample sizes.")] = None,
+    clusters: Annotated[str | None, Option(metavar="N,N", help="With two levels: the numbers of clusters.")] = None,
+    cluster_size: Annotated[
+        str | None, Option(metavar="N,N-N", help="With two levels: the rows in a cluster, or their range.")
+    ] = None,
     repetitions: Annotated[int, Option(metavar="N", help="Tables to simulate at each size.")] = 500,
     reach: Annotated[float | None, Option(metavar="POWER", help="Find the n that gives this power.")] = None,
     quantity: Annotated[str | None, Option("--for", metavar="NAME", help="What --reach is for, as X -> Y.")] = None,
@@ -64,8 +68,10 @@ def power(
         result = study.power(
             model,
             population,
-            _sizes(sizes),
+            _counts(sizes, "the sample sizes", "--n 100,200,1000"),
             repetitions,
+            clusters=_counts(clusters, "the numbers of clusters", "--clusters 30,60"),
+            cluster_size=cluster_size or (),
             method=method,  # type: ignore[arg-type]
             level=level,
             reach=reach,
@@ -92,11 +98,11 @@ def power(
         screen.note(f"Wrote {', '.join(map(str, written))}.")
 
 
-def _sizes(text: str | None) -> list[int]:
+def _counts(text: str | None, what: str, example: str) -> list[int]:
     if text is None:
         return []
     if not re.fullmatch(r"\s*[1-9]\d{0,11}\s*(,\s*[1-9]\d{0,11}\s*)*", text):
-        raise InputError(f"the sample sizes {text!r} cannot be read", "Write whole numbers, as in --n 100,200,1000")
+        raise InputError(f"{what} {text!r} cannot be read", f"Write whole numbers, as in {example}")
     return [int(size) for size in text.split(",")]
 
 

@@ -54,26 +54,42 @@ def standard_units(
     least, units = least_values(specification.planes), Units(scales, centres)
     for name in children_first(specification):
         loadings = [loading for loading in specification.loadings(name) if loading.target in scales]
-        markers = {p.target: p.value for p in loadings if p.value}
-        markers = markers or {p.target: least[p.label] for p in loadings if p.label in least and least[p.label]}
+        anchors = scale_anchors(specification, name, loadings, least)
+        markers = {p.target: value for p, value in anchors.items() if p.kind == "coefficient"}
         if name not in scales:
-            scales[name] = _latent_scale(specification, name, markers, scales)
+            scales[name] = _latent_scale(specification, name, anchors, scales)
         if name not in centres:
             summed = [p.target for p in loadings if specification.intercept(p.target).label in least]
             centres[name] = _latent_centre(specification, name, markers, summed, growth.get(name), units)
     return units
 
 
+def scale_anchors(
+    specification: Specification, name: str, loadings: list[Parameter], least: Mapping[str, float]
+) -> dict[Parameter, float]:
+    """The parameters that give a latent or an ordinal variable its units, with their values: those of its `loadings`
+    that are fixed; else those that a constraint keeps from 0, at their `least` values; else its fixed variance."""
+    variance = specification.variance(name)
+    for values in (
+        {loading: loading.value for loading in loadings},
+        {loading: least.get(loading.label or "") for loading in loadings},
+        {variance: variance.value},
+    ):
+        if anchors := {parameter: value for parameter, value in values.items() if value}:
+            return anchors
+    return {}
+
+
 def _latent_scale(
-    specification: Specification, name: str, markers: Mapping[str, float], scales: Mapping[str, float]
+    specification: Specification, name: str, anchors: Mapping[Parameter, float], scales: Mapping[str, float]
 ) -> float:
-    """The geometric mean of its `markers`' scales over the root mean square of their loadings. With no marker, the
-    root of a fixed variance, or else the scale that it has in another group."""
-    if markers:
-        size = math.exp(fmean(math.log(scales[child]) for child in markers))
-        return size / math.sqrt(fmean(loading**2 for loading in markers.values()))
-    if variance := specification.variance(name).value:
+    """The root of its fixed variance, or the geometric mean of its markers' scales over the root mean square of their
+    loadings. With no `anchors`, the scale that it has in another group."""
+    if variance := anchors.get(specification.variance(name)):
         return math.sqrt(variance)
+    if anchors:
+        size = math.exp(fmean(math.log(scales[loading.target]) for loading in anchors))
+        return size / math.sqrt(fmean(value**2 for value in anchors.values()))
     counterparts = specification.counterparts.get(specification.first_name(name), [])
     return next((scales[other] for other in counterparts if other in scales), 1.0)
 

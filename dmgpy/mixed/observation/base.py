@@ -92,6 +92,11 @@ class Observations(ABC):
         return []
 
     @property
+    def cluster_sizes(self) -> list[int]:
+        """The rows in each cluster of a two-level model."""
+        return []
+
+    @property
     def dummies(self) -> dict[str, float]:
         """The covariates that are seen to take two values, each with the distance between those."""
         return {}

@@ -189,6 +189,10 @@ class LevelRows(Observations):
         return super()._listwise(columns) if len(rows) == self.moments.n else (len(rows), np.cov(rows.T))
 
     @property
+    def cluster_sizes(self) -> list[int]:
+        return self._sizes.tolist()
+
+    @property
     def dummies(self) -> dict[str, float]:
         return {name: distance for name, distance in self._table.dummies.items() if name not in self._parts}
 

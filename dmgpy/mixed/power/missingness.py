@@ -39,7 +39,10 @@ class Missingness:
             raise InputError(f"missing values are to depend on {given}, but there are none", "Give a missing rate too")
         return cls(rates, given)
 
-    def apply(self, table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    def apply(
+        self, table: pd.DataFrame, rng: np.random.Generator, first_rows: Mapping[str, np.ndarray]
+    ) -> pd.DataFrame:
+        """A cluster-level column is missing in a whole cluster or not at all, as in each row's of its `first_rows`."""
         if not self.rates:
             return table
         propensity = rng.standard_normal((len(table), len(self.rates)))
@@ -48,7 +51,8 @@ class Missingness:
             scores = ndtri((ranks + 0.5) / len(table))
             propensity = DEPENDENCE * scores[:, None] + math.sqrt(1 - DEPENDENCE**2) * propensity
         is_missing = propensity > -ndtri(list(self.rates.values()))
-        return table.assign(**{name: table[name].mask(is_missing[:, k]) for k, name in enumerate(self.rates)})
+        masks = {name: is_missing[first_rows.get(name, slice(None)), k] for k, name in enumerate(self.rates)}
+        return table.assign(**{name: table[name].mask(mask) for name, mask in masks.items()})
 
     def describe(self) -> str:
         if not self.rates:

@@ -14,16 +14,17 @@ from dmgpy.errors import InputError, Place, listing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.covariates import declared_ordinals, exogenous_predictors
 from dmgpy.mixed.model.multiblock.groups import specify_model
-from dmgpy.mixed.model.multiblock.levels import check_one_level
+from dmgpy.mixed.model.multiblock.levels import is_two_level
 from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.model.products import find_products
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.power.design import Design
 from dmgpy.mixed.problem import Problem
 from dmgpy.syntax.defaults import DefaultsOptions
 from dmgpy.syntax.groups import statements_in_group
-from dmgpy.syntax.statements import Edge, Group, Latents, Ordinals, Statement, Threshold, Variables
+from dmgpy.syntax.statements import Cluster, Edge, Group, Latents, Ordinals, Statement, Threshold, Variables
 
 MANY_CELLS = 5_000_000
 _THRESHOLD_REMEDY = "Give each its value, as in `u | t1 = 0.5` or, in lavaan syntax, `u | 0.5*t1`"
@@ -35,7 +36,7 @@ class Population:
 
     The `binary` covariates are cut before they act on their children, as a fit takes them. A block's `covariates`, if
     it has any here, are rows to draw from in place of Gaussian ones. `shares` are the blocks' relative sizes, if these
-    are not equal.
+    are not equal. `cluster_sizes` are those of the table that a two-level population was fitted to.
     """
 
     description: str
@@ -44,22 +45,45 @@ class Population:
     binary: list[str] = field(default_factory=list)
     covariates: dict[str, pd.DataFrame] = field(default_factory=dict)
     shares: list[int] | None = None
+    cluster_sizes: tuple[int, ...] = ()
 
     @cached_property
     def columns(self) -> list[str]:
-        """Those of a simulated table, but for the groups'."""
-        return [name for name in self.simulate(0, np.random.default_rng(0)) if name != self.specification.group]
+        """Those of a simulated table, but for the groups' or the clusters'."""
+        marking = (self.specification.group, self.specification.cluster)
+        return [name for name in self.simulate(Design(0), np.random.default_rng(0)) if name not in marking]
 
-    def simulate(self, n: int, rng: np.random.Generator) -> pd.DataFrame:
-        """A table of n rows, as a user would have it."""
+    @cached_property
+    def cluster_columns(self) -> list[str]:
+        """Those of them that are only at the level between."""
+        within = [self.specification.written_name(name) for name in self.specification.blocks[0].observed]
+        dummies = {name.partition("[")[0] for name in within}
+        return [name for name in self.columns if name not in within and name not in dummies]
+
+    def simulate(self, design: Design, rng: np.random.Generator) -> pd.DataFrame:
+        """A table as a user would have it. With two levels and no sizes, each row is a cluster."""
         blocks, group = self.specification.blocks, self.specification.group
+        if self.specification.has_levels:
+            return self._clustered_table(design.cluster_sizes if design.sizes else np.ones(design.n, int), rng)
         ends = np.cumsum([0, *(self.shares or [1] * len(blocks))])
-        sizes = np.diff(n * ends // ends[-1])
-        tables = [self._table(block, size, rng) for block, size in zip(blocks, sizes, strict=True)]
+        sizes = np.diff(design.n * ends // ends[-1])
+        tables = [
+            self._with_categories(self._table(block, self._variables(block, size, rng)))
+            for block, size in zip(blocks, sizes, strict=True)
+        ]
         if group is None:
             return tables[0]
         named = (table.assign(**{group: block.name}) for block, table in zip(blocks, tables, strict=True))
         return pd.concat(named, ignore_index=True)
+
+    def _clustered_table(self, sizes: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+        (within, between), cluster = self.specification.blocks, np.repeat(np.arange(len(sizes)), sizes)
+        rows, effects = self._variables(within, len(cluster), rng), self._variables(between, len(sizes), rng)[cluster]
+        for inner, outer in self.specification.decomposed:
+            rows[:, within.graph.index[inner]] += effects[:, between.graph.index[outer]]
+        table, others = self._table(within, rows), self._table(between, effects)
+        table = self._with_categories(table.join(others.drop(columns=table.columns, errors="ignore")))
+        return table.assign(**{self.specification.cluster or "cluster": cluster + 1})
 
     def with_product_means(self) -> "Population":
         """With each product's auxiliary equation saying only what its mean is, in many rows."""
@@ -119,9 +143,9 @@ class Population:
             inputs[:, index[name]] = (inputs @ effects[[index[factor] for factor in factors]].T).prod(axis=1)
         return inputs @ effects.T
 
-    def _table(self, block: Block, n: int, rng: np.random.Generator) -> pd.DataFrame:
+    def _table(self, block: Block, values: np.ndarray) -> pd.DataFrame:
         """The observed variables, with each ordinal one cut at its thresholds."""
-        values, specification = self._variables(block, n, rng), self.specification
+        specification = self.specification
         table = pd.DataFrame(
             values[:, : len(block.observed)], columns=[*map(specification.written_name, block.observed)]
         )
@@ -129,7 +153,7 @@ class Population:
             name, column = block.observed[position], values[:, position]
             codes = column.round().astype(int) if name in self.binary else np.searchsorted(cuts, column)
             table[specification.written_name(name)] = _as_levels(codes, specification.ordinal[name])
-        return self._with_categories(table.drop(columns=list(specification.covariates.coded_products)))
+        return table.drop(columns=list(specification.covariates.coded_products))
 
     def _with_categories(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table with each categorical covariate in place of its dummies."""
@@ -161,16 +185,21 @@ def read_population(statements: list[Statement], source: str, model: Model) -> P
     spellings = Variables(tuple(find_products(model.statements, None)[1]))
     statements = find_products([spellings, *statements], None)[0][1:]
     place, edges = Place(source), [line for line in statements if isinstance(line, Edge)]
-    check_one_level([*statements, *model.statements], "a power study", "Study a model of one level")
+    check_same_levels(statements, model, place)
     specification, thresholds = _specify(statements, model, place)
-    written = {frozenset((edge.source, edge.target)) for edge in edges if edge.is_covariance and not edge.added_by}
+    written = {
+        (frozenset((edge.source, edge.target)), block.name)
+        for edge in edges
+        for block in specification.blocks
+        if edge.is_covariance and not edge.added_by and (edge.group in (None, block.name) or specification.group)
+    }
     values = np.array([np.nan if p.value is None else p.value for p in specification.parameters])
     for name, cuts in thresholds.items():
         columns = [specification.position[threshold] for threshold in specification.threshold_order.by_variable[name]]
         values[columns] = cuts
     for parameter in specification.of_kind("intercept", "covariance"):
         ends = frozenset(map(specification.written_name, (parameter.source, parameter.target)))
-        if parameter.value is None and ends not in written:
+        if parameter.value is None and (ends, parameter.block) not in written:
             values[specification.position[parameter]] = 0.0
     values[[p.name in specification.auxiliary for p in specification.parameters]] = 0.0
     if lacking := [p.name for p, value in zip(specification.parameters, values, strict=True) if np.isnan(value)]:
@@ -185,10 +214,19 @@ def read_population(statements: list[Statement], source: str, model: Model) -> P
     return _checked(Population(source, specification, values, binary), place)
 
 
+def check_same_levels(statements: list[Statement], model: Model, place: Place | None) -> None:
+    """Refuse a population with these `statements`, if only it or only the model has two levels."""
+    groups = [line for line in model.statements if isinstance(line, Group)]
+    if (is_nested := is_two_level([*statements, *groups])) != is_two_level(model.statements):
+        two, one = ("population", "model") if is_nested else ("model", "population")
+        remedy = "Give both the blocks `level: 1` and `level: 2`, or end their edges in `@ within` and `@ between`"
+        raise InputError(f"the {two} has two levels, and the {one} has one", remedy, place)
+
+
 def _specify(statements: list[Statement], model: Model, place: Place) -> tuple[Specification, dict[str, list[float]]]:
     """The population's parameter table, and its variables' thresholds."""
     cuts = [line for line in statements if isinstance(line, Threshold)]
-    others = [line for line in statements if not isinstance(line, Threshold)]
+    others = [line for line in statements if not isinstance(line, (Threshold, Cluster))]
     names = {end for line in others if isinstance(line, Edge) for end in (line.source, line.target)}
     for line in cuts:
         if line.variable not in names:
@@ -196,17 +234,20 @@ def _specify(statements: list[Statement], model: Model, place: Place) -> tuple[S
             raise InputError(cause, "Check its spelling, or give it a parent or a variance", line.place)
     latents = [name for line in model.statements if isinstance(line, Latents) for name in line.names if name in names]
     others += [Latents(tuple(latents)), Ordinals(tuple(dict.fromkeys(line.variable for line in cuts)))]
-    others += [line for line in model.statements if isinstance(line, Group)]
+    others += [line for line in model.statements if isinstance(line, (Group, Cluster))]
     specification = specify_model(Model(others), None)
 
     columns, declared = specification.written_columns, declared_ordinals(model.statements)
     ordinal = [*declared_ordinals(others), *expand_columns(list(declared), columns), *model.ordinal_columns(columns)]
     declared |= {name: levels for name, levels in declared_ordinals(others).items() if levels}
     thresholds, levels = dict[str, list[float]](), dict[str, list[str]]()
+    if specification.has_levels:  # a column's thresholds are the same wherever they are written
+        cuts = [replace(line, group=None) for line in cuts]
     for number, block in enumerate(specification.blocks, 1):
         found = _thresholds(statements_in_group(cuts, block.name, number))
-        thresholds |= {in_block(name, block.name): values for name, values in found.items()}
-        levels |= {in_block(name, block.name): of for name, of in _levels(ordinal, found, declared, place).items()}
+        for name, of_name in _levels(ordinal, found, declared, place).items():
+            if (variable := in_block(name, block.name)) in specification.ordinal:
+                thresholds[variable], levels[variable] = found[name], of_name
     return specification.with_thresholds(levels), thresholds
 
 
@@ -251,28 +292,33 @@ def posterior_population(posterior: Posterior) -> Population:
 def fitted_population(problem: Problem, estimates: np.ndarray, description: str) -> Population:
     """A fitted model at its estimates. Covariates are drawn from the complete rows, where there are rows."""
     specification = problem.specification
-    check_one_level(specification.statements, "a power study", "Study a model of one level")
     if problem.unidentified:
         cause = f"the fit does not determine {listing(problem.unidentified)}, so it gives no population"
         raise InputError(cause, "Fit a model that is identified, or write the population's values")
+    parts = {name for pair in specification.decomposed for name in pair}
+    dummies = tuple(f"{name}[" for name in specification.covariates.levels)
+    if split := sorted({specification.written_name(name) for name in parts if name.startswith(dummies)}):
+        cause = f"the fit takes {listing(split)} as a sum of two Gaussian parts, from which no category can be drawn"
+        raise InputError(cause, "Name the categorical covariate at one level, or write the population's values")
     covariates = {}
     for observations in problem.observations:
         block = observations.block
-        continuous = block.exogenous.difference(specification.ordinal)
+        continuous = block.exogenous.difference(specification.ordinal, parts)
         districts = nx.connected_components(block.graph.bidirected)
         names = block.graph.in_order({name for part in districts if part <= continuous for name in part})
         with suppress(InputError):
-            if names and len(rows := observations.rows("covariates")[names].dropna()):
+            if names and len(rows := observations.described()[0].rows("covariates")[names].dropna()):
                 covariates[block.name] = rows
     values = np.nan_to_num(estimates[: len(specification.parameters)])  # a matrix has no means
     values[[p.name in specification.auxiliary for p in specification.parameters]] = 0.0
     sizes = [moments.n for moments in problem.moments]
-    return _checked(Population(description, specification, values, [], covariates, sizes), None)
+    cluster_sizes = tuple(sorted(problem.observations[0].cluster_sizes))
+    return _checked(Population(description, specification, values, [], covariates, sizes, cluster_sizes), None)
 
 
 def _checked(population: Population, place: Place | None) -> Population:
     try:
-        population.simulate(1, np.random.default_rng(0))
+        population.simulate(Design(1), np.random.default_rng(0))
     except np.linalg.LinAlgError:
         cause = "no distribution has the population's values: V is not positive definite, or a loop has no solution"
         raise InputError(cause, "Make the covariances, or the coefficients in the loop, smaller", place) from None

@@ -1,11 +1,13 @@
 """The search for the sample size at which a quantity's interval excludes 0 often enough.
 
-An estimate's z statistic grows as the root of n, so power is about Phi(b sqrt(n) - z), with z the interval's critical
-value. Each size that is simulated gives a b, and so the next size. The rule has to be right only in the last step.
+An estimate's z statistic grows as the root of n, the rows or the clusters, so power is about Phi(b sqrt(n) - z), with z
+the interval's critical value. Each size that is simulated gives a b, and so the next size.
+The rule has to be right only in the last step.
 """
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import NormalDist
 
 from dmgpy.mixed.power.results import Reach, SampleSize
@@ -17,23 +19,23 @@ _NORMAL = NormalDist()
 def find_size(
     goal: Reach, sizes: list[SampleSize], run: Callable[[int], SampleSize], level: float, repetitions: int, most: int
 ) -> Reach:
-    """Add to `sizes`, up to `most` rows, until one has the goal's power within two Monte Carlo errors."""
+    """Add to `sizes`, up to `most` rows or clusters, until one has the goal's power within two Monte Carlo errors."""
     critical, error = _NORMAL.inv_cdf((1 + level) / 2), math.sqrt(goal.power * (1 - goal.power) / repetitions)
     wanted = _NORMAL.inv_cdf(goal.power) + critical
     for rounds in range(MOST_ROUNDS + 1):
-        powers = {size.n: float(size.summary["power"][goal.parameter]) for size in sizes}
+        powers = {size.design.count: float(size.summary["power"][goal.parameter]) for size in sizes}
         statistics = {n: _statistic(power, repetitions) + critical for n, power in powers.items()}
         nearest = min(powers, key=lambda n: (abs(statistics[n] - wanted), -n if powers[n] < goal.power else n))
         growth = (wanted / max(statistics[nearest], wanted / math.sqrt(MOST_GROWTH))) ** 2
         proposal = math.ceil(nearest * growth)
         relative_error = 2 * error / _NORMAL.pdf(wanted - critical) / wanted
         if abs(powers[nearest] - goal.power) <= 2 * error:
-            return Reach(goal.parameter, goal.power, proposal, proposal * relative_error)
+            return replace(goal, n=proposal, n_mcse=proposal * relative_error)
 
         enough = min((n for n in powers if powers[n] > goal.power), default=most + 1)
         too_few = max((n for n in powers if n < enough), default=LEAST_ROWS - 1)
         if enough - too_few <= 1 and enough <= most:
-            return Reach(goal.parameter, goal.power, enough, enough * relative_error)
+            return replace(goal, n=enough, n_mcse=enough * relative_error)
         if too_few >= most or rounds == MOST_ROUNDS:
             break
         if enough > most:

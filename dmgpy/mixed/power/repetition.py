@@ -21,6 +21,7 @@ from dmgpy.mixed.mcmc.sampler import NEGLIGIBLE, MixedSampler, State, sampler_fo
 from dmgpy.mixed.model.orientation import implied_sd, oriented_scales
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
+from dmgpy.mixed.power.design import Design
 from dmgpy.mixed.power.missingness import Missingness
 from dmgpy.mixed.power.population import Population
 from dmgpy.mixed.problem import Problem, build_problem
@@ -55,21 +56,25 @@ class Experiment:
     level: float
     seed: int
 
-    def table(self, n: int, repetition: int) -> pd.DataFrame:
-        rng = np.random.default_rng([self.seed, n, repetition, 0])
-        return self.missingness.apply(self.population.simulate(n, rng), rng)
+    def table(self, design: Design, repetition: int) -> pd.DataFrame:
+        rng, first_rows = np.random.default_rng([self.seed, *design.seed, repetition, 0]), {}
+        if design.sizes:
+            sizes = design.cluster_sizes
+            first_rows = dict.fromkeys(self.population.cluster_columns, np.repeat(np.cumsum(sizes) - sizes, sizes))
+        return self.missingness.apply(self.population.simulate(design, rng), rng, first_rows)
 
     def problem(self, table: pd.DataFrame) -> Problem:
         return build_problem(self.model, table, missing="none")
 
-    def run(self, n: int, repetitions: range, wanted: list[Meaning]) -> list[Outcome]:
+    def run(self, design: Design, repetitions: range, wanted: list[Meaning]) -> list[Outcome]:
         """Each repetition's figures for the `wanted` quantities."""
-        return [self._repeat(n, repetition, wanted) for repetition in repetitions]
+        return [self._repeat(design, repetition, wanted) for repetition in repetitions]
 
-    def _repeat(self, n: int, repetition: int, wanted: list[Meaning]) -> Outcome:
-        figures, rng = np.full((2, 3, len(wanted)), np.nan), np.random.default_rng([self.seed, n, repetition, 1])
+    def _repeat(self, design: Design, repetition: int, wanted: list[Meaning]) -> Outcome:
+        figures = np.full((2, 3, len(wanted)), np.nan)
+        rng = np.random.default_rng([self.seed, *design.seed, repetition, 1])
         try:
-            problem = self.problem(self.table(n, repetition))
+            problem = self.problem(self.table(design, repetition))
             with np.errstate(all="ignore"):
                 fit = _wald(problem, self.level) if self.method == "ml" else _credible(problem, self.level, rng)
         except InputError as error:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from dmgpy.arguments import checked, whole_number
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.estimates import sections
 from dmgpy.mixed.model.parameters import in_block
+from dmgpy.mixed.power.design import Design
 from dmgpy.mixed.power.repetition import Experiment, Outcome
 from dmgpy.mixed.power.truth import Truth
 from dmgpy.mixed.problem import Problem
@@ -25,20 +26,24 @@ STANDARDIZED = "standardized_"
 
 @dataclass(frozen=True)
 class SampleSize:
-    """The repetitions at one n. `summary` has a row for each quantity, and `failures` counts each cause."""
+    """The repetitions of one design. `summary` has a row for each quantity, and `failures` counts each cause."""
 
-    n: int
+    design: Design
     summary: pd.DataFrame
     not_converged: int
     failures: dict[str, int]
 
+    @property
+    def n(self) -> int:
+        return self.design.n
+
     @classmethod
-    def of(cls, n: int, outcomes: list[Outcome], truth: Truth, names: list[str]) -> Self:
+    def of(cls, design: Design, outcomes: list[Outcome], truth: Truth, names: list[str]) -> Self:
         figures = np.array([outcome.figures for outcome in outcomes])
         raw, standardized = _summary(figures[:, 0], truth.raw), _summary(figures[:, 1], truth.standardized)
         summary = raw.join(standardized.add_prefix(STANDARDIZED)).set_axis(pd.Index(names, name="parameter"))
         failures = Counter(outcome.failure for outcome in outcomes if outcome.failure)
-        return cls(n, summary, sum(not outcome.converged for outcome in outcomes), dict(failures.most_common()))
+        return cls(design, summary, sum(not outcome.converged for outcome in outcomes), dict(failures.most_common()))
 
 
 def _summary(figures: np.ndarray, truth: np.ndarray) -> pd.DataFrame:
@@ -72,15 +77,22 @@ def share_error(count: Any, total: Any) -> Any:
 
 @dataclass(frozen=True)
 class Reach:
-    """The `n` at which a `parameter` has this `power`, with its Monte Carlo error; or None if no size came near."""
+    """The `n` at which a `parameter` has this `power`, with its Monte Carlo error; or None if no size came near.
+
+    It counts this `unit`: "rows" or "clusters".
+    """
 
     parameter: str
     power: float
     n: int | None = None
     n_mcse: float = math.nan
+    unit: str = "rows"
 
     def describe(self) -> str:
-        size = "none of the sizes tried" if self.n is None else with_mcse(f"n = {self.n:,}", self.n_mcse, ",.0f")
+        size = "none of the sizes tried"
+        if self.n is not None:
+            count = with_mcse(f"{self.n:,}", self.n_mcse, ",.0f")
+            size = f"n = {count}" if self.unit == "rows" else f"{count} {self.unit}"
         return f"power {self.power:g} for {self.parameter} at {size}"
 
 
@@ -96,7 +108,7 @@ class PowerStudy(Result):
     reach: Reach | None = None
 
     def summary(self) -> pd.DataFrame:
-        """A row for each n and each parameter or definition that is estimated.
+        """A row for each n, or each `clusters` and `cluster_size`, and each quantity that is estimated.
 
         Returns
         -------
@@ -105,7 +117,8 @@ class PowerStudy(Result):
             often they exclude 0; Monte Carlo errors, such as `bias_mcse`; and how many repetitions gave `intervals`.
             Each is there again with `standardized_` before it.
         """
-        return pd.concat({size.n: size.summary.loc[self.names] for size in self.sizes}, names=["n"])
+        tables = {tuple(size.design.labels.values()): size.summary.loc[self.names] for size in self.sizes}
+        return pd.concat(tables, names=list(self.sizes[0].design.labels))
 
     @checked
     def simulate(self, n: int | None = None, repetition: int = 0) -> pd.DataFrame:
@@ -114,7 +127,7 @@ class PowerStudy(Result):
         Parameters
         ----------
         n : int, optional
-            Its rows; by default, the study's least n.
+            Its rows or, with two levels, its clusters, of the study's least size. By default, the study's fewest.
         repetition : int, default 0
             Which of the study's tables of that size.
 
@@ -122,8 +135,10 @@ class PowerStudy(Result):
         -------
         DataFrame
         """
-        rows = self.sizes[0].n if n is None else whole_number(n, "number of rows")
-        return self.experiment.table(rows, whole_number(repetition, "repetition", least=0))
+        design = self.sizes[0].design
+        if n is not None:
+            design = replace(design, count=whole_number(n, "number of clusters" if design.sizes else "number of rows"))
+        return self.experiment.table(design, whole_number(repetition, "repetition", least=0))
 
     @cached_property
     def sections(self) -> dict[str, list[str]]:
@@ -164,7 +179,7 @@ class PowerStudy(Result):
             yield f"{listing(factors)} is simulated as a column. If it is latent, add the line `latent {factors[0]}`."
 
     def _lost_repetitions(self, size: SampleSize) -> Iterator[str]:
-        start, is_ml = f"Of {counted(self.repetitions, 'repetition')} at n = {size.n:,}", self.experiment.method == "ml"
+        start, is_ml = f"Of {counted(self.repetitions, 'repetition')} at {size.design}", self.experiment.method == "ml"
         missed = "They count against power, and not in bias or coverage."
         if failed := sum(size.failures.values()):
             yield f"{start}, {failed:,} failed, as when {next(iter(size.failures))}. {missed}"
@@ -187,12 +202,13 @@ class PowerStudy(Result):
             "gibbs": f"posterior means and {100 * experiment.level:g}% credible intervals",
             "ml": f"maximum likelihood, with {100 * experiment.level:g}% Wald intervals",
         }[experiment.method]
+        each = "size" if specification.has_levels else "n"
         left_out = ("Rows", "Prior") if experiment.method == "ml" else ("Rows",)
         return {
             "Truth": experiment.population.description,
             **{label: text for label, text in model.items() if label not in left_out},
             "Missing": experiment.missingness.describe(),
-            "Method": f"{method}; {counted(self.repetitions, 'repetition')} at each n, seed {experiment.seed}",
+            "Method": f"{method}; {counted(self.repetitions, 'repetition')} at each {each}, seed {experiment.seed}",
             "Reach": self.reach.describe() if self.reach else "",
         }
 
@@ -201,10 +217,12 @@ class PowerStudy(Result):
         tables, sizes = [], self.sizes
         if reach := self.reach:
             powers = [size.summary.loc[reach.parameter] for size in sizes]
-            rows = [[f"{size.n:,}", _share(row, "power")] for size, row in zip(sizes, powers, strict=True)]
-            tables.append(Table(f"Power for {reach.parameter}", ["n", "power"], rows, n_labels=0))
+            rows = [[f"{size.design.count:,}", _share(row, "power")] for size, row in zip(sizes, powers, strict=True)]
+            tables.append(
+                Table(f"Power for {reach.parameter}", [next(iter(sizes[0].design.labels)), "power"], rows, n_labels=0)
+            )
             if not in_full:
-                sizes = [min(sizes, key=lambda size: abs(size.n - (reach.n or sizes[-1].n)))]
+                sizes = [min(sizes, key=lambda size: abs(size.design.count - (reach.n or sizes[-1].design.count)))]
         prefixes = ["", STANDARDIZED] if in_full else [""]
         return [*tables, *(self._table(size, prefix) for size in sizes for prefix in prefixes)]
 
@@ -220,7 +238,7 @@ class PowerStudy(Result):
                 spreads = [number(row[key], 10 * row["sd"]) for key in ("sd", "width")]
                 power = "" if name in variances else _share(row, "power")
                 rows.append([f"  {name}", number(row["truth"]), bias, *spreads, _share(row, "coverage"), power])
-        title = f"n = {size.n:,}{', standardised' if prefix else ''}: {sum(size.failures.values()):,} failed, "
+        title = f"{size.design}{', standardised' if prefix else ''}: {sum(size.failures.values()):,} failed, "
         title += f"{size.not_converged:,} not converged"
         return Table(title, ["", "truth", "bias", "sd", "width", "coverage", "power"], rows)
 
@@ -229,6 +247,7 @@ class PowerStudy(Result):
         results = [
             {
                 "n": size.n,
+                **size.design.labels,
                 "not_converged": size.not_converged,
                 "failed": sum(size.failures.values()),
                 "failures": size.failures,

@@ -1,7 +1,9 @@
 """`power`: a model is fitted to many tables that are simulated from a population."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -13,12 +15,14 @@ from dmgpy.mixed.estimates import parameter_aliases
 from dmgpy.mixed.fitting import fit_problem
 from dmgpy.mixed.fitting.result import Fit
 from dmgpy.mixed.model.multiblock.groups import design_lines
-from dmgpy.mixed.model.multiblock.levels import check_one_level
+from dmgpy.mixed.model.multiblock.levels import is_two_level
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.posterior import Posterior
+from dmgpy.mixed.power.design import Design, read_cluster_sizes
 from dmgpy.mixed.power.missingness import Missingness
 from dmgpy.mixed.power.population import (
     Population,
+    check_same_levels,
     fitted_population,
     posterior_population,
     read_population,
@@ -33,10 +37,11 @@ from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.diagnostics import check_level
 from dmgpy.sampling.workers import workers
 from dmgpy.spelling import respelling
+from dmgpy.syntax.statements import Cluster
 
 MOST_CELLS, MOST_FIGURES, MOST_LEVEL = 20_000_000, 200_000_000, 0.999
 """The limits on a simulated table, on the figures kept at one n, and on the intervals' level."""
-LARGE_SAMPLE, FIRST_SIZE = 10_000, 200
+LARGE_SAMPLE, FIRST_SIZE, FIRST_CLUSTERS = 10_000, 200, 30
 REPETITIONS_IN_A_TASK = 10
 FEW_REPETITIONS = 200
 """Up to so many run in threads, as starting processes would take longer."""
@@ -51,6 +56,8 @@ def power(
     n: Sequence[int] = (),
     repetitions: int = 500,
     *,
+    clusters: Sequence[int] = (),
+    cluster_size: int | str | Sequence[int | str] = (),
     method: Method = "gibbs",
     level: float = 0.95,
     reach: float | None = None,
@@ -74,6 +81,11 @@ def power(
         The sample sizes, over all groups. With `reach` they are optional, and the search starts from them.
     repetitions : int, default 500
         The tables to simulate at each size.
+    clusters : int or list of int
+        For a two-level model, in place of `n`: the numbers of clusters. `reach` then finds that number.
+    cluster_size : int, str or list of them
+        The rows in a cluster, or a range such as "5-15" over which the sizes are spread evenly. Each is tried with each
+        number of clusters. If the population is a fit, they are by default those of its clusters.
     method : {"gibbs", "ml"}, default "gibbs"
         Posterior means and credible intervals, or maximum likelihood and Wald intervals.
     level : float, default 0.95
@@ -104,17 +116,14 @@ def power(
     check_level(level)
     if level > MOST_LEVEL:
         raise InputError(f"the intervals' level is {level:g}", f"Give at most {MOST_LEVEL}")
-    if not (n or reach is not None):
-        raise InputError("there is no sample size", "Give --n, as in 100,200 (in Python, n=[100, 200]), or --reach")
-    model = model if isinstance(model, Model) else Model(model)
-    check_one_level(model.statements, "a power study", "Study a model of one level")
-    for what, line in design_lines(model.statements).items():
-        cause = f"a study of power simulates a simple random sample, but the model has {what}"
-        remedy = f"Leave out the {what}, and multiply the sample size found by the design effect that you expect"
-        raise InputError(cause, remedy, line.place)
+    model = _with_cluster_column(model if isinstance(model, Model) else Model(model))
     population = _as_population(truth, model)
+    check_same_levels(population.specification.statements, model, None)
     most_rows = MOST_CELLS // len(population.specification.variables)
-    ns = sorted({whole_number(size, "sample size", LEAST_ROWS, most_rows) for size in n}) or [FIRST_SIZE]
+    if population.specification.has_levels:
+        designs = _cluster_designs(n, clusters, cluster_size, population, reach, most_rows)
+    else:
+        designs = _row_designs(n, bool(clusters or cluster_size), reach, most_rows)
     missingness = Missingness.of(missing_rate, missing_given, population.columns)
     experiment = Experiment(model, population, missingness, method, level, choose_seed(seed))
     problem = _large_sample(experiment, min(LARGE_SAMPLE, most_rows))
@@ -123,16 +132,62 @@ def power(
     study = PowerStudy(experiment, problem, true_values(problem.specification, population), repetitions, [])
     goal = _goal(study, reach, for_)
 
-    with workers(jobs, scheduler, processes=repetitions * len(ns) > FEW_REPETITIONS) as executor:
+    with workers(jobs, scheduler, processes=repetitions * len(designs) > FEW_REPETITIONS) as executor:
 
-        def run(size: int) -> SampleSize:
-            return _run_size(study, size, executor, progress)
+        def run(count: int) -> SampleSize:
+            return _run_size(study, replace(designs[0], count=count), executor, progress)
 
-        study.sizes += map(run, ns)
+        study.sizes += [_run_size(study, design, executor, progress) for design in designs]
         if goal:
-            study.reach = find_size(goal, study.sizes, run, level, repetitions, most_rows)
-    study.sizes.sort(key=lambda size: size.n)
+            study.reach = find_size(goal, study.sizes, run, level, repetitions, int(most_rows / designs[0].mean_size))
+    study.sizes.sort(key=lambda size: (size.design.mean_size, size.design.count))
     return study
+
+
+def _with_cluster_column(model: Model) -> Model:
+    """A two-level model needs no data here, so it need not name one."""
+    lines, is_nested = design_lines(model.statements), is_two_level(model.statements)
+    for what, line in lines.items():
+        if not is_nested:
+            cause = f"a study of power at one level simulates a simple random sample, but the model has {what}"
+            remedy = f"Leave out the {what}, and multiply the sample size found by the design effect that you expect"
+            raise InputError(cause, remedy, line.place)
+    if is_nested and "clusters" not in lines:
+        model = copy.copy(model)
+        model.statements = [*model.statements, Cluster("cluster")]
+    return model
+
+
+def _row_designs(n: Sequence[int], has_clusters: bool, reach: float | None, most_rows: int) -> list[Design]:
+    if has_clusters:
+        raise InputError("clusters are given, but the model has one level", "Give --n (in Python, n=) in their place")
+    if not n and reach is None:
+        raise InputError("there is no sample size", "Give --n, as in 100,200 (in Python, n=[100, 200]), or --reach")
+    counts = sorted({whole_number(size, "sample size", LEAST_ROWS, most_rows) for size in n})
+    return [Design(count) for count in counts or [FIRST_SIZE]]
+
+
+def _cluster_designs(
+    n: Sequence[int],
+    clusters: Sequence[int],
+    cluster_size: int | str | Sequence[int | str],
+    population: Population,
+    reach: float | None,
+    most_rows: int,
+) -> list[Design]:
+    remedy = "Give --clusters 30,60 and --cluster-size 10 (in Python, clusters=[30, 60], cluster_size=10)"
+    all_sizes = read_cluster_sizes(cluster_size) or [population.cluster_sizes]
+    if n:
+        raise InputError("the model has two levels, so a number of rows does not say how large a study is", remedy)
+    if not all_sizes[0] or (not clusters and reach is None):
+        raise InputError(f"the {'number' if all_sizes[0] else 'size'} of the clusters is not given", remedy)
+    if reach is not None and len(all_sizes) > 1:
+        raise InputError("a power to reach is for one cluster size, and several are given", "Give one at a time")
+    most = int(most_rows / max(Design(1, sizes).mean_size for sizes in all_sizes))
+    counts = sorted(
+        {whole_number(count, "number of clusters", LEAST_ROWS, most) for count in clusters or [FIRST_CLUSTERS]}
+    )
+    return [Design(count, sizes) for sizes in all_sizes for count in counts]
 
 
 def _as_population(truth: Any, model: Model) -> Population:
@@ -152,7 +207,8 @@ def _as_population(truth: Any, model: Model) -> Population:
 def _large_sample(experiment: Experiment, n: int) -> Problem:
     """The model on a large, complete table. What is wrong with it here would be wrong in every repetition."""
     population = experiment.population
-    problem = experiment.problem(population.simulate(n, np.random.default_rng(0)))
+    design = Design(n // 5, (5,)) if population.specification.has_levels else Design(n)
+    problem = experiment.problem(population.simulate(design, np.random.default_rng(0)))
     cuts = {meaning for meaning in meanings(population.specification) if len(meaning) > 1}
     cut = {name for name, *levels in meanings(problem.specification) if levels}
     if rare := sorted({name for name, *_ in cuts - set(meanings(problem.specification))} & cut):
@@ -184,16 +240,16 @@ def _goal(study: PowerStudy, reach: float | None, spelling: str | None) -> Reach
         raise InputError(f"{name} is a variance, whose credible interval never holds 0", "Choose another quantity")
     if study.truth.raw[list(specification.columns).index(name)] == 0 and not study.truth.violations:
         raise InputError(f"{name} is 0 in the population, so no n gives it power", "Give it the value to detect")
-    return Reach(name, reach)
+    return Reach(name, reach, unit="clusters" if specification.has_levels else "rows")
 
 
-def _run_size(study: PowerStudy, n: int, executor: Executor, progress: Report | None) -> SampleSize:
+def _run_size(study: PowerStudy, design: Design, executor: Executor, progress: Report | None) -> SampleSize:
     """The first repetition runs alone, so that only one worker compiles."""
     wanted, total, run = meanings(study.problem.specification), study.repetitions, study.experiment.run
-    outcomes = executor.submit(run, n, range(1), wanted).result()
+    outcomes = executor.submit(run, design, range(1), wanted).result()
     parts = [range(total)[first : first + REPETITIONS_IN_A_TASK] for first in range(1, total, REPETITIONS_IN_A_TASK)]
-    for task in [executor.submit(run, n, part, wanted) for part in parts]:
+    for task in [executor.submit(run, design, part, wanted) for part in parts]:
         outcomes += task.result()
         if progress:
-            progress(n, len(outcomes), total)
-    return SampleSize.of(n, outcomes, study.truth, list(study.problem.columns))
+            progress(design.n, len(outcomes), total)
+    return SampleSize.of(design, outcomes, study.truth, list(study.problem.columns))

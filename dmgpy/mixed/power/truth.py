@@ -8,7 +8,7 @@ from dmgpy.errors import listing
 from dmgpy.mixed.model.constraints import least_values
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
-from dmgpy.mixed.model.units import children_first
+from dmgpy.mixed.model.units import children_first, scale_anchors
 from dmgpy.mixed.power.population import Population
 
 
@@ -55,26 +55,29 @@ def _value(parameter: Parameter, population: Population) -> float:
 
 
 def _scales(model: Specification, values: np.ndarray) -> dict[str, float]:
-    """Each variable's c: from its marker, a loading tied to another latent's, a constraint, its fixed variance, or
-    its fixed and tied thresholds."""
+    """Each variable's c: from its `scale_anchors` or, with none, from a loading tied to another latent's, or from
+    its fixed and tied thresholds. A column's part between has that of its part within."""
     scales, true = dict.fromkeys(model.variables, 1.0), dict(zip(model.parameters, values.tolist(), strict=True))
     tied: dict[str, float] = {}
-    least = least_values(model.planes)
+    least, between = least_values(model.planes), dict(model.decomposed)
     for name in [*model.ordinal, *children_first(model)]:
         variance, loadings = model.variance(name), model.loadings(name) if name in model.latent else []
         scaled = {loading: true[loading] * scales[loading.target] for loading in loadings}
-        fixed = {loading: loading.value or tied.get(loading.label or "") for loading in loadings}
-        if ratios := [scaled[loading] / value for loading, value in fixed.items() if value]:
-            scales[name] = ratios[0] or np.nan
-        elif summed := [(least[p.label], value) for p, value in scaled.items() if p.label in least and least[p.label]]:
-            scales[name] = sum(weight * value for weight, value in summed) / sum(weight**2 for weight, _ in summed)
-        elif variance.value and true[variance]:
+        anchors = scale_anchors(model, name, loadings, least)
+        anchors = anchors or {p: tied[p.label] for p in loadings if p.label and tied.get(p.label)}
+        if variance in anchors:
             sign = np.sign(next(filter(None, scaled.values()), 1.0))  # a fit makes the first loading positive
-            scales[name] = sign * np.sqrt(variance.value / true[variance])
+            scales[name] = sign * np.sqrt(anchors[variance] / true[variance]) if true[variance] else 1.0
+        elif anchors:
+            first = next(iter(anchors))
+            used = anchors if first.label in least else [first]  # a constraint is on their sum
+            scales[name] = sum(anchors[p] * scaled[p] for p in used) / sum(anchors[p] ** 2 for p in used) or np.nan
         elif thresholds := model.threshold_order.by_variable.get(name):
             held = [(true[p], tied.get(p.label or "", p.value)) for p in thresholds]
             if len(pairs := [(value, wanted) for value, wanted in held if wanted is not None]) > 1:
                 scales[name] = (pairs[-1][1] - pairs[0][1]) / (pairs[-1][0] - pairs[0][0])
+        if name in between:
+            scales[between[name]] = scales[name]
         tied |= {loading.label: value / scales[name] for loading, value in scaled.items() if loading.label}
         for threshold in model.threshold_order.by_variable.get(name, ()):
             if threshold.label:
@@ -84,13 +87,19 @@ def _scales(model: Specification, values: np.ndarray) -> dict[str, float]:
 
 def _with_origins(model: Specification, values: np.ndarray) -> np.ndarray:
     """Adding d to the variables adds (I - B) d to the intercepts, and d to the thresholds. If no d meets the model's
-    constraints on the intercepts, the values stay as they are."""
-    equations, moved = model.equations, [model.graph.index[name] for name in (*model.latent, *model.ordinal)]
+    constraints on the intercepts, the values stay as they are.
+
+    What is added to a column's part between is taken from its part within, which leaves the column as it is.
+    """
+    equations, index = model.equations, model.graph.index
+    moved = [index[name] for name in (*model.latent, *model.ordinal, *(part for _, part in model.decomposed))]
     edges, intercepts, thresholds = equations.coefficients, equations.intercepts, equations.thresholds
     i_minus_b, slopes = np.eye(equations.size), np.zeros((len(values), len(moved)))
     i_minus_b[edges.targets, edges.sources] = -values[edges.columns]
     slopes[intercepts.columns] = i_minus_b[intercepts.targets][:, moved]
     slopes[thresholds.columns] = np.equal.outer(thresholds.targets, moved)
+    for within, between in model.decomposed:
+        slopes[intercepts.columns, moved.index(index[between])] -= i_minus_b[intercepts.targets, index[within]]
     rows, gaps = [], []
     for first, *others in (tie for tie in model.ties() if tie[0].kind in ("intercept", "threshold")):
         k = model.position[first]

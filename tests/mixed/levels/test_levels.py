@@ -291,8 +291,6 @@ def test_levels_need_a_cluster_column():
 
 REFUSED = {
     "an intervention": lambda run: dmgpy.predict(run, do="x=1"),
-    "power": lambda run: dmgpy.power(model(FACTORS), run, [100]),
-    "power of one level": lambda run: dmgpy.power("y1 ~ x", run, [100]),
     "graph": lambda run: dmgpy.graph(FACTORS),
     "invariance": lambda run: dmgpy.invariance(model(FACTORS), DATA),
 }

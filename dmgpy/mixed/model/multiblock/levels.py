@@ -75,9 +75,14 @@ def describe_levels(specification: Specification) -> str:
     return f"within and between {specification.cluster or 'clusters'}: {lists}"
 
 
+def is_two_level(statements: Sequence[Statement]) -> bool:
+    """Whether `within` and `between` name levels, and not groups."""
+    return has_levels(statements) and not any(isinstance(line, syntax.Group) for line in statements)
+
+
 def check_one_level(statements: Sequence[Statement], what: str, remedy: str) -> None:
     """Refuse a two-level model to `what`, which would take its rows as independent."""
-    if has_levels(statements) and not any(isinstance(line, syntax.Group) for line in statements):
+    if is_two_level(statements):
         raise InputError(f"{what} is not available for a two-level model", remedy)
 
 
