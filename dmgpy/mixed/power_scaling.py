@@ -88,8 +88,8 @@ def log_prior(prior: Prior, values: np.ndarray) -> np.ndarray:
     read |= {*exponents, *target.direct}
     unread = [p for p in covariances if p.target not in read]
     records[:, [layout.slot[parameter] for parameter in unread]] = 0.0  # which spares factorising them
-    thresholds = (records[:, layout.n_slots :] ** 2).sum(axis=1) / (2 * prior.threshold_variance)
-    return target.evaluate(target.new_work(), target.points(records))[0] - thresholds
+    thresholds = prior.thresholds.log_density(records[:, layout.n_slots :])
+    return target.evaluate(target.new_work(), target.points(records))[0] + thresholds
 
 
 def _missed_means(problem: Problem, values: np.ndarray) -> list[str]:

@@ -59,7 +59,8 @@ def test_the_sums_give_the_likelihood_of_carrying_the_values_along():
     root = rng.standard_normal((size, size))
     state.precisions[0, :, :size] = precision = root @ root.T + np.eye(size)
     ordinal.is_free[:] = False
-    numba.njit(lambda *arguments: update_ordinal(*arguments))(ordinal, state.values, state.precisions, 0.04, rng)
+    prior = sampler.target.terms.thresholds
+    numba.njit(lambda *arguments: update_ordinal(*arguments))(ordinal, state.values, state.precisions, prior, rng)
     before, shift = state.values[:, :size], np.array([0.1, -0.2, 0.3])
     after = before.copy()
     for column, levels in zip(ordinal.column, ordinal.level[:, : len(before)], strict=True):

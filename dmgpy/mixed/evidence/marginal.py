@@ -227,9 +227,7 @@ def log_prior_constant(prior: Prior, rng: np.random.Generator, scored: Collectio
     parts = [errors for errors in independent_errors(prior) if errors.vertices[0] in scored]
     sampled = sum(not errors.has_formula or len(errors.vertices) > 3 for errors in parts)
     effort = Effort(target_error=PRIOR_ERROR / math.sqrt(max(sampled, 1)))
-    thresholds = Estimate(
-        *prior.basis.specification.threshold_order.log_normalizer(math.sqrt(prior.threshold_variance), rng)
-    )
+    thresholds = prior.thresholds.log_normalizer(rng)
     try:
         return sum((errors.log_normalizer(effort, rng) for errors in parts), thresholds)
     except (Unavailable, InputError) as reason:

@@ -19,6 +19,7 @@ from dmgpy.mixed.kernels.log_density import Terms, Work
 from dmgpy.mixed.kernels.ordinal import Ordinal, rescale, update_ordinal
 from dmgpy.mixed.kernels.rows import LANES, add_cross_products, add_row, dot_rows, set_row
 from dmgpy.mixed.kernels.slices import TILE
+from dmgpy.mixed.kernels.threshold_prior import ThresholdTerms
 
 
 class Missing(NamedTuple):
@@ -69,7 +70,7 @@ def augment(
     """Redraw the table's unknown values and the thresholds, given the parameters in `work`."""
     set_precisions(terms, work, table, intercepts)
     rescale(table.ordinal, table.values, point)
-    redraw(table, terms.threshold_precision, rng)
+    redraw(table, terms.thresholds, rng)
     reduce_changes(table, work, point)
 
 
@@ -89,13 +90,13 @@ def set_precisions(terms: Terms, work: Work, table: Table, intercepts: np.ndarra
 
 
 @inlined
-def redraw(table: Table, threshold_precision: float, rng: np.random.Generator) -> None:
+def redraw(table: Table, prior: ThresholdTerms, rng: np.random.Generator) -> None:
     """Redraw the unknown values and the thresholds, given the table's precisions."""
     for b in range(len(table.sizes)):
         first, end = table.first[b, PATTERNS], table.end[b, PATTERNS]
         draw_missing(table.missing, first, end, table.values, table.precisions[b], rng)
         draw_cells(table.cells, b, table.values, table.precisions[b], rng)
-    update_ordinal(table.ordinal, table.values, table.precisions, threshold_precision, rng)
+    update_ordinal(table.ordinal, table.values, table.precisions, prior, rng)
 
 
 @inner_kernel
@@ -212,7 +213,5 @@ def _standardize_scale(table: Table, s: int, work: Work, point: np.ndarray) -> N
     at = ordinal.coordinates[s, 0]
     ordinal.moments[s, 0], ordinal.moments[s, 1] = location, scale
     point[at], point[ordinal.coordinates[s, 1]] = location, math.log(scale)
-    work.cuts[at, 1] = work.cuts[at, 2] = 0.0
     for t in range(ordinal.first[s], ordinal.first[s + 1]):
-        work.cuts[at, 1] += (ordinal.thresholds[t] - location) / scale
-        work.cuts[at, 2] += ((ordinal.thresholds[t] - location) / scale) ** 2
+        work.cuts[0, t] = (ordinal.thresholds[t] - location) / scale

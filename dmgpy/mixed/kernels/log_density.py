@@ -31,6 +31,7 @@ from dmgpy.mixed.kernels.prior import (
     stated_prior,
 )
 from dmgpy.mixed.kernels.rows import dot_rows, set_row
+from dmgpy.mixed.kernels.threshold_prior import ThresholdTerms, prior_slope, set_sums
 
 
 class Means(NamedTuple):
@@ -65,7 +66,7 @@ class Terms(NamedTuple):
     stated: StatedTerms
     means: Means
     ordinal: np.ndarray
-    threshold_precision: float
+    thresholds: ThresholdTerms
     loops: Pattern
     looped: np.ndarray
 
@@ -74,8 +75,8 @@ class Work(NamedTuple):
     """One chain's data, and the values at the point last evaluated.
 
     An ordinal scale's underlying values are location + scale * y, and so are its thresholds, with y standardised.
-    `offsets` and `shape` hold each variable's mean of y and row of the scatter's root. `cuts` has, for each scale, the
-    number, sum and sum of squares of y's thresholds, and the number of its values.
+    `offsets` and `shape` hold each variable's mean of y and row of the scatter's root. The first row of `cuts`
+    has y's thresholds, and two more are scratch.
     `vectors` and `entries` are scratch rows, as long as the variables and as the factor. With `levels`, the two
     blocks' `scatter` and `average` are expected anew at each point.
     """
@@ -135,7 +136,7 @@ def log_density(
         multiply(pattern, factor, work.entries[COVARIANCE], vectors[ROW])
     if len(scatter.counts) and (with_value or with_mean):
         total += _mean_term(arrows, pattern, terms.means, work, with_value, with_mean)
-    if len(work.cuts):
+    if len(terms.thresholds.power):
         total += _ordinal_term(terms, work, with_mean)
     total += _loop_term(terms, slots, slopes, work.loop)
     for i in range(len(terms.n)):
@@ -228,16 +229,22 @@ def _mean_term(
 def _ordinal_term(terms: Terms, work: Work, with_mean: bool) -> float:
     """The thresholds' prior, the Jacobian scale^(values + thresholds - 2), and the gradient in locations and scales."""
     arrows, slots, slopes, scatter, average = terms.arrows, work.slots, work.slopes, work.scatter, work.average
-    total, first = 0.0, len(slots) - 2 * len(work.cuts)
-    for k in range(len(work.cuts)):
+    prior, standardized, thresholds, sums = terms.thresholds, work.cuts[0], work.cuts[1], work.cuts[2]
+    total, first = 0.0, len(slots) - 2 * len(prior.power)
+    for k in range(len(prior.power)):
         at = first + 2 * k
-        location, scale = slots[at], slots[at + 1]
-        count, sums, squares = work.cuts[k, 0], work.cuts[k, 1], work.cuts[k, 2]
-        power = work.cuts[k, 3] + count - 2.0
-        d_location = -(count * location + sums * scale) * terms.threshold_precision
-        d_scale = -(sums * location + squares * scale) * terms.threshold_precision
-        total += 0.5 * (location * d_location + scale * d_scale) + power * math.log(scale)
-        slopes[at], slopes[at + 1] = d_location, d_scale + power / scale
+        total += prior.power[k] * math.log(slots[at + 1])
+        slopes[at], slopes[at + 1] = 0.0, prior.power[k] / slots[at + 1]
+    for t in range(len(prior.scale)):
+        at = first + 2 * prior.scale[t]
+        thresholds[t] = slots[at] + slots[at + 1] * standardized[t] if prior.scale[t] >= 0 else 0.0
+    set_sums(prior, thresholds, sums)
+    for t in range(len(prior.scale)):
+        if prior.scale[t] >= 0:
+            at, slope = first + 2 * prior.scale[t], prior_slope(prior, t, thresholds[t], sums)
+            total -= 0.5 * slope * thresholds[t]
+            slopes[at] -= slope
+            slopes[at + 1] -= slope * standardized[t]
     for e in range(-len(terms.n), len(arrows.child)):  # a variable enters its own equation, and then its children's
         child = np.int64(arrows.child[e]) if e >= 0 else e + len(terms.n)
         i, weight = (np.int64(arrows.parent[e]), slots[e]) if e >= 0 else (child, -1.0)

@@ -13,6 +13,7 @@ from dmgpy.compiled import as_index, inlined, inner_kernel
 from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.rows import LANES, add_combination, dot_rows, set_row, stretch_row, transpose_tile
 from dmgpy.mixed.kernels.slices import HIGH, LOW, MEAN, TILE, VALUE, slice_step
+from dmgpy.mixed.kernels.threshold_prior import ThresholdTerms, add_to_sums, prior_slope, set_sums
 
 
 class Ordinal(NamedTuple):
@@ -51,6 +52,7 @@ class Ordinal(NamedTuple):
     shift: np.ndarray
     pull: np.ndarray
     curvature: np.ndarray
+    prior_sums: np.ndarray
 
 
 @inner_kernel
@@ -74,7 +76,7 @@ def rescale(ordinal: Ordinal, values: np.ndarray, point: np.ndarray) -> None:
 
 @inner_kernel
 def update_ordinal(
-    ordinal: Ordinal, values: np.ndarray, precisions: np.ndarray, prior_precision: float, rng: np.random.Generator
+    ordinal: Ordinal, values: np.ndarray, precisions: np.ndarray, prior: ThresholdTerms, rng: np.random.Generator
 ) -> None:
     """Move every underlying value given the rest of its row, and the thresholds.
 
@@ -85,10 +87,11 @@ def update_ordinal(
     for b in range(len(precisions)):
         for t in range(ordinal.first_tile[b + 1] - ordinal.first_tile[b]):
             _copy_tile(ordinal, b, t, values, False)
+    set_sums(prior, ordinal.thresholds, ordinal.prior_sums)
     for s in range(len(ordinal.moments)):
         if ordinal.has_shape[_row(ordinal.scales, s)[0]]:
             _redraw_scale(ordinal, s, precisions, rng)
-            _draw_shifts(ordinal, s, precisions, prior_precision, rng)
+            _draw_shifts(ordinal, s, precisions, prior, rng)
             _shift_scale(ordinal, s)
     for b in range(len(precisions)):
         for t in range(ordinal.first_tile[b + 1] - ordinal.first_tile[b]):
@@ -221,7 +224,7 @@ def _add_sums(ordinal: Ordinal, members: np.ndarray, t: int, first: int, precisi
 
 @inner_kernel
 def _draw_shifts(
-    ordinal: Ordinal, s: int, precisions: np.ndarray, prior_precision: float, rng: np.random.Generator
+    ordinal: Ordinal, s: int, precisions: np.ndarray, prior: ThresholdTerms, rng: np.random.Generator
 ) -> None:
     """Two sweeps over the shifts of scale s's free thresholds, by slice sampling with shrinkage (Neal, 2003)."""
     first, size, width = ordinal.first[s], ordinal.first[s + 1] - ordinal.first[s], 0.0
@@ -234,7 +237,9 @@ def _draw_shifts(
         t = turn % size
         if not ordinal.is_free[first + t]:
             continue
-        present, linear = shift[t], pull[t] + prior_precision * thresholds[first + t]
+        present, prior_precision = shift[t], prior.diagonal[first + t]
+        slope = prior_slope(prior, first + t, thresholds[first + t] + present, ordinal.prior_sums)
+        linear = pull[t] + slope - prior_precision * present
         for other in range(size):
             linear += 0.5 * (curvature[t, other] + curvature[other, t]) * shift[other] if other != t else 0.0
         square = 0.5 * (curvature[t, t] + prior_precision)
@@ -246,6 +251,7 @@ def _draw_shifts(
             if _log_density_of_shift(ordinal, first, t, linear, square) >= height or not right - left > 1e-14:
                 break
             left, right = (shift[t], right) if shift[t] < present else (left, shift[t])
+        add_to_sums(prior, first + t, shift[t] - present, ordinal.prior_sums)
 
 
 @inner_kernel

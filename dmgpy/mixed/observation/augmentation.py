@@ -155,6 +155,7 @@ class Augmentation:
             shift=np.zeros(most),
             pull=np.zeros(most),
             curvature=np.zeros((most, most)),
+            prior_sums=np.zeros(len(self._target.terms.thresholds.weights)),
         )
 
     def _start_ordinal(self, ordinal: Ordinal, values: np.ndarray) -> None:

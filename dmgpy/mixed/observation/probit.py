@@ -95,15 +95,14 @@ class ProbitDensity(MarginalDensity):
         if (value := super()._evaluate(point, record, moments, gradient)) == -math.inf:
             return value
         coordinates, thresholds = point[self._first :], record[-len(self._sums) :]
-        free, variance = thresholds[self._free], self.target.prior.threshold_variance
-        slopes = np.zeros(len(thresholds))
-        slopes[self._free] = -free / variance
+        slopes = self.target.prior.thresholds.gradient(thresholds)
+        log_prior = slopes @ thresholds / 2
         for step in self._propagations.values():
             np.add.at(slopes, step.thresholds, step.slopes)
         slopes = (slopes @ self._sums)[self._free]
         gradient[self._first :] = np.where(self._is_distance, slopes * np.exp(coordinates.clip(None, 99)) + 1, slopes)
         gradient += self._tilt
-        return value + self._tilt @ point + coordinates[self._is_distance].sum() - free @ free / (2 * variance)
+        return value + self._tilt @ point + coordinates[self._is_distance].sum() + log_prior
 
     def values(self, points: np.ndarray) -> np.ndarray:
         for step in self._propagations.values():
@@ -114,8 +113,8 @@ class ProbitDensity(MarginalDensity):
         return values
 
     def evaluate_prior(self, points: np.ndarray) -> np.ndarray:
-        free = self.records(points)[:, -len(self._sums) :][:, self._free]
-        return super().evaluate_prior(points) - (free**2).sum(axis=1) / (2 * self.target.prior.threshold_variance)
+        thresholds = self.records(points)[:, -len(self._sums) :]
+        return super().evaluate_prior(points) + self.target.prior.thresholds.log_density(thresholds)
 
     def settle(self) -> None:
         for step in self._propagations.values():

@@ -18,7 +18,7 @@ from dmgpy.mixed.model.prior.joint import Prior
 from dmgpy.mixed.target import partition
 from dmgpy.mixed.target.clusters import new_levels
 from dmgpy.mixed.target.layout import Layout, indices, sparse_pattern
-from dmgpy.mixed.target.prior_terms import error_terms, scaled_terms, stated_terms
+from dmgpy.mixed.target.prior_terms import error_terms, scaled_terms, stated_terms, threshold_terms
 from dmgpy.mixed.target.scatter import Scatter
 
 LEAST_VARIANCE = 1e-8
@@ -107,17 +107,14 @@ class Target:
         for block, observed in zip(self.moments, layout.observed, strict=False):
             average.z[observed, 0] = (block.mean - self.centre[observed]) / self.scale[observed]
         n_slots, n_looped = len(self.coordinates.base), max(map(len, layout.loops), default=0)
-        order, cuts = self.specification.threshold_order, np.zeros((len(self.ordinal), 4))
-        for row, names in zip(cuts, self.ordinal, strict=True):
-            row[0] = len({number for name in names for number in order.numbers(name)})
-            row[3] = self.terms.n[[layout.row[name] for name in names]].sum()
+        n_cuts = max(len(self.terms.thresholds.precision), len(self.terms.thresholds.weights))
         n_scaled = len(layout.order) if self.ordinal else 0
         return Work(
             scatter,
             average,
             offsets=np.zeros(n_scaled),
             shape=padded(n_scaled, scatter.z.shape[1]),
-            cuts=cuts,
+            cuts=np.zeros((3, n_cuts)),
             transformed=np.zeros((3, int(self.terms.scaled.sums.total.max(initial=self.size)) + 1)),
             slots=np.zeros(n_slots),
             slopes=np.zeros(n_slots),
@@ -283,6 +280,7 @@ class Target:
         ordinal = np.full(len(layout.row), -1)
         for k, names in enumerate(self.ordinal):
             ordinal[[layout.row[name] for name in names]] = k
+        n_values = [n[[layout.row[name] for name in names]].sum() for names in self.ordinal]
         return Terms(
             n,
             layout.arrows,
@@ -294,7 +292,7 @@ class Target:
             stated_terms(self.prior, layout, not self.maximize),
             means,
             ordinal,
-            threshold_precision=1 / self.prior.threshold_variance,
+            thresholds=threshold_terms(self.prior.thresholds, self.ordinal, n_values),
             loops=loops,
             looped=looped,
         )

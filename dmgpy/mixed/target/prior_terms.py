@@ -6,6 +6,7 @@ parameters. Its mode, and its power, so do not depend on the markers.
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
@@ -14,12 +15,14 @@ import numpy as np
 from dmgpy.mixed.kernels.coordinates import Coordinates
 from dmgpy.mixed.kernels.prior import ErrorTerms, Products, ScaledTerms, StatedTerms, Sums
 from dmgpy.mixed.kernels.rows import padded
+from dmgpy.mixed.kernels.threshold_prior import ThresholdTerms
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.prior.coefficients import Direction
 from dmgpy.mixed.model.prior.districts import InverseWishart, StatedCorrelations
 from dmgpy.mixed.model.prior.joint import Prior
+from dmgpy.mixed.model.prior.thresholds import ThresholdPrior
 from dmgpy.mixed.model.prior.variances import StatedVariance, VariancePrior
-from dmgpy.mixed.target.layout import Layout, indices
+from dmgpy.mixed.target.layout import Layout, indices, sparse_pattern
 
 
 def scaled_terms(
@@ -186,3 +189,17 @@ def error_terms(prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int
     return ErrorTerms(
         pivot_power, variance_power, half_u, spans, power, rate, root, layout.triangle_widths, first, last
     )
+
+
+def threshold_terms(prior: ThresholdPrior, scales: list[list[str]], n_values: list[float]) -> ThresholdTerms:
+    """`scales` are those whose location and scale are coordinates, and `n_values` counts their underlying values."""
+    order, form = prior.order, prior.form
+    sums: list[list[int]] = [[] for _ in order.distinct]
+    for member, number in zip(form.members.tolist(), form.sums.tolist(), strict=True):
+        sums[member].append(number)
+    of_sums = [sum(form.weights[j] * count**2 for j, count in Counter(row).items()) for row in sums]
+    scale = np.full(len(order.distinct), -1)
+    for k, names in enumerate(scales):
+        scale[[number for name in names for number in order.numbers(name)]] = k
+    power = np.array(n_values, dtype=float) + np.bincount(scale[scale >= 0], minlength=len(scales)) - 2
+    return ThresholdTerms(form.precision, form.weights, sparse_pattern(sums), form.precision + of_sums, scale, power)

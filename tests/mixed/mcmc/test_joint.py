@@ -70,6 +70,10 @@ CASES = {
         "model": "F -> a\nF -> b\nF -> c\ngroup g\nequal loadings thresholds\nfree _INT -> a\nordinal a b",
         "groups": 2,
     },
+    "thresholds that differ": {
+        "model": "F -> a\nF -> b\nF -> c\ngroup g\nequal loadings thresholds\nfree a | t1, a | t2, b | t2\nordinal a b",
+        "groups": 2,
+    },
     "wiggle": {
         "model": "F -> a\nF -> b\nF -> c\nd -> F\ngroup g\nequal loadings intercepts regressions\nwiggle 0.7\n"
         "prior intercepts normal(0, 2)",
@@ -188,6 +192,9 @@ def geweke(case, plant=lambda sampler, state: None):
     rows[:, *np.nonzero(unseen)] = np.nan
     before, after = np.hstack([first, misfit(problem, truth, rows)]), np.hstack([values, misfit(problem, values, rows)])
     both = np.vstack([before, after])
+    thresholds = (members for members in specification.corresponding() if members[0].kind == "threshold")
+    ends = [(specification.position[members[0]], specification.position[members[-1]]) for members in thresholds]
+    both = np.column_stack([both, *(both[:, i] - both[:, j] for i, j in ends)])
     ranks = rankdata(both[:, np.ptp(both, axis=0) > 0], axis=0).reshape(2, REPLICATES, -1) / len(both) - 0.5
     change = np.hstack([ranks[1] - ranks[0], ranks[1] ** 2 - ranks[0] ** 2])
     return change.mean(axis=0) / change.std(axis=0) * np.sqrt(REPLICATES), (ranks[1] - ranks[0]).std(axis=0)
@@ -211,11 +218,11 @@ def double_an_intercepts_variance(sampler, state):
 
 
 def miscount_the_thresholds(sampler, state):
-    state.work.cuts[:, 0] -= 1
+    sampler.target.terms.thresholds.power[:] -= 1
 
 
 def miscount_a_shared_scales_values(sampler, state):
-    state.work.cuts[0, 3] -= 1
+    sampler.target.terms.thresholds.power[0] -= 1
 
 
 def forget_the_directions_jacobian(sampler, state):
@@ -225,6 +232,11 @@ def forget_the_directions_jacobian(sampler, state):
 def double_the_wiggle(sampler, state):
     sums = sampler.target.terms.scaled.sums
     sums.weight[np.isin(sums.total, sums.total[sums.weight == -1])] /= 2
+
+
+def forget_the_groups_likeness(sampler, state):
+    prior = sampler.target.terms.thresholds
+    prior.weights[:], prior.precision[:], prior.diagonal[:] = 0.0, 0.04, 0.04
 
 
 def forget_the_loop(sampler, state):
@@ -239,6 +251,7 @@ def forget_the_loop(sampler, state):
         ("ordinal", miscount_the_thresholds),
         ("tied thresholds", miscount_a_shared_scales_values),
         ("wiggle", double_the_wiggle),
+        ("thresholds that differ", forget_the_groups_likeness),
         ("cyclic", forget_the_loop),
         ("a factor with causes", forget_the_directions_jacobian),
     ],

@@ -12,8 +12,9 @@ from dmgpy.mixed.model.prior.coefficients import Gaussian, Regression
 from dmgpy.mixed.model.prior.default import DefaultPrior, widening_by_means
 from dmgpy.mixed.model.prior.differences import Scales, intercept_differences, wiggles, without_members
 from dmgpy.mixed.model.prior.districts import InverseWishart
-from dmgpy.mixed.model.prior.joint import THRESHOLD_VARIANCE, Prior
+from dmgpy.mixed.model.prior.joint import Prior
 from dmgpy.mixed.model.prior.stated import stated_variances, with_stated_correlations
+from dmgpy.mixed.model.prior.thresholds import THRESHOLD_VARIANCE, differing_items
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.units import Units, standard_units
 from dmgpy.syntax.statements import Degrees
@@ -74,6 +75,7 @@ def _with_defaults(prior: Prior, sample: Moments, unseen: set[str]) -> Prior:
     differences = list(wiggles(specification, default.units, gaussians, default.scales))
     gaussians = without_members(gaussians, differences)
     differences += intercept_differences(specification, sample, default.units, gaussians, default.scales, unseen)
+    widening = widening_by_means(specification, prior.units, specification.threshold_order.constrained)
     return replace(
         prior,
         description="the default, weak and free of units and markers",
@@ -84,8 +86,8 @@ def _with_defaults(prior: Prior, sample: Moments, unseen: set[str]) -> Prior:
         variances={**default.variances, **stated_variances(specification, default.units)},
         districts=[*prior.districts, *with_stated_correlations(specification, default.districts)],
         differences=differences,
-        threshold_variance=THRESHOLD_VARIANCE
-        * widening_by_means(specification, prior.units, specification.threshold_order.constrained),
+        threshold_items=differing_items(specification, prior.units),
+        threshold_variance=THRESHOLD_VARIANCE * widening,
     )
 
 

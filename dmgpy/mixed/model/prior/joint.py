@@ -14,10 +14,9 @@ from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.prior.coefficients import Direction, Gaussian, Precisions, Regression, Values
 from dmgpy.mixed.model.prior.differences import Differences
 from dmgpy.mixed.model.prior.districts import DistrictPrior, InverseWishart, StatedCorrelation, StatedCorrelations
+from dmgpy.mixed.model.prior.thresholds import THRESHOLD_VARIANCE, ItemThresholds, ThresholdPrior
 from dmgpy.mixed.model.prior.variances import StatedVariance, VariancePrior
 from dmgpy.mixed.model.units import Units
-
-THRESHOLD_VARIANCE = 25.0
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,7 @@ class Prior:
     differences: list[Differences] = field(default_factory=list)
     """Their members' `gaussians` are flat."""
     threshold_variance: float = THRESHOLD_VARIANCE
+    threshold_items: list[ItemThresholds] = field(default_factory=list)
     caution: str = ""
     """What a user should know of this prior if it conflicts with the data."""
     is_retired: bool = False
@@ -49,6 +49,10 @@ class Prior:
     def origins(self) -> Origins:
         centred = {parameter for parameter, gaussian in self.gaussians.items() if gaussian.centred}
         return Origins(self.basis.specification, self.units, centred)
+
+    @cached_property
+    def thresholds(self) -> ThresholdPrior:
+        return ThresholdPrior(self.basis.specification.threshold_order, self.threshold_variance, self.threshold_items)
 
     @property
     def exponents(self) -> dict[str, float]:
@@ -127,6 +131,7 @@ class Prior:
             variances={parameter: prior.with_strength(strength) for parameter, prior in self.variances.items()},
             districts=[prior.with_strength(strength) for prior in self.districts],
             threshold_variance=self.threshold_variance / strength,
+            threshold_items=[prior.with_strength(strength) for prior in self.threshold_items],
             differences=[prior.with_strength(strength) for prior in self.differences],
         )
 
@@ -186,7 +191,7 @@ class Prior:
             elif first.kind != "threshold":
                 values[:, at] = drawn[first][:, None] * self.units.of(first)
         order = specification.threshold_order
-        thresholds = order.draw(math.sqrt(self.threshold_variance), size, rng)
+        thresholds = self.thresholds.draw(size, rng)
         values[:, [position[p] for p in order.number]] = thresholds[:, list(order.number.values())]
         locations = (specification.parameters[k] for k in self.origins.columns)
         moved = [p.kind == "threshold" or (p in self.gaussians and self.gaussians[p].centred) for p in locations]
@@ -205,7 +210,7 @@ class Prior:
         def text(parameter: Parameter) -> str:
             unit = self.units.of(parameter)
             if parameter.kind == "threshold":
-                return f"N(0, {self.threshold_variance:g}), in order"
+                return self.thresholds.describe(parameter)
             if any(parameter.label in plane.dependent for plane in written.planes):
                 return "set by the constraints"
             if parameter in differences:
