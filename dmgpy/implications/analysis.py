@@ -12,7 +12,8 @@ from dmgpy.data.categories import is_categorical
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.adjustment import BackDoor
 from dmgpy.graphs.equivalence import replacements
-from dmgpy.graphs.independences import MOST_PAIRS, Independence, implied_independences, independence_tests
+from dmgpy.graphs.independence_tests import independence_tests
+from dmgpy.graphs.independences import MOST_PAIRS, Independence, implied_independences
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.graphs.separation import Separation
 from dmgpy.graphs.variables import choose_variables
@@ -126,9 +127,10 @@ def graph(
 
 def _of_all_groups(statements: list[Statement]) -> list[Statement]:
     """One graph for all the groups: it has each edge that any has, fixed only where all fix it alike."""
+    specific = {line.name for line in statements if isinstance(line, Edge) and line.group is not None}
     by_edge: dict[str, list[Edge]] = {}
     for line in statements:
-        if isinstance(line, Edge) and line.group is not None:
+        if isinstance(line, Edge) and line.name in specific:  # a line for all holds in the groups that have none
             by_edge.setdefault(line.name, []).append(line)
     merged = [line for line in statements if not isinstance(line, Edge) or line.name not in by_edge]
     for first, *others in by_edge.values():

@@ -250,3 +250,9 @@ def test_categories_are_tested_together_and_levels_hold_nothing_fixed():
 def test_a_bad_question_is_refused(question, message):
     with pytest.raises(InputError, match=message):
         dmgpy.graph(CHAIN, **question)
+
+
+def test_an_edge_that_two_groups_lack_is_still_one_of_the_others():
+    lines = "X -> Y @ a = 0\nX -> Y @ b = 0\ngroup g"
+    assert dmgpy.graph(lines).independences == [("X", "Y", [])]
+    assert dmgpy.graph(f"X -> Y\n{lines}").independences == []
