@@ -72,6 +72,7 @@ LAYERS = {
         "model",
         "parameters",
         "coding",
+        "compositions",
         "labelled",
         "mgig",
         "matrices",

@@ -115,7 +115,7 @@ def _joint_precision(
     gram, chosen = data.gram / norms / norms[:, None], slice(len(norms) - p, None)
     gram_inverse = np.linalg.pinv(gram, RANK_TOLERANCE, hermitian=True)
     estimable = (gram_inverse @ gram).diagonal()[chosen] > 1 - 1e-6
-    parts = np.vstack([np.eye(k), -np.ones((int(composition), k))])
+    parts = np.vstack([np.eye(k), -np.ones(k)]) if composition else np.eye(k)
     loadings, omega = np.vstack([-(data.slopes * norms[:, None])[chosen], parts]), inverse(data.scatter)
     precision = loadings @ omega @ loadings.T
     precision[:p, :p] += gram_inverse[chosen, chosen] + np.diag(~estimable)

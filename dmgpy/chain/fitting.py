@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.arguments import checked
-from dmgpy.chain.coding import Coding, as_rows, as_runs, complete_rows, count_warnings, joined, log_ratios
+from dmgpy.chain.coding import Coding, as_rows, as_runs, complete_rows, joined
+from dmgpy.chain.compositions import count_warnings, log_ratios
 from dmgpy.chain.discoveries import discover
 from dmgpy.chain.hyperparameters import Scales, hyperparameters, known_effects
 from dmgpy.chain.independent import MOST_UNKNOWNS_ITERATED, IndependentPosterior, check_size

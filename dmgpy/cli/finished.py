@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dmgpy.cli import screen
 from dmgpy.files.options import Options
 
 if TYPE_CHECKING:
@@ -37,8 +36,9 @@ class Finished:
             return [f"The run has only {least:.0f} effective draws of some parameter, so these figures may be wrong."]
         return []
 
-    def announce(self, *written: Path) -> None:
-        screen.note(f"Wrote {', '.join(map(str, written))}, from the run of {self.run.subject}.")
+    @property
+    def origin(self) -> str:
+        return f"the run of {self.run.subject}"
 
 
 def open_run(domain: Path, options: Options, out: Path | None) -> Finished:
@@ -74,7 +74,7 @@ def open_estimates(domain: Path, options: Options, out: Path | None, from_fit: b
     if not from_fit:
         try:
             saved = open_run(domain, options, out)
-            return Estimated(saved.posterior, saved.prefix, saved.warnings, f"the run of {saved.run.subject}")
+            return Estimated(saved.posterior, saved.prefix, saved.warnings, saved.origin)
         except NoRun as error:
             no_run = error
     try:

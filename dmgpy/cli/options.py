@@ -1,15 +1,19 @@
 """Arguments and options that mean the same in every command."""
 
 import inspect
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from typer import Argument, BadParameter, Option
 
+from dmgpy.errors import InputError
 from dmgpy.files.options import Options, flag
+
+MOST_SIZES = 1000
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
         option = Option(flag(field.name), metavar=field.metadata["metavar"], help=field.metadata["help"])
         annotation = Annotated[field.type, option]  # type: ignore[name-defined]
         if field.name == "n":
-            option.parser, annotation = _sizes, Annotated[object, option]
+            option.parser, annotation = _group_sizes, Annotated[object, option]
         expanded.append(parameters[position].replace(name=field.name, default=field.default, annotation=annotation))
     parameters[position : position + 1] = expanded
 
@@ -59,13 +63,37 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _sizes(text: str) -> int | list[int]:
+def _group_sizes(text: str) -> int | list[int]:
     """One number, or one for each group. In 1,200 the comma may be for thousands: the matrices then show that."""
     try:
         sizes = [int(part) for part in text.split(",")]
     except ValueError:
         raise BadParameter(f"{text!r} is not a whole number, or several with commas between") from None
     return sizes if len(sizes) > 1 else sizes[0]
+
+
+def each_model(domains: list[Path], graphs: list[Path] | None, given: Options) -> list[tuple[Path, Options]]:
+    """The domain and options of each model that DOMAIN... and --graph name."""
+    if not graphs:
+        return [(domain, given) for domain in domains]
+    if len(domains) > 1:
+        raise InputError("--graph is given with several domains", "Give one domain and its graphs, or only domains")
+    return [(domains[0], replace(given, graph=graph)) for graph in graphs]
+
+
+def sample_sizes(text: str | None, what: str = "the sample sizes") -> list[int]:
+    """The sizes of a simulation study: a list, or FIRST:LAST:STEP. 1,000 is refused, as no size starts with 0."""
+    if text is None:
+        return []
+    size = r"\s*[1-9]\d{0,11}\s*"
+    if re.fullmatch(f"{size}(,{size})*", text):
+        return [int(word) for word in text.split(",")]
+    if re.fullmatch(f"{size}:{size}:{size}", text):
+        first, last, step = map(int, text.split(":"))
+        if 0 < len(sizes := range(first, last + 1, step)) <= MOST_SIZES:
+            return list(sizes)
+    remedy = f"Write whole numbers, as in 100,200,1000, or up to {MOST_SIZES:,} steps, as in 200:2200:50"
+    raise InputError(f"{what} {text!r} cannot be read", remedy)
 
 
 def _prefix(text: str) -> Path:
@@ -77,6 +105,9 @@ def _prefix(text: str) -> Path:
 Domain = Annotated[Path, Argument(metavar="DOMAIN", help="A path without its extension, or one of its files.")]
 Graph = Annotated[Path | None, Option("--graph", metavar="FILE", help="A model to use in place of DOMAIN.graph.")]
 
+Samples = Annotated[int | None, Argument(metavar="[N_SAMPLES]", help="Steps in all; by default, until convergence.")]
+BurnIn = Annotated[int, Argument(metavar="[BURN_IN]", help="Steps to discard first.")]
+Step = Annotated[int, Argument(metavar="[STEP]", help="Keep every STEP-th.")]
 Chains = Annotated[int | None, Option("--chains", metavar="N", help="Chains to run: 4, or 1 with N_SAMPLES.")]
 Ess = Annotated[float, Option("--ess", metavar="N", help="Run until every bulk effective sample size is over N.")]
 Seed = Annotated[int | None, Option("--seed", metavar="N", help="The same seed gives the same result.")]

@@ -4,9 +4,11 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from dmgpy.results import Result, Summary
     from dmgpy.sampling.chains import Progress
 
 
@@ -19,9 +21,24 @@ def warn(warnings: Iterable[str]) -> None:
         note(f"warning: {warning}")
 
 
+def show(result: "Result", json: bool, verbose: int = 0, summary: "Summary | None" = None) -> None:
+    """Print a result and its warnings. `summary` is the JSON to print, if that says more than the result's."""
+    from dmgpy.files.output import to_json
+
+    print(to_json(summary or result.to_dict()) if json else result.to_text(in_full=verbose > 0))
+    warn(result.warnings)
+
+
+def wrote(paths: Iterable[Path], quiet: bool, origin: str | None = None) -> None:
+    """Name the files written, and the run that they were made from."""
+    if not quiet:
+        names = ", ".join(map(str, paths))
+        note(f"Wrote {names}, from {origin}." if origin else f"Wrote {names}.")
+
+
 @contextmanager
 def progress_bar(quiet: bool) -> Iterator[Callable[[str, float, float], None]]:
-    """Give `show(text, done, total)`, which draws a bar on a terminal. It also announces compiling, once."""
+    """Give `update(text, done, total)`, which draws a bar on a terminal. It also announces compiling, once."""
     from rich import progress
     from rich.console import Console
 
@@ -43,7 +60,7 @@ def chain_progress(quiet: bool, verbose: int = 0) -> Iterator[Callable[["Progres
     from dmgpy.cli.traces import Traces
 
     traces = Traces()
-    with progress_bar(quiet) as show:
+    with progress_bar(quiet) as update:
 
         def report(progress: "Progress") -> None:
             text = f"{progress.stage}, step {progress.done:,}"
@@ -51,7 +68,7 @@ def chain_progress(quiet: bool, verbose: int = 0) -> Iterator[Callable[["Progres
             text += "" if math.isnan(progress.ess) else f", least ESS {progress.ess:,.0f}"
             if verbose and progress.latest is not None:
                 traces.add(progress.chain, progress.names, progress.latest)
-            show("\n".join([text, *traces.lines()]), progress.done, progress.total)
+            update("\n".join([text, *traces.lines()]), progress.done, progress.total)
             if verbose and progress.latest is None:
                 note(text)
             if verbose > 1 and progress.latest is not None:

@@ -21,10 +21,11 @@ from dmgpy.covariance.inputs import centred_scatter, covariance_graph
 from dmgpy.covariance.matrices import is_positive_definite, standardized
 from dmgpy.covariance.maxima import maximum_likelihood, standard_errors
 from dmgpy.covariance.normalizer import LogConstant
+from dmgpy.covariance.orders import decomposable_order, layered_order
 from dmgpy.covariance.recipes import DefaultRecipe, Recipe
 from dmgpy.covariance.results import CovarianceFit
 from dmgpy.covariance.sampler import Entries
-from dmgpy.covariance.wishart import CovarianceWishart, decomposable_order, layered_order, no_closed_form
+from dmgpy.covariance.wishart import CovarianceWishart, no_closed_form
 from dmgpy.data import Data, Missing, as_data, collinear_columns, data_warnings, expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.given import GraphLike
@@ -197,13 +198,13 @@ def fit(
         parameters = parameters.join(summarize(run.diagnostics, run.names, level))
     options = {"estimator": estimator, "prior": recipe.label, "c": chosen.c, "tau": chosen.tau, "shrink": recipe.shrink}
     options |= {"scale": recipe.scale, "level": level, **vars(length)}
-    method = "closed form" if exact else "block Gibbs sampler" if needed else "iterative fitting"
+    without_closed_form = "block Gibbs sampler" if needed else "iterative fitting"
     deviance, df = _deviance(graph, districts, scatter, n)
     return CovarianceFit(
         estimate=matrix,
         estimate_mcse=pd.DataFrame(errors, names, names),
         parameters=parameters,
-        method=method,
+        method="closed form" if exact else without_closed_form,
         graph=graph,
         n=n,
         skipped=variables.skipped,
@@ -250,7 +251,7 @@ def _fit_by_maximum_likelihood(
         n=n,
         skipped=variables.skipped,
         options={"estimator": "ml", "restarts": restarts},
-        deviance=best.deviance_per_row and n * best.deviance_per_row,
+        deviance=None if best.deviance_per_row is None else n * best.deviance_per_row,
         df=best.df,
         predictive_loglik=None if held_out is None else held_out_loglik(held_out, best.covariance),
         warnings=variables.warnings + best.warnings,
@@ -328,5 +329,5 @@ def _deviance(
     if n > len(graph) and max(map(len, districts)) <= MOST_TESTED and is_positive_definite(scatter):
         with suppress(InputError):  # too near to singular for maximum likelihood, though not for the posterior
             best = maximum_likelihood(graph, scatter / (n - 1))
-            return best.deviance_per_row and n * best.deviance_per_row, best.df
+            return None if best.deviance_per_row is None else n * best.deviance_per_row, best.df
     return None, None

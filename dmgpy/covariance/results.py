@@ -114,19 +114,15 @@ class CovarianceFit(Result):
             "edges": list(self.graph.edges),
             "options": self.options,
             "method": self.method,
-            "order": prior and prior.order,
-            "prior": prior
-            and {
-                "scale": dict(zip(names, prior.scale.diagonal(), strict=True)),
-                "alpha": dict(zip(names, prior.alpha, strict=True)),
-            },
-            "seed": run and run.seed,
+            "order": prior.order if prior else None,
+            "prior": _prior_summary(prior) if prior else None,
+            "seed": run.seed if run else None,
             "chains": len(run.draws) if run else 0,
             "draws": run.draws.shape[1] if run else 0,
             "converged": self.converged,
-            "sampling_cpu_seconds": run and run.cpu_seconds,
-            "log_marginal_likelihood": evidence and evidence.value,
-            "standard_error": evidence and evidence.standard_error,
+            "sampling_cpu_seconds": run.cpu_seconds if run else None,
+            "log_marginal_likelihood": evidence.value if evidence else None,
+            "standard_error": evidence.standard_error if evidence else None,
             "deviance": self.deviance,
             "df": self.df,
             "p_value": self.p_value,
@@ -134,6 +130,11 @@ class CovarianceFit(Result):
         if self.predictive_loglik:
             overview["predictive_loglik"] = self.predictive_loglik
         return plain(overview)
+
+
+def _prior_summary(prior: CovarianceWishart) -> dict[str, dict]:
+    by_vertex = {"scale": prior.scale.diagonal(), "alpha": prior.alpha}
+    return {key: dict(zip(prior.graph, values, strict=True)) for key, values in by_vertex.items()}
 
 
 def fit_facts(summary: Summary, most_names: int = 12) -> dict[str, str]:

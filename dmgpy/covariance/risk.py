@@ -14,9 +14,10 @@ from dmgpy.covariance import estimators
 from dmgpy.covariance.districts import split
 from dmgpy.covariance.inputs import covariance_graph
 from dmgpy.covariance.matrices import as_floats, as_symmetric, is_positive_definite
+from dmgpy.covariance.orders import decomposable_order, layered_order
 from dmgpy.covariance.recipes import Recipe
 from dmgpy.covariance.trials import Trials
-from dmgpy.covariance.wishart import decomposable_order, layered_order, no_closed_form
+from dmgpy.covariance.wishart import no_closed_form
 from dmgpy.data import CovarianceData, expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes

@@ -14,8 +14,8 @@ def collinear_columns(scatter: np.ndarray, names: Sequence[str]) -> list[str]:
     The first residual with no variance gives the relation, which is unique since the earlier columns have none.
     """
     scatter = np.asarray(scatter, dtype=float)
-    for constant in np.flatnonzero(scatter.diagonal() <= 0)[:1].tolist():
-        return [names[constant]]
+    if len(constant := np.flatnonzero(scatter.diagonal() <= 0)):
+        return [names[constant[0]]]
     scale = np.sqrt(scatter.diagonal())
     correlation = scatter / scale / scale[:, None]
     basis = np.zeros_like(correlation)

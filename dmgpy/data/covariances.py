@@ -124,21 +124,23 @@ def _by_variable(given: Any, matrix: pd.DataFrame, what: str) -> pd.Series:
     if numbers.index.dtype.kind == "i" and len(numbers) == len(matrix):
         numbers = numbers.set_axis(matrix.columns)
     numbers = numbers.rename(index=column_name).reindex(matrix.columns).rename(None)
-    for name in numbers.index[~np.isfinite(numbers)][:1]:
-        raise InputError(f"the {what} of {name} is missing, or is no number", "Fill it in", place(matrix))
+    if len(lacking := numbers.index[~np.isfinite(numbers)]):
+        raise InputError(f"the {what} of {lacking[0]} is missing, or is no number", "Fill it in", place(matrix))
     return numbers
 
 
 def _scaled(matrix: pd.DataFrame, sd: pd.Series) -> pd.DataFrame:
     """Covariances, from correlations and standard deviations. Covariances that agree with them stay as they are."""
-    for name in sd.index[sd <= 0][:1]:
+    if len(not_positive := sd.index[sd <= 0]):
+        name = not_positive[0]
         raise InputError(f"the SD of {name} is {sd[name]:g}", "Correct it, or remove the variable", place(matrix))
     diagonal = np.diag(matrix)
     if np.allclose(diagonal, 1):
         covariances = matrix * np.outer(sd, sd)
         covariances.attrs = matrix.attrs
         return covariances
-    for name in sd.index[~np.isclose(np.sqrt(diagonal), sd, rtol=0.02)][:1]:
+    if len(differing := sd.index[~np.isclose(np.sqrt(diagonal), sd, rtol=0.02)]):
+        name = differing[0]
         cause = f"{name} has {matrix.loc[name, name]:g} on the diagonal, which is neither 1 nor the square of its SD"
         raise InputError(cause, "Give correlations with 1 on the diagonal, or remove the SDs", place(matrix))
     return matrix
@@ -161,13 +163,16 @@ def _symmetric(frame: pd.DataFrame) -> pd.DataFrame:
         cause = f"the matrix's row and column names differ in {listing(sorted(set(rows) ^ set(names)))}"
         raise InputError(cause, "Give its rows and columns the same names", where)
     values = np.where(np.isnan(values), values.T, values)
-    for i, j in np.argwhere(np.isnan(values))[:1]:
+    if len(empty := np.argwhere(np.isnan(values))):
+        i, j = empty[0]
         what = f"variance of {names[i]}" if i == j else f"covariance of {names[i]} and {names[j]}"
         raise InputError(f"the {what} is missing", "Fill it in", where)
-    for i in np.flatnonzero(values.diagonal() <= 0)[:1]:
+    if len(not_positive := np.flatnonzero(values.diagonal() <= 0)):
+        i = not_positive[0]
         raise InputError(f"the variance of {names[i]} is {values[i, i]:g}", "Correct it, or remove the variable", where)
     scale = np.sqrt(values.diagonal())
-    for i, j in np.argwhere(np.abs(values - values.T) > 1e-6 * np.outer(scale, scale))[:1]:
+    if len(asymmetric := np.argwhere(np.abs(values - values.T) > 1e-6 * np.outer(scale, scale))):
+        i, j = asymmetric[0]
         cause = f"the matrix is not symmetric: {names[i]} and {names[j]} have {values[i, j]:g} and {values[j, i]:g}"
         raise InputError(cause, "Correct one of the two, or leave the upper triangle empty", where)
     matrix = pd.DataFrame((values + values.T) / 2, index=names, columns=names)

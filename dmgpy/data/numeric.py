@@ -59,16 +59,17 @@ def numeric_values(
     values = np.empty((len(names), len(frame)))
     for name, column, numbers in zip(names, columns, values, strict=True):
         numbers[:] = _floats(frame, name, column)
-        gaps = np.isnan(numbers)
-        for row in np.flatnonzero(np.abs(numbers) > 1e150)[:1].tolist():
+        is_missing = np.isnan(numbers)
+        if len(huge := np.flatnonzero(np.abs(numbers) > 1e150)):
+            row = int(huge[0])
             cause = "the value is infinite" if np.isinf(numbers[row]) else f"{numbers[row]:g} is too large to square"
             raise InputError(cause, "Correct it, or write NA if it is missing", place(frame, row, name))
-        if gaps.all() and not (missing and constant):
+        if is_missing.all() and not (missing and constant):
             raise InputError("the column is wholly missing", "Leave it out of the model", place(frame, None, name))
-        if gaps.any() and not missing:
-            cause = f"the cell is missing ({gaps.sum():,} in this column), and this analysis needs complete rows"
+        if is_missing.any() and not missing:
+            cause = f"the cell is missing ({is_missing.sum():,} in this column), and this analysis needs complete rows"
             remedy = "Remove the incomplete rows or the column, or use `gibbs`, which handles missing values"
-            raise InputError(cause, remedy, place(frame, int(gaps.argmax()), name))
+            raise InputError(cause, remedy, place(frame, int(is_missing.argmax()), name))
         if not constant and (least := np.nanmin(numbers)) == np.nanmax(numbers):
             if len(frame) == 1:
                 raise InputError("the table has one row, so no column varies", "Give two rows or more", place(frame))

@@ -40,6 +40,11 @@ def is_number(cell: str) -> bool:
     return _ANY_NUMBER.fullmatch(cell) is not None
 
 
+def digits_in_numbers(cells: Iterable[str]) -> int:
+    """The right separator leaves most digits in cells that are numbers."""
+    return sum(sum(map(str.isdigit, cell)) for cell in cells if is_number(cell))
+
+
 def is_missing(cell: str) -> bool:
     return cell in _MISSING_NUMBER
 
@@ -74,7 +79,9 @@ def clean(text: str) -> str:
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that more cells need, if either does: 2,5 needs a comma, while 3,060 could be read with both."""
     lead = sum(bool(_NUMBER[","].fullmatch(cell)) - bool(_NUMBER["."].fullmatch(cell)) for cell in cells)
-    return None if lead == 0 else "," if lead > 0 else "."
+    if lead == 0:
+        return None
+    return "," if lead > 0 else "."
 
 
 def tidy_column(column: pd.Series, mark: str | None) -> pd.Series:

@@ -25,11 +25,6 @@ Given = Mapping[str, str | Path | None]
 """Options by the name of their field in `Prior`. A Path is a file, and text is a number or else a file."""
 
 
-def effect_options(*values: str | Path | None) -> dict[str, str | Path | None]:
-    names = "direct_effects", "effect_scale", "effect_sd", "effect_covariance", "psi"
-    return dict(zip(names, values, strict=True))
-
-
 def _resolved(given: Given) -> dict[str, float | Path]:
     def number_or_path(value: str | Path) -> float | Path:
         try:
@@ -44,7 +39,9 @@ def read_prior(kind: str | None, given: Given, zeros: list[str] | None, df: floa
     parts: dict[str, Any] = {
         name: read_matrix(value) if isinstance(value, Path) else value for name, value in _resolved(given).items()
     }
-    return Prior(**{"kind": kind and str(kind), **parts}, zeros=zeros or None, df=df)
+    if kind:
+        parts["kind"] = str(kind)
+    return Prior(**parts, zeros=zeros or None, df=df)
 
 
 def hashes(given: Given, prefix: Path) -> dict[str, dict[str, str]]:

@@ -104,7 +104,10 @@ def _read_body(text: str, layout: Layout, source: str, as_text: bool = False) ->
         last = _scan(text[start:], layout, source)[-1]
         raise _open_quote(Place(source, last)) from error
     first = layout.header.last_line + 1
-    if len(frame) == text.count("\n", start) + (start < len(text) and text[-1] != "\n"):
+    n_lines = text.count("\n", start)
+    if start < len(text) and not text.endswith("\n"):
+        n_lines += 1
+    if len(frame) == n_lines:
         lines: Iterable[int] = range(first, first + len(frame))
         # pandas pads a short row in silence, so look again at the rows that end in a gap.
         gaps = np.flatnonzero(frame[width - 1].isna()).tolist()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dmgpy.data import ROW_NAMES
 from dmgpy.errors import InputError, Place, listing
-from dmgpy.files.cells import clean, decimal_mark, is_missing, is_number
+from dmgpy.files.cells import clean, decimal_mark, digits_in_numbers, is_missing, is_number
 
 MAX_COLUMNS = 100_000
 MAX_LINE_LENGTH = 10_000_000
@@ -134,8 +134,7 @@ class _Guess:
         self.header = self._find_header()
         # Wide rows are judged by their first cells.
         cells = (cell for row in rows[self.header + 1 :] if len(row.cells) == self.width for cell in row.cells[:2000])
-        digits = sum(sum(map(str.isdigit, cell)) for cell in cells if is_number(cell))
-        self.digits = digits * max(1, self.width / 2000)
+        self.digits = digits_in_numbers(cells) * max(1, self.width / 2000)
 
     def _is_data(self, row: Row) -> bool:
         """Whether the row is numbers or gaps in most of the columns that hold numbers further down."""
@@ -169,7 +168,8 @@ class _Guess:
             exact = (index for index, row in enumerate(self.rows) if len(row.cells) == self.width and self._fits(row))
             first = next(exact, 0)
             above = self.rows[first - 1].cells if first else []
-            return first - (len(above) == self.width - 1 > 1 and self.separator != " ")
+            is_short_header = len(above) == self.width - 1 > 1 and self.separator != " "
+            return first - 1 if is_short_header else first
         fitting: list[int] = []
         for index, row in enumerate(self.rows):
             if fitting and self._is_data(row):
@@ -244,10 +244,9 @@ class _Guess:
         short = len(names) > len(header.cells) and not names[0]
         if len(names) > 1 and not names[0]:
             names[0] = ROW_NAMES
-        for name, count in Counter(filter(None, names)).most_common(1):
-            if count > 1:
-                positions = " and ".join(str(index + 1) for index, other in enumerate(names) if other == name)
-                raise InputError(f"the name {name} is repeated, in columns {positions}", "Rename one of them", where)
+        if repeated := [name for name, count in Counter(names).most_common() if name and count > 1]:
+            positions = " and ".join(str(index + 1) for index, name in enumerate(names) if name == repeated[0])
+            raise InputError(f"the name {repeated[0]} is repeated, in columns {positions}", "Rename one of them", where)
         return Layout(self.separator, header, names, self._decimal(self.rows[self.header + 1 :], names, source), short)
 
     def _decimal(self, body: list[Row], names: list[str], source: str) -> str | None:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from dmgpy.files.domain import Domain
-from dmgpy.files.ledger import changing, replacing
+from dmgpy.files.ledger import changing
 from dmgpy.files.options import Options
-from dmgpy.files.output import with_suffix, write_estimate
+from dmgpy.files.output import with_suffix, write_bytes, write_estimate
 from dmgpy.files.saved import FORMAT_VERSION, LEARN
 from dmgpy.files.saving import save_summary
 from dmgpy.files.text import read_text
@@ -43,14 +43,12 @@ def learned_json(result: LearnedGraph, provenance: dict[str, Any], options: Opti
 def save_learned(prefix: Path, result: LearnedGraph, summary: dict[str, Any], svg: str | None) -> list[Path]:
     """Write PREFIX.graph, .cov, .svg and .json. PREFIX.summary.json is left to `gibbs --graph PREFIX.graph`."""
     graph, picture = with_suffix(prefix, ".graph"), with_suffix(prefix, ".svg")
-    with replacing(graph) as file:
-        file.write(result.text.encode())
+    write_bytes(graph, result.text.encode())
     estimate = write_estimate(prefix, result.covariance)
     report = save_summary(prefix.with_suffix(""), LEARN, summary)
     if svg is None:
         with changing(prefix.parent) as ledger:
             ledger.remove([picture])  # it would show an earlier graph
         return [graph, estimate, report]
-    with replacing(picture) as file:
-        file.write(svg.encode())
+    write_bytes(picture, svg.encode())
     return [graph, estimate, picture, report]

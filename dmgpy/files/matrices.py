@@ -5,7 +5,7 @@ import pandas as pd
 
 from dmgpy.data import summary_kind
 from dmgpy.errors import InputError, Place
-from dmgpy.files.cells import clean, decimal_mark, is_missing, is_number, to_float
+from dmgpy.files.cells import clean, decimal_mark, digits_in_numbers, is_missing, is_number, to_float
 from dmgpy.files.layout import SEPARATORS, Row, filled_rows
 
 
@@ -30,8 +30,7 @@ def _split(text: str) -> tuple[list[Row], str]:
     """The rows, under the separator that puts most digits in numbers, and their decimal mark."""
 
     def digits(separator: str) -> int:
-        cells = (cell for row in filled_rows(top, separator) for cell in row.cells)
-        return sum(sum(map(str.isdigit, cell)) for cell in cells if is_number(cell))
+        return digits_in_numbers(cell for row in filled_rows(top, separator) for cell in row.cells)
 
     top = text[:50_000]
     rows = filled_rows(text, max(("\t", ";", "|", ",", " "), key=digits))

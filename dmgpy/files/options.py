@@ -97,15 +97,14 @@ class Options:
         """The values of the options that were given, by name."""
         return {name: value for name, value in vars(self).items() if value is not None and value is not False}
 
+    def for_command(self) -> dict[str, Any]:
+        """The options that were given, for `option_words`: one that is to be repeated is a tuple."""
+        repeated = {option.name for option in fields(self) if option.type == list[str] | None}
+        return {name: tuple(value) if name in repeated else value for name, value in self.given().items()}
+
     def arguments(self) -> list[str]:
         """The words that give these options on the command line."""
-        words = []
-        for name, value in self.given().items():
-            if name == "n" and isinstance(value, list):
-                value = ",".join(map(str, value))
-            for item in value if isinstance(value, list) else [value]:
-                words += [flag(name)] if item is True else [flag(name), str(item)]
-        return words
+        return list(option_words(self.for_command()))
 
     def overridden_by(self, other: "Options") -> Self:
         return replace(self, **other.given())

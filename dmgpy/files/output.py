@@ -61,7 +61,7 @@ def input_record(path: Path, prefix: Path) -> dict[str, str]:
     return {"file": recorded_path(path, prefix), "sha256": file_hash(path)}
 
 
-def _plain(value: Any) -> Any:
+def _for_orjson(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, float | str | bool):
@@ -69,26 +69,32 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict) and set(map(type, value)) == {str} and set(map(type, value.values())) == {float}:
         return value  # a row of a matrix, which may have a million cells
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _for_orjson(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_for_orjson(item) for item in value]
     if isinstance(value, int):
         return orjson.Fragment(str(value))  # orjson stops at 64 bits, and a seed may have 128.
-    return None if value is pd.NA else str(value) if isinstance(value, Path) else value
+    if isinstance(value, Path):
+        return str(value)
+    return None if value is pd.NA else value
 
 
 def to_json(content: Mapping[str, Any]) -> str:
     """Indented JSON. Arrays become lists; NaN and infinity become null."""
-    return orjson.dumps(_plain(content), option=orjson.OPT_INDENT_2).decode()
+    return orjson.dumps(_for_orjson(content), option=orjson.OPT_INDENT_2).decode()
 
 
 def json_bytes(content: Mapping[str, Any]) -> bytes:
     return f"{to_json(content)}\n".encode()
 
 
-def write_json(path: str | Path, content: Mapping[str, Any]) -> None:
+def write_bytes(path: str | Path, content: bytes) -> None:
     with replacing(path) as file:
-        file.write(json_bytes(content))
+        file.write(content)
+
+
+def write_json(path: str | Path, content: Mapping[str, Any]) -> None:
+    write_bytes(path, json_bytes(content))
 
 
 def number_lines(
@@ -140,14 +146,14 @@ def _print_csv(file: BinaryIO, frame: pd.DataFrame) -> None:
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
             table.isetitem(position, table.iloc[:, position].astype(object).map(guard_value))
-    if not named and table.size > _BLOCK_CELLS and _is_plain(table):  # ten times as fast as pandas
+    if not named and table.size > _BLOCK_CELLS and _fits_floats(table):  # ten times as fast as pandas
         table[:0].to_csv(file, index=False, lineterminator="\n")
         file.writelines(number_lines(table.to_numpy(float), b",", b"", counts=True))
     else:
         table.to_csv(file, index=named, lineterminator="\n")
 
 
-def _is_plain(table: pd.DataFrame) -> bool:
+def _fits_floats(table: pd.DataFrame) -> bool:
     """Whether floats hold every cell exactly, and none is infinite."""
     numeric = table.shape[1] > 1 and all(dtype in (np.float64, np.int64) for dtype in table.dtypes)
     return numeric and not any((np.abs(column.to_numpy(float)) >= 2**53).any() for _, column in table.items())

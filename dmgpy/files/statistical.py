@@ -142,8 +142,8 @@ def read_statistical(path: Path) -> pd.DataFrame:
     frame.columns = pd.Index([clean(str(name)) for name in frame.columns])
     if frame.columns.empty:
         raise InputError("the file holds no table", "Save the table again", Place(str(path)))
-    for name in frame.columns[frame.columns.duplicated()][:1]:
-        raise InputError(f"the name {name} is repeated", "Rename one of those columns", Place(str(path)))
+    if len(repeated := frame.columns[frame.columns.duplicated()]):
+        raise InputError(f"the name {repeated[0]} is repeated", "Rename one of those columns", Place(str(path)))
     return frame
 
 

@@ -1,11 +1,8 @@
 """The one door for tables and matrices in files, whose format is told by their content."""
 
 import os
-import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,18 +22,18 @@ from dmgpy.data import (
 )
 from dmgpy.data.covariances import is_covariance
 from dmgpy.errors import InputError, Place, listing
-from dmgpy.files.cells import as_written, clean
+from dmgpy.files.cells import as_written
 from dmgpy.files.delimited import check_no_totals, parse_table, written_cells
 from dmgpy.files.layout import check_same_names
 from dmgpy.files.matrices import fill_triangle, headless_matrix, take_summaries
+from dmgpy.files.names import Names, read_names
 from dmgpy.files.statistical import is_statistical, read_statistical, without_blanks
 from dmgpy.files.surveys import without_questions
-from dmgpy.files.text import decode, read_bytes, read_start, read_text
+from dmgpy.files.text import decode, read_bytes, read_start
 from dmgpy.files.workbook import is_workbook, workbook_text
 from dmgpy.mixed.model.multiblock.groups import group_rows
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".RData", ".parquet")
-Names: TypeAlias = str | Path | Sequence[str] | None
 
 _MOST_MATRIX_LINES = 1000  # A longer table that cannot be read is not tried as a matrix.
 
@@ -120,35 +117,6 @@ def read_matrix(path: str | Path, *, names: Names = None) -> pd.DataFrame:
     return _text_matrix(_table_text(path), source, header)
 
 
-def read_names(names: Names) -> list[str] | None:
-    """The names that `--names` gives, in itself or in a file. As in Mplus, y1-y3 stands for y1, y2 and y3."""
-    if names is None:
-        return None
-    if isinstance(names, Path) or (isinstance(names, str) and os.path.isfile(names)):  # noqa: PTH113
-        names = read_text(names)
-    elif isinstance(names, str) and re.fullmatch(r"[^,;\s]+\.(txt|csv|names?|inp)", names):
-        raise InputError("there is no such file of names", "Check its name", Place(names))
-    if isinstance(names, str):
-        text = re.sub(r"(?i)^\s*names\s*(are\s|=)", "", names).strip().rstrip(";")
-        separators = r",;\t\n" if re.search(r"[,;\t]", text) else r"\s"
-        words = [word.strip() for word in re.findall(rf'(?:"[^"]*"|[^{separators}])+', text)]
-        names = [name.strip('"') for word in words if word for name in _numbered_names(word)]
-    listed = [clean(str(name)) for name in names]
-    if not listed:
-        raise InputError("the list of names is empty", "Give a name for each column, as in A,B,C")
-    for name, count in Counter(listed).most_common(1):
-        if count > 1:
-            raise InputError(f"the name {name} is given {count} times", "Give each column a name of its own")
-    return listed
-
-
-def _numbered_names(word: str) -> list[str]:
-    span = re.fullmatch(r"(\D+)(\d{1,5})[-:]\1(\d{1,5})", word)
-    if span is None or int(span[2]) >= int(span[3]):
-        return [word]
-    return [f"{span[1]}{number:0{len(span[2])}}" for number in range(int(span[2]), int(span[3]) + 1)]
-
-
 def _source(path: object) -> str:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"the path is of type {type(path).__name__}", "Give the name of a file")
@@ -208,7 +176,8 @@ def _labelled_matrix(frame: pd.DataFrame) -> pd.DataFrame:
     first = frame.iloc[:, 0]
     if names[0] == ROW_NAMES or not mostly_numbers(first):
         rows, names = first.fillna("").astype(str).tolist(), names[1:]
-        for row in np.flatnonzero(first.duplicated() | first.isna())[:1]:
+        if len(unnamed := np.flatnonzero(first.duplicated() | first.isna())):
+            row = unnamed[0]
             cause = f"the row name {rows[row]} is repeated" if rows[row] else "the row has no name"
             raise InputError(cause, "Give each row its own name", place(frame, row))
     elif len(frame) == len(names):

@@ -33,9 +33,9 @@ def decode(content: bytes, source: str) -> str:
     """UTF-8, UTF-16 or Windows text, in that order of preference, with every line ending in a plain newline."""
     # No threshold: a graph of arrows and short names is "chaotic" by the standards of prose.
     matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    # Its `best()` would take such a graph in UTF-8 for Windows-1252.
     best = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    text = "\0" if best is None else str(best)
-    if "\0" in text:
+    if best is None or "\0" in (text := str(best)):
         remedy = "Save it as UTF-8 text or, if it is a table, as CSV or .xlsx"
         raise InputError("the file is not text in UTF-8, UTF-16 or Windows-1252", remedy, Place(source))
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -6,7 +6,9 @@ from dmgpy.chain.experiments.results import design_facts, design_tables, runs_ta
 from dmgpy.chain.tables import fit_facts, fit_tables
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report import chapter
-from dmgpy.report.chapter import Block, Chapter, Listing, Source, Summary
+from dmgpy.report.chapter import Block, Chapter, Listing, Source
+from dmgpy.report.repeating import length_arguments, repeating
+from dmgpy.results import Summary
 from dmgpy.syntax.statements import INTERCEPT
 from dmgpy.tables import MOST_ROWS
 
@@ -33,7 +35,7 @@ def chain_chapter(summary: Summary, draws: np.ndarray | None, source: Source | N
         "responses": responses + [settings["log_ratio"]] if settings.get("log_ratio") else responses,
     }
     options |= {key: value for key, value in settings.items() if key not in ("intercept", "zeros", "ess")}
-    options |= chapter.length_arguments(settings)[1] | {"prior": prior["kind"], "mode_only": draws is None}
+    options |= length_arguments(settings)[1] | {"prior": prior["kind"], "mode_only": draws is None}
     options |= {
         "no_intercept": INTERCEPT not in summary["predictors"],
         "zero": tuple(settings.get("zeros") or ()) or None,
@@ -44,7 +46,7 @@ def chain_chapter(summary: Summary, draws: np.ndarray | None, source: Source | N
         "Graph": [_network(summary)],
         "Estimates": estimates,
         "Convergence": chapter.traces(parameters, draws),
-        "Repeating the run": chapter.repeating("chain fit", summary, source, options),
+        "Repeating the run": repeating("chain fit", summary, source, options),
     }
     facts = fit_facts(summary, 0 if draws is None else draws.shape[1])
     return Chapter("chain", "Chain graph", facts, summary["warnings"], sections)

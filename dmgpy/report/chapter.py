@@ -1,15 +1,12 @@
 """What a page says of one run, and the parts that all kinds of run share."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from importlib import metadata
-from pathlib import PurePath
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from dmgpy.errors import listing
-from dmgpy.files.options import command_line, option_value, option_words
+from dmgpy.files.options import Options
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report.diagram import MOST_EDGES, MOST_VERTICES, path_diagram
 from dmgpy.report.plots import interval_plot, trace_plot
@@ -42,10 +39,12 @@ Block = Table | Figure | Listing | str
 
 @dataclass(frozen=True)
 class Source:
-    """Where a saved run came from: the name that its outputs share, and its model files' text by their names."""
+    """Where a saved run came from: the name that its outputs share, its model files' text by their names, and the
+    options with which it read them."""
 
     name: str
-    texts: Mapping[str, str] = field(default_factory=dict)
+    texts: Mapping[str, str]
+    options: Options
 
 
 @dataclass(frozen=True)
@@ -117,44 +116,3 @@ def run_facts(summary: Summary, draws: np.ndarray | None) -> str:
     if draws is None:
         return ""
     return run_text(len(draws), draws.shape[1], summary["seed"], summary["converged"])
-
-
-def length_arguments(length: Summary) -> tuple[list[object], dict[str, object]]:
-    """A `RunLength` as the command line gives it."""
-    numbers = [length[key] for key in ("n_samples", "burn_in", "step")] if length.get("n_samples") else []
-    return numbers, {"chains": length.get("chains"), "ess": None if length.get("ess") == 1000 else length.get("ess")}
-
-
-def repeating(
-    command: str, summary: Summary, source: Source | None, options: Summary, numbers: Sequence[object] = ()
-) -> list[Block]:
-    """What is needed to repeat a run. An option that is None or False is left out."""
-    options = {**options, "seed": summary.get("seed")}
-    options = {key: value for key, value in options.items() if value is not None and value is not False}
-    options = {key: value for key, value in options.items() if (key, value) != ("level", 0.95)}
-    version = f"Made with dmgpy {summary.get('version') or metadata.version('dmgpy')}."
-    if source is None:
-        given = {"n_samples, burn_in, step": listing(numbers)} if numbers else {}
-        rows = [[key, option_value(value)] for key, value in (given | options).items()]
-        return [Table("Settings", ["", "value"], rows, version, n_labels=2)]
-    inputs = summary.get("inputs", {})
-    rows = [[role.replace("_", " "), entry["file"], entry["sha256"]] for role, entry in inputs.items()]
-    files, domain = _file_options(inputs, source.name)
-    words = [domain, *map(str, numbers), *option_words(files | options | files)]  # a file's path from here wins
-    return [
-        Listing("In the folder of the outputs", f"dmgpy {command} {command_line(words)}"),
-        Table("Inputs", ["", "file", "SHA-256"], rows, version, n_labels=3),
-        *(Listing(name, text) for name, text in source.texts.items()),
-    ]
-
-
-def _file_options(inputs: Mapping[str, Mapping[str, str]], name: str) -> tuple[dict[str, str], str]:
-    """The options that name the files which DOMAIN would not find by itself, and DOMAIN."""
-    files = {role: entry["file"] for role, entry in inputs.items()}
-    tables = [file for file in files.values() if file.endswith((".test", ".train", ".cov"))]
-    domain = str(PurePath(files.pop("test", tables[0])).with_suffix("")) if tables else name
-    usual = {"data": (".train", ".cov"), "graph": (".graph",), "priors": (".priors",), "knowledge": (".knowledge",)}
-    files = {role: file for role, file in files.items() if file not in [domain + end for end in usual.get(role, ())]}
-    if domain != name or "graph" in files:
-        files["out"] = name
-    return files, f"./{domain}" if domain.startswith("-") else domain

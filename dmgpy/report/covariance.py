@@ -8,7 +8,9 @@ import numpy as np
 from dmgpy.covariance.results import fit_facts, parameter_table
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.report import chapter
-from dmgpy.report.chapter import Block, Chapter, Source, Summary
+from dmgpy.report.chapter import Block, Chapter, Source
+from dmgpy.report.repeating import length_arguments, repeating
+from dmgpy.results import Summary
 from dmgpy.tables import MOST_ROWS, Table, number
 
 
@@ -52,7 +54,7 @@ def covariance_chapter(summary: Summary, draws: np.ndarray | None, source: Sourc
 
 def _repeating_covariance(summary: Summary, sampled: bool, source: Source | None) -> list[Block]:
     settings = summary["options"]
-    numbers, options = chapter.length_arguments(settings)
+    numbers, options = length_arguments(settings)
     options |= {key: settings.get(key) for key in ("n", "estimator", "restarts", "shrink", "level")}
     options |= {"ignore": summary["skipped"] or None, "order": summary["order"]}
     if summary["prior"]:
@@ -62,4 +64,4 @@ def _repeating_covariance(summary: Summary, sampled: bool, source: Source | None
             options["scale"], options["alpha"] = settings["prior"].split(", ")
         elif "scale" not in settings:  # a run that does not record its default's scale had the diagonal one
             options["scale"], options["alpha"] = f"diagonal:{settings['tau']!r}", f"alpha2:{settings['c']!r}"
-    return chapter.repeating("covariance fit", summary, source, options, numbers)
+    return repeating("covariance fit", summary, source, options, numbers)

@@ -14,7 +14,9 @@ from dmgpy.mixed.estimates import Sections, lavaan_names, parameter_tables
 from dmgpy.mixed.fitting import Fit
 from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.posterior import Posterior
-from dmgpy.report import documents
+from dmgpy.report.latex import latex
+from dmgpy.report.markdown import markdown
+from dmgpy.report.word import word
 from dmgpy.results import Result, plain
 from dmgpy.tables import Table, estimate_titles, sentences
 
@@ -52,15 +54,15 @@ class EstimatesTable(Result):
         return csv_bytes(self.frame).decode()
 
     def to_markdown(self) -> str:
-        return documents.markdown(self.tables())
+        return markdown(self.tables())
 
     def to_latex(self) -> str:
         """A whole document, with `longtable` and `booktabs`."""
-        return documents.latex(self.tables())
+        return latex(self.tables())
 
     def to_docx(self) -> bytes:
         """The contents of a Word file."""
-        return documents.word(self.tables())
+        return word(self.tables())
 
     def to_dict(self) -> dict[str, Any]:
         content = {"command": "table", "level": self.level, "rows": self.frame.to_dict("records"), "note": self.note}

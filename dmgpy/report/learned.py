@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.learning.results import LearnedGraph, edge_tables, learned_facts
 from dmgpy.report import chapter
-from dmgpy.report.chapter import Block, Chapter, Source, Summary
+from dmgpy.report.chapter import Block, Chapter, Source
 from dmgpy.report.diagram import path_diagram
+from dmgpy.report.repeating import repeating
 from dmgpy.report.svg import Svg
+from dmgpy.results import Summary
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED
 from dmgpy.tables import MOST_ROWS
 
@@ -47,7 +49,7 @@ def learn_chapter(summary: Summary, source: Source | None) -> Chapter:
     sections: dict[str, Sequence[Block]] = {
         "Graph": [chapter.diagram(graph, caption, labels, dashed)],
         "Edges": edge_tables(summary, MOST_ROWS),
-        "Repeating the run": chapter.repeating("learn", summary, source, options),
+        "Repeating the run": repeating("learn", summary, source, options),
     }
     facts = learned_facts(summary, chapter.MOST_NAMES)
     return Chapter("learn", "Learned graph", facts, summary["warnings"], sections)

@@ -14,12 +14,14 @@ from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.posterior import Posterior, describe_test
 from dmgpy.mixed.problem import Problem
 from dmgpy.report import chapter
-from dmgpy.report.chapter import Block, Chapter, Figure, Source, Summary
+from dmgpy.report.chapter import Block, Chapter, Figure, Source
 from dmgpy.report.diagram import PathDiagram, diagram_panels, path_diagram
 from dmgpy.report.evidence import evidence_table, prior_tables, sensitivity_tables
 from dmgpy.report.methods import descriptives, methods
 from dmgpy.report.moderation import moderation_plot
 from dmgpy.report.plots import residual_plot
+from dmgpy.report.repeating import length_arguments, repeating
+from dmgpy.results import Summary
 from dmgpy.tables import MOST_ROWS
 
 MOST_MAPPED, MOST_EFFECTS, MOST_AMONG_COVARIATES = 70, 60, 3
@@ -38,7 +40,7 @@ def mixed_chapter(posterior: Posterior, summary: Summary, source: Source | None,
         if p.value != 0
     }
     warnings = list(summary["warnings"])
-    numbers, length = chapter.length_arguments(summary["length"])
+    numbers, length = length_arguments(summary["length"])
     options = {**summary.get("options", {}), **length, "level": level}
     estimates = parameter_tables(sections(problem, parameters, hidden), level, most=MOST_ROWS)
     parts: dict[str, list[Block]] = {
@@ -57,7 +59,7 @@ def mixed_chapter(posterior: Posterior, summary: Summary, source: Source | None,
         "Descriptives": list(descriptives(problem)),
         "Methods": [methods(posterior, summary)],
         "Priors": [*sensitivity_tables(posterior), *prior_tables(problem)],
-        "Repeating the run": chapter.repeating("gibbs", summary, source, options, numbers),
+        "Repeating the run": repeating("gibbs", summary, source, options, numbers),
     }
     facts = problem.facts() | {"Run": chapter.run_facts(summary, posterior.run.draws)}
     facts["Test"] = describe_test(summary["predictive_loglik"])

@@ -96,9 +96,10 @@ def _turn_outwards(graph: MixedGraph, nodes: Nodes, positions: Mapping[str, comp
         return
     edges = {side: max(along(point, side) for point in positions.values()) for side in (DOWN, UP, LEFT, RIGHT)}
     for factor, names in indicators(graph, nodes).items():
-        if factor in positions and all(len(graph.parents(name)) == 1 and name not in positions for name in names):
-            for side in [side for side, edge in edges.items() if along(positions[factor], side) == edge][:1]:
-                fan_out(nodes, factor, names, side, room)
+        if factor not in positions or any(len(graph.parents(name)) > 1 or name in positions for name in names):
+            continue
+        if outer := [side for side, edge in edges.items() if along(positions[factor], side) == edge]:
+            fan_out(nodes, factor, names, outer[0], room)
 
 
 def _place_mediation(graph: MixedGraph, nodes: Nodes, room: float) -> bool:

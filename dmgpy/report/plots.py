@@ -213,6 +213,7 @@ def round_ticks(low: float, high: float, most: int, cover: bool) -> dict[float, 
     if not high > low:
         return {low: f"{low:g}", low + 1: f"{low + 1:g}"} if cover else {low: f"{low:g}"}
     power = 10.0 ** math.floor(math.log10((high - low) / most))
-    step = next(power * k for k in (1, 2, 5, 10) if (high - low) / (power * k) <= most + (not cover))
+    most_steps = most if cover else most + 1
+    step = next(power * k for k in (1, 2, 5, 10) if (high - low) / (power * k) <= most_steps)
     first, last = (math.floor(low / step), math.ceil(high / step)) if cover else (math.ceil(low / step), high // step)
     return {k * step: f"{k * step:.12g}" for k in range(first, int(last) + 1)}

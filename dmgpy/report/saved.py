@@ -97,10 +97,8 @@ def _chapter(run: SavedRun, raw: bool) -> Chapter:
 
 
 def _summary_to_show(run: SavedRun) -> dict[str, Any]:
-    """With `--missing` as a repeated option, and without the score of held-out rows that have changed."""
+    """Without the score of held-out rows that have changed."""
     summary = dict(run.summary)
-    if run.options.missing:
-        summary["options"] = summary["options"] | {"missing": tuple(run.options.missing)}
     if summary.get("predictive_loglik") and (test := summary["inputs"].get("test")):
         path = run.prefix.parent / test["file"]
         if path.is_file() and file_hash(path) != test["sha256"]:
@@ -111,4 +109,5 @@ def _summary_to_show(run: SavedRun) -> dict[str, Any]:
 
 def _source(run: SavedRun) -> Source:
     roles = [role for role in ("graph", "priors", "knowledge") if role in run.paths]
-    return Source(run.prefix.name, {run.summary["inputs"][role]["file"]: read_text(run.paths[role]) for role in roles})
+    texts = {run.summary["inputs"][role]["file"]: read_text(run.paths[role]) for role in roles}
+    return Source(run.prefix.name, texts, run.options)

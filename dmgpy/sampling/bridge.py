@@ -117,7 +117,7 @@ def log_integral_near(
 ) -> Estimate:
     """The log of the integral of a density with one mode and exponential tails, so that a Student t bounds it.
 
-    The `proposal` moves to the weighted moments of its at_draws draws, with the weights tempered
+    The `proposal` moves to the weighted moments of its last draws, with the weights tempered
     until a fifth of them count. It then gives at least `n_samples` draws or, without that, meets the `target_error`.
     """
     size = len(proposal.centre)

@@ -9,7 +9,7 @@ from collections import Counter
 
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.syntax.defaults import ParameterTable, Switches
-from dmgpy.syntax.formulas import Term
+from dmgpy.syntax.terms import Term
 
 _INTERCEPT_FACTOR_NAME = re.compile(r"(?i)(i|icept|intercept)([\W_\d].*)?")
 

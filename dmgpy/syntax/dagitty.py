@@ -43,7 +43,7 @@ class Question(Statement):
 
 
 @dataclass(frozen=True)
-class Position(Statement):
+class Coordinates(Statement):
     """Where a variable is drawn, with y running downwards."""
 
     name: str
@@ -150,7 +150,7 @@ class _Reader:
             coordinates = attributes["pos"].split(",")
             if len(coordinates) != 2:
                 raise InputError(f"the position of {name} is not two numbers", 'Write it as pos="0.5,1"', place)
-            yield Position(name, number(coordinates[0].strip(), place), number(coordinates[1].strip(), place))
+            yield Coordinates(name, number(coordinates[0].strip(), place), number(coordinates[1].strip(), place))
 
 
 def _unquote(word: str) -> str:
@@ -177,7 +177,7 @@ def format_dagitty(statements: Iterable[Statement]) -> str:
                 marked = [(name, "latent") for name in names]
             case Question(exposures, outcomes):
                 marked = [(name, "exposure") for name in exposures] + [(name, "outcome") for name in outcomes]
-            case Position(name, x, y):
+            case Coordinates(name, x, y):
                 marked = [(name, f'pos="{x:g},{y:g}"')]
             case Variables(names):
                 nodes |= {name: [] for name in names if name not in nodes}

@@ -24,9 +24,9 @@ from math import comb
 
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.spelling import respelling
-from dmgpy.syntax.formulas import Key, Term, merge
 from dmgpy.syntax.parsing import check_count
 from dmgpy.syntax.statements import INTERCEPT, Defaults, Orthogonal, Statement
+from dmgpy.syntax.terms import Key, Term, merge
 
 _AUTOMATIC = ("auto.fix.first", "auto.fix.single", "auto.var", "auto.cov.lv.x", "auto.cov.y")
 SWITCHES = (

@@ -1,6 +1,5 @@
 """lavaan's model syntax (grammars/lavaan.lark) as it is written, before any default is applied."""
 
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -9,28 +8,25 @@ from typing import cast
 from lark import Token, Tree
 
 from dmgpy.errors import InputError, Place
-from dmgpy.syntax.distributions import parse_distribution, subject_of
 from dmgpy.syntax.expressions import (
     build_expression,
-    evaluate_expression,
     linear_constraint,
     names_in,
     parse_expression,
 )
 from dmgpy.syntax.graph import KEYWORDS, parse_graph_line
 from dmgpy.syntax.levels import parse_level
+from dmgpy.syntax.modifiers import apply_modifiers, finite, read_label, read_name, without_parentheses
 from dmgpy.syntax.parsing import check_count, excerpt, first_hint, numbered_lines, parse
 from dmgpy.syntax.statements import (
-    BIDIRECTED,
-    DIRECTED,
     INTERCEPT,
     THRESHOLD,
     Constraint,
     Definition,
-    Distribution,
     Position,
     Statement,
 )
+from dmgpy.syntax.terms import Term
 
 _QUOTED = r"`[^`]*`|\"[^\"]*\"|'[^']*'|[“„][^“”]*[“”]"
 _TILDE = "[~˜∼]"
@@ -58,68 +54,6 @@ _remedy = first_hint(
     ((r"=\s*=", _EQUALITY_REMEDY), (r":\s*=", "Write `name := expression`"), (r"~\s*=", "Write the operator as `=~`")),
     "Write `f =~ x1 + x2`, `y ~ x1 + x2`, `x ~~ y` or `y ~ 1`, with any value or label before its term, as in `a*x1`",
 )
-
-Key = tuple[str, str, str]
-
-
-@dataclass(frozen=True)
-class Term:
-    """One parameter of a formula. In `y ~ 1`, `right` is `_INT`; in `f =~ 0`, which only declares f, it is f.
-
-    `free` is lavaan's `NA*`. `added_by` names the switch that added or fixed the parameter, if the text did not.
-    `by_group` has what `c(a, b)*` says of each group; a term for one of them, or for a level, has that `group`.
-    """
-
-    left: str
-    operator: str
-    right: str
-    place: Place | None
-    label: str | None = None
-    value: float | None = None
-    free: bool = False
-    start: float | None = None
-    added_by: str | None = None
-    prior: Distribution | None = None
-    by_group: tuple["Term", ...] = ()
-    group: str | Position | None = None
-
-    def in_group(self, group: str | Position | None) -> "Term":
-        if not (self.by_group and isinstance(group, Position)):
-            return self
-        if len(self.by_group) != group.count:
-            cause = f"`{self}` has settings for {len(self.by_group)} groups, but an earlier term has {group.count}"
-            raise InputError(cause, "Give every `c()` one entry for each group", self.place)
-        return merge(replace(self, by_group=()), self.by_group[group.number - 1])
-
-    @property
-    def ends(self) -> Key:
-        """The source, the arrow and the target of its edge."""
-        if self.operator == "~":
-            return self.right, DIRECTED, self.left
-        if self.operator == THRESHOLD:
-            return self.right, THRESHOLD, self.left
-        return self.left, DIRECTED if self.operator == "=~" else BIDIRECTED, self.right
-
-    @property
-    def key(self) -> Key:
-        """The same for every way to write one parameter."""
-        source, arrow, target = self.ends
-        return (target, arrow, source) if arrow == BIDIRECTED and target < source else (source, arrow, target)
-
-    @property
-    def is_regression(self) -> bool:
-        return self.operator == "~" and self.right != INTERCEPT
-
-    @property
-    def is_variance(self) -> bool:
-        return self.operator == "~~" and self.left == self.right
-
-    @property
-    def is_covariance(self) -> bool:
-        return self.operator == "~~" and self.left != self.right
-
-    def __str__(self) -> str:
-        return f"{self.left} {self.operator} {'1' if self.right == INTERCEPT else self.right}"
 
 
 @dataclass
@@ -166,7 +100,7 @@ def read_formulas(text: str, source: str) -> Formulas:
         tree = parse("lavaan", formula, place, _remedy)
         if tree.data == "definition":
             name, expression = cast(list[Token], tree.children)
-            formulas.definitions.append(Definition(_name(name), parse_expression(expression, place), place=place))
+            formulas.definitions.append(Definition(read_name(name), parse_expression(expression, place), place=place))
         elif tree.data == "equality":
             _read_equality(cast(list[Tree], tree.children), place, formulas)
         else:
@@ -211,15 +145,11 @@ def _split_formulas(text: str, source: str) -> Iterator[tuple[str, Place, bool]]
         yield "".join(parts), first, False
 
 
-def _name(word: object) -> str:
-    return ":".join(part.strip("`") for part in re.findall(r"`[^`]+`|[^\s:]+", str(word)))
-
-
 def _read_equality(sides: list[Tree], place: Place, formulas: Formulas) -> None:
     """`a == b` and `a == 2` tie and fix parameters. Any other equality is a constraint."""
     one, other = (
-        _label(side) if side.data in ("symbol", "string") else build_expression(side, place)
-        for side in map(_without_parentheses, sides)
+        read_label(side) if side.data in ("symbol", "string") else build_expression(side, place)
+        for side in map(without_parentheses, sides)
     )
     if isinstance(one, str) and isinstance(other, str):
         formulas.equalities.append((one, other, place))
@@ -227,7 +157,7 @@ def _read_equality(sides: list[Tree], place: Place, formulas: Formulas) -> None:
     constraint = linear_constraint(one, other, place)
     if len(constraint.weights) == 1:
         ((label, weight),) = constraint.weights
-        formulas.equalities.append((label, _finite(constraint.value / weight, place), place))
+        formulas.equalities.append((label, finite(constraint.value / weight, place), place))
     else:
         formulas.constraints.append(constraint)
 
@@ -236,10 +166,10 @@ def _read_terms(formula: Tree, place: Place, formulas: Formulas) -> None:
     lefts, *terms = (child for child in formula.children if isinstance(child, Tree))
     operator = re.sub(_TILDE, "~", "".join(str(formula.children[1]).split()))
     check_count(len(formulas.terms) + len(lefts.children) * len(terms), place)
-    for left in map(_name, lefts.children):
+    for left in map(read_name, lefts.children):
         for tree in terms:
             *modifiers, variable = cast(list[Tree], tree.children)
-            term = _apply_modifiers(_plain_term(left, operator, variable, place), modifiers)
+            term = apply_modifiers(_plain_term(left, operator, variable, place), modifiers)
             term = replace(term, group=formulas.level) if formulas.level else term
             (formulas.thresholds if operator == THRESHOLD else formulas.terms).append(term)
             if term.is_regression and term.label and any(modifier.data == "symbol" for modifier in modifiers):
@@ -247,7 +177,7 @@ def _read_terms(formula: Tree, place: Place, formulas: Formulas) -> None:
 
 
 def _plain_term(left: str, operator: str, variable: Tree, formula: Place) -> Term:
-    variable = _without_parentheses(variable)
+    variable = without_parentheses(variable)
     word = cast(Token, next(node for node in variable.iter_subtrees() if isinstance(node.children[0], str)).children[0])
     place = replace(formula, line=cast(int, formula.line) + cast(int, word.line) - 1)
     if operator == THRESHOLD and not (variable.data == "symbol" and re.fullmatch("t[1-9][0-9]{0,8}", word)):
@@ -255,7 +185,7 @@ def _plain_term(left: str, operator: str, variable: Tree, formula: Place) -> Ter
     if variable.data == "symbol":
         if operator == "=~" and ":" in word and "`" not in word:
             raise InputError(f"the product {word} stands as an indicator", "List the indicators with `+`", place)
-        return Term(left, operator, _name(word), place)
+        return Term(left, operator, read_name(word), place)
     if variable.data != "number":
         cause = f"`{left} {operator} ...` has an expression, at `{excerpt(word)}`, where a variable should stand"
         raise InputError(cause, "Join plain names with `+`, and put any value before its name, as in `-1*x`", place)
@@ -263,99 +193,3 @@ def _plain_term(left: str, operator: str, variable: Tree, formula: Place) -> Ter
         remedy = "Fix a value as in `0.5*x`, or an intercept as in `y ~ 0.5*1`"
         raise InputError(f"the number {word} stands where a variable should", remedy, place)
     return Term(left, operator, INTERCEPT if operator == "~" else left, place, value=0.0 if word == "0" else None)
-
-
-def _apply_modifiers(plain: Term, modifiers: list[Tree]) -> Term:
-    """The term with what its modifiers say. Numbers multiply, as in `2*0.5*x`."""
-    place = cast(Place, plain.place)
-    remedy = "Use a number or arithmetic on numbers, NA, a label, label(), equal(), start() or prior()"
-    term, numbers = plain, []
-    for modifier in map(_without_parentheses, modifiers):
-        function = modifier.children[0] if modifier.data == "call" and len(modifier.children) == 2 else None
-        argument = cast(Tree, modifier.children[-1])
-        if entries := _entries_by_group(modifier):
-            by_group = tuple(_apply_modifiers(plain, [entry]) for entry in entries)
-            if any(entry.by_group for entry in by_group):
-                raise InputError("a `c()` stands inside another", "Write one, with an entry for each group", place)
-            term = merge(term, replace(plain, by_group=by_group))
-        elif modifier.data == "start_value" or function == "start":
-            term = replace(term, start=_constant(argument, place, remedy))
-        elif function == "prior":
-            term = merge(term, replace(plain, prior=_prior(plain, argument)))
-        elif function in ("label", "equal") and argument.data in ("string", "symbol"):
-            term = merge(term, replace(plain, label=_label(argument) or None))
-        elif modifier.data == "symbol" and modifier.children == ["NA"]:
-            term = merge(term, replace(plain, free=True))
-        elif modifier.data in ("symbol", "string"):
-            term = merge(term, replace(plain, label=_label(modifier) or None))
-        else:
-            numbers.append(_constant(modifier, place, remedy))
-    return merge(term, replace(plain, value=_finite(math.prod(numbers), place))) if numbers else term
-
-
-def _prior(term: Term, argument: Tree) -> Distribution | None:
-    place = cast(Place, term.place)
-    if argument.data != "string":
-        raise InputError("the distribution in `prior()` has no quotes", 'Write `prior("normal(0, 0.1)")*x`', place)
-    if term.operator == THRESHOLD:
-        raise InputError("a prior for a threshold is not supported", "Remove it, or fix the threshold", place)
-    return parse_distribution(_label(argument), subject_of(*term.ends), place) if _label(argument) else None
-
-
-def _entries_by_group(modifier: Tree) -> list[Tree]:
-    """The modifier of each group, in `c(a, b)`, `label(c("a", "b"))` or `start(c(1, 2))`; none in any other."""
-    if modifier.data != "call":
-        return []
-    function, *arguments = cast(list[Tree], modifier.children)
-    if function == "c":
-        return arguments
-    entries = _entries_by_group(arguments[0]) if len(arguments) == 1 else []
-    return [Tree("call", [function, entry]) for entry in entries]
-
-
-def _without_parentheses(tree: Tree) -> Tree:
-    """`(a)` and `c(a)` are `a`."""
-    while tree.data == "group" or (tree.data == "call" and tree.children[:-1] == ["c"]):
-        tree = cast(Tree, tree.children[-1])
-    return tree
-
-
-def _label(tree: Tree) -> str:
-    word = str(tree.children[0])
-    return word[1:-1] if tree.data == "string" else _name(word)
-
-
-def _constant(tree: Tree, place: Place, remedy: str) -> float:
-    expression = build_expression(tree, place)
-    for name in names_in(expression):
-        raise InputError(f"arithmetic on the name {name} is not supported here", remedy, place)
-    return _finite(float(evaluate_expression(expression, {})), place)
-
-
-def _finite(value: float, place: Place) -> float:
-    if not math.isfinite(value):
-        raise InputError(f"the arithmetic gives {value}, which is not a finite number", "Correct it", place)
-    return value
-
-
-def merge(term: Term, again: Term) -> Term:
-    """One parameter that is mentioned twice, as in `NA*x + a*x`."""
-    labels = {term.label, again.label} - {None}
-    values = {term.value, again.value} - {None}
-    free = term.free or again.free
-    if len(labels) > 1 or len(values) > 1 or (values and free):
-        remedy = "Give it one label at most, and one value or NA"
-        if len(labels) > 1 and term.is_regression:
-            remedy += ". An interaction is written `x:z`"
-        raise InputError(f"`{again}` has modifiers that conflict", remedy, again.place)
-    if term.prior and again.prior and term.prior != again.prior:
-        raise InputError(f"`{again}` has the priors {term.prior} and {again.prior}", "Keep one", again.place)
-    start = term.start if again.start is None else again.start
-    by_group = term.by_group or again.by_group
-    if term.by_group and again.by_group:
-        count = len(by_group)
-        by_group = tuple(merge(one, again.in_group(Position(k, count))) for k, one in enumerate(by_group, 1))
-    label, value = next(iter(labels), None), next(iter(values), None)
-    return replace(
-        term, label=label, value=value, free=free, start=start, prior=term.prior or again.prior, by_group=by_group
-    )

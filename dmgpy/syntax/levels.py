@@ -28,7 +28,7 @@ _LISTS = (Variables, Latents, Ordinals, Independent)
 
 def parse_level(word: str, place: Place) -> str:
     """What follows `level:`."""
-    levels = dict(zip(("1", "2", *LEVELS), 2 * LEVELS, strict=True))
+    levels = {"1": "within", "2": "between", "within": "within", "between": "between"}
     if word.lower() not in levels:
         remedy = "There can be two: write `level: 1` (or within) and `level: 2` (or between), each alone on its line"
         raise InputError(f"there is no level called `{excerpt(word)}`", remedy, place)

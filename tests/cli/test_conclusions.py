@@ -7,6 +7,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -118,6 +119,25 @@ def test_the_pages_command_repeats_the_run(cli, monkeypatch, command, output):
     output.unlink()
     assert cli(*shlex.split(html.unescape(line)), "--jobs", 1).status == 0
     assert output.read_bytes() == first
+
+
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [
+        ("covariance fit d --no-draws", ["--names a,b,c,d,e,f,g,h", "--missing none"]),
+        ("gibbs d 20 --graph waves.lav", ["--occasions F1,F2 --occasions G1,G2", "--free 'b ~ 1, f ~ 1'"]),
+    ],
+)
+def test_the_pages_command_has_the_options_as_they_were_given(cli, command, options):
+    np.savetxt("d.train", np.random.default_rng(1).standard_normal((40, 8)))
+    Path("d.graph").write_text("a <-> b")
+    Path("waves.lav").write_text("F1 =~ a + b; F2 =~ c + d; G1 =~ e + f; G2 =~ g + h; equal loadings intercepts")
+    words = shlex.split(f"{command} --names a,b,c,d,e,f,g,h --jobs 1 {' '.join(options)}")
+    assert cli(*words).status == 0
+    name = "waves" if "gibbs" in command else "d"
+    assert cli("report", name).status == 0
+    line = html.unescape(re.search("<pre>dmgpy (.*?)</pre>", Path(f"{name}.html").read_text())[1])
+    assert [option for option in options if option not in line] == []
 
 
 def test_one_page_covers_all_of_a_domains_runs(cli):

@@ -14,7 +14,8 @@ from pyreadstat import write_sav
 from dmgpy.data import ROW_NAMES, as_data, numeric_columns, numeric_values
 from dmgpy.data.categories import dummy_code, is_categorical, level_codes, ordinal_levels
 from dmgpy.errors import InputError
-from dmgpy.files.tables import read_covariance, read_names, read_table
+from dmgpy.files.names import read_names
+from dmgpy.files.tables import read_covariance, read_table
 
 FORMATS = Path(__file__).parent / "formats"
 SURVEYS = ["survey.sav", "survey.dta", "survey.rds", "workspace.RData"]

@@ -14,8 +14,10 @@ from scipy import stats
 import dmgpy
 from dmgpy import CovarianceData, Model
 from dmgpy.files.cells import clean
-from dmgpy.report import documents
+from dmgpy.report.latex import latex
+from dmgpy.report.markdown import markdown
 from dmgpy.report.methods import descriptives, methods
+from dmgpy.report.word import word
 from dmgpy.tables import Table
 
 TEXT = "F =~ a + k*b + c\nF ~ g*arm + x\ny ~ h*F\na ~~ y\nindirect := g * h"
@@ -86,8 +88,8 @@ def test_groups_stand_side_by_side():
     rows, estimates = {row[0].strip(): row for row in raw.rows}, fit.summary().estimate
     assert rows["F → c"][1] == "equal" and rows["F → b"][1] == "k, l" and defined.rows[0][0].strip() == "d"
     assert rows["F → b"][2::5] == [f"{estimates[f'F -> b @ {site}']:.3f}" for site in ("north", "south")]
-    word = docx.Document(io.BytesIO(dmgpy.table(fit).to_docx())).tables[0]
-    assert [cell.text for cell in word.rows[0].cells] == [""] * 2 + ["north"] * 5 + ["south"] * 5
+    grid = docx.Document(io.BytesIO(dmgpy.table(fit).to_docx())).tables[0]
+    assert [cell.text for cell in grid.rows[0].cells] == [""] * 2 + ["north"] * 5 + ["south"] * 5
 
 
 def test_small_units_are_not_rounded_away():
@@ -102,15 +104,15 @@ def odd_table():
 
 def test_names_stay_text_in_markdown_and_word():
     shown = [name.replace("\a", "\\x07") for name in ODD]
-    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(documents.markdown([odd_table()]))
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(markdown([odd_table()]))
     cells = [token.children for token in tokens if token.type == "inline"][3::2]
     assert [[(part.type, part.content) for part in cell] for cell in cells] == [[("text", name)] for name in shown]
-    word = docx.Document(io.BytesIO(documents.word([odd_table()]))).tables[0]
-    assert [row.cells[0].text for row in word.rows[1:]] == shown
+    grid = docx.Document(io.BytesIO(word([odd_table()]))).tables[0]
+    assert [row.cells[0].text for row in grid.rows[1:]] == shown
 
 
 def test_names_stay_text_in_latex():
-    text = documents.latex([odd_table()])
+    text = latex([odd_table()])
     assert r"\$1 {\textasciitilde}2 {\textasciicircum}3 \#4 \%5 \{6\} {\textbackslash}7 & 1" in text
     assert "a-{}-b" in text and "\a" not in text and r"\DeclareUnicodeCharacter{8EAB}" in text
 

@@ -1,7 +1,7 @@
 import pytest
 
 from dmgpy import InputError
-from dmgpy.syntax.dagitty import Position, Question, format_dagitty, is_dagitty, parse_dagitty
+from dmgpy.syntax.dagitty import Coordinates, Question, format_dagitty, is_dagitty, parse_dagitty
 from dmgpy.syntax.statements import Edge, Latents, Ordinals, Variables
 
 SAVED = """dag {
@@ -25,7 +25,7 @@ def test_a_saved_graph_is_read_and_written(text):
     statements = parse_dagitty(text)
     assert is_dagitty(text)
     assert edges(text) == ["U -> blood pressure", "U -> dose", "dose -> blood pressure"]
-    question, position = Question(("dose",), ("blood pressure",)), Position("blood pressure", 1, -0.25)
+    question, position = Question(("dose",), ("blood pressure",)), Coordinates("blood pressure", 1, -0.25)
     assert {Latents(("U",)), Variables(("dose",)), question, position} <= set(statements)
     assert parse_dagitty(format_dagitty(statements)) == statements
 

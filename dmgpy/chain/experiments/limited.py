@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from dmgpy.chain.experiments.search import LEAST_GAIN, MOST_ITERATIONS, SWAPS_TRIED, Candidates, Objective
+from dmgpy.chain.experiments.search import SWAPS_TRIED, Candidates, Objective
 
 PRICE_RANGE, BISECTIONS = 300, 8
 """The price of cost is sought within this factor of the design's score for each unit of cost."""
@@ -42,15 +43,15 @@ class LimitedCandidates(Candidates):
         With the budget spent, no single exchange trades a dear run and a cheap one for two of middling cost. So the
         search also maximises f - price * cost with no budget, and bisects for the price at which that keeps within it.
         """
-        found = [self._exchange(objective, self.draw(runs, rng), 0, self.budget)]
-        chosen = self._exchange(objective, found[0], 0, np.inf)
+        found = [self._improve(objective, self.draw(runs, rng), 0, self.budget)]
+        chosen = self._improve(objective, found[0], 0, np.inf)
         if self.costs[chosen].sum() <= self.budget:
             return chosen
         price = self._scores(objective(self._gram(chosen))[1]())[chosen].sum() / self.budget
         for bisection in range(1, BISECTIONS + 1):
-            chosen = self._exchange(objective, chosen, price, np.inf)
+            chosen = self._improve(objective, chosen, price, np.inf)
             if affordable := self.costs[chosen].sum() <= self.budget:
-                found.append(self._exchange(objective, chosen, 0, self.budget))
+                found.append(self._improve(objective, chosen, 0, self.budget))
             price *= PRICE_RANGE ** ((-1 if affordable else 1) / 2**bisection)
         return max(found, key=lambda design: objective(self._gram(design))[0])
 
@@ -67,9 +68,6 @@ class LimitedCandidates(Candidates):
             limits.append(mean + price * self.budget / runs)
         return float(min(limits))
 
-    def _gram(self, chosen: np.ndarray) -> np.ndarray:
-        return self.rows[chosen].T @ self.rows[chosen]
-
     def _allowed(self, chosen: np.ndarray, leaving: np.ndarray, budget: float) -> np.ndarray:
         """For each of the runs `leaving`, the candidates that could take its place."""
         allowed = self.costs - self.costs[chosen[leaving], None] <= max(budget - self.costs[chosen].sum(), 0)
@@ -77,21 +75,9 @@ class LimitedCandidates(Candidates):
             return allowed
         return allowed & (~np.isin(self.units, self.units[chosen]) | (self.units == self.units[chosen[leaving], None]))
 
-    def _exchange(self, objective: Objective, start: np.ndarray, price: float, budget: float) -> np.ndarray:
+    def _improve(self, objective: Objective, start: np.ndarray, price: float, budget: float) -> np.ndarray:
         """Swap single runs, within this budget, while that raises f - price * cost."""
-        chosen, gram = start.copy(), self._gram(start)
-        value, slope = objective(gram)
-        for _ in range(MOST_ITERATIONS + 10 * len(chosen)):
-            for leaving, entering in self._swaps(self._scores(slope()) - price * self.costs, chosen, budget):
-                out, into = self.rows[chosen[leaving]], self.rows[entering]
-                trial = gram + np.outer(into, into) - np.outer(out, out)
-                charge = price * (self.costs[entering] - self.costs[chosen[leaving]])
-                if (outcome := objective(trial))[0] - charge > value + LEAST_GAIN:
-                    chosen[leaving], gram, (value, slope) = entering, trial, outcome
-                    break
-            else:
-                break
-        return chosen
+        return self._exchange(objective, start, price * self.costs, partial(self._swaps, budget=budget))
 
     def _swaps(self, scores: np.ndarray, chosen: np.ndarray, budget: float) -> Iterator[tuple[int, int]]:
         """Allowed swaps as (run, candidate), for a block of runs at a time, by the most that each can gain."""

@@ -4,12 +4,14 @@ An objective maps G = X'X of the new rows to a value f, to be maximised, and on 
 in G, so f + tr(N (G' - G)) is a ceiling on any other design's value, and ranks the moves worth trying.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 Objective = Callable[[np.ndarray], tuple[float, Callable[[], np.ndarray]]]
+Swaps = Callable[[np.ndarray, np.ndarray], Iterable[tuple[int, int]]]
+"""From the candidates' scores and the chosen ones' numbers, to the swaps worth trying, as (run, candidate)."""
 
 FIRST_ITERATIONS, MOST_ITERATIONS = 40, 300
 SWAPS_TRIED = 50
@@ -107,18 +109,7 @@ class Candidates:
     def search(self, objective: Objective, runs: int, rng: np.random.Generator, first: bool = True) -> np.ndarray:
         """The chosen rows' numbers: filled greedily on the first start and at random on others, then exchanged."""
         chosen = self._greedy(objective, runs) if first else self.draw(runs, rng)
-        gram = self.rows[chosen].T @ self.rows[chosen]
-        value, slope = objective(gram)
-        for _ in range(MOST_ITERATIONS + 10 * runs):
-            for leaving, entering in self._promising(self._scores(slope()), chosen):
-                out, into = self.rows[chosen[leaving]], self.rows[entering]
-                trial = gram + np.outer(into, into) - np.outer(out, out)
-                if (outcome := objective(trial))[0] > value + LEAST_GAIN:
-                    chosen[leaving], gram, (value, slope) = entering, trial, outcome
-                    break
-            else:
-                break
-        return chosen
+        return self._exchange(objective, chosen, np.zeros(len(self.rows)), self._promising)
 
     def draw(self, runs: int, rng: np.random.Generator) -> np.ndarray:
         """The candidates' numbers in a random design."""
@@ -127,6 +118,25 @@ class Candidates:
     def best_score(self, n: np.ndarray, rows: np.ndarray) -> float:
         """The largest x'N x among the candidates."""
         return float(self._scores(n).max())
+
+    def _gram(self, chosen: np.ndarray) -> np.ndarray:
+        return self.rows[chosen].T @ self.rows[chosen]
+
+    def _exchange(self, objective: Objective, start: np.ndarray, charges: np.ndarray, swaps: Swaps) -> np.ndarray:
+        """Swap single runs while that raises f less the chosen candidates' `charges`."""
+        chosen, gram = start.copy(), self._gram(start)
+        value, slope = objective(gram)
+        for _ in range(MOST_ITERATIONS + 10 * len(chosen)):
+            for leaving, entering in swaps(self._scores(slope()) - charges, chosen):
+                out, into = self.rows[chosen[leaving]], self.rows[entering]
+                trial = gram + np.outer(into, into) - np.outer(out, out)
+                charge = charges[entering] - charges[chosen[leaving]]
+                if (outcome := objective(trial))[0] - charge > value + LEAST_GAIN:
+                    chosen[leaving], gram, (value, slope) = entering, trial, outcome
+                    break
+            else:
+                break
+        return chosen
 
     def _scores(self, n: np.ndarray) -> np.ndarray:
         return np.einsum("ij,ij->i", self.rows @ n, self.rows)

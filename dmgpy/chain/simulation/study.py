@@ -159,8 +159,7 @@ def simulate(
     """Run the simulation study of Shen and Solis-Lemus, or a part of it.
 
     KL is KL(prior || posterior) of Omega, which is approximate under the MGIG prior. Stein loss is that of the joint
-    mode under the Wishart prior and of Omega's marginal mode under the MGIG prior, as in the authors' code. A large
-    study runs in several processes, so a script must call this under `if __name__ == "__main__":`, or with `jobs=1`.
+    mode under the Wishart prior and of Omega's marginal mode under the MGIG prior, as in the authors' code.
 
     Beside the paper, only a certain MGIG prior gains from an experiment, as it says, and the vague priors first do
     harm. But the gain is independent of the rows only for the specific design: the random one's shrinks, as the bound

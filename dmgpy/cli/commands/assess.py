@@ -25,14 +25,12 @@ def assess(
     Reads the finished `gibbs` run or, if there is none, the `fit`.
     Writes DOMAIN.assess.json, which has every residual correlation.
     """
-    from dmgpy.files.output import to_json, with_suffix, write_json
+    from dmgpy.files.output import with_suffix, write_json
     from dmgpy.mixed import analysis
 
     saved = finished.open_estimates(domain, given, out, from_fit)
     result = analysis.assess(saved.result, level=level)
     result.warnings += saved.warnings
     write_json(path := with_suffix(saved.prefix, ".assess.json"), content := result.to_dict())
-    print(to_json(content) if json else result.to_text())
-    screen.warn(result.warnings)
-    if not quiet:
-        screen.note(f"Wrote {path}, from {saved.origin}.")
+    screen.show(result, json, summary=content)
+    screen.wrote([path], quiet, saved.origin)

@@ -39,7 +39,6 @@ def check(
     could determine. Needs only the data's header, or `latent` lines in the graph.
     """
     from dmgpy.files.domain import Domain
-    from dmgpy.files.output import to_json
     from dmgpy.mixed import checking
 
     files = Domain.find(domain, given)
@@ -48,8 +47,7 @@ def check(
     result = checking.check(model, data, ignore=given.ignore)
     if export:
         _export(result, export)
-    print(to_json(result.to_dict()) if json else result.to_text(in_full=verbose > 0))
-    screen.warn(result.warnings)
+    screen.show(result, json, verbose)
     if export and not quiet:
         caveat = "" if export.suffix.lower() == ".graph" else " This format holds the graph alone."
         screen.note(f"Wrote {export}.{caveat}")
@@ -74,8 +72,8 @@ def _export(result: "Check", path: Path) -> None:
 
 def _dagitty(result: "Check") -> str:
     """With the positions, exposures and outcomes of a model that came from dagitty."""
-    from dmgpy.syntax.dagitty import Position, Question, format_dagitty
+    from dmgpy.syntax.dagitty import Coordinates, Question, format_dagitty
     from dmgpy.syntax.graph import parse_graph
 
-    kept = [line for line in result.model.statements if isinstance(line, Position | Question)]
+    kept = [line for line in result.model.statements if isinstance(line, Coordinates | Question)]
     return format_dagitty([*parse_graph(result.to_graph()), *kept])

@@ -1,18 +1,16 @@
 """`dmgpy compare`: models of the same data, side by side."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
 from dmgpy.cli import options, screen
-from dmgpy.errors import InputError
 
 if TYPE_CHECKING:
     from dmgpy.cli.candidates import Candidate
     from dmgpy.mixed.posterior import Posterior
+    from dmgpy.sampling.chains import RunLength
 
 
 def register(app: typer.Typer) -> None:
@@ -41,15 +39,12 @@ def compare(
     """
     from dmgpy.cli.candidates import find_candidate
     from dmgpy.files.domain import domain_stem
-    from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
+    from dmgpy.files.output import check_writable, with_suffix, write_json
     from dmgpy.mixed.evidence import comparison
     from dmgpy.sampling.chains import RunLength, choose_seed
 
-    if graphs and len(domains) > 1:
-        raise InputError("--graph is given with several domains", "Give one domain and its graphs, or only domains")
-    RunLength(ess=ess)
-    choices: list[Path | None] = [*graphs] if graphs else [None]
-    candidates = [find_candidate(domain, replace(given, graph=graph)) for domain in domains for graph in choices]
+    length = RunLength(ess=ess)
+    candidates = [find_candidate(*model) for model in options.each_model(domains, graphs, given)]
     names = [str(candidate.files.prefix) for candidate in candidates]
     names = [
         str(candidate.files.paths["graph"]) if names.count(name) > 1 else name
@@ -59,15 +54,13 @@ def compare(
     check_writable(prefix := out or domain_stem(domains[0]))
 
     seed = None if seed is None else choose_seed(seed)
-    posteriors = list(_posteriors(names, candidates, ess, seed, jobs, scheduler, quiet, verbose))
+    posteriors = list(_posteriors(names, candidates, length, seed, jobs, scheduler, quiet, verbose))
     with screen.progress_bar(quiet) as show:
         show("comparing", 0, 1)
         result = comparison.compare(posteriors, names=names, seed=seed, jobs=jobs, scheduler=scheduler)
     write_json(path := with_suffix(prefix, ".compare.json"), content := result.to_dict())
-    print(to_json(content) if json else result.to_text())
-    screen.warn(result.warnings)
-    if not quiet:
-        screen.note(f"Wrote {path}.")
+    screen.show(result, json, summary=content)
+    screen.wrote([path], quiet)
     if any(
         candidate.posterior is None and posterior.run.warnings
         for candidate, posterior in zip(candidates, posteriors, strict=True)
@@ -78,7 +71,7 @@ def compare(
 def _posteriors(
     names: Sequence[str],
     candidates: Sequence["Candidate"],
-    ess: float,
+    length: "RunLength",
     seed: int | None,
     jobs: int | None,
     scheduler: str | None,
@@ -90,7 +83,6 @@ def _posteriors(
     from dmgpy.files import runs
     from dmgpy.files.output import check_writable
     from dmgpy.mixed.posterior import sample_posterior
-    from dmgpy.sampling.chains import RunLength
 
     taken = {candidate.files.prefix.resolve() for candidate in candidates if candidate.posterior}
     for name, candidate in zip(names, candidates, strict=True):
@@ -106,7 +98,7 @@ def _posteriors(
             keeping_partial(prefix, candidate.problem.columns.values()),
             screen.chain_progress(quiet, verbose) as report,
         ):
-            posterior = sample_posterior(candidate.problem, RunLength(ess=ess), seed, jobs, scheduler, report)
+            posterior = sample_posterior(candidate.problem, length, seed, jobs, scheduler, report)
         if saving:
             runs.save_posterior(candidate.files, candidate.provenance, posterior)
         yield posterior

@@ -34,8 +34,7 @@ def effects(
     With both --from and --to, lists each path too. Writes DOMAIN.effects.csv and, for a model with a product such as
     x:z, the conditional effects DOMAIN.moderation.csv and their plot DOMAIN.moderation.svg.
     """
-    from dmgpy.files.ledger import replacing
-    from dmgpy.files.output import to_json, with_suffix, write_csv
+    from dmgpy.files.output import with_suffix, write_bytes, write_csv
     from dmgpy.mixed import analysis
     from dmgpy.report.moderation import moderation_plot
 
@@ -47,9 +46,6 @@ def effects(
     if result.moderation and len(result.moderation.conditional):
         written += [with_suffix(saved.prefix, suffix) for suffix in (".moderation.csv", ".moderation.svg")]
         write_csv(written[1], result.moderation.conditional.drop(columns="values"))
-        with replacing(written[2]) as file:
-            file.write(moderation_plot(result).encode())
-    print(to_json(result.to_dict()) if json else result.to_text(verbose > 0))
-    screen.warn(result.warnings)
-    if not quiet:
-        screen.note(f"Wrote {', '.join(map(str, written))}, from {saved.origin}.")
+        write_bytes(written[2], moderation_plot(result).encode())
+    screen.show(result, json, verbose)
+    screen.wrote(written, quiet, saved.origin)

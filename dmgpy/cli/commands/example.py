@@ -21,9 +21,8 @@ def example(
 
     if name is None:
         width = max(map(len, descriptions()))
-        print(
-            "\n".join(f"{title:{width}}  {text.splitlines()[0].lstrip('# ')}" for title, text in descriptions().items())
-        )
+        for title, text in descriptions().items():
+            print(f"{title:{width}}  {text.splitlines()[0].lstrip('# ')}")
     else:
-        screen.note(f"Wrote {', '.join(map(str, copy_example(name, folder)))}.")
+        screen.wrote(copy_example(name, folder), quiet=False)
         print(descriptions()[name], end="")

@@ -31,7 +31,7 @@ def fit(
     """
     from dmgpy.files.domain import Domain
     from dmgpy.files.models import read_problem
-    from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
+    from dmgpy.files.output import check_writable, with_suffix, write_json
     from dmgpy.files.saved import FIT, GIBBS
     from dmgpy.files.saving import retire_derived
     from dmgpy.mixed.fitting import fit_problem
@@ -49,9 +49,7 @@ def fit(
     if not with_suffix(files.prefix, GIBBS.summary).is_file():  # else the tables are taken to be that run's
         retire_derived(files.prefix, FIT)
 
-    print(to_json(summary) if json else result.to_text(verbose > 0))
-    screen.warn(result.warnings)
-    if not quiet:
-        screen.note(f"Wrote {path}.")
+    screen.show(result, json, verbose, summary)
+    screen.wrote([path], quiet)
     if not result.converged:
         raise typer.Exit(3)

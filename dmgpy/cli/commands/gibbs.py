@@ -14,11 +14,9 @@ def register(app: typer.Typer) -> None:
 @options.with_options
 def gibbs(
     domain: options.Domain,
-    n_samples: Annotated[
-        int | None, typer.Argument(metavar="N_SAMPLES", help="Steps in all, for a run of fixed length.")
-    ] = None,
-    burn_in: Annotated[int, typer.Argument(metavar="BURN_IN", help="Steps to discard first.")] = 0,
-    step: Annotated[int, typer.Argument(metavar="STEP", help="Keep every STEP-th.")] = 1,
+    n_samples: options.Samples = None,
+    burn_in: options.BurnIn = 0,
+    step: options.Step = 1,
     *,
     given: options.ForModel,
     latents: Annotated[bool, typer.Option("--latents", help="Also write draws of each row's latents.")] = False,
@@ -80,7 +78,6 @@ def gibbs(
 
     print(to_json(summary) if json else posterior.to_text(verbose > 0))
     screen.warn(posterior.warnings[len(problem.warnings) :])
-    if not quiet:
-        screen.note(f"Wrote {', '.join(map(str, written))}.")
+    screen.wrote(written, quiet)
     if n_samples is None and posterior.run.warnings:
         raise typer.Exit(3)

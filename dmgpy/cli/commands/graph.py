@@ -32,11 +32,9 @@ def graph(
     total effect is identified, and how.
     """
     from dmgpy.files.domain import Domain
-    from dmgpy.files.output import to_json
     from dmgpy.implications import analysis
 
     files = Domain.find(domain, given)
     model, data = files.read_model(), files.read_any_data()
     result = analysis.graph(model, data, source=source, target=target, given=held, ignore=given.ignore)
-    print(to_json(result.to_dict()) if json else result.to_text(verbose > 0))
-    screen.warn(result.warnings)
+    screen.show(result, json, verbose)

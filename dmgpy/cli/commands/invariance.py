@@ -37,9 +37,8 @@ def invariance(
     from dataclasses import replace
 
     from dmgpy.files.domain import Domain
-    from dmgpy.files.ledger import replacing
     from dmgpy.files.options import command_line
-    from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
+    from dmgpy.files.output import check_writable, with_suffix, write_bytes, write_json
     from dmgpy.mixed.invariance import ladder
     from dmgpy.report.plots import interval_plot
 
@@ -62,17 +61,15 @@ def invariance(
     summary = result.to_dict() | provenance | {"options": given.record()}
     written = [with_suffix(files.prefix, suffix) for suffix in (".invariance.json", ".invariance.svg")]
     write_json(written[0], summary)
-    with replacing(written[1]) as file:
-        title = f"latent mean less that of {result.reference}, in standard deviations"
-        file.write(interval_plot(result.mean_intervals, title).encode())
+    title = f"latent mean less that of {result.reference}, in standard deviations"
+    write_bytes(written[1], interval_plot(result.mean_intervals, title).encode())
 
-    print(to_json(summary) if json else result.to_text(verbose > 0))
-    screen.warn(result.warnings)
+    screen.show(result, json, verbose, summary)
     if not quiet:
         final = replace(given, equal=",".join(result.options["equal"]), free=result.options["free"] or None)
         screen.note(
             f"To keep a run of the {result.final} model: dmgpy gibbs {command_line([str(domain), *final.arguments()])}"
         )
-        screen.note(f"Wrote {', '.join(map(str, written))}.")
+    screen.wrote(written, quiet)
     if any(posterior.run.warnings for posterior in result.posteriors.values()):
         raise typer.Exit(3)

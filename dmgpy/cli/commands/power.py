@@ -1,6 +1,5 @@
 """`dmgpy power`: bias, coverage and power by simulation."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -53,8 +52,7 @@ def power(
     Simulates tables from --truth, or from the finished run, and fits DOMAIN's model to each. Needs no data, if `latent`
     lines name a graph's latents. Writes DOMAIN.power.json and the plot DOMAIN.power.svg.
     """
-    from dmgpy.files.ledger import replacing
-    from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv, write_json
+    from dmgpy.files.output import check_writable, with_suffix, write_bytes, write_csv, write_json
     from dmgpy.files.populations import from_finished_run, from_truth_file
     from dmgpy.mixed.power import study
     from dmgpy.report.plots import power_plot
@@ -68,9 +66,9 @@ def power(
         result = study.power(
             model,
             population,
-            _counts(sizes, "the sample sizes", "--n 100,200,1000"),
+            options.sample_sizes(sizes),
             repetitions,
-            clusters=_counts(clusters, "the numbers of clusters", "--clusters 30,60"),
+            clusters=options.sample_sizes(clusters, "the numbers of clusters"),
             cluster_size=cluster_size or (),
             method=method,  # type: ignore[arg-type]
             level=level,
@@ -86,24 +84,13 @@ def power(
     summary = result.to_dict() | {"options": given.record()}
     written = [with_suffix(prefix, suffix) for suffix in (".power.json", ".power.svg")]
     write_json(written[0], summary)
-    with replacing(written[1]) as file:
-        file.write(power_plot(result).encode())
+    write_bytes(written[1], power_plot(result).encode())
     if table:
         written.append(with_suffix(prefix, ".simulated.csv"))
         write_csv(written[-1], result.simulate())
 
-    print(to_json(summary) if json else result.to_text(verbose > 0))
-    screen.warn(result.warnings)
-    if not quiet:
-        screen.note(f"Wrote {', '.join(map(str, written))}.")
-
-
-def _counts(text: str | None, what: str, example: str) -> list[int]:
-    if text is None:
-        return []
-    if not re.fullmatch(r"\s*[1-9]\d{0,11}\s*(,\s*[1-9]\d{0,11}\s*)*", text):
-        raise InputError(f"{what} {text!r} cannot be read", f"Write whole numbers, as in {example}")
-    return [int(size) for size in text.split(",")]
+    screen.show(result, json, verbose, summary)
+    screen.wrote(written, quiet)
 
 
 def _rates(text: str | None) -> float | dict[str, float]:

@@ -77,5 +77,4 @@ def predict(
     else:
         print(result.to_text())
     screen.warn(result.warnings)
-    if not quiet:
-        saved.announce(*written)
+    screen.wrote(written, quiet, saved.origin)

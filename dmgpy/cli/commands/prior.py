@@ -57,5 +57,4 @@ def prior(
     screen.warn(warnings)
     if not posterior:
         screen.note(f"To see how far the prior moves each estimate, run `dmgpy gibbs` first: {why}.")
-    if not quiet:
-        screen.note(f"Wrote {log}, {rows}.")
+    screen.wrote([log, rows], quiet)

@@ -37,8 +37,7 @@ def report(
     The intervals have the run's level.
     """
     from dmgpy.files.domain import output_prefix
-    from dmgpy.files.ledger import replacing
-    from dmgpy.files.output import check_writable, to_json, with_suffix
+    from dmgpy.files.output import check_writable, to_json, with_suffix, write_bytes
     from dmgpy.files.positions import read_positions
     from dmgpy.report.saved import report_saved
 
@@ -57,8 +56,7 @@ def report(
             contents[f".report.{name}.pdf"] = figure.to_pdf()
     paths = [with_suffix(out or prefix, suffix) for suffix in contents]
     for path, content in zip(paths, contents.values(), strict=True):
-        with replacing(path) as file:
-            file.write(content)
+        write_bytes(path, content)
     if json:
         print(to_json(result.to_dict() | {"files": paths}))
     screen.warn(result.warnings)

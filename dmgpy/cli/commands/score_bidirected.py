@@ -32,7 +32,7 @@ def score_bidirected(
     DOMAIN.score-bidirected.json.
     """
     from dmgpy.files.domain import Domain
-    from dmgpy.files.output import check_writable, to_json, with_suffix, write_json
+    from dmgpy.files.output import check_writable, with_suffix, write_json
     from dmgpy.mixed.evidence import bidirected
 
     files = Domain.find(domain, given, out)
@@ -51,7 +51,5 @@ def score_bidirected(
         )
     summary = {**score.to_dict(), **provenance, "options": given.about("data")}
     write_json(path := with_suffix(files.prefix, ".score-bidirected.json"), summary)
-    print(to_json(summary) if json else score.to_text(in_full=verbose > 0))
-    screen.warn(score.warnings)
-    if not quiet:
-        screen.note(f"Wrote {path}.")
+    screen.show(score, json, verbose, summary)
+    screen.wrote([path], quiet)

@@ -34,9 +34,8 @@ def table(
 
     Reads the finished `gibbs` run or, if there is none, the `fit`. Writes DOMAIN.table.csv, .md, .tex or .docx.
     """
-    from dmgpy.files.ledger import replacing
-    from dmgpy.files.output import to_json, with_suffix
-    from dmgpy.report import documents, estimates
+    from dmgpy.files.output import to_json, with_suffix, write_bytes
+    from dmgpy.report import estimates, latex
 
     names = list(dict.fromkeys(name.strip().lower() for name in formats.split(",")))
     for name in names:
@@ -44,7 +43,7 @@ def table(
     saved = finished.open_estimates(domain, given, out, from_fit)
     result = estimates.table(saved.result, level=level, digits=digits)
     result.warnings += saved.warnings
-    if "tex" in names and (foreign := documents.foreign_characters(result.tables())):
+    if "tex" in names and (foreign := latex.foreign_characters(result.tables())):
         result.warnings.append(
             f"LaTeX's standard fonts lack {listing(foreign)}, so pdflatex prints their numbers. Add \\setmainfont with "
             "a font that has them, and compile with lualatex or xelatex."
@@ -52,9 +51,7 @@ def table(
     texts = {"csv": result.to_csv, "md": result.to_markdown, "tex": result.to_latex}
     paths = [with_suffix(saved.prefix, f".table.{name}") for name in names]
     for name, path in zip(names, paths, strict=True):
-        with replacing(path) as file:
-            file.write(texts[name]().encode() if name in texts else result.to_docx())
+        write_bytes(path, texts[name]().encode() if name in texts else result.to_docx())
     print(to_json(result.to_dict() | {"files": paths}) if json else result.to_text())
     screen.warn(result.warnings)
-    if not quiet:
-        screen.note(f"Wrote {listing(paths)}, from {saved.origin}.")
+    screen.wrote(paths, quiet, saved.origin)

@@ -33,13 +33,17 @@ def bound(
 ) -> None:
     """Say what an experiment can gain: each criterion with none, with a given design, and at the information bound."""
     from dmgpy import chain
-    from dmgpy.files.chain import effect_options, read_guess, read_prior, read_runs
-    from dmgpy.files.output import to_json
+    from dmgpy.files.chain import read_guess, read_prior, read_runs
 
-    prior_parts = effect_options(direct_effects, effect_scale, effect_sd, effect_covariance, psi)
+    prior_parts = {
+        "direct_effects": direct_effects,
+        "effect_scale": effect_scale,
+        "effect_sd": effect_sd,
+        "effect_covariance": effect_covariance,
+        "psi": psi,
+    }
     guess = read_guess(from_fit, precision, read_prior(prior, prior_parts, zero, df), intercept, bool(covariates))
     result = chain.bound(
         guess, read_runs(design, given), runs=runs, existing=read_runs(existing, given), covariates=covariates
     )
-    print(to_json(result.to_dict()) if json else result.to_text())
-    screen.warn(result.warnings)
+    screen.show(result, json)

@@ -44,7 +44,7 @@ def simulate(
         designs=_names(designs),
         priors=_names(priors),
         responses=responses,
-        sizes=_sizes(sizes),
+        sizes=options.sample_sizes(sizes),
         repetitions=repetitions,
         effect_error=effect_error,
     )
@@ -79,15 +79,3 @@ def simulate(
 
 def _names(text: str) -> list[str]:
     return re.findall(r"[^,\s]+", text)
-
-
-def _sizes(text: str | None) -> range | list[int]:
-    if text is None:
-        return []
-    if steps := re.fullmatch(r"(\d{1,9}):(\d{1,9}):([1-9]\d{0,8})", text.strip()):
-        first, last, step = map(int, steps.groups())
-        if first <= last:
-            return range(first, last + 1, step)
-    elif re.fullmatch(r"\s*\d{1,9}\s*(,\s*\d{1,9}\s*)*", text):
-        return [int(size) for size in text.split(",")]
-    raise InputError(f"the sizes {text!r} cannot be read", "Write a list such as 200,1000 or steps such as 200:2200:50")

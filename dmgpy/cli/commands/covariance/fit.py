@@ -3,13 +3,10 @@
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from dmgpy.cli import options, screen
 
-Samples = Annotated[int | None, Argument(metavar="[N_SAMPLES]", help="Steps in all; by default, until convergence.")]
-BurnIn = Annotated[int, Argument(metavar="[BURN_IN]", help="Steps to discard.")]
-Step = Annotated[int, Argument(metavar="[STEP]", help="Keep every STEP-th.")]
 Scale = Annotated[
     str | None,
     Option("--scale", metavar="NAME[:TAU]", help="U: residual, diagonal, trace, identity or zero, times TAU."),
@@ -31,9 +28,9 @@ Restarts = Annotated[int | None, Option("--restarts", metavar="N", help="Random 
 @options.with_options
 def fit(
     path: options.Domain,
-    n_samples: Samples = None,
-    burn_in: BurnIn = 0,
-    step: Step = 1,
+    n_samples: options.Samples = None,
+    burn_in: options.BurnIn = 0,
+    step: options.Step = 1,
     *,
     given: options.ForGraph,
     scale: Scale = None,
@@ -63,7 +60,7 @@ def fit(
     from dmgpy.cli.interruption import keeping_partial
     from dmgpy.covariance.fitting import log_columns
     from dmgpy.files.domain import Domain
-    from dmgpy.files.output import check_writable, to_json, with_suffix, write_estimate
+    from dmgpy.files.output import check_writable, with_suffix, write_estimate
     from dmgpy.files.saved import COVARIANCE, COVARIANCE_ESTIMATE, COVARIANCE_ML, FORMAT_VERSION
     from dmgpy.files.saving import save_run, save_summary
 
@@ -107,8 +104,7 @@ def fit(
         summary = {"format_version": FORMAT_VERSION, **summary}
         written = str(save_summary(domain.prefix, COVARIANCE_ML if estimator == "ml" else COVARIANCE_ESTIMATE, summary))
     matrix = write_estimate(with_suffix(prefix, ".ml" if estimator == "ml" else ".estimate"), result.estimate)
-    print(to_json(summary) if json else result.to_text(verbose > 0))
-    screen.warn(result.warnings)
+    screen.show(result, json, verbose, summary)
     if not quiet:
         screen.note(f"Wrote {written}, and the estimate to {matrix}.")
     if result.converged is False and n_samples is None:

@@ -45,7 +45,7 @@ def simulate(
     """Compare the risks of estimators on data sets that are simulated from a known covariance matrix."""
     from dmgpy import covariance
     from dmgpy.files.domain import Domain
-    from dmgpy.files.output import check_writable, to_json, with_suffix, write_csv
+    from dmgpy.files.output import check_writable, with_suffix, write_csv
     from dmgpy.files.tables import read_matrix
 
     truth = statements = None
@@ -57,15 +57,13 @@ def simulate(
         statements = domain.read_statements() if "graph" in domain.paths else None
     elif graph:
         raise InputError("a graph is given without a covariance matrix", "Give DOMAIN or --sigma")
-    if not all(size.isdecimal() for size in _items(sizes)):
-        raise InputError(f"the sample sizes are {sizes}", "Give whole numbers, as in 10,20,40")
     if out:
         check_writable(out)
     with screen.progress_bar(quiet) as show:
         study = covariance.simulate(
             truth,
             statements,
-            sizes=[int(size) for size in _items(sizes)],
+            sizes=options.sample_sizes(sizes),
             scales=_items(scales),
             alphas=_items(alphas),
             shrink=shrink,
@@ -77,12 +75,10 @@ def simulate(
             scheduler=scheduler,
             progress=lambda done, total: show("simulating", done, total),
         )
-    print(to_json(study.to_dict()) if json else study.to_text(verbose > 0))
-    screen.warn(study.warnings)
+    screen.show(study, json, verbose)
     if out:
         write_csv(written := with_suffix(out, ".covariance.risks.csv"), study.table.reset_index())
-        if not quiet:
-            screen.note(f"Wrote {written}.")
+        screen.wrote([written], quiet)
 
 
 def _items(text: str | None) -> list[str]:
