@@ -21,6 +21,8 @@ MOST_STEPS = 250_000
 MOST_VALUES = 500_000_000
 """The most numbers that a run may keep: 4 GB."""
 FIRST_ROUND_STEPS, FIRST_ROUND_VALUES = 2500, 1_500_000
+RHAT_STEPS = 60
+"""Times the log of the number of quantities: about the steps after which chance lifts no R-hat to its limit."""
 TASK_SECONDS, TASK_VALUES = 0.25, 1_500_000
 
 
@@ -241,9 +243,11 @@ class _Driver:
     def run_to_convergence(self, cheap_steps: int) -> Diagnostics:
         """Run in rounds, each as long as the last one's diagnostics call for. Slow chains are thinned by halves."""
         n_chains, target = len(self.chains), self.length.ess
-        cheap = FIRST_ROUND_VALUES / (n_chains * len(self.sampler.names))
-        goal = int(max(2 * target / n_chains, min(cheap, cheap_steps, FIRST_ROUND_STEPS), 500))
-        most_draws, most_steps = 4 * goal, MOST_STEPS * max(1, target / 1000)
+        width = len(self.sampler.names)
+        least = max(1.3 * target / n_chains, RHAT_STEPS * math.log(width + 50))
+        plenty = max(least, min(FIRST_ROUND_VALUES / (n_chains * width), FIRST_ROUND_STEPS))
+        goal = int(np.clip(cheap_steps, least, plenty))
+        most_draws, most_steps = 4 * int(plenty), MOST_STEPS * max(1, target / 1000)
         self._check_size(most_draws, "Ask for a smaller ESS")
         step = 1
         while True:
@@ -262,7 +266,8 @@ class _Driver:
             if done or goal >= most_steps or self._in_separate_modes(diagnostics):
                 return diagnostics
             del diagnostics  # or its draws would outlive their copy
-            goal = int(min(goal * np.clip(1.3 * target / self.ess, 1.5, 4), most_steps))
+            growth = np.clip(1.15 * target / self.ess, 1.25, 4) if self.ess < target else 1.5
+            goal = int(min(goal * growth, most_steps))
 
     def _in_separate_modes(self, diagnostics: Diagnostics) -> bool:
         """True when the chains are far apart though each has long mixed by itself: more steps will not help."""

@@ -17,7 +17,13 @@ from dmgpy.mixed.kernels.sweep import sweep
 from dmgpy.mixed.mcmc.reparameterize import reparameterized, to_reparameterized
 from dmgpy.mixed.mcmc.saturated_covariates import DistrictChain, DistrictSampler
 from dmgpy.mixed.mcmc.sign_flip import settle_signs, try_sign_flip
-from dmgpy.mixed.mcmc.warmup import LEAST_DURATION, next_duration, slowest_correlation
+from dmgpy.mixed.mcmc.warmup import (
+    LEAST_DURATION,
+    LONGEST_DURATION,
+    next_duration,
+    overrelaxed_duration,
+    slowest_correlation,
+)
 from dmgpy.mixed.model.prior.conjugate import conjugate_districts
 from dmgpy.mixed.observation.augmentation import Augmentation
 from dmgpy.mixed.problem import Problem
@@ -34,6 +40,9 @@ NEGLIGIBLE = 6.0
 """A mode with this many nats less mass than another is not worth starting a chain at."""
 FINE = 1e-6
 """In nats: the tolerance of the climbs that tell modes apart."""
+
+CHEAP_COMPLETION = 50_000_000
+"""The effort that a chain may spend on completing its data beyond what the ESS calls for: about 0.05 s."""
 
 SPREADS = [1.5, 0.2, *[1.5, 0.7] * 4]
 """How far from the rough estimate each climb starts. The first two suffice if they agree."""
@@ -101,6 +110,8 @@ class MixedSampler:
         effort += sum(len(part) ** 2 for part in target.parts) // 10 + sum(district.effort for district in covariates)
         self._stage = max(1, 5_000_000 // (effort + (self._augmentation.effort if self._augmentation else 0)))
         self.cheap_steps = 60 * self._stage
+        if self._augmentation:
+            self.cheap_steps = min(self.cheap_steps, CHEAP_COMPLETION // self._augmentation.effort)
 
     def __getstate__(self) -> dict:
         return self.__dict__ | {"_compiled": False}
@@ -164,8 +175,10 @@ class MixedSampler:
             return True
 
         correlation = slowest_correlation(state.metric.points(positions))
-        # Completing the data slows a chain in a way that no longer path would mend.
-        numbers[DURATION] = next_duration(numbers[DURATION], correlation, acceptance, 3 if state.table else 30)
+        longest = LONGEST_DURATION
+        if state.table is not None:
+            gradients, longest = self._gradients_given_table(state, positions), overrelaxed_duration(correlation)
+        numbers[DURATION] = next_duration(numbers[DURATION], correlation, acceptance, longest)
         state.install(state.metric.refined(positions, gradients))
         effective = state.window * (1 - max(correlation, 0)) / (1 + max(correlation, 0))
         effective *= min(numbers[STEP_SIZE], 1)  # a short step asks for a better metric
@@ -186,6 +199,15 @@ class MixedSampler:
         for district, chain in zip(self._covariates, state.covariates, strict=True):
             values[:, district.columns] = district.advance(chain, n_draws, step)
         return self._specification.with_definitions(values)
+
+    def _gradients_given_table(self, state: State, positions: np.ndarray) -> np.ndarray:
+        """Centred gradients under one completion of the data, to which the metric is then fitted.
+
+        Each Hamiltonian move sees one completion. Under that metric, half a turn reflects every parameter about its
+        conditional mean, which overrelaxes the chain (Adler, 1981) where the unknown values hold it back.
+        """
+        _, gradients = self.target.evaluate(state.work, state.metric.points(positions))
+        return state.metric.whiten_gradient(gradients - gradients.mean(axis=0))
 
     def _find_modes(self, work: Work, rough: np.ndarray, rng: np.random.Generator) -> list[ModeDraw]:
         """Climb from a widely scattered point and from one near `rough`. If they end apart, or if alone, climb from

@@ -6,6 +6,7 @@ import numpy as np
 
 LEAST_DURATION = 1.9
 """Past a quarter turn, so that successive draws of a Gaussian are a little anticorrelated."""
+LONGEST_DURATION = 30.0
 
 
 def slowest_correlation(points: np.ndarray) -> float:
@@ -22,3 +23,12 @@ def next_duration(duration: float, correlation: float, acceptance: float, most: 
     """
     turn = math.acos(np.clip(1 - (1 - correlation) / max(acceptance, 0.5), -1, 0.9))
     return float(np.clip(math.sqrt(LEAST_DURATION * duration * min(1.7 / turn, 2.5)), LEAST_DURATION, most))
+
+
+def overrelaxed_duration(correlation: float) -> float:
+    """The longest turn that pays where completing the data slows the chain, to this `correlation`.
+
+    Half a turn helps the slowest coordinate most, but leaves the squares of the others as they were. With a cosine
+    of -correlation^(1/4), those have the correlation's root.
+    """
+    return max(LEAST_DURATION, math.acos(-(max(correlation, 0.0) ** 0.25)))
