@@ -9,6 +9,7 @@ from pathlib import Path
 
 SECTIONS = [
     "sampling",
+    "ordinal_speed",
     "waiting",
     "width",
     "groups",

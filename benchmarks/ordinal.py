@@ -25,9 +25,13 @@ def timed(function: Callable[[], Result]) -> tuple[Result, float]:
     return function(), time.process_time() - start
 
 
-def bfi_rows() -> Iterator[list[str]]:
+def bfi() -> pd.DataFrame:
     command = ["Rscript", "-e", "write.csv(psych::bfi, row.names = FALSE)"]
-    frame = pd.read_csv(io.BytesIO(subprocess.run(command, check=True, capture_output=True).stdout))
+    return pd.read_csv(io.BytesIO(subprocess.run(command, check=True, capture_output=True).stdout))
+
+
+def bfi_rows() -> Iterator[list[str]]:
+    frame = bfi()
     models = [Model(text, ordinal="all") for text in (FIVE, FIVE + "\nN1 ~~ N2\nE =~ N4")]
     compare([gibbs(Model(TEXT, ordinal="all"), cut(underlying(0, 100)), seed=1, jobs=1)], jobs=1)  # compiles
     runs, sampling = timed(lambda: [gibbs(model, frame, seed=1, jobs=1) for model in models])

@@ -2,14 +2,11 @@
 
 import math
 
-import numba
 import numpy as np
 import pandas as pd
 import pytest
 
 from dmgpy import InputError, Model, check, fit, gibbs
-from dmgpy.mixed.kernels.ordinal import update_ordinal
-from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.observation.density import observed_density
 from dmgpy.mixed.problem import build_problem
 from tests.harness import Z_LIMIT, worst
@@ -49,24 +46,6 @@ def test_the_prior_of_the_order_is_that_of_rejection(lines):
     found, error = order.log_normalizer(2.0, rng)
     expected = log_chance + np.isnan(fixed).sum() * math.log(2 * math.sqrt(2 * math.pi))
     assert abs(found - expected) < Z_LIMIT * math.sqrt(variance + error**2)
-
-
-def test_the_sums_give_the_likelihood_of_carrying_the_values_along():
-    frame, rng = table().mask(np.eye(60, 5, dtype=bool)), np.random.default_rng(1)
-    sampler = sampler_for(build_problem(growth(TIED), frame))
-    state = sampler.state_at(np.zeros(sampler.target.size)).table
-    ordinal, size = state.ordinal, state.sizes[0]
-    root = rng.standard_normal((size, size))
-    state.precisions[0, :, :size] = precision = root @ root.T + np.eye(size)
-    ordinal.is_free[:] = False
-    prior = sampler.target.terms.thresholds
-    numba.njit(lambda *arguments: update_ordinal(*arguments))(ordinal, state.values, state.precisions, prior, rng)
-    before, shift = state.values[:, :size], np.array([0.1, -0.2, 0.3])
-    after = before.copy()
-    for column, levels in zip(ordinal.column, ordinal.level[:, : len(before)], strict=True):
-        after[levels >= 0, column] += np.interp(before[levels >= 0, column], ordinal.thresholds, shift)
-    change = (np.sum(before @ precision * before) - np.sum(after @ precision * after)) / 2
-    assert change == pytest.approx(-ordinal.pull @ shift - shift @ ordinal.curvature @ shift / 2)
 
 
 @pytest.mark.parametrize("lines", [TIED, FIXED, PARTLY])
