@@ -26,8 +26,8 @@ def step_lanes(lanes, variance, rng):
 
 
 @outer_kernel
-def update(ordinal, values, precisions, rng):
-    update_ordinal(ordinal, values, precisions, 0.04, rng)
+def update(ordinal, values, precisions, prior, rng):
+    update_ordinal(ordinal, values, precisions, prior, rng)
 
 
 def slow_step(value, mean, variance, low, high, counter):
@@ -63,7 +63,7 @@ def table_of(lines, rng):
     table = sampler.state_at(np.zeros(sampler.target.size)).table
     roots = rng.standard_normal((2, 11, 11))
     table.precisions[:, :, :11] = roots @ roots.mT / 11 + np.eye(11)
-    return table
+    return table, sampler.target.terms.thresholds
 
 
 def levels_of(table):
@@ -74,7 +74,7 @@ def levels_of(table):
 
 
 def test_the_tiles_move_each_value_given_the_rest_of_its_row():
-    table = table_of("", np.random.default_rng(0))
+    table, prior = table_of("", np.random.default_rng(0))
     table.ordinal.has_shape[:] = False
     expected, rng, variables = table.values.copy(), np.random.default_rng(1), list(levels_of(table))
     for block, precision in enumerate(table.precisions):
@@ -91,16 +91,17 @@ def test_the_tiles_move_each_value_given_the_rest_of_its_row():
                     low, high = edges[level : level + 2] if level >= 0 else (-np.inf, np.inf)
                     mean = row[column] - variance * precision[column] @ row
                     row[column] = slow_step(row[column], mean, variance, low, high, key + r)
-    update(table.ordinal, table.values, table.precisions, np.random.default_rng(1))
+    update(table.ordinal, table.values, table.precisions, prior, np.random.default_rng(1))
     np.testing.assert_allclose(table.values, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("lines", ["", "equal loadings thresholds"])
 def test_values_stay_in_their_levels_as_the_thresholds_move(lines):
-    table, rng = table_of(lines, np.random.default_rng(0)), np.random.default_rng(1)
+    rng = np.random.default_rng(0)
+    table, prior = table_of(lines, rng)
     known, thresholds = table.values[:, :2].copy(), table.ordinal.thresholds.copy()
     for _ in range(20):
-        update(table.ordinal, table.values, table.precisions, rng)
+        update(table.ordinal, table.values, table.precisions, prior, rng)
     for column, rows, levels, cuts in levels_of(table):
         assert (np.searchsorted(table.ordinal.thresholds[cuts], table.values[rows, column]) == levels)[
             levels >= 0
@@ -111,11 +112,11 @@ def test_values_stay_in_their_levels_as_the_thresholds_move(lines):
 
 def test_the_sums_give_the_likelihood_of_carrying_the_values_along():
     rng = np.random.default_rng(0)
-    table = table_of("".join(f"{name} | t1 = s\n" for name in ITEMS[1:]) + "g | t5 = v\ni | t3 = v", rng)
+    table, prior = table_of("".join(f"{name} | t1 = s\n" for name in ITEMS[1:]) + "g | t5 = v\ni | t3 = v", rng)
     ordinal = table.ordinal
     assert len(ordinal.moments) == 1
     ordinal.is_free[:] = False
-    update(ordinal, table.values, table.precisions, rng)
+    update(ordinal, table.values, table.precisions, prior, rng)
     after, d = table.values.copy(), 0.01 * rng.standard_normal(len(ordinal.thresholds))
     for column, rows, levels, cuts in levels_of(table):
         after[rows, column] += (levels >= 0) * np.interp(after[rows, column], ordinal.thresholds[cuts], d[cuts])
