@@ -75,8 +75,10 @@ def fit(
     The data is centred, and counts n - 1 rows. The default prior is weak, and free of units and of the order of
     the columns.
 
-    Where the rows are few for a vertex's neighbours, the default gives diag(S) the weight of w rows (`tau` in the
-    result). Covariances then come out low by about w / (n + w), as do the edges of a path between two large cliques.
+    Where the rows are few for a vertex's neighbours, the default gives the weight of w rows (`tau` in the result) to a
+    target with the sample variances and, within a clique, a common correlation. Covariances then move a share
+    w / (n + w) of the way to it. The edges of a path between two large cliques come out low: a shape that
+    left them unbiased would inflate the variance of the vertex at which the path starts.
 
     Maximum likelihood fits S with the divisor n - 1, and its deviance is the likelihood ratio statistic of all n rows.
     For m variables, the p-value is withheld when m sqrt(df) > 2 n, where the chi-square test rejects true graphs. In a

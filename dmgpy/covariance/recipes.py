@@ -11,6 +11,7 @@ from dmgpy.arguments import check_choice
 from dmgpy.covariance import homogeneous
 from dmgpy.covariance.districts import District, block, split
 from dmgpy.covariance.matrices import diagonal, standardized
+from dmgpy.covariance.targets import RIDGE, common_correlations, correlations_within, nearly_equal_groups
 from dmgpy.errors import InputError, listing
 
 SCALES = ("residual", "diagonal", "trace", "identity", "zero")
@@ -20,8 +21,6 @@ LEAST_EXCESS, MOST_EXCESS = 1e-3, 1e4
 """Empirical Bayes searches c this far above the least value that gives a proper prior."""
 GRID_SIZE = 8
 LEAST_RESIDUAL_DF = 5
-RIDGE = 1e-10
-"""Times n, this is added to a correlation matrix's diagonal, so that exactly collinear columns leave a posterior."""
 
 
 @dataclass(frozen=True)
@@ -152,8 +151,8 @@ class DefaultRecipe(Recipe):
     """U = diag(`residual_variances`) with alpha2:4: one row's worth of each variance given its neighbours.
 
     So weak a prior would overfit where the rows are few for a vertex's regression on its k earlier neighbours. There
-    U = w T with alpha2:(w + 4), which gives `shrinkage_target` T the weight of w rows. w is the likeliest of a grid
-    from 1 to min(k, n).
+    U = w T with alpha2:(w + 4), which gives a target T the weight of w rows. w is the likeliest of a grid from 1 to
+    min(k, n). T has the sample variances, and the correlations of `targets.py`.
     """
 
     @property
@@ -166,38 +165,30 @@ class DefaultRecipe(Recipe):
     def hyperparameters(self, districts: Sequence[District], scatter: np.ndarray, n: float) -> Hyperparameters:
         if not self.searches(districts, n):
             return super().hyperparameters(districts, scatter, n)
-        alone, variances, alpha = split(nx.empty_graph(1)), np.diag(np.diag(scatter) / n), self._offsets(districts) + 4
+        alone, alpha = split(nx.empty_graph(1)), self._offsets(districts) + 4
+        correlations, units = standardized(scatter / n)
+        groups = nearly_equal_groups(correlations, n)
+        common = common_correlations(districts, correlations, n, groups)
 
         def log_bayes_factor(w: float) -> float:
             """Against independence: U holds the sample variances, whose likelihood just favours a large w."""
             variance = _log_score(alone, np.array([[n]]), n, np.array([[w]]), np.array([w + 4]))
-            return _log_score(districts, scatter, n, w * variances, alpha + w) - len(scatter) * variance
+            return _log_score(districts, scatter, n, w * common * units, alpha + w) - len(scatter) * variance
 
         most_parents = max(int(district.n_earlier.max()) for district in districts)
         best = max(np.geomspace(1, min(most_parents, n), GRID_SIZE).tolist(), key=log_bayes_factor)
-        return Hyperparameters(best * shrinkage_target(scatter, n), alpha + best, best + 4, best)
+        target = (common + correlations_within(groups, correlations, n)) * units
+        return Hyperparameters(best * target, alpha + best, best + 4, best)
 
 
 def _has_few_rows(district: District, n: float) -> bool:
-    """Whether a vertex has over n / 2 earlier neighbours, or over n / 4 beyond the best connected one and its own.
+    """Whether a vertex has over n / 2 earlier neighbours, or over n / 4 that are not joined to the best
+    connected one.
 
     Neighbours that are all joined leave the vertex's variance unbiased. The others add their noise to it.
     """
     joined = (np.tril(district.adjacent) * (district.n_earlier + 1)).max(axis=1)
     return bool(district.n_earlier.max() > max(n / 2, 1) or (district.n_earlier - joined).max() > n / 4)
-
-
-def shrinkage_target(scatter: np.ndarray, n: float) -> np.ndarray:
-    """diag(S), but for groups of nearly equal columns, which shrinking would pull apart.
-
-    A correlation joins a group if it is 3 standard errors over 0.9. Within a group the correlations are cubed, which
-    raises the rank and, by Schur's product theorem, leaves them semidefinite. A share 1 / n^3 of diag(S) does the rest.
-    """
-    from scipy.sparse.csgraph import connected_components
-
-    (correlations, units), share = standardized(scatter / n), max(n**-3.0, RIDGE * n)
-    groups = connected_components(np.abs(correlations) > math.tanh(math.atanh(0.9) + 3 / math.sqrt(n)))[1]
-    return ((1 - share) * correlations**3 * (groups == groups[:, None]) + share * np.eye(len(scatter))) * units
 
 
 def residual_variances(districts: Sequence[District], scatter: np.ndarray, n: float) -> np.ndarray:

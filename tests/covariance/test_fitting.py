@@ -45,6 +45,15 @@ def test_the_default_stays_weak_where_correlations_are_strong():
     assert fit(nx.complete_graph(10), frame, draws=False).options["tau"] == 1
 
 
+def test_with_few_rows_a_clique_keeps_its_common_correlation_whatever_the_signs():
+    rng, signs = np.random.default_rng(1), np.resize([1, 1, -1], 60)
+    frame = pd.DataFrame((rng.standard_normal((50, 1)) + rng.standard_normal((50, 60))) * signs)
+    found = fit(nx.complete_graph(60), frame, draws=False)
+    among = np.outer(signs, signs) - np.eye(60)
+    assert found.options["tau"] > 10
+    assert np.vdot(found.estimate, among) == pytest.approx(np.vdot(frame.cov(), among), rel=0.1)
+
+
 @pytest.mark.parametrize(("size", "n", "tolerance"), [(2, 100, 0.05), (30, 100, 0.05), (30, 20, 1.5)])
 def test_the_default_leaves_a_correlation_near_one_alone(size, n, tolerance):
     frame = pd.DataFrame(np.random.default_rng(1).standard_normal((n, size)))
