@@ -7,11 +7,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from multiprocessing.context import SpawnContext, SpawnProcess
 from types import ModuleType
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from dmgpy.arguments import whole_number
 from dmgpy.sampling.cluster import cluster
@@ -33,7 +34,7 @@ def workers(jobs: int | None = None, scheduler: str | None = None, *, processes:
     """
     jobs = _cores() if jobs is None else whole_number(jobs, "number of jobs", most=MOST_JOBS)
     pool = cluster(scheduler) if scheduler else _local(jobs, processes)
-    with threadpool_limits(1), pool as executor:
+    with _thread_pools("scipy.linalg" in sys.modules).limit(limits=1), pool as executor:
         yield executor
 
 
@@ -41,6 +42,12 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item], jobs: 
     """`function` of each item, on this machine: for work on arrays too large to send anywhere."""
     with workers(jobs) as executor:
         return list(executor.map(function, items))
+
+
+@cache
+def _thread_pools(with_scipy: bool) -> ThreadpoolController:
+    """The loaded BLAS libraries: NumPy's and, once it is imported, SciPy's. Finding them takes milliseconds."""
+    return ThreadpoolController()
 
 
 def _cores() -> int:

@@ -89,7 +89,7 @@ def without_times(printed):
     return {key: value for key, value in printed.items() if "seconds" not in key}
 
 
-def test_commands_give_the_local_results_also_when_a_worker_is_killed(dask, cli):
+def test_results_are_the_local_ones_while_a_worker_is_left_and_the_draws_are_kept_after(dask, cli, monkeypatch):
     address, processes = dask.address, [dask.start_worker(), dask.start_worker()]
     for example, folder in product(["abilities", "democracy", "stress", "yeast"], ["local", "remote"]):
         cli("example", example, folder)
@@ -111,8 +111,6 @@ def test_commands_give_the_local_results_also_when_a_worker_is_killed(dask, cli)
     assert processes[0].poll() is not None
     np.testing.assert_array_equal(remote.values, dmgpy.gibbs(model, frame, 3000, chains=4, seed=1).values)
 
-
-def test_a_lost_worker_or_scheduler_ends_the_run_and_keeps_its_draws(dask, monkeypatch):
     monkeypatch.setattr(cluster, "REPLACEMENT_SECONDS", 0.5)
     model, frame = load("examples/abilities")
     local = dmgpy.gibbs(model, frame, 100, seed=1).run.draws[0]
@@ -126,7 +124,7 @@ def test_a_lost_worker_or_scheduler_ends_the_run_and_keeps_its_draws(dask, monke
             dmgpy.gibbs(model, frame, 1_000_000, seed=1, scheduler=dask.address, progress=kill)
         np.testing.assert_array_equal(caught.value.draws[0][: len(local)], local)
 
-    run_and_kill(dask.start_worker(), "has lost its last worker")
+    run_and_kill(processes[1], "has lost its last worker")
     dask.start_worker()
     run_and_kill(dask.scheduler, "has stopped answering")
 
