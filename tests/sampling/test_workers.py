@@ -1,6 +1,7 @@
 """Counts of any numeric type, and what differs on Windows."""
 
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from types import SimpleNamespace
@@ -55,7 +56,7 @@ def test_a_process_pool_is_no_larger_than_the_system_allows(monkeypatch, platfor
         sizes.append(size)
         return ThreadPoolExecutor(1)
 
-    monkeypatch.setattr(workers, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(workers, "sys", SimpleNamespace(platform=platform, modules=sys.modules))
     monkeypatch.setattr(workers, "ProcessPoolExecutor", pool)
     with workers.workers(128, processes=True):
         assert sizes == [expected]
