@@ -64,6 +64,11 @@ def factor_chain(n_factors: int, n: int) -> Case:
     return simulate(loadings(n_factors, 5) | {(f"F{f}", f"F{f + 1}"): 0.5 for f in range(n_factors - 1)}, {}, n)
 
 
+def correlated_factors(n_factors: int, each: int, n: int) -> Case:
+    pairs = combinations([f"F{f}" for f in range(n_factors)], 2)
+    return simulate(loadings(n_factors, each), dict.fromkeys(pairs, 0.3), n)
+
+
 def sparse_paths(p: int, n: int) -> Case:
     """No latents: each variable has up to two parents, and one in five shares an error with the next."""
     rng = np.random.default_rng(0)

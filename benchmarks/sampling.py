@@ -18,6 +18,7 @@ from dmgpy.sampling.diagnostics import Diagnostics
 
 HERE = Path(__file__).parent
 SEEDS = (1, 2, 3)
+DOMAINS = ["democracy", "abilities", "factors", "cycle", "missing"]
 PROGRAMS = dict(zip(models.UNTUNED, ["growth", "second-order", "bifactor", "mediation", "district"], strict=True))
 
 
@@ -29,15 +30,17 @@ def ours(model: dmgpy.Model | str, data: pd.DataFrame, seed: int) -> list[float]
     return [np.nanmin(ess) / posterior.sampling_cpu_seconds for ess in (diagnostics.ess_bulk, diagnostics.ess_tail)]
 
 
-def stan(*arguments: object) -> dict:
-    command = [sys.executable, HERE / "peers/stan.py", *map(str, arguments)]
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout.splitlines()[-1])
+def stan(program: str, data: pd.DataFrame, *options: object) -> dict:
+    with TemporaryDirectory() as folder:
+        data.to_csv(f"{folder}/rows.csv", index=False)
+        command = [sys.executable, HERE / "peers/stan.py", program, f"{folder}/rows.csv", *map(str, options)]
+        return json.loads(subprocess.run(command, check=True, capture_output=True).stdout.splitlines()[-1])
 
 
-def beside_stan(name: str, model: dmgpy.Model | str, data: pd.DataFrame, *program: object) -> list[str]:
+def beside_stan(name: str, model: dmgpy.Model | str, data: pd.DataFrame, program: str, *options: str) -> list[str]:
     rates = []
     for seed in SEEDS:
-        peer = stan(*program, "--seed", seed)
+        peer = stan(program, data, *options, "--seed", seed)
         rates.append(
             [*ours(model, data, seed), peer["ess_per_cpu_second"], peer["least_tail_ess"] / peer["cpu_seconds"]]
         )
@@ -47,28 +50,25 @@ def beside_stan(name: str, model: dmgpy.Model | str, data: pd.DataFrame, *progra
     return [name, *_counts([bulk, stan_bulk]), ratio, *_counts([tail, stan_tail]), f"{tail / stan_tail:.1f}"]
 
 
-def domain_row(name: str) -> list[str]:
-    domain = Domain.find(HERE / "domains" / name.replace("missing", "abilities"))
-    gappy = dmgpy.read_table(HERE.parent / "examples/abilities-missing.train")
-    model, data = domain.read_model(), gappy if name == "missing" else domain.read_data()
-    return beside_stan(name, model, data, name)
+def domain_row(name: str, is_stated: bool) -> list[str]:
+    stem = HERE / "domains" / name.replace("missing", "abilities")
+    domain = Domain.find(stem)
+    data = (
+        dmgpy.read_table(HERE.parent / "examples/abilities-missing.train") if name == "missing" else domain.read_data()
+    )
+    if is_stated:
+        return beside_stan(name, domain.read_model(), data, f"{name}-stated")
+    return beside_stan(name, stem.with_suffix(".graph").read_text(), data, name)
 
 
 def simulated_row(name: str) -> list[str]:
-    graph, frame = models.UNTUNED[name]()
-    with TemporaryDirectory() as folder:
-        frame.to_csv(f"{folder}/rows.csv", index=False)
-        return beside_stan(name, graph, frame, PROGRAMS[name], "--table", f"{folder}/rows.csv")
+    return beside_stan(name, *models.UNTUNED[name](), PROGRAMS[name])
 
 
 def groups_row(count: int, metric: str) -> list[str]:
     text, frame = groups.simulate(count, factors=3, items=3)
     model = dmgpy.Model(text, group="group", equal="loadings,intercepts")
-    with TemporaryDirectory() as folder:
-        frame.to_csv(f"{folder}/rows.csv", index=False)
-        return beside_stan(
-            f"{count} groups", model, frame, "groups", "--table", f"{folder}/rows.csv", "--metric", metric
-        )
+    return beside_stan(f"{count} groups", model, frame, "groups", "--metric", metric)
 
 
 def r_peer(peer: str, items: pd.DataFrame, steps: int, tune: float = 0) -> float:
@@ -95,7 +95,8 @@ def _counts(values: Iterable[float]) -> list[str]:
 
 def tables() -> str:
     header = ["model", "bulk: dmgpy", "Stan", "ratio (by seed)", "tail: dmgpy", "Stan", "ratio"]
-    domains = table(header, map(domain_row, ["democracy", "abilities", "factors", "cycle", "missing"]))
+    domains = table(header, (domain_row(name, is_stated=False) for name in DOMAINS))
+    stated = table(header, (domain_row(name, is_stated=True) for name in DOMAINS))
     untuned = table(header, map(simulated_row, models.UNTUNED))
     grouped = table(header, [groups_row(2, "dense_e"), groups_row(30, "diag_e")])
     sizes = [(1000, 6, 2), (300, 9, 4), (1000, 10, 6)]
@@ -104,14 +105,17 @@ def tables() -> str:
 
 The least effective sample size of any parameter, per CPU-second, as the median of 3 seeds. dmgpy makes its default run
 of four chains, with set-up and warm-up counted. Stan runs the hand-tuned programs in `benchmarks/peers/`, with latents
-integrated out, for 1,000 warm-up steps and 10,000 draws. Neither counts compiling. `missing` is the abilities model
-with a fifth of its values missing, where Stan groups the rows by pattern.
+integrated out, for 1,000 warm-up steps and 10,000 draws. Neither counts compiling. Both have the default prior, but
+with complete data and one group Stan is spared the intercepts, which it draws afterwards under a flat prior. `missing`
+is the abilities model with a fifth of its values missing, where Stan groups the rows by pattern.
 
 {domains}
 
-Other kinds of model, simulated, under the default prior. Where the ratio is under 10, a whole run takes about a tenth
-of a second, a third of it in set-up and warm-up. Stan's programs are tuned in the same way, and are spared the
-intercepts, which they draw afterwards under a flat prior.
+The same models under the priors that `benchmarks/domains/` states.
+
+{stated}
+
+Other kinds of model, simulated, under the default prior.
 
 {untuned}
 

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.markdown import table
 from benchmarks.processes import dmgpy, python
 from benchmarks.sampling import stan
+from dmgpy import read_table
 
 LIBRARIES = "numpy, scipy.optimize, pandas, networkx, lark, typer, rich.progress, numba"
 COMMANDS = [
@@ -22,9 +23,10 @@ COMMANDS = [
 
 
 def tables() -> str:
-    stan("democracy")  # installs CmdStan, if need be
+    rows_of_democracy = read_table(Path(__file__).parent / "domains/democracy.train")
+    stan("democracy", rows_of_democracy)  # installs CmdStan, if need be
     began = time.perf_counter()
-    stan("democracy", "--compile")
+    stan("democracy", rows_of_democracy, "--compile")
     stan_seconds = time.perf_counter() - began
     rows, firsts, laters = [], [], []
     with TemporaryDirectory() as name:

@@ -71,17 +71,17 @@ def every_command(folder: Path) -> str:
         graph, frame = case()
         write_domain(folder, graph, frame)
         for line, action in commands(folder, graph, frame).items():
-            own = cells[f"`{line.partition(' d')[0]}`"]
+            row = cells[f"`{line.partition(' d')[0]}`"]
             try:
                 cost = processes.dmgpy(line, folder)
             except CalledProcessError as failure:
-                own.append(OUTCOMES[failure.returncode])
+                row.append(OUTCOMES[failure.returncode])
                 continue
             inside = f"{clocked(action):.2g}" if cost.seconds < SLOW else "-"
-            own.append(f"{cost.seconds:.1f} / {inside} / {cost.megabytes:.0f}")
+            row.append(f"{cost.seconds:.1f} / {inside} / {cost.megabytes:.0f}")
             if line.startswith("gibbs"):
                 cells["its sampling, CPU s"].append(f"{json.loads(cost.out)['sampling_cpu_seconds']:.2f}")
-    return table(["command", *SIZES], ([name, *own[1:]] for name, own in cells.items()))
+    return table(["command", *SIZES], ([name, *row[1:]] for name, row in cells.items()))
 
 
 def with_gaps(case: models.Case, share: float) -> models.Case:
@@ -93,6 +93,8 @@ def gibbs_cases() -> Iterator[tuple[str, models.Case, int | None, int]]:
     """A name, a model with its data, a number of steps and a number of test rows."""
     for p in (10, 100, 1000):
         yield f"{p:,} indicators of {p // 5} factors", models.factor_chain(p // 5, 2000), None, 0
+    for q, each in ((10, 10), (50, 20)):
+        yield f"{q * each:,} indicators of {q} correlated factors", models.correlated_factors(q, each, 2000), None, 0
     for p in (100, 1000):
         yield f"{p:,} indicators of one factor", models.simulate(models.loadings(1, p), {}, 2000), None, 0
     for p in (100, 1000):
