@@ -19,8 +19,9 @@ from dmgpy.mixed.mcmc.sampler import MixedSampler, State
 from dmgpy.mixed.target import start
 from dmgpy.mixed.target.density import SINH, Target
 from dmgpy.mixed.target.explicit import Density
+from dmgpy.mixed.target.laplace import curvatures, laplace
 from dmgpy.mixed.target.metric import Metric
-from dmgpy.mixed.target.modes import Mode, curvatures, find_modes, laplace
+from dmgpy.mixed.target.modes import Mode, find_modes
 from dmgpy.sampling.bridge import LEAST_DRAWS, check_size, log_integral
 from dmgpy.sampling.estimates import Estimate
 

@@ -6,7 +6,7 @@ from dmgpy.errors import InputError
 from dmgpy.mixed.fitting.result import Method
 from dmgpy.mixed.model.identification.rank import MOST_PARAMETERS
 from dmgpy.mixed.problem import Problem
-from dmgpy.mixed.target.partition import independent_parts
+from dmgpy.mixed.target.partition import BORDER, independent_parts, owning_blocks
 
 MOST_IN_ALL = 8000
 
@@ -20,8 +20,8 @@ def check_size(problem: Problem, method: Method) -> None:
     parts = [ties] if method == "variational" else independent_parts(problem.specification, problem.moments, ties)
     count = max(map(len, parts))
     if method == "ml" and problem.information == "expected":
-        owners = Counter(tie[0].block if len({p.block for p in tie}) == 1 else None for tie in ties)
-        count = min(count, owners.pop(None, 0) + max(owners.values(), default=0))
+        owners = Counter(owning_blocks(problem.specification, ties).tolist())
+        count = min(count, owners.pop(BORDER, 0) + max(owners.values(), default=0))
     remedy = "Use `dmgpy gibbs` or, for a bi-directed graph, `dmgpy covariance fit`"
     if count > MOST_PARAMETERS:
         cause = f"{count:,} free parameters must be estimated together, and `fit` takes {MOST_PARAMETERS:,} at most"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmgpy.compiled import inner_kernel
+from dmgpy.mixed.kernels.logs import NO_LOGS, add_log, sum_logs
 
 
 class Coordinates(NamedTuple):
@@ -16,8 +17,9 @@ class Coordinates(NamedTuple):
 
         up to `first_sinh`       t = x t[times] / sqrt(t[over_root])
         up to `first_positive`   t = sinh(x)
-        the rest                 t = exp(x) or, with a `softplus` k above zero, k log(1 + exp(x))
+        the rest                 t = exp(x) or, with a `ramp` k above zero, exp(k r(x)) - 1
 
+    Here r(x) = x Phi(x) + phi(x) is max(x, 0), smoothed by a standard normal.
     `jacobian` is 1 to sample and 0 to maximise.
     """
 
@@ -28,7 +30,7 @@ class Coordinates(NamedTuple):
     is_factor_entry: np.ndarray
     times: np.ndarray
     over_root: np.ndarray
-    softplus: np.ndarray
+    ramp: np.ndarray
     first_sinh: int
     first_positive: int
     jacobian: float
@@ -38,14 +40,23 @@ VALUE, DERIVATIVE, SLOPE = range(3)
 
 
 @inner_kernel
+def smooth_ramp(x: float) -> tuple[float, float, float]:
+    """r(x), and its two derivatives Phi(x) and phi(x)."""
+    if x > 8.5:
+        return x, 1.0, 0.0
+    mass, density = 0.5 * math.erfc(-x / math.sqrt(2.0)), math.exp(-0.5 * x * x) / math.sqrt(2.0 * math.pi)
+    return x * mass + density, mass, density
+
+
+@inner_kernel
 def set_slots(
     coordinates: Coordinates, x: np.ndarray, t: np.ndarray, slots: np.ndarray, gradient: np.ndarray, with_value: bool
 ) -> float:
     """Set the rows of t and the slots. Start the density and its gradient with log|dt/dx|."""
-    size, total = len(coordinates.times), 0.0
+    size, logs = len(coordinates.times), NO_LOGS
     t[VALUE, size] = 1.0
     for k in range(size - 1, -1, -1):
-        d_log_derivative, unit = 0.0, coordinates.softplus[k]
+        d_log_derivative, unit = 0.0, coordinates.ramp[k]
         if k < coordinates.first_sinh:
             derivative = t[VALUE, coordinates.times[k]] / math.sqrt(t[VALUE, coordinates.over_root[k]])
             value = x[k] * derivative
@@ -56,22 +67,20 @@ def set_slots(
         elif unit == 0.0:
             value = derivative = math.exp(x[k])
             d_log_derivative = 1.0
-        elif x[k] > 30.0:
-            value, derivative = unit * x[k], unit
         else:
-            grown = math.exp(x[k])
-            d_log_derivative = 1.0 / (1.0 + grown)
-            value = math.log(1.0 + grown) if grown > 0.01 else math.log1p(grown)  # log takes a quarter of the time
-            value, derivative = unit * value, unit * grown * d_log_derivative
+            smoothed, mass, density = smooth_ramp(x[k])
+            power = unit * smoothed
+            value = math.exp(power) - 1.0 if power > 0.01 else math.expm1(power)  # exp takes a third of the time
+            derivative, d_log_derivative = unit * mass * (1.0 + value), density / mass + unit * mass
         t[VALUE, k], t[DERIVATIVE, k], t[SLOPE, k] = value, derivative, 0.0
         gradient[k] = coordinates.jacobian * d_log_derivative
-        if with_value and derivative != 1.0:
-            total += coordinates.jacobian * math.log(derivative)
+        if with_value:
+            logs = add_log(logs, coordinates.jacobian, derivative)
     for s in range(len(slots)):
         slots[s] = coordinates.base[s]
     for e in range(len(coordinates.slot)):
         slots[coordinates.slot[e]] += coordinates.weight[e] * t[VALUE, coordinates.coordinate[e]]
-    return total
+    return sum_logs(logs)
 
 
 @inner_kernel

@@ -11,7 +11,7 @@ import numpy as np
 
 from dmgpy.compiled import as_index, inner_kernel
 from dmgpy.mixed.kernels.factor import Pattern
-from dmgpy.mixed.kernels.rows import add_row, dot_rows, mix_rows, set_row
+from dmgpy.mixed.kernels.rows import LANES, add_row, dot_rows, mix_rows, set_row
 
 NO_VALUE = cast(bool, np.False_)
 """Not a literal, for which numba would compile the callee again."""
@@ -37,12 +37,14 @@ class Panel(NamedTuple):
 
     `z` has a row for each variable, and holds the data in the observed ones'. Blocks share the columns, as no edge
     joins them, and block b's stand for `counts[b]` rows of data. Row `first_unit` is the unit vector of column 0, the
-    next are those of the latents' columns, and any more are copies of parents. `inner` has a row for each latent. Rows
-    are worked on as far as their `widths`, which fall short where the data is triangular.
+    next are those of the latents' columns, and any more are copies of parents. `inner` has a row for each latent of
+    all the blocks, and is zero between uses. Rows are worked on as far as their `widths`, which fall short where the
+    data is triangular.
 
-    Block b is the bands `first_band[b]:first_band[b + 1]`, each from one of the `bounds` to the next. No district
-    crosses a bound. `white` and `weighted` hold variable i in row i - `origins[band]`: either one band at a time, so
-    that they stay in the cache, or all the variables.
+    Block b is the `bands[first_band[b]:first_band[b + 1]]`, each of whole districts. A band has its first variable, its
+    end, an origin, and a number of columns that are zero in its equations until the latents are filled in. `white` and
+    `weighted` hold variable i in row i - origin: either one band at a time, so that they stay in the cache, or all the
+    variables.
     """
 
     n_columns: int
@@ -54,8 +56,7 @@ class Panel(NamedTuple):
     inner: np.ndarray
     widths: np.ndarray
     first_band: np.ndarray
-    bounds: np.ndarray
-    origins: np.ndarray
+    bands: np.ndarray
 
 
 @inner_kernel
@@ -81,34 +82,36 @@ def gaussian_term(
     that is a block's log-likelihood.
     """
     parent, child, into, near = arrows.parent, arrows.child, arrows.into, arrows.near
-    n_columns, unit, counts, z, white, weighted, inner, widths, first_band, bounds, origins = panel
+    n_columns, unit, counts, z, white, weighted, inner, widths, first_band, bands = panel
     total = 0.0
     for block in range(len(counts)):
-        latent = arrows.latent[arrows.first_latent[block] : arrows.first_latent[block + 1]]
+        first_latent = arrows.first_latent[block]
+        latent = arrows.latent[first_latent : arrows.first_latent[block + 1]]
         for k in range(len(latent)):
             set_row(z, latent[k], 1.0, z, unit + 1 + k)
-            set_row(inner, k, 0.0, z, unit)
         total += 0.5 * counts[block] * len(latent)
         for solved in range(0 if len(latent) else 1, 2):
             for band in range(first_band[block], first_band[block + 1]):
-                first, end, origin = bounds[band], bounds[band + 1], origins[band]
+                first, end, origin = bands[band, 0], bands[band, 1], bands[band, 2]
+                skipped = as_index(0) if solved else bands[band, 3]
+                data, sums = z[:, skipped:], inner[first_latent:, skipped:]
                 for i in range(first, end):
-                    row, part, e = i - origin, white[:, : widths[i]], into[i]
+                    row, part, e = i - origin, white[:, skipped : widths[i]], into[i]
                     scale = 1.0 / factor[pattern.start[i + 1] - 1]
                     if e < into[i + 1]:
-                        mix_rows(part, row, scale, z, i, -scale * coefficients[e], z, parent[e])
+                        mix_rows(part, row, scale, data, i, -scale * coefficients[e], data, parent[e])
                     else:
-                        set_row(part, row, scale, z, i)
+                        set_row(part, row, scale, data, i)
                     for f in range(e + 1, into[i + 1]):
-                        add_row(part, row, -scale * coefficients[f], z, parent[f])
+                        add_row(part, row, -scale * coefficients[f], data, parent[f])
                     if len(offset):
-                        add_row(part, row, -scale * offset[i], z, unit)
+                        add_row(part, row, -scale * offset[i], data, unit)
                     whiten_row(pattern, factor, part, origin, i, scale)
                     if not solved:  # H'W
                         h = white[row, n_columns:]
                         for k in range(near[i, 0], near[i, 1]):
                             if h[k] != 0.0:
-                                add_row(inner, k, h[k], white, row)
+                                add_row(sums, k, h[k], part, row)
                     elif with_value:
                         total -= 0.5 * dot_rows(part, row, part, row)
                 if solved and len(d_factor):
@@ -117,7 +120,7 @@ def gaussian_term(
                         i = child[e]
                         d_coefficients[e] += dot_rows(weighted[:, : widths[i]], i - origin, z, parent[e])
             if not solved:
-                total -= counts[block] * _solve_latents(latent, counts[block], panel, with_value)
+                total -= counts[block] * _solve_latents(latent, counts[block], panel, inner[first_latent:], with_value)
     return total
 
 
@@ -157,12 +160,13 @@ def weigh(
 
 
 @inner_kernel
-def _solve_latents(latent: np.ndarray, count: float, panel: Panel, with_value: bool) -> float:
+def _solve_latents(latent: np.ndarray, count: float, panel: Panel, inner: np.ndarray, with_value: bool) -> float:
     """From H'W in `inner` to the latents' rows of Z, by elimination and back substitution.
 
     Returns log|K| / 2 `with_value`, and else 0; but NaN if K is not positive definite.
     """
-    first, z, inner, units, q = panel.n_columns, panel.z, panel.inner, panel.first_unit + 1, len(latent)
+    first, z, units, q = panel.n_columns, panel.z, panel.first_unit + 1, len(latent)
+    tail = z[:, first // LANES * LANES :]
     for k in range(q):
         for j in range(k):
             if inner[j, first + k] != 0.0:
@@ -178,6 +182,7 @@ def _solve_latents(latent: np.ndarray, count: float, panel: Panel, with_value: b
         mix_rows(z, latent[k], math.sqrt(count) / root + 1.0, z, units + k, -1.0 / root, inner, k)
         for j in range(k + 1, q):
             if inner[k, first + j] != 0.0:
-                add_row(z, latent[k], inner[k, first + j] / root, z, units + j)
+                add_row(tail, latent[k], inner[k, first + j] / root, tail, units + j)
                 add_row(z, latent[k], -inner[k, first + j] / root, z, latent[j])
+        set_row(inner, k, 0.0, z, panel.first_unit)
     return log_root

@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import inlined, inner_kernel
+from dmgpy.compiled import as_int, inlined, inner_kernel
 from dmgpy.mixed.kernels.log_density import Terms, Work, log_density
 from dmgpy.mixed.kernels.rows import add_row, add_tile, dot_rows, mix_rows, set_row
 
 # The rows of `Flow.state`. A proposal's position, point and gradient become the current ones on acceptance.
-POSITION, POINT, FORCE, NEW_POSITION, NEW_POINT, NEW_FORCE, MOMENTUM, GRADIENT, SCRATCH, CENTRE = range(10)
+POSITION, POINT, FORCE, NEW_POSITION, NEW_POINT, NEW_FORCE, MOMENTUM, GRADIENT, SCRATCH, THIN, CENTRE = range(11)
 # The entries of `Flow.numbers`. Whoever changes the point, the metric or the data sets the log density to NaN.
 LOG_DENSITY, STEP_SIZE, DURATION, GAIN, WITH_MEAN, ACCEPTED, GRADIENTS = range(7)
 
-TARGET_ACCEPTANCE = 0.925
+TARGET_ACCEPTANCE = 0.955
 MOST_STEPS = 128
 END_STEP, END_LEAN = 0.78, 0.08
 """The first and last steps are this much shorter, and this share of a kick moves inwards from each end.
@@ -31,11 +31,15 @@ path stays symmetric, and so reversible.
 
 
 class Tiles(NamedTuple):
-    """A matrix as a sum of 8 x 8 tiles, each with its first row and column. What no tile covers is zero."""
+    """A matrix M + L R, where L has few columns, as 8 x 8 tiles, each with its first row and column.
+
+    What no tile covers is zero. The tiles of L, M and R follow each other, between the four `bounds`.
+    """
 
     row: np.ndarray
     column: np.ndarray
     values: np.ndarray
+    bounds: np.ndarray
 
 
 class Flow(NamedTuple):
@@ -66,7 +70,7 @@ def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -
     if stale:
         mix_rows(state, SCRATCH, 1.0, state, POINT, -1.0, state, CENTRE)
         set_row(state, POSITION, 0.0, state, CENTRE)
-        _add_product(state[POSITION], state[SCRATCH], inverse)
+        _add_product(state, as_int(POSITION), as_int(SCRATCH), inverse)
     set_row(state, NEW_POSITION, 1.0, state, POSITION)
     set_row(state, NEW_FORCE, 1.0, state, FORCE)
     set_row(state, MOMENTUM, 0.0, state, CENTRE)  # a path that overflowed leaves NaN in the padding
@@ -86,10 +90,10 @@ def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -
             mix_rows(state, MOMENTUM, cos, state, SCRATCH, -sin, state, NEW_POSITION)
             mix_rows(state, NEW_POSITION, cos, state, NEW_POSITION, sin, state, SCRATCH)
         set_row(state, NEW_POINT, 1.0, state, CENTRE)
-        _add_product(state[NEW_POINT], state[NEW_POSITION], root)
+        _add_product(state, as_int(NEW_POINT), as_int(NEW_POSITION), root)
         density = log_density(terms, work, state[NEW_POINT], state[GRADIENT], not 0 < step < n_steps, with_mean)
         set_row(state, NEW_FORCE, 1.0, state, NEW_POSITION)  # cancels the Gaussian part of the gradient
-        _add_product(state[NEW_FORCE], state[GRADIENT], transpose)
+        _add_product(state, as_int(NEW_FORCE), as_int(GRADIENT), transpose)
         numbers[GRADIENTS] += 1.0
         if moving:
             add_row(state, MOMENTUM, 0.5 * angle + lean, state, NEW_FORCE)
@@ -115,7 +119,11 @@ def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -
 
 
 @inner_kernel
-def _add_product(y: np.ndarray, x: np.ndarray, matrix: Tiles) -> None:
-    """y += x @ matrix"""
-    for t in range(len(matrix.values)):
-        add_tile(y, matrix.column[t], x, matrix.row[t], matrix.values, t)
+def _add_product(state: np.ndarray, y: int, x: int, matrix: Tiles) -> None:
+    """state[y] += state[x] @ matrix"""
+    if matrix.bounds[1]:
+        set_row(state, THIN, 0.0, state, CENTRE)
+    for stage in range(3):
+        total, source = state[y if stage else THIN], state[x if stage < 2 else THIN]
+        for t in range(matrix.bounds[stage], matrix.bounds[stage + 1]):
+            add_tile(total, matrix.column[t], source, matrix.row[t], matrix.values, t)

@@ -7,8 +7,7 @@ mean y, in two Gaussian terms of one form:
     y is one row of            A z = offset + e,   e ~ N(0, V / n + diag(the intercepts' prior variances))
 
 A variable that a block is conditional on has a row of z, as a parent, but no equation. Everything is in standard
-units, with variables in the order of the factor's rows. `target.density` builds the arrays, and docs/methods.md
-derives the terms.
+units, with variables in the order of the factor's rows. `target.density` builds the arrays.
 """
 
 import math
@@ -22,6 +21,8 @@ from dmgpy.mixed.kernels.clusters import Levels, expect_levels
 from dmgpy.mixed.kernels.coordinates import Coordinates, add_slopes, set_slots
 from dmgpy.mixed.kernels.factor import Pattern, factorize, factorize_adjoint, multiply, multiply_adjoint
 from dmgpy.mixed.kernels.gaussian import Arrows, Panel, gaussian_term
+from dmgpy.mixed.kernels.indicators import Indicators, indicator_term, measure_latents
+from dmgpy.mixed.kernels.logs import NO_LOGS, add_log, sum_logs
 from dmgpy.mixed.kernels.prior import (
     ErrorTerms,
     ScaledTerms,
@@ -78,10 +79,11 @@ class Work(NamedTuple):
     `offsets` and `shape` hold each variable's mean of y and row of the scatter's root. The first row of `cuts`
     has y's thresholds, and two more are scratch.
     `vectors` and `entries` are scratch rows, as long as the variables and as the factor. With `levels`, the two
-    blocks' `scatter` and `average` are expected anew at each point.
+    blocks' `scatter` and `average` are expected anew at each point. `noise` is that of the intercepts' last draw.
     """
 
     scatter: Panel
+    indicators: Indicators
     average: Panel
     offsets: np.ndarray
     shape: np.ndarray
@@ -95,6 +97,7 @@ class Work(NamedTuple):
     scales: np.ndarray
     prior_white: np.ndarray
     prior_weighted: np.ndarray
+    noise: np.ndarray
     loop: np.ndarray
     levels: Levels | None
 
@@ -130,7 +133,9 @@ def log_density(
             set_row(scatter.z, i, slots[at + 1], work.shape, i)
     total += _cluster_term(work.levels, terms, work)
     no_offset = vectors[OFFSET][:0]
+    measure_latents(work.indicators, arrows, pattern, slots, factor, scatter)
     total += gaussian_term(terms.scatter_arrows, pattern, slots, factor, no_offset, scatter, slopes, slope, with_value)
+    total += indicator_term(work.indicators, arrows, pattern, slots, factor, scatter, slopes, slope)
     has_stated = len(terms.stated.variance) + len(terms.stated.covariance) > 0
     if with_value or has_stated or (with_mean and terms.means.any_free):
         multiply(pattern, factor, work.entries[COVARIANCE], vectors[ROW])
@@ -139,11 +144,12 @@ def log_density(
     if len(terms.thresholds.power):
         total += _ordinal_term(terms, work, with_mean)
     total += _loop_term(terms, slots, slopes, work.loop)
+    logs = NO_LOGS
     for i in range(len(terms.n)):
         power, last = terms.errors.pivot_power[i] - (terms.n[i] - 1.0), pattern.start[i + 1] - 1
         slope[last] += power / factor[last]
         if with_value:
-            total += power * math.log(factor[last])
+            logs = add_log(logs, power, factor[last])
 
     if has_stated:
         total += stated_prior(terms.stated, work.entries[COVARIANCE], work.entries[MEAN_SLOPE])
@@ -158,7 +164,9 @@ def log_density(
             inverse = 1.0 / inputs[last]
             slope[last] += (power + half_u * inverse) * inverse
             if with_value:
-                total -= power * math.log(inverse) + half_u * inverse
+                logs = add_log(logs, power, inputs[last])
+                total -= half_u * inverse
+    total += sum_logs(logs)
     add_slopes(coordinates, work.transformed, slopes, gradient)
     return total if total < math.inf else -math.inf
 
@@ -205,8 +213,10 @@ def _mean_term(
     wanted = slope if with_slopes else slope[:0]
     total = gaussian_term(arrows, pattern, slots, factor, offset, panel, slopes, wanted, with_value)
     if with_value:
+        logs = NO_LOGS
         for i in range(len(offset)):
-            total -= math.log(factor[pattern.start[i + 1] - 1])
+            logs = add_log(logs, -1.0, factor[pattern.start[i + 1] - 1])
+        total += sum_logs(logs)
     if with_slopes:
         for i in range(len(offset)):
             slope[pattern.start[i + 1] - 1] -= 1.0 / factor[pattern.start[i + 1] - 1]

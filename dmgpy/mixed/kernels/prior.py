@@ -9,7 +9,8 @@ from dmgpy.compiled import as_index, inner_kernel
 from dmgpy.mixed.kernels.coordinates import SLOPE, VALUE
 from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.gaussian import weigh, whiten_row
-from dmgpy.mixed.kernels.rows import dot_rows, set_row
+from dmgpy.mixed.kernels.logs import NO_LOGS, add_log, sum_logs
+from dmgpy.mixed.kernels.rows import add_products, dot_rows, set_row
 
 
 class Products(NamedTuple):
@@ -56,9 +57,9 @@ class ErrorTerms(NamedTuple):
 
     sum_i (pivot_power_i log C_ii + variance_power_i log V_ii - power_i log(Omega_ii / 2 + rate_i)) - tr(Omega U) / 2
 
-    A variable with no spouse has its last term as -`half_u` / V_ii. Otherwise the last two are for the rows in `spans`.
-    `root` holds each district's Cholesky factor of U in its rows, with a unit column for each vertex that has a
-    `power`. Vertex i's district is the rows from `first[i]` to before `last[i]`.
+    A variable with no spouse has its last term as -`half_u` / V_ii. Otherwise the last two are for the districts in
+    `spans`, each with its first row and its end. `root` holds each one's Cholesky factor of U in its rows, with a unit
+    column for each vertex that has a `power`.
     """
 
     pivot_power: np.ndarray
@@ -69,8 +70,6 @@ class ErrorTerms(NamedTuple):
     rate: np.ndarray
     root: np.ndarray
     widths: np.ndarray
-    first: np.ndarray
-    last: np.ndarray
 
 
 class StatedTerms(NamedTuple):
@@ -135,7 +134,7 @@ def scaled_prior(
     """The sum of the terms, whose gradient is added to the slopes in t and to `d_inputs`. `scales` is scratch."""
     first, entries, gaussians = terms.first, terms.entries, terms.gaussians
     precision, slope, count, total = scales[PRECISION], scales[D_LOG_PRECISION], len(terms.sign), 0.0
-    precision[count], slope[count], sums = 1.0, 0.0, terms.sums
+    precision[count], slope[count], sums, logs = 1.0, 0.0, terms.sums, NO_LOGS
     for e in range(len(sums.total)):
         t[VALUE, sums.total[e]], t[SLOPE, sums.total[e]] = 0.0, 0.0
     for e in range(len(sums.total)):
@@ -146,7 +145,7 @@ def scaled_prior(
             length += entries.weight[e] * precision[entries.child[e]] * t[VALUE, entries.coordinate[e]] ** 2
         precision[c], slope[c] = length if terms.sign[c] > 0 else 1.0 / length, terms.power[c]
         if with_value:
-            total += terms.power[c] * math.log(precision[c])
+            logs = add_log(logs, terms.power[c], precision[c])
 
     for e in range(len(gaussians.mean)):
         k, child, parent = gaussians.coordinate[e], gaussians.child[e], gaussians.parent[e]
@@ -165,7 +164,7 @@ def scaled_prior(
         d_inputs[terms.variance[e]] -= pull
         slope[terms.direction[e]] -= pull * variance
         if with_value:
-            total -= terms.tail[e] * math.log(1.0 + rate * variance)
+            logs = add_log(logs, -terms.tail[e], 1.0 + rate * variance)
 
     for c in range(count - 1, -1, -1):
         d_length = slope[c] / precision[c] if terms.sign[c] > 0 else -slope[c] * precision[c]
@@ -176,7 +175,7 @@ def scaled_prior(
             slope[child] += half * t[VALUE, k]
     for e in range(len(sums.total) - 1, -1, -1):
         t[SLOPE, sums.term[e]] += sums.weight[e] * t[SLOPE, sums.total[e]]
-    return total
+    return total + sum_logs(logs)
 
 
 @inner_kernel
@@ -193,25 +192,25 @@ def inverse_wishart_prior(
 
     A term -power log(Omega_ii / 2 + rate) has the gradient of -u Omega_ii / 2 at u = power / (Omega_ii / 2 + rate).
     """
-    total = 0.0
+    total, logs = 0.0, NO_LOGS
     for span in range(len(terms.spans)):
         first, end = terms.spans[span, 0], terms.spans[span, 1]
+        set_row(weighted, first, 0.0, terms.root, first)  # to hold each Omega_jj, and then sqrt(u_j) - 1
         for i in range(first, end):
             part, scale = white[:, : terms.widths[i]], 1.0 / factor[pattern.start[i + 1] - 1]
             set_row(part, i, scale, terms.root, i)
             whiten_row(pattern, factor, part, as_index(0), as_index(i), scale)
+            add_products(weighted[:, : terms.widths[i]], first, white, i, white, i)
         for j in range(first, end):
-            if terms.power[j] > 0.0:
-                column, half = j - terms.first[j], terms.rate[j]
-                for i in range(j, terms.last[j]):
-                    half += 0.5 * white[i, column] ** 2
-                root_u = math.sqrt(terms.power[j] / half)
-                for i in range(j, terms.last[j]):
-                    white[i, column] *= root_u
-                if with_value:
-                    total += terms.power[j] * (1.0 - terms.rate[j] / half - math.log(half))
+            power, half = terms.power[j], terms.rate[j] + 0.5 * weighted[first, j - first]
+            weighted[first, j - first] = math.sqrt(power / half) - 1.0 if power > 0.0 else 0.0
+            if with_value and power > 0.0:
+                logs = add_log(logs, -power, half)
+                total += power * (1.0 - terms.rate[j] / half)
+        for i in range(first, end):
+            add_products(white[:, : terms.widths[i]], i, weighted, first, white, i)
         weigh(pattern, factor, white, weighted, terms.widths, as_index(0), first, end, slope)
         if with_value:
             for i in range(first, end):
                 total -= 0.5 * dot_rows(white[:, : terms.widths[i]], i, white, i)
-    return total
+    return total + sum_logs(logs)

@@ -48,7 +48,7 @@ def _operation(result: types.Type, emit: Callable[..., Any], y: types.Type, *oth
                 operands.append(_broadcast(builder, value))
         return emit(builder, builder.udiv(widths[0], widths[0].type(LANES)), *operands)
 
-    kinds = [(own, types.intp) if isinstance(own, types.Array) else (types.float64,) for own in (y, *others)]
+    kinds = [(kind, types.intp) if isinstance(kind, types.Array) else (types.float64,) for kind in (y, *others)]
     return result(*chain(*kinds)), generate
 
 
@@ -82,6 +82,12 @@ def _load(builder: ir.IRBuilder, row: ir.Value, index: ir.Value) -> ir.Value:
 
 def _add_product(builder: ir.IRBuilder, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.fadd(total, builder.fmul(a, b, flags=_FLAGS), flags=_FLAGS)
+
+
+def _emit_products(builder: ir.IRBuilder, n_vectors: ir.Value, y: ir.Value, a: ir.Value, x: ir.Value) -> None:
+    with _loop(builder, n_vectors) as k:
+        total = _add_product(builder, *(_load(builder, row, k) for row in (y, a, x)))
+        builder.store(total, builder.gep(y, [k]), align=8)
 
 
 def _emit_set(builder: ir.IRBuilder, n_vectors: ir.Value, y: ir.Value, a: ir.Value, x: ir.Value, *more: Any) -> None:
@@ -121,6 +127,12 @@ def set_row(_: Any, y: Any, i: Any, a: Any, x: Any, j: Any) -> tuple:
 def mix_rows(_: Any, y: Any, i: Any, a: Any, x: Any, j: Any, b: Any, w: Any, k: Any) -> tuple:
     """y[i] = a * x[j] + b * w[k]"""
     return _operation(types.none, _emit_set, y, a, x, b, w)
+
+
+@intrinsic
+def add_products(_: Any, y: Any, i: Any, a: Any, j: Any, x: Any, k: Any) -> tuple:
+    """y[i] += a[j] * x[k]"""
+    return _operation(types.none, _emit_products, y, a, x)
 
 
 @intrinsic

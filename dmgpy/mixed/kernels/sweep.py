@@ -36,8 +36,9 @@ def sweep(
         row = number // step
         record, kept = records[row], (number + 1) % step == 0
         intercepts = record[n_edges : n_edges + n_variables]
+        has_changed = np.isnan(flow.numbers[LOG_DENSITY])
         transition(terms, work, flow, rng)
-        draw_intercepts(terms, work, rng, intercepts)
+        draw_intercepts(terms, work, rng, intercepts, has_changed)
         if kept:
             for e in range(n_edges):
                 record[e] = work.slots[e]

@@ -15,7 +15,7 @@ from dmgpy.mixed.kernels.log_density import COVARIANCE, Work
 from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.sweep import sweep
 from dmgpy.mixed.mcmc.reparameterize import reparameterized, to_reparameterized
-from dmgpy.mixed.mcmc.saturated_covariates import DistrictChain, DistrictSampler
+from dmgpy.mixed.mcmc.saturated_covariates import LEAST_APART, DistrictChain, DistrictSampler
 from dmgpy.mixed.mcmc.sign_flip import settle_signs, try_sign_flip
 from dmgpy.mixed.mcmc.warmup import (
     LEAST_DURATION,
@@ -29,8 +29,9 @@ from dmgpy.mixed.observation.augmentation import Augmentation
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start
 from dmgpy.mixed.target.density import Target
+from dmgpy.mixed.target.laplace import coupled_laplace, laplace
 from dmgpy.mixed.target.metric import PartitionedMetric
-from dmgpy.mixed.target.modes import Mode, find_modes, laplace
+from dmgpy.mixed.target.modes import Mode, find_modes
 from dmgpy.mixed.target.readout import Readout
 
 ENOUGH = 15
@@ -77,7 +78,8 @@ class State:
 
 def sampler_for(problem: Problem, alone: bool = False) -> "MixedSampler":
     districts = conjugate_districts(problem.prior, problem.moments)
-    covariates = [DistrictSampler(problem.specification, d) for d in districts if d.has_wide_intercepts]
+    apart = [d for d in districts if d.has_wide_intercepts and len(d.prior.vertices) >= LEAST_APART]
+    covariates = [DistrictSampler(problem.specification, district) for district in apart]
     given = [name for district in covariates for name in district.vertices]
     target = Target(problem.prior, problem.moments, given=given)
     return MixedSampler(target, [block.rows_to_augment for block in problem.observations], covariates, alone)
@@ -145,7 +147,7 @@ class MixedSampler:
         modes.sort(key=lambda mode: mode.depth if self._alone else not mode.depth < NEGLIGIBLE)
         if len(modes) > 1 and state.table is None:  # modes of a rough completion say nothing of the posterior
             state.modes = [mode._replace(point=self._draw_at(work, mode.point)) for mode in modes]
-        state.install(laplace(target, work, to_reparameterized(target, modes[0].point)))
+        state.install(coupled_laplace(target, work, to_reparameterized(target, modes[0].point), rng))
         state.covariates = [district.start(rng) for district in self._covariates]
 
         points = state.metric.points(rng.standard_normal((4, target.size)) * [[1.2], [1], [0.5], [0]])

@@ -15,6 +15,8 @@ from dmgpy.mixed.model.specification import Specification
 from dmgpy.syntax.statements import BIDIRECTED
 
 WARM_UP_STEPS = 100
+LEAST_APART = 3
+"""A pair stays in the Hamiltonian move, where it costs next to nothing and its draws are better than independent."""
 
 
 @dataclass

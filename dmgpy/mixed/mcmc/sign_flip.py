@@ -59,8 +59,10 @@ def try_sign_flip(
     if is_taken := bool(there - here > rng.logistic()):
         signs = np.pad(signs, (0, flow.state.shape[1] - target.size))
         flow.state[[POINT, CENTRE]] *= signs
-        flow.root.values[:] *= signs[flow.root.column[:, None, None] + np.arange(LANES)]
+        last = slice(flow.root.bounds[1], None)
+        flow.root.values[last] *= signs[flow.root.column[last, None, None] + np.arange(LANES)]
         for tiles in (flow.transpose, flow.inverse):
-            tiles.values[:] *= signs[tiles.row[:, None, None] + np.arange(LANES)[:, None]]
+            first = slice(tiles.bounds[2])
+            tiles.values[first] *= signs[tiles.row[first, None, None] + np.arange(LANES)[:, None]]
         flow.numbers[LOG_DENSITY] = math.nan
     return is_taken

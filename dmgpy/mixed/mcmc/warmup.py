@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-LEAST_DURATION = 1.9
+LEAST_DURATION = 2.1
 """Past a quarter turn, so that successive draws of a Gaussian are a little anticorrelated."""
 LONGEST_DURATION = 30.0
 

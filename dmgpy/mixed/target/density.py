@@ -82,18 +82,13 @@ class Target:
         self.collapsed = [first for first, *_ in free if first.kind == "intercept" and first in alone]
         self.ordinal = specification.threshold_order.free_scales if collapse else []
         kept = [tie for tie in free if tie[0].kind != "intercept" or tie[0] not in alone]
-        equations = [*([parameter.target for parameter in tie] for tie in kept), *self.ordinal, *self.ordinal]
-        numbers = partition.partition_coordinates(specification, equations)
-        part, of_scales = (
-            {tie[0]: k for tie, k in zip(kept, numbers, strict=False)},
-            numbers[len(kept) + len(self.ordinal) :],
-        )
+        part, of_scales = self._partition(kept)
         self.ties = sorted(kept, key=lambda tie: (self._transform(tie[0]), part[tie[0]]))
         self.leaders = {tie[0]: k for k, tie in enumerate(self.ties, len(self.ordinal))}
         """The first parameter of each tie, with its coordinate."""
         self.parts = partition.positions([*of_scales, *(part[tie[0]] for tie in self.ties), *of_scales])
         """The coordinates in each diagonal part of the sampler's metric."""
-        self.has_border = partition.BORDER in numbers
+        self.has_border = partition.BORDER in (*part.values(), *of_scales)
         """Whether the first part is one that the others depend on."""
         self.size = len(self.ties) + 2 * len(self.ordinal)
         self.coordinates = self._coordinates()
@@ -111,6 +106,7 @@ class Target:
         n_scaled = len(layout.order) if self.ordinal else 0
         return Work(
             scatter,
+            self._scatter.new_indicators(),
             average,
             offsets=np.zeros(n_scaled),
             shape=padded(n_scaled, scatter.z.shape[1]),
@@ -124,6 +120,7 @@ class Target:
             scales=np.zeros((2, len(self.prior.directions) + 1)),
             prior_white=padded(*self.terms.errors.root.shape),
             prior_weighted=padded(*self.terms.errors.root.shape),
+            noise=np.zeros((len(layout.order), 2)),
             loop=np.zeros((2, n_looped, n_looped)),
             levels=new_levels(self.moments, layout, self.centre, self.scale),
         )
@@ -185,13 +182,28 @@ class Target:
     @cached_property
     def owners(self) -> np.ndarray:
         """For each coordinate, the number of the one block whose parameters it moves, or -1 if there are several."""
-        number = {block.name: k for k, block in enumerate(self.specification.blocks)}
-        of_slot, coordinates = np.full(len(self.coordinates.base), -1), self.coordinates
-        of_slot[list(self.layout.slot.values())] = [number[parameter.block] for parameter in self.layout.slot]
-        owners, blocks = np.full(self.size, -1), of_slot[coordinates.slot]
-        owners[coordinates.coordinate] = blocks
-        owners[coordinates.coordinate[owners[coordinates.coordinate] != blocks]] = -1
-        return owners
+        return partition.owning_blocks(self.specification, [*self._scales, *self.ties, *self._scales])
+
+    @property
+    def _scales(self) -> list[list[Parameter]]:
+        """Each ordinal scale as a tie, of its variables' variances."""
+        return [list(map(self.specification.variance, names)) for names in self.ordinal]
+
+    def _partition(self, ties: list[list[Parameter]]) -> tuple[dict[Parameter, int], list[int]]:
+        """The part of the metric for each tie, by its first parameter; and for each ordinal scale.
+
+        A covariance goes with its column of V's factor: those are nearly independent, and the rows are not.
+        """
+        coordinates = [*ties, *self._scales, *self._scales]
+        equations = [
+            min(first.source, first.target, key=self.layout.row.__getitem__)
+            if first.kind == "covariance"
+            else first.target
+            for first, *_ in coordinates
+        ]
+        owners = partition.owning_blocks(self.specification, coordinates)
+        numbers = partition.partition_coordinates(self.specification, equations, owners)
+        return {tie[0]: k for tie, k in zip(ties, numbers, strict=False)}, numbers[len(ties) + len(self.ordinal) :]
 
     def _transform(self, parameter: Parameter) -> int:
         if parameter.kind == "covariance" and parameter.source not in self.direct:
@@ -199,8 +211,10 @@ class Target:
         return EXP if parameter.kind == "variance" else IDENTITY
 
     def _linear_map(self) -> Iterable[tuple[list[Parameter], float, dict[int, float]]]:
-        """Each free tie that is not collapsed, in the data's units: an offset, and the weights of some coordinates."""
-        rows = {}
+        """Each free tie, in the data's units: an offset, and the weights of some coordinates unless it is collapsed."""
+        rows: dict[Parameter, tuple[list[Parameter], float, dict[int, float]]] = {
+            first: ([first], self.prior.gaussians[first].mean, {}) for first in self.collapsed
+        }
         for tie, (first, k) in zip(self.ties, self.leaders.items(), strict=True):
             gaussian = self.prior.gaussians.get(first) if first.kind == "intercept" else None
             rows[first] = (tie, gaussian.mean if gaussian else 0.0, {k: self.unit[first]})
@@ -222,9 +236,7 @@ class Target:
         base, is_factor_entry = np.zeros(layout.n_slots + 2 * n_ordinal), np.zeros(layout.n_slots, dtype=bool)
         for parameter, slot in layout.slot.items():
             is_factor_entry[slot] = parameter.source not in self.direct
-            if parameter.kind == "intercept" and parameter in self.prior.gaussians:
-                base[slot] = self.prior.gaussians[parameter].mean / self.unit[parameter]
-            elif parameter.kind == "variance" and parameter.value == 0:
+            if parameter.kind == "variance" and parameter.value == 0:
                 base[slot] = LEAST_VARIANCE
             elif parameter.value is not None:
                 base[slot] = parameter.value / self.unit[parameter]
@@ -247,7 +259,7 @@ class Target:
             is_factor_entry[layout.first_entry :],
             times=indices([self.size] * self.size),
             over_root=indices([self.size] * self.size),
-            softplus=np.zeros(self.size),
+            ramp=np.zeros(self.size),
             first_sinh=int(bounds[0]),
             first_positive=int(bounds[1]),
             jacobian=0.0 if self.maximize else 1.0,

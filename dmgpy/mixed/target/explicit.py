@@ -8,7 +8,7 @@ import numpy as np
 from dmgpy.mixed.model.implied import Equations
 from dmgpy.mixed.target import start
 from dmgpy.mixed.target.density import Target
-from dmgpy.mixed.target.modes import curvature_rows, curvatures
+from dmgpy.mixed.target.laplace import curvature_rows, curvatures
 from dmgpy.mixed.target.partition import independent_parts
 from dmgpy.sampling.estimates import Estimate
 

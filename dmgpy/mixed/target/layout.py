@@ -1,7 +1,7 @@
 """Where each variable and parameter stands in the kernels' arrays."""
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import networkx as nx
 import numpy as np
@@ -45,6 +45,7 @@ class Layout:
         coefficients = sorted(specification.of_kind("coefficient"), key=lambda p: row[p.target])
         child = indices([row[p.target] for p in coefficients])
         latents = sparse_pattern([[row[name] for name in block.latent] for block in blocks])
+        self.latent = set(latents.column.tolist())
         self.arrows = Arrows(
             parent=indices([row[p.source] for p in coefficients]),
             child=child,
@@ -77,14 +78,19 @@ class Layout:
         return panel
 
     def new_panel(
-        self, counts: Sequence[float], n_columns: int, n_copies: int = 0, bounds: Sequence[int] | None = None
+        self, counts: Sequence[float], n_columns: int, n_copies: int = 0, bands: Sequence[range] | None = None
     ) -> Panel:
-        """An empty panel. It is worked on in the bands that `bounds` gives, or else as a whole."""
-        cuts = indices(self.block_bounds if bounds is None else bounds)
+        """An empty panel. It is worked on in these `bands` of rows, one at a time, or else as a whole."""
+        if bands is None:
+            height, table = len(self.order), [(first, end, 0, 0) for first, end in pairwise(self.block_bounds)]
+            first_band = np.arange(len(self.block_bounds))
+        else:
+            height, skipped = max(map(len, bands), default=1), n_columns // LANES * LANES
+            table = [(band.start, band.stop, band.start, 0 if self._has_data(band) else skipped) for band in bands]
+            first_band = np.searchsorted([band.start for band in bands], self.block_bounds)
         unit, q = len(self.row), int(np.diff(self.arrows.first_latent).max())
-        band = len(self.order) if bounds is None else int(np.diff(cuts).max(initial=0))
         z, white, weighted, inner = (
-            padded(height, n_columns + q) for height in (unit + 1 + q + n_copies, band, band, q)
+            padded(rows, n_columns + q) for rows in (unit + 1 + q + n_copies, height, height, len(self.arrows.latent))
         )
         z[unit, 0], z[unit + 1 : unit + 1 + q, n_columns : n_columns + q] = 1.0, np.eye(q)
         return Panel(
@@ -96,10 +102,16 @@ class Layout:
             weighted,
             inner,
             widths=np.full(len(self.order), z.shape[1], dtype=np.uint32),
-            first_band=indices(np.searchsorted(cuts, self.block_bounds)),
-            bounds=cuts,
-            origins=np.zeros_like(cuts) if bounds is None else cuts,
+            first_band=indices(first_band),
+            bands=indices(table).reshape(-1, 4),
         )
+
+    def parents(self, rows: range) -> list[int]:
+        """The source of each edge into these rows."""
+        return self.arrows.parent[self.arrows.into[rows.start] : self.arrows.into[rows.stop]].tolist()
+
+    def _has_data(self, band: range) -> bool:
+        return not self.latent.issuperset([*band, *self.parents(band)])
 
 
 def _near_latents(specification: Specification, districts: list[list[str]]) -> np.ndarray:

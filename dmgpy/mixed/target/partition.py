@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import chain, compress, pairwise
 
 import networkx as nx
 import numpy as np
@@ -17,17 +17,32 @@ SMALL_PART = 64
 """Parts that are tied loosely, or not at all, are joined up to this size."""
 MOST_UNBORDERED = 200
 """Past this many coordinates, the blocks get parts of their own, and what they share is the metric's border."""
+MOST_JOINED = 256
+"""Past this many coordinates, a latent is not joined to more of its indicators and spouses: they depend on each other
+through a few directions, which the metric holds apart from its parts."""
 BORDER = -1
 
 
-def partition_coordinates(specification: Specification, equations: list[list[str]]) -> list[int]:
-    """Each coordinate's part, from the variables in whose equations it stands. Given the `BORDER`, whose coordinates
-    stand in several blocks, those are independent or nearly so."""
+def owning_blocks(specification: Specification, ties: Sequence[list[Parameter]]) -> np.ndarray:
+    """For each tie, the number of the one block whose parameters it moves, or `BORDER` if there are several.
+
+    A tie in a linear constraint moves the others there too.
+    """
+    number = {block.name: k for k, block in enumerate(specification.blocks)}
+    moved = {tie[0]: list(chain(*joined)) for _, joined in specification.constrained_ties() for tie in joined}
+    blocks = [{number[parameter.block] for parameter in moved.get(tie[0], tie)} for tie in ties]
+    return np.array([numbers.pop() if len(numbers) == 1 else BORDER for numbers in blocks], dtype=int)
+
+
+def partition_coordinates(specification: Specification, equations: list[str], owners: np.ndarray) -> list[int]:
+    """Each coordinate's part, from the variable that it goes with and its owning block. Given the `BORDER`, the blocks
+    are independent or nearly so."""
     is_large = len(equations) > MOST_UNBORDERED
-    shared = [is_large and len({specification.variance(name).block for name in names}) > 1 for names in equations]
-    private = [names[0] for names, is_shared in zip(equations, shared, strict=True) if not is_shared]
-    part = partition_variables(specification, private, MOST_DENSE, across_blocks=not is_large)
-    return [BORDER if is_shared else part[names[0]] for names, is_shared in zip(equations, shared, strict=True)]
+    shared = is_large & (owners == BORDER)
+    part = partition_variables(
+        specification, list(compress(equations, ~shared)), MOST_DENSE, across_blocks=not is_large
+    )
+    return [BORDER if is_shared else part[name] for name, is_shared in zip(equations, shared, strict=True)]
 
 
 def partition_variables(
@@ -43,11 +58,14 @@ def partition_variables(
         return dict.fromkeys(specification.variables, 0)
     graph, latent = specification.graph, set(specification.latent)
     loose = [edge for edge in graph.directed.edges if latent.issuperset(edge)]
+    measured = [
+        *(edge for edge in graph.directed.out_edges(specification.latent) if edge[1] not in latent),
+        *(edge for edge in graph.bidirected.edges if latent.issuperset(edge)),
+    ]
     close = [
         *((first.target, other.target) for first, *others in specification.free_ties() for other in others),
         *((ties[0][0].target, tie[0].target) for _, ties in specification.constrained_ties() for tie in ties),
-        *(edge for edge in graph.directed.out_edges(specification.latent) if edge[1] not in latent),
-        *graph.bidirected.edges,
+        *(edge for edge in graph.bidirected.edges if not latent.issuperset(edge)),
         *graph.directed.out_edges(specification.ordinal),
         *(pair for loop in graph.loops() for pair in pairwise(loop)),
     ]
@@ -65,6 +83,7 @@ def partition_variables(
                 size[sets[pair[0]]] = total
 
     join(close, most)
+    join(measured, min(most, MOST_JOINED))
     join(loose, 2 * SMALL_PART)
     join(pairwise(specification.variables), SMALL_PART)
     numbers: dict[str, int] = {}

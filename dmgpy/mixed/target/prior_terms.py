@@ -159,8 +159,7 @@ def error_terms(prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int
     is fixed or tied to an earlier one, V_ii integrates out as well, to V_ii (Omega_ii / 2)^(-nu/2)."""
     specification, m = prior.basis.specification, len(layout.order)
     pivot_power, variance_power, half_u, power, rate = np.zeros((5, m))
-    first, last = indices(np.zeros((2, m)))
-    root = padded(m, max(map(len, layout.districts), default=1))
+    spans, root = [], padded(m, max(map(len, layout.districts), default=1))
     for district in prior.districts:
         at = np.array([layout.row[name] for name in district.vertices])
         if at[0] >= m:  # the likelihood is conditional on it
@@ -175,7 +174,7 @@ def error_terms(prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int
         if len(at) == 1 and u[0, 0] > 0 and specification.variance(district.vertices[0]).value != 0:
             half_u[at] = u[0, 0] / 2
             continue
-        first[at], last[at] = at.min(), at.max() + 1
+        spans.append((at.min(), at.max() + 1))
         for k, (name, i, nu) in enumerate(zip(district.vertices, at, district.nu, strict=True)):
             variance = specification.variance(name)
             if math.isnan(u[k, k]) and variance in coordinate:
@@ -185,10 +184,8 @@ def error_terms(prior: Prior, layout: Layout, coordinate: Mapping[Parameter, int
                 variance_power[i] += 1
         order = np.argsort(at)
         root[at[order], : len(at)] = np.linalg.cholesky(np.nan_to_num(u, nan=1.0)[np.ix_(order, order)])
-    spans = indices(np.flatnonzero(np.diff(last > 0, prepend=False, append=False))).reshape(-1, 2)
-    return ErrorTerms(
-        pivot_power, variance_power, half_u, spans, power, rate, root, layout.triangle_widths, first, last
-    )
+    bounds = indices(spans).reshape(-1, 2)
+    return ErrorTerms(pivot_power, variance_power, half_u, bounds, power, rate, root, layout.triangle_widths)
 
 
 def threshold_terms(prior: ThresholdPrior, scales: list[list[str]], n_values: list[float]) -> ThresholdTerms:

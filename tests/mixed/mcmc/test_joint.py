@@ -138,7 +138,9 @@ class Teleporter:
             else:
                 table.values[done : done + len(block), 1 : 1 + len(observed)], done = block, done + len(block)
         if table is None:
-            state.work.scatter.z[:] = Scatter(target.layout, moments, np.ones(len(target.scale))).new_panel().z
+            scatter = Scatter(target.layout, moments, np.ones(len(target.scale)))
+            state.work.scatter.z[:] = scatter.new_panel().z
+            state.work.indicators.squares[:] = scatter.new_indicators().squares
         else:
             ordinal, between = table.ordinal, Counter()
             ordinal.thresholds[:] = record[target.layout.n_slots :]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from dmgpy import Model
 from dmgpy.mixed.kernels.log_density import COVARIANCE
-from dmgpy.mixed.mcmc.reparameterize import reparameterized
+from dmgpy.mixed.mcmc.reparameterize import reparameterized, to_reparameterized
 from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.problem import build_problem
 from dmgpy.mixed.target import start
@@ -72,7 +72,8 @@ def distance_from_twin(problem, coordinates):
     target = coordinates(problem.target())
     work, free = target.new_work(), [target.specification.position[tie[0]] for tie in target.ties]
     gaps = []
-    for point in points(target, work, 3):
+    for plain in points(problem.target(), work, 3):
+        point = to_reparameterized(target, plain)
         jacobian = differences(lambda x: natural(target, work, x)[free], point)
         twin = twins.log_posterior(problem, natural(target, work, point)) + np.linalg.slogdet(jacobian)[1]
         gaps.append(target.evaluate(work, point[None])[0][0] - twin)
@@ -92,9 +93,34 @@ def test_bands_of_one_district_give_the_whole_blocks_density(name, monkeypatch):
     whole = target.new_work()
     monkeypatch.setattr("dmgpy.mixed.target.scatter.BAND_CELLS", 1)
     banded, at = target.new_work(), np.array(points(target, whole, 2))
-    assert (len(whole.scatter.bounds), len(banded.scatter.bounds)) == (2, len(target.layout.districts) + 1)
-    for own, expected in zip(target.evaluate(banded, at), target.evaluate(whole, at), strict=True):
-        np.testing.assert_allclose(own, expected, rtol=1e-10, atol=1e-10)
+    assert len(banded.scatter.bands) + len(banded.indicators.rows) == len(target.layout.districts)
+    assert len(whole.scatter.bands) == 1 or len(whole.indicators.rows)
+    for found, expected in zip(target.evaluate(banded, at), target.evaluate(whole, at), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize("log_variance", [-1, -9, -20])
+def test_products_of_rows_give_the_indicators_errors_however_small(log_variance, monkeypatch):
+    """Wide enough for the triangle's rows to be short, and for the latents' band to skip the data's columns."""
+    names = [f"y{k}" for k in range(20)]
+    lines = [f"{'FG'[k // 10]} -> {name}" for k, name in enumerate(names)] + ["F -> y12", "G -> y3", "F <-> G"]
+    problem = build_problem(Model(lines), twins.noise(names, 50))
+    quick = problem.target()
+    monkeypatch.setattr("dmgpy.mixed.target.scatter.MOST_LOADINGS", 0)
+    plain = problem.target()
+    assert [len(target.new_work().indicators.rows) for target in (quick, plain)] == [20, 0]
+    at = np.array(points(plain, plain.new_work(), 2))
+    at[:, plain.leaders[problem.specification.variance("y3")]] = log_variance
+    for found, expected in zip(*(target.evaluate(target.new_work(), at) for target in (quick, plain)), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6 if log_variance > -20 else 1e-3)
+
+
+def test_the_samplers_coordinates_keep_a_variance_of_any_size():
+    plain = build_problem(Model(FACTORS + "F -> G"), twins.noise("abcdef", 100)).target()
+    target, point = reparameterized(plain), start.rough_estimate(plain)
+    point[plain.coordinates.first_positive :] = np.linspace(-30, 8, 8)
+    moved = to_reparameterized(target, point)
+    np.testing.assert_allclose(natural(target, target.new_work(), moved), natural(plain, plain.new_work(), point), 1e-9)
 
 
 @st.composite

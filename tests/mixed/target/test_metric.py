@@ -1,6 +1,7 @@
 """The metric's blocks, and its tiles against the dense matrices that they stand for."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from dmgpy import Model
@@ -9,6 +10,7 @@ from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.mcmc.sign_flip import try_sign_flip
 from dmgpy.mixed.problem import build_problem
 from dmgpy.mixed.target import modes, partition, start
+from dmgpy.mixed.target.laplace import coupled_laplace, curvatures, laplace
 from dmgpy.mixed.target.metric import Metric, PartitionedMetric
 from tests.mixed import group_cases, twins
 
@@ -45,10 +47,10 @@ def test_independent_blocks_share_their_probes_of_the_curvature(monkeypatch):
     ).target()
     work = target.new_work()
     mode, _ = modes.climb(target, work, start.rough_estimate(target))
-    root = modes.laplace(target, work, mode).points(np.eye(target.size)) - mode
+    root = laplace(target, work, mode).points(np.eye(target.size)) - mode
     assert len(target.parts) == 4
     np.testing.assert_allclose(
-        root @ modes.curvatures(target, work, mode, [np.arange(target.size)])[0] @ root.T,
+        root @ curvatures(target, work, mode, [np.arange(target.size)])[0] @ root.T,
         np.eye(target.size),
         atol=0.01,
     )
@@ -57,9 +59,10 @@ def test_independent_blocks_share_their_probes_of_the_curvature(monkeypatch):
 def chain_with_scattered_blocks():
     sampler, rng = sampler_for(build_problem(Model(FACTORS), twins.noise("abcdef", 40))), np.random.default_rng(0)
     state, size = sampler.start(rng), sampler.target.size
-    parts = [np.sort(own) for own in np.split(rng.permutation(size), [1, 6])]
+    parts = [np.sort(part) for part in np.split(rng.permutation(size), [1, 6])]
     centre = state.metric.centre
-    state.install(PartitionedMetric(parts, [Metric(centre[k], rng.normal(0, 0.05, (len(k), len(k)))) for k in parts]))
+    metrics = [Metric(centre[k], rng.normal(0, 0.05, (len(k), len(k)))) for k in parts]
+    state.install(PartitionedMetric(parts, metrics, rng.normal(0, 0.2, (size, 9)), rng.normal(0, 0.05, (9, size))))
     return sampler, state, rng
 
 
@@ -112,21 +115,33 @@ def test_a_border_of_shared_coordinates_loses_nothing_of_the_curvature(monkeypat
     monkeypatch.setattr(partition, "SMALL_PART", 20)
     model = group_cases.FACTORS + "group site\nequal loadings intercepts means"
     problem = build_problem(model, group_cases.rows(5))
-    sampler = sampler_for(problem)
     target, work = problem.target(), problem.target().new_work()
     mode, _ = modes.climb(target, work, start.rough_estimate(target), 1e-8)
-    metric = modes.laplace(target, work, mode)
+    metric = laplace(target, work, mode)
     root = metric.points(np.eye(target.size)) - mode
-    (curvature,) = modes.curvatures(target, work, mode, [np.arange(target.size)])
+    (curvature,) = curvatures(target, work, mode, [np.arange(target.size)])
     assert target.has_border and len(target.parts) > 3
     np.testing.assert_allclose(root @ curvature @ root.T, np.eye(target.size), atol=0.03)
     np.testing.assert_allclose(metric.whiten_gradient(np.eye(target.size)), root.T, atol=1e-12)
+    assert metric.log_volume == pytest.approx(np.linalg.slogdet(root)[1])
 
-    flow = metric.flow(*sampler.state_at(mode).flow[3:])
-    matrices = np.zeros((2, flow.state.shape[1], flow.state.shape[1]))
-    for matrix, tiles in zip(matrices, (flow.root, flow.inverse), strict=True):
-        for row, column, values in zip(*tiles, strict=True):
-            matrix[row : row + 8, column : column + 8] += values
-    kernels_root, inverse = matrices[:, : target.size, : target.size]
-    np.testing.assert_allclose(kernels_root, root, atol=1e-12)
-    np.testing.assert_allclose(inverse @ root, np.eye(target.size), atol=1e-9)
+
+def test_a_few_directions_mend_parts_that_depend_on_each_other(monkeypatch):
+    monkeypatch.setattr(partition, "MOST_JOINED", 20)
+    monkeypatch.setattr(partition, "SMALL_PART", 10)
+    rng, names = np.random.default_rng(0), [f"y{k}" for k in range(60)]
+    factors = rng.standard_normal((500, 3)) + rng.standard_normal((500, 1))
+    rows = pd.DataFrame(np.repeat(factors, 20, axis=1) + rng.standard_normal((500, 60)), columns=names)
+    lines = [f"F{k // 20} -> {name}" for k, name in enumerate(names)] + ["correlated F0 F1 F2"]
+    target = build_problem(Model(lines), rows).target()
+    work = target.new_work()
+    mode, _ = modes.climb(target, work, start.rough_estimate(target))
+    (curvature,) = curvatures(target, work, mode, [np.arange(target.size)])
+
+    def condition(metric):
+        root = metric.moves(np.eye(target.size))
+        return np.linalg.cond(root @ curvature @ root.T)
+
+    mended = coupled_laplace(target, work, mode, rng)
+    assert condition(laplace(target, work, mode)) > 30
+    assert condition(mended) < 3 and len(mended.right) < target.size / 4
