@@ -71,6 +71,11 @@ def check_choice(name: str, choices: Collection[str], what: str) -> None:
         raise InputError(f"there is no {what} called {name}", f"Choose one of {listing(choices)}")
 
 
+def flag(name: str) -> str:
+    """An argument's name as the command line spells it."""
+    return "--" + name.replace("_", "-")
+
+
 def _argument(name: str, value: Any, annotation: Any) -> Any:
     try:
         return _converted(value, annotation)

@@ -6,7 +6,7 @@ from typing import get_args
 
 import pandas as pd
 
-from dmgpy.arguments import check_choice, check_fields
+from dmgpy.arguments import check_choice, check_fields, flag
 from dmgpy.chain.model import Kind
 from dmgpy.errors import InputError
 
@@ -98,8 +98,8 @@ class Prior:
         for name in given:
             if kind not in _APPLIES_TO[name]:
                 remedy = f"Leave that out, or use the {' or '.join(_APPLIES_TO[name])} prior"
-                raise InputError(f"the {kind} prior takes no {_option(name)}", remedy)
-        if len(stated := [_option(name) for name in given if name in _UNCERTAINTIES]) > 1:
+                raise InputError(f"the {kind} prior takes no {flag(name)}", remedy)
+        if len(stated := [flag(name) for name in given if name in _UNCERTAINTIES]) > 1:
             raise InputError(f"{' and '.join(stated)} each state the effects' uncertainty", "Give one of them")
         if self.df is not None and not abs(self.df) < 1e15:
             raise InputError(f"the degrees of freedom are {self.df:g}", "Give a finite number")
@@ -111,7 +111,3 @@ class Prior:
                 "Give --effect-scale or --effect-sd. There is no default, because a confident wrong guess does harm"
             )
             raise InputError("the guessed effects come with no uncertainty", remedy)
-
-
-def _option(field: str) -> str:
-    return "--" + field.replace("_", "-")

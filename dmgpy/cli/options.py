@@ -10,8 +10,9 @@ from typing import Annotated, Any, get_args
 
 from typer import Argument, BadParameter, Option
 
+from dmgpy.arguments import flag
 from dmgpy.errors import InputError
-from dmgpy.files.options import Options, flag
+from dmgpy.files.options import Options
 
 MOST_SIZES = 1000
 

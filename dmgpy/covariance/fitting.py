@@ -28,7 +28,7 @@ from dmgpy.covariance.sampler import Entries
 from dmgpy.covariance.wishart import CovarianceWishart, no_closed_form
 from dmgpy.data import Data, Missing, as_data, collinear_columns, data_warnings, expand_columns
 from dmgpy.errors import InputError, listing
-from dmgpy.graphs.given import GraphLike
+from dmgpy.graphs.inputs import GraphLike
 from dmgpy.graphs.variables import ModelVariables
 from dmgpy.sampling.chains import Progress, RunLength, choose_seed, run_chains
 from dmgpy.sampling.diagnostics import check_level, summarize

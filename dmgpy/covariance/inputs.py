@@ -6,7 +6,7 @@ import numpy as np
 
 from dmgpy.data import CovarianceData, Data, numeric_values
 from dmgpy.errors import InputError
-from dmgpy.graphs.given import GraphLike, as_statements
+from dmgpy.graphs.inputs import GraphLike, as_statements
 from dmgpy.graphs.variables import ModelVariables, choose_variables
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement

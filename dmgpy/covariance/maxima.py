@@ -188,7 +188,10 @@ def _distinct_ascents(
                 matrix, change = np.full_like(matrix, np.nan), math.inf
                 break
             known = any(np.abs(matrix - maximum).max() < radius for maximum, radius in maxima)
-            if known or not (change := float(np.abs(matrix - before).max())) > TOLERANCE:
+            if known:
+                break
+            change = float(np.abs(matrix - before).max())
+            if change <= TOLERANCE or math.isnan(change):
                 break
         if not known:
             yield matrix, change

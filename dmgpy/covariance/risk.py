@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from dmgpy.arguments import check_choice, checked
+from dmgpy.arguments import check_choice, checked, whole_number
 from dmgpy.covariance import estimators
 from dmgpy.covariance.districts import split
 from dmgpy.covariance.inputs import covariance_graph
@@ -21,7 +21,7 @@ from dmgpy.covariance.wishart import no_closed_form
 from dmgpy.data import CovarianceData, expand_columns
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs import classes
-from dmgpy.graphs.given import GraphLike
+from dmgpy.graphs.inputs import GraphLike
 from dmgpy.results import Result, plain
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.diagnostics import batch_error
@@ -156,12 +156,11 @@ def simulate(
     truth, model, warnings = _truth(sigma, graph)
     size, districts = len(model), split(model, layered_order(model) if classes.is_decomposable(model) else None)
     sizes = list(dict.fromkeys(sizes or [size // 2 + 3, size + 10, 2 * size + 20, 4 * size + 40]))
-    for name, counts, most in (("a sample size", sizes, MOST_ROWS), ("the number of sweeps", [sweeps], MOST_SWEEPS)):
-        for count in counts:
-            if not 1 <= count <= most:
-                raise InputError(f"{name} is {count}", f"Give a whole number from 1 to {most:,}")
-    if runs is not None and not 2 <= runs <= MOST_RUNS:
-        raise InputError(f"the number of runs is {runs}", f"Give from 2 to {MOST_RUNS:,}")
+    for n in sizes:
+        whole_number(n, "sample size", most=MOST_ROWS)
+    whole_number(sweeps, "number of sweeps", most=MOST_SWEEPS)
+    if runs is not None:
+        whole_number(runs, "number of runs", 2, MOST_RUNS)
     recipes = _recipes(model, scales, alphas, expand_columns(shrink, model), warnings)
     trials = Trials(truth, districts, recipes, loss, sweeps)
     cost = trials.cost(min(sizes))
@@ -177,13 +176,15 @@ def simulate(
                 progress(done + 1, len(tasks))
     tables = {n: _summarize(trials, n, np.concatenate(losses[n], axis=1)) for n in sizes}
     table = pd.concat(tables, names=["n", "estimator"]).swaplevel().loc[trials.labels]
-    for column, text in (
-        (table.risk.isna(), "Too few rows or too weak a prior leave no estimate for"),
-        (table.pop("heavy"), "The loss has such heavy tails that the risk and its standard error are rough for"),
-    ):
-        if affected := [f"{label} at n = {n}" for label, n in table.index[column]]:
-            warnings.append(f"{text} {listing(affected)}.")
+    if absent := _cases(table, table.risk.isna()):
+        warnings.append(f"Too few rows or too weak a prior leave no estimate for {absent}.")
+    if heavy := _cases(table, table.pop("heavy")):
+        warnings.append(f"The loss has such heavy tails that the risk and its standard error are rough for {heavy}.")
     return RiskStudy(table=table, loss=loss, runs=runs, seed=seed, variables=list(model), warnings=warnings)
+
+
+def _cases(table: pd.DataFrame, chosen: pd.Series) -> str:
+    return listing(f"{label} at n = {n}" for label, n in table.index[chosen])
 
 
 def _truth(sigma: object, graph: GraphLike | None) -> tuple[np.ndarray, nx.Graph, list[str]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from dmgpy.arguments import flag
 from dmgpy.chain import Design, Guess, Prior
 from dmgpy.chain.coding import Coding
 from dmgpy.chain.experiments.plan import coding_of
@@ -15,7 +16,7 @@ from dmgpy.errors import InputError, Place
 from dmgpy.files.domain import Domain, domain_stem
 from dmgpy.files.ledger import replace_together
 from dmgpy.files.mcmc import named_draws
-from dmgpy.files.options import Options, command_line, flag, option_words
+from dmgpy.files.options import Options, command_line, option_words
 from dmgpy.files.output import csv_bytes, input_record, json_bytes, with_suffix
 from dmgpy.files.saved import CHAIN, DESIGN, NoRun, SavedRun, find_run, names_an_output, read_run
 from dmgpy.files.saving import retire_derived

@@ -132,7 +132,7 @@ class Domain:
             remedy = "Give one number, with no comma. Several are for a structural equation model with --group"
             raise InputError(f"--n gives the sizes of {len(options.n)} groups", remedy, Place(str(path)))
         if options.n is not None:
-            return as_data(read_covariance(path, options.n, names=options.names), options.missing)
+            return read_covariance(path, options.n, names=options.names)
         if self.has_matrix:
             cause = "a covariance matrix needs the number of rows behind it"
             raise InputError(cause, "Give it with --n", Place(str(path)))

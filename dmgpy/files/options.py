@@ -12,16 +12,13 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from dmgpy.arguments import flag
+
 Subject = Literal["file", "data", "model"]
 
 
 def _option(subject: Subject, metavar: str | None, description: str, default: Any = None) -> Any:
     return field(default=default, metadata={"subject": subject, "metavar": metavar, "help": description})
-
-
-def flag(name: str) -> str:
-    """A field's name as the command line spells it."""
-    return "--" + name.replace("_", "-")
 
 
 def command_line(words: list[str]) -> str:

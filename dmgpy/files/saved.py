@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from dmgpy.arguments import flag
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.domain import Name, data_files, domain_stem, named_files, nearest, output_prefix
-from dmgpy.files.options import Options, flag
+from dmgpy.files.options import Options
 from dmgpy.files.output import file_hash, with_suffix
 from dmgpy.files.text import read_bytes
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dmgpy.data import Missing, place
 from dmgpy.errors import InputError, Unavailable, listing
-from dmgpy.graphs.given import GraphLike
+from dmgpy.graphs.inputs import GraphLike
 from dmgpy.mixed.model.defaults import describe_defaults
 from dmgpy.mixed.model.identification.groups import identify_groups
 from dmgpy.mixed.model.identification.rank import MOST_PARAMETERS, Identification, identified_by_prior

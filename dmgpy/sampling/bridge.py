@@ -12,7 +12,7 @@ from scipy.special import expit, gammaln, log_expit, logsumexp, softmax
 
 from dmgpy.errors import Unavailable
 from dmgpy.sampling.estimates import Estimate, mean_error
-from dmgpy.sampling.matching import geometric_mean_root
+from dmgpy.sampling.geometric_mean import geometric_mean_root
 
 LogDensity: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From points, as rows, to their log densities and gradients. The gradients only shape the proposal."""

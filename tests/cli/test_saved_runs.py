@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 
 import dmgpy
-from dmgpy.files.options import Options, flag
+from dmgpy.arguments import flag
+from dmgpy.files.options import Options
 from dmgpy.sampling.cluster import ClusterError
 from tests.chain.cases import EXAMPLES
 

@@ -43,7 +43,7 @@ def compare_with_baselines(
         values["random"] = [evaluate(points[region.draw(runs, rng)]) for _ in range(RANDOM_DESIGNS)]
     values |= {"design": [achieved], "ceiling": [max(achieved, min(limit, ceiling(region, objective, rows)))]}
 
-    table, sign = {}, 1 if criterion in "DE" else -1
+    table, sign = {}, 1 if criterion in ("D", "E") else -1
     per = k * (k + 1) / 2 if criterion == "D" else 1  # the D-factor is per distinct entry of Omega
     for name, objectives in values.items():
         mean, error = float(np.mean(objectives)), float(batch_error(np.array(objectives)))

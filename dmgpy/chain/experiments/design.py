@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from dmgpy.arguments import check_choice, checked
+from dmgpy.arguments import check_choice, checked, whole_number
 from dmgpy.chain.coding import Coding, as_runs
 from dmgpy.chain.experiments import misspecification, regions
 from dmgpy.chain.experiments.baselines import compare_with_baselines
@@ -259,8 +259,7 @@ def _check_options(guess: Guess, p: int, criterion: str, starts: int, repetition
     if p == 0:
         raise InputError("there is no guess of the direct effects", "Give --direct-effects or --from-fit")
     check_choice(criterion, CRITERIA, "criterion")
-    if not 1 <= starts <= 1000:
-        raise InputError(f"the number of starts is {starts:,}", "Give 1 to 1,000")
+    whole_number(starts, "number of starts", most=1000)
     if repetitions and not 2 <= repetitions <= 100_000:
         raise InputError(f"the number of repetitions is {repetitions:,}", "Give 2 to 100,000, or 0 for none")
 
@@ -291,8 +290,9 @@ def _intercept_warnings(plan: Plan, criterion: Criterion, rows: np.ndarray) -> l
     if plan.intercept:
         return []
     objective, old = plan.problem.objective(criterion), plan.problem.existing
-    centred = (every := np.vstack([old, rows])) - every.mean(axis=0)
-    none, designed, left = (objective(x.T @ x - old.T @ old)[0] for x in (0 * every, every, centred))
+    every = np.vstack([old, rows])
+    variants = np.zeros_like(every), every, every - every.mean(axis=0)
+    none, designed, left = (objective(x.T @ x - old.T @ old)[0] for x in variants)
     if left - none >= 0.9 * (designed - none) - 1e-12:
         return []
     kept = max(left - none, 0) / (designed - none)

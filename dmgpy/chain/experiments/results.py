@@ -79,7 +79,7 @@ class Design(Result):
     def gap(self) -> float:
         """The most by which any other design from the same region is better, as a share."""
         lead = self.comparison["lead"]["ceiling"]
-        return abs(float(lead / (1 + lead if self.criterion in "DE" else 1 - lead)))
+        return abs(float(lead / (1 + lead if self.criterion in ("D", "E") else 1 - lead)))
 
     def facts(self) -> dict[str, str]:
         return design_facts(self.to_dict())

@@ -224,7 +224,9 @@ def study_prior(name: str, omega: np.ndarray, guess: np.ndarray) -> Hyperparamet
     k = len(omega)
     small, precision = HYPER_SCALE * np.eye(k), np.eye(k) / EFFECT_SCALES[certainty]
     if kind == "wishart":
-        return Hyperparameters("wishart", 2 * k + 2, small, 0 * small, guess @ inverse(cholesky(omega)), precision)
+        return Hyperparameters(
+            "wishart", 2 * k + 2, small, np.zeros_like(small), guess @ inverse(cholesky(omega)), precision
+        )
     return Hyperparameters("mgig", k + 1, small, small, guess, precision)
 
 

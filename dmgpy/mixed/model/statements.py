@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from dmgpy.data import expand_columns
 from dmgpy.errors import InputError
-from dmgpy.graphs.given import GraphLike, as_statements, as_text
+from dmgpy.graphs.inputs import GraphLike, as_statements, as_text
 from dmgpy.graphs.variables import mentioned_names
 from dmgpy.mixed.model.covariates import exogenous_predictors
 from dmgpy.syntax import statements as syntax

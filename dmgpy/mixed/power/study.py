@@ -10,7 +10,7 @@ import numpy as np
 
 from dmgpy.arguments import check_choice, checked, whole_number
 from dmgpy.errors import InputError, Place, listing
-from dmgpy.graphs.given import as_statements
+from dmgpy.graphs.inputs import as_statements
 from dmgpy.mixed.estimates import parameter_aliases
 from dmgpy.mixed.fitting import fit_problem
 from dmgpy.mixed.fitting.result import Fit

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from dmgpy.mixed.kernels.hamiltonian import CENTRE, LOG_DENSITY, Flow, Tiles
 from dmgpy.mixed.kernels.rows import LANES, padded
 from dmgpy.mixed.target.layout import indices
-from dmgpy.sampling.matching import geometric_mean_root
+from dmgpy.sampling.geometric_mean import geometric_mean_root
 
 LEAST_CURVATURE = 0.1
 """No direction is wider than the prior's few units."""
