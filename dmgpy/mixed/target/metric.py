@@ -33,6 +33,11 @@ class Metric:
         directions = vectors.T / size
         return cls(centre, directions * stretches(eigenvalues, directions)[:, None])
 
+    def refined(self, positions: np.ndarray, gradients: np.ndarray) -> "Metric":
+        """Matched to the gradients seen at the whitened `positions`."""
+        change = _matching(positions, gradients)
+        return Metric(self.centre + change.centre @ self.root, change.root @ self.root)
+
 
 def stretches(curvatures: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """The standard deviation along each row of `moves`, as a multiple of it, from the curvature along it."""
@@ -95,7 +100,7 @@ class PartitionedMetric:
         return PartitionedMetric(self.parts, metrics, left, np.vstack([self.right, self.moves(directions)]))
 
     def refined(self, positions: np.ndarray, gradients: np.ndarray) -> "PartitionedMetric":
-        """Matched, in each part of z, to the gradients seen at the whitened `positions`."""
+        """`Metric.refined`, in each part of z."""
         return self.after([_matching(positions[:, part], gradients[:, part]) for part in self.parts])
 
     def after(self, changes: Sequence[Metric]) -> "PartitionedMetric":
