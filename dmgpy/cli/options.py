@@ -33,7 +33,7 @@ ForModel = Annotated[Options, Takes(("file", "data", "model"))]
 ForModels = Annotated[Options, Takes(("file", "data", "model"), without=("graph",))]
 ForGraphAndPriors = Annotated[Options, Takes(("file", "data"))]
 ForGraph = Annotated[Options, Takes(("file", "data"), without=("priors",))]
-ForData = Annotated[Options, Takes(("data",), also=("data",))]
+ForLearning = Annotated[Options, Takes(("data",), also=("data", "ranks"))]
 ForRows = Annotated[Options, Takes(("data",), also=("data",), without=("n", "ignore"))]
 ForDesign = Annotated[Options, Takes(also=("missing",))]
 

@@ -44,7 +44,7 @@ def _beyond_covariance_graphs(line: Statement) -> str | None:
         if line.label is not None or not (line.value is None or absent):
             return f"a covariance graph has only free parameters, and {edge} is labelled or fixed"
     if isinstance(line, syntax.Latents | syntax.Ordinals) and line.names:
-        kind = "latent" if isinstance(line, syntax.Latents) else "ordinal"
+        kind = {syntax.Latents: "latent", syntax.Ordinals: "ordinal", syntax.Ranks: "ranked"}[type(line)]
         return f"a covariance graph has only observed, continuous variables, and {line.names[0]} is {kind}"
     if isinstance(line, syntax.Definition):
         return f"a covariance graph has no defined quantities, and {line.name} is one"

@@ -61,6 +61,7 @@ class Options:
     graph: Path | None = _option("file", "FILE", "A model to use in place of DOMAIN.graph.")
     priors: Path | None = _option("file", "FILE", "Priors to use in place of DOMAIN.priors.")
     ordinal: str | None = _option("model", "A,B", "Binary or ordered columns; Q1:Q9 is a range; or all.")
+    ranks: str | None = _option("model", "A,B", "Columns of which only the order counts: a Gaussian copula; or all.")
     std_lv: bool = _option("model", None, "Fix every latent's variance at 1, in place of a marker's loading.", False)
     defaults: str | None = _option(
         "model", "NAME", "The defaults of sem, cfa, growth or lavaan, then any switches: lavaan,auto.var."

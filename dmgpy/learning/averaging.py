@@ -22,6 +22,8 @@ DEFAULT_ERROR, ENOUGH_WORK = 0.02, 1.2e9
 """The default target, and the `_work` of a chain after which a few edges may miss it."""
 MOST_WORK, ALWAYS_ALLOWED = 2e10, 800
 """The cap on each chain of an automatic run: this much `_work`, or this many sweeps if that is more."""
+RANK_WORK = 20
+"""The `_work` of redrawing what underlies one rank."""
 
 Chain = tuple[State, np.random.Generator]
 
@@ -76,6 +78,7 @@ def average(
             done, batch = BATCHES, 2 * batch
         goal = done + BATCHES // 2
         work = goal * batch * _work(found.probability.sum(axis=1), sampler.sample.n_missing, sampler.n_factors)
+        work += goal * batch * RANK_WORK * sampler.sample.n * len(sampler.sample.ranked) / sampler.sweeps_per_imputation
         spared = min(math.comb(size, 2) // 100, size // 2) if error is None and work > ENOUGH_WORK else 0
         precise = np.count_nonzero(found.probability_mcse > (error or DEFAULT_ERROR)) // 2 <= spared
         if sweeps or precise or (work > MOST_WORK and goal * batch > ALWAYS_ALLOWED):
@@ -90,7 +93,7 @@ def prior_probability(sampler: GraphSampler, seed: int) -> tuple[float, float]:
     size, rng = len(sampler.required), np.random.default_rng(seed)
     if not sampler.space.n_free:
         return math.nan, math.nan
-    no_data = replace(sampler.sample, n=1, rows=None, kappa=0.0)
+    no_data = replace(sampler.sample, n=1, rows=None, ranked=[], kappa=0.0)
     no_groups = sampler.space._replace(starts=sampler.space.starts[:1])
     prior = replace(sampler, sample=no_data, space=no_groups, loadings=sampler.loadings[:, :0])
     state = State(sampler.required.copy(), np.eye(size), None)

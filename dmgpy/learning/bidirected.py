@@ -11,7 +11,7 @@ from dmgpy.covariance.matrices import standardized
 from dmgpy.errors import InputError
 from dmgpy.learning.constraints import Constraints
 from dmgpy.learning.factors import Factors, fitted_loadings, scatter_root
-from dmgpy.learning.imputation import CompletedRows
+from dmgpy.learning.imputation import Imputation
 from dmgpy.learning.inputs import Standardized, collinear
 from dmgpy.learning.sweep import Space, run_sweeps, workspace
 from dmgpy.tables import counted
@@ -28,11 +28,11 @@ MOST_DENSE, MOST_PAIRS_EACH = 500, 10
 
 @dataclass
 class State:
-    """The graph and its matrix V, with the completed rows if a value is missing, and the factors if there are any."""
+    """The graph and its matrix V, with the completed rows if values are missing or ranked, and any factors."""
 
     joined: np.ndarray
     matrix: np.ndarray
-    rows: CompletedRows | None
+    rows: Imputation | None
     factors: Factors | None = None
 
     @property
@@ -74,6 +74,12 @@ class GraphSampler:
     def n_factors(self) -> int:
         return self.loadings.shape[1]
 
+    @property
+    def sweeps_per_imputation(self) -> int:
+        """Enough that ranks take about as long as the sweeps, if that is no more than `REFRESH`."""
+        sample = self.sample
+        return int(np.clip(sample.n * len(sample.ranked) // len(sample.names) ** 2, 1, REFRESH))
+
     def start(self, rng: np.random.Generator) -> State:
         """The pairs whose correlation passes a random threshold, with V settled on that graph.
 
@@ -84,7 +90,7 @@ class GraphSampler:
         joined = self.required | self.space.free & (np.abs(correlation) > rng.uniform(0.7, 1.3) * threshold)
         edges, sd = correlation * joined, np.sqrt(1 - (self.loadings**2).sum(axis=1))
         matrix = (np.eye(size) + 0.9 * edges / max(1.0, -np.linalg.eigvalsh(edges)[0])) * np.outer(sd, sd)
-        rows = None if sample.incomplete is None else CompletedRows(sample.incomplete)
+        rows = Imputation(sample) if sample.n_missing or sample.ranked else None
         state = State(joined, matrix, rows, Factors.at(self.loadings) if self.n_factors else None)
         held = self.space._replace(free=np.zeros_like(joined))
         replace(self, space=held).sweep(state, rng, REFRESH)
@@ -97,19 +103,20 @@ class GraphSampler:
         """
         size, freedom = len(self.required), self.sample.effective_n - 1
         sums, loadings, work = np.zeros((2, size, size)), np.zeros(self.loadings.shape), workspace(size)
-        run = 1 if state.rows else FACTOR_RUN if state.factors else REFRESH
+        run = self.sweeps_per_imputation if state.rows else FACTOR_RUN if state.factors else REFRESH
         for done in range(0, n_sweeps, run):
             count, before = min(run, n_sweeps - done), state.matrix.copy()
             try:
-                precision = inverse(cholesky(before))
+                scatter = self.scatter(state, rng)
+                precision = inverse(cholesky(state.matrix))
                 if state.factors:
-                    root = scatter_root(self.scatter(state, rng), freedom) if state.rows else self._root
+                    root = scatter_root(scatter, freedom) if state.rows else self._root
                     weighted = state.factors.redraw(root, freedom, precision, rng) @ precision
                     crossed, aligned = weighted.T @ weighted, state.factors.aligned(self.loadings)
                     loadings += count * aligned
                     sums[1] += count * aligned @ aligned.T
                 else:
-                    crossed = precision @ self.scatter(state, rng) @ precision
+                    crossed = precision @ scatter @ precision
             except np.linalg.LinAlgError:
                 raise self._collinear(before) from None
             arrays = state.joined, state.matrix, precision, crossed, sums
@@ -119,11 +126,14 @@ class GraphSampler:
         return np.hstack([np.tril(probability + self.required, -1) + np.triu(matrix), loadings / n_sweeps])
 
     def scatter(self, state: State, rng: np.random.Generator) -> np.ndarray:
-        """The data's scatter, with any missing values drawn afresh."""
+        """The data's scatter, with any missing or ranked values drawn afresh. The state follows a change of units."""
         if state.rows is None:
             return self.sample.scatter
-        chol = cholesky(state.covariance)
-        return state.rows.redraw(chol, inverse(chol), rng) * ((self.sample.effective_n - 1) / (self.sample.n - 1))
+        scatter, sd = state.rows.redraw(state.covariance, rng)
+        state.matrix /= np.outer(sd, sd)
+        if state.factors:
+            state.factors.loadings /= sd[:, None]
+        return scatter * ((self.sample.effective_n - 1) / (self.sample.n - 1))
 
     @cached_property
     def _root(self) -> np.ndarray:

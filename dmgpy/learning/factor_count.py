@@ -5,8 +5,9 @@ import numpy as np
 from dmgpy.covariance.matrices import standardized
 from dmgpy.learning.bidirected import MOST_PAIRS_EACH, GraphSampler, chance_correlation, residual_correlation
 from dmgpy.learning.constraints import Constraints
-from dmgpy.learning.factors import principal_loadings, wishart_root
+from dmgpy.learning.factors import principal_loadings
 from dmgpy.learning.inputs import Standardized
+from dmgpy.sampling.wishart import wishart_root
 
 MOST_AUTOMATIC, MOST_AT_ONCE = 20, 4
 PILOT_SWEEPS, REPLICATES = 30, 20

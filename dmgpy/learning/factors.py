@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from dmgpy.chain.mgig.gig import draw_gig
+from dmgpy.sampling.wishart import wishart_root
 
 SHAPE, RATE, MEAN_VARIANCE = 1.0, 0.002, 0.25
 EM_STEPS, LEAST_UNIQUENESS = 100, 1e-3
@@ -83,14 +84,6 @@ class Factors:
         """L, rotated to lie nearest to the reference, so that draws can be averaged."""
         left, _, right = np.linalg.svd(self.loadings.T @ reference)
         return self.loadings @ left @ right
-
-
-def wishart_root(n: int, size: int, rng: np.random.Generator) -> np.ndarray:
-    """At most `size` rows whose scatter is distributed as that of n standard normal rows (Bartlett)."""
-    count = min(n, size)
-    root = np.triu(rng.standard_normal((count, size)))
-    root[range(count), range(count)] = np.sqrt(rng.chisquare(n - np.arange(count)))
-    return root
 
 
 def scatter_root(scatter: np.ndarray, n: int) -> np.ndarray:

@@ -1,39 +1,51 @@
-"""Data augmentation: missing values drawn given the covariance matrix. The means have a flat prior."""
+"""Data augmentation: missing values, and those that underlie ranks, drawn given the covariance matrix.
+
+The means have a flat prior. Ranks show no scale, and a prior for standardised columns should not have to supply one. So
+each ranked column is standardised after every draw, and the covariance matrix follows it. That is parameter expansion
+(Liu and Wu, 1999), exact but for the prior's change over a rescaling of about n^-1/2.
+"""
 
 import numpy as np
 
-from dmgpy.compiled import outer_kernel
-from dmgpy.mixed.kernels.imputation import Missing, draw_missing
-from dmgpy.mixed.kernels.rows import padded
-from dmgpy.mixed.observation.augmentation import missing_values
-from dmgpy.mixed.observation.patterns import pack
+from dmgpy.chain.matrices import cholesky, inverse
+from dmgpy.covariance.matrices import standardized
+from dmgpy.learning.inputs import Standardized
+from dmgpy.mixed.observation.completed_rows import CompletedRows
+from dmgpy.sampling.wishart import wishart_root
+
+BURN_IN, SWEEPS = 40, 160
 
 
-class CompletedRows:
-    """One chain's table. Rows start with a 1, and many that share a missingness pattern are replaced by a few."""
+class Imputation:
+    """One chain's completed `rows`."""
 
-    def __init__(self, incomplete: np.ndarray) -> None:
-        rows = np.column_stack([np.ones(len(incomplete)), incomplete])
-        size = rows.shape[1]
-        packed = pack(rows)
-        self._known, values, self._missing = packed.complete_scatter, packed.rows, missing_values([packed])
-        self._values, self._precision = padded(len(values), size), padded(size, size)
-        self._values[:, :size] = values
-        self._mean = np.zeros(size - 1)
-        self._n = len(rows)
+    def __init__(self, sample: Standardized) -> None:
+        assert sample.rows is not None
+        self.rows, self._ranked = CompletedRows(sample.rows, sample.ranked), sample.ranked
+        self._mean = np.zeros(len(sample.names))
 
-    def redraw(self, chol: np.ndarray, inverse: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw the means and the missing values given V = chol chol' and its inverse; return the centred scatter."""
-        size = len(self._known)
-        mean = self._mean + chol @ rng.standard_normal(size - 1) / np.sqrt(self._n)
-        self._precision[1:, 1:size], self._precision[1:, 0] = inverse, -inverse @ mean
-        _fill(self._missing, self._values, self._precision, rng)
-        products = self._known + (self._values.T @ self._values)[:size, :size]
-        self._mean = products[0, 1:] / self._n
-        return products[1:, 1:] - self._n * np.outer(self._mean, self._mean)
+    def redraw(self, covariance: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Draw the means and then the values. Returns the centred scatter, and what each column was divided by."""
+        rows, chol, sd = self.rows, cholesky(covariance), np.ones(len(covariance))
+        rows.redraw(self._mean + chol @ rng.standard_normal(len(chol)) / np.sqrt(rows.n), inverse(chol), rng)
+        mean, scatter = rows.moments()
+        if self._ranked:
+            sd[self._ranked] = np.sqrt(scatter.diagonal()[self._ranked] / (rows.n - 1))
+            np.divide(rows.values, sd, out=rows.values)
+        self._mean = mean / sd
+        return scatter / sd / sd[:, None], sd
 
 
-@outer_kernel
-def _fill(missing: Missing, values: np.ndarray, precision: np.ndarray, rng: np.random.Generator) -> None:
-    """The way in from Python, since only a kernel may call `draw_missing`."""
-    draw_missing(missing, 0, len(missing.patterns.first_row) - 1, values, precision, rng)
+def saturated_copula(sample: Standardized) -> tuple[np.ndarray, np.ndarray]:
+    """The mean correlations of the completed rows under the complete graph, and the last such rows.
+
+    This is Hoff's (2007) sampler, with his inverse Wishart prior of size + 2 degrees of freedom and mean I.
+    """
+    imputation, rng, size = Imputation(sample), np.random.default_rng(0), len(sample.names)
+    scatter, total = (sample.n - 1) * sample.correlation, np.zeros((size, size))
+    for sweep in range(BURN_IN + SWEEPS):
+        root = np.linalg.solve(wishart_root(sample.n + size + 1, size, rng).T, cholesky(scatter + np.eye(size)).T)
+        scatter, _ = imputation.redraw(root.T @ root, rng)
+        if sweep >= BURN_IN:
+            total += scatter
+    return np.ascontiguousarray(standardized(total)[0]), imputation.rows.values

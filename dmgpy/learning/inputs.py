@@ -19,9 +19,13 @@ from dmgpy.data import (
     place,
 )
 from dmgpy.errors import InputError, Place, listing
+from dmgpy.mixed.model.ranks import ranks_need_rows, stands_for_all
+from dmgpy.mixed.observation.margins import rank_scores
 from dmgpy.syntax.statements import INTERCEPT
 
 LEAST_ROWS = 5
+
+Columns = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Standardized:
 
     `rows` is None for a covariance matrix. `correlation` takes each missing value as 0, and then serves only for
     starting points and proposals. `normal_scores`, `rescaled_rows` and `kappa` say what `tails` has done.
+
+    The columns at the positions `ranked` hold normal scores, and stand for variables whose `sd` is 1.
     """
 
     names: list[str]
@@ -39,6 +45,7 @@ class Standardized:
     correlation: np.ndarray
     rows: np.ndarray | None = None
     warnings: list[str] = field(default_factory=list)
+    ranked: list[int] = field(default_factory=list)
     normal_scores: bool = False
     rescaled_rows: bool = False
     kappa: float = 0.0
@@ -70,14 +77,17 @@ def standard_units(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return rows, np.ascontiguousarray(standardized(filled.T @ filled)[0]), sd
 
 
-def standardize(data: Data, ignore: str | Sequence[str] | None, most: int, named: Collection[str] = ()) -> Standardized:
+def standardize(
+    data: Data, ignore: Columns, most: int, named: Collection[str] = (), ranks: Columns = None
+) -> Standardized:
     """Take every numeric column that is not ignored, if there are from 2 to `most`.
 
     Empty rows are left out, and so are ids, unless the user has `named` them.
     """
     columns, where = column_names(data), place(data)
     ignored = set(expand_columns(ignore, columns))
-    measured, warnings = measured_columns(data, {*ignored, *named})
+    chosen = [] if (is_all := stands_for_all(ranks, columns)) else _ranked_columns(data, ranks, ignored)
+    measured, warnings = measured_columns(data, {*ignored, *named, *chosen})
     names = [name for name in measured if name not in ignored]
     if not 2 <= len(names) <= most:
         cause = f"this kind of graph takes from 2 to {most:,} columns of numbers, and there are {len(names):,}"
@@ -87,14 +97,19 @@ def standardize(data: Data, ignore: str | Sequence[str] | None, most: int, named
     if INTERCEPT in names:
         raise InputError(f"{INTERCEPT} stands for the intercept in a graph", "Rename the column", where)
     skipped = [name for name in columns if name not in names]
+    ranked = [k for k, name in enumerate(names) if is_all or name in chosen]
 
     if isinstance(data, CovarianceData):
+        if ranked:
+            raise ranks_need_rows(listing(names[k] for k in ranked))
         n, rows, matrix = data.n, None, data.matrix.loc[names, names].to_numpy()
         correlation, sd = np.ascontiguousarray(standardized(matrix)[0]), np.sqrt(matrix.diagonal())
     else:
         rows = numeric_values(data, names, missing=True)
+        for k in ranked:
+            rows[:, k] = rank_scores(rows[:, k])
         rows, correlation, sd = standard_units(rows[~np.isnan(rows).all(axis=1)])
-        n = len(rows)
+        n, sd[ranked] = len(rows), 1.0
     if n < LEAST_ROWS:
         raise InputError(f"there are {n} rows", f"Learning a graph takes {LEAST_ROWS} or more", where)
     sample = Standardized(
@@ -104,10 +119,21 @@ def standardize(data: Data, ignore: str | Sequence[str] | None, most: int, named
         sd=sd,
         correlation=correlation,
         rows=rows,
-        warnings=warnings + data_warnings(data, names),
+        warnings=warnings + data_warnings(data, [name for k, name in enumerate(names) if k not in ranked]),
+        ranked=ranked,
     )
     _check_collinearity(sample, where)
     return sample
+
+
+def _ranked_columns(data: Data, ranks: Columns, ignored: set[str]) -> list[str]:
+    """Those that are named, each of which must hold numbers."""
+    names = expand_columns(ranks, column_names(data))
+    if both := listing(name for name in names if name in ignored):
+        raise InputError(f"{both} cannot be both ranked and ignored", "Leave it out of one of the two")
+    if names and not isinstance(data, CovarianceData):
+        numeric_values(data, names, missing=True)
+    return names
 
 
 def collinear(names: Sequence[str], where: Place | None = None) -> InputError:

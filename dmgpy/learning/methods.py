@@ -25,11 +25,19 @@ from dmgpy.learning.inputs import LEAST_ROWS, Standardized
 from dmgpy.learning.interventions import no_regimes, regimes_of, row_groups, set_values, without_causes
 from dmgpy.learning.search import perturb_edges, search
 from dmgpy.learning.summaries import sampled_fields, searched_fields
-from dmgpy.learning.tails import cross_kurtosis, variance_ridge, with_even_rows, with_normal_scores
+from dmgpy.learning.tails import (
+    cross_kurtosis,
+    variance_ridge,
+    with_even_rows,
+    with_least_information,
+    with_normal_scores,
+)
 from dmgpy.syntax.knowledge import Intervention
 
 LEAST_ESTIMATE_SWEEPS = 100
 """Chains that serve only the estimate are a fifth as long as those for the edges, but no shorter than this."""
+LIKELIHOODS = ("log_marginal_likelihood", "loglik", "bic")
+"""The figures that need a density of the values, which ranks lack."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,7 @@ def learn_bidirected(task: Task) -> Found:
 def learn_homogeneous(task: Task) -> Found:
     _check_complete(task, "homogeneous")
     sample, constraints, options = task.sample, task.constraints, dict(task.options)
-    judged, size = with_even_rows(with_normal_scores(sample)), len(sample.names)
+    judged, size = _for_a_search(sample), len(sample.names)
     if options["penalty"] is None:
         options["penalty"] = chance_penalty(size, judged.effective_n - 1)
     space = HomogeneousGraphs(judged.scatter, judged.effective_n - 1, options["penalty"], constraints)
@@ -94,7 +102,9 @@ def learn_homogeneous(task: Task) -> Found:
         found = search(space, options["restarts"], task.seed, task.executor, task.progress)
 
     fields = searched_fields(space, constraints, found, size <= MOST_EXACT)
-    score, covariance = replace(space, scatter=sample.scatter, n=sample.n - 1).estimate(found.graph)
+    score, covariance = replace(space, scatter=(sample.n - 1) * sample.correlation, n=sample.n - 1).estimate(
+        found.graph
+    )
     fields["details"]["log_marginal_likelihood"] = float(score) - (sample.n - 1) * float(np.log(sample.sd).sum())
     return Found(_with_estimate(fields, judged, covariance, variance_ridge(sample)), options)
 
@@ -116,7 +126,7 @@ def learn_mixed(task: Task) -> Found:
         largest = max(row_groups(was_set), key=len)  # a mixture of regimes would pass for heavy tails
         judged = replace(sample, kappa=cross_kurtosis(sample.rows[np.ix_(largest, ~was_set[largest[0]])]))
     else:
-        counts, regimes, judged = np.zeros(size, int), no_regimes(size), with_even_rows(with_normal_scores(sample))
+        counts, regimes, judged = np.zeros(size, int), no_regimes(size), _for_a_search(sample)
     if options["penalty"] is None:
         options["penalty"] = math.log(size)
     penalty = math.log(judged.effective_n) / 2 + options["penalty"]
@@ -134,9 +144,13 @@ def learn_mixed(task: Task) -> Found:
     return Found(_with_estimate(fields, judged, covariance * to_ml, ridge), options, mean * math.sqrt(to_ml))
 
 
+def _for_a_search(sample: Standardized) -> Standardized:
+    return with_least_information(with_even_rows(with_normal_scores(sample)))
+
+
 def _check_complete(task: Task, kind: str) -> None:
     sample = task.sample
-    if sample.incomplete is not None:
+    if sample.incomplete is not None and not sample.ranked:
         names = listing(np.array(sample.names)[np.isnan(sample.incomplete).any(axis=0)])
         cause = f"--kind {kind} needs complete rows, and values are missing in {names} ({sample.n_missing:,} in all)"
         remedy = "Remove the incomplete rows or those columns, or use --kind bidirected"
@@ -155,7 +169,13 @@ def _with_estimate(
         "effective_n": judged.effective_n,
         "ridge": ridge,
     }
-    return fields | {"covariance": _in_units(judged, covariance), "details": fields["details"] | {"tails": tails}}
+    details = fields["details"] | {"tails": tails, "ranks": [judged.names[k] for k in judged.ranked]}
+    if judged.ranked:
+        sd = np.ones(len(covariance))
+        sd[judged.ranked] = np.sqrt(covariance.diagonal()[judged.ranked])
+        covariance = covariance / np.outer(sd, sd)
+        details |= dict.fromkeys(details.keys() & LIKELIHOODS)
+    return fields | {"covariance": _in_units(judged, covariance), "details": details}
 
 
 def _in_units(sample: Standardized, matrix: np.ndarray) -> pd.DataFrame:

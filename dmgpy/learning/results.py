@@ -9,10 +9,11 @@ import pandas as pd
 from scipy import linalg
 
 from dmgpy.covariance.held_out import describe_held_out
+from dmgpy.errors import listing
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.results import Result, Summary, column_facts, matrix_dict, plain
 from dmgpy.syntax.graph import format_graph
-from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Latents, Variables, as_written
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, Edge, Latents, Ranks, Variables, as_written
 from dmgpy.tables import VERDICTS, Table, counted, fixed, with_mcse
 
 MOST_ROWS_SHOWN, MOST_RUNNERS_UP, MOST_LOADINGS = 100, 10, 5
@@ -99,6 +100,8 @@ class LearnedGraph(Result):
         lines += [
             format_graph([Variables(tuple(self.variables[k : k + 20]))]) for k in range(0, len(self.variables), 20)
         ]
+        ranked = self.details["ranks"]
+        lines += [format_graph([Ranks(tuple(ranked[k : k + 20]))]) for k in range(0, len(ranked), 20)]
         if self.loadings is not None:
             lines.append(format_graph(_factor_statements(self.loadings)))
         for edge in self.chosen.to_dict("records"):
@@ -149,7 +152,7 @@ class LearnedGraph(Result):
 def learned_facts(summary: Summary, most_names: int = 12) -> dict[str, str]:
     """These and the tables are made from the summary, so that a saved run has them too."""
     facts, options = column_facts(summary, most_names), summary["options"]
-    facts |= {"Set": _set_values(summary), "Tails": _tails(summary)}
+    facts |= {"Ranks": _ranks(summary, most_names), "Set": _set_values(summary), "Tails": _tails(summary)}
     chosen = counted(len(summary["graph"]), "edge")
     test = {"Test": describe_held_out(summary.get("predictive_loglik"))}
     if summary["kind"] != "bidirected":
@@ -157,7 +160,9 @@ def learned_facts(summary: Summary, most_names: int = 12) -> dict[str, str]:
             f"{summary['restarts_at_best']} of {summary.get('restarts_run', options['restarts'])} restarts came near it"
         )
         found = "of all" if summary["exact"] else f"found ({near})"
-        if summary["kind"] == "mixed":
+        if summary.get("ranks"):
+            score = ""
+        elif summary["kind"] == "mixed":
             score = f"log-likelihood {summary['loglik']:.2f}, BIC {summary['bic']:.2f}"
         else:
             score = f"log marginal likelihood {summary['log_marginal_likelihood']:.3f}"
@@ -177,6 +182,12 @@ def learned_facts(summary: Summary, most_names: int = 12) -> dict[str, str]:
     rule = "probability over 0.5" if options["fdr"] is None else f"a false discovery rate of {options['fdr']:g}"
     errors = f"{summary['expected_false_edges']:.1f} false and {summary['expected_missed_edges']:.1f} missed"
     return facts | {"Chosen": f"{chosen}, by {rule}; expect {errors}"} | test
+
+
+def _ranks(summary: Summary, most_names: int) -> str:
+    if not (names := listing(summary.get("ranks", []), most_names)):
+        return ""
+    return f"{names}: only their order counts. The estimate is of the standard normal variables that underlie them"
 
 
 def _tails(summary: Summary) -> str:

@@ -27,6 +27,7 @@ from dmgpy.learning.inputs import standardize
 from dmgpy.learning.interventions import observational_rows
 from dmgpy.learning.methods import Task, learn_bidirected, learn_homogeneous, learn_mixed
 from dmgpy.learning.results import LearnedGraph
+from dmgpy.learning.tails import with_copula
 from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.workers import workers
 from dmgpy.syntax.knowledge import Intervention, Line, parse_knowledge
@@ -53,6 +54,7 @@ def learn(
     missing: Missing = None,
     knowledge: str | Iterable[Line] = "",
     ignore: str | Sequence[str] | None = None,
+    ranks: str | Sequence[str] | None = None,
     test: object = None,
     factors: int | str | None = None,
     fdr: float | None = None,
@@ -90,6 +92,9 @@ def learn(
         Required and forbidden edges, tiers and interventions, as the text of a `.knowledge` file.
     ignore : str or list of str, optional
         Columns to leave out. Ids and running numbers are left out unasked, with a warning.
+    ranks : str or list of str, optional
+        The columns of which only the order counts, as in a Gaussian copula; or "all". Edges and the estimate are then
+        of the standard normal variables that underlie them, and every kind allows missing values.
     test : DataFrame, optional
         Held-out rows, to score under the estimated covariance matrix.
     factors : int or "auto", optional
@@ -137,12 +142,19 @@ def learn(
     ignored = expand_columns(ignore, column_names(data))
     labels = [line.column for line in interventions if line.column in column_names(data)]
     named = {name for line in lines if needs_its_variables(line) for name in named_variables(line)}
-    sample = standardize(data, [*ignored, *labels], MOST_VARIABLES[kind], named)
+    sample = standardize(data, [*ignored, *labels], MOST_VARIABLES[kind], named, ranks)
     sampling = {"factors": _factors(factors), "fdr": fdr, "error": error, "sweeps": sweeps, "chains": chains}
     options = _options(kind, sampling | {"restarts": restarts, "penalty": penalty})
     constraints = constrain(lines, sample.names, sample.skipped, kind == "mixed", ignored)
+    if sample.ranked and interventions:
+        cause = "ranks stand for Gaussian variables, which rows pooled from several interventions do not have"
+        raise InputError(cause, "Transform the columns, as by a logarithm, in place of ranks", interventions[0].place)
+    if sample.ranked and test is not None:
+        sample.warnings.append("The held-out rows are not scored: with ranked columns, no row has a density.")
+        test = None
     held_out = None if test is None else _held_out(test, data, sample.names, interventions)
     seed, show = choose_seed(seed), progress or (lambda *_: None)
+    sample = with_copula(sample)
 
     with workers(jobs, scheduler) as executor:
         found = METHODS[kind](Task(data, sample, constraints, interventions, options, seed, executor, show))
@@ -152,7 +164,7 @@ def learn(
         skipped=sample.skipped,
         n=sample.n,
         seed=seed,
-        options=found.options | {"ignore": ignore},
+        options=found.options | {"ignore": ignore, "ranks": ranks},
         **found.fields,
     )
     if held_out is not None:

@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from dmgpy.learning.inputs import Standardized, standard_units
+from dmgpy.learning.imputation import saturated_copula
+from dmgpy.learning.inputs import LEAST_ROWS, Standardized, standard_units
+from dmgpy.mixed.observation.margins import pair_information
 
 LEAST_Z = 3.0
 """Standard errors by which kappa must exceed 0."""
@@ -25,21 +27,39 @@ def with_normal_scores(sample: Standardized) -> Standardized:
     Independent columns with skewnesses g and excess kurtoses k give their correlation a skewness of g_1 g_2 / sqrt(n)
     and an excess kurtosis near k_1 k_2 / n, so enough rows need no scores.
     """
-    if sample.rows is None:
+    if sample.rows is None or len(sample.ranked) == len(sample.names):
         return sample
-    rows, size = sample.rows, len(sample.names)
-    counts, skewness, kurtosis = _moments(rows)
-    if not _has_long_tails(rows) or (
+    rows, size, unranked = sample.rows, len(sample.names), np.delete(sample.rows, sample.ranked, axis=1)
+    _, skewness, kurtosis = _moments(unranked)
+    if not _has_long_tails(unranked) or (
         np.sort(skewness)[-2:].prod() < MOST_SKEWNESS * np.sqrt(sample.n)
         and np.sort(kurtosis)[-2:].prod() < MOST_KURTOSIS * sample.n
         and cross_kurtosis(rows) < MOST_KAPPA
     ):
         return sample
-    scores = ndtri((pd.DataFrame(rows).rank().to_numpy() - 0.5) / counts)
+    scores = ndtri((pd.DataFrame(rows).rank().to_numpy() - 0.5) / np.count_nonzero(~np.isnan(rows), axis=0))
     copies = np.abs(standard_units(scores)[1]) > 1 - 1e-9
     if np.count_nonzero(copies) > size:  # a column beside its logarithm: only their values tell them apart
         scores = np.where(copies.sum(axis=0) > 1, rows, scores)
-    return replace(_with_rows(sample, scores), normal_scores=True)
+    return with_copula(replace(_with_rows(sample, scores), normal_scores=True))
+
+
+def with_copula(sample: Standardized) -> Standardized:
+    """With ranked columns: the correlations of what underlies them, which ties do not weaken, and its kappa."""
+    if not sample.ranked:
+        return sample
+    correlation, completed = saturated_copula(sample)
+    rows = standard_units(completed)[0]
+    return replace(sample, correlation=correlation, kappa=_kappa(replace(sample, rows=rows, correlation=correlation)))
+
+
+def with_least_information(sample: Standardized) -> Standardized:
+    """For a search, which takes a copula's correlations as those of complete rows: as few rows as ties and missing
+    values leave to the pair that has least (after Cui, Groot and Heskes, 2016)."""
+    if not sample.ranked or sample.rows is None:
+        return sample
+    share = max(pair_information(sample.rows, sample.ranked).min(), LEAST_ROWS / sample.effective_n)
+    return replace(sample, kappa=max(sample.kappa, (1 + sample.kappa) / share - 1))
 
 
 def with_even_rows(sample: Standardized) -> Standardized:
@@ -47,15 +67,19 @@ def with_even_rows(sample: Standardized) -> Standardized:
 
     In a table with many columns each row shows its scale, and is divided by it. With few columns that would bias the
     correlations by more than their error. What is left of kappa makes the n rows count as n / (1 + kappa), though
-    as no fewer than their scatter's rank needs.
+    as no fewer than their scatter's rank needs. Ranked columns keep their order, and `with_copula` has set their kappa.
     """
-    if sample.rows is None:
+    if sample.rows is None or sample.ranked:
         return sample
     size = len(sample.names)
     if sample.n <= size**2 / 4 and (kappa := cross_kurtosis(residuals := _without_leading_components(sample))):
         sample = replace(_with_rows(sample, _rescaled(sample.rows, residuals, 4 + 2 / kappa)), rescaled_rows=True)
-    kappa = cross_kurtosis(_without_leading_components(sample))
-    return replace(sample, kappa=min(kappa, max(0.0, sample.n / (size + 2) - 1)))
+    return replace(sample, kappa=_kappa(sample))
+
+
+def _kappa(sample: Standardized) -> float:
+    most = max(0.0, sample.n / (len(sample.names) + 2) - 1)
+    return min(cross_kurtosis(_without_leading_components(sample)), most)
 
 
 def variance_ridge(sample: Standardized) -> float:
@@ -64,7 +88,7 @@ def variance_ridge(sample: Standardized) -> float:
     Most samples hold too few of such a column's extreme values. Leaving each value out in turn measures that: its
     squared distance from the others' mean, over their variance. It is pooled, since any column may be the next.
     """
-    if sample.rows is None or not _has_long_tails(sample.rows):
+    if sample.rows is None or sample.ranked or not _has_long_tails(sample.rows):
         return 0.0
     counts = np.count_nonzero(~np.isnan(sample.rows), axis=0)
     squares = sample.rows**2 * counts / (counts - 1)

@@ -18,6 +18,7 @@ from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.multiblock.equality import describe_equality
 from dmgpy.mixed.model.multiblock.groups import as_samples, specify_model
 from dmgpy.mixed.model.multiblock.levels import describe_levels
+from dmgpy.mixed.model.ranks import describe_ranks, not_ranked, with_ranks
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.observation.choose import from_moments
@@ -90,7 +91,8 @@ class Check(Result):
             "Equal": describe_equality(specification),
             "Columns": listing(specification.written_names(specification.observed), 100) + source,
             "Skipped": listing(specification.skipped, 100),
-            "Ordinal": listing(specification.written_names(specification.ordinal), 100),
+            "Ordinal": listing(specification.written_names(not_ranked(specification)), 100),
+            "Ranks": describe_ranks(specification),
             "Latents": listing(specification.written_names(specification.latent), 100),
             "Acyclic": _finding("directed cycle", self.cycle, "->"),
             "Decomposable": _finding("chordless cycle", self.chordless_cycle, "<->"),
@@ -180,8 +182,9 @@ def check(
     data = None if data is None else as_samples(data, missing)
     lenient = model.with_statements([*model.statements, syntax.Cyclic()])
     if data is None:
-        ordinal = model.ordinal_columns(specify_model(lenient, None, ignore).written_columns) if model.ordinal else []
-        lenient.statements.append(syntax.Ordinals(tuple(ordinal)))
+        columns = specify_model(lenient, None, ignore).written_columns if model.ordinal or model.ranks else []
+        lenient.statements.append(syntax.Ordinals(tuple(model.ordinal_columns(columns))))
+        lenient.statements = with_ranks(model, lenient.statements, columns, None)
     specification, problem, warnings = specify_model(lenient, data, ignore), None, []
     if data is not None and not (isinstance(data, pd.DataFrame) and data.empty):
         try:

@@ -20,6 +20,7 @@ from dmgpy.mixed.model.multiblock.groups import as_samples, group_rows, specify_
 from dmgpy.mixed.model.multiblock.levels import describe_levels
 from dmgpy.mixed.model.prior.choose import choose_prior
 from dmgpy.mixed.model.prior.joint import Prior
+from dmgpy.mixed.model.ranks import describe_ranks
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.observation.base import Observations
@@ -228,6 +229,7 @@ class Problem:
             "Products": listing(products, 100),
             "Skipped": listing(specification.skipped, 100),
             "Ordinal": blocks[0]["Ordinal"],
+            "Ranks": describe_ranks(specification),
             "Covariates": "" if specification.has_levels else specification.covariates.describe(),
             "Dummies": listing(f"{name} (against {reference})" for name, reference in references.items()),
             "Latents": listing(map(latent, specification.latent if specification.has_levels else first.latent), 100),
@@ -253,7 +255,8 @@ class Problem:
             **({"weights": specification.weights, "effective_n": self.effective_rows} if specification.weights else {}),
             "variables": specification.numbering,
             **{key: getattr(specification, key) for key in ("observed", "latent", "skipped", "markers")},
-            "levels": {name: list(levels) for name, levels in specification.ordinal.items()},
+            "levels": {name: levels for block in self.observations for name, levels in block.coding.levels.items()},
+            "ranks": specification.ranked,
             "identified_by_prior": self.identified_by_prior,
             "defaults": specification.defaults.to_dict() if specification.defaults else None,
         }

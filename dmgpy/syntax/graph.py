@@ -50,6 +50,7 @@ from dmgpy.syntax.statements import (
     Latents,
     Ordinals,
     Orthogonal,
+    Ranks,
     Statement,
     Threshold,
     Variables,
@@ -58,13 +59,14 @@ from dmgpy.syntax.statements import (
 )
 
 KEYWORDS = (
-    *("correlated", "independent", "variables", "latent", "ordinal", "cyclic", "defaults", "orthogonal"),
+    *("correlated", "independent", "variables", "latent", "ordinal", "ranks", "cyclic", "defaults", "orthogonal"),
     *("group", "cluster", "weights", "equal", "free", "wiggle", "prior"),
 )
 
 _remedy = first_hint(
     (
         (r"^ordinal\b", "Write `ordinal Q1 Q2`, or with the levels in order, `ordinal Q1 Q2 = low < mid < high`"),
+        (r"^ranks\b[^>]*$", "Write `ranks A B`, or `ranks all`"),
         (r":=", "Write `name := expression`, with a name that starts with a letter and has no spaces"),
         (r"^group\b[^>]*$", "Write `group COLUMN`, with double quotes around a name that has spaces"),
         (r"^cluster\b[^>]*$", "Write `cluster COLUMN`, with double quotes around a name that has spaces"),
@@ -145,6 +147,8 @@ def parse_graph_line(line: str, place: Place, n_earlier: int) -> list[Statement]
             levels = tuple(unquote(word) for word in words if word.type == "LEVEL")
             _check_distinct(levels, place)
             return [Ordinals(names, levels, place=place)]
+        case "ranks":
+            return [Ranks(names, place=place)]
         case "cyclic":
             return [Cyclic(place=place)]
         case "defaults":
@@ -227,6 +231,8 @@ def _format(statement: Statement) -> str:
             return " ".join(["variables", *map(quote, names)])
         case Latents(names):
             return " ".join(["latent", *map(quote, names)])
+        case Ranks(names):
+            return " ".join(["ranks", *map(quote, names)])
         case Ordinals(names, levels):
             order = " = " + " < ".join(map(quote, levels)) if levels else ""
             return " ".join(["ordinal", *map(quote, names)]) + order

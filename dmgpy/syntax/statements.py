@@ -158,6 +158,11 @@ class Ordinals(Statement):
 
 
 @dataclass(frozen=True)
+class Ranks(Ordinals):
+    """Columns of which only the order counts: ordinal ones with a level for each value, and no thresholds."""
+
+
+@dataclass(frozen=True)
 class Cyclic(Statement):
     """Directed cycles are allowed."""
 
@@ -284,3 +289,8 @@ class ClassPrior(Statement):
 
     kind: str
     distribution: Distribution
+
+
+def ranked_names(statements: Sequence[Statement]) -> list[str]:
+    """The names on the `ranks` lines."""
+    return [name for line in statements if isinstance(line, Ranks) for name in line.names]

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from dmgpy.cli import options, screen
+from dmgpy.errors import listing
 
 
 def register(app: typer.Typer) -> None:
@@ -57,6 +58,9 @@ def gibbs(
     problem, data = read_problem(files)
     test = files.read_test(data)
     del data  # a large table is not held while sampling
+    if test is not None and (ranked := problem.specification.ranked):
+        screen.warn([f"The held-out rows are not scored: {listing(ranked)} is ranked, so no row has a density."])
+        test = None
     if test is not None:
         problem.code(test)  # a fault in it should not wait for the end of the run
     latent_log = LatentLog.plan(problem, length, latent_draws) if latents or latent_draws is not None else None

@@ -45,7 +45,7 @@ def learn(
     domain: options.Domain,
     kind: Kind = "bidirected",
     *,
-    given: options.ForData,
+    given: options.ForLearning,
     knowledge: Knowledge = None,
     factors: Factors = None,
     fdr: Fdr = None,
@@ -85,6 +85,7 @@ def learn(
             kind,
             knowledge=lines,
             ignore=given.ignore,
+            ranks=given.ranks,
             test=files.read_test(table),
             factors=factors,
             fdr=fdr,
@@ -105,9 +106,10 @@ def learn(
     screen.warn(result.warnings)
     if not quiet:
         screen.note(f"Wrote {', '.join(map(str, written))}.")
+    if not quiet and not given.ranks:
         screen.note(f"For prediction, use the covariance matrix in {written[1]}.")
     if not quiet and _suits_gibbs(result):
-        words = ["dmgpy", "gibbs", str(domain), *replace(given, graph=written[0]).arguments()]
+        words = ["dmgpy", "gibbs", str(domain), *replace(given, graph=written[0], ranks=None).arguments()]
         screen.note(f"For the sizes of this graph's edges: {command_line(words)}")
         if priors := files.paths.get("priors"):
             screen.note(f"That reads {priors} too: if it is for another graph, name others with --priors.")

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dmgpy.data.categories import dummy_names, level_name
 from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.parameters import in_block
+from dmgpy.mixed.model.ranks import not_ranked
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.spelling import respelling
 
@@ -39,7 +40,7 @@ def coded_settings(specification: Specification, settings: Mapping[str, str]) ->
         *categorical,
         *(name for name in variables if name not in dummies and name not in covariates.coded_products),
     ]
-    latent_responses = specification.written_names(specification.ordinal)
+    latent_responses = specification.written_names(not_ranked(specification))
     numbers: dict[str, float] = {}
     for name, value in settings.items():
         if name not in known:

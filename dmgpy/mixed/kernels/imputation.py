@@ -17,6 +17,7 @@ from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.gaussian import NO_VALUE, Panel, gaussian_term
 from dmgpy.mixed.kernels.log_density import Terms, Work
 from dmgpy.mixed.kernels.ordinal import Ordinal, rescale, update_ordinal
+from dmgpy.mixed.kernels.ranks import Ranks, update_ranks
 from dmgpy.mixed.kernels.rows import LANES, add_cross_products, add_row, dot_rows, set_row
 from dmgpy.mixed.kernels.slices import TILE
 from dmgpy.mixed.kernels.threshold_prior import ThresholdTerms
@@ -57,6 +58,7 @@ class Table(NamedTuple):
     missing: Missing
     cells: MissingCells
     ordinal: Ordinal
+    ranks: Ranks
     unit: Panel
     precisions: np.ndarray
     scatter: np.ndarray
@@ -97,6 +99,7 @@ def redraw(table: Table, prior: ThresholdTerms, rng: np.random.Generator) -> Non
         draw_missing(table.missing, first, end, table.values, table.precisions[b], rng)
         draw_cells(table.cells, b, table.values, table.precisions[b], rng)
     update_ordinal(table.ordinal, table.values, table.precisions, prior, rng)
+    update_ranks(table.ranks, table.values, table.precisions, rng)
 
 
 @inner_kernel

@@ -96,7 +96,7 @@ def update_ordinal(
     for b in range(len(precisions)):
         for t in range(ordinal.first_tile[b + 1] - ordinal.first_tile[b]):
             for k in _row(ordinal.variables, b):
-                if not ordinal.has_shape[k]:
+                if not ordinal.has_shape[k] and len(_row(ordinal.cuts, k)):  # a ranked column has none
                     _redraw(ordinal, k, t, precisions[b], rng)
             _copy_tile(ordinal, b, t, values, True)
 

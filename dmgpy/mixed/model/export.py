@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from dmgpy.mixed.model.ranks import not_ranked
 from dmgpy.mixed.model.roles import loadings_by_shape, loadings_of
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.syntax import statements as syntax
@@ -36,9 +37,11 @@ def graph_statements(specification: Specification) -> list[Statement]:
     if graph.directed_cycle():
         lines.append(syntax.Cyclic())
     by_levels: dict[tuple[str, ...], list[str]] = {}
-    for name, levels in {written(name): levels for name, levels in specification.ordinal.items()}.items():
+    for name, levels in {written(name): specification.ordinal[name] for name in not_ranked(specification)}.items():
         by_levels.setdefault(levels, []).append(name)
     lines += [syntax.Ordinals(tuple(names), levels) for levels, names in by_levels.items()]
+    if ranked := specification.written_names(specification.ranked):
+        lines.append(syntax.Ranks(tuple(ranked)))
 
     kept: list[Statement] = [line for line in specification.statements if isinstance(line, _KEPT)]
     has_class_prior = any(isinstance(line, syntax.ClassPrior) and _is_coefficient_prior(line) for line in kept)

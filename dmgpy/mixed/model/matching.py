@@ -31,6 +31,7 @@ from dmgpy.mixed.model.products import (
     link_factors,
     main_effect_warnings,
 )
+from dmgpy.mixed.model.ranks import with_ranks
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.spelling import respelling
@@ -45,6 +46,7 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
         columns = column_names(data)
         statements = [_expand_ranges(line, columns) for line in statements]
         statements.append(syntax.Ordinals(tuple(model.ordinal_columns(columns))))
+        statements = with_ranks(model, statements, columns, data)
     statements, products = (statements, {}) if model.legacy else find_products(statements, data)
     settled, warnings = settle_defaults(statements, model.defaults, None if columns is None else [*columns, *products])
     settled = link_factors(settled, products)
@@ -71,7 +73,10 @@ def specify(model: Model, data: Data | None, ignore: str | Sequence[str] | None 
         )
     if model.is_all_ordinal:  # a graph with no directed edge takes in columns that it does not name
         ordinal |= dict.fromkeys(set(chosen.observed).difference(mentioned_names(statements)), ())
-    if predictors := graph.in_order(exogenous_predictors(statements) & ordinal.keys()):
+    if model.is_all_ranked:
+        unnamed = graph.in_order(set(chosen.observed).difference(ordinal, mentioned_names(statements)))
+        ordinal, settled = ordinal | dict.fromkeys(unnamed, ()), [*settled, syntax.Ranks(tuple(unnamed))]
+    if predictors := graph.in_order(exogenous_predictors(statements) & (ordinal.keys() - syntax.ranked_names(settled))):
         warnings.append(
             f"The effects of the ordinal predictors {listing(predictors)} are those of their latent responses. To "
             "use a predictor's observed values, as lavaan does, do not list it as ordinal."

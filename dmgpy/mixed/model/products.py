@@ -152,8 +152,9 @@ def join_lone_factors(statements: list[Statement], free: Sequence[str]) -> list[
 def check_continuous(statements: list[Statement], products: Products, ordinal: Collection[str]) -> None:
     for name, factors in products.items():
         if factor := next((factor for factor in (name, *factors) if factor in ordinal), None):
-            cause = f"{name} is a product with the ordinal {factor}, whose latent response is not observed"
-            remedy = f"Do not list {factor} as ordinal: its numbers, or a dummy for each of its texts, are then used"
+            kind = "ranked" if factor in syntax.ranked_names(statements) else "ordinal"
+            cause = f"{name} is a product with the {kind} {factor}, whose latent response is not observed"
+            remedy = f"Do not list {factor} as {kind}: its numbers, or a dummy for each of its texts, are then used"
             raise InputError(cause, remedy, mentioned_names(statements)[name])
 
 

@@ -71,6 +71,12 @@ class Specification:
         """Which of lavaan's defaults the model has, if any, and what they added."""
         return next((line for line in self.statements if isinstance(line, syntax.AppliedDefaults)), None)
 
+    @cached_property
+    def ranked(self) -> list[str]:
+        """Those of the `ordinal` variables of which only the order counts. They have no levels and no thresholds."""
+        names = set(syntax.ranked_names(self.statements))
+        return [name for name in self.ordinal if self.written_name(name) in names]
+
     def with_thresholds(self, levels: Mapping[str, list[str]]) -> "Specification":
         """The table with a row for each threshold between the levels of an ordinal variable."""
         for stated in self.of_kind("threshold"):

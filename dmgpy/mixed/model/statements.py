@@ -36,6 +36,9 @@ class Model:
     ordinal : str or list of str, optional
         The binary or ordered columns: a list, "Q1,Q2" or a range such as "Q1:Q9"; or "all", for each of the model's
         columns but the exogenous predictors.
+    ranks : str or list of str, optional
+        The columns of which only the order counts, as in a Gaussian copula: named as for `ordinal`; or "all", for each
+        numeric column of the model that is not ordinal. As for `ordinal`, a binary predictor is used as observed.
     std_lv : bool, default False
         Fix the latents' variances at 1, in place of their markers' loadings.
     defaults : str, optional
@@ -77,6 +80,7 @@ class Model:
         priors: str | Sequence[str] = "",
         *,
         ordinal: str | Sequence[str] | None = None,
+        ranks: str | Sequence[str] | None = None,
         std_lv: bool = False,
         defaults: str | None = None,
         orthogonal: bool = False,
@@ -92,13 +96,17 @@ class Model:
     ) -> None:
         if ordinal is not None and not isinstance(ordinal, Iterable):
             raise InputError(f"`ordinal` is {ordinal!r}", 'Name the columns, as in ["Q1", "Q2"], "Q1:Q9" or "all"')
+        if ranks is not None and not isinstance(ranks, Iterable):
+            raise InputError(f"`ranks` is {ranks!r}", 'Name the columns, as in ["A", "B"], "A:E" or "all"')
         self.defaults = DefaultsOptions(defaults, orthogonal, std_lv)
         self.statements: list[Statement] = as_statements(graph, self.defaults)
         if priors:
             self.statements += parse_priors_text(as_text(priors, "priors"), "priors")
         self.statements = with_group_options(self.statements, group, cluster, weights, equal, free, wiggle)
         self.occasions = occasion_names(occasions)
-        self.ordinal = ordinal
+        self.ordinal, self.ranks = ordinal, ranks
+        if (every_column := syntax.Ranks(("all",))) in self.statements:
+            self.statements, self.ranks = [line for line in self.statements if line != every_column], "all"
         self.scales, self.centres = _numbers_by_name("scales", scales), _numbers_by_name("centres", centres)
         self.numbering: list[str] | None = None
         """The variables in the order of their numbers in a log, where that is not the usual one."""
@@ -124,7 +132,13 @@ class Model:
             cause = "the ordinal columns are given as `all`, which is also the name of a column"
             raise InputError(cause, "For that column write the range all:all, and for every item give their names")
         named = mentioned_names(self.statements).keys() - exogenous_predictors(self.statements)
-        return [name for name in columns if name in named]
+        ranked = [] if self.is_all_ranked else expand_columns(self.ranks, columns)
+        ranked += expand_columns(syntax.ranked_names(self.statements), columns)
+        return [name for name in columns if name in named and name not in ranked]
+
+    @property
+    def is_all_ranked(self) -> bool:
+        return isinstance(self.ranks, str) and self.ranks.strip() == "all"
 
     @classmethod
     def from_lavaan(
@@ -133,6 +147,7 @@ class Model:
         priors: str | Sequence[str] = "",
         *,
         ordinal: str | Sequence[str] | None = None,
+        ranks: str | Sequence[str] | None = None,
         std_lv: bool = False,
         defaults: str | None = None,
         orthogonal: bool = False,
@@ -150,7 +165,7 @@ class Model:
         ----------
         text : str or list of str
             The model's formulas, and any keyword lines such as `ordinal Q1 Q2` or `defaults growth`.
-        priors, ordinal, std_lv, defaults, orthogonal, group, cluster, weights, occasions, equal, free, wiggle
+        priors, ordinal, ranks, std_lv, defaults, orthogonal, group, cluster, weights, occasions, equal, free, wiggle
             As for `Model`.
 
         Returns
@@ -160,7 +175,7 @@ class Model:
         options = DefaultsOptions(defaults, orthogonal, std_lv)
         statements = parse_model_text(as_text(text, "model"), "model", options, lavaan=True)
         statements = with_group_options(statements, group, cluster, weights, equal, free, wiggle)
-        return cls(statements, priors, ordinal=ordinal, std_lv=std_lv, occasions=occasions)
+        return cls(statements, priors, ordinal=ordinal, ranks=ranks, std_lv=std_lv, occasions=occasions)
 
     @classmethod
     def from_arrays(

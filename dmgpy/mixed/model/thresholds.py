@@ -74,8 +74,8 @@ class ThresholdOrder:
 
     def near(self, wanted: Mapping[str, np.ndarray]) -> np.ndarray:
         """Values for `distinct` that keep the order, near the mean of those `wanted` for each variable's thresholds."""
-        at = np.concatenate([self.numbers(name) for name in self.by_variable])
-        values = np.bincount(at, np.concatenate([wanted[name] for name in self.by_variable])) / np.bincount(at)
+        at = np.concatenate([self.numbers(name) for name in wanted])
+        values = np.bincount(at, np.concatenate([*wanted.values()])) / np.bincount(at)
         for k, (threshold, high) in enumerate(zip(self.distinct, self.ceilings, strict=True)):
             low = max((values[j] for j in self.below.pred[k]), default=-math.inf)
             margin = min(0.1, (high - low) / 4)

@@ -12,17 +12,20 @@ from dmgpy.mixed.kernels.conditional import Patterns
 from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.imputation import Missing, Table
 from dmgpy.mixed.kernels.ordinal import Ordinal
+from dmgpy.mixed.kernels.ranks import Ranks
 from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.slices import HIGH, TILE
+from dmgpy.mixed.model.ranks import not_ranked
 from dmgpy.mixed.observation.missing_cells import CategoricalStart, missing_cells
 from dmgpy.mixed.observation.patterns import PackedRows, pack, pattern_order
+from dmgpy.mixed.observation.rank_order import RankedColumn, start_ranks
 from dmgpy.mixed.observation.sample import normal_scores
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.layout import indices, sparse_pattern
 
 
 class _OrdinalColumn(NamedTuple):
-    """`block` counts those in the table, and `levels` are in the order of its rows."""
+    """`block` counts those in the table, and `levels` are in the order of its rows. A ranked column has none."""
 
     block: int
     column: int
@@ -38,6 +41,7 @@ class Augmentation:
     def __init__(self, target: Target, rows: Sequence[np.ndarray | None]) -> None:
         self._target, self._blocks = target, [k for k, values in enumerate(rows) if values is not None]
         self._ordinal: dict[str, _OrdinalColumn] = {}
+        self._ranked: dict[str, np.ndarray] = {}
         self._categorical = {k: CategoricalStart(target, k, self._coded(k, np.asarray(rows[k]))) for k in self._blocks}
         self._packed = [self._pack(b, k, self._categorical[k].values) for b, k in enumerate(self._blocks)]
         self.effort = 10 * sum(packed.rows.size for packed in self._packed)
@@ -46,7 +50,7 @@ class Augmentation:
     def _coded(self, k: int, values: np.ndarray) -> np.ndarray:
         """Block k's values with a level of -1 for a missing ordinal one, which is drawn with its column."""
         specification = self._target.specification
-        is_ordinal = [name in specification.ordinal for name in specification.blocks[k].observed]
+        is_ordinal = [bool(specification.ordinal.get(name)) for name in specification.blocks[k].observed]
         return np.where(np.isnan(values) & is_ordinal, -1.0, values) if any(is_ordinal) else values
 
     def _pack(self, b: int, k: int, values: np.ndarray) -> PackedRows:
@@ -54,11 +58,12 @@ class Augmentation:
         target, observed = self._target, self._target.layout.observed[k]
         rows = np.column_stack([np.ones(len(values)), (values - target.centre[observed]) / target.scale[observed]])
         order, names = pattern_order(np.isnan(rows)), target.specification.blocks[k].observed
-        ordinal = {
-            name: _OrdinalColumn(b, column, values[order, column - 1].astype(np.int8))
-            for column, name in enumerate(names, 1)
-            if name in target.specification.ordinal
-        }
+        ordinal = {}
+        for column, name in enumerate(names, 1):
+            if name in target.specification.ranked:
+                ordinal[name], self._ranked[name] = _OrdinalColumn(b, column, np.zeros(0)), values[order, column - 1]
+            elif name in target.specification.ordinal:
+                ordinal[name] = _OrdinalColumn(b, column, values[order, column - 1].astype(np.int8))
         self._ordinal |= ordinal
         return pack(rows, compress=not (ordinal or self._categorical[k].tables))
 
@@ -81,7 +86,7 @@ class Augmentation:
         ordinal = self._new_ordinal(np.column_stack([end - counts, end])[:, ::2], width)
         for column, (first_row, end_row) in zip(ordinal.column, ordinal.rows, strict=True):
             unknown[first_row:end_row, column] = True
-        if self._ordinal:
+        if len(ordinal.thresholds):
             self._start_ordinal(ordinal, values)
         cells = missing_cells(list(self._categorical.values()), (end - counts)[:, 0])
         unknown[cells.row[:, None], cells.columns[cells.table]] = True
@@ -98,6 +103,7 @@ class Augmentation:
             missing=missing_values(packed),
             cells=cells,
             ordinal=ordinal,
+            ranks=self._start_ranks((end - counts)[:, 0], values),
             unit=unit,
             precisions=padded(len(packed) * size, width).reshape(-1, size, width),
             scatter=padded(width, width),
@@ -110,7 +116,9 @@ class Augmentation:
         variables, number = self._ordinal.values(), {name: k for k, name in enumerate(self._ordinal)}
         blocks = indices([variable.block for variable in variables])
         by_block = [np.flatnonzero(blocks == b).tolist() for b in range(len(rows))]
-        n_tiles = [-(-(end - first) // TILE) if ks else 0 for (first, end), ks in zip(rows, by_block, strict=True)]
+        n_tiles = [0] * len(rows)
+        for block, _, codes in variables:
+            n_tiles[block] = max(n_tiles[block], math.ceil(len(codes) / TILE))
         levels = np.full((len(variables), max(n_tiles) * TILE), -1, np.int8)
         between: list[Counter[int]] = [Counter() for _ in order.distinct]
         for row, (name, variable) in zip(levels, self._ordinal.items(), strict=True):
@@ -162,16 +170,26 @@ class Augmentation:
         """Set thresholds that about give each level its share at a variance of 2, and values within their levels."""
         specification = self._target.specification
         order, scores, wanted = specification.threshold_order, {}, {}
-        for name, (_, _, levels) in self._ordinal.items():
+        for name in not_ranked(specification):
+            levels = self._ordinal[name].levels
             scores[name], cuts = normal_scores(levels[levels >= 0], len(specification.ordinal[name]))
             wanted[name] = math.sqrt(2) * cuts
         ordinal.thresholds[:] = order.near(wanted)
         for (name, (_, column, levels)), first_row in zip(self._ordinal.items(), ordinal.rows[:, 0], strict=True):
+            if name not in wanted:
+                continue
             old, new = (
                 [cuts[0] - 20, *cuts, cuts[-1] + 20] for cuts in (wanted[name], ordinal.thresholds[order.numbers(name)])
             )
             values[first_row + np.flatnonzero(levels < 0), column] = 0.0
             values[first_row + np.flatnonzero(levels >= 0), column] = np.interp(math.sqrt(2) * scores[name], old, new)
+
+    def _start_ranks(self, first_rows: np.ndarray, values: np.ndarray) -> Ranks:
+        columns = []
+        for name, scores in self._ranked.items():
+            block, column, _ = self._ordinal[name]
+            columns.append(RankedColumn(block, column, first_rows[block], scores))
+        return start_ranks(columns, values, math.sqrt(2))
 
 
 def missing_values(blocks: Sequence[PackedRows]) -> Missing:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from dmgpy.mixed.observation.intervention import Intervention
     from dmgpy.mixed.observation.likelihood import Likelihood
     from dmgpy.mixed.observation.marginal import ExpectationStep
+    from dmgpy.mixed.observation.margins import Margins
     from dmgpy.mixed.observation.mixture import Mixture
     from dmgpy.mixed.observation.row_densities import RowDensities
     from dmgpy.mixed.observation.scores import RowScores
@@ -336,12 +337,16 @@ class Observations(ABC):
 
         return GaussianDensities(self.block, self.moments, rows)
 
+    def margins(self, draws: np.ndarray) -> Margins:
+        """By a ranked column's position, the way between its values and its underlying variable."""
+        return {}
+
     def latent_draws(self, draws: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """The training rows' latents, a few draws at a time, with the shape (draw, row, latent)."""
         from dmgpy.mixed.observation.conditionals import hidden_draws
 
         rows = self.rows("latent values").to_numpy()
-        values = hidden_draws(self.block, draws, rows, rng, self._mixture(rows))
+        values = hidden_draws(self.block, draws, rows, rng, self._mixture(rows), self.margins(draws))
         return (batch[:, :, len(self.block.observed) :] for batch in values)
 
     def predict(
@@ -356,7 +361,8 @@ class Observations(ABC):
         """The factor scores and the `wanted` columns of some rows, with credible intervals."""
         from dmgpy.mixed.observation.factor_scores import predict_rows
 
-        return predict_rows(intervention, self.coding.levels, draws, rows, level, rng, wanted, self._mixture(rows))
+        mixture, margins = self._mixture(rows), self.margins(draws)
+        return predict_rows(intervention, self.coding.levels, draws, rows, level, rng, wanted, mixture, margins)
 
     def plausible_values(
         self,
@@ -369,7 +375,8 @@ class Observations(ABC):
         """Under each draw, one joint draw of what `predict` describes."""
         from dmgpy.mixed.observation.plausible import plausible_values
 
-        return plausible_values(intervention, self.coding.levels, draws, rows, rng, wanted, self._mixture(rows))
+        mixture, margins = self._mixture(rows), self.margins(draws)
+        return plausible_values(intervention, self.coding.levels, draws, rows, rng, wanted, mixture, margins)
 
     def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """New, complete rows, as many as the training rows and coded as they are, by draw, row and column."""

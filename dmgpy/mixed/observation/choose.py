@@ -12,6 +12,7 @@ from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.multiblock.equality import with_equal_thresholds
 from dmgpy.mixed.model.multiblock.groups import Samples, group_rows, row_codes
+from dmgpy.mixed.model.ranks import check_ranks
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.weights import read_weights
 from dmgpy.mixed.observation.base import Observations
@@ -21,11 +22,13 @@ from dmgpy.mixed.observation.levels import observe_levels
 from dmgpy.mixed.observation.matrix import CovarianceMatrix
 from dmgpy.mixed.observation.ordinal import OrdinalRows
 from dmgpy.mixed.observation.products import without_outcomes
+from dmgpy.mixed.observation.ranked import RankedRows
 from dmgpy.mixed.observation.sample import Coding, choose_levels
 
 
 def observe(specification: Specification, data: Samples) -> tuple[Specification, list[Observations]]:
     """The parameter table with the thresholds that the data call for, and each of its blocks' observations."""
+    check_ranks(specification, isinstance(data, pd.DataFrame))
     if not isinstance(data, pd.DataFrame):
         return specification, _matrices(specification, data if isinstance(data, dict) else {"": data})
     if specification.has_levels:
@@ -64,6 +67,7 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
     observations: list[Observations] = []
     for block, coding, rows, positions in tables:
         kind = OrdinalRows if found else IncompleteRows if np.isnan(rows).any() else Rows
+        kind = RankedRows if coding.ranked else kind
         part: Observations = kind(
             block, coding, rows, kept[positions], lines, None if weights is None else weights[positions]
         )
@@ -81,8 +85,10 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
 
 
 def _coding(specification: Specification, block: Block, codes: MissingCodes) -> Coding:
-    levels = {name: list(specification.ordinal[name]) for name in block.observed if name in specification.ordinal}
-    return Coding(block.observed, levels, specification.covariates, codes, block.name)
+    ranked = tuple(name for name in specification.ranked if name in block.graph.index)
+    ordinal = (name for name in block.observed if name in specification.ordinal and name not in ranked)
+    levels = {name: list(specification.ordinal[name]) for name in ordinal}
+    return Coding(block.observed, levels, specification.covariates, codes, block.name, ranked)
 
 
 def _matrices(specification: Specification, matrices: dict[str, CovarianceData]) -> list[Observations]:

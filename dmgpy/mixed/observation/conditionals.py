@@ -17,9 +17,11 @@ from dmgpy.dense import solve_lower, solve_upper
 from dmgpy.mixed.kernels.conditional import factor_submatrix, whitened_mean
 from dmgpy.mixed.kernels.truncated import truncated_normal
 from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.observation.margins import NO_MARGINS, Margins
 from dmgpy.mixed.observation.patterns import find_patterns, pattern_order
 
 FIRST_SWEEPS, SWEEPS = 100, 4
+_CONTINUOUS, _ORDINAL, _RANKED = range(3)
 
 
 class CategoryImputer(Protocol):
@@ -34,13 +36,18 @@ class CategoryImputer(Protocol):
 
 
 def hidden_draws(
-    block: Block, draws: np.ndarray, rows: np.ndarray, rng: np.random.Generator, mixture: CategoryImputer | None = None
+    block: Block,
+    draws: np.ndarray,
+    rows: np.ndarray,
+    rng: np.random.Generator,
+    mixture: CategoryImputer | None = None,
+    margins: Margins = NO_MARGINS,
 ) -> Iterator[np.ndarray]:
     """For a few draws at a time, every variable's value in every row, with the shape (draw, row, variable)."""
-    table, equations = GivenRows(rows, mixture), block.equations
+    table, equations = GivenRows(rows, mixture, margins), block.equations
     for batch in equations.batches(draws, len(rows) * equations.size):
         table.draw_categories(batch, rng)
-        yield Conditionals(block, batch, table.any_missing).draw(table, rng)
+        yield Conditionals(block, batch, table.any_missing or bool(margins)).draw(table, rng)
 
 
 class GivenRows:
@@ -49,10 +56,14 @@ class GivenRows:
     The values underlying ordinal ones have no exact draw, so a Gibbs sampler runs through the draws, a few sweeps at
     each. Its `state` is in standard scores, whose distribution changes little from draw to draw.
 
+    So it does for ranked columns, whose `margins` give each value's `bounds`: by end, row and column.
+
     The `categorical` columns of a `mixture` do not count as `missing`: they are known in each draw's `categories`.
     """
 
-    def __init__(self, values: np.ndarray, mixture: CategoryImputer | None = None) -> None:
+    def __init__(
+        self, values: np.ndarray, mixture: CategoryImputer | None = None, margins: Margins = NO_MARGINS
+    ) -> None:
         self.values, self._mixture = np.ascontiguousarray(values), mixture
         self.missing, self.categorical = np.isnan(self.values), mixture.columns if mixture else []
         self.missing[:, self.categorical] = False
@@ -62,6 +73,9 @@ class GivenRows:
         self.order = incomplete[pattern_order(self.missing[incomplete])]
         self.patterns = find_patterns(self.missing[self.order])
         self.state: np.ndarray | None = None
+        self.ranked, self.bounds = list(margins), np.zeros((2, len(values) if margins else 0, values.shape[1]))
+        for j, margin in margins.items():
+            self.bounds[:, :, j] = margin.bounds(self.values[:, j])
 
     def draw_categories(self, draws: np.ndarray, rng: np.random.Generator) -> None:
         if self._mixture:
@@ -110,7 +124,7 @@ class Conditionals:
         Gaussian mean and sd, given the observed values and a draw of those underlying the ordinal ones."""
         (n, p), (n_draws, size) = rows.values.shape, self.sd.shape
         variances = np.zeros((n_draws, n if rows.any_missing else 1, size))
-        if rows.any_missing or self.cuts or rows.categorical:
+        if rows.any_missing or self.cuts or rows.ranked or rows.categorical:
             scores = self._scores(rows, rng)
             if rows.any_missing:
                 scores[:, rows.missing] = 0.0
@@ -137,13 +151,14 @@ class Conditionals:
         if at := rows.categorical:
             scores[:, :, at] = rows.categories - self.mean[:, None, at]
         scores /= self.sd[:, None, :p]
-        if self.cuts:
+        if self.cuts or rows.ranked:
             bounds, sweeps = standard_bounds(self.cuts, self.mean, self.sd), SWEEPS
             if rows.state is None:
                 rows.state, sweeps = np.zeros(rows.values.shape), FIRST_SWEEPS
-            is_ordinal = np.isin(np.arange(p), list(self.cuts))
+            kinds = np.full(p, _CONTINUOUS)
+            kinds[list(self.cuts)], kinds[rows.ranked] = _ORDINAL, _RANKED
             values = np.where(rows.missing, np.nan, np.nan_to_num(rows.values))
-            _draw_underlying(scores, rows.state, values, is_ordinal, bounds, self.precision, sweeps, rng)
+            _draw_underlying(scores, rows.state, values, kinds, bounds, rows.bounds, self.precision, sweeps, rng)
         return scores
 
 
@@ -207,13 +222,14 @@ def _draw_underlying(
     scores: np.ndarray,
     state: np.ndarray,
     values: np.ndarray,
-    is_ordinal: np.ndarray,
+    kinds: np.ndarray,
     bounds: np.ndarray,
+    ranked_bounds: np.ndarray,
     precision: np.ndarray,
     first_sweeps: int,
     rng: np.random.Generator,
 ) -> None:
-    """At each draw, redraw every ordinal or missing value of `state` given the rest of its row; copy it to `scores`."""
+    """At each draw, redraw every underlying or missing value of `state` given its row, and copy it to `scores`."""
     n, p = values.shape
     spread = np.empty(p)
     for d in range(len(scores)):
@@ -221,15 +237,18 @@ def _draw_underlying(
             spread[j] = 1.0 / math.sqrt(precision[d, j, j])
         for r in range(n):
             for j in range(p):
-                if not (is_ordinal[j] or math.isnan(values[r, j])):
+                if kinds[j] == _CONTINUOUS and not math.isnan(values[r, j]):
                     state[r, j] = scores[d, r, j]
             for _ in range(SWEEPS if d else first_sweeps):
                 for j in range(p):
-                    low, high = -1e300, 1e300
-                    if not math.isnan(values[r, j]):
-                        if not is_ordinal[j]:
-                            continue
+                    if math.isnan(values[r, j]):
+                        low, high = -1e300, 1e300
+                    elif kinds[j] == _ORDINAL:
                         low, high = bounds[d, j, int(values[r, j])], bounds[d, j, int(values[r, j]) + 1]
+                    elif kinds[j] == _RANKED:
+                        low, high = ranked_bounds[0, r, j], ranked_bounds[1, r, j]
+                    else:
+                        continue
                     total = 0.0
                     for k in range(p):
                         total += precision[d, j, k] * state[r, k]

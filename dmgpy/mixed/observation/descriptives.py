@@ -18,6 +18,11 @@ def assumptions(block: Observations) -> Iterator[str]:
     """Sentences on the ordinal columns and the missing values, if there are any."""
     if ordinal := listing(without_block(name, block.block.name) for name in block.coding.levels):
         yield f"The ordinal variables ({ordinal}) were Gaussian variables cut at thresholds (a probit link)."
+    if ranked := listing(without_block(name, block.block.name) for name in block.coding.ranked):
+        yield (
+            f"The ranked variables ({ranked}) were unknown increasing functions of Gaussian variables (a Gaussian "
+            "copula), fitted by the extended rank likelihood."
+        )
     if block.n_missing:
         yield "Missing values were taken to be missing at random, and every observed value was used."
 

@@ -15,6 +15,7 @@ from scipy.special import ndtr, ndtri
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.conditionals import SWEEPS, Conditionals, GivenRows
 from dmgpy.mixed.observation.intervention import Counterfactuals, Intervention
+from dmgpy.mixed.observation.margins import Margin, Margins
 from dmgpy.mixed.observation.mixture import Mixture
 from dmgpy.mixed.observation.row_densities import IN_CACHE
 from dmgpy.sampling.estimates import mean_error, spread_draws
@@ -42,21 +43,24 @@ def predict_rows(
     level: float,
     rng: np.random.Generator,
     wanted: np.ndarray,
-    mixture: Mixture | None = None,
+    mixture: Mixture | None,
+    margins: Margins,
 ) -> PredictedRows:
     """From the fewer draws, the more there is to predict. `wanted` marks each column that is missing or changed."""
-    block, changed, any_missing = intervention.block, intervention.changed, np.isnan(rows).any()
+    block, changed, any_missing = intervention.block, intervention.changed, np.isnan(rows).any() or bool(margins)
     (n, p), size, missing = rows.shape, block.equations.size, np.isnan(rows)
     counts = missing.sum(axis=0)
-    in_each_row = len(block.latent) + len(changed) + p / 8 + SWEEPS * len(levels)
+    in_each_row = len(block.latent) + len(changed) + p / 8 + SWEEPS * (len(levels) + len(margins))
     draws = spread_draws(draws, counts.sum() + n * in_each_row + size**3 / 100)
     conditionals = (
-        Counterfactuals(intervention, draws, any_missing) if changed else Conditionals(block, draws, any_missing)
+        Counterfactuals(intervention, draws, any_missing, margins)
+        if changed
+        else Conditionals(block, draws, any_missing)
     )
     figures = {j: np.full((5, n), np.nan) for j in [*range(p, size), *np.flatnonzero(wanted).tolist()]}
     step = max(1, min(_VALUES_AT_ONCE // size, 2 * IN_CACHE) // len(draws))
     for first in range(0, n, step):
-        given = GivenRows(rows[first : first + step], mixture)
+        given = GivenRows(rows[first : first + step], mixture, margins)
         given.draw_categories(draws, rng)
         for k, j in enumerate(given.categorical):
             if mixture and len(lacking := np.flatnonzero(missing[first : first + step, j])):
@@ -65,6 +69,9 @@ def predict_rows(
         for j, lacking, means, sds in conditionals.moments(given, rng):
             if j in conditionals.cuts:
                 figures[j][:, first + lacking] = describe_levels(means, sds, conditionals.cuts[j], level)
+            elif j in margins:
+                mean, sd = conditionals.mean[:, j, None], conditionals.sd[:, j, None]
+                figures[j][:, first + lacking] = describe_ranked((means - mean) / sd, sds / sd, margins[j], level, rng)
             else:
                 figures[j][:, first + lacking] = describe_mixtures(means, sds, level)
 
@@ -155,6 +162,18 @@ def _lower_quantile(centres: np.ndarray, widths: np.ndarray, tail: float) -> np.
             break
         active, centres, widths = active[going], centres[:, going], widths[:, going]
     return x
+
+
+def describe_ranked(
+    means: np.ndarray, sds: np.ndarray, margin: Margin, level: float, rng: np.random.Generator
+) -> np.ndarray:
+    """`describe_mixtures` in a ranked column's units, from its standard scores. The interval's ends carry over. For the
+    mean and the sd, each draw gives one value, from a different stratum of its Gaussian."""
+    shape = np.broadcast_shapes(means.shape, sds.shape)
+    strata = rng.permutation(len(means))[:, None] + rng.random(shape)
+    values = margin.quantiles(means + sds * ndtri(strata / len(means)))
+    lower, upper = margin.quantiles(describe_mixtures(means, sds, level)[2:4])
+    return np.array([values.mean(axis=0), values.std(axis=0), lower, upper, mean_error(values)])
 
 
 def describe_levels(means: np.ndarray, sds: np.ndarray, cuts: np.ndarray, level: float) -> np.ndarray:

@@ -16,8 +16,10 @@ import networkx as nx
 import numpy as np
 
 from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.model.products import causal_graph
 from dmgpy.mixed.observation.conditionals import Conditionals, GivenRows
+from dmgpy.mixed.observation.margins import Margins, observed_moments
 
 
 @dataclass(frozen=True)
@@ -46,26 +48,33 @@ class Intervention:
         columns = np.moveaxis(self.block.equations.unrolled.solve(draws, np.array(self.fixed), units), 2, 0)
         return columns[:, self.changed] @ np.linalg.inv(columns[:, self.fixed])
 
-    def values_in(self, rows: np.ndarray) -> np.ndarray:
-        """x, by row and set variable."""
-        return np.tile(list(self.settings.values()), (len(rows), 1))
+    def values(self, draws: np.ndarray, margins: Margins) -> np.ndarray:
+        """x, by draw and set variable. A ranked column's value stands for the mean of what underlies it."""
+        values = np.tile(list(self.settings.values()), (len(draws), 1))
+        for k, (j, (name, value)) in enumerate(zip(self.fixed, self.settings.items(), strict=True)):
+            if j in margins:
+                mean, sd = observed_moments(self.block, draws)
+                values[:, k] = mean[:, j] + sd[:, j] * margins[j].score(without_block(name, self.block.name), value)
+        return values
 
-    def apply(self, draws: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-        """Move the changed variables among the `values` drawn for these rows, by draw, row and variable."""
+    def apply(self, draws: np.ndarray, values: np.ndarray, margins: Margins) -> None:
+        """Move the changed variables among the `values` drawn for some rows, by draw, row and variable."""
         if self.changed:
-            values[:, :, self.changed] += (self.values_in(rows) - values[:, :, self.fixed]) @ self.effects(draws).mT
+            shifts = self.values(draws, margins)[:, None] - values[:, :, self.fixed]
+            values[:, :, self.changed] += shifts @ self.effects(draws).mT
 
 
 class Counterfactuals(Conditionals):
-    """Y - T Y_S is linear in a row's standard scores, so each changed variable counts as one more latent."""
+    """Y + T (x - Y_S) is linear in a row's standard scores, so each changed variable counts as one more latent."""
 
-    def __init__(self, intervention: Intervention, draws: np.ndarray, any_missing: bool) -> None:
+    def __init__(self, intervention: Intervention, draws: np.ndarray, any_missing: bool, margins: Margins) -> None:
         super().__init__(intervention.block, draws, any_missing)
-        self._intervention, self._effects = intervention, intervention.effects(draws)
+        self._intervention, effects = intervention, intervention.effects(draws)
         (n_draws, q, p), changed = self.coefficients.shape, intervention.changed
         weights = np.zeros((n_draws, len(changed), p + q))
-        weights[:, range(len(changed)), changed], weights[:, :, intervention.fixed] = 1.0, -self._effects
-        self.mean = np.hstack([self.mean, (weights @ self.mean[:, :, None])[:, :, 0]])
+        weights[:, range(len(changed)), changed], weights[:, :, intervention.fixed] = 1.0, -effects
+        means = weights @ self.mean[:, :, None] + effects @ intervention.values(draws, margins)[:, :, None]
+        self.mean = np.hstack([self.mean, means[:, :, 0]])
         weights *= self.sd[:, None]
         self.sd = np.hstack([self.sd, np.ones((n_draws, len(changed)))])
         self.coefficients = np.hstack([self.coefficients, weights[:, :, :p] + weights[:, :, p:] @ self.coefficients])
@@ -76,10 +85,9 @@ class Counterfactuals(Conditionals):
         self, rows: GivenRows, rng: np.random.Generator
     ) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
         """A changed variable's are those after the intervention, in every row."""
-        changed, values = self._intervention.changed, self._intervention.values_in(rows.values)
-        size = self._intervention.block.equations.size
+        changed, size = self._intervention.changed, self._intervention.block.equations.size
         for j, lacking, means, sds in super().moments(rows, rng):
             if j >= size:
-                yield changed[j - size], lacking, means + self._effects[:, j - size] @ values.T, sds
+                yield changed[j - size], lacking, means, sds
             elif j not in changed:
                 yield j, lacking, means, sds

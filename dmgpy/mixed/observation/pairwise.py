@@ -106,15 +106,12 @@ class PairwiseCheck(FitCheck):
         observed, replicated = n * deviance.of_draws(*np.stack(list(self._margins()), axis=-1))
         n_moments = len(self.pairs) + self._pairs.n_margins
         by_draw = calibrated(observed, replicated, n_moments)
-
-        sets = [(sign, columns) for sign, columns in self.baseline_sets(covariates) if len(columns) > 1]
-        baseline_df = len(self.pairs) - sum(sign * int(np.isin(self.ends, at).all(axis=0).sum()) for sign, at in sets)
-        dependence = deviance.of_independence(range(p)) - sum(sign * deviance.of_independence(at) for sign, at in sets)
+        baseline, baseline_df = deviance.of_baseline(self.baseline_sets(covariates), self.ends, n)
         return Deviance(
             by_draw=by_draw,
             at_centre=float(by_draw.mean() - self._effective_parameters()),
             n_moments=n_moments,
-            baseline=n * dependence + baseline_df,
+            baseline=baseline,
             baseline_df=baseline_df,
             excess_variance=max(float(replicated.var()) - 2 * n_moments, 0.0),
         )

@@ -9,6 +9,7 @@ from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.conditionals import CategoryImputer, hidden_draws
 from dmgpy.mixed.observation.factor_scores import level_names, shown_variables
 from dmgpy.mixed.observation.intervention import Intervention
+from dmgpy.mixed.observation.margins import Margins, in_column_units
 from dmgpy.mixed.observation.replication import cut_into_levels
 
 
@@ -20,13 +21,15 @@ def plausible_values(
     rng: np.random.Generator,
     wanted: np.ndarray,
     mixture: CategoryImputer | None,
+    margins: Margins,
 ) -> pd.DataFrame:
     """X_pv1, X_pv2 and so on for the `shown_variables`. Each number stands for one of the `draws` in every row."""
     block, shown, done = intervention.block, shown_variables(intervention, wanted), 0
     drawn = np.empty((len(shown), len(draws), len(rows)))
-    for values in hidden_draws(block, draws, rows, rng, mixture):
+    for values in hidden_draws(block, draws, rows, rng, mixture, margins):
         batch, done = slice(done, done + len(values)), done + len(values)
-        intervention.apply(draws[batch], rows, values)
+        intervention.apply(draws[batch], values, margins)
+        values = in_column_units(block, margins, draws[batch], values)
         drawn[:, batch] = np.moveaxis(cut_into_levels(block, draws[batch], values)[:, :, shown], 2, 0)
     parts = []
     for j, sets in zip(shown, drawn, strict=True):

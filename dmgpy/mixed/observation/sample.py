@@ -27,6 +27,8 @@ class Coding:
     missing_codes: MissingCodes
     block: str = ""
     """The block whose variables `columns` and `levels` name."""
+    ranked: tuple[str, ...] = ()
+    """The columns of which only the order counts. They are coded as their values."""
 
     @property
     def written(self) -> list[str]:
@@ -63,13 +65,15 @@ def choose_levels(specification: Specification, frame: pd.DataFrame, warnings: l
     which levels are empty: a column then has all those declared, or all those of the columns that share its scale."""
     order, written = specification.threshold_order, specification.written_name
     declared = {written(name): levels for name, levels in specification.ordinal.items()}
+    ranked = set(map(written, specification.ranked))
     constrained = set(map(written, order.constrained))
     levels = {
         name: list(given)
         if given and name in constrained
         else ordinal_levels(frame, name, given, [] if name in constrained else warnings)
         for name, given in declared.items()
-    }
+        if name not in ranked
+    } | {name: [] for name in ranked}
     for names in (list(map(written, scale)) for scale in order.scales):
         widest = max(names, key=lambda name: len(levels[name]))
         for name in (name for name in names if not declared[name]):

@@ -58,7 +58,16 @@ class UnderlyingDeviance:
         of_means = mean * np.linalg.solve(self._correlations, mean[..., None])[..., 0] + misfit / self._shown**2
         return np.sum(eigenvalues - 1 - _log(eigenvalues) + of_means, axis=-1)
 
-    def of_independence(self, variables: Iterable[int]) -> float:
+    def of_baseline(
+        self, sets: list[tuple[int, list[int]]], ends: tuple[np.ndarray, np.ndarray], n: int
+    ) -> tuple[float, int]:
+        """In n rows, that of the model with `FitCheck.baseline_sets`, and its degrees of freedom over these pairs."""
+        sets = [(sign, columns) for sign, columns in sets if len(columns) > 1]
+        df = len(ends[0]) - sum(sign * int(np.isin(ends, at).all(axis=0).sum()) for sign, at in sets)
+        within = sum(sign * self._of_independence(at) for sign, at in sets)
+        return n * (self._of_independence(range(len(self._shown))) - within) + df, df
+
+    def _of_independence(self, variables: Iterable[int]) -> float:
         """-log |S| for the data's correlations among some variables, less what noise adds to it: as much as it adds to
         a true model's deviance."""
         at = np.array(sorted(variables))

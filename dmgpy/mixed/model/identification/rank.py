@@ -92,7 +92,8 @@ def identify(
     loose_scales, loose_locations = loose[len(ties) :].reshape(2, -1)
     for name in compress(specification.ordinal, loose_scales | loose_locations):
         thresholds = order.by_variable[name]
-        names += [p.name for p in thresholds if p.value is None] if thresholds else [f"{name} | t"]
+        if name not in specification.ranked:
+            names += [p.name for p in thresholds if p.value is None] if thresholds else [f"{name} | t"]
     along = product(null, rng.integers(1, PRIME, (null.shape[1], 1)))[:, 0].tolist()
     steps = {parameter: step for tie, step in zip(ties, along, strict=False) for parameter in tie}
     move = {parameter: (value, steps.get(parameter, 0)) for parameter, value in values.items()} if found else {}

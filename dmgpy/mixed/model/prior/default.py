@@ -99,6 +99,7 @@ class DefaultPrior:
         self._in_planes = {tie[0] for ties in self._planes.values() for tie in ties}
         self._spread = {name: ORDINAL_SPREAD if name in specification.ordinal else 1.0 for name in self._graph.vertices}
         """Each variable's scale in the prior, in standard units and before any direction rescales it."""
+        self._spread |= {name: self._ranked_spread(name) for name in specification.ranked if name not in unseen}
         for factors in growth_factors(specification):
             self._spread |= dict(zip(factors.latents, factors.inflation.tolist(), strict=True))
         self._direction_of: dict[str, Direction] = {}
@@ -136,6 +137,19 @@ class DefaultPrior:
     @property
     def scales(self) -> Scales:
         return Scales(self._spread, self._direction_of)
+
+    def _ranked_spread(self, name: str) -> float:
+        """1 / sqrt(1 - R^2), for the adjusted R^2 of its normal scores on its observed parents and its latent parents'
+        other indicators. Ranks can show a far closer fit than levels, which `ORDINAL_SPREAD` would shrink."""
+        graph, parents = self._graph, self._graph.parents(name)
+        siblings = (child for parent in parents if parent in self._latent for child in graph.children(parent))
+        others = graph.in_order({*parents, *siblings} - self._latent - {name})
+        sample = self._sample.of([graph.index[each] for each in (name, *others)])
+        if (n := sample.counts.min()) <= len(others) + 2:
+            return ORDINAL_SPREAD
+        among, with_it = sample.correlation[1:, 1:], sample.correlation[0, 1:]
+        unexplained = (1 - with_it @ np.linalg.lstsq(among, with_it)[0]) * (n - 1) / (n - 1 - len(others))
+        return float(np.clip(unexplained, 1 / n**2, 1)) ** -0.5
 
     # Loadings
 
