@@ -1,9 +1,22 @@
-"""Write the simulated tables of the examples `reading`, `training` and `wellbeing`: `python examples/simulate.py`."""
+"""Write the simulated tables of the examples that are not public data: `python examples/simulate.py`."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+
+def clinic(rng: np.random.Generator, n: int = 600) -> pd.DataFrame:
+    """Skewed stress raises a count of symptoms, which raises costs. Two fifths of the patients have none."""
+    stress, first, second = rng.normal(size=(3, n))
+    symptoms = 0.6 * stress + 0.8 * first
+    costs = 0.5 * symptoms + np.sqrt(0.75) * second
+    columns = {
+        "stress": np.exp(stress).round(2),
+        "symptoms": np.exp(0.8 + 0.8 * symptoms).astype(int),
+        "costs": (200 * np.expm1(1.2 * (costs + 0.25).clip(0))).round().astype(int),
+    }
+    return pd.DataFrame(columns)
 
 
 def reading(rng: np.random.Generator, n: int = 300) -> pd.DataFrame:
@@ -35,6 +48,6 @@ def wellbeing(rng: np.random.Generator, n: int = 400) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    for simulate in (reading, training, wellbeing):
+    for simulate in (clinic, reading, training, wellbeing):
         table = simulate(np.random.default_rng(1))
         table.to_csv(Path(__file__).with_name(f"{simulate.__name__}.csv"), index=False, lineterminator="\n")

@@ -93,6 +93,7 @@ def _check_same_problem(run: SavedRun, problem: Problem) -> None:
         "rows": (summary["n"], data["n"]),
         "missing values": (summary["missing_cells"], data["missing_cells"]),
         "ordinal levels": (summary["levels"], data["levels"]),
+        "ranked columns": (summary.get("ranks", []), data["ranks"]),
     }
     if differing := [name for name, (then, now) in then_and_now.items() if then != now]:
         cause = f"this version of dmgpy reads {run.subject} with other {listing(differing)} than the run had"

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from dmgpy.arguments import checked
-from dmgpy.data import Data, as_data, column_names, data_warnings, expand_columns
+from dmgpy.data import Data, as_data, column_names, data_warnings, expand_columns, numeric_values
 from dmgpy.data.categories import is_categorical
 from dmgpy.errors import InputError, listing
 from dmgpy.graphs.adjustment import BackDoor
@@ -24,12 +24,16 @@ from dmgpy.mixed.model.defaults import settle_defaults
 from dmgpy.mixed.model.multiblock.groups import column_line, design_lines
 from dmgpy.mixed.model.multiblock.levels import check_one_level
 from dmgpy.mixed.model.products import find_products, through_factors
+from dmgpy.mixed.model.ranks import ranks_need_rows, with_ranks
 from dmgpy.mixed.model.statements import Model
+from dmgpy.mixed.observation.margins import rank_scores, tie_efficiency
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.dagitty import Question
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement
 
 MOST_VARIABLES = 1000
+FEW_TIES = 0.99
+"""The `tie_efficiency` from which a ranked column's normal scores hold its underlying variable fixed."""
 
 
 @checked
@@ -114,7 +118,7 @@ def graph(
             f"`assess` allows for {' and '.join(design)}."
         )
     elif data is not None and not (isinstance(data, pd.DataFrame) and data.empty):
-        ordinal = _ordinals(model, statements, data)
+        data, ordinal = _for_linear_tests(model, statements, observed, data)
         tests = pd.DataFrame(independences, columns=Independence._fields)
         tests = tests.join(independence_tests(independences, data, ordinal, warnings))
         warnings += data_warnings(data, observed)
@@ -165,15 +169,30 @@ def _written_graph(vertices: list[str], lines: list[Edge]) -> MixedGraph:
     return graph
 
 
-def _ordinals(model: Model, statements: list[Statement], data: Data) -> dict[str, tuple[str, ...]]:
-    """The columns that stand for latent responses, with any declared levels. A binary covariate stands for itself."""
+def _for_linear_tests(
+    model: Model, statements: list[Statement], observed: list[str], data: Data
+) -> tuple[Data, dict[str, tuple[str, ...]]]:
+    """The data with normal scores for the ranked columns; and the columns that stand for latent responses, with any
+    declared levels. A binary covariate stands for itself, and so do the scores of a column with few ties."""
     columns = column_names(data)
-    lines = [line for line in statements if isinstance(line, syntax.Ordinals)]
-    lines.append(syntax.Ordinals(tuple(model.ordinal_columns(columns))))
-    ordinal = declared_ordinals(list(lines))
-    for name in binary_covariates([*statements, *lines], data):
+    lines = [syntax.Variables(tuple(observed)), syntax.Ordinals(tuple(model.ordinal_columns(columns)))]
+    statements = with_ranks(model, [*statements, *lines], columns, data)
+    ordinal = declared_ordinals(statements)
+    for name in binary_covariates(statements, data):
         del ordinal[name]
-    return ordinal
+    if not (ranked := [name for name in expand_columns(syntax.ranked_names(statements), columns) if name in observed]):
+        return data, ordinal
+    if not isinstance(data, pd.DataFrame):
+        raise ranks_need_rows(listing(ranked))
+    data = data.copy()
+    for name in (name for name in ranked if not is_categorical(data, name)):
+        scores = rank_scores(numeric_values(data, [name], missing=True)[:, 0])
+        data.isetitem(columns.index(name), scores)
+        if tie_efficiency(scores) > FEW_TIES:
+            ordinal.pop(name, None)
+        else:
+            ordinal[name] = ()
+    return data, ordinal
 
 
 def _question(

@@ -129,7 +129,7 @@ class Implications(Result):
         n_tested, n_rejected = tests["p"].count(), (tests["p_adjusted"] < ALPHA).sum()
         note = f"The data reject {n_rejected:,} of {counted(n_tested, 'test')} at {ALPHA:.0%}, with Holm's adjustment."
         if n_tested < len(tests):
-            note = sentences(note, "One with no figures has ordinal or collinear columns, or too few rows.")
+            note = sentences(note, "One with no figures has ordinal, much tied or collinear columns, or too few rows.")
         return Table(title, [*header, "n", "partial r", "p", "adjusted p"], rows, note, 3)
 
     def _replacement_table(self) -> Table:

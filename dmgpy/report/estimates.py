@@ -13,6 +13,7 @@ from dmgpy.files.output import csv_bytes
 from dmgpy.mixed.estimates import Sections, lavaan_names, parameter_tables
 from dmgpy.mixed.fitting import Fit
 from dmgpy.mixed.model.parameters import in_block
+from dmgpy.mixed.model.ranks import describe_ranks
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.report.latex import latex
 from dmgpy.report.markdown import markdown
@@ -141,6 +142,7 @@ def _note(result: Posterior | Fit, frame: pd.DataFrame, level: float) -> str:
         f"The rows are in {problem.moments[-1].n:,} clusters." if specification.has_levels else "",
         columns[method],
         f"Intervals and tests allow for {problem.design_columns}." if problem.design else "",
+        f"Ranked: {ranks}." if (ranks := describe_ranks(specification)) else "",
         "Standardised values give each variable the variance 1.",
         f"The coefficients of a dummy ({dummies}) are standardised by the outcome alone." if dummies else "",
         "The variance or covariance of a variable that has a parent is that of its error.",

@@ -59,7 +59,8 @@ def scales(specification: Specification, values: np.ndarray) -> Iterator[Scale]:
             if not columns and len(factors) > 1:
                 columns = list(dict.fromkeys(item for factor in factors for item in items[factor]))
             if len(columns) > 1:
-                parts = [_measures(block, name, columns, batch) for batch in block.equations.batches(values)]
+                is_ranked = np.isin(columns, specification.ranked)
+                parts = [_measures(block, name, columns, is_ranked, batch) for batch in block.equations.batches(values)]
                 *measures, loadings = (np.concatenate(part) for part in zip(*parts, strict=True))
                 majority = np.where(np.sign(loadings).sum(axis=1, keepdims=True) >= 0, 1.0, -1.0)
                 is_opposed = (majority * loadings).mean(axis=0) < OPPOSED
@@ -74,9 +75,12 @@ def _is_growth_factor(specification: Specification, block: Block, name: str) -> 
     return all(loading.value is not None for loading in loadings) and len(parents.intersection(block.latent)) > 1
 
 
-def _measures(block: Block, latent: str, items: list[str], values: np.ndarray) -> tuple[np.ndarray, ...]:
+def _measures(
+    block: Block, latent: str, items: list[str], is_ranked: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """By draw: omega, for all the items' latent parents; hierarchical omega, for this latent alone; its share of
-    the items' summed variances, an ordinal one's taken as 1; and its standardised loadings."""
+    the items' summed variances, an ordinal one's taken as 1; and its standardised loadings. A ranked item counts as its
+    normal score."""
     equations, index, p = block.equations, block.graph.index, len(block.observed)
     rows, k = np.array([index[item] for item in items]), index[latent]
     covariance, edges = equations.covariance(values), equations.coefficients
@@ -95,12 +99,13 @@ def _measures(block: Block, latent: str, items: list[str], values: np.ndarray) -
     thresholds = {
         j: (cuts[row][:, 1:-1] - mean[:, [row]]) / sd[:, [j]] for j, row in enumerate(rows.tolist()) if row in cuts
     }
-    scores = _Scores(sd, thresholds)
+    score_sd = np.where(is_ranked, 1.0, sd)
+    scores = _Scores(score_sd, thresholds)
     between = covariance[:, rows[:, None], rows] / sd[:, None] / sd[:, :, None] * (1 - np.eye(len(rows)))
     total = scores.summed_covariance(between) + scores.variances.sum(axis=1)
     omega = scores.summed_covariance(on_latents @ covariance[:, p:, p:] @ on_latents.mT) / total
     hierarchical = scores.summed_covariance(loadings[:, None] * loadings[:, :, None]) / total
-    weights = np.where([row in cuts for row in rows.tolist()], 1.0, sd**2)
+    weights = np.where([row in cuts for row in rows.tolist()], 1.0, score_sd**2)
     return omega, hierarchical, np.average(loadings**2, axis=1, weights=weights), loadings
 
 

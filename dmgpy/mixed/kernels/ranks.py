@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.compiled import inner_kernel
+from dmgpy.compiled import as_int, inner_kernel
 from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.rows import dot_rows
 from dmgpy.mixed.kernels.truncated import truncated_normal
@@ -72,8 +72,8 @@ def _draw_between_neighbours(
     """Each value, above the greatest of the level below and under the least of the level above."""
     first, low, root = 0, -math.inf, 1.0 / sd
     for level in range(len(levels)):
-        end, high, greatest = np.int64(levels[level]), math.inf, -math.inf
-        for i in range(end, np.int64(levels[min(level + 1, len(levels) - 1)])):
+        end, high, greatest = as_int(levels[level]), math.inf, -math.inf
+        for i in range(end, as_int(levels[min(level + 1, len(levels) - 1)])):
             high = min(high, z[i])
         for i in range(first, end):
             z[i] = m[i] + sd * truncated_normal((low - m[i]) * root, (high - m[i]) * root, rng)
@@ -85,11 +85,11 @@ def _draw_between_neighbours(
 def _to_shares(segments: np.ndarray, z: np.ndarray, m: np.ndarray, sums: np.ndarray) -> None:
     """Fill in the knots and the sums, and replace each value by its u."""
     first, low = 0, math.inf
-    for i in range(np.int64(segments[0])):
+    for i in range(as_int(segments[0])):
         low = min(low, z[i])
     sums[0, KNOT] = low
     for s in range(len(segments)):
-        end, high = np.int64(segments[s]), -math.inf
+        end, high = as_int(segments[s]), -math.inf
         for i in range(first, end):
             high = max(high, z[i])
         inverse_width, u, uu, total, um = 1.0 / (high - low), 0.0, 0.0, 0.0, 0.0
@@ -105,7 +105,7 @@ def _to_shares(segments: np.ndarray, z: np.ndarray, m: np.ndarray, sums: np.ndar
 def _from_shares(segments: np.ndarray, z: np.ndarray, sums: np.ndarray) -> None:
     first = 0
     for s in range(len(segments)):
-        low, width, end = sums[s, KNOT], sums[s + 1, KNOT] - sums[s, KNOT], np.int64(segments[s])
+        low, width, end = sums[s, KNOT], sums[s + 1, KNOT] - sums[s, KNOT], as_int(segments[s])
         for i in range(first, end):
             z[i] = low + width * z[i]
         first = end

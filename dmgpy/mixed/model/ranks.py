@@ -73,8 +73,8 @@ def check_ranks(specification: Specification, has_rows: bool) -> None:
     instead = "or use ordinal or transformed columns in place of ranks"
     if not has_rows:
         raise ranks_need_rows(names)
-    if specification.cluster:
-        cause = f"the rank likelihood of {names} takes the rows as independent, so it cannot allow for clusters"
+    if specification.cluster or specification.weights:
+        cause = f"the rank likelihood of {names} is no sum over rows, so it cannot allow for clusters or weights"
         raise InputError(cause, "Transform those columns, as by a logarithm, in place of ranks")
     if specification.equal:
         cause = f"each group or occasion has its own transform of the ranked {names}, so they share no scale to tie"

@@ -84,7 +84,7 @@ class Rows(Observations):
         return {name: float(np.ptp(values)) for name, values in levels.items() if len(values) == 2}
 
     def match(self, other: Observations, both: str) -> np.ndarray:
-        if not isinstance(other, Rows) or other.coding.ranked:
+        if not isinstance(other, Rows):
             return other.match(self, both)
         if odd := sorted(set(self.coding.levels) ^ set(other.coding.levels)):
             cause = f"{both} differ in whether {listing(odd)} is ordinal, and a probability is not a density"

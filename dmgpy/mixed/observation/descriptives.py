@@ -51,6 +51,9 @@ def _described(block: Observations) -> Iterator[tuple[str, list[str], list[list[
         if name in coding.levels:
             shares = np.bincount(values.astype(int), weights, len(coding.levels[name])) / weights.sum()
             levels.append([*start, ", ".join(map("{}: {:.0%}".format, coding.levels[name], shares))])
+        elif name in coding.ranked:
+            mean, sd = values.mean(), values.std(ddof=1)
+            continuous.append([*start, number(mean, sd), number(sd, sd), *_shape(values, weights)])
         else:
             mean, sd = statistics.get((name, "mean")), statistics[name, "sd"]
             continuous.append([*start, number(mean, sd), number(sd, sd), *_shape(values, weights)])

@@ -15,13 +15,13 @@ import pandas as pd
 from dmgpy.errors import InputError, Unavailable, listing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.parameters import without_block
-from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.margins import Margin, Margins, in_column_units, rank_scores
 from dmgpy.mixed.observation.ordinal import OrdinalRows
 from dmgpy.mixed.observation.sample import Coding, normal_scores
 
 if TYPE_CHECKING:
     from dmgpy.mixed.observation.fit_check import FitCheck
+    from dmgpy.mixed.observation.intervention import Intervention
     from dmgpy.mixed.target.density import Target
 
 MARGIN_SWEEPS = 60
@@ -36,21 +36,24 @@ class RankedRows(OrdinalRows):
     has_rows = False
 
     def __init__(
-        self, block: Block, coding: Coding, values: np.ndarray, positions: np.ndarray, lines: pd.DataFrame
+        self,
+        block: Block,
+        coding: Coding,
+        values: np.ndarray,
+        positions: np.ndarray,
+        lines: pd.DataFrame,
+        weights: np.ndarray | None = None,
     ) -> None:
         self._as_given, self._ranked = values, [block.graph.index[name] for name in coding.ranked]
         scores = values.copy()
         for j in self._ranked:
             scores[:, j] = rank_scores(values[:, j])
-        super().__init__(block, coding, scores, positions, lines)
+        super().__init__(block, coding, scores, positions, lines, weights)
         self.moments = replace(self.moments, sufficient=False)
         self._names = listing(without_block(name, block.name) for name in coding.ranked)
 
     def sample_statistics(self) -> dict[tuple[str, str], float]:
-        statistics = super().sample_statistics()
-        for name, column in zip(self.coding.ranked, self._as_given[:, self._ranked].T, strict=True):
-            statistics |= {(name, "mean"): float(np.nanmean(column)), (name, "sd"): float(np.nanstd(column, ddof=1))}
-        return statistics
+        return {key: value for key, value in super().sample_statistics().items() if key[0] not in self.coding.ranked}
 
     def rows(self, purpose: str) -> pd.DataFrame:
         return pd.DataFrame(self._as_given, self.positions, self.block.observed, copy=False)
@@ -65,16 +68,17 @@ class RankedRows(OrdinalRows):
     def _no_density(self) -> str:
         return f"only the order of {self._names} is modelled, so no row has a density"
 
-    def match(self, other: Observations, both: str) -> NoReturn:
-        remedy = "Judge each by `assess`, or fit the larger one and read the intervals of its extra edges"
-        raise InputError(f"{both} cannot be compared by likelihood: {self._no_density}", remedy)
+    def restricted(self, block: Block) -> NoReturn:
+        """Every comparison starts here."""
+        remedy = "Judge each model by `assess`, or fit the largest and read the intervals of its extra edges"
+        raise InputError(f"models with ranks are not compared by likelihood: {self._no_density}", remedy)
 
     def expectation_step(self, target: Target) -> NoReturn:
         cause = f"the rank likelihood of {self._names} can be sampled, but has no value to maximise or integrate"
         raise InputError(cause, "Use `dmgpy gibbs`, and judge the model by `assess`")
 
     def complete_moments(self, purpose: str, other_remedy: str) -> NoReturn:
-        raise InputError(f"{purpose} takes no ranked columns, as {self._names}", "Use `dmgpy learn --ranks`")
+        raise InputError(f"{purpose} needs a likelihood, but {self._no_density}", "Use `dmgpy learn` with --ranks")
 
     def training_densities(self, part: slice | np.ndarray = slice(None)) -> NoReturn:
         raise Unavailable(self._no_density)
@@ -119,6 +123,21 @@ class RankedRows(OrdinalRows):
     def _underlying(self) -> list[int]:
         """Outside the chain, an ordinal column counts as ranked too, which leaves its thresholds free."""
         return sorted([*self._ranked, *(self.block.graph.index[name] for name in self.coding.levels)])
+
+    def plausible_values(
+        self,
+        draws: np.ndarray,
+        rows: np.ndarray,
+        rng: np.random.Generator,
+        wanted: np.ndarray,
+        intervention: Intervention,
+    ) -> pd.DataFrame:
+        """Each under its own draw's margins, or the sets would differ too little where values are missing at random."""
+        sets = [super(RankedRows, self).plausible_values(d[None], rows, rng, wanted, intervention) for d in draws]
+        stems = {name: name.removesuffix("1") for name in sets[0]}
+        return pd.DataFrame(
+            {f"{stem}{k}": each[name] for name, stem in stems.items() for k, each in enumerate(sets, 1)}
+        )
 
     def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return in_column_units(self.block, self.margins(draws), draws, super().replicate(draws, rng))

@@ -73,7 +73,8 @@ def choose_levels(specification: Specification, frame: pd.DataFrame, warnings: l
         else ordinal_levels(frame, name, given, [] if name in constrained else warnings)
         for name, given in declared.items()
         if name not in ranked
-    } | {name: [] for name in ranked}
+    }
+    levels |= {name: [] for name in ranked}
     for names in (list(map(written, scale)) for scale in order.scales):
         widest = max(names, key=lambda name: len(levels[name]))
         for name in (name for name in names if not declared[name]):

@@ -37,7 +37,7 @@ from dmgpy.sampling.chains import choose_seed
 from dmgpy.sampling.diagnostics import check_level
 from dmgpy.sampling.workers import workers
 from dmgpy.spelling import respelling
-from dmgpy.syntax.statements import Cluster
+from dmgpy.syntax.statements import Cluster, ranked_names
 
 MOST_CELLS, MOST_FIGURES, MOST_LEVEL = 20_000_000, 200_000_000, 0.999
 """The limits on a simulated table, on the figures kept at one n, and on the intervals' level."""
@@ -117,6 +117,7 @@ def power(
     if level > MOST_LEVEL:
         raise InputError(f"the intervals' level is {level:g}", f"Give at most {MOST_LEVEL}")
     model = _with_cluster_column(model if isinstance(model, Model) else Model(model))
+    _check_unranked(model, truth)
     population = _as_population(truth, model)
     check_same_levels(population.specification.statements, model, None)
     most_rows = MOST_CELLS // len(population.specification.variables)
@@ -188,6 +189,14 @@ def _cluster_designs(
         {whole_number(count, "number of clusters", LEAST_ROWS, most) for count in clusters or [FIRST_CLUSTERS]}
     )
     return [Design(count, sizes) for sizes in all_sizes for count in counts]
+
+
+def _check_unranked(model: Model, truth: Any) -> None:
+    is_from_ranks = isinstance(truth, Posterior) and truth.problem.specification.ranked
+    if model.ranks or ranked_names(model.statements) or is_from_ranks:
+        cause = "a study of power simulates Gaussian columns, so it cannot show what ties in ranked ones would cost"
+        remedy = "Leave out the ranks: without ties, power is about the same. Give heavily tied columns thresholds"
+        raise InputError(cause, remedy)
 
 
 def _as_population(truth: Any, model: Model) -> Population:

@@ -48,9 +48,11 @@ CASES = {
     "tied thresholds": {"graph": "ordinal a b d\nb -> c\n" + SHARED + "d | t1 = s\nd | t2 = u\nb <-> b = v\n"},
     "some tied thresholds": {"graph": "ordinal a b d\n" + SHARED + "d | t2 = s\n", "gaps": True},
     "fixed thresholds": {"graph": "ordinal a b d\na | t1 = s\nb | t1 = s\nb | t2 = 0.5\nd | t1 = -1\nd | t2 = 1\n"},
+    "ranks": {"graph": "ranks b d\nordinal e\nb -> c\n", "gaps": True},
     # From here on, nothing is stated.
     "a factor with causes": {"model": "F -> a\nF -> b\nF -> c\nd -> F\ne -> F\nd -> a\nindependent d e"},
     "tied loadings": {"model": "F -> a\nF -> b = l\nG -> c\nG -> d = l\nG -> e\nF <-> G\nordinal e"},
+    "a copula": {"model": "F -> a\nF -> b\nF -> c\nF -> d\nranks b d\nvariables e"},
     "a factor of factors": {"model": "F -> a\nF -> b\nG -> c\nG -> d\nH -> F\nH -> G\nH -> e"},
     "linear constraints": {
         "model": "F -> a = j\nF -> b = k\nF -> c = l\nj + k + l == 3\nd -> a = m\nd -> e = n\nm == 2*n + 0.5\n"
@@ -90,6 +92,8 @@ def set_up(graph="", priors="", gaps=False, model=None, groups=1):
         frame = frame.mask(np.eye(ROWS, 5, dtype=bool) | np.eye(ROWS, 5, -3, dtype=bool))
     for name in set(frame) & set((model or graph).partition("ordinal")[2].partition("\n")[0].split()):
         frame[name] = frame[name].rank() % 3
+    if "ranks" in (model or graph):  # a floor, and two tied pairs
+        frame["b"], frame["d"] = frame["b"].rank().clip(lower=3), frame["d"].rank() // 2
     if model:
         return build_problem(model, frame)
     if not priors:  # Narrow enough for a few steps to cross the posterior. The variances keep their default.
@@ -104,6 +108,14 @@ def moments_of(tables):
     means, sds = tables.mean(axis=1), tables.std(axis=1, ddof=1)
     z = (tables - means[:, None]) / sds[:, None]
     return [Moments(ROWS, *figures) for figures in zip(means, sds, z.mT @ z / (ROWS - 1), strict=True)]
+
+
+def reorder(ranks, values):
+    """Observe the order of new values. Which rows are missing, and which ranks are tied, stays as it is."""
+    for k, column in enumerate(ranks.column):
+        positions = ranks.positions.column[ranks.positions.start[k] : ranks.positions.start[k + 1]]
+        seen = np.flatnonzero(positions < ranks.levels.column[ranks.levels.start[k + 1] - 1])
+        positions[seen] = rankdata(values[ranks.first_row[k] + seen, column]) - 1
 
 
 class Teleporter:
@@ -146,6 +158,8 @@ class Teleporter:
             ordinal.thresholds[:] = record[target.layout.n_slots :]
             for k, column in enumerate(ordinal.column):
                 cuts = ordinal.cuts.column[ordinal.cuts.start[k] : ordinal.cuts.start[k + 1]]
+                if not len(cuts):
+                    continue
                 levels = np.searchsorted(ordinal.thresholds[cuts], table.values[slice(*ordinal.rows[k]), column])
                 ordinal.level[k, : len(levels)] = np.where(ordinal.level[k, : len(levels)] < 0, -1, levels)
                 for level, pair in enumerate(pairwise(cuts), 1):
@@ -154,6 +168,7 @@ class Teleporter:
             ordinal.between[:] = [
                 between[frozenset(pair)] for pair in zip(owners, ordinal.neighbours.column, strict=True)
             ]
+            reorder(table.ranks, table.values)
             reduce_table(table, state.work, point)
         state.flow.state[hamiltonian.POINT, : target.size] = to_reparameterized(target, point)
         state.flow.numbers[hamiltonian.LOG_DENSITY] = np.nan
@@ -179,7 +194,7 @@ def geweke(case, plant=lambda sampler, state: None):
     plant(sampler, state)
     unseen = np.isnan(problem.observations[0].values)
     unseen = unseen[
-        pattern_order(unseen & [name not in specification.ordinal for name in specification.blocks[0].observed])
+        pattern_order(unseen & [not specification.ordinal.get(name) for name in specification.blocks[0].observed])
     ]
     teleporter, steps = (
         Teleporter(problem, sampler.target),
@@ -241,6 +256,10 @@ def forget_the_groups_likeness(sampler, state):
     prior.weights[:], prior.precision[:], prior.diagonal[:] = 0.0, 0.04, 0.04
 
 
+def miscount_the_ranked_values(sampler, state):
+    sampler.target.terms.thresholds.power[[0, 1]] -= 1
+
+
 def forget_the_loop(sampler, state):
     sampler.target.terms.looped[:] = -1
 
@@ -252,6 +271,7 @@ def forget_the_loop(sampler, state):
         ("missing", double_an_intercepts_variance),
         ("ordinal", miscount_the_thresholds),
         ("tied thresholds", miscount_a_shared_scales_values),
+        ("ranks", miscount_the_ranked_values),
         ("wiggle", double_the_wiggle),
         ("thresholds that differ", forget_the_groups_likeness),
         ("cyclic", forget_the_loop),

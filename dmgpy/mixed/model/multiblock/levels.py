@@ -35,6 +35,9 @@ def specify_levels(model: Model, data: object, ignore: str | Sequence[str] | Non
     common = [line for line in model.statements if not isinstance(line, syntax.Definition)]
     parts = {level: _specify_level(model, statements_at_level(common, level), level, data, ignore) for level in LEVELS}
     within, between = parts.values()
+    if ranked := listing(dict.fromkeys([*within.ranked, *between.ranked])):
+        cause = f"the rank likelihood of {ranked} is of independent rows, so it cannot have two levels"
+        raise InputError(cause, "Transform those columns, as by a logarithm, in place of ranks")
     if ordinal := [*within.ordinal, *between.ordinal]:
         cause = f"ordinal columns are not supported in a two-level model, and it has {listing(dict.fromkeys(ordinal))}"
         raise InputError(cause, "Treat them as continuous, or fit one level with --cluster")
