@@ -6,8 +6,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from dmgpy.sampling.diagnostics import batch_error, batches_of
-
 LEAST_SPREAD_DRAWS, MOST_SPREAD_DRAWS = 100, 2000
 
 
@@ -43,9 +41,13 @@ def evenly_spaced(values: np.ndarray, count: int) -> np.ndarray:
 
 def mean_error(values: np.ndarray) -> np.ndarray:
     """The Monte Carlo error of the mean over the first axis, by batch means."""
+    from dmgpy.sampling.diagnostics import batch_error  # loads SciPy, which `dmgpy check` does without
+
     return batch_error(_batch_weights(len(values)) @ (values - values[0]))
 
 
 @lru_cache(4)
 def _batch_weights(count: int) -> np.ndarray:
+    from dmgpy.sampling.diagnostics import batches_of
+
     return np.array([np.bincount(batch, minlength=count) / len(batch) for batch in batches_of(np.arange(count))])
