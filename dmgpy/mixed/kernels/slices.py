@@ -9,11 +9,11 @@ from dmgpy.compiled import inner_kernel
 TILE = 64
 VALUE, MEAN, LOW, HIGH = range(4)
 """The rows that `slice_step` reads."""
-JITTER = 0.4
-"""The range of the turn about a half."""
+JITTER = 0.5
+"""The jitter's range, as a share of the interval. With less, the values' squares mix slowly."""
 _GOLDEN, _FIRST_MIXER, _SECOND_MIXER = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 _ROOT_HALF_BITS, _LOG_2 = np.float64(math.sqrt(0.5)).view(np.int64), math.log(2.0)
-_TURN_BITS, _HEIGHT_BITS, _LOG_TERMS = 20, 44, 8
+_JITTER_BITS, _HEIGHT_BITS, _LOG_TERMS = 20, 44, 8
 
 
 @inner_kernel
@@ -21,20 +21,20 @@ def slice_step(lanes: np.ndarray, variance: float, rng: np.random.Generator) -> 
     """Move each VALUE so as to keep N(MEAN, variance) between LOW and HIGH.
 
     Under a uniform height below its density, a value y is uniform where |y - mean|^2 < its square now - 2 variance
-    log(uniform) (Damien and Walker, 2001). Any turn of that interval, bent into a circle, keeps it so. About half a
-    turn swaps the middle with the ends, so that successive values and their squares are anticorrelated, and the chain
-    mixes faster than with independent draws.
+    log(uniform) (Damien and Walker, 2001). Its mirror image in that interval is uniform too, and stays so after a
+    symmetric jitter that is folded back at the ends. Successive values are then anticorrelated, and the chain mixes
+    faster than with independent draws.
     """
     key = np.uint64(rng.random() * 2.0**53)
     for r in range(TILE):
         bits = _split_mix(key + np.uint64(r))
-        height = (np.int64(bits >> np.uint64(_TURN_BITS)) + 0.5) * 2.0**-_HEIGHT_BITS
-        turn = 0.5 + JITTER * (np.int64(bits & np.uint64(2**_TURN_BITS - 1)) * 2.0**-_TURN_BITS - 0.5)
+        height = (np.int64(bits >> np.uint64(_JITTER_BITS)) + 0.5) * 2.0**-_HEIGHT_BITS
+        jitter = JITTER * ((np.int64(bits & np.uint64(2**_JITTER_BITS - 1)) + 0.5) * 2.0**-_JITTER_BITS - 0.5)
         value, mean = lanes[VALUE, r], lanes[MEAN, r]
         radius = math.sqrt((value - mean) ** 2 - 2.0 * variance * _log(height))
         low, high = max(lanes[LOW, r], mean - radius), min(lanes[HIGH, r], mean + radius)
-        value += turn * (high - low)
-        lanes[VALUE, r] = value - (high - low) if value > high else value
+        value = low + high - value + jitter * (high - low)
+        lanes[VALUE, r] = min(max(value, 2.0 * low - value), 2.0 * high - value)
 
 
 @inner_kernel

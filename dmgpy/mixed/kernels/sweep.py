@@ -24,12 +24,14 @@ def sweep(
     table: Table | None,
     rng: np.random.Generator,
     step: int,
+    completion_gap: int,
     records: np.ndarray,
     trace: np.ndarray,
 ) -> None:
     """Take `step` steps for each of the `records`. A `trace` with rows gets each one's whitened position and force.
 
-    A step is the Hamiltonian move, then the intercepts and, if there is a `table` to complete, its unknown values.
+    A step is the Hamiltonian move, then the intercepts and, if there is a `table` to complete, its unknown values:
+    those only once in `completion_gap` steps.
     """
     n_edges, n_variables, point = len(terms.arrows.child), len(terms.n), flow.state[POINT]
     for number in range(len(records) * step):
@@ -47,7 +49,7 @@ def sweep(
             if len(trace):
                 set_row(trace, 2 * row, 1.0, flow.state, POSITION)
                 set_row(trace, 2 * row + 1, 1.0, flow.state, FORCE)
-        if table is not None:
+        if table is not None and (number + 1) % completion_gap == 0:
             augment(terms, work, table, intercepts, point, rng)
             thresholds = table.ordinal.thresholds
             for t in range(len(thresholds)):

@@ -42,8 +42,10 @@ NEGLIGIBLE = 6.0
 FINE = 1e-6
 """In nats: the tolerance of the climbs that tell modes apart."""
 
-CHEAP_COMPLETION = 50_000_000
-"""The effort that a chain may spend on completing its data beyond what the ESS calls for: about 0.05 s."""
+TUNING_GAP = 8
+"""Steps between completions of the data while only the step size is tuned, which needs few of them."""
+CHEAP_COMPLETION = 20_000_000
+"""The effort that a chain may spend on completing its data beyond what the ESS calls for: about 0.02 s."""
 
 SPREADS = [1.5, 0.2, *[1.5, 0.7] * 4]
 """How far from the rough estimate each climb starts. The first two suffice if they agree."""
@@ -165,7 +167,7 @@ class MixedSampler:
         done = sum(map(len, state.traces)) // 2
         steps = min(self._stage, state.window - done)
         state.traces.append(padded(2 * steps, size))
-        self._sweep(state, rng, steps, trace=state.traces[-1])
+        self._sweep(state, rng, steps, trace=state.traces[-1], completion_gap=TUNING_GAP if state.last else 1)
         if done + steps < state.window:
             return False
         trace, acceptance = np.concatenate(state.traces)[:, :size], numbers[ACCEPTED] / state.window
@@ -246,9 +248,15 @@ class MixedSampler:
         return draw
 
     def _sweep(
-        self, state: State, rng: np.random.Generator, n_draws: int, step: int = 1, trace: np.ndarray | None = None
+        self,
+        state: State,
+        rng: np.random.Generator,
+        n_draws: int,
+        step: int = 1,
+        trace: np.ndarray | None = None,
+        completion_gap: int = 1,
     ) -> np.ndarray:
         records = np.empty((n_draws, self._readout.width))
         trace = np.empty((0, 0)) if trace is None else trace
-        sweep(self.target.terms, state.work, state.flow, state.table, rng, step, records, trace)
+        sweep(self.target.terms, state.work, state.flow, state.table, rng, step, completion_gap, records, trace)
         return records

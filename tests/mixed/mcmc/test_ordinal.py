@@ -2,13 +2,13 @@
 
 import math
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 from dmgpy import Model, gibbs
-from dmgpy.compiled import outer_kernel
 from dmgpy.mixed.kernels import slices
 from dmgpy.mixed.kernels.ordinal import update_ordinal
 from dmgpy.mixed.kernels.rows import padded
@@ -20,12 +20,12 @@ from tests.mixed import twins
 ITEMS = "abcdefghij"
 
 
-@outer_kernel
+@numba.njit
 def step_lanes(lanes, variance, rng):
     slice_step(lanes, variance, rng)
 
 
-@outer_kernel
+@numba.njit
 def update(ordinal, values, precisions, prior, rng):
     update_ordinal(ordinal, values, precisions, prior, rng)
 
@@ -34,14 +34,15 @@ def slow_step(value, mean, variance, low, high, counter):
     bits = counter * 0x9E3779B97F4A7C15 % 2**64
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
-    height, turn = divmod(bits ^ bits >> 31, 2**20)
+    height, jitter = divmod(bits ^ bits >> 31, 2**20)
     radius = math.sqrt((value - mean) ** 2 - 2 * variance * math.log((height + 0.5) / 2**44))
     low, high = max(low, mean - radius), min(high, mean + radius)
-    return low + (value - low + (0.5 + slices.JITTER * (turn / 2**20 - 0.5)) * (high - low)) % (high - low)
+    value = low + high - value + slices.JITTER * ((jitter + 0.5) / 2**20 - 0.5) * (high - low)
+    return 2 * low - value if value < low else 2 * high - value if value > high else value
 
 
 @pytest.mark.parametrize("bounds", [(-math.inf, math.inf), (-0.5, math.inf), (-math.inf, -30.0), (1.0, 1.001), (-2, 1)])
-def test_a_slice_step_keeps_a_truncated_normal_and_overshoots_its_mean(bounds):
+def test_a_slice_step_keeps_a_truncated_normal_and_overshoots_but_in_a_far_tail(bounds):
     truth, rng, lanes = stats.truncnorm(*bounds, loc=3, scale=2), np.random.default_rng(0), padded(4, TILE)
     lanes[MEAN], lanes[LOW], lanes[HIGH] = 3, 3 + 2 * bounds[0], 3 + 2 * bounds[1]
     before, after = truth.rvs((500, TILE), random_state=rng), []
@@ -49,7 +50,7 @@ def test_a_slice_step_keeps_a_truncated_normal_and_overshoots_its_mean(bounds):
         step_lanes(lanes, 4.0, rng)
         after.append(lanes[VALUE].copy())
     assert stats.kstest(np.ravel(after), truth.cdf).pvalue > 1e-4
-    assert stats.spearmanr(before.ravel(), np.ravel(after)).statistic < 0.25
+    assert stats.spearmanr(before.ravel(), np.ravel(after)).statistic < (0.1 if bounds[1] == -30 else -0.1)
 
 
 def table_of(lines, rng):
