@@ -12,6 +12,7 @@ import numpy as np
 from dmgpy.compiled import bare_kernel, inlined, inner_kernel
 from dmgpy.dense import solve_lower, solve_upper
 from dmgpy.mixed.kernels.categories import MissingCells, draw_cells
+from dmgpy.mixed.kernels.cluster_effects import ClusterRows, draw_effects, reduce_clusters
 from dmgpy.mixed.kernels.conditional import Patterns, factor_submatrix
 from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.gaussian import NO_VALUE, Panel, gaussian_term
@@ -19,6 +20,7 @@ from dmgpy.mixed.kernels.log_density import Terms, Work
 from dmgpy.mixed.kernels.ordinal import Ordinal, rescale, update_ordinal
 from dmgpy.mixed.kernels.ranks import Ranks, update_ranks
 from dmgpy.mixed.kernels.rows import LANES, add_cross_products, add_row, dot_rows, set_row
+from dmgpy.mixed.kernels.scatter import set_moments, set_precision
 from dmgpy.mixed.kernels.slices import TILE
 from dmgpy.mixed.kernels.threshold_prior import ThresholdTerms
 
@@ -44,7 +46,7 @@ class Table(NamedTuple):
     Block b has `sizes[b]` columns, of which c + 1 is the variable `observed[b, c]`. Its rows, patterns and
     variables are those from `first[b]` to before `end[b]`. `complete_scatter[b]` is that of its other rows. `unknown`
     lists each row's missing and ordinal values, and `settled[b]` is the whole scatter with those at zero. `unit` is
-    the identity as a panel of data. `spare` has one row more than the scatter.
+    the identity as a panel of data. `spare` has one row more than the scatter. Two levels have `clusters`.
     """
 
     values: np.ndarray
@@ -63,6 +65,7 @@ class Table(NamedTuple):
     precisions: np.ndarray
     scatter: np.ndarray
     spare: np.ndarray
+    clusters: ClusterRows | None = None
 
 
 @inlined
@@ -72,6 +75,7 @@ def augment(
     """Redraw the table's unknown values and the thresholds, given the parameters in `work`."""
     set_precisions(terms, work, table, intercepts)
     rescale(table.ordinal, table.values, point)
+    draw_effects(table.clusters, work.levels, table.values, table.precisions, rng)
     redraw(table, terms.thresholds, rng)
     reduce_changes(table, work, point)
 
@@ -82,13 +86,7 @@ def set_precisions(terms: Terms, work: Work, table: Table, intercepts: np.ndarra
     white, none = table.unit.white, work.slopes[:0]
     gaussian_term(terms.arrows, terms.pattern, work.slots, work.factor, intercepts, table.unit, none, none, NO_VALUE)
     for b in range(len(table.sizes)):
-        precision = table.precisions[b]
-        for c in range(table.sizes[b]):
-            set_row(precision, c, 0.0, white, 0)
-        for i in range(table.first[b, VARIABLES], table.end[b, VARIABLES]):
-            for c in range(table.sizes[b]):
-                if white[i, c] != 0.0:
-                    add_row(precision, c, white[i, c], white, i)
+        set_precision(table.precisions[b], table.sizes[b], white, table.first[b, VARIABLES], table.end[b, VARIABLES])
 
 
 @inlined
@@ -173,7 +171,6 @@ def _update_scatter(table: Table, b: int) -> None:
 @bare_kernel
 def reduce_changes(table: Table, work: Work, point: np.ndarray) -> None:
     """Give `work` each block's mean and the root of its scatter, and `point` the ordinal locations and log scales."""
-    scatter = table.scatter
     for b in range(len(table.sizes)):
         size, observed = table.sizes[b], table.observed[b]
         first, end = table.first[b, ROWS], table.end[b, ROWS]
@@ -181,18 +178,11 @@ def reduce_changes(table: Table, work: Work, point: np.ndarray) -> None:
             _sum_scatter(table, b)
         else:
             _update_scatter(table, b)
-        for c in range(size):  # Cholesky's upper factor, whose first row is sqrt(n) times the mean
-            floor, rest = 1e-13 * scatter[c, c], scatter[:, c // LANES * LANES :]
-            for j in range(c):
-                add_row(rest, c, -scatter[j, c], rest, j)
-            set_row(rest, c, 1.0 / math.sqrt(scatter[c, c]) if scatter[c, c] > floor else 0.0, rest, c)
-        for c in range(1, size):
-            work.average.z[observed[c - 1], 0] = scatter[0, c] / scatter[0, 0]
-            for j in range(1, c + 1):
-                work.scatter.z[observed[c - 1], j - 1] = scatter[j, c]
+        set_moments(table.scatter, size, observed, work.average.z, work.scatter.z)
     for s in range(len(table.ordinal.moments)):
         if table.ordinal.coordinates[s, 0] >= 0:
             _standardize_scale(table, s, work, point)
+    reduce_clusters(table.clusters, work.levels, table.values, table.ordinal, work.average.z, work.scatter.z)
 
 
 @inner_kernel

@@ -17,11 +17,11 @@ import numpy as np
 
 from dmgpy.compiled import inlined, inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
-from dmgpy.mixed.kernels.clusters import Levels, expect_levels
 from dmgpy.mixed.kernels.coordinates import Coordinates, add_slopes, set_slots
 from dmgpy.mixed.kernels.factor import Pattern, factorize, factorize_adjoint, multiply, multiply_adjoint
 from dmgpy.mixed.kernels.gaussian import Arrows, Panel, gaussian_term
 from dmgpy.mixed.kernels.indicators import Indicators, indicator_term, measure_latents
+from dmgpy.mixed.kernels.levels import Levels, expect_levels
 from dmgpy.mixed.kernels.logs import NO_LOGS, add_log, sum_logs
 from dmgpy.mixed.kernels.prior import (
     ErrorTerms,
@@ -131,7 +131,7 @@ def log_density(
             at = first_ordinal + 2 * terms.ordinal[i]
             work.average.z[i, 0] = slots[at] + slots[at + 1] * work.offsets[i]
             set_row(scatter.z, i, slots[at + 1], work.shape, i)
-    total += _cluster_term(work.levels, terms, work)
+    total += _cluster_term(work.levels, terms, work, with_value)
     no_offset = vectors[OFFSET][:0]
     measure_latents(work.indicators, arrows, pattern, slots, factor, scatter)
     total += gaussian_term(terms.scatter_arrows, pattern, slots, factor, no_offset, scatter, slopes, slope, with_value)
@@ -182,13 +182,15 @@ def centre_intercepts(arrows: Arrows, means: Means, slots: np.ndarray, offset: n
 
 
 @inner_kernel
-def _cluster_term(levels: Levels | None, terms: Terms, work: Work) -> float:
+def _cluster_term(levels: Levels | None, terms: Terms, work: Work, with_value: bool) -> float:
     """The entropy of what two levels leave unknown. With one level, the compiler drops the rest."""
     if levels is None:
         return 0.0
     offset, scatter, average = work.vectors[OFFSET], work.scatter.z, work.average.z
     centre_intercepts(terms.arrows, terms.means, work.slots, offset)
-    return expect_levels(levels, terms.arrows, terms.pattern, work.slots, work.factor, offset, scatter, average)
+    return expect_levels(
+        levels, terms.arrows, terms.pattern, work.slots, work.factor, offset, scatter, average, work.slopes, with_value
+    )
 
 
 @inner_kernel
@@ -244,7 +246,7 @@ def _ordinal_term(terms: Terms, work: Work, with_mean: bool) -> float:
     for k in range(len(prior.power)):
         at = first + 2 * k
         total += prior.power[k] * math.log(slots[at + 1])
-        slopes[at], slopes[at + 1] = 0.0, prior.power[k] / slots[at + 1]
+        slopes[at + 1] += prior.power[k] / slots[at + 1]
     for t in range(len(prior.scale)):
         at = first + 2 * prior.scale[t]
         thresholds[t] = slots[at] + slots[at + 1] * standardized[t] if prior.scale[t] >= 0 else 0.0

@@ -25,7 +25,7 @@ def reparameterized(target: Target) -> Target:
     times, over_root, ramp = coordinates.times.copy(), coordinates.over_root.copy(), coordinates.ramp.copy()
     graph, latent = specification.graph.directed, set(specification.latent)
     first_scale = target.size - len(target.ordinal)
-    scales = {name: k for k, names in enumerate(target.ordinal, first_scale) for name in names}
+    scales = {name: k for k, names in enumerate(target.stretched, first_scale) for name in names}
     coordinate = {parameter: target.leaders[tie[0]] for tie in target.ties for parameter in tie}
     nearly_tied = {parameter for tie in specification.approximate_ties for parameter in tie}
     for first, *others in target.ties:

@@ -26,6 +26,7 @@ from dmgpy.mixed.mcmc.warmup import (
 )
 from dmgpy.mixed.model.prior.conjugate import conjugate_districts
 from dmgpy.mixed.observation.augmentation import Augmentation
+from dmgpy.mixed.observation.cluster_augmentation import ClusterAugmentation
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start
 from dmgpy.mixed.target.density import Target
@@ -106,7 +107,8 @@ class MixedSampler:
         self._specification = target.prior.basis.written
         self.names = list(self._specification.columns)
         self._readout = Readout(target)
-        self._augmentation = Augmentation(target, rows) if any(block is not None for block in rows) else None
+        augmentation = ClusterAugmentation if target.has_levels else Augmentation
+        self._augmentation = augmentation(target, rows) if any(block is not None for block in rows) else None
         self._rough = start.rough_estimate(target)
         self._compiled = False
         # Steps in one stage of warm-up: few enough, by a count of the work in each, for Ctrl-C to answer.

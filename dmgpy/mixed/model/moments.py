@@ -17,6 +17,8 @@ class ClusterMoments:
     cells' means is `pooled[m]`. There are `counts[g]` clusters of kind g. Its cells, from `first_cell[g]` to the next,
     each have a `pattern` and a `size`. The `means` from `first_mean[g]` to the next are a root of the scatter of those
     clusters' means: row after row, and in each row cell after cell.
+
+    `cluster` is each row's, and `order` has the clusters kind after kind.
     """
 
     shared: np.ndarray
@@ -31,7 +33,13 @@ class ClusterMoments:
     size: np.ndarray
     first_mean: np.ndarray
     means: np.ndarray
-    pattern_of_mean: np.ndarray
+    cell_of_mean: np.ndarray
+    cluster: np.ndarray
+    order: np.ndarray
+
+    @property
+    def pattern_of_mean(self) -> np.ndarray:
+        return self.pattern[self.cell_of_mean]
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,16 +13,18 @@ class Origins:
     An intercept that is 0 by default is taken on the centred data, so that shifting a column changes nothing. Its
     variable's origin is then moved, so that it is 0 in the data's units too. But that needs children whose intercepts
     can take up the move: those in `centred`, or others that move; and thresholds that are free and untied. The rest
-    are `uncentred`. Where a column is at two levels, its part between takes up the move of its part within.
+    are `uncentred`. Where a column is at two levels, its part between takes up the move of its part within; but
+    if it is ordinal, its thresholds take up the moves of both.
     """
 
     def __init__(self, specification: Specification, units: Units, centred: set[Parameter]) -> None:
         found = [p.target for p in specification.of_kind("intercept") if not (p.by_default or p in centred)]
-        found += [
-            name for name in specification.threshold_order.constrained if specification.intercept(name).by_default
-        ]
+        effects = {part: between for part, between in specification.decomposed if part in specification.ordinal}
+        held = specification.threshold_order.constrained
+        held = held | {effects[name] for name in held if name in effects}
+        found += [name for name in held if specification.intercept(name).by_default]
         self.uncentred = set(found)
-        within = {between: part for part, between in specification.decomposed}
+        within = {between: part for part, between in specification.decomposed if part not in effects}
         while found:
             name = found.pop()
             parents = set(specification.graph.directed.pred[name])
@@ -36,6 +38,7 @@ class Origins:
         self._centres = np.where(self._moves, 0.0, [units.centres[name] for name in names])
         index = specification.graph.index
         self._parts = [(index[part], index[between], units.centres[part]) for between, part in within.items()]
+        self._effects = [(index[part], index[between]) for part, between in effects.items()]
         self.columns = np.concatenate([self._equations.intercepts.columns, self._equations.thresholds.columns])
 
     def offsets(self, values: np.ndarray) -> np.ndarray:
@@ -60,4 +63,7 @@ class Origins:
         for column, source, target in zip(edges.columns, edges.sources, edges.targets, strict=True):
             if is_moved[source]:
                 offsets[target] -= values[:, column] * centres[:, source]
-        return np.vstack([offsets[intercepts.targets], centres.T[equations.thresholds.targets]]).T
+        of_thresholds = centres.T[equations.thresholds.targets]
+        for within, between in self._effects:
+            of_thresholds[equations.thresholds.targets == within] += centres[:, between]
+        return np.vstack([offsets[intercepts.targets], of_thresholds]).T

@@ -35,10 +35,12 @@ class _OrdinalColumn(NamedTuple):
 class Augmentation:
     """What every chain's table starts from. With only Gaussian values its size depends on the patterns, not the rows.
 
-    `rows` has each block's coded rows, or None where its moments are sufficient.
+    `rows` has each block's coded rows, or None where its moments are sufficient. The table has `n_spare` columns
+    past the widest block's, for values that differ from row to row. Its rows are each block's in their `orders`.
     """
 
-    def __init__(self, target: Target, rows: Sequence[np.ndarray | None]) -> None:
+    def __init__(self, target: Target, rows: Sequence[np.ndarray | None], n_spare: int = 0) -> None:
+        self._n_spare, self.orders = n_spare, list[np.ndarray]()
         self._target, self._blocks = target, [k for k, values in enumerate(rows) if values is not None]
         self._ordinal: dict[str, _OrdinalColumn] = {}
         self._ranked: dict[str, np.ndarray] = {}
@@ -65,13 +67,14 @@ class Augmentation:
             elif name in target.specification.ordinal:
                 ordinal[name] = _OrdinalColumn(b, column, values[order, column - 1].astype(np.int8))
         self._ordinal |= ordinal
-        return pack(rows, compress=not (ordinal or self._categorical[k].tables))
+        self.orders.append(order)
+        return pack(rows, compress=not (ordinal or self._categorical[k].tables or self._n_spare))
 
     def new_table(self) -> Table:
         layout, packed = self._target.layout, self._packed
         sizes = [block.rows.shape[1] for block in packed]
         counts = [(len(block.rows), len(block.counts)) for block in packed]
-        size, end, bounds = max(sizes), np.cumsum(counts, axis=0), np.array(layout.block_bounds)
+        size, end, bounds = max(sizes) + self._n_spare, np.cumsum(counts, axis=0), np.array(layout.block_bounds)
         unit = layout.identity_panel(size)
         width = unit.z.shape[1]
         values, complete_scatter = padded(end[-1, 0], width), np.zeros((len(packed), size, width))

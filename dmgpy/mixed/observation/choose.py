@@ -32,7 +32,7 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
     if not isinstance(data, pd.DataFrame):
         return specification, _matrices(specification, data if isinstance(data, dict) else {"": data})
     if specification.has_levels:
-        return specification, observe_levels(specification, data)
+        return observe_levels(specification, data)
 
     lines, kept, weights, warnings = data.iloc[:, :0].copy(), np.arange(len(data)), None, list[str]()
     if specification.weights:

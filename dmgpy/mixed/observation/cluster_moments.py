@@ -9,8 +9,13 @@ MOST_CELLS = 10_000_000
 """In a matrix for each pattern of missing values."""
 
 
-def cluster_moments(rows: np.ndarray, cluster: np.ndarray, between: np.ndarray, shared: np.ndarray) -> ClusterMoments:
-    """From the `rows` of the columns within, each row's `cluster`, and a row of the columns `between` for each."""
+def cluster_moments(
+    rows: np.ndarray, cluster: np.ndarray, between: np.ndarray, shared: np.ndarray, compress: bool = True
+) -> ClusterMoments:
+    """From the `rows` of the columns within, each row's `cluster`, and a row of the columns `between` for each.
+
+    Unless `compress`, the means are those of the clusters, in their `order`, so that new values can take their place.
+    """
     tables, width = [rows, between.copy()], 1 + max(rows.shape[1], between.shape[1])
     tables[1][:, shared[1]] = 0.0
     origins = [np.nanmean(table, axis=0) for table in tables]
@@ -35,8 +40,9 @@ def cluster_moments(rows: np.ndarray, cluster: np.ndarray, between: np.ndarray, 
     for members in np.split(np.arange(len(cells)), np.flatnonzero(np.diff(cell_cluster)) + 1):
         alike.setdefault(cell_pattern[members].tobytes() + size[members].tobytes(), []).append(members)
     kinds = [np.array(members) for members in alike.values()]
-    roots = [_root(means[members]) for members in kinds]
+    roots = [_root(means[members]) if compress else means[members] for members in kinds]
     first_cells = np.concatenate([members[0] for members in kinds])
+    first_cell = np.cumsum([0, *(members.shape[1] for members in kinds)])
     return ClusterMoments(
         shared=shared,
         origins=origins,
@@ -45,14 +51,19 @@ def cluster_moments(rows: np.ndarray, cluster: np.ndarray, between: np.ndarray, 
         n_rows=n_rows,
         pooled=np.array([part.T @ part for part in deviations]),
         counts=np.array([len(members) for members in kinds]),
-        first_cell=np.cumsum([0, *(members.shape[1] for members in kinds)]),
+        first_cell=first_cell,
         pattern=cell_pattern[first_cells],
         size=size[first_cells],
         first_mean=np.cumsum([0, *(root.shape[0] * root.shape[1] for root in roots)]),
         means=np.concatenate([root.reshape(-1, width) for root in roots]),
-        pattern_of_mean=np.concatenate(
-            [np.tile(cell_pattern[members[0]], len(root)) for members, root in zip(kinds, roots, strict=True)]
+        cell_of_mean=np.concatenate(
+            [
+                np.tile(first + np.arange(root.shape[1]), len(root))
+                for first, root in zip(first_cell, roots, strict=False)
+            ]
         ),
+        cluster=cluster[: len(rows)],
+        order=cell_cluster[np.concatenate([members[:, 0] for members in kinds])],
     )
 
 

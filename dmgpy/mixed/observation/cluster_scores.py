@@ -8,7 +8,7 @@ G = C[:, o] C[o, o]^-1 and H = S - G S[o], they are
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,13 @@ from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.cluster_densities import ClusterDensities, rows_by_pattern
 from dmgpy.mixed.observation.clustered_table import ClusteredTable
-from dmgpy.mixed.observation.factor_scores import describe_mixtures
+from dmgpy.mixed.observation.factor_scores import (
+    describe_levels,
+    describe_mixtures,
+    figure_columns,
+    level_names,
+    table_of,
+)
 from dmgpy.sampling.estimates import spread_draws
 
 VALUES_AT_ONCE = 4_000_000
@@ -43,14 +49,13 @@ class _Regression(NamedTuple):
 
 
 class ClusterScores:
-    """`hidden` has the positions of each level's latents, and then of its columns that have a missing value."""
+    """`levels` has each ordinal column's, by its written name. `hidden` has the positions of each level's latents,
+    and then of its columns that have a missing value."""
 
-    def __init__(self, blocks: list[Block], table: ClusteredTable) -> None:
-        self.blocks, self.table, self._values = blocks, table, [table.within, table.between]
+    def __init__(self, blocks: list[Block], table: ClusteredTable, levels: Mapping[str, list[str]]) -> None:
+        self.blocks, self.table, self._levels, self._values = blocks, table, levels, [table.within, table.between]
         self.hidden = [
-            np.array(
-                [*range(values.shape[1], block.equations.size), *np.flatnonzero(np.isnan(values).any(axis=0))], int
-            )
+            np.append(np.arange(values.shape[1], block.equations.size), np.flatnonzero(np.isnan(values).any(axis=0)))
             for block, values in zip(blocks, self._values, strict=True)
         ]
         within, between = (block.equations.size for block in blocks)
@@ -64,39 +69,46 @@ class ClusterScores:
         self, draws: np.ndarray, level: float, plausible: np.ndarray, rng: np.random.Generator
     ) -> list[LevelScores]:
         """Within and between: the mixtures over the `draws`, and one joint draw under each of those `plausible`."""
-        figures = [
-            np.full((len(at), 5, len(values)), np.nan) for at, values in zip(self.hidden, self._values, strict=True)
-        ]
+        figures = [np.full((len(self.hidden[k]), 5, len(self._values[k])), np.nan) for k in range(2)]
         n_parts = min(len(self.table.names), math.ceil(self._work * len(draws) / VALUES_AT_ONCE))
         for clusters in np.array_split(np.arange(len(self.table.names)), n_parts):
             rows, part = self.table.of_clusters(clusters)
-            for k, (positions, moments) in enumerate(zip((rows, clusters), self._moments(part, draws), strict=True)):
-                for j, found, means, variances in zip(self.hidden[k], figures[k], *moments, strict=True):
-                    unknown = self._is_unknown(k, j, positions)
-                    if unknown.any():
-                        sds = np.sqrt(variances[:, unknown].clip(0))
-                        found[:, positions[unknown]] = describe_mixtures(means[:, unknown], sds, level)
+            for k, moments in enumerate(self._moments(part, draws, rng)):
+                self._describe(k, clusters if k else rows, moments, draws, level, figures[k])
         drawn = list(self.joint_draws(plausible, rng))
-        return [self._level_scores(k, figures[k], [batch[k] for batch in drawn]) for k in range(2)]
+        return [self._level_scores(k, figures[k], [batch[k] for batch in drawn], plausible) for k in range(2)]
 
     def joint_draws(self, draws: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """A few draws at a time: the `hidden` variables by draw and row, and by draw and cluster."""
-        table, densities = self.table, ClusterDensities(self.blocks, self.table)
         step = max(1, VALUES_AT_ONCE // self._work)
-        for batch in (draws[first : first + step] for first in range(0, len(draws), step)):
-            given = densities.condition(batch)
-            between = given.mean + (_root(given.covariance) @ rng.standard_normal((*given.mean.shape, 1)))[..., 0]
-            within = np.empty((len(batch), len(table.within), len(self.hidden[0])))
-            for rows, means, slopes, residual in self._regressions(table, batch):
-                effects = between[:, table.cluster[rows]][:, :, table.shared[1]]
-                within[:, rows] = means + effects @ slopes.mT + rng.standard_normal(means.shape) @ _root(residual).mT
-            yield within, between[:, :, self.hidden[1]]
+        return (self._draw_hidden(self.table, draws[first : first + step], rng) for first in range(0, len(draws), step))
 
-    def _is_unknown(self, k: int, j: int, positions: np.ndarray) -> np.ndarray:
-        values = self._values[k]
-        return np.isnan(values[positions, j]) if j < values.shape[1] else np.ones(len(positions), dtype=bool)
+    def _draw_hidden(
+        self, table: ClusteredTable, draws: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        given = ClusterDensities(self.blocks, table).condition(draws)
+        between = given.mean + (_root(given.covariance) @ rng.standard_normal((*given.mean.shape, 1)))[..., 0]
+        within = np.empty((len(draws), len(table.within), len(self.hidden[0])))
+        for rows, means, slopes, residual in self._regressions(table, draws) if within.size else []:
+            effects = between[:, table.cluster[rows][:, None], table.shared[1]]
+            within[:, rows] = means + effects @ slopes.mT + rng.standard_normal(means.shape) @ _root(residual).mT
+        return within, between[:, :, self.hidden[1]]
 
-    def _moments(self, table: ClusteredTable, draws: np.ndarray) -> list[np.ndarray]:
+    def _describe(
+        self, k: int, positions: np.ndarray, moments: np.ndarray, draws: np.ndarray, level: float, figures: np.ndarray
+    ) -> None:
+        """Fill in the `figures` of what is unknown in level k's rows at these `positions`."""
+        values, cuts = self._values[k][positions], self.blocks[k].cuts(draws)
+        for j, found, means, variances in zip(self.hidden[k], figures, *moments, strict=True):
+            unknown = np.flatnonzero(np.isnan(values[:, j])) if j < values.shape[1] else np.arange(len(values))
+            if len(unknown):
+                mixture = means[:, unknown], np.sqrt(variances[:, unknown].clip(0))
+                described = (
+                    describe_levels(*mixture, cuts[j], level) if j in cuts else describe_mixtures(*mixture, level)
+                )
+                found[:, positions[unknown]] = described
+
+    def _moments(self, table: ClusteredTable, draws: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
         """Each level's means and variances, by hidden variable, draw and row."""
         given = ClusterDensities(self.blocks, table).condition(draws)
         effects, at = table.shared[1], self.hidden[1]
@@ -121,20 +133,24 @@ class ClusterScores:
             residual = covariance[:, at[:, None], at] - crossed.mT @ weights
             yield _Regression(rows, means, adds[at] - weights.mT @ adds[seen], residual)
 
-    def _level_scores(self, k: int, figures: np.ndarray, drawn: list[np.ndarray]) -> LevelScores:
-        """A value that is known stands as its own mean and plausible value."""
-        block, values = self.blocks[k], self._values[k]
+    def _level_scores(self, k: int, figures: np.ndarray, drawn: list[np.ndarray], draws: np.ndarray) -> LevelScores:
+        """With the plausible values `drawn` under these `draws`. A known value stands for itself."""
+        block, values, columns, plausible, filled = self.blocks[k], self._values[k], [], [], {}
         names = [without_block(block.graph.vertices[j], block.name) for j in self.hidden[k]]
-        sets, filled = np.concatenate([np.empty((0, len(values), len(names))), *drawn]).transpose(2, 0, 1), {}
-        for j, name, found, plausible in zip(self.hidden[k], names, figures, sets, strict=True):
+        sets, cuts = np.concatenate([np.empty((0, len(values), len(names))), *drawn]), block.cuts(draws)
+        for j, name, found, of_name in zip(
+            self.hidden[k].tolist(), names, figures, sets.transpose(2, 0, 1), strict=True
+        ):
+            levels = self._levels[name] if j in cuts else None
+            if levels:
+                of_name[:] = (cuts[j][:, 1:, None] < of_name[:, None]).sum(axis=1)
             if j < values.shape[1] and not (k and j in self.table.shared[1]):
                 known = ~np.isnan(values[:, j])
-                found[0, known] = plausible[:, known] = values[known, j]
+                found[0, known] = of_name[:, known] = values[known, j]
                 filled[name] = int((~known).sum())
-        columns = [name + end for name in names for end in ("", "_sd", "_lower", "_upper", "_mcse")]
-        columns += [f"{name}_pv{number + 1}" for name in names for number in range(sets.shape[1])]
-        cells = np.vstack([part.reshape(-1, len(values)) for part in (figures, sets)])
-        return LevelScores(pd.DataFrame(cells.T, columns=columns), names, filled)
+            columns += figure_columns(name, found, levels)
+            plausible += [(f"{name}_pv{n}", level_names(v, levels) if levels else v) for n, v in enumerate(of_name, 1)]
+        return LevelScores(table_of([*columns, *plausible], len(values)), names, filled)
 
 
 def _root(covariance: np.ndarray) -> np.ndarray:

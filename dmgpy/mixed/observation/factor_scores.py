@@ -75,19 +75,29 @@ def predict_rows(
             else:
                 figures[j][:, first + lacking] = describe_mixtures(means, sds, level)
 
-    names, columns = list[str](), list[Any]()
+    columns = []
     for j in shown_variables(intervention, wanted):
-        name, (centre, spread, lower, upper, mcse) = block.graph.vertices[j], figures[j]
+        name = block.graph.vertices[j]
         if j < p and j not in changed:
-            centre = np.where(missing[:, j], centre, rows[:, j])
-        if name in levels:
-            centre, lower, upper = (level_names(codes, levels[name]) for codes in (centre, lower, upper))
-        ends = ("", "_probability" if name in levels else "_sd", "_lower", "_upper", "_mcse")
-        names += [without_block(name, block.name) + end for end in ends]
-        columns += [centre, spread, lower, upper, mcse]
-    table = pd.DataFrame(dict(enumerate(columns)), range(n), copy=False).set_axis(names, axis=1)
+            figures[j][0] = np.where(missing[:, j], figures[j][0], rows[:, j])
+        columns += figure_columns(without_block(name, block.name), figures[j], levels.get(name))
     filled = {name: int(count) for name, count in zip(block.observed, counts, strict=True) if count}
-    return PredictedRows(table, filled, int(missing.all(axis=1).sum()), len(draws))
+    return PredictedRows(table_of(columns, n), filled, int(missing.all(axis=1).sum()), len(draws))
+
+
+def figure_columns(name: str, figures: np.ndarray, levels: Sequence[str] | None) -> list[tuple[str, Any]]:
+    """A variable's five columns of `Prediction.table`, with their names."""
+    centre, spread, lower, upper, mcse = figures
+    if levels:
+        centre, lower, upper = (level_names(codes, levels) for codes in (centre, lower, upper))
+    ends = ("", "_probability" if levels else "_sd", "_lower", "_upper", "_mcse")
+    return [(name + end, column) for end, column in zip(ends, (centre, spread, lower, upper, mcse), strict=True)]
+
+
+def table_of(columns: Sequence[tuple[str, Any]], n: int) -> pd.DataFrame:
+    """Of n rows. Two columns may have one name."""
+    table = pd.DataFrame({k: column for k, (_, column) in enumerate(columns)}, range(n), copy=False)
+    return table.set_axis([name for name, _ in columns], axis=1)
 
 
 def shown_variables(intervention: Intervention, wanted: np.ndarray) -> list[int]:

@@ -8,6 +8,7 @@ from scipy.special import digamma
 
 from dmgpy.errors import Unavailable
 from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.observation.both_levels import BothLevels
 from dmgpy.mixed.observation.fit_check import Deviance, Discrepancy, FitCheck, ScoreResiduals
 from dmgpy.mixed.observation.likelihood import correlations
 from dmgpy.mixed.observation.two_level import TwoLevelLikelihood
@@ -20,16 +21,14 @@ class LevelCheck(FitCheck):
     Each level has its moments, its residuals and its part of a replicate's deviance."""
 
     def __init__(
-        self,
-        k: int,
-        blocks: list[Block],
-        likelihood: TwoLevelLikelihood,
-        draws: np.ndarray,
-        centre: np.ndarray,
-        rng: np.random.Generator,
+        self, k: int, both: BothLevels, draws: np.ndarray, centre: np.ndarray, rng: np.random.Generator
     ) -> None:
-        super().__init__(blocks[k], likelihood.moments[k], centre)
-        self._k, self._blocks, self._likelihood, self._draws, self._rng = k, blocks, likelihood, draws, rng
+        super().__init__(both.blocks[k], both.moments[k], centre)
+        self._k, self._both, self._blocks, self._draws, self._rng = k, both, both.blocks, draws, rng
+
+    @property
+    def _likelihood(self) -> TwoLevelLikelihood:
+        return self._both.likelihood
 
     @cached_property
     def _deviances(self) -> np.ndarray:

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import Missing, column_names, data_warnings, missing_codes, place
+from dmgpy.data import Missing, data_warnings, missing_codes, place
 from dmgpy.errors import InputError, Unavailable
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.multiblock.groups import row_codes
 from dmgpy.mixed.model.parameters import without_block
+from dmgpy.mixed.model.prior.default import ORDINAL_SPREAD
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations
-from dmgpy.mixed.observation.categories import incomplete_factors
+from dmgpy.mixed.observation.both_levels import NO_LIKELIHOOD, BothLevels
 from dmgpy.mixed.observation.cluster_moments import cluster_moments
 from dmgpy.mixed.observation.clustered_table import (
     NEGLIGIBLE,
@@ -28,7 +27,8 @@ from dmgpy.mixed.observation.clustered_table import (
     clustered_table,
 )
 from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
-from dmgpy.mixed.observation.sample import Coding, sample_moments
+from dmgpy.mixed.observation.ordinal import OrdinalRows
+from dmgpy.mixed.observation.sample import Coding, choose_levels, normal_scores, sample_moments
 from dmgpy.tables import counted
 
 if TYPE_CHECKING:
@@ -36,36 +36,46 @@ if TYPE_CHECKING:
     from dmgpy.mixed.observation.cluster_scores import ClusterScores
     from dmgpy.mixed.observation.fit_check import FitCheck
     from dmgpy.mixed.observation.row_densities import RowDensities
-    from dmgpy.mixed.observation.two_level import TwoLevelLikelihood
+    from dmgpy.mixed.target.density import Target
 
 LEAST_CLUSTERS, FEW_CLUSTERS = 5, 20
 
 
-def observe_levels(specification: Specification, data: pd.DataFrame) -> list[Observations]:
-    """The observations within and between, from a table whose columns vary as their levels require."""
-    frame, column, blocks = specification.covariates.code(data), specification.cluster or "", specification.blocks
-    codings = [Coding(b.observed, {}, specification.covariates, missing_codes(data), b.name) for b in blocks]
-    coding = Coding(specification.written_columns, {}, specification.covariates, missing_codes(data))
-    values, warnings = coding.values(frame), data_warnings(frame, coding.columns)
+def observe_levels(specification: Specification, data: pd.DataFrame) -> tuple[Specification, list[Observations]]:
+    """`observe`, for a table whose columns vary as their levels require."""
+    frame, column, warnings = specification.covariates.code(data), specification.cluster or "", list[str]()
+    found, written = choose_levels(specification, frame, warnings), specification.written_name
+    ordinal = {name: found[written(name)] for name in specification.ordinal}
+    specification = specification.with_thresholds(ordinal)
+    blocks, coding = (
+        specification.blocks,
+        Coding(specification.written_columns, found, specification.covariates, missing_codes(data)),
+    )
+    codings = [
+        replace(coding, columns=b.observed, levels={n: ordinal[n] for n in b.observed if n in ordinal}, block=b.name)
+        for b in blocks
+    ]
+    values = coding.values(frame)
+    warnings += data_warnings(frame, [name for name in coding.columns if name not in found])
     kept, lines = np.flatnonzero(~np.isnan(values).all(axis=1)), frame.iloc[:, :0].copy()
     if empty := len(values) - len(kept):
         warnings.append(f"Rows with no value in any of the model's columns were left out: {empty:,}.")
     cluster, names = _cluster_numbers(frame, column, kept)
     table = clustered_table(values[kept], [level.written for level in codings], cluster, names, lines.iloc[kept])
-    (inner, outer), means, parts = table.shared, cluster_means(table.within, cluster), table.within.copy()
-    deviations, between = table.within - means[cluster], table.between.copy()
-    _check_variation(np.nan_to_num(deviations), means, codings[0].written, inner, frame)
-    between[:, outer], seen = means[:, inner], cluster_sums(~np.isnan(parts[:, inner]), cluster)
-    parts[:, inner] = deviations[:, inner] * np.sqrt((seen.sum(axis=0) - 1) / (seen - 1).clip(0).sum(axis=0))
-
+    _check_variation(table, codings[0].written, frame)
+    parts, between = _rough_parts(table, [name in ordinal for name in blocks[0].observed])
     separate = [
         _as_independent(blocks[0], codings[0], table.within, kept, lines),
         _as_independent(blocks[1], codings[1], between, kept[np.unique(cluster, return_index=True)[1]], lines),
     ]
-    sample = cluster_moments(table.within, cluster, table.between, table.shared)
-    both = BothLevels(
-        table, coding, column, separate, [replace(sample_moments(parts), clusters=sample), separate[1].moments]
-    )
+    if ordinal:  # a chain fills in all the values, and gives the statistics anew at each step
+        sample = cluster_moments(
+            np.nan_to_num(table.within), cluster, np.nan_to_num(between), table.shared, compress=False
+        )
+    else:
+        sample = cluster_moments(table.within, cluster, table.between, table.shared)
+    moments = [replace(sample_moments(parts), clusters=sample), separate[1].moments]
+    both = BothLevels(table, coding, column, separate, moments)
     both.check_categories(table, lines.iloc[kept])
     levels: list[Observations] = [LevelRows(0, both), LevelRows(1, both)]
     levels[0].warnings = warnings
@@ -74,13 +84,30 @@ def observe_levels(specification: Specification, data: pd.DataFrame) -> list[Obs
             f"There are only {len(names)} clusters. The prior matters to the estimates between them, and maximum "
             "likelihood's standard errors there are too small."
         )
-    return levels
+    return specification, levels
+
+
+def _rough_parts(table: ClusteredTable, is_ordinal: list[bool]) -> tuple[np.ndarray, np.ndarray]:
+    """The columns within and between, with each shared one split into its clusters' means and the rest.
+
+    An ordinal column stands as its normal scores, in units that give the rest the `ORDINAL_SPREAD` of the prior.
+    """
+    (inner, outer), parts, between = table.shared, table.within.copy(), table.between.copy()
+    for column in (parts[:, j] for j in np.flatnonzero(is_ordinal)):
+        column[~np.isnan(column)] = normal_scores(column[~np.isnan(column)].astype(int))[0]
+    means, seen = cluster_means(parts[:, inner], table.cluster), cluster_sums(~np.isnan(parts[:, inner]), table.cluster)
+    parts[:, inner] -= means[table.cluster]
+    parts[:, inner] *= np.sqrt((seen.sum(axis=0) - 1) / (seen - 1).clip(0).sum(axis=0))
+    underlying = (means - np.nanmean(means, axis=0)) * ORDINAL_SPREAD / np.nanstd(parts[:, inner], axis=0)
+    between[:, outer] = np.where(np.array(is_ordinal)[inner], underlying, means)
+    return parts, between
 
 
 def _as_independent(
     block: Block, coding: Coding, values: np.ndarray, positions: np.ndarray, lines: pd.DataFrame
 ) -> Rows:
-    return (IncompleteRows if np.isnan(values).any() else Rows)(block, coding, values, positions, lines)
+    kind = OrdinalRows if coding.levels else IncompleteRows if np.isnan(values).any() else Rows
+    return kind(block, coding, values, positions, lines)
 
 
 def _cluster_numbers(frame: pd.DataFrame, column: str, kept: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -96,10 +123,10 @@ def _cluster_numbers(frame: pd.DataFrame, column: str, kept: np.ndarray) -> tupl
     return cluster, [names[code] for code in used]
 
 
-def _check_variation(
-    deviations: np.ndarray, means: np.ndarray, names: list[str], shared: np.ndarray, frame: pd.DataFrame
-) -> None:
-    """Of the columns within, from their clusters' `means` and the rows' `deviations` from those."""
+def _check_variation(table: ClusteredTable, names: list[str], frame: pd.DataFrame) -> None:
+    """Of the columns within, which have these `names`."""
+    means = cluster_means(table.within, table.cluster)
+    deviations, shared = np.nan_to_num(table.within - means[table.cluster]), table.shared[0]
     spreads = np.nanmax(means, axis=0) - np.nanmin(means, axis=0)
     for j, (name, within, between) in enumerate(zip(names, np.abs(deviations).max(axis=0), spreads, strict=True)):
         rounding, where = NEGLIGIBLE * (within + between), place(frame, None, name)
@@ -109,51 +136,6 @@ def _check_variation(
         if j in shared and between <= rounding:
             cause = f"{name} has the same mean in every cluster, so it has no variance at the level between"
             raise InputError(cause, "Name it only at the level within, or use its values before centring", where)
-
-
-@dataclass(frozen=True)
-class BothLevels:
-    """What the two levels share. `coding` reads all their columns, and `column` names the clusters. `separate` has the
-    rows and the clusters' means, each as if they were independent, and `moments` the levels' rough ones."""
-
-    table: ClusteredTable
-    coding: Coding
-    column: str
-    separate: list[Rows]
-    moments: list[Moments]
-
-    @property
-    def blocks(self) -> list[Block]:
-        return [level.block for level in self.separate]
-
-    def read(self, frame: pd.DataFrame) -> ClusteredTable:
-        """New rows, coded as the training rows are."""
-        if self.column not in column_names(frame):
-            cause = f"there is no column {self.column}, which a two-level model needs for each row's cluster"
-            raise InputError(cause, "Add it. A row that stands alone needs a name to itself", place(frame))
-        training = np.hstack(
-            [self.table.within, np.delete(self.table.between, self.table.shared[1], 1)[self.table.cluster]]
-        )
-        values = self.coding.values(self.coding.covariates.code(frame), training, is_new=True)
-        columns = [level.coding.written for level in self.separate]
-        table = clustered_table(values, columns, *row_codes(frame, self.column, "cluster"), frame)
-        self.check_categories(table, frame)
-        return table
-
-    def check_categories(self, table: ClusteredTable, lines: pd.DataFrame) -> None:
-        between = table.between[table.cluster]
-        between[:, table.shared[1]] = 0.0
-        for level, values in zip(self.separate, (table.within, between), strict=True):
-            for factor in incomplete_factors(level.block, self.coding.covariates, level.values, values):
-                name, row = level.coding.written[factor.columns[0]], np.isnan(values[:, factor.columns[0]]).argmax()
-                cause = "the category is missing, and a two-level model cannot impute a binary or categorical covariate"
-                raise InputError(f"in {name}, {cause}", "Fill it in, or remove such rows", place(lines, int(row)))
-
-    @cached_property
-    def likelihood(self) -> TwoLevelLikelihood:
-        from dmgpy.mixed.observation.two_level import TwoLevelLikelihood
-
-        return TwoLevelLikelihood(self.moments)
 
 
 class LevelRows(Observations):
@@ -199,7 +181,9 @@ class LevelRows(Observations):
     def facts(self) -> dict[str, str]:
         sizes = " to ".join(f"{size:,}" for size in np.unique([self._sizes.min(), self._sizes.max()]))
         missing = f", with {counted(self.n_missing, 'missing value')}" if self.n_missing else ""
-        return {"Rows": f"{self._sizes.sum():,}, in {len(self._sizes):,} clusters of {sizes}{missing}", "Ordinal": ""}
+        rows = f"{self._sizes.sum():,}, in {len(self._sizes):,} clusters of {sizes}{missing}"
+        ordinal = (level.facts()["Ordinal"] for level in self._both.separate)
+        return {"Rows": rows, "Ordinal": ", ".join(filter(None, ordinal))}
 
     def described(self) -> tuple[Observations, str]:
         return self._table, ", over the rows" if self.moments.clusters else ", over the clusters' means"
@@ -216,6 +200,16 @@ class LevelRows(Observations):
 
     def match(self, other: Observations, both: str) -> np.ndarray:
         return self._table.match(other.restricted(other.block), both)
+
+    @property
+    def rows_to_augment(self) -> np.ndarray | None:
+        return self._table.values if self._both.coding.levels else None
+
+    def expectation_step(self, target: Target) -> None:
+        """The target integrates the cluster effects and the missing values out."""
+        if self._both.coding.levels:
+            remedy = "Use `dmgpy gibbs` for its estimates, or treat the ordinal columns as continuous"
+            raise InputError(f"{NO_LIKELIHOOD}, and this needs it", remedy)
 
     @property
     def likelihood_blocks(self) -> list[Block]:
@@ -237,7 +231,7 @@ class LevelRows(Observations):
     def check_fit(self, draws: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> FitCheck:
         from dmgpy.mixed.observation.level_check import LevelCheck
 
-        return LevelCheck(self._k, self._both.blocks, self._both.likelihood, draws, centre, rng)
+        return LevelCheck(self._k, self._both, draws, centre, rng)
 
     @property
     def likelihood(self) -> NoReturn:
@@ -258,15 +252,22 @@ class LevelRows(Observations):
     def cluster_densities(self, given: Collection[str] = ()) -> ClusterDensities:
         from dmgpy.mixed.observation.cluster_densities import ClusterDensities
 
+        if self._both.coding.levels:
+            raise Unavailable(NO_LIKELIHOOD)
         return ClusterDensities(self._both.blocks, self._both.table, given)
 
     def cluster_scores(self, frame: pd.DataFrame | None = None) -> ClusterScores:
         from dmgpy.mixed.observation.cluster_scores import ClusterScores
+        from dmgpy.mixed.observation.ordinal_cluster_scores import OrdinalClusterScores
 
-        return ClusterScores(self._both.blocks, self._both.table if frame is None else self._both.read(frame))
+        both = self._both
+        kind = OrdinalClusterScores if both.coding.levels else ClusterScores
+        return kind(both.blocks, both.table if frame is None else both.read(frame), both.coding.levels)
 
     def code(self, table: object, missing: Missing = None) -> np.ndarray:
         """As `HeldOutDensities` takes them. A cluster with a training cluster's name is that cluster."""
+        if self._both.coding.levels:
+            raise InputError(f"held-out rows get no density, as {NO_LIKELIHOOD}", "Leave out the test rows")
         frame, training = self.as_rows(table, missing), self._both.table
         new, numbers = self._both.read(frame), {name: j for j, name in enumerate(training.names)}
         number = np.array([numbers.setdefault(name, len(numbers)) for name in new.names])

@@ -102,5 +102,5 @@ class TwoLevelLikelihood:
         """The log-likelihood and the expected scatters, from each level's quadratic form in standard units."""
         for precision, width, form in zip(clusters.precisions, clusters.widths, forms, strict=True):
             precision[:width, :width] = form
-        value = self._constant + expect_scatters(clusters) - (clusters.precisions * clusters.expected).sum() / 2
+        value = self._constant + expect_scatters(clusters, True) - (clusters.precisions * clusters.expected).sum() / 2
         return float(value), [scatter[:w, :w] for scatter, w in zip(clusters.expected, clusters.widths, strict=True)]

@@ -211,6 +211,7 @@ def read_population(statements: list[Statement], source: str, model: Model) -> P
     binary = [
         name for name, cuts in thresholds.items() if len(cuts) == 1 and specification.written_name(name) in predictors
     ]
+    binary = [name for name in binary if name not in dict(specification.decomposed)]
     return _checked(Population(source, specification, values, binary), place)
 
 

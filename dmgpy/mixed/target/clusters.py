@@ -1,24 +1,43 @@
-"""A two-level sample in standard units: the arrays behind `kernels.clusters`."""
+"""A two-level sample in standard units: the arrays behind `kernels.clusters` and `kernels.levels`."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from dmgpy.mixed.kernels.clusters import Clusters, Levels
+from dmgpy.mixed.kernels.clusters import Clusters
+from dmgpy.mixed.kernels.levels import Levels
+from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.model.moments import ClusterMoments, Moments
-from dmgpy.mixed.target.layout import Layout
+from dmgpy.mixed.target.layout import Layout, indices
 
 
-def new_levels(moments: Sequence[Moments], layout: Layout, centre: np.ndarray, scale: np.ndarray) -> Levels | None:
-    """For one thread of a target, if its two blocks are levels."""
+def new_levels(
+    moments: Sequence[Moments], layout: Layout, centre: np.ndarray, scale: np.ndarray, stretched: Sequence[list[str]]
+) -> Levels | None:
+    """For one thread of a target, if its two blocks are levels. `stretched` has each ordinal scale's variables."""
     if not (moments and (sample := moments[0].clusters)):
         return None
     clusters = new_clusters(sample, *([units[rows] for rows in layout.observed] for units in (centre, scale)))
-    width, effects = len(clusters.row), sample.shared[1]
+    width, effects = clusters.widths.max(), sample.shared[1]
     observed = np.array([np.pad(rows, (0, width - len(rows))) for rows in layout.observed])
     constant = moments[1].counts[effects] @ np.log(scale[observed[1, effects]] * math.sqrt(2 * math.pi))
-    return Levels(clusters, observed, np.array(layout.block_bounds), float(constant), layout.identity_panel(width))
+    number = {layout.row[name]: s for s, names in enumerate(stretched) for name in names}
+    columns = [
+        (k, c + 1, number[i], k == 1 and c in effects)
+        for k, rows in enumerate(layout.observed)
+        for c, i in enumerate(rows)
+        if i in number
+    ]
+    return Levels(
+        clusters,
+        observed,
+        np.array(layout.block_bounds),
+        float(constant),
+        layout.identity_panel(int(width)),
+        stretched=np.array(columns, dtype=np.int64).reshape(-1, 4),
+        held=np.tile([0.0, 1.0], (len(stretched), 1)),
+    )
 
 
 def new_clusters(sample: ClusterMoments, centres: Sequence[np.ndarray], scales: Sequence[np.ndarray]) -> Clusters:
@@ -30,29 +49,48 @@ def new_clusters(sample: ClusterMoments, centres: Sequence[np.ndarray], scales: 
     shifts[0, 1 + inner] -= centres[1][outer]
     shifts[1, 1 + outer] = 0.0
     levels, pattern_units = sample.level[sample.pattern_of_mean], units[sample.level]
-    n_missing = int(sample.missing.sum())
+    means = (sample.means + sample.means[:, :1] * shifts[levels]) / units[levels]
+    n_patterns, n_missing, weights = len(sample.level), int(sample.missing.sum()), np.ones((2, q))
+    weights[0], places = -scales[1][outer] / scales[0][inner], _zeros(2, q + 1, width)
+    places[[[0], [1]], range(q), sample.shared + 1] = weights
+
+    is_settled = np.abs(places).sum(axis=1)[sample.level, :width] == 0
+    settled, weighted = _zeros(n_patterns, width, width), means * sample.size[sample.cell_of_mean, None]
+    settled[:, :, :width] = sample.pooled / pattern_units[:, None] / pattern_units[:, :, None]
+    for c in range(width):
+        sums = [np.bincount(sample.pattern_of_mean, weighted[:, c] * column) for column in means.T]
+        settled[:, c, :width] += is_settled[:, [c]] * np.transpose(sums)
+    in_lanes = padded(*means.shape)
+    in_lanes[:, :width] = means
     return Clusters(
         widths=np.array([1 + len(scale) for scale in scales]),
-        shared=np.ascontiguousarray(sample.shared + 1),
-        weights=np.array([-scales[1][outer] / scales[0][inner], np.ones(q)]),
-        level=sample.level,
+        shared=indices(sample.shared + 1).copy(),
+        weights=weights,
+        places=places,
+        level=indices(sample.level),
         n_rows=sample.n_rows.astype(float),
         first_missing=np.cumsum([0, *sample.missing.sum(axis=1)]),
-        missing=np.nonzero(sample.missing)[1].copy(),
-        pooled=sample.pooled / pattern_units[:, None] / pattern_units[:, :, None],
+        missing=indices(np.nonzero(sample.missing)[1]),
+        settled=settled,
         counts=sample.counts.astype(float),
         first_cell=sample.first_cell,
-        pattern=sample.pattern,
+        pattern=indices(sample.pattern),
         size=sample.size.astype(float),
         first_mean=sample.first_mean,
-        means=(sample.means + sample.means[:, :1] * shifts[levels]) / units[levels],
-        precisions=np.zeros((2, width, width)),
-        expected=np.zeros((2, width, width)),
-        forms=np.zeros_like(sample.pooled),
-        scatters=np.zeros_like(sample.pooled),
-        regressions=np.zeros((n_missing, width)),
+        means=in_lanes,
+        precisions=_zeros(2, width, width),
+        expected=_zeros(2, width, width),
+        forms=_zeros(n_patterns, width, width),
+        scatters=_zeros(n_patterns, width, width),
+        spreads=np.zeros((n_patterns, q, q)),
+        regressions=padded(n_missing, width),
         pivots=np.zeros(n_missing),
         chol=np.zeros((q, q)),
-        effect=np.zeros(q),
-        row=np.zeros(width),
+        effects=padded(q, int((np.diff(sample.first_mean) // np.diff(sample.first_cell)).max()) + q),
+        row=padded(1, width),
     )
+
+
+def _zeros(count: int, n_rows: int, n_columns: int) -> np.ndarray:
+    """So many matrices with padded rows."""
+    return padded(count * n_rows, n_columns).reshape(count, n_rows, -1)

@@ -76,9 +76,9 @@ class Target:
         self.direct = specification.constrained_districts
         """The variables whose covariances stand as they are."""
         self.has_levels = any(block.clusters for block in moments)
-        collapse = collapse and not maximize and not self.has_levels
+        collapse = collapse and not maximize
         differing = {parameter for factor in prior.differences for parameter in factor.parameters}
-        alone = specification.untied - differing if collapse else set()
+        alone = specification.untied - differing if collapse and not self.has_levels else set()
         self.collapsed = [first for first, *_ in free if first.kind == "intercept" and first in alone]
         self.ordinal = specification.threshold_order.free_scales if collapse else []
         kept = [tie for tie in free if tie[0].kind != "intercept" or tie[0] not in alone]
@@ -122,7 +122,7 @@ class Target:
             prior_weighted=padded(*self.terms.errors.root.shape),
             noise=np.zeros((len(layout.order), 2)),
             loop=np.zeros((2, n_looped, n_looped)),
-            levels=new_levels(self.moments, layout, self.centre, self.scale),
+            levels=new_levels(self.moments, layout, self.centre, self.scale, self.stretched),
         )
 
     def evaluate(self, work: Work, points: np.ndarray, with_mean: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -166,6 +166,12 @@ class Target:
         for regression in self.prior.regressions:
             at = [self.leaders[parameter] for parameter in regression.parameters]
             points[:, at] = points[:, at] @ np.linalg.inv(regression.root).T
+
+    @cached_property
+    def stretched(self) -> list[list[str]]:
+        """For each `ordinal` scale, the variables that it multiplies: its columns and any cluster effects of those."""
+        effects = dict(self.specification.decomposed)
+        return [[*names, *(effects[name] for name in names if name in effects)] for names in self.ordinal]
 
     @cached_property
     def transforms(self) -> np.ndarray:
@@ -290,7 +296,7 @@ class Target:
         loops, looped = sparse_pattern(layout.loops if self.moments else []), np.full(len(layout.row), -1)
         looped[loops.column] = np.arange(len(loops.column))
         ordinal = np.full(len(layout.row), -1)
-        for k, names in enumerate(self.ordinal):
+        for k, names in enumerate([] if self.has_levels else self.ordinal):  # `kernels.levels` moves theirs
             ordinal[[layout.row[name] for name in names]] = k
         n_values = [n[[layout.row[name] for name in names]].sum() for names in self.ordinal]
         return Terms(

@@ -124,7 +124,7 @@ def geweke(plant=lambda levels: levels):
             rows[:, shared[0]] += effects[cluster][:, shared[1]]
             rows[range(3), range(3)] = np.nan
             moments = [replace(within, clusters=cluster_moments(rows, cluster, effects[:5], shared)), between]
-            levels = plant(new_levels(moments, target.layout, target.centre, target.scale))
+            levels = plant(new_levels(moments, target.layout, target.centre, target.scale, []))
             state.work = state.work._replace(levels=levels)
             point = to_reparameterized(sampler.target, target.points(readout.records(values[None]))[0])
             state.flow.state[hamiltonian.POINT, : target.size] = point
@@ -145,7 +145,7 @@ def test_the_chain_keeps_the_joint_distribution():
 
 def test_a_wrong_scatter_within_clusters_is_caught():
     def inflate(levels):
-        levels.clusters.pooled[:] *= 1.5
+        levels.clusters.settled[:, levels.clusters.shared[0]] *= 1.5
         return levels
 
     assert worst(geweke(inflate)[0]) > Z_LIMIT
@@ -269,7 +269,12 @@ CENTRED = DATA.y1 - DATA.groupby("cluster").y1.transform("mean")
         (REGRESSION, {"x": DATA.w}, "x is constant in each cluster"),
         (REGRESSION, {"y1": CENTRED}, "y1 has the same mean in every cluster"),
         (REGRESSION, {"x": (DATA.x > 2).astype(float).mask(DATA.index == 3)}, "cannot impute a binary"),
-        (REGRESSION + "\nordinal y1", {"y1": DATA.index % 3}, "ordinal columns are not supported"),
+        (REGRESSION + "\nordinal y1", {"y1": DATA.index % 3}, "ordinal columns at two levels has no closed form"),
+        (
+            REGRESSION + " + m\nlevel: 1\nm ~ x\nordinal m",
+            {"m": DATA.index % 2},
+            "outcome at one level, and an observed",
+        ),
         (REGRESSION + "\ngroup g", {"g": DATA.index % 2}, "groups are not supported"),
         (REGRESSION + "\nlevel: 3\ny1 ~ z", {}, "no level called `3`"),
         (REGRESSION + " + z + w:z", {}, "the product w:z is not supported"),

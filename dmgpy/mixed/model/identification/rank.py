@@ -176,8 +176,12 @@ def _jacobian(
     if not (ties or ordinal):
         return np.zeros((0, 0), dtype=np.int64)
     tangents = MomentJacobian(index, effects[:p], covariance[:p], np.array(mean))
-    u, v = np.hstack([tangents.of_parameters(chain.from_iterable(ties)), tangents.of_units(ordinal)])
-    basis, firsts = tangents.basis, np.cumsum([0, *map(len, ties), *[1] * (2 * len(ordinal))])[:-1]
+    effect_of = {index[within]: [index[between]] for within, between in specification.decomposed}
+    scaled = [[i, *effect_of.get(i, [])] for i in ordinal]  # a scale stretches its cluster effects too
+    scales = np.hsplit(tangents.of_units([*chain(*scaled)]), 2)[0]
+    locations = np.hsplit(tangents.of_units(ordinal), 2)[1]
+    u, v = np.hstack([tangents.of_parameters(chain.from_iterable(ties)), scales, locations])
+    basis, firsts = tangents.basis, np.cumsum([0, *map(len, ties), *map(len, scaled), *[1] * len(ordinal)])[:-1]
     a, b, c = rng.integers(0, PRIME, (3, len(firsts) + _SPARE_EQUATIONS, p))
     for within, between in specification.decomposed:  # only the sum of their means is seen
         c[:, index[between]] = c[:, index[within]]

@@ -1,6 +1,9 @@
 """A model of two levels: each level's is specified alone, and they are joined as the blocks `within` and `between`.
 
 A column that both levels name is the sum of a part in each. Its mean is the between part's to model.
+
+For an ordinal column, that sum is its underlying variable. The part within has the thresholds and, by default, an
+error variance of 1. The part between is a continuous variable whose intercept is 0 by default.
 """
 
 import copy
@@ -17,11 +20,12 @@ from dmgpy.mixed.model.definitions import check_definitions
 from dmgpy.mixed.model.matching import share_labels, specify
 from dmgpy.mixed.model.multiblock.equality import Equality
 from dmgpy.mixed.model.multiblock.joining import join_blocks
+from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.levels import has_levels, statements_at_level
-from dmgpy.syntax.statements import DIRECTED, LEVELS, Edge, Statement
+from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, LEVELS, Edge, Statement
 
 
 def specify_levels(model: Model, data: object, ignore: str | Sequence[str] | None) -> Specification:
@@ -33,14 +37,11 @@ def specify_levels(model: Model, data: object, ignore: str | Sequence[str] | Non
         remedy = "Name it with --cluster, with `cluster=` in Python, or on a line such as `cluster school`"
         raise InputError("the model has two levels, but no column is named for the rows' clusters", remedy)
     common = [line for line in model.statements if not isinstance(line, syntax.Definition)]
-    parts = {level: _specify_level(model, statements_at_level(common, level), level, data, ignore) for level in LEVELS}
+    parts = _specify_parts(model, common, data, ignore)
     within, between = parts.values()
     if ranked := listing(dict.fromkeys([*within.ranked, *between.ranked])):
         cause = f"the rank likelihood of {ranked} is of independent rows, so it cannot have two levels"
         raise InputError(cause, "Transform those columns, as by a logarithm, in place of ranks")
-    if ordinal := [*within.ordinal, *between.ordinal]:
-        cause = f"ordinal columns are not supported in a two-level model, and it has {listing(dict.fromkeys(ordinal))}"
-        raise InputError(cause, "Treat them as continuous, or fit one level with --cluster")
     if not (shared := [name for name in within.observed if name in between.observed]):
         remedy = "Name each outcome at both: in lavaan syntax `y ~~ y` under `level: 2`, or `y <-> y @ between`"
         raise InputError("no column is at both levels, so nothing would make a cluster's rows alike", remedy)
@@ -52,6 +53,8 @@ def specify_levels(model: Model, data: object, ignore: str | Sequence[str] | Non
         covariates=_joined_covariates(parts, shared),
         warnings=list(dict.fromkeys([*within.warnings, *between.warnings])),
         statements=[*_merged_statements(parts), *definitions],
+        ordinal={in_block(name, LEVELS[0]): levels for name, levels in within.ordinal.items()}
+        | {in_block(name, LEVELS[1]): levels for name, levels in between.ordinal.items() if name not in shared},
         definitions=definitions,
         has_levels=True,
     )
@@ -107,6 +110,30 @@ def _check_supported(model: Model) -> None:
         if isinstance(line, syntax.ScalePrior) and not line.fixed:
             cause = "an entry of the prior's scale matrix is not supported in a two-level model"
             raise InputError(cause, "State a distribution, as in `Y <-> Y @ between gamma(1, 0.5)[sd]`", line.place)
+
+
+def _specify_parts(
+    model: Model, statements: list[Statement], data: pd.DataFrame | None, ignore: str | Sequence[str] | None
+) -> dict[str, Specification]:
+    """A threshold goes to the level that has its column's, wherever it is written."""
+    thresholds = [replace(line, group=None) for line in statements if isinstance(line, syntax.Threshold)]
+    others = [line for line in statements if not isinstance(line, syntax.Threshold)]
+    inner, outer = (statements_at_level(others, level) for level in LEVELS)
+    named_within, named_between = mentioned_names(inner), mentioned_names(outer)
+    inner += [line for line in thresholds if line.variable in named_within]
+    within = _specify_level(model, inner, LEVELS[0], data, ignore)
+    outer += [line for line in thresholds if line.variable not in named_within]
+    stated = {line.target for line in outer if isinstance(line, Edge) and line.is_variance and line.value is not None}
+    effects = [name for name in within.ordinal if name in named_between and name not in stated]
+    outer += [Edge(name, BIDIRECTED, name, free=True) for name in effects]
+    between = _specify_level(model, outer, LEVELS[1], data, ignore)
+    at_both = named_within.keys() & named_between.keys()
+    if mixed := sorted(at_both & (within.ordinal.keys() ^ between.ordinal.keys())):
+        cause = (
+            f"the binary {listing(mixed)} is an ordinal outcome at one level, and an observed covariate at the other"
+        )
+        raise InputError(cause, "Name it at one level only, or give it a cause at both, or do not list it as ordinal")
+    return dict(zip(LEVELS, (within, between), strict=True))
 
 
 def _specify_level(
