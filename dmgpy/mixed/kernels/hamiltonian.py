@@ -19,7 +19,9 @@ POSITION, POINT, FORCE, NEW_POSITION, NEW_POINT, NEW_FORCE, MOMENTUM, GRADIENT, 
 # The entries of `Flow.numbers`. Whoever changes the point, the metric or the data sets the log density to NaN.
 LOG_DENSITY, STEP_SIZE, DURATION, GAIN, WITH_MEAN, ACCEPTED, GRADIENTS = range(7)
 
-TARGET_ACCEPTANCE = 0.955
+REJECTION_A_STEP, MOST_REJECTION = 0.0125, 0.075
+"""The step size aims at this rate of rejection for each step of a path. A short path costs little beside the rest of
+a draw, and its draws are anticorrelated, so that a rejection loses more."""
 MOST_STEPS = 128
 END_STEP, END_LEAN = 0.78, 0.08
 """The first and last steps are this much shorter, and this share of a kick moves inwards from each end.
@@ -104,7 +106,8 @@ def transition(terms: Terms, work: Work, flow: Flow, rng: np.random.Generator) -
             acceptance = math.exp(min(log_ratio, 0.0)) if log_ratio > -math.inf else 0.0
             numbers[ACCEPTED] += acceptance
             if numbers[GAIN] != 0.0:
-                grown = numbers[STEP_SIZE] * math.exp(numbers[GAIN] * (acceptance - TARGET_ACCEPTANCE))
+                target = 1.0 - min(REJECTION_A_STEP * (1.0 + numbers[DURATION] / numbers[STEP_SIZE]), MOST_REJECTION)
+                grown = numbers[STEP_SIZE] * math.exp(numbers[GAIN] * (acceptance - target))
                 numbers[STEP_SIZE] = min(grown, 2.0 * numbers[DURATION])
             if not rng.random() < acceptance:
                 set_row(state, NEW_POSITION, 1.0, state, POSITION)

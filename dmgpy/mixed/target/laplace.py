@@ -103,7 +103,7 @@ def _across_parts(target: Target, work: Work, metric: PartitionedMetric, rng: np
             products = np.vstack([products, block])
         projected = basis @ products.T
         eigenvalues, vectors = np.linalg.eigh((projected + projected.T) / 2)
-        before, found = found, np.count_nonzero((eigenvalues < WIDE) | (eigenvalues > NARROW))
+        before, found = found, int(np.sum((eigenvalues < WIDE) | (eigenvalues > NARROW)))
         if found - before < KRYLOV_BLOCK / 2 or len(basis) >= min(MOST_KRYLOV, target.size):
             break
     directions = vectors.T @ basis

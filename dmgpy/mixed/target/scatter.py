@@ -105,7 +105,7 @@ class Scatter:
 
 def _triangle(root: np.ndarray) -> np.ndarray:
     """The lower triangular root with the same products of rows."""
-    return np.linalg.qr(root.T, mode="r").T
+    return np.transpose(np.linalg.qr(root.T, mode="r"))
 
 
 def _indicators(layout: Layout) -> dict[int, list[int]]:
