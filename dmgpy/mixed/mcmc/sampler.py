@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from dmgpy.mixed.kernels.imputation import Table, reduce_table
 from dmgpy.mixed.kernels.log_density import COVARIANCE, Work
 from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.sweep import sweep
-from dmgpy.mixed.mcmc.reparameterize import reparameterized, to_reparameterized
+from dmgpy.mixed.mcmc.mode_search import ModeSearch, RankedMode
+from dmgpy.mixed.mcmc.reparameterize import reparameterized
 from dmgpy.mixed.mcmc.saturated_covariates import LEAST_APART, DistrictChain, DistrictSampler
 from dmgpy.mixed.mcmc.sign_flip import settle_signs, try_sign_flip
 from dmgpy.mixed.mcmc.warmup import (
@@ -30,33 +31,16 @@ from dmgpy.mixed.observation.cluster_augmentation import ClusterAugmentation
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start
 from dmgpy.mixed.target.density import Target
-from dmgpy.mixed.target.laplace import coupled_laplace, laplace
 from dmgpy.mixed.target.metric import PartitionedMetric
-from dmgpy.mixed.target.modes import Mode, find_modes
 from dmgpy.mixed.target.readout import Readout
 
 ENOUGH = 15
 """Effective draws in a window, to end the warm-up."""
 FIRST_WINDOW, LAST_WINDOW = 100, 3200
-NEGLIGIBLE = 6.0
-"""A mode with this many nats less mass than another is not worth starting a chain at."""
-FINE = 1e-6
-"""In nats: the tolerance of the climbs that tell modes apart."""
-
 TUNING_GAP = 8
 """Steps between completions of the data while only the step size is tuned, which needs few of them."""
 CHEAP_COMPLETION = 20_000_000
 """The effort that a chain may spend on completing its data beyond what the ESS calls for: about 0.02 s."""
-
-SPREADS = [1.5, 0.2, *[1.5, 0.7] * 4]
-"""How far from the rough estimate each climb starts. The first two suffice if they agree."""
-
-
-class ModeDraw(NamedTuple):
-    """A mode as a draw. `depth` is the log ratio of the greatest mode's mass to its, by Laplace's approximation."""
-
-    point: np.ndarray
-    depth: float
 
 
 @dataclass
@@ -70,10 +54,17 @@ class State:
     window: int = FIRST_WINDOW
     last: bool = False
     traces: list[np.ndarray] = field(default_factory=list)
-    modes: list[ModeDraw] = field(default_factory=list)
+    modes: list[RankedMode] = field(default_factory=list)
     """All that the search for a start found, if several in complete data, as draws. It began at the first."""
     sign_flips: list[np.ndarray] = field(default_factory=list)
     covariates: list[DistrictChain] = field(default_factory=list)
+
+    @classmethod
+    def at_centre(cls, work: Work, table: Table | None, metric: PartitionedMetric) -> Self:
+        rows, numbers = padded(hamiltonian.CENTRE + 1, len(metric.centre)), np.zeros(hamiltonian.GRADIENTS + 1)
+        rows[POINT, : len(metric.centre)] = metric.centre
+        numbers[[STEP_SIZE, DURATION, WITH_MEAN]] = 0.5, LEAST_DURATION, 1
+        return cls(work, table, metric.flow(rows, numbers), metric)
 
     def install(self, metric: PartitionedMetric) -> None:
         self.metric, self.flow = metric, metric.flow(self.flow.state, self.flow.numbers)
@@ -102,8 +93,9 @@ class MixedSampler:
         covariates: Sequence[DistrictSampler] = (),
         alone: bool = False,
     ) -> None:
-        self._plain, self._covariates, self._alone = target, covariates, alone
+        self._plain, self._covariates = target, covariates
         self.target = reparameterized(target)
+        self._search = ModeSearch(target, self.target, alone)
         self._specification = target.prior.basis.written
         self.names = list(self._specification.columns)
         self._readout = Readout(target)
@@ -134,24 +126,17 @@ class MixedSampler:
 
     def state_at(self, point: np.ndarray) -> State:
         """An untuned chain at `point`, but for the ordinal coordinates, which the table sets."""
-        size = self.target.size
-        rows, numbers = padded(hamiltonian.CENTRE + 1, size), np.zeros(hamiltonian.GRADIENTS + 1)
-        rows[POINT, :size], numbers[[STEP_SIZE, DURATION, WITH_MEAN]] = point, (0.5, LEAST_DURATION, 1)
-        work, table = self.target.new_work(), self._augmentation.new_table() if self._augmentation else None
-        if table is not None:
-            reduce_table(table, work, rows[POINT])
-        metric = PartitionedMetric.isotropic(self.target.parts, rows[POINT], 1 / math.sqrt(self.target.n + 10))
-        return State(work, table, metric.flow(rows, numbers), metric)
+        work, table, point = self._data_at(point)
+        metric = PartitionedMetric.isotropic(self.target.parts, point, 1 / math.sqrt(self.target.n + 10))
+        return State.at_centre(work, table, metric)
 
     def start(self, rng: np.random.Generator) -> State:
-        """Overdispersed about a mode: the first found that is not negligible, so that chains differ where modes do."""
-        target, state = self.target, self.state_at(self._rough)
-        work = state.work
-        modes = self._find_modes(work, state.metric.centre, rng)
-        modes.sort(key=lambda mode: mode.depth if self._alone else not mode.depth < NEGLIGIBLE)
-        if len(modes) > 1 and state.table is None:  # modes of a rough completion say nothing of the posterior
+        """Overdispersed about a mode."""
+        target, (work, table, rough) = self.target, self._data_at(self._rough)
+        modes, metric = self._search(work, rough, rng)
+        state = State.at_centre(work, table, metric)
+        if len(modes) > 1 and table is None:  # modes of a rough completion say nothing of the posterior
             state.modes = [mode._replace(point=self._draw_at(work, mode.point)) for mode in modes]
-        state.install(coupled_laplace(target, work, to_reparameterized(target, modes[0].point), rng))
         state.covariates = [district.start(rng) for district in self._covariates]
 
         points = state.metric.points(rng.standard_normal((4, target.size)) * [[1.2], [1], [0.5], [0]])
@@ -215,30 +200,13 @@ class MixedSampler:
         _, gradients = self.target.evaluate(state.work, state.metric.points(positions))
         return state.metric.whiten_gradient(gradients - gradients.mean(axis=0))
 
-    def _find_modes(self, work: Work, rough: np.ndarray, rng: np.random.Generator) -> list[ModeDraw]:
-        """Climb from a widely scattered point and from one near `rough`. If they end apart, or if alone, climb from
-        more; as also with feedback, where both may lie on the wrong side of a singular I - B."""
-        target = self._plain
-        is_thorough = self._alone or bool(target.layout.loops)
-
-        def next_start(attempt: int, modes: list[Mode]) -> np.ndarray | None:
-            if attempt == len(SPREADS) or (attempt == 2 and len(modes) == 1 and not is_thorough):
-                return None
-            return start.scatter(target, work, rough, SPREADS[attempt], rng)
-
-        def is_at(mode: Mode, point: np.ndarray) -> bool:
-            return np.abs(point - mode.point).max(initial=0) <= 1
-
-        modes = find_modes(target, work, next_start, is_at)
-        if len(modes) > 1:  # rough climbs also stop at different places along one narrow valley
-            least = max(mode.height for mode in modes) - 2 * NEGLIGIBLE
-            ends = iter([mode.point for mode in modes if mode.height >= least])
-            low = [mode for mode in modes if mode.height < least]
-            modes = [*find_modes(target, work, lambda *_: next(ends, None), is_at, FINE), *low]
-        masses = np.array([mode.height for mode in modes])
-        if len(modes) > 1:
-            masses += [laplace(target, work, mode.point).log_volume for mode in modes]
-        return [ModeDraw(mode.point, masses.max() - mass) for mode, mass in zip(modes, masses, strict=True)]
+    def _data_at(self, point: np.ndarray) -> tuple[Work, Table | None, np.ndarray]:
+        """A chain's first completion of the data, and `point` with the ordinal coordinates that go with it."""
+        work, table = self.target.new_work(), self._augmentation.new_table() if self._augmentation else None
+        point = np.array(point, dtype=float)
+        if table is not None:
+            reduce_table(table, work, point)
+        return work, table, point
 
     def _draw_at(self, work: Work, point: np.ndarray) -> np.ndarray:
         """A plain point as a draw, whose intercepts, and parameters of given covariates, are NaN."""

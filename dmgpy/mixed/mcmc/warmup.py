@@ -22,7 +22,7 @@ def next_duration(duration: float, correlation: float, acceptance: float, most: 
     Only halfway there, on a log scale: what is slow through a long tail or a second mode gains less than a Gaussian.
     """
     turn = math.acos(np.clip(1 - (1 - correlation) / max(acceptance, 0.5), -1, 0.9))
-    return float(np.clip(math.sqrt(LEAST_DURATION * duration * min(1.7 / turn, 2.5)), LEAST_DURATION, most))
+    return float(np.clip(math.sqrt(LEAST_DURATION * duration * min(1.85 / turn, 2.5)), LEAST_DURATION, most))
 
 
 def overrelaxed_duration(correlation: float) -> float:

@@ -121,8 +121,8 @@ class Basis:
             at = columns(written.find(spouse, BIDIRECTED, name) for name in varying)
             values[:, at] = values[:, at] @ within.T
         if varying:
-            grid = [columns(written.find(one, BIDIRECTED, other) for other in varying) for one in varying]
-            values[:, grid] = within @ values[:, grid] @ within.T
+            at = columns(written.find(one, BIDIRECTED, other) for one in varying for other in varying)
+            values[:, at] = values[:, at] @ np.kron(within, within).T
 
 
 def _carry(values: np.ndarray, source: Specification, target: Specification) -> np.ndarray:

@@ -17,7 +17,8 @@ import pandas as pd
 
 from dmgpy.errors import InputError
 from dmgpy.mixed.fitting import fit_problem
-from dmgpy.mixed.mcmc.sampler import NEGLIGIBLE, MixedSampler, State, sampler_for
+from dmgpy.mixed.mcmc.mode_search import NEGLIGIBLE
+from dmgpy.mixed.mcmc.sampler import MixedSampler, State, sampler_for
 from dmgpy.mixed.model.orientation import implied_sd, oriented_scales
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.statements import Model
