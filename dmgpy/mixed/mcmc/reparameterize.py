@@ -36,7 +36,8 @@ def reparameterized(target: Target) -> Target:
             ramp[k] = RAMP / math.sqrt(target.terms.n[target.layout.row[first.target]])
         if first.kind == "coefficient":
             shared, *different = {scales.get(parameter.target, target.size) for parameter in (first, *others)}
-            times[k] = target.size if different else shared
+            if shared < target.size and not different:
+                times[k] = shared
             if first.source in latent and not (others or first in nearly_tied or graph.pred[first.source]):
                 over_root[k] = coordinate.get(specification.variance(first.source), target.size)
     other = copy.copy(target)
@@ -49,7 +50,8 @@ def to_reparameterized(target: Target, point: np.ndarray) -> np.ndarray:
     """A plain target's point, in the coordinates of the reparameterised `target`."""
     coordinates = target.coordinates
     logs, has_ramp = np.append(point, 0.0), coordinates.ramp > 0
-    moved = point * np.exp(logs[coordinates.over_root] / 2 - logs[coordinates.times])
+    is_new = coordinates.times != coordinates.over_root  # a wide regression's are alike in both targets
+    moved = point * np.exp(np.where(is_new, logs[coordinates.over_root] / 2 - logs[coordinates.times], 0.0))
     moved[has_ramp] = _inverse_ramp(np.log1p(np.exp(point[has_ramp])) / coordinates.ramp[has_ramp])
     return moved
 

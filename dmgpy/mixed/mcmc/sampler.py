@@ -25,6 +25,7 @@ from dmgpy.mixed.mcmc.warmup import (
     overrelaxed_duration,
     slowest_correlation,
 )
+from dmgpy.mixed.mcmc.wide_regressions import noncentred_target
 from dmgpy.mixed.model.prior.conjugate import conjugate_districts
 from dmgpy.mixed.observation.augmentation import Augmentation
 from dmgpy.mixed.observation.cluster_augmentation import ClusterAugmentation
@@ -75,7 +76,7 @@ def sampler_for(problem: Problem, alone: bool = False) -> "MixedSampler":
     apart = [d for d in districts if d.has_wide_intercepts and len(d.prior.vertices) >= LEAST_APART]
     covariates = [DistrictSampler(problem.specification, district) for district in apart]
     given = [name for district in covariates for name in district.vertices]
-    target = Target(problem.prior, problem.moments, given=given)
+    target = noncentred_target(problem.prior, problem.moments, given)
     return MixedSampler(target, [block.rows_to_augment for block in problem.observations], covariates, alone)
 
 

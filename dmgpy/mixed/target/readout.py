@@ -14,10 +14,12 @@ class Readout:
         self._basis, self._origins, self.mirrors = target.prior.basis, target.prior.origins, mirrors(target)
         position, order, n_slots = specification.position, specification.threshold_order, target.layout.n_slots
         thresholds = {threshold: n_slots + number for threshold, number in order.number.items()}
-        self.width, self._n_parameters = n_slots + len(order.distinct), len(position)
+        self.width = n_slots + len(order.distinct)
         self._columns = np.array([position[p] for p in (*slot, *thresholds)], dtype=int)
-        self._slots = np.array([*slot.values(), *thresholds.values()], dtype=int)
-        self._units = np.array([*target.unit.values(), *np.ones(len(thresholds))])
+        self._slots, self._units = np.zeros(len(position), dtype=int), np.zeros(len(position))
+        """By column. A variable that the target takes as given has no slot, and the unit 0."""
+        self._slots[self._columns] = [*slot.values(), *thresholds.values()]
+        self._units[self._columns] = [*target.unit.values(), *np.ones(len(thresholds))]
         written = self._basis.written
         self._fixed = {k: p.value for p, k in written.position.items() if p.value is not None}
         self._equal = {
@@ -29,8 +31,10 @@ class Readout:
 
     def parameters(self, records: np.ndarray) -> np.ndarray:
         """The draws without the definitions. Those of variables that the target takes as given mean nothing."""
-        values = np.zeros((len(records), self._n_parameters), order="F")  # all the work is on whole columns
-        values[:, self._columns] = records[:, self._slots] * self._units
+        if not self.width:
+            return np.zeros((len(records), len(self._slots)))
+        values = records.T[self._slots].T  # by columns, on which all the work is
+        values *= self._units
         values[:, self._origins.columns] += self._origins.offsets(values)
         for mirror in self.mirrors:
             mirror.align(values)
@@ -43,5 +47,5 @@ class Readout:
         """The inverse."""
         values, records = self._basis.from_written(values), np.zeros((len(values), self.width))
         values[:, self._origins.columns] -= self._origins.offsets(values)
-        records[:, self._slots] = values[:, self._columns] / self._units
+        records[:, self._slots[self._columns]] = values[:, self._columns] / self._units[self._columns]
         return records

@@ -11,8 +11,10 @@ from dmgpy import Model
 from dmgpy.mixed.kernels.log_density import COVARIANCE
 from dmgpy.mixed.mcmc.reparameterize import reparameterized, to_reparameterized
 from dmgpy.mixed.mcmc.sampler import sampler_for
+from dmgpy.mixed.posterior import sample_posterior
 from dmgpy.mixed.problem import build_problem
 from dmgpy.mixed.target import start
+from dmgpy.sampling.chains import RunLength
 from tests.mixed import twins
 
 FACTORS = "F -> a\nF -> b\nF -> c\nG -> d\nG -> e\nG -> f\n"
@@ -113,6 +115,21 @@ def test_products_of_rows_give_the_indicators_errors_however_small(log_variance,
     at[:, plain.leaders[problem.specification.variance("y3")]] = log_variance
     for found, expected in zip(*(target.evaluate(target.new_work(), at) for target in (quick, plain)), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6 if log_variance > -20 else 1e-3)
+
+
+@pytest.mark.parametrize("priors", ["", "regressions normal(0.2, 0.5)"])
+def test_a_regression_with_more_parents_than_rows_keeps_its_density_and_mixes(priors):
+    names = [f"x{k}" for k in range(12)]
+    problem = build_problem(Model([f"{name} -> y" for name in names], priors), twins.noise([*names, "y"], 10))
+    target = sampler_for(problem).target
+    assert (target.coordinates.times < target.size).any()
+    assert distance_from_twin(problem, lambda _: target) < 1e-6
+    work = target.new_work()
+    (point,) = points(target, work, 1)
+    slopes = differences(lambda x: target.evaluate(work, x[None])[0][0], point)
+    np.testing.assert_allclose(target.evaluate(work, point[None])[1][0], slopes, rtol=1e-5, atol=1e-5)
+    run = sample_posterior(problem, RunLength(1000, chains=2), seed=1, jobs=1).run
+    assert np.nanmin(run.diagnostics.ess_bulk) > 300
 
 
 def test_the_samplers_coordinates_keep_a_variance_of_any_size():
