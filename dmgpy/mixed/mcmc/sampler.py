@@ -35,11 +35,14 @@ from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.metric import PartitionedMetric
 from dmgpy.mixed.target.readout import Readout
 
-ENOUGH = 15
-"""Effective draws in a window, to end the warm-up."""
+ENOUGH, ENOUGH_IF_DEAR = 15, 4
+"""Effective draws in a window, to end the warm-up. Fewer do where completing the data is most of a step's work: the
+chain must forget its start, but a better metric would save little."""
 FIRST_WINDOW, LAST_WINDOW = 100, 3200
 TUNING_GAP = 8
 """Steps between completions of the data while only the step size is tuned, which needs few of them."""
+DEAR_COMPLETION = 50_000
+"""The effort in one step, of about 5,000 cells, past which the completion outweighs the Hamiltonian move."""
 CHEAP_COMPLETION = 20_000_000
 """The effort that a chain may spend on completing its data beyond what the ESS calls for: about 0.02 s."""
 
@@ -109,8 +112,10 @@ class MixedSampler:
         effort += sum(len(part) ** 2 for part in target.parts) // 10 + sum(district.effort for district in covariates)
         self._stage = max(1, 5_000_000 // (effort + (self._augmentation.effort if self._augmentation else 0)))
         self.cheap_steps = 60 * self._stage
+        self._enough = ENOUGH
         if self._augmentation:
             self.cheap_steps = min(self.cheap_steps, CHEAP_COMPLETION // self._augmentation.effort)
+            self._enough = ENOUGH_IF_DEAR if self._augmentation.effort > DEAR_COMPLETION else ENOUGH
 
     def __getstate__(self) -> dict:
         return self.__dict__ | {"_compiled": False}
@@ -174,7 +179,7 @@ class MixedSampler:
         state.install(state.metric.refined(positions, gradients))
         effective = state.window * (1 - max(correlation, 0)) / (1 + max(correlation, 0))
         effective *= min(numbers[STEP_SIZE], 1)  # a short step asks for a better metric
-        state.last = effective > ENOUGH or state.window >= LAST_WINDOW
+        state.last = effective > self._enough or state.window >= LAST_WINDOW
         state.window = max(FIRST_WINDOW, state.window // 4) if state.last else 2 * state.window
         numbers[ACCEPTED], state.traces = 0.0, []
         return False
