@@ -1,10 +1,11 @@
-"""Coverage of robust intervals, false verdicts of misfit, and the time that robust figures add."""
+"""Coverage of robust intervals, false verdicts of misfit, bias under weights, and the time that robust figures add."""
 
 import time
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 import dmgpy
 from benchmarks.markdown import table as markdown_table
@@ -34,6 +35,8 @@ FIGURES = {
     "misfit": "`assess` calls the true model misfit",
     "an index": "a modification index has an adjusted p under 0.05",
 }
+WEIGHTED = {"complete": 100, "in 30 clusters": 100, "with missing values": 60, "ordinal": 40}
+"""Each kind's number of data sets."""
 TEXT = """## Robust intervals
 
 Two factors of three items and a path between them, on 150 data sets of 300 rows of each kind, with one chain of 2,000
@@ -80,16 +83,54 @@ def one_data_set(kind: str, seed: int) -> dict[str, float]:
     }
 
 
-def coverage_table() -> str:
-    found = {
-        title: 100 * pd.DataFrame([one_data_set(kind, seed) for seed in range(N_DATA_SETS)]).astype(float)
-        for kind, title in KINDS.items()
-    }
+def percentages(found: dict[str, list[dict[str, float]]]) -> str:
+    """A column for each kind, with each figure's mean over its data sets."""
+    parts = [100 * pd.DataFrame(sets).astype(float) for sets in found.values()]
     rows = [
-        [FIGURES[name], *(f"{part[name].mean():.1f} ± {part[name].sem():.1f}" for part in found.values())]
-        for name in FIGURES
+        [FIGURES.get(name, name), *(f"{part[name].mean():.1f} ± {part[name].sem():.1f}" for part in parts)]
+        for name in parts[0]
     ]
     return markdown_table(["%", *found], rows)
+
+
+def coverage_table() -> str:
+    return percentages({title: [one_data_set(kind, k) for k in range(N_DATA_SETS)] for kind, title in KINDS.items()})
+
+
+def survey(kind: str, rng: np.random.Generator) -> pd.DataFrame:
+    """A row is sampled with a chance of 0.15 to 1, which grows with x1 + x4, and its weight is the inverse of that."""
+    table = simulate("clusters" if kind == "in 30 clusters" else "gaussian", round(N_ROWS / 0.575), rng)
+    chances = 0.15 + 0.85 * ndtr(table["x1"] + table["x4"])
+    table = table.assign(w=1 / chances)[rng.random(len(table)) < chances]
+    if kind == "with missing values":
+        for lacking, cause in {"x2": "x1", "x3": "x4", "x5": "x4", "x6": "x1"}.items():
+            table[lacking] = table[lacking].mask(rng.random(len(table)) < 0.5 * ndtr(-table[cause]))
+    if kind == "ordinal":
+        table.iloc[:, :6] = np.digitize(table.iloc[:, :6], [-1, 0, 1])
+    return table
+
+
+def one_survey(kind: str, seed: int) -> dict[str, float]:
+    """An ordinal item's error has the variance 1, which sets the latents' unit."""
+    table, is_ordinal = survey(kind, np.random.default_rng([list(WEIGHTED).index(kind), seed])), kind == "ordinal"
+    options = {"ordinal": "x1:x6" if is_ordinal else None, "cluster": "school" if kind == "in 30 clusters" else None}
+    posterior = dmgpy.gibbs(dmgpy.Model(MODEL, weights="w", **options), table, 600, seed=seed, jobs=1)
+    variances = pd.Series(VARIANCES)[-2:] / ERROR_VARIANCE if is_ordinal else pd.Series(VARIANCES)
+    summary, figures = posterior.summary(), {}
+    for name, truth in {"coefficients": pd.Series(TRUTH), "variances": variances}.items():
+        rows, plain = summary.loc[truth.index], posterior.draws[truth.index].quantile([0.025, 0.975]).to_numpy()
+        figures[f"{name}: the weighted posterior's interval covers"] = truth.between(*plain).mean()
+        figures[f"{name}: `lower` to `upper` covers"] = truth.between(rows["lower"], rows["upper"]).mean()
+    unweighted = dmgpy.gibbs(dmgpy.Model(MODEL, ordinal=options["ordinal"]), table, 300, seed=seed, jobs=1)
+    for name, run in {"with weights": posterior, "without": unweighted}.items():
+        path = run.standardized_values[:, list(run.run.names).index("f -> g")].mean()
+        figures[f"bias of the standardised path, {name}"] = path / PATH - 1
+    return figures | {"`assess` calls the true model misfit": dmgpy.assess(posterior).indices.loc["ppp", "mean"] < 0.05}
+
+
+def weights_table() -> str:
+    found = {kind: [one_survey(kind, seed) for seed in range(count)] for kind, count in WEIGHTED.items()}
+    return percentages({f"{kind} ({len(sets)})": sets for kind, sets in found.items()})
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:
