@@ -29,6 +29,17 @@ def reading(rng: np.random.Generator, n: int = 300) -> pd.DataFrame:
     return pd.DataFrame({"tutored": tutored, **scores}).round(1)
 
 
+def survey(rng: np.random.Generator, n: int = 1500) -> pd.DataFrame:
+    """Pupils in 50 schools. Those who score under 50 are all sampled, and a quarter of the others."""
+    school = np.arange(n) % 50
+    interest, error = 0.85 * rng.normal(size=(2, n)) + 0.5 * rng.normal(size=(2, 50))[:, school]
+    items = {f"q{k}": 5 + interest + rng.normal(0, 0.7, n) for k in (1, 2, 3)}
+    score = 55 + 5 * interest + 8 * error
+    weight = np.where(score < 50, 1, 4)
+    table = pd.DataFrame({"school": school + 1, "weight": weight, **items, "score": score}).round(1)
+    return table[rng.random(n) < 1 / weight].sort_values("school", kind="stable")
+
+
 def training(rng: np.random.Generator, n: int = 250) -> pd.DataFrame:
     """A randomised course raises confidence, which raises performance, and more so with support."""
     course = rng.integers(2, size=n)
@@ -48,6 +59,6 @@ def wellbeing(rng: np.random.Generator, n: int = 400) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    for simulate in (clinic, reading, training, wellbeing):
+    for simulate in (clinic, reading, survey, training, wellbeing):
         table = simulate(np.random.default_rng(1))
         table.to_csv(Path(__file__).with_name(f"{simulate.__name__}.csv"), index=False, lineterminator="\n")
