@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
 import dmgpy
+from benchmarks import models, processes
 from benchmarks.markdown import table as markdown_table
 from dmgpy.mixed.fitting import fit_problem
-from dmgpy.mixed.problem import build_problem
 
 MODEL = "f =~ x1 + x2 + x3\ng =~ x4 + x5 + x6\ng ~ f"
 LOADINGS, PATH, ERROR_VARIANCE = np.array([1, 0.8, 1.2, 1, 0.8, 1.2]), 0.5, 0.5
@@ -44,7 +46,15 @@ draws. Intervals are of 95%, and ± is the Monte Carlo error over the data sets.
 
 {coverage}
 
-CPU-seconds of one run for that model, on t rows already in memory. A command also starts and reads its file.
+In a sparse path model of 500 Gaussian variables and 2,000 rows, robust intervals are on average {widening:.1%} wider.
+
+Under informative sampling, about 300 rows are drawn with chances of 0.15 to 1 that grow with x1 + x4, and `--weights`
+has the inverses. Missing values depend on x1 and x4, and ordinal items have four levels. Each run has 600 draws, and the
+numbers of data sets are in brackets.
+
+{weights}
+
+CPU-seconds of a whole command for that model on t rows, and what the robust figures add to the rest of it.
 
 {times}
 """
@@ -139,37 +149,50 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.process_time() - start
 
 
-def added_time(table: pd.DataFrame, model: dmgpy.Model) -> list[str]:
-    """Of `gibbs` and then `fit`: the CPU-seconds from a table in memory to the text, and what robust figures add."""
-    start = time.process_time()
-    plain = dmgpy.gibbs(model, table, seed=1, jobs=1)
-    plain.jackknife = None
-    plain.to_text()
-    whole, problem = time.process_time() - start, plain.problem
-    again, robust = dmgpy.Posterior(problem, plain.run), dmgpy.Posterior(problem, plain.run)
-    again.jackknife = None
-    times = [whole, seconds(robust.to_text) - seconds(again.to_text)]
-    if not model.ordinal:
-        with_sandwich = seconds(lambda: fit_problem(build_problem(model, table)).to_text())
-        without = seconds(lambda: fit_problem(build_problem(model, table), robust=False).to_text())
-        times += [without, with_sandwich - without]
-    return [f"{value:.2f}" for value in times] + [""] * (4 - len(times))
+def added_time(table: pd.DataFrame, graph: str) -> list[str]:
+    """Of `gibbs` and then `fit`. The robust figures are timed in this process, as the least of three tries."""
+    run = dmgpy.gibbs(graph, table, seed=1, jobs=1)
+
+    def gibbs_text(robust: bool) -> None:
+        posterior = dmgpy.Posterior(run.problem, run.run)
+        if not robust:
+            posterior.jackknife = None
+        posterior.to_text()
+
+    def fit_text(robust: bool) -> None:
+        fit_problem(run.problem, robust=robust).to_text()
+
+    cells, commands = [], {"gibbs d --seed 1": gibbs_text} | ({} if "ordinal" in graph else {"fit d": fit_text})
+    with TemporaryDirectory() as folder:
+        table.round(4).to_csv(Path(folder, "d.csv"), index=False)
+        Path(folder, "d.lav").write_text(graph)
+        for line, work in commands.items():
+            whole = processes.dmgpy(line, Path(folder)).cpu_seconds
+            with_them, without = (min(seconds(work, robust) for _ in range(3)) for robust in (True, False))
+            added = with_them - without
+            cells += [f"{whole:.2f}", f"{added:z.2f} ({added / (whole - added):z.0%})"]
+    return cells + [""] * (4 - len(cells))
 
 
 def time_table() -> str:
-    rng, rows, plain = np.random.default_rng(0), [], dmgpy.Model(MODEL)
+    rng, rows = np.random.default_rng(0), []
     for n in (N_ROWS, 10_000, 1_000_000):
-        table = simulate("t6", n, rng)
-        cases = {"complete": (table, plain), "in 30 clusters": (table, dmgpy.Model(MODEL, cluster="school"))}
+        table = simulate("t6", n, rng).assign(w=rng.uniform(1, 4, n))
+        cases = {"complete": (table, MODEL), "30 clusters and weights": (table, f"{MODEL}\ncluster school\nweights w")}
         if n <= 10_000:
-            cases["a tenth missing"] = table.mask(rng.random(table.shape) < 0.1), plain
+            cases["a tenth missing"] = table.mask(rng.random(table.shape) < 0.1), MODEL
         if n == N_ROWS:
-            cases["ordinal"] = table.round().clip(-2, 2), dmgpy.Model(MODEL, ordinal="x1:x6")
-            for case in cases.values():  # to load the compiled code
-                added_time(*case)
+            cases["ordinal"] = table.round().clip(-2, 2), f"{MODEL}\nordinal x1 x2 x3 x4 x5 x6"
         rows += [[f"{n:,}, {name}", *added_time(*case)] for name, case in cases.items()]
     return markdown_table(["Rows", "`gibbs`", "robust figures add", "`fit`", "robust figures add"], rows)
 
 
+def wide_widening() -> float:
+    """The robust intervals' mean width, over the posterior's, in Gaussian rows of 500 variables."""
+    summary = dmgpy.gibbs(*models.sparse_paths(500, 2000), seed=1, jobs=1).summary().query("sd > 0")
+    return ((summary["robust_upper"] - summary["robust_lower"]) / (summary["upper"] - summary["lower"])).mean()
+
+
 def tables() -> str:
-    return TEXT.format(coverage=coverage_table(), times=time_table())
+    figures = {"coverage": coverage_table(), "weights": weights_table(), "times": time_table()}
+    return TEXT.format(widening=wide_widening() - 1, **figures)

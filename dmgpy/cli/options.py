@@ -37,6 +37,9 @@ ForLearning = Annotated[Options, Takes(("data",), also=("data", "ranks"))]
 ForRows = Annotated[Options, Takes(("data",), also=("data",), without=("n", "ignore"))]
 ForDesign = Annotated[Options, Takes(also=("missing",))]
 
+_OF_DESIGN = ("cluster", "weights")
+"""A command that reads a table and lacks these says why."""
+
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of `Options` in place of a command's parameter `given`, which gets them as one object."""
@@ -51,10 +54,18 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
         if field.name == "n":
             option.parser, annotation = _group_sizes, Annotated[object, option]
         expanded.append(parameters[position].replace(name=field.name, default=field.default, annotation=annotation))
+    refused = [name for name in _OF_DESIGN if "data" in takes.subjects and not takes.includes(name, "model")]
+    for name in refused:
+        annotation = Annotated[str | None, Option(flag(name), hidden=True)]
+        expanded.append(parameters[position].replace(name=name, default=None, annotation=annotation))
     parameters[position : position + 1] = expanded
 
     @wraps(command)
     def run(**arguments: Any) -> None:
+        for name in refused:
+            if arguments.pop(name) is not None:
+                cause = f"this command takes its rows as a simple random sample, so it cannot allow for {flag(name)}"
+                raise InputError(cause, "Write the model as a graph, for `dmgpy gibbs`, `fit` or `compare`, which can")
         given = Options(**{field.name: arguments.pop(field.name) for field in taken})
         command(given=given, **arguments)
 

@@ -86,6 +86,8 @@ class Check(Result):
             districts.append(f"{alone:,} of one variable")
         source = "" if self.has_header else " (no data: all but the `latent` lines)"
         return {
+            "Clusters": specification.cluster or "",
+            "Weights": specification.weights or "",
             "Groups": listing(block.name for block in specification.blocks) if specification.group else "",
             "Levels": describe_levels(specification),
             "Equal": describe_equality(specification),

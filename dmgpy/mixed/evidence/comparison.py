@@ -115,6 +115,7 @@ class Comparison(Result):
         each = "; ".join(f"{name}: {prior}" for name, prior in zip(self.table.index, priors, strict=True))
         return {
             "Rows": f"{self.problems[0].n:,}",
+            "Design": self.problems[0].design_columns,
             "Columns": listing(specification.written_names(self.outcomes), 100),
             "Given": f"{listing(self.given, 100)}: every figure is conditional on these" if self.given else "",
             "Skipped": listing([name for name in specification.skipped if name not in self.given], 100),

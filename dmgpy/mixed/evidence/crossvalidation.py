@@ -44,12 +44,14 @@ MOST_PARETO_K = 0.7
 class Elpd:
     """The expected log predictive density of each row, and the effective number of parameters.
 
-    `se` is the standard error of `total` over samples of rows, and `mcse` its Monte Carlo error.
+    `se` is the standard error of `total` over samples of rows, and `mcse` its Monte Carlo error. Where the entries of
+    `rows` stand for unequal shares of the table, those are their `sizes`, and the error is that of a ratio.
     """
 
     rows: np.ndarray
     parameters: float
     mcse: float
+    sizes: np.ndarray | None = None
 
     @property
     def total(self) -> float:
@@ -57,7 +59,7 @@ class Elpd:
 
     @property
     def se(self) -> float:
-        return error_of_sum(self.rows)
+        return error_of_sum(self.rows if self.sizes is None else self.rows - self.sizes * self.total / self.sizes.sum())
 
 
 @dataclass(repr=False)
@@ -156,7 +158,7 @@ def leave_one_out(posterior: Posterior, given: Collection[str] = ()) -> CrossVal
     corrections, errors = zip(*(block.correction(draws, rng) for block in blocks), strict=True)
     correction = np.bincount(units, weights * np.concatenate(corrections) - problem.detached_log_densities)
     loo, waic = (
-        Elpd(elpd.rows + correction, elpd.parameters, math.hypot(elpd.mcse, *errors))
+        Elpd(elpd.rows + correction, elpd.parameters, math.hypot(elpd.mcse, *errors), np.bincount(units, weights))
         for elpd in (found.loo, found.waic)
     )
     return replace(found, loo=loo, waic=waic)

@@ -5,8 +5,9 @@ p(observed, missing)^w is not p(observed)^w, and a weighted scatter of imputed r
 noise, by w^2 for w. The jackknife reads the posterior's spread, so its intervals would be wrong too.
 
 This chain imputes nothing. It is Hamiltonian Monte Carlo on `observed_density`, which integrates the unobserved values
-out of each row. For missing values that is exact. For ordinal ones it is by expectation propagation, whose error in a
-row's likelihood stays, however long the chain.
+out of each row. For missing values that is exact. For ordinal ones it is by expectation propagation, which is tilted
+by the slope at the mode of its leading error (`observation.propagation_error`). What is left of that error stays,
+however long the chain.
 """
 
 import math
@@ -19,13 +20,15 @@ from dmgpy.errors import InputError, listing
 from dmgpy.mixed.observation.density import observed_density
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.explicit import Density
-from dmgpy.mixed.target.maximum import ascend, maximize
+from dmgpy.mixed.target.maximum import Maximum, ascend, maximize
 from dmgpy.mixed.target.metric import Metric
 from dmgpy.mixed.target.readout import Readout
 
 WINDOWS = (40, 80, 160, 60)
 """Steps of warm-up. The metric is refined after each window but the last, which tunes the step size alone."""
 TARGET_ACCEPTANCE, DURATION, MOST_STEPS = 0.85, 1.7, 64
+MOST_CORRECTIONS, SETTLED = 5, 0.5
+"""The mode has settled once it moves by less than so many posterior standard deviations."""
 NEGLIGIBLE = 6.0
 """In nats: a mode that is so much lower than the best is not worth starting a chain at."""
 
@@ -64,11 +67,11 @@ class MarginalSampler:
     def __init__(self, problem: Problem) -> None:
         if names := listing(name for block in problem.observations for name in block.imputed_categories):
             cause = f"with weights, the missing values of {names} cannot be imputed as categories"
-            raise InputError(cause, "Give those rows a level of their own, such as `unknown`, or the weight 0")
+            raise InputError(cause, "Give the rows that lack them the weight 0, or leave those covariates out")
         self._prior, self._observations = problem.prior, problem.observations
         density = observed_density(self._prior, self._observations)
         self.names, self._readout = list(problem.columns), Readout(density.target)
-        self._best = maximize(density, 1e-3)
+        self._best, self._tilt = _corrected_maximum(density), density.tilt
         self._stage = max(1, int(50_000 / density.effort))
         self.cheap_steps = self._stage
 
@@ -78,6 +81,7 @@ class MarginalSampler:
     def start(self, rng: np.random.Generator) -> MarginalState:
         """About the mode that a climb from a scattered point finds, so that chains differ where modes do."""
         density = observed_density(self._prior, self._observations)
+        density.tilt = self._tilt
         found = ascend(density, density.scatter(density.start(), 1.0, rng), 1e-3)
         mode = found.point if found.converged and found.value > self._best.value - NEGLIGIBLE else self._best.point
         density.evaluate(mode[None])
@@ -108,6 +112,18 @@ class MarginalSampler:
             _transition(state, rng)
             points[number // step] = state.place.point
         return self._readout(state.density.records(points))
+
+
+def _corrected_maximum(density: Density) -> Maximum:
+    """Tilt the density by the slopes that it lacks at its mode, until that moves the mode little."""
+    best = maximize(density, 1e-3)
+    for _ in range(MOST_CORRECTIONS):
+        slopes = density.missing_slopes(best.point)
+        change, density.tilt, start = slopes - density.tilt, slopes, best.point
+        best = ascend(density, start, 1e-3)
+        if change @ (best.point - start) < SETTLED**2:
+            break
+    return best
 
 
 def _place(density: Density, metric: Metric, z: np.ndarray) -> _Place:

@@ -9,10 +9,12 @@ import numpy as np
 from dmgpy.mixed.kernels.truncated import LANES
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.observation.propagation import Cells, propagate, simulate
+from dmgpy.mixed.observation.propagation_error import shortfalls
 
 TOLERANCE = 0.005
-ROUGH_TOLERANCE = 0.1
+FINE_TOLERANCE, ROUGH_TOLERANCE = 1e-6, 0.1
 """For `propagate`. An error in the sites is of the second order in the likelihood, and of the first in its gradient."""
+SHORTFALL_ROWS, NO_PRECISION = 1000, 1e-8
 CORRECTION_DRAWS = 32
 SIMULATED_VALUES, LEAST_COPIES = 100_000, 2
 """Under one set of parameters, the values to simulate for each of two estimates; and the least copies of any row."""
@@ -71,6 +73,23 @@ class ProbitLikelihood:
         logs = np.empty(self.cells.counts.shape)
         propagate(*self.cells, *self._latest, self.tolerance, logs, scatter, slopes)
         return logs.ravel()[: len(self.counts)]
+
+    def shortfall(self, probit: Probit) -> float:
+        """Most of what the log-likelihood by propagation lacks. Of very many rows, evenly spaced ones stand for all."""
+        tolerance, self.tolerance = self.tolerance, FINE_TOLERANCE
+        self.log_densities(probit)
+        self.tolerance = tolerance
+        cuts, mean, _, noise, sites = self._latest
+        rows, counts = np.arange(len(self.counts)), self.counts
+        if len(rows) > SHORTFALL_ROWS:
+            counts = np.full(SHORTFALL_ROWS, counts.sum() / SHORTFALL_ROWS)
+            rows = np.searchsorted(self.counts.cumsum(), counts.cumsum() - counts / 2)
+        values, lower, site = (strips[rows // LANES, ..., rows % LANES] for strips in (*self.cells[:2], sites))
+        is_ordinal, precisions = lower >= 0, site[..., 0].clip(NO_PRECISION)
+        residuals = np.nan_to_num(np.where(is_ordinal, site[..., 1] / precisions, values) - mean)
+        variances = np.where(is_ordinal | np.isnan(values), 1 / precisions - noise, 0.0)
+        low, high = (np.where(is_ordinal, cuts[lower + k] - mean, np.nan) for k in (0, 1))
+        return float(counts @ shortfalls(probit.covariance, residuals, variances, low, high))
 
     def settle(self) -> None:
         """Start later evaluations from the sites of the last."""
