@@ -49,8 +49,8 @@ draws. Intervals are of 95%, and ± is the Monte Carlo error over the data sets.
 In a sparse path model of 500 Gaussian variables and 2,000 rows, robust intervals are on average {widening:.1%} wider.
 
 Under informative sampling, about 300 rows are drawn with chances of 0.15 to 1 that grow with x1 + x4, and `--weights`
-has the inverses. Missing values depend on x1 and x4, and ordinal items have four levels. Each run has 600 draws, and the
-numbers of data sets are in brackets.
+has the inverses. Missing values depend on x1 and x4, and ordinal items have four levels. Each run has 600 draws,
+and the numbers of data sets are in brackets.
 
 {weights}
 

@@ -137,7 +137,7 @@ class Jackknife:
     def _noise(self, values: np.ndarray) -> float:
         """The root mean square of the columns' `_squares` once they are out of step with the draws, and so 0."""
         if values.shape[1] <= len(self.chosen):
-            varying = np.flatnonzero(np.ptp(values, axis=0) > 0)
+            varying = np.flatnonzero((values != values[0]).any(axis=0))
             values = values[:, evenly_spaced(varying, NOISE_COLUMNS)]
         squares = self._squares(np.roll(values, len(values) // 4, axis=0), self._weights)
         return math.sqrt(np.nansum(squares**2) / max(np.count_nonzero(~np.isnan(squares)), 1))

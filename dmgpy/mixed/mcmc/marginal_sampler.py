@@ -6,7 +6,7 @@ noise, by w^2 for w. The jackknife reads the posterior's spread, so its interval
 
 This chain imputes nothing. It is Hamiltonian Monte Carlo on `observed_density`, which integrates the unobserved values
 out of each row. For missing values that is exact. For ordinal ones it is by expectation propagation, which is tilted
-by the slope at the mode of its leading error (`observation.propagation_error`). What is left of that error stays,
+by the slope at the mode of its leading error (`observation.cavities`). What is left of that error stays,
 however long the chain.
 """
 

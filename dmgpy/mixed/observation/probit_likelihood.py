@@ -9,7 +9,7 @@ import numpy as np
 from dmgpy.mixed.kernels.truncated import LANES
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.observation.propagation import Cells, propagate, simulate
-from dmgpy.mixed.observation.propagation_error import shortfalls
+from dmgpy.mixed.observation.cavities import Cavities
 
 TOLERANCE = 0.005
 FINE_TOLERANCE, ROUGH_TOLERANCE = 1e-6, 0.1
@@ -79,17 +79,29 @@ class ProbitLikelihood:
         tolerance, self.tolerance = self.tolerance, FINE_TOLERANCE
         self.log_densities(probit)
         self.tolerance = tolerance
-        cuts, mean, _, noise, sites = self._latest
         rows, counts = np.arange(len(self.counts)), self.counts
         if len(rows) > SHORTFALL_ROWS:
             counts = np.full(SHORTFALL_ROWS, counts.sum() / SHORTFALL_ROWS)
             rows = np.searchsorted(self.counts.cumsum(), counts.cumsum() - counts / 2)
+        return float(counts @ self._cavities(rows)[0].shortfalls())
+
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        """Those of some distinct rows at the last evaluation: in the means, the covariance's upper triangle and the
+        thresholds."""
+        cavities, lower = self._cavities(rows)
+        of_cuts, (row, column) = np.zeros((len(rows), len(self._cuts))), np.nonzero(lower >= 0)
+        of_cuts[row, lower[row, column]], of_cuts[row, lower[row, column] + 1] = cavities.cut_scores()
+        return np.hstack([cavities.moment_scores(), of_cuts[:, self._places]])
+
+    def _cavities(self, rows: np.ndarray) -> tuple[Cavities, np.ndarray]:
+        """Those of some distinct rows at the last evaluation, and the rows' lower cuts."""
+        cuts, mean, loadings, noise, sites = self._latest
         values, lower, site = (strips[rows // LANES, ..., rows % LANES] for strips in (*self.cells[:2], sites))
         is_ordinal, precisions = lower >= 0, site[..., 0].clip(NO_PRECISION)
         residuals = np.nan_to_num(np.where(is_ordinal, site[..., 1] / precisions, values) - mean)
         variances = np.where(is_ordinal | np.isnan(values), 1 / precisions - noise, 0.0)
         low, high = (np.where(is_ordinal, cuts[lower + k] - mean, np.nan) for k in (0, 1))
-        return float(counts @ shortfalls(probit.covariance, residuals, variances, low, high))
+        return Cavities(loadings @ loadings.T + np.diag(noise), residuals, variances, low, high), lower
 
     def settle(self) -> None:
         """Start later evaluations from the sites of the last."""
