@@ -278,3 +278,15 @@ def test_a_heavy_row_is_named():
 def test_what_cannot_take_weights_says_so(call, cause):
     with pytest.raises(InputError, match=cause):
         call(survey())
+
+
+def test_rare_binary_items_get_the_estimates_of_imputation():
+    """Propagation alone would make their standardised loadings about 0.02 too low."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(0.9 * rng.normal(size=(3000, 1)) + 0.436 * rng.normal(size=(3000, 3)) > 0.5, columns=ITEMS)
+    table = table.astype(int).assign(w=1 + 1e-9 * rng.random(3000))
+    found, expected = (
+        gibbs(Model(FACTOR, ordinal=ITEMS, weights=column), table, 250, seed=1).summary().loc[["f -> x1", "f -> x2"]]
+        for column in ("w", None)
+    )
+    assert found["standardized"].to_numpy() == pytest.approx(expected["standardized"], abs=0.01)

@@ -5,9 +5,9 @@ p(observed, missing)^w is not p(observed)^w, and a weighted scatter of imputed r
 noise, by w^2 for w. The jackknife reads the posterior's spread, so its intervals would be wrong too.
 
 This chain imputes nothing. It is Hamiltonian Monte Carlo on `observed_density`, which integrates the unobserved values
-out of each row. For missing values that is exact. For ordinal ones it is by expectation propagation, which is tilted
-by the slope at the mode of its leading error (`observation.cavities`). What is left of that error stays,
-however long the chain.
+out of each row. For missing values that is exact. For ordinal ones it is by expectation propagation, whose leading
+error (`Density.shortfalls`) is put right in the acceptance of each path, unless it would move the mode by under a tenth
+of a standard deviation. What is left of that error stays, however long the chain.
 """
 
 import math
@@ -20,15 +20,15 @@ from dmgpy.errors import InputError, listing
 from dmgpy.mixed.observation.density import observed_density
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.explicit import Density
-from dmgpy.mixed.target.maximum import Maximum, ascend, maximize
+from dmgpy.mixed.target.maximum import ascend, maximize
 from dmgpy.mixed.target.metric import Metric
 from dmgpy.mixed.target.readout import Readout
 
 WINDOWS = (40, 80, 160, 60)
 """Steps of warm-up. The metric is refined after each window but the last, which tunes the step size alone."""
-TARGET_ACCEPTANCE, DURATION, MOST_STEPS = 0.85, 1.7, 64
-MOST_CORRECTIONS, SETTLED = 5, 0.5
-"""The mode has settled once it moves by less than so many posterior standard deviations."""
+TARGET_ACCEPTANCE, DURATION, MOST_STEPS = 0.85, 1.7, 32
+LEAST_SHIFT, GRADIENT_ERROR, PROBE = 0.1, 0.05, 0.2
+"""In posterior standard deviations."""
 NEGLIGIBLE = 6.0
 """In nats: a mode that is so much lower than the best is not worth starting a chain at."""
 
@@ -44,21 +44,35 @@ class _Place(NamedTuple):
 
 @dataclass
 class MarginalState:
-    """One chain, with a density of its own. `visited` has the places of the present window of warm-up."""
+    """One chain, with a density of its own. `visited` has the places of the present window of warm-up.
+
+    Paths follow the density plus a linear `tilt`, if there is one, which stands in for its costly shortfall. `rest` is
+    the shortfall less the tilt, at the chain's `place`.
+    """
 
     density: Density
     metric: Metric
-    place: _Place
+    tilt: np.ndarray
+    place: _Place = field(init=False)
+    rest: float = 0.0
     step_size: float = 0.5
     window: int = 0
     visited: list[_Place] = field(default_factory=list)
     modes: tuple[()] = ()
     """It reports none: chains start at different ones, and their R-hat shows that."""
 
+    def place_at(self, z: np.ndarray) -> _Place:
+        point = self.metric.centre + z @ self.metric.root
+        (value,), (gradient,) = self.density.evaluate(point[None])
+        return _Place(point, z, value + self.tilt @ point, z + self.metric.root @ (gradient + self.tilt))
+
+    def rest_at(self, point: np.ndarray) -> float:
+        return self.density.shortfalls(point[None])[0] - self.tilt @ point if self.tilt.any() else 0.0
+
     def install(self, metric: Metric) -> None:
         """Stay at the same point, under another metric."""
         self.metric = metric
-        self.place = _place(self.density, metric, np.linalg.solve(metric.root.T, self.place.point - metric.centre))
+        self.place = self.place_at(np.linalg.solve(metric.root.T, self.place.point - metric.centre))
 
 
 class MarginalSampler:
@@ -71,7 +85,8 @@ class MarginalSampler:
         self._prior, self._observations = problem.prior, problem.observations
         density = observed_density(self._prior, self._observations)
         self.names, self._readout = list(problem.columns), Readout(density.target)
-        self._best, self._tilt = _corrected_maximum(density), density.tilt
+        self._best = maximize(density, 1e-3)
+        self._tilt = _shortfall_slopes(density, _laplace(density, self._best.point))
         self._stage = max(1, int(50_000 / density.effort))
         self.cheap_steps = self._stage
 
@@ -81,16 +96,14 @@ class MarginalSampler:
     def start(self, rng: np.random.Generator) -> MarginalState:
         """About the mode that a climb from a scattered point finds, so that chains differ where modes do."""
         density = observed_density(self._prior, self._observations)
-        density.tilt = self._tilt
         found = ascend(density, density.scatter(density.start(), 1.0, rng), 1e-3)
         mode = found.point if found.converged and found.value > self._best.value - NEGLIGIBLE else self._best.point
-        density.evaluate(mode[None])
-        density.settle()
-        curvature = density.curvature(mode)
-        metric = Metric.from_curvature(mode, (curvature + curvature.T) / 2)
-        places = [_place(density, metric, spread * rng.standard_normal(density.size)) for spread in (1.2, 1, 0.5, 0)]
+        state = MarginalState(density, _laplace(density, mode), self._tilt)
+        places = [state.place_at(spread * rng.standard_normal(density.size)) for spread in (1.2, 1, 0.5, 0)]
         least = places[-1].log_density - 2 * density.size - 12
-        return MarginalState(density, metric, next(place for place in places if place.log_density > least))
+        state.place = next(place for place in places if place.log_density > least)
+        state.rest = state.rest_at(state.place.point)
+        return state
 
     def warm_up(self, state: MarginalState, rng: np.random.Generator) -> bool:
         is_last = state.window == len(WINDOWS) - 1
@@ -114,27 +127,29 @@ class MarginalSampler:
         return self._readout(state.density.records(points))
 
 
-def _corrected_maximum(density: Density) -> Maximum:
-    """Tilt the density by the slopes that it lacks at its mode, until that moves the mode little."""
-    best = maximize(density, 1e-3)
-    for _ in range(MOST_CORRECTIONS):
-        slopes = density.missing_slopes(best.point)
-        change, density.tilt, start = slopes - density.tilt, slopes, best.point
-        best = ascend(density, start, 1e-3)
-        if change @ (best.point - start) < SETTLED**2:
-            break
-    return best
+def _laplace(density: Density, mode: np.ndarray) -> Metric:
+    """It also makes the density ready for points around the mode."""
+    density.sharpen(GRADIENT_ERROR)
+    for _ in range(2):
+        density.evaluate(mode[None])
+        density.settle()
+    curvature = density.curvature(mode)
+    return Metric.from_curvature(mode, (curvature + curvature.T) / 2)
 
 
-def _place(density: Density, metric: Metric, z: np.ndarray) -> _Place:
-    point = metric.centre + z @ metric.root
-    (value,), (gradient,) = density.evaluate(point[None])
-    return _Place(point, z, value, z + metric.root @ gradient)
+def _shortfall_slopes(density: Density, laplace: Metric) -> np.ndarray:
+    """At the mode, by differences; or zeros, if they would hardly move it."""
+    steps = PROBE / np.linalg.norm(np.linalg.inv(laplace.root), axis=1)
+    first, *others = density.shortfalls(laplace.centre + np.vstack([np.zeros(density.size), np.diag(steps)]))
+    slopes = np.nan_to_num((np.array(others) - first) / steps)
+    return slopes if np.linalg.norm(laplace.root @ slopes) > LEAST_SHIFT else np.zeros(density.size)
 
 
 def _transition(state: MarginalState, rng: np.random.Generator) -> float:
-    """One step, which returns its probability of acceptance. As in `kernels.hamiltonian`, the Gaussian part of the
-    density is followed exactly, as a rotation, and the step size is now and then much shorter, to leave stiff corners.
+    """One step. Returns the probability of acceptance that the path's error alone would give.
+
+    As in `kernels.hamiltonian`, the Gaussian part of the density is followed exactly, as a rotation, and the step size
+    is now and then much shorter, to leave stiff corners.
     """
     duration = DURATION * rng.uniform(0.75, 1.25)
     step_size = state.step_size / (3.0 if rng.random() < 0.08 else 1.0)
@@ -147,11 +162,11 @@ def _transition(state: MarginalState, rng: np.random.Generator) -> float:
         for _ in range(n_steps):
             momentum += angle / 2 * place.force
             z, momentum = cos * place.z + sin * momentum, cos * momentum - sin * place.z
-            place = _place(state.density, state.metric, z)
+            place = state.place_at(z)
             momentum += angle / 2 * place.force
             if not (gain := energy - momentum @ momentum / 2 + place.log_density) > -1000:
                 return 0.0
-    acceptance = math.exp(min(gain, 0.0))
-    if rng.random() < acceptance:
-        state.place = place
-    return acceptance
+        rest = state.rest_at(place.point)
+    if gain + rest - state.rest > -rng.standard_exponential():
+        state.place, state.rest = place, rest
+    return math.exp(min(gain, 0.0))

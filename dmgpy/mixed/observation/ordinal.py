@@ -75,6 +75,14 @@ class OrdinalRows(IncompleteRows):
         mixture = self._mixture(rows)
         return MixtureDensities(replace(mixture, gaussian=smooth), rows) if mixture else smooth(rows)
 
+    def unit_densities(self, rows: np.ndarray) -> tuple[RowDensities, np.ndarray, np.ndarray]:
+        from dmgpy.mixed.observation.probit_densities import LinearizedDensities
+
+        if self.imputed_categories:  # a mixture needs each cell's whole density
+            return super().unit_densities(rows)
+        densities = LinearizedDensities(self.block, self.moments, self.values[rows])
+        return densities, np.arange(len(rows)), self.row_weights[rows]
+
     def _gaussian_densities(self, rows: np.ndarray) -> RowDensities:
         from dmgpy.mixed.observation.row_densities import SimulatedDensities
 

@@ -14,13 +14,18 @@ from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.prior.coefficients import LOG_2PI
 from dmgpy.mixed.observation.fiml import quadratic_form
 from dmgpy.mixed.observation.marginal import ExpectationStep, MarginalDensity
-from dmgpy.mixed.observation.probit_likelihood import Probit, ProbitLikelihood, correction_draws, mean_log_ratios
+from dmgpy.mixed.observation.probit_likelihood import (
+    TOLERANCE,
+    Probit,
+    ProbitLikelihood,
+    correction_draws,
+    mean_log_ratios,
+)
 from dmgpy.mixed.observation.sample import normal_scores
 from dmgpy.mixed.target.density import Target
 from dmgpy.sampling.estimates import Estimate
 
 MOST_CORRECTION_ERROR = 0.5
-SHORTFALL_STEP = 1e-3
 
 
 class PropagationStep(ExpectationStep):
@@ -70,7 +75,7 @@ class ProbitDensity(MarginalDensity):
         self._order = order = target.specification.threshold_order
         self._free = np.flatnonzero([p.value is None for p in order.distinct])
         self._first, self.size = self.size, self.size + len(self._free)
-        self.tilt = np.zeros(self.size)
+        self._tilt = np.zeros(self.size)
         self._pairs = np.array(order.below.edges, dtype=int).reshape(-1, 2).T
         self._fixed = np.array([p.value or 0.0 for p in order.distinct])
         self._below = np.array([max(order.below.pred[k], default=-1) for k in self._free.tolist()], dtype=int)
@@ -102,8 +107,8 @@ class ProbitDensity(MarginalDensity):
             np.add.at(slopes, step.thresholds, step.slopes)
         slopes = (slopes @ self._sums)[self._free]
         gradient[self._first :] = np.where(self._is_distance, slopes * np.exp(coordinates.clip(None, 99)) + 1, slopes)
-        gradient += self.tilt
-        return value + self.tilt @ point + coordinates[self._is_distance].sum() + log_prior
+        gradient += self._tilt
+        return value + self._tilt @ point + coordinates[self._is_distance].sum() + log_prior
 
     def values(self, points: np.ndarray) -> np.ndarray:
         for step in self._propagations.values():
@@ -124,18 +129,22 @@ class ProbitDensity(MarginalDensity):
     def points(self, records: np.ndarray) -> np.ndarray:
         return np.hstack([super().points(records), self._threshold_coordinates(records[:, -len(self._sums) :])])
 
-    def missing_slopes(self, point: np.ndarray) -> np.ndarray:
-        """Those of the blocks' `shortfall`, by differences."""
-        records = self.records(point + SHORTFALL_STEP * np.vstack([np.zeros(self.size), np.eye(self.size)]))
-        slopes, inside = np.zeros(self.size), np.flatnonzero(np.isfinite(records).all(axis=1))
+    def sharpen(self, error: float) -> None:
+        for step in self._propagations.values():
+            step.likelihood.tolerance = min(TOLERANCE, error / math.sqrt(step.likelihood.counts.sum()))
+
+    def shortfalls(self, points: np.ndarray) -> np.ndarray:
+        """A block that a point leaves as the first one has it is not worked on again."""
+        records, found = self.records(points), np.zeros(len(points))
+        inside = np.flatnonzero(np.isfinite(records).all(axis=1))
         for k, step in self._propagations.items():
             first, *others = map(step.probit, records[inside], *self.moments(k, records[inside]))
-            start = step.likelihood.shortfall(first)
-            step.likelihood.settle()
-            for coordinate, probit in zip(inside[1:] - 1, others, strict=True):
-                if not all(map(np.array_equal, probit, first)):
-                    slopes[coordinate] += (step.likelihood.shortfall(probit) - start) / SHORTFALL_STEP
-        return slopes
+            at_first, shortfall = step.likelihood.shortfall(first), step.likelihood.shortfall
+            found[inside] += [
+                at_first,
+                *(at_first if all(map(np.array_equal, p, first)) else shortfall(p) for p in others),
+            ]
+        return np.where(np.isfinite(records).all(axis=1), found, math.nan)
 
     def correct(self, points: np.ndarray, rng: np.random.Generator) -> Estimate:
         """Let d be the exact log-likelihood less the one by propagation. Its slope moves this density's peak away from
@@ -154,7 +163,7 @@ class ProbitDensity(MarginalDensity):
         (direction,) = self.evaluate(centre[None])[1]
         design = np.column_stack([np.ones(len(few)), (few - centre) @ direction])
         intercept, slope = coefficients = np.linalg.lstsq(design, totals.mean(axis=0))[0]
-        residuals, self.tilt = totals - design @ coefficients, self.tilt + slope * direction
+        residuals, self._tilt = totals - design @ coefficients, self._tilt + slope * direction
         error = residuals.mean(axis=0).std(ddof=2) * np.linalg.norm(np.linalg.pinv(design)[0])
         total = Estimate(mean + intercept - slope * direction @ centre, float(error))
         total += Estimate(0.0, max(residuals.prod(axis=0).mean(), 0.0) / 2)

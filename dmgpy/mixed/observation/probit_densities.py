@@ -12,6 +12,8 @@ from dmgpy.mixed.observation.probit_likelihood import Probit, ProbitLikelihood, 
 from dmgpy.mixed.observation.row_densities import RowDensities
 from dmgpy.sampling.diagnostics import batch_error
 
+_CELLS_AT_ONCE = 300_000
+
 
 class PropagatedDensities(RowDensities):
     """By expectation propagation, with the continuous columns in the sample's standard units."""
@@ -21,7 +23,10 @@ class PropagatedDensities(RowDensities):
         self._is_continuous = ~np.isin(np.arange(rows.shape[1]), block.equations.thresholds.targets)
         self._centre = np.where(self._is_continuous, moments.mean, 0.0)
         self._scale = np.where(self._is_continuous, moments.sd, 1.0)
-        self.cubes, self.effort = 0, self._likelihood(self.rows).effort
+        self.cubes, self.effort = 0, self._effort()
+
+    def _effort(self) -> float:
+        return self._likelihood(self.rows).effort
 
     def _tiles(
         self, draws: np.ndarray, rows: np.ndarray, rng: np.random.Generator
@@ -49,6 +54,10 @@ class PropagatedDensities(RowDensities):
         return likelihood
 
     def _probits(self, draws: np.ndarray) -> Iterator[Probit]:
+        return (probit for batch in self._batches(draws) for probit in map(Probit, *batch))
+
+    def _batches(self, draws: np.ndarray) -> Iterator[Probit]:
+        """A few draws at a time, along a first axis."""
         equations, scale, p = self.block.equations, self._scale, len(self._scale)
         errors = equations.errors
         diagonal = np.flatnonzero(errors.sources == errors.targets)
@@ -56,6 +65,37 @@ class PropagatedDensities(RowDensities):
         for batch in equations.batches(draws):
             means = (equations.mean(batch)[:, :p] - self._centre) / scale
             covariances = equations.covariance(batch)[:, :p, :p] / scale / scale[:, None]
-            yield from map(
-                Probit, means, covariances, batch[:, variances] / scale**2, batch[:, equations.thresholds.columns]
-            )
+            yield Probit(means, covariances, batch[:, variances] / scale**2, batch[:, equations.thresholds.columns])
+
+
+class LinearizedDensities(PropagatedDensities):
+    """To the first order about the draws' centre, and up to a constant for each row: all that the jackknife needs.
+
+    One propagation then gives the rows' scores, and all the draws are one matrix product. It is linear in the moments
+    and thresholds with each underlying variable standardised, as the density does not depend on their scales.
+    """
+
+    def _effort(self) -> float:
+        return 10 + len(self.rows) * self._n_entries / 30_000
+
+    def by_row(self, draws: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        features, centre = [], [np.zeros(1)] * len(Probit._fields)
+        for probits in map(self._standardized, self._batches(draws)):
+            upper = probits.covariance[:, *np.triu_indices(self.rows.shape[1])]
+            features.append(np.hstack([probits.mean, upper, probits.thresholds]))
+            centre = [total + part.sum(axis=0) / len(draws) for total, part in zip(centre, probits, strict=True)]
+        moves, likelihood = np.vstack(features), self._likelihood(self.rows)
+        moves = (moves - moves.mean(axis=0)).T.astype(np.float32)
+        likelihood.log_densities(Probit(*centre))
+        step = max(1, _CELLS_AT_ONCE // max(moves.shape))
+        for part in (slice(first, first + step) for first in range(0, len(self.rows), step)):
+            yield self.order[part], likelihood.scores(likelihood.distinct[part]).astype(np.float32) @ moves
+
+    def _standardized(self, probits: Probit) -> Probit:
+        """Of a batch of draws."""
+        mean, covariance, error_variances, thresholds = probits
+        at = self.block.equations.thresholds.targets
+        origin = np.where(self._is_continuous, 0.0, mean)
+        sd = np.where(self._is_continuous, 1.0, np.sqrt(np.diagonal(covariance, axis1=1, axis2=2)))
+        cuts = (thresholds - origin[:, at]) / sd[:, at]
+        return Probit(mean - origin, covariance / sd[:, None] / sd[:, :, None], error_variances / sd**2, cuts)

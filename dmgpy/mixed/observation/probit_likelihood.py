@@ -8,11 +8,11 @@ import numpy as np
 
 from dmgpy.mixed.kernels.truncated import LANES
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.observation.propagation import Cells, propagate, simulate
 from dmgpy.mixed.observation.cavities import Cavities
+from dmgpy.mixed.observation.propagation import Cells, propagate, simulate
 
 TOLERANCE = 0.005
-FINE_TOLERANCE, ROUGH_TOLERANCE = 1e-6, 0.1
+ROUGH_TOLERANCE = 0.1
 """For `propagate`. An error in the sites is of the second order in the likelihood, and of the first in its gradient."""
 SHORTFALL_ROWS, NO_PRECISION = 1000, 1e-8
 CORRECTION_DRAWS = 32
@@ -76,9 +76,7 @@ class ProbitLikelihood:
 
     def shortfall(self, probit: Probit) -> float:
         """Most of what the log-likelihood by propagation lacks. Of very many rows, evenly spaced ones stand for all."""
-        tolerance, self.tolerance = self.tolerance, FINE_TOLERANCE
         self.log_densities(probit)
-        self.tolerance = tolerance
         rows, counts = np.arange(len(self.counts)), self.counts
         if len(rows) > SHORTFALL_ROWS:
             counts = np.full(SHORTFALL_ROWS, counts.sum() / SHORTFALL_ROWS)

@@ -28,8 +28,6 @@ class Density:
         """Where each parameter stands in a record."""
         self.effort = 1 + layout.n_slots * max(map(len, layout.observed)) / 200
         """About how many microseconds an evaluation takes, by a count of its work."""
-        self.tilt = np.zeros(self.size)
-        """Slopes that an approximate density adds to its log, to bring it nearer to the exact one."""
 
     def evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density, up to a constant, and its gradient at each row of `points`."""
@@ -100,9 +98,12 @@ class Density:
     def settle(self) -> None:
         """Say that the next points will be near the one last evaluated."""
 
-    def missing_slopes(self, point: np.ndarray) -> np.ndarray:
-        """If the density is approximate, what its gradient lacks there, but for its `tilt`."""
-        return np.zeros(self.size)
+    def sharpen(self, error: float) -> None:
+        """If the density comes from an iteration, ask for about this error in its slope along a standard deviation."""
+
+    def shortfalls(self, points: np.ndarray) -> np.ndarray:
+        """If the density is approximate, most of what its log lacks at each point. The first must be in its support."""
+        return np.zeros(len(points))
 
     def correct(self, points: np.ndarray, rng: np.random.Generator) -> Estimate:
         """If the density is approximate, make it proportional to the exact one, of which these are draws. Returns
