@@ -247,3 +247,12 @@ def test_piped_errors_are_in_utf_8(tmp_path):
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
     done = subprocess.run([sys.executable, "-m", "dmgpy", "example", "α"], env=environment, capture_output=True)
     assert "no example called α" in done.stderr.decode()
+
+
+def test_a_weighted_run_answers_only_for_its_weights(run):
+    table(50).assign(w=np.arange(50) % 3 + 1, v=1).to_csv("a.train", index=False)
+    assert run("gibbs a 200 --weights w --json").json["weights"] == "w"
+    assert run("assess a --json").json["scaled_for"] == "weights"
+    assert "the saved run differs in --weights" in run("assess a --weights v").err
+    for command in ("learn", "score-bidirected", "covariance fit"):
+        assert "cannot allow for --weights" in run(f"{command} a --weights w").err

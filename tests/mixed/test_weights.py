@@ -14,7 +14,7 @@ from dmgpy import InputError, Model, anova, assess, effects, fit, gibbs
 from dmgpy.mixed.observation.density import observed_density
 from dmgpy.mixed.observation.descriptives import descriptive_tables
 from dmgpy.mixed.problem import build_problem
-from tests.harness import Z_LIMIT, worst, z_of_means, z_of_sds
+from tests.harness import Z_LIMIT, worst, z_between
 from tests.mixed.cases import ROOT
 from tests.mixed.test_robust import FACTORS, abilities, indicators, regression
 
@@ -102,11 +102,10 @@ def test_the_density_is_that_of_repeated_rows(kind):
 def test_the_draws_are_those_of_repeated_rows_by_imputation(kind):
     weighted, repeated = twins(items(kind))
     ordinal = ITEMS if kind == "ordinal" else None
-    found = gibbs(Model(FACTOR, ordinal=ordinal, weights="w"), weighted, 500, chains=2, seed=1).run.diagnostics
-    expected = gibbs(Model(FACTOR, ordinal=ordinal), repeated, 3000, chains=2, seed=1).run.diagnostics
-    draws, varies = found.draws[..., expected.varies], expected.varies
-    assert worst(z_of_means(draws, expected.mean[varies], expected.mcse[varies])) < Z_LIMIT
-    assert worst(z_of_sds(draws, expected.sd[varies], expected.mcse_sd[varies])) < Z_LIMIT
+    found = gibbs(Model(FACTOR, ordinal=ordinal, weights="w"), weighted, 600, seed=1).run
+    expected = gibbs(Model(FACTOR, ordinal=ordinal), repeated, 3000, seed=1).run
+    varies = expected.diagnostics.varies
+    assert worst(z_between(found.draws[..., varies], expected.draws[..., varies])) < Z_LIMIT
 
 
 @pytest.mark.parametrize("kind", ["complete", "missing", "ordinal"])
