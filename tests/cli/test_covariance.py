@@ -129,7 +129,7 @@ def test_the_report_repeats_the_n_of_a_matrix_under_any_name(cli):
     [
         ("fit yeast --n 134 --estimator ml --restarts 1000000000", "restarts is 1000000000. Give from 0 to 1,000"),
         ("fit yeast --n 134 --estimator mode --restarts -1", "restarts is -1"),
-        ("simulate --sweeps 100000000000", "from 1 to 100,000"),
+        ("simulate --sweeps 100000000000", "sweeps is 100,000,000,000. Give at most 100,000"),
     ],
 )
 def test_counts_past_their_limits_are_refused_at_once(cli, arguments, cause):

@@ -88,4 +88,4 @@ def test_what_needs_a_released_runs_prior_samples_again_or_says_why_not(cli):
     assert "sampled again" in result["warnings"][-1] and Path("covariates.mcmc").read_bytes() == log
     assert cli("report", "covariates").status == 0
     page = Path("covariates.html").read_text("utf-8")
-    assert "drawn under an earlier default prior" in page and "Not shown, nor is their influence" in page
+    assert "sampled under an earlier default prior" in page and "Not shown, nor is their influence" in page
