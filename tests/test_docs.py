@@ -15,11 +15,11 @@ TAIL_ERROR = 5
 LEAST_ERROR = 0.005
 """Such a figure is also allowed this error, which is a probability's in 10,000 draws; past 1, as a share."""
 DIAGNOSTIC_FACTOR = 3
-"""How far a Monte Carlo error, an effective sample size or a run's length may differ between two runs."""
+"""By what factor a Monte Carlo error, an effective sample size or a run's length may differ between two runs."""
 
 
 def tolerances(line, header):
-    """How far each number of a line may be from another run's, before rounding. `header` is that of its table."""
+    """How far each number of a line may be from another run's, or None for a diagnostic. `header` is its table's."""
     numbers = list(NUMBER.finditer(line))
     values = [abs(float(number[1].replace(",", ""))) for number in numbers]
     is_error = [
@@ -30,7 +30,7 @@ def tolerances(line, header):
     row_error = next(iter(errors.values()), 0)
     for k, (number, value) in enumerate(zip(numbers, values, strict=True)):
         if is_error[k] or header[: number.end()].endswith("ESS") or line.startswith("Run "):
-            yield (DIAGNOSTIC_FACTOR - 1) * value
+            yield None
         elif k in errors:
             yield Z_LIMIT * math.sqrt(2) * errors[k]
         elif "." in number[1]:
@@ -46,6 +46,8 @@ def agree(shown, real, header=""):
         first, second = (Decimal(text.replace(",", "")) for text in texts)
         is_count = tolerance == 0 and "." not in texts[1]
         rounding = 0 if is_count else sum(10.0 ** number.as_tuple().exponent for number in (first, second)) / 2
+        if tolerance is None:
+            tolerance = (DIAGNOSTIC_FACTOR - 1) * float(min(first, second))
         if float(abs(first - second)) > tolerance + rounding:
             return False
     return True
@@ -82,6 +84,7 @@ def test_blocks_run_and_give_the_output_shown(name, tmp_path, monkeypatch):
         ("x -> y  0.547     0.001  0.350  301  15520", False),
         ("x -> y  0.547     0.001  0.301  300  15520", False),
         ("x -> y  0.547      0.01  0.301  301  15520", False),
+        ("x -> y  0.547     0.001  0.301  301   1000", False),
         ("x -> z  0.547     0.001  0.301  301  15520", False),
     ],
 )
