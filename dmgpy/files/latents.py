@@ -34,6 +34,8 @@ class LatentLog:
             raise InputError("the model has no latent variable", "Leave out --latents")
         if draws is not None and draws < 1:
             raise InputError(f"the number of draws of the latents is {draws}", "Give 1 or more")
+        for block in problem.observations:
+            block.check_latent_draws()
         rows, latents = len(_row_numbers(problem)), len(problem.specification.written_latents())
         if length.n_samples is not None:
             kept = length.n_chains * len(range(length.burn_in, length.n_samples, length.step))

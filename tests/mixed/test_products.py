@@ -114,17 +114,6 @@ def test_groups_tie_only_the_models_coefficients():
     assert len(dmgpy.effects(tied, "m", "y").moderation.indices) == 3
 
 
-def test_a_missing_factor_leaves_its_rows_outcomes_out():
-    d = TABLE.assign(z=TABLE.z.where(TABLE.x < 3.7), y=TABLE.y.where(TABLE.w < 1))
-    fit, whole = dmgpy.fit(SECOND_STAGE, d), d.dropna()
-    expected = (
-        least_squares(whole.y, whole.m * whole.z, whole.x, whole.m, whole.z)[0][1],
-        least_squares(d.m, d.x, d.w)[0][1],
-    )
-    assert estimates(fit, "m:z -> y", "x -> m") == pytest.approx(expected, abs=1e-4)
-    assert any("their values of y are not used" in warning for warning in fit.warnings)
-
-
 def test_scores_are_those_of_the_two_regressions(posterior):
     """A model's outcomes do not depend on whether a product of covariates is formed or given as a column."""
     formed = dmgpy.gibbs("y ~ m + z + m:z", TABLE, ess=400, seed=1)

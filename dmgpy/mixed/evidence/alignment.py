@@ -17,31 +17,12 @@ def align(names: Sequence[str], problems: Sequence[Problem]) -> tuple[list[str],
     `match_data` gives them, or else their clusters."""
     given = common_covariates(problems)
     unscored = [*given, *(name for problem in problems for name in problem.specification.covariates.coded_products)]
-    _check_same_outcomes_used(names, problems)
     match_data(names, problems, unscored)
     problems = [problem_to_score(problem, given, name) for name, problem in zip(names, problems, strict=True)]
     orders = match_data(names, problems, unscored)
     if problems[0].is_clustered:
         orders = [pd.unique(unit_numbers(problem)[order]) for problem, order in zip(problems, orders, strict=True)]
     return given, problems, orders
-
-
-def _check_same_outcomes_used(names: Sequence[str], problems: Sequence[Problem]) -> None:
-    """A product with a missing factor takes what it affects out of that row, so all the models must have it."""
-    incomplete = [
-        {
-            tuple(sorted(map(problem.specification.written_name, factors)))
-            for block in problem.observations
-            for name, factors in block.block.products.items()
-            if name in block.incomplete_columns
-        }
-        for problem in problems
-    ]
-    for name, products in zip(names, incomplete, strict=True):
-        if lacking := sorted(":".join(factors) for factors in set().union(*incomplete) - products):
-            cause = f"{name} lacks {lacking[0]}, so it uses outcomes that are left out where that is missing"
-            remedy = f"Give it the product with its coefficients fixed at 0, as in `y ~ 0*{lacking[0]}`"
-            raise InputError(cause, f"{remedy} or `{lacking[0]} -> y = 0`")
 
 
 def match_data(names: Sequence[str], problems: Sequence[Problem], given: Sequence[str] = ()) -> list[np.ndarray]:

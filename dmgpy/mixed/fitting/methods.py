@@ -95,6 +95,8 @@ def fit_problem(
     if names := listing(name for block in problem.observations for name in block.imputed_categories):
         cause = f"`fit` is not available: FIML would take the missing categories of {names} as Gaussian and be biased"
         raise InputError(cause, "Use `dmgpy gibbs`, which imputes them as categories, or remove those rows")
+    if reason := next((block.intractable for block in problem.observations if block.intractable), ""):
+        raise InputError(f"`fit` is not available: {reason}", "Use `dmgpy gibbs`, or remove those rows")
     if method == "ml" and problem.specification.approximate_ties:
         remedy = "Use --method map or `dmgpy gibbs`, or leave out --wiggle"
         raise InputError("`wiggle` is a prior, and maximum likelihood has none", remedy)

@@ -16,6 +16,7 @@ import numpy as np
 from dmgpy.compiled import inner_kernel
 from dmgpy.dense import cholesky, solve_lower
 from dmgpy.mixed.kernels.factor import Pattern
+from dmgpy.mixed.kernels.products import MissingFactors, clear_products, form_products
 from dmgpy.mixed.kernels.rows import dot_rows
 
 
@@ -43,7 +44,12 @@ class MissingCells(NamedTuple):
 
 @inner_kernel
 def draw_cells(
-    cells: MissingCells, b: int, values: np.ndarray, precision: np.ndarray, rng: np.random.Generator
+    cells: MissingCells,
+    products: MissingFactors,
+    b: int,
+    values: np.ndarray,
+    precision: np.ndarray,
+    rng: np.random.Generator,
 ) -> None:
     """Redraw each of block b's entries, as the candidate whose log weight plus a Gumbel variate is greatest."""
     design, chol, white, slope = cells.design, cells.work, cells.work[-1], cells.work[-2]
@@ -51,6 +57,7 @@ def draw_cells(
         r, t, old = cells.row[e], cells.table[e], cells.cell[e]
         size, columns, scatter = cells.size[t], cells.columns[t], cells.scatter[t]
         cells.counts[old] -= 1.0
+        clear_products(products, b, values, r)
         for i in range(size):
             slope[i] = dot_rows(precision, columns[i], values, r)
             for j in range(i + 1):
@@ -62,9 +69,11 @@ def draw_cells(
                 height, leverage = math.log(cells.counts[c] / rng.standard_exponential()), 0.0
                 for i in range(size):
                     white[i], step = design[c, i], design[c, i] - design[old, i]
+                    values[r, columns[i]] = design[c, i]
                     height -= step * slope[i]
                     for j in range(size):
                         height -= 0.5 * step * precision[columns[i], columns[j]] * (design[c, j] - design[old, j])
+                height -= form_products(products, b, values, r, precision)
                 solve_lower(chol, white, size)
                 for i in range(size):
                     leverage += white[i] * white[i]
@@ -77,3 +86,4 @@ def draw_cells(
             values[r, columns[i]] = design[new, i]
             for j in range(i + 1):
                 scatter[i, j] += design[new, i] * design[new, j]
+        form_products(products, b, values, r, precision)

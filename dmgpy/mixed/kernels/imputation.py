@@ -19,6 +19,7 @@ from dmgpy.mixed.kernels.gaussian import NO_VALUE, Panel, gaussian_term
 from dmgpy.mixed.kernels.log_density import Terms, Work
 from dmgpy.mixed.kernels.ordinal import Ordinal, rescale, update_ordinal
 from dmgpy.mixed.kernels.ranks import Ranks, update_ranks
+from dmgpy.mixed.kernels.products import MissingFactors, draw_factors, remove_auxiliary
 from dmgpy.mixed.kernels.rows import LANES, add_cross_products, add_row, dot_rows, set_row
 from dmgpy.mixed.kernels.scatter import set_moments, set_precision
 from dmgpy.mixed.kernels.slices import TILE
@@ -59,6 +60,7 @@ class Table(NamedTuple):
     settled: np.ndarray
     missing: Missing
     cells: MissingCells
+    products: MissingFactors
     ordinal: Ordinal
     ranks: Ranks
     unit: Panel
@@ -87,6 +89,7 @@ def set_precisions(terms: Terms, work: Work, table: Table, intercepts: np.ndarra
     gaussian_term(terms.arrows, terms.pattern, work.slots, work.factor, intercepts, table.unit, none, none, NO_VALUE)
     for b in range(len(table.sizes)):
         set_precision(table.precisions[b], table.sizes[b], white, table.first[b, VARIABLES], table.end[b, VARIABLES])
+        remove_auxiliary(table.products, b, table.precisions[b])
 
 
 @inlined
@@ -95,7 +98,8 @@ def redraw(table: Table, prior: ThresholdTerms, rng: np.random.Generator) -> Non
     for b in range(len(table.sizes)):
         first, end = table.first[b, PATTERNS], table.end[b, PATTERNS]
         draw_missing(table.missing, first, end, table.values, table.precisions[b], rng)
-        draw_cells(table.cells, b, table.values, table.precisions[b], rng)
+        draw_cells(table.cells, table.products, b, table.values, table.precisions[b], rng)
+        draw_factors(table.products, b, table.values, table.precisions[b], rng)
     update_ordinal(table.ordinal, table.values, table.precisions, prior, rng)
     update_ranks(table.ranks, table.values, table.precisions, rng)
 

@@ -17,6 +17,7 @@ from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.kernels.slices import HIGH, TILE
 from dmgpy.mixed.model.ranks import not_ranked
 from dmgpy.mixed.observation.missing_cells import CategoricalStart, missing_cells
+from dmgpy.mixed.observation.missing_factors import FactorStart, missing_factors
 from dmgpy.mixed.observation.patterns import PackedRows, pack, pattern_order
 from dmgpy.mixed.observation.rank_order import RankedColumn, start_ranks
 from dmgpy.mixed.observation.sample import normal_scores
@@ -44,7 +45,8 @@ class Augmentation:
         self._target, self._blocks = target, [k for k, values in enumerate(rows) if values is not None]
         self._ordinal: dict[str, _OrdinalColumn] = {}
         self._ranked: dict[str, np.ndarray] = {}
-        self._categorical = {k: CategoricalStart(target, k, self._coded(k, np.asarray(rows[k]))) for k in self._blocks}
+        self._factors = {k: FactorStart(target, k, self._coded(k, np.asarray(rows[k]))) for k in self._blocks}
+        self._categorical = {k: CategoricalStart(target, k, start.values) for k, start in self._factors.items()}
         self._packed = [self._pack(b, k, self._categorical[k].values) for b, k in enumerate(self._blocks)]
         self.effort = 10 * sum(packed.rows.size for packed in self._packed)
         """A measure of the work in one step."""
@@ -68,7 +70,8 @@ class Augmentation:
                 ordinal[name] = _OrdinalColumn(b, column, values[order, column - 1].astype(np.int8))
         self._ordinal |= ordinal
         self.orders.append(order)
-        return pack(rows, compress=not (ordinal or self._categorical[k].tables or self._n_spare))
+        needs_each_row = ordinal or self._categorical[k].tables or self._factors[k].products or self._n_spare
+        return pack(rows, compress=not needs_each_row)
 
     def new_table(self) -> Table:
         layout, packed = self._target.layout, self._packed
@@ -93,6 +96,8 @@ class Augmentation:
             self._start_ordinal(ordinal, values)
         cells = missing_cells(list(self._categorical.values()), (end - counts)[:, 0])
         unknown[cells.row[:, None], cells.columns[cells.table]] = True
+        is_filled = self._filled_factors(unknown.shape, end[:, 0])
+        unknown |= is_filled
         unknown[:, 0] = False
         return Table(
             values,
@@ -105,6 +110,7 @@ class Augmentation:
             settled=np.zeros_like(complete_scatter),
             missing=missing_values(packed),
             cells=cells,
+            products=missing_factors(list(self._factors.values()), is_filled, end[:, 0]),
             ordinal=ordinal,
             ranks=self._start_ranks((end - counts)[:, 0], values),
             unit=unit,
@@ -112,6 +118,14 @@ class Augmentation:
             scatter=padded(width, width),
             spare=padded(size + 1, width),
         )
+
+    def _filled_factors(self, shape: tuple[int, ...], end_rows: np.ndarray) -> np.ndarray:
+        """Marks the table's missing products, and their missing continuous factors."""
+        is_filled = np.zeros(shape, dtype=bool)
+        for start, order, end in zip(self._factors.values(), self.orders, end_rows, strict=True):
+            if start.products:
+                is_filled[end - len(order) : end, 1 : 1 + start.values.shape[1]] = start.is_filled[order]
+        return is_filled
 
     def _new_ordinal(self, rows: np.ndarray, width: int) -> Ordinal:
         """`rows` has each block's first row in the table, and its end."""

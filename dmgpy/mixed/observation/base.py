@@ -47,6 +47,8 @@ class Observations(ABC):
     """The information that gives maximum likelihood its standard errors: "expected" or "observed"."""
     has_rows = False
     """Whether each training row has a density of its own, and so an influence on the estimates."""
+    intractable = ""
+    """Why only the sampler can take these data, if that is so."""
 
     def __init__(self, block: Block, coding: Coding, moments: Moments) -> None:
         self.block, self.coding, self.moments = block, coding, moments
@@ -341,10 +343,15 @@ class Observations(ABC):
         """By a ranked column's position, the way between its values and its underlying variable."""
         return {}
 
+    def check_latent_draws(self) -> None:
+        """InputError, if `latent_draws` cannot be drawn for these rows."""
+        return None
+
     def latent_draws(self, draws: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """The training rows' latents, a few draws at a time, with the shape (draw, row, latent)."""
         from dmgpy.mixed.observation.conditionals import hidden_draws
 
+        self.check_latent_draws()
         rows = self.rows("latent values").to_numpy()
         values = hidden_draws(self.block, draws, rows, rng, self._mixture(rows), self.margins(draws))
         return (batch[:, :, len(self.block.observed) :] for batch in values)

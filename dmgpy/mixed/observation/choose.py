@@ -15,13 +15,15 @@ from dmgpy.mixed.model.multiblock.groups import Samples, group_rows, row_codes
 from dmgpy.mixed.model.ranks import check_ranks
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.weights import read_weights
+from dmgpy.mixed.observation.auxiliary import with_fixed_auxiliary
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
 from dmgpy.mixed.observation.design import check_clusters, check_weights
+from dmgpy.mixed.observation.incomplete_products import IncompleteProducts, OrdinalIncompleteProducts
 from dmgpy.mixed.observation.levels import observe_levels
 from dmgpy.mixed.observation.matrix import CovarianceMatrix
 from dmgpy.mixed.observation.ordinal import OrdinalRows
-from dmgpy.mixed.observation.products import without_outcomes
+from dmgpy.mixed.observation.products import lacks_factor
 from dmgpy.mixed.observation.ranked import RankedRows
 from dmgpy.mixed.observation.sample import Coding, choose_levels
 
@@ -54,23 +56,28 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
     for block, coding in zip(specification.blocks, codings, strict=True):
         positions = groups[block.name][~is_empty[groups[block.name]]]
         rows = values if len(positions) == len(values) else values[positions]
-        rows, unused = without_outcomes(block, rows)
-        warnings += unused
-        if unused:
-            positions, rows = (part[~np.isnan(rows).all(axis=1)] for part in (positions, rows))
         _check_products(block, rows, frame)
         if specification.group:
             warnings += _check_group(block, coding, rows, frame, specification.threshold_order.constrained)
-        tables.append((block, coding, rows, positions))
+        if (lacking := lacks_factor(block, rows)).any():
+            if coding.ranked:
+                cause = f"a factor of a product is missing (in {lacking.sum():,} rows), which ranks do not allow"
+                where = place(frame, int(positions[lacking.argmax()]))
+                raise InputError(cause, "Remove those rows, or leave out the ranks", where)
+            row_weights = np.ones(len(rows)) if weights is None else weights[positions]
+            specification = with_fixed_auxiliary(specification, block, rows, row_weights)
+        tables.append((coding, rows, positions))
     if weights is not None:
         weights = weights / weights[np.concatenate([positions for *_, positions in tables])].mean()
     observations: list[Observations] = []
-    for block, coding, rows, positions in tables:
-        kind = OrdinalRows if found else IncompleteRows if np.isnan(rows).any() else Rows
-        kind = RankedRows if coding.ranked else kind
+    for block, (coding, rows, positions) in zip(specification.blocks, tables, strict=True):
+        kind = _kind(block, coding, rows)
         part: Observations = kind(
             block, coding, rows, kept[positions], lines, None if weights is None else weights[positions]
         )
+        if part.intractable and (specification.weights or specification.cluster):
+            cause = f"weights and clusters need each row's likelihood, which has no closed form, as {part.intractable}"
+            raise InputError(cause, "Remove those rows, or leave out the weights and clusters", place(frame))
         if part.weights is not None:
             heaviest = place(frame, int(positions[part.weights.argmax()]), specification.weights)
             warnings += check_weights(part.weights, heaviest, block.name)
@@ -82,6 +89,16 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
             warnings += check_clusters(part.clusters, frame, column, part.block.name)
     observations[0].warnings = [*warnings, *observations[0].warnings]
     return specification, observations
+
+
+def _kind(block: Block, coding: Coding, rows: np.ndarray) -> type[Rows]:
+    if lacks_factor(block, rows).any():
+        return OrdinalIncompleteProducts if coding.levels else IncompleteProducts
+    if coding.ranked:
+        return RankedRows
+    if coding.levels:
+        return OrdinalRows
+    return IncompleteRows if np.isnan(rows).any() else Rows
 
 
 def _coding(specification: Specification, block: Block, codes: MissingCodes) -> Coding:

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NoReturn
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
+from dmgpy.errors import Unavailable
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.sampling.estimates import Estimate, mean_error
@@ -130,6 +132,26 @@ class FitCheck(ABC):
     def pair_checks(self) -> pd.DataFrame:
         """A row for each pair that has a p-value to itself."""
         return pd.DataFrame(index=self.pairs[:0], columns=["ppp", "mcse", "discrepancy", "replicated"], dtype=float)
+
+
+class NoCheck(FitCheck):
+    """For data whose fit cannot be checked, for this `reason`."""
+
+    def __init__(self, block: Block, moments: Moments, centre: np.ndarray, reason: str) -> None:
+        super().__init__(block, moments, centre)
+        self._reason = reason
+
+    def discrepancies(self) -> NoReturn:
+        raise Unavailable(self._reason)
+
+    def deviance(self, covariates: set[str]) -> NoReturn:
+        raise Unavailable(self._reason)
+
+    def residual_correlations(self) -> NoReturn:
+        raise Unavailable(self._reason)
+
+    def score_residuals(self) -> NoReturn:
+        raise Unavailable(self._reason)
 
 
 def share_error(events: np.ndarray) -> np.ndarray:

@@ -60,6 +60,7 @@ CASES = {
     },
     "feedback": {"model": "cyclic\na -> c\nb -> d\nc -> d\nd -> c\nc <-> d\nvariables e\nindependent a b"},
     "a tail on a clique": {"model": "correlated a b c\nc <-> d\nc <-> e"},
+    "missing factors": {"model": "a -> b\na -> c\nb -> c\na:b -> c\nd:d -> e\nd -> e\na <-> d", "gaps": True},
     "growth": {
         "model": "".join(f"I -> {y} = 1\nS -> {y} = {t}\n_INT -> {y} = 0\n" for t, y in enumerate("abcd", 1))
         + "_INT -> I\n_INT -> S\nI <-> S\ne -> I\ne -> S"
@@ -181,6 +182,12 @@ def misfit(problem, values, rows):
     return np.column_stack([np.nanmean(first, axis=1), np.nanmean(third**2, axis=1)])
 
 
+def simulate(specification, values, rng):
+    if not specification.products:
+        return twins.simulate(specification, values, ROWS, rng)
+    return specification.blocks[0].simulate(values.repeat(ROWS, axis=0), rng).reshape(len(values), ROWS, -1)
+
+
 def geweke(case, plant=lambda sampler, state: None):
     """Standard errors between the prior's draws and where the chains took them, and how far they went."""
     problem, rng = set_up(**CASES[case]), np.random.default_rng(1)
@@ -193,16 +200,16 @@ def geweke(case, plant=lambda sampler, state: None):
         assert len(state.sign_flips) == 2
     plant(sampler, state)
     unseen = np.isnan(problem.observations[0].values)
-    unseen = unseen[
-        pattern_order(unseen & [not specification.ordinal.get(name) for name in specification.blocks[0].observed])
-    ]
-    teleporter, steps = (
-        Teleporter(problem, sampler.target),
-        STEPS * (3 if "model" in CASES[case] or "thresholds" in case else 1),
-    )
+    drawn_apart = {name for name, levels in specification.ordinal.items() if levels}
+    drawn_apart.update(specification.products, *specification.products.values())
+    unseen = unseen[pattern_order(unseen & [name not in drawn_apart for name in specification.blocks[0].observed])]
+    teleporter = Teleporter(problem, sampler.target)
+    steps = STEPS * (3 if "model" in CASES[case] or "thresholds" in case else 1)
+    if specification.products:  # their wide prior makes the posterior narrow beside it
+        steps *= 3
     first = values = twins.prior_draws(problem, REPLICATES, rng)
     for _ in range(ROUNDS):
-        rows, truth, values = twins.simulate(specification, values, ROWS, rng), values, np.empty_like(values)
+        rows, truth, values = simulate(specification, values, rng), values, np.empty_like(values)
         for k, destination in enumerate(teleporter.destinations(truth, rows)):
             teleporter.place(state, *destination)
             values[k] = sampler.advance(state, rng, 1, steps)[0]
@@ -259,6 +266,9 @@ def forget_the_groups_likeness(sampler, state):
 def miscount_the_ranked_values(sampler, state):
     sampler.target.terms.thresholds.power[[0, 1]] -= 1
 
+def keep_the_auxiliary_equations(sampler, state):
+    state.table.products.equations[:] = 0.0
+
 
 def forget_the_loop(sampler, state):
     sampler.target.terms.looped[:] = -1
@@ -274,6 +284,7 @@ def forget_the_loop(sampler, state):
         ("ranks", miscount_the_ranked_values),
         ("wiggle", double_the_wiggle),
         ("thresholds that differ", forget_the_groups_likeness),
+        ("missing factors", keep_the_auxiliary_equations),
         ("cyclic", forget_the_loop),
         ("a factor with causes", forget_the_directions_jacobian),
     ],

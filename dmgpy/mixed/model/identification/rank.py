@@ -6,7 +6,7 @@ fixed value or choice of units can pass for a null vector. An unlucky draw misle
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, compress
 
 import numpy as np
@@ -58,6 +58,10 @@ def identify(
     that the Jacobian is known to have full rank at some point, and so at almost all. The parameters that are `known`,
     or for a covariance its correlation, count as seen.
     """
+    if specification.products:  # their auxiliary equations restrict nothing, even where the data have fixed them
+        auxiliary = {p for p in specification.parameters if p.target in specification.products and p.value is not None}
+        parameters = [replace(p, value=None) if p in auxiliary else p for p in specification.parameters]
+        specification = replace(specification, parameters=parameters)
     n_ordinal, order = len(specification.ordinal), specification.threshold_order
     has_means = all(sample.has_means for sample in samples)
     pairs = [sample.together for sample in samples]
