@@ -18,8 +18,8 @@ from dmgpy.mixed.kernels.factor import Pattern
 from dmgpy.mixed.kernels.gaussian import NO_VALUE, Panel, gaussian_term
 from dmgpy.mixed.kernels.log_density import Terms, Work
 from dmgpy.mixed.kernels.ordinal import Ordinal, rescale, update_ordinal
-from dmgpy.mixed.kernels.ranks import Ranks, update_ranks
 from dmgpy.mixed.kernels.products import MissingFactors, draw_factors, remove_auxiliary
+from dmgpy.mixed.kernels.ranks import Ranks, update_ranks
 from dmgpy.mixed.kernels.rows import LANES, add_cross_products, add_row, dot_rows, set_row
 from dmgpy.mixed.kernels.scatter import set_moments, set_precision
 from dmgpy.mixed.kernels.slices import TILE

@@ -266,6 +266,7 @@ def forget_the_groups_likeness(sampler, state):
 def miscount_the_ranked_values(sampler, state):
     sampler.target.terms.thresholds.power[[0, 1]] -= 1
 
+
 def keep_the_auxiliary_equations(sampler, state):
     state.table.products.equations[:] = 0.0
 

@@ -89,16 +89,18 @@ def test_a_missing_category_is_imputed_with_its_product():
 def test_a_product_has_the_moments_that_it_has_in_the_complete_rows(model):
     whole, lacking = table(4000)
     parameters = dmgpy.check(model, whole.assign(z=whole.z.mask(lacking))).specification.parameters
-    slopes = {p.source: p.value for p in parameters if p.target == "x:z"}
-    expected = np.linalg.lstsq(np.column_stack([np.ones(4000), whole.x, whole.z]), whole.x * whole.z)[0]
-    assert [slopes["x"], slopes["z"]] == pytest.approx(expected[1:], abs=0.05)
+    slopes = {p.source: p.value for p in parameters if p.target == "x:z" and p.kind == "coefficient"}
+    design = np.column_stack([np.ones(4000), *(whole[name.split(":")].prod(axis=1) for name in slopes)])
+    assert list(slopes.values()) == pytest.approx(np.linalg.lstsq(design, whole.x * whole.z)[0][1:], abs=0.05)
 
 
 def test_a_missing_value_reaches_the_other_root_of_its_square():
     """Half of the rows that lack z have it far below 0, and a chain starts them all at one value."""
     rng = np.random.default_rng(0)
     z = rng.normal(size=2000)
-    rows = pd.DataFrame({"z": np.where(abs(z) + rng.random(2000) > 2.3, np.nan, z), "y": z**2 + rng.normal(0, 0.05, 2000)})
+    rows = pd.DataFrame(
+        {"z": np.where(abs(z) + rng.random(2000) > 2.3, np.nan, z), "y": z**2 + rng.normal(0, 0.05, 2000)}
+    )
     found = dmgpy.gibbs("y ~ z + z:z", rows, 300, 100, chains=4, seed=1, jobs=1).summary().loc["_INT -> z"]
     assert found["rhat"] < 1.05 and abs(found["mean"] - z.mean()) < 2 * found["sd"]
 
