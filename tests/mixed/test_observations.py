@@ -12,7 +12,7 @@ from dmgpy.mixed.observation.base import Observations
 
 PACKAGE = Path(dmgpy.__file__).parent
 BELOW = ("observation", "target", "model", "kernels")
-ABOVE = [path for path in PACKAGE.glob("mixed/**/*.py") if path.parent.name not in BELOW]
+ABOVE = [path for path in PACKAGE.glob("mixed/**/*.py") if path.relative_to(PACKAGE).parts[1] not in BELOW]
 ABOVE += [path for folder in ("report", "files", "cli") for path in PACKAGE.glob(f"{folder}/**/*.py")]
 ABOVE.remove(PACKAGE / "files/statistical.py")  # whose `levels` are those of a factor in a file
 ABOVE.remove(PACKAGE / "report/chain.py")  # whose `coding` is that of a chain graph's predictors
