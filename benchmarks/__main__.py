@@ -22,6 +22,7 @@ SECTIONS = [
     "paper",
     "error_rates",
     "robust",
+    "ranks",
     "graph",
     "learn",
     "covariance",
