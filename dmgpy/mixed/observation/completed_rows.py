@@ -57,16 +57,20 @@ class UnderlyingRows(CompletedRows):
         super().__init__((rows - moments.mean) / moments.sd, underlying)
         self._block, self._sample, self._underlying = block, moments, underlying
 
-    def complete(self, draw: np.ndarray, sweeps: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Take some sweeps under a draw. Returns its mean and covariance, in the table's units."""
-        (mean,), (covariance,) = next(standard_moments(self._block, self._sample, draw[None]))
-        sd = np.ones(len(mean))
-        mean[self._underlying], sd[self._underlying] = 0.0, np.sqrt(covariance.diagonal()[self._underlying])
-        covariance = covariance / sd / sd[:, None]
+    def distribution(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the covariance in the table's units, averaged over some draws."""
+        is_underlying = np.isin(range(len(self._sample.sd)), self._underlying)
+        mean, covariance = [], []
+        for means, covariances in standard_moments(self._block, self._sample, draws):
+            sd = np.where(is_underlying, np.sqrt(np.diagonal(covariances, axis1=1, axis2=2)), 1.0)
+            mean.append(np.where(is_underlying, 0.0, means).sum(axis=0))
+            covariance.append((covariances / sd[:, None] / sd[:, :, None]).sum(axis=0))
+        return np.sum(mean, axis=0) / len(draws), np.sum(covariance, axis=0) / len(draws)
+
+    def complete(self, mean: np.ndarray, covariance: np.ndarray, sweeps: int, rng: np.random.Generator) -> None:
         precision = np.linalg.inv(covariance)
         for _ in range(sweeps):
             self.redraw(mean, precision, rng)
-        return mean, covariance
 
 
 @outer_kernel

@@ -41,11 +41,15 @@ class RankCheck(FitCheck):
     ) -> None:
         super().__init__(block, moments, centre)
         (n, p), table = rows.shape, UnderlyingRows(block, moments, rows, underlying)
-        self._at_centre = correlations(table.complete(centre, FIRST_SWEEPS, rng)[1])
+        mean, covariance = table.distribution(centre[None])
+        table.complete(mean, covariance, FIRST_SWEEPS, rng)
+        self._at_centre = correlations(covariance)
         self._implied, means = np.empty((len(draws), p, p)), np.empty((2, len(draws), p))
         covariances = np.empty((2, len(draws), p, p))
         for d, draw in enumerate(draws):
-            (mean, covariance), (found, scatter) = table.complete(draw, SWEEPS, rng), table.moments()
+            mean, covariance = table.distribution(draw[None])
+            table.complete(mean, covariance, SWEEPS, rng)
+            found, scatter = table.moments()
             sd, self._implied[d] = np.sqrt(covariance.diagonal()), correlations(covariance)
             means[0, d], covariances[0, d] = (found - mean) / sd, scatter / n / sd / sd[:, None]
             root = np.linalg.cholesky(self._implied[d])

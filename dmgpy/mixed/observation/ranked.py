@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from dmgpy.mixed.observation.intervention import Intervention
     from dmgpy.mixed.target.density import Target
 
-MARGIN_SWEEPS = 60
+MARGIN_DRAWS, MARGIN_SWEEPS = 200, 60
 
 
 class RankedRows(OrdinalRows):
@@ -103,19 +103,20 @@ class RankedRows(OrdinalRows):
         return RankCheck(self.block, self.moments, self.values, self._underlying, draws, centre, rng)
 
     def margins(self, draws: np.ndarray) -> Margins:
-        """A column's empirical quantiles, matched to the mean of its underlying values' order statistics at the median
-        of the draws. Normal quantiles would be wrong where values are missing at random, or a covariate is skewed."""
+        """A column's empirical quantiles, matched to the mean of its underlying values' order statistics under the
+        draws' mean moments. Normal quantiles would be wrong where values are missing at random, or a covariate is
+        skewed."""
         from dmgpy.mixed.observation.completed_rows import UnderlyingRows
 
         if self.block.products:
             cause = f"a product makes the variables behind the ranked {self._names} non-Gaussian, so none is predicted"
             raise InputError(cause, "Use ordinal or transformed columns in place of ranks")
         rows, rng = UnderlyingRows(self.block, self.moments, self.values, self._underlying), np.random.default_rng(0)
-        median = np.median(draws, axis=0)
-        rows.complete(median, MARGIN_SWEEPS, rng)
+        mean, covariance = rows.distribution(draws[:: 1 + len(draws) // MARGIN_DRAWS])
+        rows.complete(mean, covariance, MARGIN_SWEEPS, rng)
         is_missing, total = np.isnan(self.values[rows.order]), np.zeros(self.values.shape)
         for _ in range(MARGIN_SWEEPS):
-            rows.complete(median, 1, rng)
+            rows.complete(mean, covariance, 1, rng)
             total += np.sort(np.where(is_missing, np.inf, rows.values), axis=0)
         return {j: Margin.of(self._as_given[:, j], total[: self.counts[j], j] / MARGIN_SWEEPS) for j in self._ranked}
 
@@ -133,11 +134,10 @@ class RankedRows(OrdinalRows):
         intervention: Intervention,
     ) -> pd.DataFrame:
         """Each under its own draw's margins, or the sets would differ too little where values are missing at random."""
-        sets = [super(RankedRows, self).plausible_values(d[None], rows, rng, wanted, intervention) for d in draws]
-        stems = {name: name.removesuffix("1") for name in sets[0]}
-        return pd.DataFrame(
-            {f"{stem}{k}": each[name] for name, stem in stems.items() for k, each in enumerate(sets, 1)}
-        )
+        one_set = super().plausible_values
+        sets = [one_set(draw[None], rows, rng, wanted, intervention) for draw in draws]
+        columns = {f"{name.removesuffix('1')}{k}": each[name] for name in sets[0] for k, each in enumerate(sets, 1)}
+        return pd.DataFrame(columns)
 
     def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return in_column_units(self.block, self.margins(draws), draws, super().replicate(draws, rng))
