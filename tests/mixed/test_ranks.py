@@ -135,6 +135,7 @@ def test_graph_tests_independence_on_normal_scores():
     [
         (Model(PATH, ranks="x:m"), "xm"),
         (Model(PATH + "ranks y x"), "xy"),
+        (Model(PATH + "ranks all", ranks="m"), "m"),
         (Model.from_lavaan("y ~ x + m\nranks all"), "xmy"),
         (Model.from_lavaan("y ~ x + text + binary", ranks="all"), "xy"),
         (Model("x -> y\nx -> binary\nordinal binary", ranks="all"), "xy"),

@@ -105,8 +105,10 @@ class Model:
         self.statements = with_group_options(self.statements, group, cluster, weights, equal, free, wiggle)
         self.occasions = occasion_names(occasions)
         self.ordinal, self.ranks = ordinal, ranks
-        if (every_column := syntax.Ranks(("all",))) in self.statements:
-            self.statements, self.ranks = [line for line in self.statements if line != every_column], "all"
+        if ranks is None and syntax.Ranks(("all",)) in self.statements:
+            self.ranks = "all"
+        if self.ranks is not None:
+            self.statements = [line for line in self.statements if not isinstance(line, syntax.Ranks)]
         self.scales, self.centres = _numbers_by_name("scales", scales), _numbers_by_name("centres", centres)
         self.numbering: list[str] | None = None
         """The variables in the order of their numbers in a log, where that is not the usual one."""
