@@ -104,11 +104,15 @@ def test_the_default_prior_of_a_lone_variance():
     )
 
 
-def test_many_rows_with_one_gap_have_the_monotone_closed_form():
+@pytest.mark.parametrize("is_imputed", [True, False])
+def test_many_rows_with_one_gap_have_the_monotone_closed_form(is_imputed, monkeypatch):
     """Under an inverse Wishart, Var(a) and the regression of b on a are independent, and only `a` is always seen."""
+    if is_imputed:
+        monkeypatch.setattr("dmgpy.mixed.observation.pattern_moments.LEAST_SHARE", 1.0)
     frame = twins.noise("abc", 60)
     frame.loc[20:, ["b", "c"]] = np.nan
     posterior = gibbs(Model("correlated a b c", "df 4\n" + known_means("abc")), frame, ess=3000, seed=1)
+    assert (posterior.run.states[0].table is not None) == is_imputed
     aa, ab, bb = np.moveaxis(chains_of(posterior, ["a <-> a", "a <-> b", "b <-> b"]), 2, 0)
     seen = frame.dropna()[["a", "b"]].to_numpy()
     s = np.eye(2) + seen.T @ seen

@@ -66,7 +66,7 @@ def expect_scatters(clusters: Clusters, with_value: bool) -> float:
         if with_value:
             for s in range(len(clusters.chol)):
                 entropy += clusters.counts[g] * (0.5 - math.log(clusters.chol[s, s]))
-    for k in range(2):
+    for k in range(len(clusters.widths)):
         for c in range(clusters.widths[k]):
             set_row(clusters.expected[k], c, 0.0, clusters.places[k], 0)
     for m in range(len(clusters.level)):

@@ -61,7 +61,7 @@ def expect_levels(
         i, offset, ratio = _stretch(levels, e, slots)
         levels.unit.z[i, 0], levels.unit.z[i, levels.stretched[e, COLUMN]] = offset, ratio
     gaussian_term(arrows, pattern, slots, factor, intercepts, levels.unit, none, none, NO_VALUE)
-    for k in range(2):
+    for k in range(len(clusters.widths)):
         set_precision(
             clusters.precisions[k], clusters.widths[k], levels.unit.white, levels.bounds[k], levels.bounds[k + 1]
         )
@@ -79,7 +79,7 @@ def expect_levels(
             d_log_ratio -= d_offset * ratio * levels.held[levels.stretched[e, SCALE], 0]
             slopes[at] += d_offset
         slopes[at + 1] += d_log_ratio / slots[at + 1]
-    for k in range(2):
+    for k in range(len(clusters.widths)):
         set_moments(clusters.expected[k], clusters.widths[k], levels.observed[k], average, scatter)
     for e in range(len(levels.stretched)):
         i, offset, ratio = _stretch(levels, e, slots)

@@ -33,7 +33,7 @@ def reparameterized(target: Target) -> Target:
         parents = graph.pred[first.target]
         is_noisy = bool(parents if first.target in latent else latent.intersection(parents))
         if first.kind == "variance" and (is_noisy or first.target in specification.cluster_effects):
-            ramp[k] = RAMP / math.sqrt(target.terms.n[target.layout.row[first.target]])
+            ramp[k] = RAMP / math.sqrt(target.n_seen[first.target])
         if first.kind == "coefficient":
             shared, *different = {scales.get(parameter.target, target.size) for parameter in (first, *others)}
             if shared < target.size and not different:

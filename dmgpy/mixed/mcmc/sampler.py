@@ -25,15 +25,16 @@ from dmgpy.mixed.mcmc.warmup import (
     overrelaxed_duration,
     slowest_correlation,
 )
-from dmgpy.mixed.mcmc.wide_regressions import noncentred_target
 from dmgpy.mixed.model.prior.conjugate import conjugate_districts
 from dmgpy.mixed.observation.augmentation import Augmentation
 from dmgpy.mixed.observation.cluster_augmentation import ClusterAugmentation
+from dmgpy.mixed.observation.pattern_moments import integrated_moments
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.metric import PartitionedMetric
 from dmgpy.mixed.target.readout import Readout
+from dmgpy.mixed.target.wide_regressions import noncentred_target
 
 ENOUGH, ENOUGH_IF_DEAR = 15, 4
 """Effective draws in a window, to end the warm-up. Fewer do where completing the data is most of a step's work: the
@@ -79,6 +80,8 @@ def sampler_for(problem: Problem, alone: bool = False) -> "MixedSampler":
     apart = [d for d in districts if d.has_wide_intercepts and len(d.prior.vertices) >= LEAST_APART]
     covariates = [DistrictSampler(problem.specification, district) for district in apart]
     given = [name for district in covariates for name in district.vertices]
+    if integrated := integrated_moments(problem.observations, problem.prior.units.centres):
+        return MixedSampler(noncentred_target(problem.prior, integrated, given), (), covariates, alone)
     target = noncentred_target(problem.prior, problem.moments, given)
     return MixedSampler(target, [block.rows_to_augment for block in problem.observations], covariates, alone)
 
@@ -110,12 +113,13 @@ class MixedSampler:
         # Steps in one stage of warm-up: few enough, by a count of the work in each, for Ctrl-C to answer.
         effort = target.layout.n_slots * max(map(len, target.layout.observed))
         effort += sum(len(part) ** 2 for part in target.parts) // 10 + sum(district.effort for district in covariates)
-        self._stage = max(1, 5_000_000 // (effort + (self._augmentation.effort if self._augmentation else 0)))
+        completing = self._augmentation.effort if self._augmentation else 0
+        completing += sum(3 * block.clusters.pooled.size for block in target.moments if block.clusters)
+        self._stage = max(1, 5_000_000 // (effort + completing))
         self.cheap_steps = 60 * self._stage
-        self._enough = ENOUGH
-        if self._augmentation:
-            self.cheap_steps = min(self.cheap_steps, CHEAP_COMPLETION // self._augmentation.effort)
-            self._enough = ENOUGH_IF_DEAR if self._augmentation.effort > DEAR_COMPLETION else ENOUGH
+        self._enough = ENOUGH_IF_DEAR if self._augmentation and completing > DEAR_COMPLETION else ENOUGH
+        if completing:
+            self.cheap_steps = min(self.cheap_steps, CHEAP_COMPLETION // completing)
 
     def __getstate__(self) -> dict:
         return self.__dict__ | {"_compiled": False}

@@ -1,4 +1,5 @@
-"""A move between the two modes of a latent whose sign only a weak marker, or a stated prior, decides.
+"""A move between the two modes of a latent whose sign only a weak marker, or a stated prior, decides; or of a column
+with very few values.
 
 Flipping the latent negates every coordinate with one end in it, and changes only the marker's fit and that prior. The
 metric is flipped with it, so the chain is tuned to either mode. The map is its own inverse and keeps volume.
@@ -23,7 +24,10 @@ def sign_flips(target: Target, work: Work, points: np.ndarray) -> list[np.ndarra
     specification, found = target.specification, []
     heights = target.evaluate(work, points)[0]
     index, markers = specification.graph.index, specification.markers
-    together = nx.utils.UnionFind(specification.latent)
+    nearly_latent = [
+        name for name, n in zip(target.layout.order, target.terms.n, strict=True) if target.n_seen[name] < n / 10
+    ]
+    together = nx.utils.UnionFind([*specification.latent, *nearly_latent])
     for tie in target.ties:
         if tie[0].kind == "coefficient" and all(parameter.source in together.parents for parameter in tie):
             together.union(*(parameter.source for parameter in tie))

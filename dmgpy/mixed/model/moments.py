@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -36,6 +37,31 @@ class ClusterMoments:
     cell_of_mean: np.ndarray
     cluster: np.ndarray
     order: np.ndarray
+
+    @classmethod
+    def of_patterns(
+        cls, origins: list[np.ndarray], level: np.ndarray, missing: np.ndarray, n_rows: np.ndarray, pooled: np.ndarray
+    ) -> Self:
+        """With no cluster, and any number of blocks as the levels. `pooled` is about the `origins`, which must be
+        the standard units' centres."""
+        none, start = np.arange(0), np.arange(1)
+        return cls(
+            shared=np.zeros((len(origins), 0), dtype=int),
+            origins=origins,
+            level=level,
+            missing=missing,
+            n_rows=n_rows,
+            pooled=pooled,
+            counts=none,
+            first_cell=start,
+            pattern=none,
+            size=none,
+            first_mean=start,
+            means=np.zeros((0, missing.shape[1])),
+            cell_of_mean=none,
+            cluster=none,
+            order=none,
+        )
 
     @property
     def pattern_of_mean(self) -> np.ndarray:

@@ -173,6 +173,11 @@ class Observations(ABC):
         return None
 
     @property
+    def gaussian_rows(self) -> np.ndarray | None:
+        """The `rows_to_augment`, if all that they lack is Gaussian given the rest, and so can be integrated out."""
+        return None
+
+    @property
     def can_augment(self) -> bool:
         """Whether completing the `rows_to_augment` gives the posterior. Under weights it does not."""
         return self.rows_to_augment is None or self.weights is None or bool((self.weights == 1).all())

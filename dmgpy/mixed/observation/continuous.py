@@ -221,6 +221,10 @@ class IncompleteRows(Rows):
     def rows_to_augment(self) -> np.ndarray:
         return self.values
 
+    @property
+    def gaussian_rows(self) -> np.ndarray | None:
+        return None if self.imputed_categories else self.values
+
     def expectation_step(self, target: Target) -> ExpectationStep:
         from dmgpy.mixed.observation.marginal import FimlStep
 

@@ -34,6 +34,10 @@ class OrdinalRows(IncompleteRows):
         )
         return super().facts() | {"Ordinal": listing(orders, 100)}
 
+    @property
+    def gaussian_rows(self) -> None:
+        return None
+
     def expectation_step(self, target: Target) -> ExpectationStep:
         from dmgpy.mixed.observation.probit import PropagationStep
 

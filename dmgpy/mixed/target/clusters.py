@@ -15,13 +15,13 @@ from dmgpy.mixed.target.layout import Layout, indices
 def new_levels(
     moments: Sequence[Moments], layout: Layout, centre: np.ndarray, scale: np.ndarray, stretched: Sequence[list[str]]
 ) -> Levels | None:
-    """For one thread of a target, if its two blocks are levels. `stretched` has each ordinal scale's variables."""
+    """For one thread of a target, if its moments have clusters. `stretched` has each ordinal scale's variables."""
     if not (moments and (sample := moments[0].clusters)):
         return None
     clusters = new_clusters(sample, *([units[rows] for rows in layout.observed] for units in (centre, scale)))
-    width, effects = clusters.widths.max(), sample.shared[1]
+    width, effects = clusters.widths.max(), sample.shared[-1]
     observed = np.array([np.pad(rows, (0, width - len(rows))) for rows in layout.observed])
-    constant = moments[1].counts[effects] @ np.log(scale[observed[1, effects]] * math.sqrt(2 * math.pi))
+    constant = moments[-1].counts[effects] @ np.log(scale[observed[-1, effects]] * math.sqrt(2 * math.pi))
     number = {layout.row[name]: s for s, names in enumerate(stretched) for name in names}
     columns = [
         (k, c + 1, number[i], k == 1 and c in effects)
@@ -42,23 +42,23 @@ def new_levels(
 
 def new_clusters(sample: ClusterMoments, centres: Sequence[np.ndarray], scales: Sequence[np.ndarray]) -> Clusters:
     """From each level's centres and scales. A column at both is centred on the sum of its parts' centres."""
-    (inner, outer), width, q = sample.shared, sample.means.shape[1], sample.shared.shape[1]
-    shifts, units = np.zeros((2, width)), np.ones((2, width))
+    (n_levels, q), width, inner, outer = sample.shared.shape, sample.means.shape[1], sample.shared[0], sample.shared[-1]
+    shifts, units = np.zeros((n_levels, width)), np.ones((n_levels, width))
     for k, scale in enumerate(scales):
         shifts[k, 1 : 1 + len(scale)], units[k, 1 : 1 + len(scale)] = sample.origins[k] - centres[k], scale
-    shifts[0, 1 + inner] -= centres[1][outer]
-    shifts[1, 1 + outer] = 0.0
+    shifts[0, 1 + inner] -= centres[-1][outer]
+    shifts[-1, 1 + outer] = 0.0
     levels, pattern_units = sample.level[sample.pattern_of_mean], units[sample.level]
     means = (sample.means + sample.means[:, :1] * shifts[levels]) / units[levels]
-    n_patterns, n_missing, weights = len(sample.level), int(sample.missing.sum()), np.ones((2, q))
-    weights[0], places = -scales[1][outer] / scales[0][inner], _zeros(2, q + 1, width)
-    places[[[0], [1]], range(q), sample.shared + 1] = weights
+    n_patterns, n_missing, weights = len(sample.level), int(sample.missing.sum()), np.ones((n_levels, q))
+    weights[0], places = -scales[-1][outer] / scales[0][inner], _zeros(n_levels, q + 1, width)
+    places[np.arange(n_levels)[:, None], np.arange(q), sample.shared + 1] = weights
 
     is_settled = np.abs(places).sum(axis=1)[sample.level, :width] == 0
     settled, weighted = _zeros(n_patterns, width, width), means * sample.size[sample.cell_of_mean, None]
     settled[:, :, :width] = sample.pooled / pattern_units[:, None] / pattern_units[:, :, None]
     for c in range(width):
-        sums = [np.bincount(sample.pattern_of_mean, weighted[:, c] * column) for column in means.T]
+        sums = [np.bincount(sample.pattern_of_mean, weighted[:, c] * column, n_patterns) for column in means.T]
         settled[:, c, :width] += is_settled[:, [c]] * np.transpose(sums)
     in_lanes = padded(*means.shape)
     in_lanes[:, :width] = means
@@ -78,15 +78,15 @@ def new_clusters(sample: ClusterMoments, centres: Sequence[np.ndarray], scales: 
         size=sample.size.astype(float),
         first_mean=sample.first_mean,
         means=in_lanes,
-        precisions=_zeros(2, width, width),
-        expected=_zeros(2, width, width),
+        precisions=_zeros(n_levels, width, width),
+        expected=_zeros(n_levels, width, width),
         forms=_zeros(n_patterns, width, width),
         scatters=_zeros(n_patterns, width, width),
         spreads=np.zeros((n_patterns, q, q)),
         regressions=padded(n_missing, width),
         pivots=np.zeros(n_missing),
         chol=np.zeros((q, q)),
-        effects=padded(q, int((np.diff(sample.first_mean) // np.diff(sample.first_cell)).max()) + q),
+        effects=padded(q, int((np.diff(sample.first_mean) // np.diff(sample.first_cell)).max(initial=0)) + q),
         row=padded(1, width),
     )
 

@@ -47,8 +47,8 @@ class Target:
         parameters have no coordinate.
     collapse
         Whether this is the sampler's density, if not maximised. Intercepts that are not tied are then integrated out,
-        and each free ordinal scale adds the location and the log scale of its underlying values. Two levels keep
-        their intercepts, on which the expected cluster effects depend.
+        and each free ordinal scale adds the location and the log scale of its underlying values. Levels keep their
+        intercepts, on which the E step depends.
     """
 
     def __init__(
@@ -76,6 +76,7 @@ class Target:
         self.direct = specification.constrained_districts
         """The variables whose covariances stand as they are."""
         self.has_levels = any(block.clusters for block in moments)
+        """Whether the blocks are the levels of an E step: for cluster effects, or for missing values alone."""
         collapse = collapse and not maximize
         differing = {parameter for factor in prior.differences for parameter in factor.parameters}
         alone = specification.untied - differing if collapse and not self.has_levels else set()
@@ -172,6 +173,16 @@ class Target:
         """For each `ordinal` scale, the variables that it multiplies: its columns and any cluster effects of those."""
         effects = dict(self.specification.decomposed)
         return [[*names, *(effects[name] for name in names if name in effects)] for names in self.ordinal]
+
+    @cached_property
+    def n_seen(self) -> dict[str, float]:
+        """For each variable, its block's rows; but for a column whose missing values one level integrates out, those
+        that show it."""
+        seen = dict(zip(self.layout.order, self.terms.n.tolist(), strict=True))
+        if self.has_levels and not self.specification.has_levels:
+            for block, sample in zip(self.specification.blocks, self.moments, strict=True):
+                seen |= dict(zip(block.observed, sample.counts.clip(1).tolist(), strict=True))
+        return seen
 
     @cached_property
     def transforms(self) -> np.ndarray:

@@ -85,6 +85,11 @@ CASES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def always_impute(monkeypatch):
+    monkeypatch.setattr("dmgpy.mixed.observation.pattern_moments.LEAST_SHARE", 1.0)
+
+
 def set_up(graph="", priors="", gaps=False, model=None, groups=1):
     frame = twins.noise("abcde", ROWS * groups)
     if groups > 1:
