@@ -14,6 +14,8 @@ TAIL_ERROR = 5
 """A figure with no error of its own, such as an interval's end, has at most this many times that of its row's mean."""
 LEAST_ERROR = 0.005
 """Such a figure is also allowed this error, which is a probability's in 10,000 draws; past 1, as a share."""
+ROBUST_ERROR = 0.05
+"""The Monte Carlo error of a robust sd, which tables leave out, as a share of it. Robust intervals have it too."""
 DIAGNOSTIC_FACTOR = 3
 """By what factor a Monte Carlo error, an effective sample size or a run's length may differ between two runs."""
 
@@ -27,14 +29,17 @@ def tolerances(line, header):
         for number in numbers
     ]
     errors = {k - 1: value for k, value in enumerate(values) if is_error[k]}
-    row_error = next(iter(errors.values()), 0)
+    unstated = TAIL_ERROR * next(iter(errors.values()), 0)
+    for number, value in zip(numbers, values, strict=True):
+        if header[: number.end()].endswith("robust sd"):
+            unstated = max(unstated, ROBUST_ERROR * value)
     for k, (number, value) in enumerate(zip(numbers, values, strict=True)):
         if is_error[k] or header[: number.end()].endswith("ESS") or line.startswith("Run "):
             yield None
         elif k in errors:
             yield Z_LIMIT * math.sqrt(2) * errors[k]
         elif "." in number[1]:
-            yield Z_LIMIT * math.sqrt(2) * max(TAIL_ERROR * row_error, LEAST_ERROR * max(value, 1))
+            yield Z_LIMIT * math.sqrt(2) * max(unstated, LEAST_ERROR * max(value, 1))
         else:
             yield 0
 
