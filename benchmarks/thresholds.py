@@ -1,8 +1,8 @@
 """How often the Bayes factor finds thresholds that differ between two groups: python -m benchmarks.thresholds [N]
 
 Four items have five levels and latent responses with a standard deviation of 1. The second group has another latent
-mean and variance. A model with equal thresholds is set against one that frees the first item's second threshold, and
-against one that frees them all.
+mean and variance. A model with equal thresholds and loadings is set against one that frees the first item's second
+threshold. And the first two steps of `invariance` are set against each other: all thresholds free, and all equal.
 """
 
 import sys
@@ -19,7 +19,9 @@ MODELS = {
     "equal": {"equal": "thresholds,loadings"},
     "one free": {"equal": "thresholds,loadings", "free": "a | t2"},
     "all free": {},
+    "only thresholds equal": {"equal": "thresholds", "free": [f"{item} ~ 1" for item in ITEMS]},
 }
+PAIRS = [("one free", "equal"), ("all free", "only thresholds equal")]
 
 
 def simulate(n_items: int, shift: float, rng: np.random.Generator) -> pd.DataFrame:
@@ -46,7 +48,7 @@ def main(repetitions: int) -> None:
             runs = {model: posterior(options, table, seed) for model, options in MODELS.items()}
             evidence.append({model: dmgpy.marginal_likelihood(run).value for model, run in runs.items()})
         found = pd.DataFrame(evidence)
-        factors = found.drop(columns="equal").sub(found["equal"], axis=0)
+        factors = pd.DataFrame({free: found[free] - found[tied] for free, tied in PAIRS})
         columns = {"mean log Bayes factor": factors.mean(), "its error": factors.sem(), "wins": (factors > 0).mean()}
         print(f"Differing: {name}\n{pd.DataFrame(columns).round(2)}", flush=True)
 

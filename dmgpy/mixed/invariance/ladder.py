@@ -28,7 +28,6 @@ from dmgpy.syntax.groups import format_free
 LEAST_EQUAL = 2
 """Indicators that must be alike, for their latent's unit or origin to be the same."""
 POOR_RMSEA = 0.1
-WIDE_THRESHOLDS = "LOO judges the thresholds: their prior is so wide that a Bayes factor would find unequal ones equal."
 
 
 @checked
@@ -89,8 +88,7 @@ def invariance(
 
     runs.progress("comparing the models")
     comparison = compare(posteriors, seed=seed, jobs=jobs, scheduler=scheduler)
-    by_loo = {step.name for step in (*ladder, *loosened) if step.adds == "thresholds" and step.name in against}
-    table = _table(posteriors, comparison, against, by_loo, level)
+    table = _table(posteriors, comparison, against, level)
     final = runs.measurement(partial)
     failed = next((step for step in loosened[1:] if _is_worse(table.loc[step.name])), None)
     return Invariance(
@@ -106,15 +104,15 @@ def invariance(
         reference=final.labels(final.latents[0])[0],
         level=level,
         seed=seed,
-        notes=[*comparison.notes, WIDE_THRESHOLDS] if by_loo else comparison.notes,
+        notes=comparison.notes,
         warnings=[*steps.warnings, *_warnings(posteriors, comparison, table)],
     )
 
 
 def _table(
-    posteriors: dict[str, Posterior], comparison: Comparison, against: dict[str, str], by_loo: set[str], level: float
+    posteriors: dict[str, Posterior], comparison: Comparison, against: dict[str, str], level: float
 ) -> pd.DataFrame:
-    """The steps that are judged `by_loo` get no Bayes factor. One that ties nothing more is not judged at all."""
+    """A step that ties nothing more than the one that it is set `against` is not judged."""
     rows, compared = {}, comparison.table
     for name, posterior in posteriors.items():
         fit, here = assess(posterior, level=level), compared.loc[name]
@@ -124,9 +122,8 @@ def _table(
         row |= here[["log_marginal_likelihood", "standard_error", "elpd_loo", "elpd_loo_se", "elpd_loo_mcse"]].to_dict()
         if name in against and fit.df != posteriors[against[name]].problem.identification.df:
             other = compared.loc[against[name]]
-            if name not in by_loo:
-                row["log_bayes_factor"] = here["log_marginal_likelihood"] - other["log_marginal_likelihood"]
-                row["log_bayes_factor_mcse"] = math.hypot(here["standard_error"], other["standard_error"])
+            row["log_bayes_factor"] = here["log_marginal_likelihood"] - other["log_marginal_likelihood"]
+            row["log_bayes_factor_mcse"] = math.hypot(here["standard_error"], other["standard_error"])
             row["elpd_diff"], row["elpd_diff_se"] = comparison.elpd_difference(name, against[name])
         rows[name] = row
     differences = ["log_bayes_factor", "log_bayes_factor_mcse", "elpd_diff", "elpd_diff_se"]

@@ -74,6 +74,6 @@ def test_the_marginal_density_has_the_priors_gradient():
 def test_the_bayes_factor_finds_a_threshold_that_differs(shift, sign):
     def evidence(free):
         model = dmgpy.Model("f =~ b + c + a", group="g", ordinal="a", equal="loadings,intercepts,thresholds", free=free)
-        return dmgpy.marginal_likelihood(dmgpy.gibbs(model, rows(300, 2, shift), ess=400, seed=1, jobs=1)).value
+        return dmgpy.marginal_likelihood(dmgpy.gibbs(model, rows(300, 2, shift), 500, chains=2, seed=1, jobs=1)).value
 
     assert sign * (evidence("a | t2") - evidence(None)) > 0.5

@@ -40,7 +40,7 @@ def log_densities(values, rows=TABLE):
 
 @pytest.fixture(scope="module")
 def posterior():
-    return dmgpy.gibbs(MODEL, TABLE, ess=400, seed=1, jobs=1)
+    return dmgpy.gibbs(MODEL, TABLE, 400, chains=2, seed=1, jobs=1)
 
 
 def test_the_maximum_and_its_sandwich_are_those_of_quadrature():
@@ -71,7 +71,7 @@ def test_the_sampler_and_the_marginal_likelihood_agree_with_the_likelihood(poste
     """With its coefficient at 0, a product changes nothing."""
     fit, draws = dmgpy.fit(MODEL, TABLE).summary().loc["x:z -> y"], posterior.summary().loc["x:z -> y"]
     assert abs(draws["mean"] - fit["estimate"]) < 0.2 * fit["se"]
-    runs = [dmgpy.gibbs(f"z ~ x\ny ~ x + z{end}", TABLE, ess=400, seed=1, jobs=1) for end in (" + 0*x:z", "")]
+    runs = [dmgpy.gibbs(f"z ~ x\ny ~ x + z{end}", TABLE, 400, chains=2, seed=1, jobs=1) for end in (" + 0*x:z", "")]
     found = dmgpy.compare([*runs, posterior], jobs=1).table
     at_zero, without, free = found["log_marginal_likelihood"]
     assert abs(at_zero - without) < Z_LIMIT * np.hypot(*found["standard_error"].iloc[:2])
