@@ -43,6 +43,8 @@ LAYERS = {
         "fitting",
         "checking",
         "posterior",
+        "held_out",
+        "implied_summary",
         "estimates",
         "intraclass",
         "robust",

@@ -59,11 +59,6 @@ def is_signed(specification: Specification) -> np.ndarray:
     return np.array(parameters + [True] * len(specification.definitions))
 
 
-def hidden_names(problem: Problem) -> set[str]:
-    """Unidentified quantities get no figure, unless the user's prior identifies them."""
-    return set(problem.undetermined)
-
-
 def covariate_moments(specification: Specification) -> set[str]:
     """The free covariates' means, variances and covariances, but for those that the user labels or gives a prior."""
     free = set(specification.covariates.coded(specification.covariates.free))
@@ -76,7 +71,7 @@ def covariate_moments(specification: Specification) -> set[str]:
 
 def shown_names(problem: Problem) -> list[str]:
     """The quantities that have an estimate in the table."""
-    left_out = hidden_names(problem) | covariate_moments(problem.specification) | problem.specification.auxiliary
+    left_out = set(problem.undetermined) | covariate_moments(problem.specification) | problem.specification.auxiliary
     return [name for name in problem.columns if name not in left_out]
 
 

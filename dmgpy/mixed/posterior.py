@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.arguments import checked
-from dmgpy.data import Missing, column_names
+from dmgpy.data import Missing
 from dmgpy.mixed import estimates, intraclass
-from dmgpy.mixed.estimates import covariance_table, hidden_names, parameter_aliases, parameter_tables
+from dmgpy.mixed.estimates import covariance_table, parameter_aliases, parameter_tables
+from dmgpy.mixed.held_out import PredictiveLoglik, describe_test, score_rows
+from dmgpy.mixed.implied_summary import ImpliedSummary, summarize_implied
 from dmgpy.mixed.inference_data import inference_data
 from dmgpy.mixed.mcmc.marginal_sampler import MarginalSampler
 from dmgpy.mixed.mcmc.sampler import sampler_for
-from dmgpy.mixed.model.implied import Equations
 from dmgpy.mixed.model.moments import block_diagonal
 from dmgpy.mixed.model.orientation import oriented_scales
-from dmgpy.mixed.model.weights import read_weights
+from dmgpy.mixed.model.standardized import standardize
 from dmgpy.mixed.model_warnings import bound_warnings, estimate_warnings, missed_modes
-from dmgpy.mixed.observation.products import detached_log_densities, without_outcomes
 from dmgpy.mixed.power_scaling import conflict_warnings
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.mixed.robust import MOST_SHOWN, InfluentialRow, Jackknife, jackknife_of, robust_summary, robust_tables
@@ -32,7 +32,7 @@ from dmgpy.sampling.clock import Stopwatch
 from dmgpy.sampling.diagnostics import batch_error, batches_of, check_level, quantiles_of, summarize
 from dmgpy.sampling.draws import Draws
 from dmgpy.sampling.workers import in_threads, workers
-from dmgpy.tables import VERDICTS, Table, counted, error_text, fixed
+from dmgpy.tables import VERDICTS, Table, counted
 
 SMALL_MATRIX = 12
 MOST_DOUBLES = 20_000_000
@@ -117,51 +117,6 @@ def sample_posterior(
     )
 
 
-@dataclass(frozen=True)
-class _Implied:
-    """Each draw's standard deviations of all the variables, and by block the mean covariance of the observed ones,
-    with its error."""
-
-    sd: np.ndarray
-    covariances: list[np.ndarray]
-    mcses: list[np.ndarray]
-
-
-@dataclass(repr=False)
-class PredictiveLoglik(Result):
-    """`rows` has the log of each row's posterior-mean density, and `mcse` is the Monte Carlo error of their `sum`.
-    That and their `mean` are under the rows' `weights`, whose mean is 1."""
-
-    rows: np.ndarray
-    weights: np.ndarray
-    mcse: float
-    warnings: list[str] = field(default_factory=list)
-
-    @property
-    def sum(self) -> float:
-        return float(self.weights @ self.rows)
-
-    @property
-    def mean(self) -> float:
-        return self.sum / len(self.rows)
-
-    def to_dict(self) -> dict[str, Any]:
-        return plain({"sum": self.sum, "mean": self.mean, "mcse": self.mcse, "rows": len(self.rows)})
-
-    def tables(self, in_full: bool = False) -> list[Table]:
-        row = [f"{len(self.rows):,}", fixed(self.sum), error_text(self.mcse), fixed(self.mean, 4)]
-        return [Table("Predictive log-likelihood", ["rows", "sum", "MC error", "mean"], [row], n_labels=0)]
-
-
-def describe_test(held_out: dict[str, Any] | None) -> str:
-    """From a `PredictiveLoglik` as a dict."""
-    if not held_out:
-        return ""
-    error = "" if held_out["mcse"] is None else f" (Monte Carlo error {held_out['mcse']:.2g})"
-    total = f"sum {fixed(held_out['sum'])}{error}, mean {fixed(held_out['mean'], 4)}"
-    return f"predictive log-likelihood of {counted(held_out['rows'], 'row')}: {total}"
-
-
 @dataclass(repr=False)
 class Posterior(Result):
     """Draws of a model's parameters, and what follows from them.
@@ -215,7 +170,7 @@ class Posterior(Result):
 
         def fill(parts: tuple[np.ndarray, ...]) -> None:
             out, values, sd = parts
-            out[:] = self.problem.specification.standardize(values, sd)
+            out[:] = standardize(self.problem.specification, values, sd)
 
         in_threads(fill, zip(*map(batches_of, (standardized, self.values, self.scales)), strict=True), self._jobs)
         return standardized
@@ -309,25 +264,7 @@ class Posterior(Result):
         -------
         PredictiveLoglik
         """
-        parts, rng = self.problem.code(test, missing), self.rng(1)
-        draws, logs, batch_sums, warnings = self.problem.detached(self.values), [], [], []
-        weights = np.ones(sum(len(positions) for _, positions, _ in parts))
-        if column := self.problem.specification.weights:
-            frame = self.problem.observations[0].as_rows(test, missing)
-            if column in column_names(frame):
-                weights = read_weights(frame, column)
-            else:
-                warnings.append(f"The test rows have no column {column}, so they count equally.")
-        weights /= weights.mean()
-        for block, positions, given in parts:
-            rows, unused = without_outcomes(block.block, given)
-            means, sums = block.densities(rows).log_means(draws, rng, self._jobs, weights[positions])
-            logs.append(means - detached_log_densities(block.block, block.moments, rows))
-            batch_sums.append(sums)
-            warnings += unused
-        order = np.argsort(np.concatenate([positions for _, positions, _ in parts]))
-        mcse = float(batch_error(np.sum(batch_sums, axis=0)))
-        return PredictiveLoglik(np.concatenate(logs)[order], weights, mcse, warnings)
+        return score_rows(self.problem, self.values, test, missing, self.rng(1), self._jobs)
 
     def latent_draws(self) -> Iterator[np.ndarray]:
         """The latents of every training row, a few draws at a time, with the shape (draw, row, latent)."""
@@ -364,7 +301,7 @@ class Posterior(Result):
 
     def sections(self, level: float | None = None) -> estimates.Sections:
         """The rows of the table of estimates."""
-        return estimates.sections(self.problem, self.summary(level).to_dict("index"), hidden_names(self.problem))
+        return estimates.sections(self.problem, self.summary(level).to_dict("index"), set(self.problem.undetermined))
 
     def facts(self) -> dict[str, str]:
         run = self.run
@@ -431,28 +368,5 @@ class Posterior(Result):
         return {name: row for part in self._by_block(parts) for name, row in matrix_dict(part).items()}
 
     @cached_property
-    def _implied(self) -> _Implied:
-        specification = self.problem.specification
-        implied = _Implied(np.empty((len(self.values), len(specification.variables))), [], [])
-        for block in specification.blocks:
-            sd, covariance, mcse = self._implied_by(block.equations)
-            implied.sd[:, [specification.graph.index[name] for name in block.graph.vertices]] = sd
-            implied.covariances.append(covariance)
-            implied.mcses.append(mcse)
-        return implied
-
-    def _implied_by(self, equations: Equations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        batches = batches_of(self.values)
-        p, sd = equations.n_observed, np.empty((len(self.values), equations.size))
-        total, means, squares = np.zeros((3, p, p))
-        with workers(self._jobs) as executor:
-            sums = executor.map(equations.summed_covariance, batches)
-            for (summed, variances), out in zip(sums, batches_of(sd), strict=True):
-                np.sqrt(variances, out=out)
-                total += summed[:p, :p]
-                mean = summed[:p, :p] / len(variances)
-                means += mean
-                squares += mean**2
-        means, squares = means / len(batches), squares / len(batches)
-        mcse = np.sqrt((squares - means**2).clip(0) / (len(batches) - 1 or np.nan))  # `batch_error`, by running sums
-        return sd, (total + total.T) / (2 * len(self.values)), mcse
+    def _implied(self) -> ImpliedSummary:
+        return summarize_implied(self.problem.specification, self.values, self._jobs)

@@ -7,11 +7,12 @@ from dmgpy.errors import InputError
 from dmgpy.graphs.mixed import MixedGraph
 from dmgpy.mixed.analysis import assess, effects
 from dmgpy.mixed.analysis.paths import Paths
-from dmgpy.mixed.estimates import hidden_names, parameter_tables, sections
+from dmgpy.mixed.estimates import parameter_tables, sections
+from dmgpy.mixed.held_out import describe_test
 from dmgpy.mixed.intraclass import intraclass_tables
 from dmgpy.mixed.model.blocks import Block as ModelBlock
 from dmgpy.mixed.model.parameters import without_block
-from dmgpy.mixed.posterior import Posterior, describe_test
+from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.report import chapter
 from dmgpy.report.chapter import Block, Chapter, Figure, Source
@@ -31,7 +32,7 @@ MOST_PANELS = 6
 def mixed_chapter(posterior: Posterior, summary: Summary, source: Source | None, raw: bool = False) -> Chapter:
     """`summary` is the run's, as `gibbs --json` prints it. The diagram is standardised, unless `raw`."""
     problem, parameters, level = posterior.problem, summary["parameters"], summary["level"]
-    hidden = hidden_names(problem)
+    hidden = set(problem.undetermined)
     edges = [p for p in problem.specification.of_kind("coefficient", "covariance") if p.name not in hidden]
     edges = [p for p in edges if p.name not in problem.specification.auxiliary]
     bounds = {

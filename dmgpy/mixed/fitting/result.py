@@ -18,6 +18,7 @@ from dmgpy.mixed.fitting import indices
 from dmgpy.mixed.fitting.indices import ChiSquare
 from dmgpy.mixed.fitting.variational import Trust
 from dmgpy.mixed.model.orientation import implied_sd, oriented_scales
+from dmgpy.mixed.model.standardized import standardize
 from dmgpy.mixed.model_warnings import bound_warnings, estimate_warnings
 from dmgpy.mixed.observation.fit_check import FitCheck
 from dmgpy.mixed.problem import Problem
@@ -131,7 +132,7 @@ class Fit(Result):
     def standardized_se(self) -> np.ndarray:
         """The standard errors of `standardized`."""
         with np.errstate(all="ignore"):
-            se = self.spread(self.problem.specification.standardize(self.values, self.scales))
+            se = self.spread(standardize(self.problem.specification, self.values, self.scales))
         return np.where(np.isnan(self.se + self.standardized), np.nan, se)
 
     @cached_property
@@ -140,9 +141,9 @@ class Fit(Result):
         specification = self.problem.specification
         with np.errstate(all="ignore"):
             if self.draws is None:
-                values = specification.standardize(self._values, implied_sd(specification, self._values))
+                values = standardize(specification, self._values, implied_sd(specification, self._values))
             else:
-                values = specification.standardize(self.values, self.scales).mean(axis=0, keepdims=True)
+                values = standardize(specification, self.values, self.scales).mean(axis=0, keepdims=True)
         lost = np.isnan(self.estimate) | (np.ptp(np.nan_to_num(values, posinf=0, neginf=0), axis=0) > 1e-6)
         if self.method != "ml" and self.unidentified:
             pairs = list(zip(specification.parameters, lost, strict=False))
@@ -265,7 +266,7 @@ class Fit(Result):
         if self.robust_se is None:
             return summary
         with np.errstate(all="ignore"):
-            standardized = self.problem.specification.standardize(self.values, self.scales)
+            standardized = standardize(self.problem.specification, self.values, self.scales)
         if self.jackknife:
             plain = summary.rename(columns={"se": "sd"}).assign(median=np.median(self.values, axis=0))
             found = robust.robust_summary(self.problem, self.jackknife, self.values, standardized, plain, level)
@@ -300,7 +301,7 @@ class Fit(Result):
         specification, shares = self.problem.specification, np.array([1 - level, 1 + level]) / 2
         if self.draws is not None:
             with np.errstate(all="ignore"):
-                bounds = np.quantile(specification.standardize(self.values, self.scales), shares, axis=0)
+                bounds = np.quantile(standardize(specification, self.values, self.scales), shares, axis=0)
             return np.where(np.isnan(self.standardized), np.nan, bounds)
         bounds = self.standardized + np.outer(ndtri(shares), robust.t_ratio(self.problem, level) * se)
         for kind, (least, most) in {"variance": (0.0, np.inf), "covariance": (-1.0, 1.0)}.items():

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, combinations
+from itertools import chain
 from operator import itemgetter
 
 import numpy as np
@@ -323,34 +323,3 @@ class Specification:
         labelled = {p.label: values[:, k] for k, p in enumerate(self.parameters) if p.label}
         defined = evaluate(self.definitions, labelled).values()
         return np.column_stack([values, *(np.broadcast_to(column, len(values)) for column in defined)])
-
-    def standardize(self, values: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        """Draws with every variable scaled to unit variance, given each draw's standard deviations.
-
-        A dummy is not scaled: its coefficient is the difference between its levels, in the outcome's deviations.
-        A product is that of its factors so scaled and centred, so their slopes are those at each other's means.
-        """
-        values, index = values[:, : len(self.parameters)], self.graph.index
-        if self.products:
-            values, sd = self._with_centred_factors(values), sd.copy()
-            sd[:, [index[name] for name in self.products]] = 1.0
-        standardized = self.equations.standardize(values, sd)
-        for name in {*self.dummies, *self.products}:
-            units = (self.dummies.get(factor, sd[:, [index[factor]]]) for factor in self.products.get(name, [name]))
-            columns = [self.position[coefficient] for coefficient in self.loadings(name)]
-            standardized[:, columns] *= math.prod(units) / sd[:, [index[name]]]
-        return self.with_definitions(standardized)
-
-    def _with_centred_factors(self, values: np.ndarray) -> np.ndarray:
-        """The slopes if products were of centred factors: b x z adds b E(z) to that of x, and b E(x) to that of z."""
-        index, means, centred = self.graph.index, self.equations.mean(values), values.copy()
-        terms = {tuple(sorted(factors)): name for name, factors in self.products.items()}
-        for factors, name in terms.items():
-            places = range(len(factors))
-            for kept in (kept for size in places[1:] for kept in combinations(places, size)):
-                lower = terms.get(tuple(factors[k] for k in kept)) if kept[1:] else factors[kept[0]]
-                weight = means[:, [index[factors[k]] for k in places if k not in kept]].prod(axis=1)
-                for edge in (edge for edge in self.loadings(name) if edge.target not in self.products):
-                    if lower and (slope := self.find(lower, DIRECTED, edge.target)):
-                        centred[:, self.position[slope]] += weight * values[:, self.position[edge]]
-        return centred

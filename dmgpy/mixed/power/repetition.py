@@ -21,6 +21,7 @@ from dmgpy.mixed.mcmc.mode_search import NEGLIGIBLE
 from dmgpy.mixed.mcmc.sampler import MixedSampler, State, sampler_for
 from dmgpy.mixed.model.orientation import implied_sd, oriented_scales
 from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.standardized import standardize
 from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.power.design import Design
 from dmgpy.mixed.power.missingness import Missingness
@@ -114,7 +115,9 @@ def _credible(problem: Problem, level: float, rng: np.random.Generator) -> Outco
     n_draws = 8 * round(max(100, DRAWS_IN_A_TAIL / tail / 8))
     draws, converged = _sample(sampler_for(problem), n_draws, rng)
     sd = implied_sd(specification, draws)
-    both = np.array([draws.T, specification.standardize(draws, oriented_scales(specification, draws, sd)).T], order="C")
+    both = np.array(
+        [draws.T, standardize(specification, draws, oriented_scales(specification, draws, sd)).T], order="C"
+    )
     both.sort()
     k = round(tail * (n_draws + 1))
     mean = both.mean(axis=2)

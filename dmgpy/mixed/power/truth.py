@@ -8,6 +8,7 @@ from dmgpy.errors import listing
 from dmgpy.mixed.model.constraints import least_values
 from dmgpy.mixed.model.parameters import Parameter
 from dmgpy.mixed.model.specification import Specification
+from dmgpy.mixed.model.standardized import standardize
 from dmgpy.mixed.model.units import children_first, scale_anchors
 from dmgpy.mixed.power.population import Population
 
@@ -41,7 +42,7 @@ def true_values(model: Specification, population: Population) -> Truth:
     sd = [population.sd[source.graph.index[name]] if name in source.graph.index else np.nan for name in model.variables]
     sd_in_model = np.abs([scales[name] for name in model.variables]) * np.array([sd])
     with np.errstate(all="ignore"):
-        standardized = model.standardize(values[None], sd_in_model)[0]
+        standardized = standardize(model, values[None], sd_in_model)[0]
         raw = model.with_definitions(values[None])[0]
     return Truth(raw, standardized, _violations(model, population, values))
 
