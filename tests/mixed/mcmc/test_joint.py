@@ -111,9 +111,12 @@ def set_up(graph="", priors="", gaps=False, model=None, groups=1):
 
 
 def moments_of(tables):
+    """Each table's moments, and the triangular root of its scatter."""
     means, sds = tables.mean(axis=1), tables.std(axis=1, ddof=1)
-    z = (tables - means[:, None]) / sds[:, None]
-    return [Moments(ROWS, *figures) for figures in zip(means, sds, z.mT @ z / (ROWS - 1), strict=True)]
+    centred = tables - means[:, None]
+    z = centred / sds[:, None]
+    moments = [Moments(ROWS, *figures) for figures in zip(means, sds, z.mT @ z / (ROWS - 1), strict=True)]
+    return zip(moments, np.linalg.qr(centred, mode="r").mT, strict=True)
 
 
 def reorder(ranks, values):
@@ -148,18 +151,25 @@ class Teleporter:
         blocks = np.split(rows, len(target.layout.observed), axis=2)
         return zip(points, records, zip(*blocks, strict=True), zip(*map(moments_of, blocks), strict=True), strict=True)
 
-    def place(self, state, point, record, blocks, moments):
+    def place_moments(self, work, summaries):
+        layout, panel = self.target.layout, work.scatter.z
+        for (moments, root), observed in zip(summaries, layout.observed, strict=True):
+            work.average.z[observed, 0] = moments.mean
+            if layout.latent:
+                panel[observed, : len(root)] = root
+        if not layout.latent:  # then each district has a root to itself
+            panel[:] = (
+                Scatter(layout, [moments for moments, _ in summaries], np.ones(len(self.target.scale))).new_panel().z
+            )
+        work.indicators.squares[:] = np.square(panel[work.indicators.rows]).sum(axis=1)
+
+    def place(self, state, point, record, blocks, summaries):
         target, table, done = self.target, state.table, 0
-        for block, summary, observed in zip(blocks, moments, target.layout.observed, strict=True):
-            if table is None:
-                state.work.average.z[observed, 0] = summary.mean
-            else:
-                table.values[done : done + len(block), 1 : 1 + len(observed)], done = block, done + len(block)
         if table is None:
-            scatter = Scatter(target.layout, moments, np.ones(len(target.scale)))
-            state.work.scatter.z[:] = scatter.new_panel().z
-            state.work.indicators.squares[:] = scatter.new_indicators().squares
+            self.place_moments(state.work, summaries)
         else:
+            for block, observed in zip(blocks, target.layout.observed, strict=True):
+                table.values[done : done + len(block), 1 : 1 + len(observed)], done = block, done + len(block)
             ordinal, between = table.ordinal, Counter()
             ordinal.thresholds[:] = record[target.layout.n_slots :]
             for k, column in enumerate(ordinal.column):
