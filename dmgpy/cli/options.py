@@ -56,8 +56,8 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
         expanded.append(parameters[position].replace(name=field.name, default=field.default, annotation=annotation))
     refused = [name for name in _OF_DESIGN if "data" in takes.subjects and not takes.includes(name, "model")]
     for name in refused:
-        annotation = Annotated[str | None, Option(flag(name), hidden=True)]
-        expanded.append(parameters[position].replace(name=name, default=None, annotation=annotation))
+        hidden: Any = Annotated[str | None, Option(flag(name), hidden=True)]
+        expanded.append(parameters[position].replace(name=name, default=None, annotation=hidden))
     parameters[position : position + 1] = expanded
 
     @wraps(command)

@@ -35,13 +35,7 @@ def bound(
     from dmgpy import chain
     from dmgpy.files.chain import read_guess, read_prior, read_runs
 
-    prior_parts = {
-        "direct_effects": direct_effects,
-        "effect_scale": effect_scale,
-        "effect_sd": effect_sd,
-        "effect_covariance": effect_covariance,
-        "psi": psi,
-    }
+    prior_parts = stated.guessed_parts(direct_effects, effect_scale, effect_sd, effect_covariance, psi)
     guess = read_guess(from_fit, precision, read_prior(prior, prior_parts, zero, df), intercept, bool(covariates))
     result = chain.bound(
         guess, read_runs(design, given), runs=runs, existing=read_runs(existing, given), covariates=covariates

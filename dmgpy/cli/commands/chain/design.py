@@ -78,13 +78,7 @@ def design(
     from dmgpy.files.domain import domain_stem
     from dmgpy.files.output import check_writable, to_json
 
-    prior_parts = {
-        "direct_effects": direct_effects,
-        "effect_scale": effect_scale,
-        "effect_sd": effect_sd,
-        "effect_covariance": effect_covariance,
-        "psi": psi,
-    }
+    prior_parts = stated.guessed_parts(direct_effects, effect_scale, effect_sd, effect_covariance, psi)
     guess = read_guess(from_fit, precision, read_prior(prior, prior_parts, zero, df), intercept, bool(covariates))
     prefix = out or (domain_stem(fit_domain(from_fit)) if from_fit else Path("chain"))
     check_writable(prefix)

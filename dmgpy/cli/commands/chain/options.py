@@ -14,6 +14,14 @@ class Kind(StrEnum):
     independent = "independent"
 
 
+def guessed_parts(
+    direct_effects: Path | None, scale: str | None, sd: str | None, covariance: Path | None, psi: str | None
+) -> dict[str, str | Path | None]:
+    """The options of a design's prior, by their fields in `Prior`."""
+    uncertainties = {"effect_scale": scale, "effect_sd": sd, "effect_covariance": covariance}
+    return {"direct_effects": direct_effects, **uncertainties, "psi": psi}
+
+
 def _file(name: str, text: str) -> object:
     return Option(name, metavar="FILE", help=text)
 
