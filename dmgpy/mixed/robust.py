@@ -34,7 +34,7 @@ UNITS, LEAST_UNITS_IN_A_BLOCK = 3000, 500
 """Past so many rows or clusters, a sample of them stands for all. It has every unusual one."""
 GAUSSIAN_KURTOSIS = 14
 """The variance of a variance's squared influence in Gaussian rows, over its squared mean. No parameter has more."""
-NOISE_COLUMNS = 40
+CENTRE_COLUMNS, NOISE_COLUMNS = 400, 40
 WIDER, MOST_SHOWN, MOST_NAMED = 1.1, 30, 5
 _CELLS_AT_ONCE = 1_500_000
 
@@ -83,21 +83,22 @@ class Jackknife:
             mean = (total / (weights @ counts)).astype(np.float32)
             for unit, size in zip(present.tolist(), sizes.tolist(), strict=True):
                 self._logs[unit] -= size * mean
+        self._centre, self._noise = self._centre_and_noise(draws[self.chosen])
 
     def ratios(self, values: np.ndarray) -> np.ndarray:
         """For each column of `values`, which has the `chosen` draws, the sampling standard deviation of its posterior
         mean over its posterior one. It is 1 for a constant.
 
         Each parameter adds Monte Carlo noise to every ratio, and as no interval is narrowed, noise would widen them on
-        average. So a squared ratio's excess x over the median one is shrunk to x (1 - noise^2 / x^2), or to 0.
+        average. So a squared ratio's excess x over the parameters' median is shrunk to x (1 - noise^2 / x^2), or to 0.
         """
-        return _shrunk(self._squares(values, self._weights), self._noise(values))
+        return self._shrunk(self._squares(values, self._weights))
 
     def ratios_with_errors(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`ratios`, and their Monte Carlo errors: a squared one is the mean over the draws of g sum_i I_i l_i, with I_i
         from the other half of them."""
         squares, errors = np.full(values.shape[1], np.nan), np.zeros(values.shape[1])
-        half, noise = len(self.chosen) // 2, self._noise(values)
+        half = len(self.chosen) // 2
         for columns, (first, second) in self._halves(values):
             if values.shape[1] > len(self.chosen):
                 sums = [self._gram @ second, self._gram.T @ first]
@@ -107,8 +108,8 @@ class Jackknife:
                 sums = [self._logs[:, :half].T @ (weights * late), self._logs[:, half:].T @ (weights * early)]
             terms = [g * (part - part.mean(axis=0)) for g, part in zip((first, second), sums, strict=True)]
             squares[columns] = terms[0].sum(axis=0)
-            errors[columns] = np.hypot(mean_error(half * np.vstack(terms).astype(float)), noise / math.sqrt(2))
-        ratios = _shrunk(squares, noise)
+            errors[columns] = np.hypot(mean_error(half * np.vstack(terms).astype(float)), self._noise / math.sqrt(2))
+        ratios = self._shrunk(squares)
         return ratios, np.sqrt(ratios**2 + errors) - ratios
 
     def stretches(self, values: np.ndarray, ratios: np.ndarray, level: float) -> np.ndarray:
@@ -134,13 +135,22 @@ class Jackknife:
                 squares[columns] = weights @ np.multiply(*self._influences(self._logs, first, second))
         return squares
 
-    def _noise(self, values: np.ndarray) -> float:
-        """The root mean square of the columns' `_squares` once they are out of step with the draws, and so 0."""
-        if values.shape[1] <= len(self.chosen):
-            varying = np.flatnonzero((values != values[0]).any(axis=0))
-            values = values[:, evenly_spaced(varying, NOISE_COLUMNS)]
-        squares = self._squares(np.roll(values, len(values) // 4, axis=0), self._weights)
-        return math.sqrt(np.nansum(squares**2) / max(np.count_nonzero(~np.isnan(squares)), 1))
+    def _centre_and_noise(self, draws: np.ndarray) -> tuple[float, float]:
+        """The parameters' median squared ratio; and the root mean square of their `_squares` once they are out of step
+        with the rows' densities, where those are noise alone. Some parameters stand for all."""
+        varying = np.flatnonzero((draws != draws[0]).any(axis=0))
+        squares = self._squares(draws[:, evenly_spaced(varying, min(CENTRE_COLUMNS, len(draws)))], self._weights)
+        shifted = np.roll(draws[:, evenly_spaced(varying, NOISE_COLUMNS)], len(draws) // 4, axis=0)
+        noise = self._squares(shifted, self._weights)
+        if np.isnan(squares).all() or np.isnan(noise).all():
+            return 1.0, 0.0
+        return float(np.nanmedian(squares)), math.sqrt(np.nanmean(noise**2))
+
+    def _shrunk(self, squares: np.ndarray) -> np.ndarray:
+        """Ratios from their `squares`, as `ratios` describes."""
+        excess = squares - self._centre
+        shrunk = self._centre + excess * (1 - self._noise**2 / (excess**2).clip(1e-200)).clip(0)
+        return np.where(np.isnan(squares), 1.0, np.sqrt(shrunk.clip(0)))
 
     def influential_rows(self, values: np.ndarray, names: list[str]) -> list[InfluentialRow]:
         """Those that move a column of `values` by more than its posterior standard deviation, and by more than a
@@ -187,16 +197,6 @@ class Jackknife:
     def _influences(logs: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each half's I_i, in posterior standard deviations."""
         return logs[:, : len(first)] @ first, logs[:, len(first) :] @ second
-
-
-def _shrunk(squares: np.ndarray, noise: float) -> np.ndarray:
-    """Ratios from their `squares`, as `Jackknife.ratios` describes."""
-    if not (varies := ~np.isnan(squares)).any():
-        return np.ones(len(squares))
-    centre = np.median(squares[varies])
-    excess = squares - centre
-    shrunk = centre + excess * (1 - noise**2 / (excess**2).clip(1e-200)).clip(0)
-    return np.where(varies, np.sqrt(shrunk.clip(0)), 1.0)
 
 
 def jackknife_of(problem: Problem, draws: np.ndarray, seed: int) -> Jackknife | None:

@@ -17,6 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dmgpy.errors import InputError, listing
+from dmgpy.mixed.mcmc.reparameterize import reparameterized, to_reparameterized
+from dmgpy.mixed.mcmc.warmup import next_duration, slowest_correlation
 from dmgpy.mixed.observation.density import observed_density
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target.explicit import Density
@@ -26,7 +28,7 @@ from dmgpy.mixed.target.readout import Readout
 
 WINDOWS = (40, 80, 160, 60)
 """Steps of warm-up. The metric is refined after each window but the last, which tunes the step size alone."""
-TARGET_ACCEPTANCE, DURATION, MOST_STEPS = 0.85, 1.7, 32
+TARGET_ACCEPTANCE, FIRST_DURATION, LONGEST_DURATION, MOST_STEPS = 0.85, 1.7, 6.0, 32
 LEAST_SHIFT, GRADIENT_ERROR, PROBE = 0.1, 0.05, 0.2
 """In posterior standard deviations."""
 NEGLIGIBLE = 6.0
@@ -56,6 +58,7 @@ class MarginalState:
     place: _Place = field(init=False)
     rest: float = 0.0
     step_size: float = 0.5
+    duration: float = FIRST_DURATION
     window: int = 0
     visited: list[_Place] = field(default_factory=list)
     modes: tuple[()] = ()
@@ -86,7 +89,7 @@ class MarginalSampler:
         density = observed_density(self._prior, self._observations)
         self.names, self._readout = list(problem.columns), Readout(density.target)
         self._best = maximize(density, 1e-3)
-        self._tilt = _shortfall_slopes(density, _laplace(density, self._best.point))
+        self._tilt = _shortfall_slopes(density, _reparameterize(density, self._best.point))
         self._stage = max(1, int(50_000 / density.effort))
         self.cheap_steps = self._stage
 
@@ -98,7 +101,7 @@ class MarginalSampler:
         density = observed_density(self._prior, self._observations)
         found = ascend(density, density.scatter(density.start(), 1.0, rng), 1e-3)
         mode = found.point if found.converged and found.value > self._best.value - NEGLIGIBLE else self._best.point
-        state = MarginalState(density, _laplace(density, mode), self._tilt)
+        state = MarginalState(density, _reparameterize(density, mode), self._tilt)
         places = [state.place_at(spread * rng.standard_normal(density.size)) for spread in (1.2, 1, 0.5, 0)]
         least = places[-1].log_density - 2 * density.size - 12
         state.place = next(place for place in places if place.log_density > least)
@@ -109,12 +112,14 @@ class MarginalSampler:
         is_last = state.window == len(WINDOWS) - 1
         for _ in range(min(self._stage, WINDOWS[state.window] - len(state.visited))):
             excess = _transition(state, rng) - TARGET_ACCEPTANCE
-            state.step_size = min(state.step_size * math.exp((0.1 if is_last else 0.4) * excess), DURATION)
+            state.step_size = min(state.step_size * math.exp((0.1 if is_last else 0.4) * excess), state.duration)
             state.visited.append(state.place)
         if len(state.visited) < WINDOWS[state.window]:
             return False
         if not is_last:
             z, forces = np.array([(place.z, place.force) for place in state.visited]).swapaxes(0, 1)
+            if (correlation := slowest_correlation(z @ state.metric.root)) > 0.5:
+                state.duration = next_duration(state.duration, correlation, TARGET_ACCEPTANCE, LONGEST_DURATION)
             state.install(state.metric.refined(z, forces - z))
         state.window, state.visited = state.window + 1, []
         return is_last
@@ -127,8 +132,11 @@ class MarginalSampler:
         return self._readout(state.density.records(points))
 
 
-def _laplace(density: Density, mode: np.ndarray) -> Metric:
-    """It also makes the density ready for points around the mode."""
+def _reparameterize(density: Density, mode: np.ndarray) -> Metric:
+    """Give the density the sampler's coordinates, and make it ready for points around a mode. Returns Laplace's
+    approximation there."""
+    density.target = target = reparameterized(density.target)
+    mode = np.append(to_reparameterized(target, mode[: target.size]), mode[target.size :])
     density.sharpen(GRADIENT_ERROR)
     for _ in range(2):
         density.evaluate(mode[None])
@@ -151,7 +159,7 @@ def _transition(state: MarginalState, rng: np.random.Generator) -> float:
     As in `kernels.hamiltonian`, the Gaussian part of the density is followed exactly, as a rotation, and the step size
     is now and then much shorter, to leave stiff corners.
     """
-    duration = DURATION * rng.uniform(0.75, 1.25)
+    duration = state.duration * rng.uniform(0.75, 1.25)
     step_size = state.step_size / (3.0 if rng.random() < 0.08 else 1.0)
     n_steps = int(np.clip(duration / step_size + rng.random(), 1, MOST_STEPS))
     angle = min(duration / n_steps, 2 * step_size)
