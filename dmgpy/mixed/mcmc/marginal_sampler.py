@@ -29,10 +29,55 @@ from dmgpy.mixed.target.readout import Readout
 WINDOWS = (40, 80, 160, 60)
 """Steps of warm-up. The metric is refined after each window but the last, which tunes the step size alone."""
 TARGET_ACCEPTANCE, FIRST_DURATION, LONGEST_DURATION, MOST_STEPS = 0.85, 1.7, 6.0, 32
-LEAST_SHIFT, GRADIENT_ERROR, PROBE = 0.1, 0.05, 0.2
+LEAST_SHIFT, GRADIENT_ERROR, PROBE = 0.1, 0.01, 0.2
 """In posterior standard deviations."""
 NEGLIGIBLE = 6.0
 """In nats: a mode that is so much lower than the best is not worth starting a chain at."""
+
+
+class _Reparameterized:
+    """A density in the sampler's coordinates, ready for points around a `mode`, with Laplace's approximation there.
+
+    Its `scaling` coordinates stand as their inverse sinh. That straightens the ridge along which an item's loadings and
+    thresholds grow together, as its log variance and the log distances between its thresholds grow.
+    """
+
+    def __init__(self, density: Density, mode: np.ndarray) -> None:
+        density.target = target = reparameterized(density.target)
+        self._density, self._is_scaling, self.size = density, density.scaling, density.size
+        mode = np.append(to_reparameterized(target, mode[: target.size]), mode[target.size :])
+        density.sharpen(GRADIENT_ERROR)
+        for _ in range(2):
+            density.evaluate(mode[None])
+            density.settle()
+        slopes = np.where(self._is_scaling, np.hypot(1, mode), 1.0)
+        curvature = density.curvature(mode) * np.outer(slopes, slopes)
+        centre = np.where(self._is_scaling, np.arcsinh(mode), mode)
+        self.laplace = Metric.from_curvature(centre, (curvature + curvature.T) / 2)
+
+    def evaluate(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        (value,), (gradient,) = self._density.evaluate(self._plain(point[None]))
+        bent = point * self._is_scaling
+        slopes = np.cosh(bent)
+        return value + np.log(slopes).sum(), gradient * slopes + np.tanh(bent)
+
+    def shortfalls(self, points: np.ndarray) -> np.ndarray:
+        return self._density.shortfalls(self._plain(points))
+
+    def records(self, points: np.ndarray) -> np.ndarray:
+        return self._density.records(self._plain(points))
+
+    def _plain(self, points: np.ndarray) -> np.ndarray:
+        return np.where(self._is_scaling, np.sinh(points * self._is_scaling), points)
+
+    def tilt(self) -> np.ndarray:
+        """The slopes of the `shortfalls` at the mode, by differences; or zeros, if they would hardly move it."""
+        centre, root = self.laplace.centre, self.laplace.root
+        steps = PROBE / np.linalg.norm(np.linalg.inv(root), axis=1)
+        self._density.sharpen(GRADIENT_ERROR / 1000)
+        first, *others = self.shortfalls(centre + np.vstack([np.zeros(self.size), np.diag(steps)]))
+        slopes = np.nan_to_num((np.array(others) - first) / steps)
+        return slopes if np.linalg.norm(root @ slopes) > LEAST_SHIFT else np.zeros(self.size)
 
 
 class _Place(NamedTuple):
@@ -52,7 +97,7 @@ class MarginalState:
     the shortfall less the tilt, at the chain's `place`.
     """
 
-    density: Density
+    density: _Reparameterized
     metric: Metric
     tilt: np.ndarray
     place: _Place = field(init=False)
@@ -66,7 +111,7 @@ class MarginalState:
 
     def place_at(self, z: np.ndarray) -> _Place:
         point = self.metric.centre + z @ self.metric.root
-        (value,), (gradient,) = self.density.evaluate(point[None])
+        value, gradient = self.density.evaluate(point)
         return _Place(point, z, value + self.tilt @ point, z + self.metric.root @ (gradient + self.tilt))
 
     def rest_at(self, point: np.ndarray) -> float:
@@ -89,7 +134,7 @@ class MarginalSampler:
         density = observed_density(self._prior, self._observations)
         self.names, self._readout = list(problem.columns), Readout(density.target)
         self._best = maximize(density, 1e-3)
-        self._tilt = _shortfall_slopes(density, _reparameterize(density, self._best.point))
+        self._tilt = _Reparameterized(density, self._best.point).tilt()
         self._stage = max(1, int(50_000 / density.effort))
         self.cheap_steps = self._stage
 
@@ -101,7 +146,8 @@ class MarginalSampler:
         density = observed_density(self._prior, self._observations)
         found = ascend(density, density.scatter(density.start(), 1.0, rng), 1e-3)
         mode = found.point if found.converged and found.value > self._best.value - NEGLIGIBLE else self._best.point
-        state = MarginalState(density, _reparameterize(density, mode), self._tilt)
+        reshaped = _Reparameterized(density, mode)
+        state = MarginalState(reshaped, reshaped.laplace, self._tilt)
         places = [state.place_at(spread * rng.standard_normal(density.size)) for spread in (1.2, 1, 0.5, 0)]
         least = places[-1].log_density - 2 * density.size - 12
         state.place = next(place for place in places if place.log_density > least)
@@ -130,27 +176,6 @@ class MarginalSampler:
             _transition(state, rng)
             points[number // step] = state.place.point
         return self._readout(state.density.records(points))
-
-
-def _reparameterize(density: Density, mode: np.ndarray) -> Metric:
-    """Give the density the sampler's coordinates, and make it ready for points around a mode. Returns Laplace's
-    approximation there."""
-    density.target = target = reparameterized(density.target)
-    mode = np.append(to_reparameterized(target, mode[: target.size]), mode[target.size :])
-    density.sharpen(GRADIENT_ERROR)
-    for _ in range(2):
-        density.evaluate(mode[None])
-        density.settle()
-    curvature = density.curvature(mode)
-    return Metric.from_curvature(mode, (curvature + curvature.T) / 2)
-
-
-def _shortfall_slopes(density: Density, laplace: Metric) -> np.ndarray:
-    """At the mode, by differences; or zeros, if they would hardly move it."""
-    steps = PROBE / np.linalg.norm(np.linalg.inv(laplace.root), axis=1)
-    first, *others = density.shortfalls(laplace.centre + np.vstack([np.zeros(density.size), np.diag(steps)]))
-    slopes = np.nan_to_num((np.array(others) - first) / steps)
-    return slopes if np.linalg.norm(laplace.root @ slopes) > LEAST_SHIFT else np.zeros(density.size)
 
 
 def _transition(state: MarginalState, rng: np.random.Generator) -> float:

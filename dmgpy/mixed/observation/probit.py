@@ -129,6 +129,13 @@ class ProbitDensity(MarginalDensity):
     def points(self, records: np.ndarray) -> np.ndarray:
         return np.hstack([super().points(records), self._threshold_coordinates(records[:, -len(self._sums) :])])
 
+    @property
+    def scaling(self) -> np.ndarray:
+        """An underlying variable's coefficients and lowest threshold, which its error's fixed variance alone holds."""
+        ordinal = self.target.specification.ordinal
+        of_ties = [first.kind == "coefficient" and first.target in ordinal for first, *_ in self.ties]
+        return np.concatenate([of_ties, ~self._is_distance]).astype(bool)
+
     def sharpen(self, error: float) -> None:
         for step in self._propagations.values():
             step.likelihood.tolerance = min(TOLERANCE, error / math.sqrt(step.likelihood.counts.sum()))

@@ -98,6 +98,11 @@ class Density:
     def settle(self) -> None:
         """Say that the next points will be near the one last evaluated."""
 
+    @property
+    def scaling(self) -> np.ndarray:
+        """Which coordinates grow in proportion to a scale that the data hardly bound."""
+        return np.zeros(self.size, dtype=bool)
+
     def sharpen(self, error: float) -> None:
         """If the density comes from an iteration, ask for about this error in its slope along a standard deviation."""
 
