@@ -13,6 +13,7 @@ SECTIONS = [
     "waiting",
     "width",
     "groups",
+    "levels",
     "reading",
     "screening",
     "fit",
