@@ -92,7 +92,7 @@ def _coverage_and_bias(runs: list[pd.DataFrame], values: pd.Series) -> str:
     """The bias is that of the posterior median or, for an intraclass correlation, of the mean."""
     values = values[values.index.intersection(runs[0].index)]
     lower, upper, median, mean = (
-        pd.DataFrame([run[key][values.index] for run in runs]) for key in ("lower", "upper", "median", "mean")
+        pd.DataFrame([run.loc[values.index, key].to_dict() for run in runs]) for key in ("lower", "upper", "median", "mean")
     )
     covered, errors = (lower <= values) & (values <= upper), median.fillna(mean) - values
     shares, worst = covered.mean(axis=1), errors.mean().abs().idxmax()
@@ -109,7 +109,7 @@ def misfit(repetitions: int) -> None:
         for seed in range(repetitions):
             frame = simulate(rng.integers(5, 16, count), between, rng, items=5)
             extra = {"within": rng.standard_normal(len(frame)), "between": rng.standard_normal(count)[frame["cluster"]]}
-            frame[["y1", "y2"]] += 0.6 * np.reshape(extra.get(planted, 0.0), (-1, 1))
+            frame = frame.assign(**{name: frame[name] + 0.6 * extra.get(planted, 0.0) for name in ("y1", "y2")})
             found = dmgpy.assess(dmgpy.gibbs(model, frame, 500, seed=seed, jobs=1))
             rejected.append({"overall": found.indices.at["ppp", "mean"], **found.by_level["pvalue"]})
         shares = pd.DataFrame(rejected).lt(0.05).where(pd.DataFrame(rejected).notna())

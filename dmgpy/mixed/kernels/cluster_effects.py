@@ -14,23 +14,22 @@ from dmgpy.compiled import inner_kernel
 from dmgpy.dense import cholesky, solve_lower, solve_upper
 from dmgpy.mixed.kernels.levels import Levels
 from dmgpy.mixed.kernels.ordinal import Ordinal
-from dmgpy.mixed.kernels.rows import add_row, dot_rows, set_row, stretch_row
+from dmgpy.mixed.kernels.regular_clusters import PULL, SIZE
+from dmgpy.mixed.kernels.rows import add_row, dot_rows, multiply_rows, set_row
 
 
 class ClusterRows(NamedTuple):
     """The table's first block is the level within, and holds each row's effects from the column `first_effect` on.
     Its second has a row for each cluster, and clusters are numbered as those rows are.
 
-    `cluster` is that of each row within, `sizes` counts each cluster's, and `sums` has room for their sum. The
-    clusters' statistics have a mean within and then a row between for each of `order` in turn, which is by size.
-    `known` has a row for each level, with 1 in the columns that hold no effect.
+    `cluster` is that of each row within, `sizes` counts each cluster's, and `sums` has room for their sum. All the
+    clusters are regular, and their lanes are in this `order`, which is by size.
     """
 
     first_effect: int
     cluster: np.ndarray
     sizes: np.ndarray
     order: np.ndarray
-    known: np.ndarray
     sums: np.ndarray
     change: np.ndarray
 
@@ -90,19 +89,23 @@ def reduce_clusters(
     """Give `levels` the completed table's statistics, from each block's `average` and the `root` of its scatter."""
     if rows is None or levels is None:
         return
-    clusters, q = levels.clusters, len(rows.change)
-    for k in range(2):
-        _set_scatter(clusters.settled[k], clusters.widths[k], clusters.n_rows[k], levels.observed[k], average, root)
-    for h in clusters.shared[1]:
-        set_row(clusters.settled[1], h, 0.0, rows.known, 0)
+    clusters, regular = levels.clusters, levels.clusters.regular
+    within, between, widths = regular.columns[0], regular.columns[1], clusters.widths
     _sum_rows(rows, values)
-    for n, j in enumerate(rows.order):
-        set_row(clusters.means, 2 * n, 1.0 / rows.sizes[j], rows.sums, j)
-        set_row(clusters.means, 2 * n + 1, 1.0, values, len(rows.cluster) + j)
-        for k in range(2):
-            stretch_row(clusters.means, 2 * n + k, rows.known, k, clusters.places[k], q)
-        for h in clusters.shared[0]:
-            add_row(clusters.settled[0], h, -rows.sums[j, h], clusters.means, 2 * n)
+    for lane, j in enumerate(rows.order):
+        for c in range(widths[0]):
+            within[c, lane] = rows.sums[j, c] / rows.sizes[j]
+        for c in range(widths[1]):
+            between[c, lane] = values[len(rows.cluster) + j, c]
+    for k in range(2):
+        _set_scatter(clusters.settled[k], widths[k], clusters.n_rows[k], levels.observed[k], average, root)
+    for h in clusters.shared[1]:
+        set_row(between, h, 0.0, between, 0)
+        set_row(clusters.settled[1], h, 0.0, clusters.settled[1], 0)
+    for h in clusters.shared[0]:
+        multiply_rows(regular.spare, PULL, within, h, regular.constants, SIZE)
+        for c in range(widths[0]):
+            clusters.settled[0, h, c] -= dot_rows(regular.spare, PULL, within, c)
     for s in range(len(ordinal.moments)):
         scale = ordinal.coordinates[s, 0]
         if scale >= 0:

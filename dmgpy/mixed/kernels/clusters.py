@@ -13,6 +13,7 @@ import numpy as np
 
 from dmgpy.compiled import bare_kernel, inner_kernel
 from dmgpy.dense import cholesky
+from dmgpy.mixed.kernels.regular_clusters import RegularClusters, add_regular_clusters
 from dmgpy.mixed.kernels.rows import LANES, add_row, dot_rows, mix_rows, set_row
 
 
@@ -22,7 +23,8 @@ class Clusters(NamedTuple):
     Effect s adds `weights[k, s]` to column `shared[k, s]` of level k, and so the row `places[k, s]`, after the last of
     which is a row of zeros. Pattern m lacks `missing[first_missing[m]:]`, up to the next pattern's. `settled[m]` is the
     part of its scatter that no effect changes: about the cells' means in the rows of the shared columns, and about 0
-    in the others. `precisions` are the levels' quadratic forms, and `expected` their expected scatters.
+    in the others. `precisions` are the levels' quadratic forms, and `expected` their expected scatters. The
+    kinds of cluster that are not `regular` are listed in `irregular`.
     """
 
     widths: np.ndarray
@@ -40,6 +42,8 @@ class Clusters(NamedTuple):
     size: np.ndarray
     first_mean: np.ndarray
     means: np.ndarray
+    regular: RegularClusters
+    irregular: np.ndarray
     precisions: np.ndarray
     expected: np.ndarray
     forms: np.ndarray
@@ -59,7 +63,17 @@ def expect_scatters(clusters: Clusters, with_value: bool) -> float:
     entropy = 0.0
     for m in range(len(clusters.level)):
         entropy += _eliminate_missing(clusters, m, with_value)
-    for g in range(len(clusters.counts)):
+    if clusters.regular.n_means:
+        entropy += add_regular_clusters(
+            clusters.regular,
+            clusters.widths,
+            clusters.shared,
+            clusters.weights,
+            clusters.forms,
+            clusters.scatters,
+            with_value,
+        )
+    for g in clusters.irregular:
         if not _factor_precision(clusters, g):
             return -math.inf
         _add_clusters(clusters, g)

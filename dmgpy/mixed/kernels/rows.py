@@ -108,6 +108,16 @@ def _emit_stretch(builder: ir.IRBuilder, n_vectors: ir.Value, y: ir.Value, a: ir
         builder.store(total, builder.gep(y, [k]), align=8)
 
 
+def _emit_multiply(builder: ir.IRBuilder, n_vectors: ir.Value, y: ir.Value, x: ir.Value, w: ir.Value) -> None:
+    with _loop(builder, n_vectors) as k:
+        builder.store(builder.fmul(_load(builder, x, k), _load(builder, w, k)), builder.gep(y, [k]), align=8)
+
+
+def _emit_invert(builder: ir.IRBuilder, n_vectors: ir.Value, y: ir.Value, x: ir.Value) -> None:
+    with _loop(builder, n_vectors) as k:
+        builder.store(builder.fdiv(_VECTOR([1.0] * LANES), _load(builder, x, k)), builder.gep(y, [k]), align=8)
+
+
 def _emit_dot(builder: ir.IRBuilder, n_vectors: ir.Value, y: ir.Value, x: ir.Value) -> ir.Value:
     total = cgutils.alloca_once_value(builder, _VECTOR(None))
     with _loop(builder, n_vectors) as k:
@@ -145,6 +155,18 @@ def add_row(_: Any, y: Any, i: Any, a: Any, x: Any, j: Any) -> tuple:
 def stretch_row(_: Any, y: Any, i: Any, a: Any, j: Any, b: Any, k: Any) -> tuple:
     """y[i] = a[j] * y[i] + b[k]"""
     return _operation(types.none, _emit_stretch, y, a, b)
+
+
+@intrinsic
+def multiply_rows(_: Any, y: Any, i: Any, x: Any, j: Any, w: Any, k: Any) -> tuple:
+    """y[i] = x[j] * w[k]"""
+    return _operation(types.none, _emit_multiply, y, x, w)
+
+
+@intrinsic
+def invert_row(_: Any, y: Any, i: Any, x: Any, j: Any) -> tuple:
+    """y[i] = 1 / x[j]"""
+    return _operation(types.none, _emit_invert, y, x)
 
 
 @intrinsic

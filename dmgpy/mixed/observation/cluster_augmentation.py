@@ -35,15 +35,13 @@ class ClusterAugmentation(Augmentation):
         first_effect, q = int(table.sizes.max()), len(self._parts)
         table.unit.z[self._parts, first_effect + np.arange(q)] = -scale[self._effects] / scale[self._parts]
         (row_order, cluster_order), (n, width) = self.orders, table.values.shape
-        number, known = np.argsort(cluster_order), padded(2, width)
-        known[:, :first_effect], known[1, 1 + sample.shared[1]] = 1.0, 0.0
+        number = np.argsort(cluster_order)
         cluster = indices(number[sample.cluster[row_order]])
         rows = ClusterRows(
             first_effect,
             cluster,
             sizes=np.bincount(cluster).astype(float),
             order=indices(number[sample.order]),
-            known=known,
             sums=padded(len(number), width),
             change=np.zeros(q),
         )

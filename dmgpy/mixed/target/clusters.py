@@ -7,6 +7,7 @@ import numpy as np
 
 from dmgpy.mixed.kernels.clusters import Clusters
 from dmgpy.mixed.kernels.levels import Levels
+from dmgpy.mixed.kernels.regular_clusters import IS_MEAN, ONE, PULL, SIZE, RegularClusters
 from dmgpy.mixed.kernels.rows import padded
 from dmgpy.mixed.model.moments import ClusterMoments, Moments
 from dmgpy.mixed.target.layout import Layout, indices
@@ -62,8 +63,9 @@ def new_clusters(sample: ClusterMoments, centres: Sequence[np.ndarray], scales: 
         settled[:, c, :width] += is_settled[:, [c]] * np.transpose(sums)
     in_lanes = padded(*means.shape)
     in_lanes[:, :width] = means
+    widths, is_regular = np.array([1 + len(scale) for scale in scales]), _is_regular(sample)
     return Clusters(
-        widths=np.array([1 + len(scale) for scale in scales]),
+        widths=widths,
         shared=indices(sample.shared + 1).copy(),
         weights=weights,
         places=places,
@@ -78,6 +80,8 @@ def new_clusters(sample: ClusterMoments, centres: Sequence[np.ndarray], scales: 
         size=sample.size.astype(float),
         first_mean=sample.first_mean,
         means=in_lanes,
+        regular=_new_regular(sample, is_regular, means, widths),
+        irregular=np.flatnonzero(~is_regular),
         precisions=_zeros(n_levels, width, width),
         expected=_zeros(n_levels, width, width),
         forms=_zeros(n_patterns, width, width),
@@ -91,6 +95,48 @@ def new_clusters(sample: ClusterMoments, centres: Sequence[np.ndarray], scales: 
     )
 
 
+def _is_regular(sample: ClusterMoments) -> np.ndarray:
+    """Of each kind of cluster: whether it has just one pattern at each level, and those are the commonest such pair."""
+    first, is_pair = sample.first_cell[:-1], np.diff(sample.first_cell) == 2
+    if not is_pair.any():
+        return is_pair
+    pairs = sample.pattern[first].astype(int) * len(sample.level) + sample.pattern[first + 1]
+    distinct, counts = np.unique(pairs[is_pair], return_counts=True)
+    return is_pair & (pairs == distinct[counts.argmax()])
+
+
+def _new_regular(
+    sample: ClusterMoments, is_regular: np.ndarray, means: np.ndarray, widths: np.ndarray
+) -> RegularClusters:
+    first, counts, q = sample.first_cell[:-1][is_regular], sample.counts[is_regular], sample.shared.shape[1]
+    within = np.flatnonzero(np.isin(sample.cell_of_mean, first))
+    sizes = np.append(sample.size[sample.cell_of_mean[within]], np.repeat(sample.size[first], q))
+    n_means, n_lanes, width = len(within), len(sizes), means.shape[1]
+    columns, completed = _zeros(2, width + q, n_lanes), np.tile(np.arange(width), (2, 1))
+    for k in range(len(widths)):
+        columns[k, :width, :n_means] = means[within + k].T
+        completed[k, 1 + sample.shared[k]] = widths[k] + np.arange(q)
+    constants, units, shares = padded(3, n_lanes), padded(q, n_lanes), padded(q, n_lanes)
+    constants[[SIZE, ONE]] = 1.0  # in the padding too, where P must have an inverse
+    constants[SIZE, :n_lanes], constants[IS_MEAN, :n_means] = sizes, 1.0
+    units[:, n_means:n_lanes], shares[:, n_means:n_lanes] = np.tile(np.eye(q), len(counts)), np.kron(counts, np.eye(q))
+    return RegularClusters(
+        patterns=indices([*sample.pattern[first[:1]], *sample.pattern[first[:1] + 1]]),
+        columns=columns,
+        completed=indices(completed),
+        constants=constants,
+        n_means=n_means,
+        counts=counts.astype(float),
+        units=units,
+        shares=shares,
+        factor=_zeros(q, q, n_lanes),
+        inverses=padded(q, n_lanes),
+        effects=padded(q, n_lanes),
+        spare=padded(PULL + 1, n_lanes),
+    )
+
+
 def _zeros(count: int, n_rows: int, n_columns: int) -> np.ndarray:
     """So many matrices with padded rows."""
-    return padded(count * n_rows, n_columns).reshape(count, n_rows, -1)
+    rows = padded(count * n_rows, n_columns)
+    return rows.reshape(count, n_rows, rows.shape[1])

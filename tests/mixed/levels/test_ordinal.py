@@ -188,7 +188,8 @@ def test_the_random_intercepts_and_the_missing_levels_are_those_of_quadrature(pr
     ours = found.clusters.loc[[str(name) for name in np.unique(frame.cluster)]]
     mean, square = ((weights * effects**power).sum(axis=1) for power in (1, 2))
     assert worst((ours["u"] - mean) / ours["u_mcse"]) < Z_LIMIT + 1  # a t, as the error is from few batches
-    assert ours["u_sd"].to_numpy() == pytest.approx(np.sqrt(square - mean**2), rel=0.1)
+    ratios = ours["u_sd"].to_numpy() / np.sqrt(square - mean**2)
+    assert abs(ratios.mean() - 1) < Z_LIMIT * ratios.std() / np.sqrt(len(ratios)) < 0.05
     below = (
         ndtr(np.array(cuts) - slope * new.x.item() - effects)
         @ weights[np.searchsorted(np.unique(frame.cluster), new.cluster.item())]
