@@ -19,6 +19,16 @@ def clinic(rng: np.random.Generator, n: int = 600) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def pupils(rng: np.random.Generator, n_schools: int = 60) -> pd.DataFrame:
+    """Three tests of a factor at each level. Homework raises a pupil's, and funding a school's."""
+    school, loadings = np.repeat(np.arange(n_schools), rng.integers(8, 25, n_schools)), np.array([1, 0.8, 0.7])
+    homework, funding = rng.normal(size=len(school)), rng.normal(size=n_schools)
+    within = np.outer(0.4 * homework + rng.normal(size=len(school)), loadings) + rng.normal(0, 0.8, (len(school), 3))
+    between = np.outer(0.3 * funding + rng.normal(0, 0.5, n_schools), loadings) + rng.normal(0, 0.25, (n_schools, 3))
+    tests = dict(zip(["maths", "science", "writing"], (5 + within + between[school]).T, strict=True))
+    return pd.DataFrame({"school": school + 1, "funding": funding[school], "homework": homework, **tests}).round(2)
+
+
 def reading(rng: np.random.Generator, n: int = 300) -> pd.DataFrame:
     """A linear growth curve whose slope is steeper with tutoring. Poor readers tend to miss the last wave."""
     tutored = rng.integers(2, size=n)
@@ -59,6 +69,6 @@ def wellbeing(rng: np.random.Generator, n: int = 400) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    for simulate in (clinic, reading, survey, training, wellbeing):
+    for simulate in (clinic, pupils, reading, survey, training, wellbeing):
         table = simulate(np.random.default_rng(1))
         table.to_csv(Path(__file__).with_name(f"{simulate.__name__}.csv"), index=False, lineterminator="\n")

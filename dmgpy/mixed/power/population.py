@@ -247,7 +247,8 @@ def _specify(statements: list[Statement], model: Model, place: Place) -> tuple[S
     for number, block in enumerate(specification.blocks, 1):
         found = _thresholds(statements_in_group(cuts, block.name, number))
         for name, of_name in _levels(ordinal, found, declared, place).items():
-            if (variable := in_block(name, block.name)) in specification.ordinal:
+            variable = in_block(name, block.name)
+            if variable in block.observed and variable not in specification.cluster_effects:
                 thresholds[variable], levels[variable] = found[name], of_name
     return specification.with_thresholds(levels), thresholds
 
