@@ -92,7 +92,8 @@ def _coverage_and_bias(runs: list[pd.DataFrame], values: pd.Series) -> str:
     """The bias is that of the posterior median or, for an intraclass correlation, of the mean."""
     values = values[values.index.intersection(runs[0].index)]
     lower, upper, median, mean = (
-        pd.DataFrame([run.loc[values.index, key].to_dict() for run in runs]) for key in ("lower", "upper", "median", "mean")
+        pd.DataFrame([run.loc[values.index, key].to_dict() for run in runs])
+        for key in ("lower", "upper", "median", "mean")
     )
     covered, errors = (lower <= values) & (values <= upper), median.fillna(mean) - values
     shares, worst = covered.mean(axis=1), errors.mean().abs().idxmax()

@@ -75,7 +75,9 @@ def graph(
     Implications
     """
     model = model if isinstance(model, Model) else Model(model)
-    check_one_level(model.statements, "`graph`", "Its edges join parts of columns. Ask of one level's lines, with no data")
+    check_one_level(
+        model.statements, "`graph`", "Its edges join parts of columns. Ask of one level's lines, with no data"
+    )
     data = None if data is None else as_data(data, missing)
     columns = None if data is None else column_names(data)
     statements, products = find_products(_of_all_groups(model.statements), data)

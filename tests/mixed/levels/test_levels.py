@@ -22,6 +22,8 @@ from tests.harness import Z_LIMIT, worst
 from tests.mixed import twins
 from tests.mixed.levels.cases import DATA, FACTORS, INCOMPLETE, LAVAAN, REGRESSION, dense_loglik, model
 
+NONE_REGULAR = DATA.assign(y1=DATA.y1.mask(~DATA.cluster.duplicated())).query("cluster > 4")
+
 
 @pytest.fixture(scope="module")
 def posterior():
@@ -69,7 +71,10 @@ def test_a_misfit_is_put_at_its_level(level, lines):
     assert list(found.by_level.query("pvalue < 0.05").index) == [level] and found.indices.at["ppp", "mean"] < 0.01
 
 
-@pytest.mark.parametrize(("case", "frame"), [("mediation", DATA), ("tied_intercepts", DATA), ("factors", INCOMPLETE)])
+@pytest.mark.parametrize(
+    ("case", "frame"),
+    [("mediation", DATA), ("tied_intercepts", DATA), ("factors", INCOMPLETE), ("scored", NONE_REGULAR)],
+)
 def test_the_density_and_its_gradient_are_the_dense_twins(case, frame):
     frame = frame.query("cluster % 3 == 0")
     problem = build_problem(model(LAVAAN[case]["model"]), frame)
@@ -264,6 +269,8 @@ CENTRED = DATA.y1 - DATA.groupby("cluster").y1.transform("mean")
     [
         (REGRESSION, {"cluster": DATA.cluster.mask(DATA.index == 3)}, "the row has no cluster"),
         (REGRESSION, {"cluster": 1}, "at least 5 clusters"),
+        (REGRESSION, {"cluster": DATA.index % 4}, "at least 5 clusters, and the rows are in 4"),
+        (REGRESSION, {"w": 1.0}, "constant"),
         (REGRESSION, {"cluster": DATA.index}, "every cluster has one row"),
         (REGRESSION, {"w": DATA.m}, "w is only at the level between, but it varies"),
         (REGRESSION, {"x": DATA.w}, "x is constant in each cluster"),
