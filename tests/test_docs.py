@@ -25,7 +25,7 @@ def tolerances(line, header):
     numbers = list(NUMBER.finditer(line))
     values = [abs(float(number[1].replace(",", ""))) for number in numbers]
     is_error = [
-        header[: number.end()].endswith("MC error") or bool(re.search(r"(\+- |\d \()$", line[: number.start()]))
+        header[: number.end()].endswith("MC error") or bool(re.search(r"(\+- |\d \()\d\S*$", line[: number.end()]))
         for number in numbers
     ]
     errors = {k - 1: value for k, value in enumerate(values) if is_error[k]}
