@@ -28,7 +28,8 @@ def tolerances(line, header):
         header[: number.end()].endswith("MC error") or bool(re.search(r"(\+- |\d \()\d\S*$", line[: number.end()]))
         for number in numbers
     ]
-    errors = {k - 1: value for k, value in enumerate(values) if is_error[k]}
+    is_mean_first = bool(re.search(r"% +MC error$", header))  # otherwise an error follows its figure
+    errors = {0 if is_mean_first else k - 1: value for k, value in enumerate(values) if is_error[k]}
     unstated = TAIL_ERROR * next(iter(errors.values()), 0)
     for number, value in zip(numbers, values, strict=True):
         if header[: number.end()].endswith("robust sd"):
