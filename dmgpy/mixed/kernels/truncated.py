@@ -68,6 +68,14 @@ def truncated_moments(lanes: np.ndarray) -> None:
 
 
 @bare_kernel
+def normal_cdf_and_density(x: float) -> tuple[float, float]:
+    """Phi(x) and phi(x), with no call to a library, so that a loop over them vectorises."""
+    density = _exp(-0.5 * x * x) / _ROOT_2PI
+    tail = density * _mills_ratio(min(abs(x), _FAR))
+    return (tail if x < 0.0 else 1.0 - tail), density
+
+
+@bare_kernel
 def _mills_ratio(x: float) -> float:
     z, total = (x - 4.0) / (x + 4.0), 0.0
     for k in range(_MILLS_DEGREE + 1):

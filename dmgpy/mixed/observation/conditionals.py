@@ -22,6 +22,8 @@ from dmgpy.mixed.observation.patterns import find_patterns, pattern_order
 
 FIRST_SWEEPS, SWEEPS = 100, 4
 _CONTINUOUS, _ORDINAL, _RANKED = range(3)
+Hidden = tuple[int, np.ndarray, np.ndarray, np.ndarray]
+"""A variable's position, the rows that lack it, and by draw and row its Gaussian mean and sd."""
 
 
 class CategoryImputer(Protocol):
@@ -117,24 +119,35 @@ class Conditionals:
         scores = np.concatenate([scores, scores @ self.coefficients.mT + noise @ axes.mT], axis=2)
         return self.mean[:, None] + self.sd[:, None] * scores
 
-    def moments(
-        self, rows: GivenRows, rng: np.random.Generator
-    ) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
-        """For each variable with hidden values: its position, the rows that lack it, and by draw and row its
-        Gaussian mean and sd, given the observed values and a draw of those underlying the ordinal ones."""
-        (n, p), (n_draws, size) = rows.values.shape, self.sd.shape
-        variances = np.zeros((n_draws, n if rows.any_missing else 1, size))
+    def moments(self, rows: GivenRows, rng: np.random.Generator) -> Iterator[Hidden]:
+        """For each variable with hidden values, given the observed ones and a draw of those underlying ordinal ones."""
         if rows.any_missing or self.cuts or rows.ranked or rows.categorical:
-            scores = self._scores(rows, rng)
-            if rows.any_missing:
-                scores[:, rows.missing] = 0.0
-                _impute(*rows.patterns, rows.order, self.precision, self.coefficients, scores, variances)
-            latents = self.coefficients @ scores.mT
-        else:  # one product serves all the draws
-            slopes, centre = self.coefficients / self.sd[:, None, :p], self.mean[0, :p]
-            latents = (slopes.reshape(-1, p) @ (rows.values - centre).T).reshape(n_draws, size - p, n)
-            latents += slopes @ (centre - self.mean[:, :p])[:, :, None]
-        for j in [*np.flatnonzero(rows.missing.any(axis=0)).tolist(), *range(p, size)]:
+            scores, variances = self._imputed(rows, rng, self.coefficients)
+            return self._hidden(rows, scores, self.coefficients @ scores.mT, variances)
+        (n, p), (n_draws, size) = rows.values.shape, self.sd.shape  # one product serves all the draws
+        slopes, centre = self.coefficients / self.sd[:, None, :p], self.mean[0, :p]
+        latents = (slopes.reshape(-1, p) @ (rows.values - centre).T).reshape(n_draws, size - p, n)
+        latents += slopes @ (centre - self.mean[:, :p])[:, :, None]
+        return self._hidden(rows, np.empty(0), latents, np.zeros((n_draws, 1, size)))
+
+    def _imputed(
+        self, rows: GivenRows, rng: np.random.Generator, combinations: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`_scores` with the missing values' means; and by draw and row, the variances that missing values give to
+        each column and then to each of some `combinations` of the columns. With none missing, one row serves all."""
+        scores, (n, p) = self._scores(rows, rng), rows.values.shape
+        variances = np.zeros((len(scores), n if rows.any_missing else 1, p + combinations.shape[1]))
+        if rows.any_missing:
+            scores[:, rows.missing] = 0.0
+            _impute(*rows.patterns, rows.order, self.precision, combinations, scores, variances)
+        return scores, variances
+
+    def _hidden(
+        self, rows: GivenRows, scores: np.ndarray, latents: np.ndarray, variances: np.ndarray
+    ) -> Iterator[Hidden]:
+        """From what `_imputed` gives, and the latents' mean scores by draw, latent and row."""
+        n, p = rows.values.shape
+        for j in [*np.flatnonzero(rows.missing.any(axis=0)).tolist(), *range(p, self.sd.shape[1])]:
             if j < p:
                 lacking = np.flatnonzero(rows.missing[:, j])
                 centre, variance = scores[:, lacking, j], variances[:, lacking, j]

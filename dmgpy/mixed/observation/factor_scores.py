@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from dmgpy.mixed.kernels.quantiles import TOLERANCE, lower_quantiles
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.conditionals import SWEEPS, Conditionals, GivenRows
 from dmgpy.mixed.observation.intervention import Counterfactuals, Intervention
@@ -20,8 +21,6 @@ from dmgpy.mixed.observation.mixture import Mixture
 from dmgpy.mixed.observation.row_densities import IN_CACHE
 from dmgpy.sampling.estimates import mean_error, spread_draws
 
-TOLERANCE = 1e-3
-"""Of an interval's ends, in the value's standard deviations."""
 _VALUES_AT_ONCE = 8_000_000
 
 
@@ -143,35 +142,16 @@ def _describe(means: np.ndarray, sds: np.ndarray, tail: float) -> np.ndarray:
 
     squares += d * d
     if (far := _mean_product(squares, squares) ** 0.75 * max(-x, 2) ** 5 / 80 > TOLERANCE).any():
-        centres, widths = c[:, far], (sds[:, far] / unit[far]).clip(1e-9)
-        lower[far], upper[far] = _lower_quantile(centres, widths, tail), -_lower_quantile(-centres, widths, tail)
+        centres, inverse_sds = c.T[far], 1 / (sds.T[far] / unit[far, None]).clip(1e-9)
+        for end, sign in ((lower, 1.0), (upper, -1.0)):
+            quantiles = sign * end[far]
+            lower_quantiles(np.ascontiguousarray(sign * centres), np.ascontiguousarray(inverse_sds), tail, quantiles)
+            end[far] = sign * quantiles
     return np.array([mean, sd, mean + sd * lower, mean + sd * upper, mean_error(offsets)])
 
 
 def _mean_product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.einsum("dc,dc->c", first, second) / len(first)
-
-
-def _lower_quantile(centres: np.ndarray, widths: np.ndarray, tail: float) -> np.ndarray:
-    """For mixtures of mean 0 and variance 1: Newton's method from the Gaussian's quantile, kept within a bracket
-    that starts at Cantelli's bounds."""
-    size = centres.shape[1]
-    x, low, high = np.full(size, ndtri(tail)), np.full(size, -(tail**-0.5)), np.ones(size)
-    active = np.arange(size)
-    for _ in range(60):
-        z = (x[active] - centres) / widths
-        miss = ndtr(z).mean(axis=0) - tail
-        step = miss / ((np.exp(-0.5 * z**2) / widths).mean(axis=0) / np.sqrt(2 * np.pi) + 1e-200)
-        low[active] = np.where(miss < 0, x[active], low[active])
-        high[active] = np.where(miss < 0, high[active], x[active])
-        newton, ends = x[active] - step, (low[active], high[active])
-        near = (np.abs(step) < 0.02) & (np.abs(miss) < 0.05 * tail)
-        inside = (ends[0] < newton) & (newton < ends[1]) & (np.abs(step) > 1e-4)
-        x[active] = np.where(near | inside, newton, (ends[0] + ends[1]) / 2)
-        if not (going := ~near & (ends[1] - ends[0] > TOLERANCE)).any():
-            break
-        active, centres, widths = active[going], centres[:, going], widths[:, going]
-    return x
 
 
 def describe_ranked(

@@ -18,7 +18,7 @@ import numpy as np
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.model.products import causal_graph
-from dmgpy.mixed.observation.conditionals import Conditionals, GivenRows
+from dmgpy.mixed.observation.conditionals import Conditionals, GivenRows, Hidden
 from dmgpy.mixed.observation.margins import Margins, observed_moments
 
 
@@ -65,29 +65,37 @@ class Intervention:
 
 
 class Counterfactuals(Conditionals):
-    """Y + T (x - Y_S) is linear in a row's standard scores, so each changed variable counts as one more latent."""
+    """Y + T (x - Y_S) is linear in a row's standard scores and in what they leave unknown of its latents."""
 
     def __init__(self, intervention: Intervention, draws: np.ndarray, any_missing: bool, margins: Margins) -> None:
         super().__init__(intervention.block, draws, any_missing)
-        self._intervention, effects = intervention, intervention.effects(draws)
-        (n_draws, q, p), changed = self.coefficients.shape, intervention.changed
-        weights = np.zeros((n_draws, len(changed), p + q))
-        weights[:, range(len(changed)), changed], weights[:, :, intervention.fixed] = 1.0, -effects
-        means = weights @ self.mean[:, :, None] + effects @ intervention.values(draws, margins)[:, :, None]
-        self.mean = np.hstack([self.mean, means[:, :, 0]])
-        weights *= self.sd[:, None]
-        self.sd = np.hstack([self.sd, np.ones((n_draws, len(changed)))])
-        self.coefficients = np.hstack([self.coefficients, weights[:, :, :p] + weights[:, :, p:] @ self.coefficients])
-        of_latents = np.hstack([np.broadcast_to(np.eye(q), (n_draws, q, q)), weights[:, :, p:]])
-        self.latent_covariance = of_latents @ self.latent_covariance @ of_latents.mT
+        self._intervention, self._effects = intervention, intervention.effects(draws)
+        self._settings = intervention.values(draws, margins)
+        n_draws, q, p = self.coefficients.shape
+        of_latents = self._moved(self.sd[:, :, None] * np.eye(p + q, q, -p))
+        self._variances = np.einsum("dcl,dcl->dc", of_latents @ self.latent_covariance, of_latents).clip(0)
+        self._combinations = np.empty((n_draws, q + len(intervention.changed), p if any_missing else 0))
+        """The weights on a row's scores of the latents and then of the changed variables. Missing values need them."""
+        if any_missing:
+            self._combinations[:, :q] = self.coefficients
+            self._combinations[:, q:] = self._moved(self.sd[:, :, None] * np.eye(p + q, p))
+            self._combinations[:, q:] += of_latents @ self.coefficients
 
-    def moments(
-        self, rows: GivenRows, rng: np.random.Generator
-    ) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+    def moments(self, rows: GivenRows, rng: np.random.Generator) -> Iterator[Hidden]:
         """A changed variable's are those after the intervention, in every row."""
-        changed, size = self._intervention.changed, self._intervention.block.equations.size
-        for j, lacking, means, sds in super().moments(rows, rng):
-            if j >= size:
-                yield changed[j - size], lacking, means, sds
-            elif j not in changed:
-                yield j, lacking, means, sds
+        (n, p), changed, size = rows.values.shape, self._intervention.changed, self.sd.shape[1]
+        scores, variances = self._imputed(rows, rng, self._combinations)
+        latents = self.coefficients @ scores.mT
+        yield from (hidden for hidden in self._hidden(rows, scores, latents, variances) if hidden[0] not in changed)
+
+        def mean_of(j: int) -> np.ndarray:
+            return self.mean[:, j, None] + self.sd[:, j, None] * (scores[:, :, j] if j < p else latents[:, j - p])
+
+        shifts = self._settings[:, :, None] - np.stack([mean_of(j) for j in self._intervention.fixed], axis=1)
+        for k, j in enumerate(changed):
+            sds = np.sqrt(variances[:, :, size + k] + self._variances[:, k, None])
+            yield j, np.arange(n), mean_of(j) + np.einsum("ds,dsr->dr", self._effects[:, k], shifts), sds
+
+    def _moved(self, values: np.ndarray) -> np.ndarray:
+        """Y - T Y_S at the changed variables, for Y by draw, variable and anything else."""
+        return values[:, self._intervention.changed] - self._effects @ values[:, self._intervention.fixed]
