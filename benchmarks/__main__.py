@@ -12,6 +12,7 @@ SECTIONS = [
     "ordinal_speed",
     "waiting",
     "width",
+    "features",
     "groups",
     "levels",
     "reading",
@@ -20,7 +21,6 @@ SECTIONS = [
     "evidence",
     "ordinal",
     "report",
-    "paper",
     "error_rates",
     "robust",
     "ranks",
@@ -42,9 +42,9 @@ def introduction() -> str:
 
 Measured on {hardware}, with Python {platform.python_version()}, {versions}.
 `python -m benchmarks` measures everything again and rewrites this page; `python -m benchmarks sampling` does one
-section. It needs Linux, GNU time, the `dev` extra and the peers: `cmdstanpy` with micromamba, `causal-learn`, and R
-with lavaan, ggm, MCMCpack, rjags, glasso, huge and BDgraph. The Sachs data may not be shipped:
-set `SACHS_CSV` to a copy.
+section. It needs Linux, GNU time, prlimit, the `dev` extra and the peers: `cmdstanpy` with micromamba, `causal-learn`, and R
+with lavaan, psych, ggm, MCMCpack, rjags, glasso, huge and BDgraph. Two data sets may not be shipped:
+set `SACHS_CSV` and `MGP154_CSV` to copies.
 """
 
 

@@ -13,8 +13,8 @@ from dmgpy import graph
 SIZE = 200
 
 
-def random_edges(arrow: str, count: int, seed: int) -> list[str]:
-    pairs = np.random.default_rng(seed).permutation(list(combinations(range(SIZE), 2)))[:count]
+def random_edges(arrow: str, count: int, seed: int, size: int = SIZE) -> list[str]:
+    pairs = np.random.default_rng(seed).permutation(list(combinations(range(size), 2)))[:count]
     return [f"v{first} {arrow} v{second}" for first, second in pairs]
 
 

@@ -13,15 +13,15 @@ TRUTH = np.array([*(A * (B + C * z) for z in VALUES), A * C])
 NAMES = [*(f"indirect at z = {z:g}" for z in VALUES), "index"]
 
 
-def simulate(rng: np.random.Generator, missing_given: str | None) -> pd.DataFrame:
+def simulate(rng: np.random.Generator, missing_given: str | None, n: int = ROWS) -> pd.DataFrame:
     """If z has missing values, they are about a quarter, and more where the column `missing_given` is high."""
-    x = rng.normal(2, 1, ROWS)
-    z = 3.4 + 0.3 * x + rng.normal(size=ROWS)
-    m = 1 + A * x + rng.normal(size=ROWS)
-    table = pd.DataFrame({"x": x, "z": z, "m": m, "y": 0.2 * x + (B + C * z) * m - 0.3 * z + rng.normal(size=ROWS)})
+    x = rng.normal(2, 1, n)
+    z = 3.4 + 0.3 * x + rng.normal(size=n)
+    m = 1 + A * x + rng.normal(size=n)
+    table = pd.DataFrame({"x": x, "z": z, "m": m, "y": 0.2 * x + (B + C * z) * m - 0.3 * z + rng.normal(size=n)})
     if missing_given:
         column = table[missing_given]
-        table["z"] = table["z"].mask((column - column.mean()) / column.std() + rng.normal(size=ROWS) > 0.95)
+        table["z"] = table["z"].mask((column - column.mean()) / column.std() + rng.normal(size=n) > 0.95)
     return table
 
 

@@ -1,6 +1,7 @@
 """Timing whole processes."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -18,9 +19,9 @@ class Cost:
     out: str
 
 
-def python(*arguments: object, folder: Path, **environment: str) -> Cost:
+def python(*arguments: object, folder: Path, cpu_limit: int = MOST_SECONDS, **environment: str) -> Cost:
     """Run Python in `folder`. Its memory is read from GNU time, as a child's own figure starts at its parent's."""
-    command = ["/usr/bin/time", "-f", "%U %S %M", "timeout", str(MOST_SECONDS), sys.executable, *map(str, arguments)]
+    command = ["/usr/bin/time", "-f", "%U %S %M", "prlimit", f"--cpu={cpu_limit}", sys.executable, *map(str, arguments)]
     environment["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
     began = time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
@@ -29,5 +30,13 @@ def python(*arguments: object, folder: Path, **environment: str) -> Cost:
     return Cost(time.perf_counter() - began, user + system, kilobytes / 1024, done.stdout)
 
 
-def dmgpy(line: str, folder: Path, **environment: str) -> Cost:
-    return python("-m", "dmgpy", *line.split(), folder=folder, **environment)
+def dmgpy(line: str, folder: Path, cpu_limit: int = MOST_SECONDS, **environment: str) -> Cost:
+    return python("-m", "dmgpy", *line.split(), folder=folder, cpu_limit=cpu_limit, **environment)
+
+
+def outcome(failure: subprocess.CalledProcessError, cpu_limit: int = MOST_SECONDS) -> str:
+    """What a table shows for a command that gave no result. A crash is raised again."""
+    outcomes = {2: "refused", 3: "not converged", 128 + signal.SIGKILL: f"over {cpu_limit} s"}
+    if failure.returncode not in outcomes:
+        raise RuntimeError(failure.stderr) from failure
+    return outcomes[failure.returncode]

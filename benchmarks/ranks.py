@@ -1,7 +1,7 @@
-"""Ranked columns, with no other option: bias, coverage and false alarms on a plain truth, and the time to converge.
+"""Ranked columns, with no other option: bias, coverage and false alarms on a plain truth.
 
 `python -m benchmarks.ranks REPETITIONS` prints a longer study. If `SACHS_CSV` is set, as `learn` describes, that table
-is timed too.
+is timed.
 """
 
 import os
@@ -22,7 +22,6 @@ from benchmarks.markdown import table
 ROWS, REPETITIONS = 200, 20
 MODEL = "f =~ a + b + c\nf ~ x"
 TRUTH = pd.Series({"x -> f": 0.5, "f -> a": 0.9, "f -> b": 0.75, "f -> c": 0.6})
-SIZES = (100, 7_500, 75_000)
 
 
 def gaussian(n: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -64,27 +63,20 @@ def calibration(repetitions: int) -> Iterator[list[str]]:
         yield [name, bias, coverage, *(f"{count:.0f}" for count in runs[:, 2:].sum(axis=0))]
 
 
-def timings(name: str, model: str, rows: pd.DataFrame) -> list[str]:
-    """In CPU-seconds."""
-    calls = [
-        lambda: dmgpy.gibbs(dmgpy.Model(model, ranks="all"), rows, seed=1, jobs=1),
-        lambda: dmgpy.learn(rows, ranks="all", seed=1, jobs=1),
-    ]
-    cells = [name]
-    for call in calls:
+def sachs_sentence(path: Path) -> str:
+    rows, edges = pd.read_csv(path), pd.read_csv(path.with_name("sachs_edges.csv"))
+    model = "\n".join(["cyclic", *(f"{parent} -> {child}" for parent, child in edges.to_numpy())])
+    dmgpy.learn(rows[:50], ranks="all", sweeps=20, jobs=1)  # compiles
+    calls = {
+        "gibbs": lambda: dmgpy.gibbs(dmgpy.Model(model, ranks="all"), rows, seed=1, jobs=1),
+        "learn": lambda: dmgpy.learn(rows, ranks="all", seed=1, jobs=1),
+    }
+    times = []
+    for name, call in calls.items():
         start, result = time.process_time(), call()
-        cells.append(f"{time.process_time() - start:.1f}{'' if result.converged else ', not converged'}")
-    return cells
-
-
-def speed() -> Iterator[list[str]]:
-    timings("compiling", MODEL, gaussian(50, np.random.default_rng(0)))
-    for n in SIZES:
-        yield timings(f"{n:,} lognormal rows of that model", MODEL, np.exp(gaussian(n, np.random.default_rng(0))))
-    if sachs := os.environ.get("SACHS_CSV"):
-        edges = pd.read_csv(Path(sachs).with_name("sachs_edges.csv"))
-        model = "\n".join(["cyclic", *(f"{parent} -> {child}" for parent, child in edges.to_numpy())])
-        yield timings("Sachs: 7,466 rows of 11 columns, and their network", model, pd.read_csv(sachs))
+        verdict = "" if result.converged else " without converging"
+        times.append(f"`{name}` takes {time.process_time() - start:.1f} CPU-seconds{verdict}")
+    return f"On Sachs's {len(rows):,} rows of {rows.shape[1]} columns and their network, {' and '.join(times)}."
 
 
 def calibration_table(repetitions: int) -> str:
@@ -100,9 +92,9 @@ def tables() -> str:
             f"{ROWS} rows, fitted with `--ranks all`. Bias and coverage are means over the standardised paths, ± their "
             "standard errors. The last three columns count tables.",
             calibration_table(REPETITIONS),
-            "CPU-seconds to converge, with default settings:",
-            table(["Data", "`gibbs`", "`learn`"], speed()),
         ]
+        if sachs := os.environ.get("SACHS_CSV"):
+            parts.append(sachs_sentence(Path(sachs)))
     return "\n\n".join(parts)
 
 

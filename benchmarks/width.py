@@ -25,7 +25,6 @@ SIZES: dict[str, Callable[[], models.Case]] = {
     "100 variables": lambda: models.sparse_paths(100, 2000),
     "1,000 variables": lambda: models.sparse_paths(1000, 2000),
 }
-OUTCOMES = {2: "refused", 3: "not converged", 124: f"over {processes.MOST_SECONDS} s"}
 SLOW = 30
 
 
@@ -75,7 +74,7 @@ def every_command(folder: Path) -> str:
             try:
                 cost = processes.dmgpy(line, folder)
             except CalledProcessError as failure:
-                row.append(OUTCOMES[failure.returncode])
+                row.append(processes.outcome(failure))
                 continue
             inside = f"{clocked(action):.2g}" if cost.seconds < SLOW else "-"
             row.append(f"{cost.seconds:.1f} / {inside} / {cost.megabytes:.0f}")
