@@ -42,7 +42,7 @@ def introduction() -> str:
 
 Measured on {hardware}, with Python {platform.python_version()}, {versions}.
 `python -m benchmarks` measures everything again and rewrites this page; `python -m benchmarks sampling` does one
-section. It needs Linux, GNU time, prlimit, the `dev` extra and the peers: `cmdstanpy` with micromamba, `causal-learn`, and R
+section. It needs Linux, GNU time, the `dev` extra and the peers: `cmdstanpy` with micromamba, `causal-learn`, and R
 with lavaan, psych, ggm, MCMCpack, rjags, glasso, huge and BDgraph. Two data sets may not be shipped:
 set `SACHS_CSV` and `MGP154_CSV` to copies.
 """
