@@ -106,8 +106,10 @@ def tables() -> str:
 The least effective sample size of any parameter, per CPU-second, as the median of 3 seeds. dmgpy makes its default run
 of four chains, with set-up and warm-up counted. Stan runs the hand-tuned programs in `benchmarks/peers/`, with latents
 integrated out, for 1,000 warm-up steps and 10,000 draws. Neither counts compiling. Both have the default prior, but
-with complete data and one group Stan is spared the intercepts, which it draws afterwards under a flat prior. `missing`
-is the abilities model with a fifth of its values missing, where Stan groups the rows by pattern.
+with complete data and one group Stan is spared the intercepts, which it draws afterwards under a flat prior. Those
+draws are independent, so its least bulk ESS is at most their number, where dmgpy's draws are all anticorrelated. That
+helps means and not tails: read both ratios. `missing` is the abilities model with a fifth of its values missing, where
+Stan groups the rows by pattern.
 
 {domains}
 

@@ -103,6 +103,11 @@ def gibbs_cases() -> Iterator[tuple[str, models.Case, int | None, int]]:
     for n, share in ((200, 0.02), (2000, 0.05), (5000, 0.17)):
         case = with_gaps(models.factor_chain(4, n), share)
         yield f"{len(case[1].isna().drop_duplicates()):,} missingness patterns", case, None, 0
+    for share in (0.9, 0.995):
+        graph, frame = models.factor_chain(2, 2000)
+        frame.loc[: int(share * len(frame)) - 1, "y2"] = np.nan
+        yield f"10 indicators, one {share:.1%} missing", (graph, frame), None, 0
+    yield "150 predictors, 100 rows", models.simulate({(f"x{k}", "y"): 0.1 for k in range(150)}, {}, 100), None, 0
     for steps in (10_000, 100_000, 1_000_000):
         yield f"{steps:,} draws", models.factor_chain(2, 1000), steps, 0
     for rows in (1000, 10_000, 100_000):
