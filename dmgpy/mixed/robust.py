@@ -95,10 +95,14 @@ class Jackknife:
         return self._shrunk(self._squares(values, self._weights))
 
     def ratios_with_errors(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`ratios`, and their Monte Carlo errors: a squared one is the mean over the draws of g sum_i I_i l_i, with I_i
-        from the other half of them."""
+        """`ratios`, and the Monte Carlo errors of the sampling standard deviations, on the same scale.
+
+        A squared ratio S is the mean over the draws of t = g sum_i I_i l_i, with I_i from the other half of them. Its
+        product with all the draws' variance errs as the mean of 2 t - u S g^2, where u is the share of them not chosen.
+        That has the variance which the other parameters add twice over.
+        """
         squares, errors = np.full(values.shape[1], np.nan), np.zeros(values.shape[1])
-        half = len(self.chosen) // 2
+        half, unused = len(self.chosen) // 2, 1 - len(self.chosen) / (self.chosen[-1] + 1)
         for columns, (first, second) in self._halves(values):
             if values.shape[1] > len(self.chosen):
                 sums = [self._gram @ second, self._gram.T @ first]
@@ -108,7 +112,8 @@ class Jackknife:
                 sums = [self._logs[:, :half].T @ (weights * late), self._logs[:, half:].T @ (weights * early)]
             terms = [g * (part - part.mean(axis=0)) for g, part in zip((first, second), sums, strict=True)]
             squares[columns] = terms[0].sum(axis=0)
-            errors[columns] = np.hypot(mean_error(half * np.vstack(terms).astype(float)), self._noise / math.sqrt(2))
+            shares = half * (2 * np.vstack(terms) - half * unused * squares[columns] * np.vstack([first, second]) ** 2)
+            errors[columns] = np.sqrt((mean_error(shares) ** 2 - self._noise**2).clip(self._noise**2))
         ratios = self._shrunk(squares)
         return ratios, np.sqrt(ratios**2 + errors) - ratios
 

@@ -94,7 +94,8 @@ class ProbitLikelihood:
     def _cavities(self, rows: np.ndarray) -> tuple[Cavities, np.ndarray]:
         """Those of some distinct rows at the last evaluation, and the rows' lower cuts."""
         cuts, mean, loadings, noise, sites = self._latest
-        values, lower, site = (strips[rows // LANES, ..., rows % LANES] for strips in (*self.cells[:2], sites))
+        at = rows // LANES, slice(None), rows % LANES
+        values, lower, site = self.cells.values[at], self.cells.lower[at], sites[rows // LANES, ..., rows % LANES]
         is_ordinal, precisions = lower >= 0, site[..., 0].clip(NO_PRECISION)
         residuals = np.nan_to_num(np.where(is_ordinal, site[..., 1] / precisions, values) - mean)
         variances = np.where(is_ordinal | np.isnan(values), 1 / precisions - noise, 0.0)
