@@ -247,13 +247,15 @@ def _validate(
         logs -= centre[:, None]
         penalty[members] = np.einsum("rd,rd->r", logs, logs) / (n_draws - 1)
         waic_shares -= np.einsum("rd,rd->d", logs, logs)
-        for row in np.flatnonzero(uneven := penalty[members] > STEADY):
+        uneven = penalty[members] > STEADY
+        for row in np.flatnonzero(uneven):
             with np.errstate(all="ignore"):  # a wild outlier's weights underflow, and its k says so
                 smoothed, pareto_k[members[row]] = smooth_weights(logs[row])
             above, products = _log_mean(logs[row] + smoothed)
             loo[members[row]] = centre[row] + above + math.log(n_draws)
             loo_shares += products - n_draws * np.exp(smoothed)
-            centre[row] += (top := logs[row].max())
+            top = logs[row].max()  # taken out, so that no density overflows
+            centre[row] += top
             logs[row] -= top
 
         densities = np.exp(logs, out=logs)

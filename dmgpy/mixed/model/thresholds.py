@@ -124,7 +124,8 @@ class ThresholdOrder:
         """
         from scipy.special import ndtr, ndtri  # slow to import, and `check` needs it for nothing else
 
-        drawn, logs = dict[int, np.ndarray](), np.zeros(size)
+        drawn: dict[int, np.ndarray] = {}
+        logs = np.zeros(size)
         for k in members.tolist():
             if (value := self.distinct[k].value) is not None:
                 drawn[k] = np.full(size, value)
