@@ -5,6 +5,8 @@ each ranked column is standardised after every draw, and the covariance matrix f
 (Liu and Wu, 1999), exact but for the prior's change over a rescaling of about n^-1/2.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dmgpy.chain.matrices import cholesky, inverse
@@ -31,21 +33,36 @@ class Imputation:
         mean, scatter = rows.moments()
         if self._ranked:
             sd[self._ranked] = np.sqrt(scatter.diagonal()[self._ranked] / (rows.n - 1))
-            np.divide(rows.values, sd, out=rows.values)
+            rows.values[:, self._ranked] = (rows.values - mean)[:, self._ranked] / sd[self._ranked]
+            mean[self._ranked] = 0.0
         self._mean = mean / sd
         return scatter / sd / sd[:, None], sd
 
 
-def saturated_copula(sample: Standardized) -> tuple[np.ndarray, np.ndarray]:
-    """The mean correlations of the completed rows under the complete graph, and the last such rows.
+class Copula(NamedTuple):
+    """The completed rows' mean `correlation`, the variance of each one's Fisher z, and the last such `rows`."""
 
-    This is Hoff's (2007) sampler, with his inverse Wishart prior of size + 2 degrees of freedom and mean I.
+    correlation: np.ndarray
+    variance: np.ndarray
+    rows: np.ndarray
+
+
+def saturated_copula(sample: Standardized) -> Copula:
+    """Complete the rows under the complete graph.
+
+    This is Hoff's (2007) sampler. His inverse Wishart prior, held to unit variances, would favour nearly singular
+    matrices. Here the prior is |V|^(-a / 2) exp(-(1 + a / 2) tr(V^-1) / 2), which is flat but for the edges: a is 0,
+    or as much as few rows need for a proper posterior.
     """
     imputation, rng, size = Imputation(sample), np.random.default_rng(0), len(sample.names)
-    scatter, total = (sample.n - 1) * sample.correlation, np.zeros((size, size))
+    scatter, sums = (sample.n - 1) * sample.correlation, np.zeros((3, size, size))
+    a = max(0, 2 * size + 4 - sample.n)
+    freedom, ridge = sample.n + a - size - 2, (1 + a / 2) * np.eye(size)
     for sweep in range(BURN_IN + SWEEPS):
-        root = np.linalg.solve(wishart_root(sample.n + size + 1, size, rng).T, cholesky(scatter + np.eye(size)).T)
+        root = np.linalg.solve(wishart_root(freedom, size, rng).T, cholesky(scatter + ridge).T)
         scatter, _ = imputation.redraw(root.T @ root, rng)
         if sweep >= BURN_IN:
-            total += scatter
-    return np.ascontiguousarray(standardized(total)[0]), imputation.rows.values
+            z = np.arctanh(np.tril(standardized(scatter)[0], -1))
+            sums += scatter, z, z**2
+    variance = (sums[2] - sums[1] ** 2 / SWEEPS) / (SWEEPS - 1)
+    return Copula(np.ascontiguousarray(standardized(sums[0])[0]), variance, imputation.rows.values)

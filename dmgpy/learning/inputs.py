@@ -35,7 +35,8 @@ class Standardized:
     `rows` is None for a covariance matrix. `correlation` takes each missing value as 0, and then serves only for
     starting points and proposals. `normal_scores`, `rescaled_rows` and `kappa` say what `tails` has done.
 
-    The columns at the positions `ranked` hold normal scores, and stand for variables whose `sd` is 1.
+    The columns at the positions `ranked` hold normal scores, and stand for variables whose `sd` is 1. Of what
+    those would tell of a correlation, every pair's ranks tell at least the share `least_information`.
     """
 
     names: list[str]
@@ -49,6 +50,7 @@ class Standardized:
     normal_scores: bool = False
     rescaled_rows: bool = False
     kappa: float = 0.0
+    least_information: float = 1.0
 
     @property
     def effective_n(self) -> int:

@@ -48,17 +48,22 @@ def with_copula(sample: Standardized) -> Standardized:
     """With ranked columns: the correlations of what underlies them, which ties do not weaken, and its kappa."""
     if not sample.ranked:
         return sample
-    correlation, completed = saturated_copula(sample)
-    rows = standard_units(completed)[0]
-    return replace(sample, correlation=correlation, kappa=_kappa(replace(sample, rows=rows, correlation=correlation)))
+    correlation, variance, completed = saturated_copula(sample)
+    kappa = _kappa(replace(sample, rows=standard_units(completed)[0], correlation=correlation))
+    return replace(sample, correlation=correlation, kappa=kappa, least_information=1 / (1 + sample.n * variance.max()))
 
 
 def with_least_information(sample: Standardized) -> Standardized:
     """For a search, which takes a copula's correlations as those of complete rows: as few rows as ties and missing
-    values leave to the pair that has least (after Cui, Groot and Heskes, 2016)."""
+    values leave to the pair that has least (after Cui, Groot and Heskes, 2016).
+
+    The copula's own spread says that, and shows a pair whose rare values never meet. As a slow chain understates it,
+    the share is at most what theory gives for a weak correlation.
+    """
     if not sample.ranked or sample.rows is None:
         return sample
-    share = max(pair_information(sample.rows, sample.ranked).min(), LEAST_ROWS / sample.effective_n)
+    share = min(pair_information(sample.rows, sample.ranked).min(), sample.least_information)
+    share = max(share, LEAST_ROWS / sample.effective_n)
     return replace(sample, kappa=max(sample.kappa, (1 + sample.kappa) / share - 1))
 
 

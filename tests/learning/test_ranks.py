@@ -6,6 +6,8 @@ import pytest
 
 import dmgpy
 from dmgpy import InputError, Model
+from dmgpy.learning.imputation import Imputation
+from dmgpy.learning.inputs import standardize
 
 KINDS = ["bidirected", "homogeneous", "mixed"]
 
@@ -40,6 +42,20 @@ def test_an_increasing_transform_changes_nothing(kind, options):
     table = two_pairs(50).round(1)
     first, second = (learn(each, kind, ranks="all", **options) for each in (table, np.exp(9 * table)))
     assert first.to_dict() == second.to_dict()
+
+
+def test_floors_of_zeros_give_no_false_edges():
+    tables = (pd.DataFrame((np.random.default_rng(seed).normal(size=(200, 8)) - 1).clip(0)) for seed in range(8))
+    assert sum(len(learn(table.add_prefix("x"), "mixed", ranks="all", restarts=1).chosen) for table in tables) <= 1
+
+
+def test_underlying_values_stay_standardised_in_a_long_chain():
+    table = (two_pairs(30) - 1).clip(0)
+    imputation, rng = Imputation(standardize(table, [], 4, set(), "all")), np.random.default_rng(0)
+    for _ in range(300):
+        imputation.redraw(np.eye(4), rng)
+    np.testing.assert_allclose(imputation.rows.values.mean(axis=0), 0, atol=1e-9)
+    np.testing.assert_allclose(imputation.rows.values.std(axis=0, ddof=1), 1)
 
 
 def test_held_out_rows_are_not_scored():
