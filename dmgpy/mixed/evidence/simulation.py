@@ -13,6 +13,7 @@ import pandas as pd
 from dmgpy.arguments import checked
 from dmgpy.data import Missing
 from dmgpy.errors import InputError, listing
+from dmgpy.mixed.estimates import parameter_aliases
 from dmgpy.mixed.evidence.prior_normalizer import Errors, independent_errors
 from dmgpy.mixed.mcmc.sampler import MixedSampler
 from dmgpy.mixed.model.blocks import Block
@@ -22,6 +23,7 @@ from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.results import Result, plain
 from dmgpy.sampling.chains import RunLength, choose_seed, run_chains
 from dmgpy.sampling.diagnostics import check_level
+from dmgpy.sampling.draws import Draws
 from dmgpy.sampling.workers import workers
 from dmgpy.tables import Table, bounds_header, fixed, number
 
@@ -44,8 +46,10 @@ class PriorPredictive(Result):
     level: float = 0.95
 
     @property
-    def draws(self) -> pd.DataFrame:
-        return pd.DataFrame(self.values, columns=list(self.problem.columns))
+    def draws(self) -> Draws:
+        """The columns answer to the names that a posterior's do."""
+        aliases = parameter_aliases(self.problem.specification)
+        return Draws.of_chains(self.values[None], list(self.problem.columns), aliases)
 
     @cached_property
     def rows(self) -> pd.DataFrame:

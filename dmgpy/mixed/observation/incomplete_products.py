@@ -36,6 +36,10 @@ class IncompleteProducts(IncompleteRows):
     def has_rows(self) -> bool:  # type: ignore[override]
         return not self.intractable
 
+    @property
+    def gaussian_rows(self) -> None:
+        return None
+
     def _listed(self, rows: np.ndarray) -> str:
         return f"row{'s' if rows.sum() > 1 else ''} {listing(self.positions[rows] + 1)}"
 
