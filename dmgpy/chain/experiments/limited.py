@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class LimitedCandidates(Candidates):
 
     def cheapest(self, runs: int) -> np.ndarray:
         """The numbers of the cheapest design, which is shorter than `runs` if the units run out."""
-        order = np.argsort(self.costs, kind="stable")
+        order = self._by_cost
         if self.units is None:
             return np.full(runs, order[0])
         return order[np.sort(np.unique(self.units[order], return_index=True)[1])][:runs]
@@ -32,9 +32,9 @@ class LimitedCandidates(Candidates):
 
     def draw(self, runs: int, rng: np.random.Generator) -> np.ndarray:
         """Each run of the cheapest design in turn gives way to any candidate that keeps within the limits."""
-        chosen = self.cheapest(runs)
+        chosen, every = self.cheapest(runs), np.arange(len(self.costs))
         for run in rng.permutation(runs):
-            chosen[run] = rng.choice(np.flatnonzero(self._allowed(chosen, np.array([run]), self.budget)))
+            chosen[run] = rng.choice(np.flatnonzero(self._allowed(chosen, np.array([run]), every, self.budget)))
         return chosen
 
     def search(self, objective: Objective, runs: int, rng: np.random.Generator, first: bool = True) -> np.ndarray:
@@ -68,12 +68,31 @@ class LimitedCandidates(Candidates):
             limits.append(mean + price * self.budget / runs)
         return float(min(limits))
 
-    def _allowed(self, chosen: np.ndarray, leaving: np.ndarray, budget: float) -> np.ndarray:
-        """For each of the runs `leaving`, the candidates that could take its place."""
-        allowed = self.costs - self.costs[chosen[leaving], None] <= max(budget - self.costs[chosen].sum(), 0)
+    @cached_property
+    def _by_cost(self) -> np.ndarray:
+        return np.argsort(self.costs, kind="stable")
+
+    def _allowed(self, chosen: np.ndarray, leaving: np.ndarray, entering: np.ndarray, budget: float) -> np.ndarray:
+        """For each of the runs `leaving`, which of the candidates `entering` could take its place."""
+        spare = max(budget - self.costs[chosen].sum(), 0)
+        allowed = self.costs[entering] - self.costs[chosen[leaving], None] <= spare
         if self.units is None:
             return allowed
-        return allowed & (~np.isin(self.units, self.units[chosen]) | (self.units == self.units[chosen[leaving], None]))
+        units = self.units[entering]
+        return allowed & (~np.isin(units, self.units[chosen]) | (units == self.units[chosen[leaving], None]))
+
+    def _contenders(self, scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The candidates, less most of those that `SWAPS_TRIED` unused ones beat at no more cost.
+
+        In order of cost they fill rows of that length. The best so far in each column beats any later candidate that
+        is under the least of those.
+        """
+        scores = unused = scores[self._by_cost]
+        if self.units is not None:
+            unused = np.where(np.isin(self.units[self._by_cost], self.units[chosen]), -np.inf, scores)
+        rows = unused[: len(scores) - len(scores) % SWAPS_TRIED].reshape(-1, SWAPS_TRIED)
+        floors = np.append(-np.inf, np.maximum.accumulate(rows).min(axis=1))
+        return self._by_cost[scores >= floors.repeat(SWAPS_TRIED)[: len(scores)]]
 
     def _improve(self, objective: Objective, start: np.ndarray, price: float, budget: float) -> np.ndarray:
         """Swap single runs, within this budget, while that raises f - price * cost."""
@@ -83,10 +102,12 @@ class LimitedCandidates(Candidates):
         """Allowed swaps as (run, candidate), for a block of runs at a time, by the most that each can gain."""
         distinct = np.unique(chosen, return_index=True)[1]
         distinct = distinct[np.argsort(scores[chosen[distinct]])]
+        entering = self._contenders(scores, chosen)
         for first in range(0, len(distinct), SWAPS_TRIED):
             leaving = distinct[first : first + SWAPS_TRIED]
-            limits = np.where(self._allowed(chosen, leaving, budget), scores - scores[chosen[leaving], None], 0).ravel()
-            best = np.argpartition(-limits, min(SWAPS_TRIED, len(limits) - 1))[:SWAPS_TRIED]
-            for swap in best[np.argsort(-limits[best])]:
-                if limits[swap] > 0:
-                    yield leaving[swap // len(scores)], swap % len(scores)
+            limits = scores[entering] - scores[chosen[leaving], None]
+            swaps = np.flatnonzero(self._allowed(chosen, leaving, entering, budget) & (limits > 0))
+            if len(swaps) > SWAPS_TRIED:
+                swaps = swaps[np.argpartition(-limits.take(swaps), SWAPS_TRIED)[:SWAPS_TRIED]]
+            for swap in swaps[np.argsort(-limits.take(swaps))]:
+                yield leaving[swap // len(entering)], entering[swap % len(entering)]
