@@ -19,6 +19,7 @@ import pandas as pd
 import dmgpy
 from benchmarks.calibration_designs import THREE, Design, covariances, factor, factors, items, lines, variances
 from benchmarks.markdown import table
+from dmgpy.mixed.power import design
 from dmgpy.mixed.power.results import share_error
 
 
@@ -75,7 +76,7 @@ def run(edge: Edge, n: int, value: float, folder: Path, repetitions: int, seed: 
     larger = Design(edge.name, n, lines(edge.base, edge.line.format(value)))
     models, population = [larger.model, Design(edge.name, n, lines(edge.base, edge.absent)).model], larger.population
     for repetition in range(len(found), repetitions):
-        rows = population.simulate(n, np.random.default_rng([seed, n, repetition]))
+        rows = population.simulate(design.Design(n), np.random.default_rng([seed, n, repetition]))
         one, other = (scores(model, rows, repetition) for model in models)
         found.append([one[0] - other[0], math.hypot(one[1], other[1]), one[2] - other[2]])
         file.write_text(json.dumps(found))
