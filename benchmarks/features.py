@@ -143,7 +143,7 @@ INPUTS: dict[str, tuple[tuple[int, int, int], Callable[[int], Study], str]] = {
     ),
     "rows of 10 five-level items": (
         (300, 2000, 20_000),
-        lambda n: with_lines(ordinal_speed.items(n, 2, ordinal_speed.likert(10)), "ordinal all"),
+        lambda n: with_lines(ordinal_speed.items(n, 2, ordinal_speed.likert(10)), "ordinal y0:y9"),
         "gibbs, assess, compare",
     ),
     "rows of a planned mediation": (
