@@ -60,7 +60,7 @@ def climb(target: Target, work: Work, point: np.ndarray, tolerance: float = ROUG
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         (value,), (gradient,) = target.evaluate(work, (x * scale)[None])
-        if value > -math.inf and math.isfinite(gradient.sum()):
+        if value > -math.inf and np.isfinite(gradient).all():
             return (start - value) / n, gradient * scale / -n
         return 10.0 + abs(start) / n, np.zeros(len(x))  # a wall, from which the line search backs away
 
