@@ -22,10 +22,8 @@ class ClusterAugmentation(Augmentation):
         assert sample
         self._sample, (inner, outer) = sample, sample.shared
         self._parts, self._effects = target.layout.observed[0][inner], target.layout.observed[1][outer]
-        is_ordinal = [
-            within_part in target.specification.ordinal for within_part in target.specification.blocks[0].observed
-        ]
-        within[:, inner] -= np.where(np.array(is_ordinal)[inner], 0.0, target.centre[self._effects])
+        names, ordinal = target.specification.blocks[0].observed, target.specification.ordinal
+        within[:, inner] -= np.where([names[j] in ordinal for j in inner], 0.0, target.centre[self._effects])
         between[:, outer] = target.centre[self._effects]
         super().__init__(target, [within, between], n_spare=len(inner))
 

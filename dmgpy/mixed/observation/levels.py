@@ -47,10 +47,8 @@ def observe_levels(specification: Specification, data: pd.DataFrame) -> tuple[Sp
     found, written = choose_levels(specification, frame, warnings), specification.written_name
     ordinal = {name: found[written(name)] for name in specification.ordinal}
     specification = specification.with_thresholds(ordinal)
-    blocks, coding = (
-        specification.blocks,
-        Coding(specification.written_columns, found, specification.covariates, missing_codes(data)),
-    )
+    blocks = specification.blocks
+    coding = Coding(specification.written_columns, found, specification.covariates, missing_codes(data))
     codings = [
         replace(coding, columns=b.observed, levels={n: ordinal[n] for n in b.observed if n in ordinal}, block=b.name)
         for b in blocks
@@ -69,9 +67,8 @@ def observe_levels(specification: Specification, data: pd.DataFrame) -> tuple[Sp
         _as_independent(blocks[1], codings[1], between, kept[np.unique(cluster, return_index=True)[1]], lines),
     ]
     if ordinal:  # a chain fills in all the values, and gives the statistics anew at each step
-        sample = cluster_moments(
-            np.nan_to_num(table.within), cluster, np.nan_to_num(between), table.shared, compress=False
-        )
+        completed = np.nan_to_num(table.within), cluster, np.nan_to_num(between)
+        sample = cluster_moments(*completed, table.shared, compress=False)
     else:
         sample = cluster_moments(table.within, cluster, table.between, table.shared)
     moments = [replace(sample_moments(parts), clusters=sample), separate[1].moments]
@@ -209,7 +206,7 @@ class LevelRows(Observations):
         """The target integrates the cluster effects and the missing values out."""
         if self._both.coding.levels:
             remedy = "Use `dmgpy gibbs` for its estimates, or treat the ordinal columns as continuous"
-            raise InputError(f"{NO_LIKELIHOOD}, and this needs it", remedy)
+            raise InputError(f"there is no maximum or marginal likelihood, as {NO_LIKELIHOOD}", remedy)
 
     @property
     def likelihood_blocks(self) -> list[Block]:
