@@ -38,7 +38,10 @@ def test_fit_agrees_with_lavaan_at_large_n(name):
 
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_score_tests_are_lavaans_modification_indices(name):
-    edges, lavaan = assess(cases.posterior(name)).absent_edges, cases.lavaan(name)
+    """They are taken at the posterior's centre. From 2,000 draws, the growth curve's least has an error of 1%."""
+    steps = 16_000 if name == "growth" else 2000
+    posterior = gibbs(cases.model(name), cases.table(name, cases.size(name)), steps, seed=1, jobs=1)
+    edges, lavaan = assess(posterior).absent_edges, cases.lavaan(name)
     found = {edge: row for edge in lavaan["mi"] if (row := row_of(edges, edge)) is not None}
     assert len(found) >= (2 if name == "feedback" else 8)  # lavaan also tries edges into covariates
     assert edges["statistic"].iloc[0] == pytest.approx(max(lavaan["mi"].values()), rel=0.01)
