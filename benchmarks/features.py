@@ -23,7 +23,7 @@ from benchmarks import graph, groups, levels, models, moderation, ordinal_speed,
 from benchmarks.markdown import table
 from dmgpy import chain
 
-MOST_SECONDS = 30
+MOST_SECONDS, SLOW = 40, 10
 TRUTH = "m ~ 0.5*x\ny ~ 0.3*m + 0.1*x\nx ~~ 1*x\nm ~~ 1*m\ny ~~ 1*y"
 WRITERS = {"sav": pyreadstat.write_sav, "dta": pyreadstat.write_dta, "parquet": pd.DataFrame.to_parquet}
 
@@ -135,14 +135,14 @@ INPUTS: dict[str, tuple[tuple[int, int, int], Callable[[int], Study], str]] = {
     ),
     "rows with `--cluster`, `--weights`": (ROWS, lambda n: survey(n, "cluster school\nweights w"), "gibbs, assess"),
     "clusters at two levels": ((50, 1000, 10_000), two_levels, "gibbs, assess, predict"),
-    "clusters of ordinal items": ((50, 100, 1000), partial(two_levels, ordinal=True), "gibbs, predict"),
+    "clusters of ordinal items": ((30, 100, 1000), partial(two_levels, ordinal=True), "gibbs, predict"),
     "rows of 4 ranked columns": (
-        (300, 5000, 50_000),
+        (300, 3000, 30_000),
         lambda n: Study(f"ranks all\n{ranks.MODEL}", np.exp(ranks.gaussian(n, np.random.default_rng(0)))),
         "gibbs, assess, learn --ranks",
     ),
     "rows of 10 five-level items": (
-        (300, 2000, 20_000),
+        (300, 1000, 10_000),
         lambda n: with_lines(ordinal_speed.items(n, 2, ordinal_speed.likert(10)), "ordinal y0:y9"),
         "gibbs, assess, compare",
     ),
@@ -173,6 +173,8 @@ def cell(step: str, study: Study) -> str:
         cost = processes.dmgpy(f"{step} {rest.format(size=study.size)}", study.folder, cpu_limit=MOST_SECONDS)
     except CalledProcessError as failure:
         return processes.outcome(failure, MOST_SECONDS)
+    if cost.cpu_seconds > SLOW and step != "gibbs":  # later steps need its run
+        return f"{cost.cpu_seconds:.1f} / - / {cost.megabytes:.0f}"
     began = time.process_time()
     in_python(study)
     return f"{cost.cpu_seconds:.1f} / {time.process_time() - began:.2f} / {cost.megabytes:.0f}"
@@ -206,9 +208,9 @@ def tables() -> str:
     return f"""## Features
 
 `python -m benchmarks features`. Each cell has the command's CPU-seconds from start-up to the written files, its Python
-function's CPU-seconds, and the command's megabytes. Settings are the defaults, with robust intervals, but that `power`
-makes 100 repetitions. `table` writes Word, `--plausible` is 20, and `--do` sets the first of a chain of factors, which
-changes every variable. A cluster at two levels has 5 to 20 rows.
+function's CPU-seconds (not timed past {SLOW} s), and the command's megabytes. Settings are the defaults, with robust
+intervals, but that `power` makes 100 repetitions. `table` writes Word, `--plausible` is 20, and `--do` sets the first
+of a chain of factors, which changes every variable. A cluster at two levels has 5 to 20 rows.
 
 {table(["input and command", "small", "large", "ten times large"], found)}
 """
