@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -64,10 +65,10 @@ def calibration(repetitions: int) -> Iterator[list[str]]:
 
 
 def sachs_sentence(path: Path) -> str:
-    rows, edges = pd.read_csv(path), pd.read_csv(path.with_name("sachs_edges.csv"))
+    rows, edges = pd.read_csv(path).select_dtypes("number"), pd.read_csv(path.with_name("sachs_edges.csv"))
     model = "\n".join(["cyclic", *(f"{parent} -> {child}" for parent, child in edges.to_numpy())])
     dmgpy.learn(rows[:50], ranks="all", sweeps=20, jobs=1)  # compiles
-    calls = {
+    calls: dict[str, Callable[[], Any]] = {
         "gibbs": lambda: dmgpy.gibbs(dmgpy.Model(model, ranks="all"), rows, seed=1, jobs=1),
         "learn": lambda: dmgpy.learn(rows, ranks="all", seed=1, jobs=1),
     }
