@@ -88,9 +88,9 @@ def mode_sentence() -> str:
     names, below, covered = [f"{name} <-> {name}" for name in NAMES], [], []
     for frame in samples(population(), 50):
         summary = fit(THREE, frame, "map").summary()
-        variances = summary.loc[[*names, "f <-> f", "g <-> g", "h <-> h"]].dropna()
+        variances = summary.loc[[*names, "f <-> f", "g <-> g", "h <-> h"], ["lower", "upper"]].dropna()
         below.append((variances["lower"] < 0).any())
-        covered.append(np.mean([covers(row, 1 - LOADING**2) for _, row in summary.loc[names].dropna().iterrows()]))
+        covered.append(np.mean([covers(row, 1 - LOADING**2) for name, row in variances.iterrows() if name in names]))
     return (
         f"With `fit --method map` at n = 50, a variance's interval goes below 0 in {rate(below)} of the fits. The "
         f"items' error variances that are not on the boundary are covered {rate(covered)} of the time."
