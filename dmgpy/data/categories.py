@@ -14,7 +14,10 @@ MOST_LEVELS = 100
 
 
 def level_name(level: object) -> str:
-    return f"{level + 0.0:.15g}" if isinstance(level, float) else str(level)
+    """A whole number keeps all its digits, as a long id must."""
+    if not isinstance(level, float):
+        return str(level)
+    return str(int(level)) if level.is_integer() else f"{level:.15g}"
 
 
 def _labels_in_use(frame: pd.DataFrame, name: str) -> list[str]:

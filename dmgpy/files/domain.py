@@ -11,12 +11,12 @@ from dmgpy.data import Data, as_data, missing_codes
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.files.options import Options
 from dmgpy.files.output import input_record, recorded_path, with_suffix
-from dmgpy.files.tables import TABLE_SUFFIXES, read_covariance, read_covariances, read_matrix, read_table
+from dmgpy.files.tables import TABLE_SUFFIXES, check_labels, read_covariance, read_covariances, read_matrix, read_table
 from dmgpy.files.text import read_text
 from dmgpy.mixed.model.multiblock.groups import Samples, column_line
 from dmgpy.mixed.model.statements import Model, parse_model
 from dmgpy.spelling import suggestion
-from dmgpy.syntax.statements import Group, Statement
+from dmgpy.syntax.statements import Cluster, Group, Statement
 from dmgpy.syntax.texts import parse_priors_text
 
 _TABLES = (".train", *TABLE_SUFFIXES)
@@ -143,7 +143,11 @@ class Domain:
         line, sizes = column_line(model.statements, Group), self.options.n
         if line and isinstance(sizes, list) and "data" in self.paths:
             return read_covariances(self.paths["data"], line.column, sizes, names=self.options.names)
-        return self.read_data()
+        data = self.read_data()
+        for labelling in (line, column_line(model.statements, Cluster)):
+            if labelling and isinstance(data, pd.DataFrame) and labelling.column in data:
+                check_labels(data, labelling.column, self.paths["data"], self.options.names)
+        return data
 
     def read_any_data(self) -> Data | None:
         """For a command that can do without: None if there is no file, and a matrix's header if there is no --n."""

@@ -18,6 +18,7 @@ from dmgpy.data import (
     matrix_without_n,
     mostly_numbers,
     place,
+    select_columns,
     split_summaries,
 )
 from dmgpy.data.covariances import is_covariance
@@ -73,6 +74,20 @@ def read_table(
     if kept := expand_columns(as_text, frame.columns):
         frame[kept] = written_cells(text, source, header).loc[frame.index, kept]
     return frame
+
+
+def check_labels(frame: pd.DataFrame, column: str, path: Path, names: Names) -> None:
+    """Refuse the labels of groups or clusters that differ in the file but were read as one number, as 1.1 and 1.10."""
+    (numbers,) = select_columns(frame, [column])
+    if numbers.dtype.kind != "f" or not ((numbers % 1 > 0) | (numbers.abs() >= 2**53)).any():
+        return
+    cells = read_table(path, names=names, as_text=[column])[column].str.strip()
+    firsts = cells.groupby(numbers).transform("first")
+    if len(merged := np.flatnonzero(numbers.notna() & (cells != firsts))):
+        row = int(merged[0])
+        cause = f"{firsts.iloc[row]} and {cells.iloc[row]} are written differently, but are read as one number"
+        remedy = "Spell them alike if they are one label, and otherwise put a letter before each label in the column"
+        raise InputError(cause, remedy, place(frame, row, column))
 
 
 def read_covariance(path: str | Path, n: int, *, names: Names = None) -> CovarianceData:

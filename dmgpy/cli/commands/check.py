@@ -43,7 +43,8 @@ def check(
 
     files = Domain.find(domain, given)
     model = files.read_model()
-    data = files.read_any_data() if given.n is None else files.read_samples(model)
+    lacks_sample = given.n is None and ("data" not in files.paths or files.has_matrix)
+    data = files.read_any_data() if lacks_sample else files.read_samples(model)
     result = checking.check(model, data, ignore=given.ignore)
     if export:
         _export(result, export)

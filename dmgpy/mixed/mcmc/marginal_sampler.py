@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmgpy.errors import InputError, listing
 from dmgpy.mixed.mcmc.reparameterize import reparameterized, to_reparameterized
 from dmgpy.mixed.mcmc.warmup import next_duration, slowest_correlation
 from dmgpy.mixed.observation.density import observed_density
@@ -127,9 +126,6 @@ class MarginalSampler:
     """In the shape that `sampling.chains` drives."""
 
     def __init__(self, problem: Problem) -> None:
-        if names := listing(name for block in problem.observations for name in block.imputed_categories):
-            cause = f"with weights, the missing values of {names} cannot be imputed as categories"
-            raise InputError(cause, "Give the rows that lack them the weight 0, or leave those covariates out")
         self._prior, self._observations = problem.prior, problem.observations
         density = observed_density(self._prior, self._observations)
         self.names, self._readout = list(problem.columns), Readout(density.target)

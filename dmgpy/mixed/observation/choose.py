@@ -11,14 +11,14 @@ from dmgpy.errors import InputError, listing
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.multiblock.equality import with_equal_thresholds
-from dmgpy.mixed.model.multiblock.groups import Samples, group_rows, row_codes
+from dmgpy.mixed.model.multiblock.groups import Samples, group_rows
 from dmgpy.mixed.model.ranks import check_ranks
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.weights import read_weights
 from dmgpy.mixed.observation.auxiliary import with_fixed_auxiliary
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
-from dmgpy.mixed.observation.design import check_clusters, check_weights
+from dmgpy.mixed.observation.design import check_clusters, check_weights, read_clusters
 from dmgpy.mixed.observation.incomplete_products import IncompleteProducts, OrdinalIncompleteProducts
 from dmgpy.mixed.observation.levels import observe_levels
 from dmgpy.mixed.observation.matrix import CovarianceMatrix
@@ -79,11 +79,15 @@ def observe(specification: Specification, data: Samples) -> tuple[Specification,
             cause = f"weights and clusters need each row's likelihood, which has no closed form, as {part.intractable}"
             raise InputError(cause, "Remove those rows, or leave out the weights and clusters", place(frame))
         if part.weights is not None:
+            if names := listing(part.imputed_categories):
+                cause = f"with weights, the missing values of {names} cannot be imputed as categories"
+                remedy = "Give the rows that lack them the weight 0, or leave those covariates out"
+                raise InputError(cause, remedy, place(frame))
             heaviest = place(frame, int(positions[part.weights.argmax()]), specification.weights)
             warnings += check_weights(part.weights, heaviest, block.name)
         observations.append(part)
     if column := specification.cluster:
-        codes, _ = row_codes(frame.loc[~is_empty, [column]], column, "cluster")
+        codes, _ = read_clusters(frame.loc[~is_empty, [column]], column)
         for part, (*_, positions) in zip(observations, tables, strict=True):
             part.clusters = codes[np.cumsum(~is_empty)[positions] - 1]
             warnings += check_clusters(part.clusters, frame, column, part.block.name)

@@ -3,14 +3,30 @@
 import numpy as np
 import pandas as pd
 
-from dmgpy.data import place
+from dmgpy.data import place, select_columns
+from dmgpy.data.suspected import check_codes
 from dmgpy.errors import InputError, Place
+from dmgpy.mixed.model.multiblock.groups import row_codes
 from dmgpy.tables import counted
 
 LEAST_UNITS, FEW_UNITS = 5, 20
 """Of rows or clusters, for robust intervals."""
 LIGHT_GROUP = 50
 """A total weight under which the default prior has a say that the group's rows would not leave it."""
+
+
+def read_clusters(frame: pd.DataFrame, column: str) -> tuple[np.ndarray, list[str]]:
+    """`row_codes` of the clusters. No output lists their names, so those that look like slips are refused."""
+    codes, names = row_codes(frame, column, "cluster")
+    if (cells := select_columns(frame, [column])[0]).dtype.kind in "iuf":
+        check_codes(frame, [column], cells.to_numpy(dtype=float)[None])
+    spellings: dict[str, str] = {}
+    for code, name in enumerate(names):
+        if (first := spellings.setdefault("".join(name.casefold().split()), name)) != name:
+            cause = f"the clusters {first!r} and {name!r} differ only in capitals or spaces"
+            remedy = "Spell them alike if they are one cluster, and otherwise rename one"
+            raise InputError(cause, remedy, place(frame, int(np.argmax(codes == code)), column))
+    return codes, names
 
 
 def check_clusters(codes: np.ndarray, frame: pd.DataFrame, column: str, group: str) -> list[str]:

@@ -12,7 +12,6 @@ import pandas as pd
 from dmgpy.data import Missing, data_warnings, missing_codes, place
 from dmgpy.errors import InputError, Unavailable
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.model.multiblock.groups import row_codes
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.model.prior.default import ORDINAL_SPREAD
 from dmgpy.mixed.model.specification import Specification
@@ -27,6 +26,7 @@ from dmgpy.mixed.observation.clustered_table import (
     clustered_table,
 )
 from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
+from dmgpy.mixed.observation.design import read_clusters
 from dmgpy.mixed.observation.ordinal import OrdinalRows
 from dmgpy.mixed.observation.sample import Coding, choose_levels, normal_scores, sample_moments
 from dmgpy.tables import counted
@@ -39,6 +39,9 @@ if TYPE_CHECKING:
     from dmgpy.mixed.target.density import Target
 
 LEAST_CLUSTERS, FEW_CLUSTERS = 5, 20
+CENTRED = 0.01
+"""A mean square between clusters under this share of that within is the rounding of a centred column. Sampling alone
+would make the two about equal."""
 
 
 def observe_levels(specification: Specification, data: pd.DataFrame) -> tuple[Specification, list[Observations]]:
@@ -109,7 +112,7 @@ def _as_independent(
 
 def _cluster_numbers(frame: pd.DataFrame, column: str, kept: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Those of the `kept` rows, and the clusters' names."""
-    codes, names = row_codes(frame, column, "cluster")
+    codes, names = read_clusters(frame, column)
     (cluster, used), where = pd.factorize(codes[kept]), place(frame, None, column)
     if (count := cluster.max() + 1) < LEAST_CLUSTERS:
         cause = f"a two-level model needs at least {LEAST_CLUSTERS} clusters, and the rows are in {count}"
@@ -126,13 +129,21 @@ def _check_variation(table: ClusteredTable, names: list[str], frame: pd.DataFram
     deviations, shared = np.nan_to_num(table.within - means[table.cluster]), table.shared[0]
     spreads = np.nanmax(means, axis=0) - np.nanmin(means, axis=0)
     for j, (name, within, between) in enumerate(zip(names, np.abs(deviations).max(axis=0), spreads, strict=True)):
-        rounding, where = NEGLIGIBLE * (within + between), place(frame, None, name)
-        if within <= rounding:
+        where = place(frame, None, name)
+        if within <= NEGLIGIBLE * (within + between):
             cause = f"{name} is constant in each cluster, so it has no variance at the level within"
             raise InputError(cause, "Name it only at the level between", where)
-        if j in shared and between <= rounding:
+        if j in shared and _is_centred(table.within[:, j], means[:, j], table.cluster):
             cause = f"{name} has the same mean in every cluster, so it has no variance at the level between"
             raise InputError(cause, "Name it only at the level within, or use its values before centring", where)
+
+
+def _is_centred(values: np.ndarray, means: np.ndarray, cluster: np.ndarray) -> bool:
+    """Whether a column's cluster `means` are alike, by the F ratio of its analysis of variance."""
+    is_seen, count = ~np.isnan(values), np.count_nonzero(~np.isnan(means))
+    fitted = means[cluster[is_seen]]
+    between, within = fitted.var() / max(count - 1, 1), np.var(values[is_seen] - fitted) / (len(fitted) - count)
+    return bool(between < CENTRED * within)
 
 
 class LevelRows(Observations):

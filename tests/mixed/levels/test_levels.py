@@ -275,6 +275,7 @@ CENTRED = DATA.y1 - DATA.groupby("cluster").y1.transform("mean")
         (REGRESSION, {"w": DATA.m}, "w is only at the level between, but it varies"),
         (REGRESSION, {"x": DATA.w}, "x is constant in each cluster"),
         (REGRESSION, {"y1": CENTRED}, "y1 has the same mean in every cluster"),
+        (REGRESSION, {"y1": CENTRED.round(1)}, "y1 has the same mean in every cluster"),
         (REGRESSION, {"x": (DATA.x > 2).astype(float).mask(DATA.index == 3)}, "cannot impute a binary"),
         (REGRESSION + "\nordinal y1", {"y1": DATA.index % 3}, "ordinal columns at two levels has no closed form"),
         (

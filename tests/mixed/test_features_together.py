@@ -1,0 +1,60 @@
+"""Cases where two features meet, or where a design's column is not as clean as a simulation's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dmgpy
+from dmgpy import InputError, Model
+from dmgpy.files.domain import Domain
+from dmgpy.files.models import read_problem
+from dmgpy.mixed.problem import build_problem
+
+RNG = np.random.default_rng(1)
+SCHOOL = pd.Series(np.repeat(np.arange(1, 21), 6))
+PUPILS = pd.DataFrame({"x": RNG.normal(size=120), "y": RNG.normal(size=120), "school": SCHOOL})
+CLUSTERED = ["cluster school\ny ~ x", "cluster school\nlevel: 1\ny ~ x\nlevel: 2\ny ~~ y"]
+
+
+@pytest.mark.parametrize("text", CLUSTERED)
+def test_a_missing_code_is_no_cluster(text):
+    table = PUPILS.assign(school=SCHOOL.mask(SCHOOL.index % 13 == 0, -99))
+    with pytest.raises(InputError, match="column 'school': -99 looks like a code"):
+        build_problem(text, table)
+    assert build_problem(text, table, missing="none").to_dict()["clusters"] == 21
+
+
+@pytest.mark.parametrize("text", CLUSTERED)
+@pytest.mark.parametrize("slip", ["school 1", "School 1 ", "School1"])
+def test_a_cluster_is_not_split_by_its_spelling(text, slip):
+    names = ("School " + SCHOOL.astype(str)).mask(SCHOOL.index == 3, slip)
+    with pytest.raises(InputError, match=f"'School 1' and '{slip}' differ only in capitals or spaces"):
+        build_problem(text, PUPILS.assign(school=names))
+
+
+@pytest.mark.parametrize("text", CLUSTERED)
+def test_long_ids_stay_apart(text):
+    assert build_problem(text, PUPILS.assign(school=SCHOOL + 2e15)).to_dict()["clusters"] == 20
+
+
+@pytest.mark.parametrize("text", [*CLUSTERED, "group school\ny ~ x"])
+def test_labels_are_not_merged_by_reading_them_as_numbers(text, tmp_path):
+    def read(labels):
+        PUPILS.assign(school=labels).to_csv(tmp_path / "pupils.csv", index=False)
+        summary = read_problem(Domain.find(tmp_path / "pupils"))[0].to_dict()
+        return summary.get("clusters") or len(summary["groups"])
+
+    (tmp_path / "pupils.lav").write_text(text)
+    with pytest.raises(InputError, match="line 56, column 'school': 1.1 and 1.10 are written differently"):
+        read("1." + SCHOOL.astype(str))
+    assert read("s1." + SCHOOL.astype(str)) == read(SCHOOL + 0.5) == 20
+
+
+def test_every_command_says_that_weights_take_no_missing_categories():
+    table = PUPILS.assign(sex=np.resize(["f", "m", "m", None, "f"], 120), w=1 + SCHOOL % 2)
+    model, cause = Model("y ~ x + sex", weights="w"), "cannot be imputed as categories"
+    assert cause in dmgpy.check(model, table).warnings[-1]
+    for command in (dmgpy.fit, dmgpy.gibbs):
+        with pytest.raises(InputError, match=cause):
+            command(model, table)
+    assert build_problem(model, table.assign(w=table.w * table.sex.notna())).n == 96
