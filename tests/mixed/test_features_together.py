@@ -58,3 +58,14 @@ def test_every_command_says_that_weights_take_no_missing_categories():
         with pytest.raises(InputError, match=cause):
             command(model, table)
     assert build_problem(model, table.assign(w=table.w * table.sex.notna())).n == 96
+
+
+def test_the_pairs_of_ordinal_items_allow_for_the_design():
+    """A 3 x 3 table has 4 degrees of freedom at a given correlation, and here each row is repeated four times."""
+    rng = np.random.default_rng(2)
+    answers = np.digitize(rng.normal(size=(150, 1)) + rng.normal(size=(150, 4)), [-0.6, 0.6])
+    table = pd.DataFrame(answers, columns=list("abcd")).assign(family=range(150)).loc[np.repeat(range(150), 4)]
+    model = Model("f =~ a + b + c + d", ordinal="all", cluster="family")
+    pairs = dmgpy.assess(dmgpy.gibbs(model, table, n_samples=300, burn_in=150, seed=1, jobs=1)).pairs
+    assert pairs["replicated"].mean() == pytest.approx(16, rel=0.2)
+    assert pairs["ppp"].min() > 0.02

@@ -242,7 +242,8 @@ def assess(posterior: Posterior | Fit, *, level: float = 0.95) -> Assessment:
         draws = spread_draws(estimates.values, sum(block.check_work for block in problem.observations))
         centre = central_point(problem, estimates.values)
         checks = [block.check_fit(draws, centre, rng) for block in problem.observations]
-    pairs = pd.concat([check.pair_checks() for check in checks])
+    allowed = allowance(problem, centre, maximum)
+    pairs = pd.concat([check.pair_checks(allowed.factor) for check in checks])
     result = Assessment(
         method=estimates.method,
         level=level,
@@ -252,7 +253,7 @@ def assess(posterior: Posterior | Fit, *, level: float = 0.95) -> Assessment:
         r_squared=_r_squared(estimates),
         reliability=_reliability(estimates, warnings := estimates.warnings),
         pairs=pairs.iloc[np.lexsort([pairs["replicated"] - pairs["discrepancy"], pairs["ppp"]])],
-        allowance=allowance(problem, centre, maximum),
+        allowance=allowed,
         warnings=warnings,
     )
     if maximum:

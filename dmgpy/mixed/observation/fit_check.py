@@ -129,8 +129,8 @@ class FitCheck(ABC):
             powers += [(1, {name, *graph.parents(name)}), (-1, set(graph.parents(name)))]
         return [(power, sorted(graph.index[name] for name in names)) for power, names in powers]
 
-    def pair_checks(self) -> pd.DataFrame:
-        """A row for each pair that has a p-value to itself."""
+    def pair_checks(self, inflation: float) -> pd.DataFrame:
+        """A row for each pair that has a p-value to itself. The replicates' misfit is multiplied by `inflation`."""
         return pd.DataFrame(index=self.pairs[:0], columns=["ppp", "mcse", "discrepancy", "replicated"], dtype=float)
 
 

@@ -144,8 +144,8 @@ class PairwiseCheck(FitCheck):
     def residual_correlations(self) -> np.ndarray:
         return (self._estimate - self._implied)[:, self.shown]
 
-    def pair_checks(self) -> pd.DataFrame:
-        observed, replicated = self._observed[:, self.shown], self._replicated[:, self.shown]
+    def pair_checks(self, inflation: float) -> pd.DataFrame:
+        observed, replicated = self._observed[:, self.shown], inflation * self._replicated[:, self.shown]
         exceeds = (replicated >= observed).astype(float)
         figures = {"ppp": exceeds.mean(axis=0), "mcse": share_error(exceeds)}
         figures |= {"discrepancy": observed.mean(axis=0), "replicated": replicated.mean(axis=0)}
