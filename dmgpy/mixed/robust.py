@@ -19,6 +19,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from dmgpy.errors import InputError
+from dmgpy.mixed.model.definitions import evaluate, inequalities
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.design import cluster_totals, effective_count, small_sample_factor
@@ -301,7 +302,40 @@ def robust_summary(
         figures = {"p_positive": is_positive.mean(axis=0), "p_positive_mcse": mean_error(is_positive.astype(float))}
         for name, figure in figures.items():
             summary[name] = np.where(plain["p_positive"].isna(), np.nan, figure)
+        for name, draws in _robust_inequalities(specification, jackknife, values, level).items():
+            error, is_true = float(mean_error(draws)), (draws > 0).astype(float)
+            summary.loc[name, ["mean", "mcse", "median"]] = draws.mean(), error, np.median(draws)
+            summary.loc[name, ["sd", "robust_sd"]] = draws.std(ddof=1)
+            summary.loc[name, ["p_positive", "p_positive_mcse"]] = is_true.mean(), float(mean_error(is_true))
+            summary.loc[name, ["lower", "upper", "robust_lower", "robust_upper"]] = _bounds(draws, level) * 2
+        for name, draws in _robust_inequalities(specification, jackknife, standardized, level).items():
+            summary.loc[name, ["standardized", "standardized_mcse"]] = draws.mean(), float(mean_error(draws))
+            ends = [f"standardized_{end}" for end in ("lower", "upper", "robust_lower", "robust_upper")]
+            summary.loc[name, ends] = _bounds(draws, level) * 2
     return summary
+
+
+def _robust_inequalities(
+    specification: Specification, jackknife: Jackknife, values: np.ndarray, level: float
+) -> dict[str, np.ndarray]:
+    """The draws of the definitions that hold a comparison, when the difference between its sides is stretched as its
+    interval would be. The mean of `a > b` is then the robust P(a - b > 0)."""
+
+    def widen(difference: np.ndarray) -> np.ndarray:
+        difference = np.broadcast_to(difference, len(values))
+        chosen, median = difference[jackknife.chosen, None], np.median(difference)
+        (stretch,) = jackknife.stretches(chosen, jackknife.ratios(chosen), level)
+        return difference if stretch == 1 else median + stretch * (difference - median)
+
+    if not (names := inequalities(specification.definitions)):
+        return {}
+    labelled = {p.label: values[:, k] for k, p in enumerate(specification.parameters) if p.label}
+    defined = evaluate(specification.definitions, labelled, widen)
+    return {name: np.broadcast_to(defined[name], len(values)) for name in names}
+
+
+def _bounds(draws: np.ndarray, level: float) -> list[float]:
+    return np.quantile(draws, [(1 - level) / 2, (1 + level) / 2]).tolist()
 
 
 def differ_beyond_noise(problem: Problem, ratios: np.ndarray, errors: np.ndarray) -> bool:

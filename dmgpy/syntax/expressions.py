@@ -110,14 +110,27 @@ def names_in(expression: Expression) -> Iterator[str]:
         yield expression
 
 
-def evaluate_expression(expression: Expression, values: Mapping[str, np.ndarray]) -> np.ndarray:
-    """An expression's value, given those of its names. It is NaN where undefined, as the log of a negative is."""
+def has_comparison(expression: Expression) -> bool:
+    if not isinstance(expression, Operation):
+        return False
+    return expression.operator in _COMPARISONS or any(map(has_comparison, expression.operands))
+
+
+def evaluate_expression(
+    expression: Expression, values: Mapping[str, np.ndarray], widen: Callable | None = None
+) -> np.ndarray:
+    """An expression's value, given those of its names. It is NaN where undefined, as the log of a negative is.
+
+    With `widen`, a comparison is decided by what that makes of the difference between its sides.
+    """
     if isinstance(expression, str):
         return values[expression]
     if not isinstance(expression, Operation):
         return np.asarray(expression, dtype=float)
-    operands = [evaluate_expression(operand, values) for operand in expression.operands]
+    operands = [evaluate_expression(operand, values, widen) for operand in expression.operands]
     with np.errstate(all="ignore"):
+        if widen and expression.operator in _COMPARISONS:
+            operands = [widen(operands[0] - operands[1]), np.zeros(())]
         return (_OPERATORS.get(expression.operator) or FUNCTIONS_OF_ONE[expression.operator])(*operands)
 
 

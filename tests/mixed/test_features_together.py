@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import linregress
 
 import dmgpy
 from dmgpy import InputError, Model
@@ -69,3 +70,18 @@ def test_the_pairs_of_ordinal_items_allow_for_the_design():
     pairs = dmgpy.assess(dmgpy.gibbs(model, table, n_samples=300, burn_in=150, seed=1, jobs=1)).pairs
     assert pairs["replicated"].mean() == pytest.approx(16, rel=0.2)
     assert pairs["ppp"].min() > 0.02
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "variational"}])
+def test_the_probability_of_an_inequality_allows_for_the_design(options):
+    """Nine copies of each row say no more than one, whose slope is one standard error over the bound."""
+    slope = linregress(PUPILS.x, PUPILS.y)
+    bound = slope.slope - slope.stderr
+    model = Model(f"y ~ b*x\ngap := b - {bound:.4f}\nover := gap > 0\nunder := 1 - over", cluster="pupil")
+    copies = PUPILS.assign(pupil=range(120)).loc[np.repeat(range(120), 9)]
+    result = dmgpy.fit(model, copies, seed=1, **options) if options else dmgpy.gibbs(model, copies, seed=1, jobs=1)
+    summary = result.summary()
+    means = summary["estimate" if options else "mean"]
+    assert means["over"] == pytest.approx(summary.loc["gap", "p_positive"]) == pytest.approx(0.84, abs=0.05)
+    assert means["under"] == pytest.approx(1 - means["over"])
+    assert summary.loc["over", ["lower", "upper"]].tolist() == [0, 1]

@@ -268,10 +268,11 @@ class Fit(Result):
         with np.errstate(all="ignore"):
             standardized = standardize(self.problem.specification, self.values, self.scales)
         if self.jackknife:
-            plain = summary.rename(columns={"se": "sd"}).assign(median=np.median(self.values, axis=0))
+            plain = summary.rename(columns={"estimate": "mean", "se": "sd"})
+            plain["median"] = np.median(self.values, axis=0)
             found = robust.robust_summary(self.problem, self.jackknife, self.values, standardized, plain, level)
-            names = {"sd": "se", "robust_sd": "robust_se", "robust_sd_mcse": "robust_se_mcse"}
-            return found.rename(columns=names).drop(columns="median")
+            names = {"mean": "estimate", "sd": "se", "robust_sd": "robust_se", "robust_sd_mcse": "robust_se_mcse"}
+            return found.rename(columns=names).drop(columns=["median", "standardized_mcse"], errors="ignore")
         summary["robust_se"] = self.robust_se
         summary["robust_lower"], summary["robust_upper"] = self._intervals(
             level, self.no_narrower(self.robust_se, self.se)

@@ -1,12 +1,12 @@
 """Quantities defined with `:=`, computed for each draw."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
 from dmgpy.errors import InputError
 from dmgpy.spelling import respelling
-from dmgpy.syntax.expressions import evaluate_expression, names_in
+from dmgpy.syntax.expressions import evaluate_expression, has_comparison, names_in
 from dmgpy.syntax.statements import Definition
 
 
@@ -24,9 +24,20 @@ def check_definitions(definitions: Iterable[Definition], labels: set[str]) -> No
         known.add(definition.name)
 
 
-def evaluate(definitions: Iterable[Definition], labelled: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Each definition's values, from those of the labels. They are NaN where undefined, as the log of a negative."""
+def inequalities(definitions: Iterable[Definition]) -> list[str]:
+    """The names of those that hold a comparison, or use a definition that does."""
+    found: list[str] = []
+    for definition in definitions:
+        if has_comparison(definition.expression) or set(found).intersection(names_in(definition.expression)):
+            found.append(definition.name)
+    return found
+
+
+def evaluate(
+    definitions: Iterable[Definition], labelled: Mapping[str, np.ndarray], widen: Callable | None = None
+) -> dict[str, np.ndarray]:
+    """Each definition's values, from those of the labels, as `evaluate_expression` gives them."""
     values = dict(labelled)
     for definition in definitions:
-        values[definition.name] = evaluate_expression(definition.expression, values)
+        values[definition.name] = evaluate_expression(definition.expression, values, widen)
     return {name: column for name, column in values.items() if name not in labelled}
