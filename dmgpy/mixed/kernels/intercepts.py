@@ -9,7 +9,13 @@ from dmgpy.mixed.kernels.gaussian import NO_VALUE, gaussian_term
 from dmgpy.mixed.kernels.log_density import D_ROW, MEAN_FACTOR, MEAN_SLOPE, OFFSET, Terms, Work
 
 OVERRELAXATION = -0.4
-"""The correlation of the intercepts' noise between steps: about that of the coordinates, under the Hamiltonian move."""
+"""The correlation of a direct draw's noise between steps: about that of the coordinates, under the Hamiltonian move."""
+
+
+@inner_kernel
+def overrelaxed(normal: float, rng: np.random.Generator) -> float:
+    """A reversible step for a standard normal variate."""
+    return OVERRELAXATION * normal + math.sqrt(1.0 - OVERRELAXATION**2) * rng.standard_normal()
 
 
 @inner_kernel
@@ -31,10 +37,10 @@ def draw_intercepts(
         for i in range(len(offset)):
             intercepts[i] = offset[i]
         return
-    noise, kept = work.noise, 0.0 if is_afresh else OVERRELAXATION
+    noise = work.noise
     for i in range(len(offset)):
         for k in range(2 if terms.means.variance[i] > 0.0 else 1):
-            noise[i, k] = kept * noise[i, k] + math.sqrt(1.0 - kept * kept) * rng.standard_normal()
+            noise[i, k] = rng.standard_normal() if is_afresh else overrelaxed(noise[i, k], rng)
         xi[i] = noise[i, 0]
         offset[i] += math.sqrt(terms.means.variance[i]) * noise[i, 1]
         for e in range(start[i], start[i + 1]):

@@ -16,7 +16,7 @@ from dmgpy.syntax.statements import BIDIRECTED
 
 WARM_UP_STEPS = 100
 LEAST_APART = 3
-"""A pair stays in the Hamiltonian move, where it costs next to nothing and its draws are better than independent."""
+"""A pair stays in the Hamiltonian move, where it costs next to nothing."""
 
 
 @dataclass
@@ -48,8 +48,10 @@ class DistrictSampler:
         self.effort = len(names) ** 3 // 2
 
     def start(self, rng: np.random.Generator) -> DistrictChain:
-        """Warmed up from a dispersed Omega, and intercepts so remote that the first proposal is accepted."""
-        state = np.concatenate([np.full(len(self.columns), np.inf), np.exp(rng.standard_normal(len(self._mean)))])
+        """Warmed up from a dispersed Omega, and the data's moments."""
+        size, district = len(self._mean), self.district
+        v = (district.scale + np.eye(size)) / (district.n + district.nu)
+        state = np.concatenate([np.zeros(size), v[np.tril_indices(size)], np.exp(rng.standard_normal(size))])
         chain = DistrictChain(state, rng.spawn(1)[0])
         self.advance(chain, 1, WARM_UP_STEPS)
         return chain

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import invwishart, rankdata
+from scipy.stats import chi2, invwishart, norm, rankdata
 
 from dmgpy import Model, gibbs
 from dmgpy.mixed.mcmc.sampler import sampler_for
@@ -23,15 +23,21 @@ def district_sampler(model, frame):
 def slow_step(district, intercepts, v, rng):
     n, nu, scale, spread, offset, precision = district
     size = len(scale)
-    bartlett, z, u = np.zeros((size, size)), np.zeros(size), np.zeros(size)
+    rates = np.linalg.inv(v).diagonal() / 2 + 1 / (nu * spread + 1e-300)
+    u = [rng.gamma(nu / 2 + 1, 1 / rate) if each else 0.0 for each, rate in zip(spread, rates, strict=True)]
+    chol, root, gain = np.linalg.cholesky(scale + np.diag(u)), np.linalg.cholesky(v), 0.0
+    bartlett, z = np.linalg.solve(root, chol), np.linalg.solve(root, intercepts) * np.sqrt(n)
     for i in range(size):
-        *bartlett[i, :i], z[i] = rng.standard_normal(i + 1)
-        bartlett[i, i] = np.sqrt(rng.chisquare(nu + n - size + i))
-        if spread[i]:
-            u[i] = rng.gamma(nu / 2 + 1, 1 / (np.linalg.inv(v)[i, i] / 2 + 1 / (nu * spread[i])))
-    root = np.linalg.cholesky(scale + np.diag(u)) @ np.linalg.inv(bartlett)
+        freedom = nu + n - size + i
+        d = freedom / 2 - 1 / 3
+        old = np.array([*bartlett[i, :i], z[i], 3 * np.sqrt(d) * (np.cbrt(bartlett[i, i] ** 2 / (2 * d)) - 1)])
+        *bartlett[i, :i], z[i], x = -0.4 * old + np.sqrt(0.84) * rng.standard_normal(i + 2)
+        roots = 1 + np.array([old[-1], x]) / (3 * np.sqrt(d))
+        bartlett[i, i] = np.sqrt(2 * d * roots[1] ** 3)
+        gain += np.diff(chi2.logpdf(2 * d * roots**3, freedom) + 2 * np.log(roots) - norm.logpdf([old[-1], x]))[0]
+    root = chol @ np.linalg.inv(bartlett)
     proposed = root @ z / np.sqrt(n)
-    gain = precision @ ((intercepts - offset) ** 2 - (proposed - offset) ** 2) / 2
+    gain += precision @ ((intercepts - offset) ** 2 - (proposed - offset) ** 2) / 2
     return (proposed, root @ root.T) if rng.random() < np.exp(gain) else (intercepts, v)
 
 
