@@ -16,7 +16,7 @@ from scipy.special import logsumexp, softmax
 
 from dmgpy.arguments import checked
 from dmgpy.errors import InputError, Unavailable, listing
-from dmgpy.mixed.evidence.marginal import check_agreement
+from dmgpy.mixed.evidence.marginal import check_agreement, smooth_weights
 from dmgpy.mixed.model.multiblock.groups import row_codes
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.design import cluster_totals
@@ -25,7 +25,6 @@ from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.results import Result, plain
 from dmgpy.sampling.estimates import mean_error, thinned
-from dmgpy.sampling.pareto import smooth_weights
 from dmgpy.tables import Table, error_text, fixed
 
 LEAST_DRAWS, FEW_DRAWS, MOST_DRAWS = 100, 500, 4000
@@ -206,7 +205,8 @@ def _validate_design(
         waic_shares -= centred**2
         ratios = -centred
         if penalty[k] > STEADY:
-            ratios, pareto_k[k] = smooth_weights(centred)
+            with np.errstate(all="ignore"):
+                ratios, pareto_k[k] = smooth_weights(centred)
         total[:] = ratios - _log_mean(ratios)[0]
 
     (loo, fit), loo_shares = np.zeros((2, len(names))), np.zeros(n_draws)
@@ -248,14 +248,15 @@ def _validate(
         penalty[members] = np.einsum("rd,rd->r", logs, logs) / (n_draws - 1)
         waic_shares -= np.einsum("rd,rd->d", logs, logs)
         uneven = penalty[members] > STEADY
-        if (uneven := penalty[members] > STEADY).any():
-            wide = logs[uneven]
-            smoothed, pareto_k[members[uneven]] = smooth_weights(wide)
-            above, products = _log_mean(wide + smoothed)
-            loo[members[uneven]] = centre[uneven] + above + math.log(n_draws)
-            loo_shares += (products - n_draws * np.exp(smoothed)).sum(axis=0)
-            centre[uneven] += (top := wide.max(axis=1))
-            logs[uneven] -= top[:, None]
+        for row in np.flatnonzero(uneven):
+            with np.errstate(all="ignore"):  # a wild outlier's weights underflow, and its k says so
+                smoothed, pareto_k[members[row]] = smooth_weights(logs[row])
+            above, products = _log_mean(logs[row] + smoothed)
+            loo[members[row]] = centre[row] + above + math.log(n_draws)
+            loo_shares += products - n_draws * np.exp(smoothed)
+            top = logs[row].max()  # taken out, so that no density overflows
+            centre[row] += top
+            logs[row] -= top
 
         densities = np.exp(logs, out=logs)
         means = densities @ even
@@ -310,12 +311,10 @@ def _conditional_by_row(
             yield first + members, logs - marginal[members]
 
 
-def _log_mean(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Along the last axis: the log of the mean of the exponentials, and each over that mean."""
-    top = logs.max(axis=-1)
-    ratios = np.exp(logs - top[..., None])
-    mean = ratios.mean(axis=-1)
-    return top + np.log(mean), ratios / mean[..., None]
+def _log_mean(logs: np.ndarray) -> tuple[float, np.ndarray]:
+    """The log of the mean of the exponentials, and each over that mean."""
+    ratios = np.exp(logs - logs.max())
+    return logs.max() + math.log(ratios.mean()), ratios / ratios.mean()
 
 
 def _warnings(numbers: np.ndarray, unreliable: np.ndarray, unit: str) -> Iterator[str]:

@@ -24,7 +24,6 @@ from dmgpy.results import Result, plain
 from dmgpy.sampling.bridge import check_size, log_integral
 from dmgpy.sampling.chains import RunLength
 from dmgpy.sampling.estimates import Estimate, mean_error, thinned
-from dmgpy.sampling.pareto import smooth_weights
 from dmgpy.tables import Table, error_text, fixed
 
 PRIOR_ERROR = 0.01
@@ -115,6 +114,13 @@ def check_agreement(posterior: Posterior) -> None:
     rhat = np.nan_to_num(posterior.run.diagnostics.rhat)
     if rhat.max() > MOST_RHAT:
         raise Unavailable(f"the chains disagree (R-hat {rhat.max():.2f} on {posterior.run.names[rhat.argmax()]})")
+
+
+def smooth_weights(logs: np.ndarray) -> tuple[np.ndarray, float]:
+    """The logs of the weights exp(-logs), Pareto-smoothed and summing to 1, and their tail's k."""
+    from arviz_stats.base import array_stats  # slow to import, and even weights never need it
+
+    return array_stats.psislw(logs)
 
 
 class Evidence:
