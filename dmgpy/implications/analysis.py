@@ -26,7 +26,7 @@ from dmgpy.mixed.model.multiblock.levels import check_one_level
 from dmgpy.mixed.model.products import find_products, through_factors
 from dmgpy.mixed.model.ranks import ranks_need_rows, with_ranks
 from dmgpy.mixed.model.statements import Model
-from dmgpy.mixed.observation.margins import rank_scores, tie_efficiency
+from dmgpy.mixed.observation.ranks.margins import rank_scores, tie_efficiency
 from dmgpy.syntax import statements as syntax
 from dmgpy.syntax.dagitty import Question
 from dmgpy.syntax.statements import BIDIRECTED, DIRECTED, INTERCEPT, Edge, Statement

@@ -12,7 +12,7 @@ import numpy as np
 from dmgpy.chain.matrices import cholesky, inverse
 from dmgpy.covariance.matrices import standardized
 from dmgpy.learning.inputs import Standardized
-from dmgpy.mixed.observation.completed_rows import CompletedRows
+from dmgpy.mixed.observation.completion.completed_rows import CompletedRows
 from dmgpy.sampling.wishart import wishart_root
 
 BURN_IN, SWEEPS = 40, 160

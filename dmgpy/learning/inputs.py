@@ -20,7 +20,7 @@ from dmgpy.data import (
 )
 from dmgpy.errors import InputError, Place, listing
 from dmgpy.mixed.model.ranks import ranks_need_rows, stands_for_all
-from dmgpy.mixed.observation.margins import rank_scores
+from dmgpy.mixed.observation.ranks.margins import rank_scores
 from dmgpy.syntax.statements import INTERCEPT
 
 LEAST_ROWS = 5

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from dmgpy.learning.imputation import saturated_copula
 from dmgpy.learning.inputs import LEAST_ROWS, Standardized, standard_units
-from dmgpy.mixed.observation.margins import pair_information
+from dmgpy.mixed.observation.ranks.margins import pair_information
 
 LEAST_Z = 3.0
 """Standard errors by which kappa must exceed 0."""

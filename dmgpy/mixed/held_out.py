@@ -7,7 +7,7 @@ import numpy as np
 
 from dmgpy.data import Missing, column_names
 from dmgpy.mixed.model.weights import read_weights
-from dmgpy.mixed.observation.products import detached_log_densities, without_outcomes
+from dmgpy.mixed.observation.products.equations import detached_log_densities, without_outcomes
 from dmgpy.mixed.problem import Problem
 from dmgpy.results import Result, plain
 from dmgpy.sampling.diagnostics import batch_error

@@ -26,7 +26,7 @@ from dmgpy.mixed.model.statements import Model
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.choose import observe
 from dmgpy.mixed.observation.design import effective_count
-from dmgpy.mixed.observation.products import detached, detached_log_densities
+from dmgpy.mixed.observation.products.equations import detached, detached_log_densities
 
 if TYPE_CHECKING:
     from dmgpy.mixed.target.density import Target

@@ -9,8 +9,8 @@ import pytest
 from dmgpy import marginal_likelihood
 from dmgpy.mixed.fitting import fit_problem
 from dmgpy.mixed.model.prior.choose import choose_prior
-from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
-from dmgpy.mixed.observation.ordinal import OrdinalRows
+from dmgpy.mixed.observation.gaussian.rows import IncompleteRows, Rows
+from dmgpy.mixed.observation.ordinal.rows import OrdinalRows
 from dmgpy.mixed.posterior import sample_posterior
 from dmgpy.mixed.problem import Problem, build_problem
 from dmgpy.sampling.chains import RunLength

@@ -100,7 +100,7 @@ def test_nothing_above_the_observations_asks_how_the_data_are_observed():
         "a, count = 1, len(specification.of_kind('threshold'))\n    while count: pass",
         "if np.isnan(observations.values).any(): pass",
         "if summary['missing_cells']: pass",
-        "from dmgpy.mixed.observation.probit import ProbitDensity",
+        "from dmgpy.mixed.observation.ordinal.probit import ProbitDensity",
     ],
 )
 def test_each_way_of_asking_would_be_found(line):

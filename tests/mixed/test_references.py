@@ -108,7 +108,7 @@ def test_the_default_prior_of_a_lone_variance():
 def test_many_rows_with_one_gap_have_the_monotone_closed_form(is_imputed, monkeypatch):
     """Under an inverse Wishart, Var(a) and the regression of b on a are independent, and only `a` is always seen."""
     if is_imputed:
-        monkeypatch.setattr("dmgpy.mixed.observation.pattern_moments.LEAST_SHARE", 1.0)
+        monkeypatch.setattr("dmgpy.mixed.observation.gaussian.pattern_moments.LEAST_SHARE", 1.0)
     frame = twins.noise("abc", 60)
     frame.loc[20:, ["b", "c"]] = np.nan
     posterior = gibbs(Model("correlated a b c", "df 4\n" + known_means("abc")), frame, ess=3000, seed=1)

@@ -13,9 +13,9 @@ from dmgpy.errors import InputError, listing
 from dmgpy.mixed.analysis.interventions import Do, coded_settings, read_settings
 from dmgpy.mixed.analysis.summaries import check_draws
 from dmgpy.mixed.observation.base import Observations
-from dmgpy.mixed.observation.factor_scores import PredictedRows, shown_variables
-from dmgpy.mixed.observation.intervention import Intervention
-from dmgpy.mixed.observation.linearized import linear_cases
+from dmgpy.mixed.observation.prediction.factor_scores import PredictedRows, shown_variables
+from dmgpy.mixed.observation.prediction.intervention import Intervention
+from dmgpy.mixed.observation.products.linearized import linear_cases
 from dmgpy.mixed.posterior import Posterior
 from dmgpy.mixed.problem import Problem
 from dmgpy.results import Result, plain

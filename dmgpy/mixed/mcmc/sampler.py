@@ -26,9 +26,9 @@ from dmgpy.mixed.mcmc.warmup import (
     slowest_correlation,
 )
 from dmgpy.mixed.model.prior.conjugate import conjugate_districts
-from dmgpy.mixed.observation.augmentation import Augmentation
-from dmgpy.mixed.observation.cluster_augmentation import ClusterAugmentation
-from dmgpy.mixed.observation.pattern_moments import integrated_moments
+from dmgpy.mixed.observation.completion.augmentation import Augmentation
+from dmgpy.mixed.observation.gaussian.pattern_moments import integrated_moments
+from dmgpy.mixed.observation.levels.augmentation import ClusterAugmentation
 from dmgpy.mixed.problem import Problem
 from dmgpy.mixed.target import start
 from dmgpy.mixed.target.density import Target

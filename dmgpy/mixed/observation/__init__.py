@@ -1,15 +1,14 @@
 """How a block's rows are observed. `choose.observe` settles that once, and nothing above this folder asks.
 
-base                          `Observations`: all that the rest of the package may ask of a block's data
-matrix, continuous, ordinal   its kinds, which import the modules below only when asked, as `check` needs no compiler
-ranked, margins               one more kind, and the way between a ranked column and what underlies it
-sample, patterns              a table as numbers, its moments, and its missing-value patterns
-augmentation, rank_order      what the sampler completes
-completed_rows, rank_check    rows completed outside the sampler, and the check of fit on those
-likelihood, fiml              likelihoods, and the saturated model
-density, marginal             the density with the unobserved values integrated out
-probit, propagation           that density for ordinal data
-row_densities, precision, ghk each row's density
-conditionals, factor_scores   latents and missing values, given a row
-fit_check, deviance, pairwise posterior predictive checks
+base                   `Observations`: all that the rest of the package may ask of a block's data
+gaussian, ordinal, ranks, levels, products
+                       its kinds, each in `rows`. They import the rest only when asked, as `check` needs no compiler
+sample, patterns, design, descriptives
+                       a table as numbers, its missing-value patterns, its clusters and weights, and its description
+categories, mixture    categorical covariates with missing values
+completion             what the sampler completes
+density, marginal      the density with the unobserved values integrated out
+row_densities          each row's density
+fit_check              what a posterior predictive check gives
+prediction             latents and missing values, given a row
 """

@@ -19,17 +19,17 @@ from dmgpy.mixed.observation.categories import ContingencyTable, contingency_tab
 from dmgpy.mixed.observation.sample import Coding, standardized
 
 if TYPE_CHECKING:
-    from dmgpy.mixed.observation.cluster_densities import ClusterDensities
-    from dmgpy.mixed.observation.cluster_scores import ClusterScores
-    from dmgpy.mixed.observation.factor_scores import PredictedRows
     from dmgpy.mixed.observation.fit_check import FitCheck
-    from dmgpy.mixed.observation.intervention import Intervention
-    from dmgpy.mixed.observation.likelihood import Likelihood
+    from dmgpy.mixed.observation.gaussian.likelihood import Likelihood
+    from dmgpy.mixed.observation.gaussian.scores import RowScores
+    from dmgpy.mixed.observation.levels.densities import ClusterDensities
+    from dmgpy.mixed.observation.levels.scores import ClusterScores
     from dmgpy.mixed.observation.marginal import ExpectationStep
-    from dmgpy.mixed.observation.margins import Margins
     from dmgpy.mixed.observation.mixture import Mixture
+    from dmgpy.mixed.observation.prediction.factor_scores import PredictedRows
+    from dmgpy.mixed.observation.prediction.intervention import Intervention
+    from dmgpy.mixed.observation.ranks.margins import Margins
     from dmgpy.mixed.observation.row_densities import RowDensities
-    from dmgpy.mixed.observation.scores import RowScores
     from dmgpy.mixed.target.density import Target
 
 NO_ROWS = "a covariance matrix has no rows"
@@ -194,7 +194,7 @@ class Observations(ABC):
     @cached_property
     def likelihood(self) -> Likelihood:
         """In the sample's standard units. Unavailable if it has no closed form."""
-        from dmgpy.mixed.observation.likelihood import Likelihood
+        from dmgpy.mixed.observation.gaussian.likelihood import Likelihood
 
         scatter = np.pad(self.moments.scatter_weight * self.moments.correlation, (1, 0))
         scatter[0, 0] = self.moments.total_weight
@@ -229,7 +229,7 @@ class Observations(ABC):
 
     def check_fit(self, draws: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> FitCheck:
         """The posterior predictive check. `centre` is a draw at the centre of the posterior."""
-        from dmgpy.mixed.observation.deviance import DevianceCheck
+        from dmgpy.mixed.observation.gaussian.deviance import DevianceCheck
 
         return DevianceCheck(self.block, self.moments, self.likelihood, draws, centre, rng)
 
@@ -354,7 +354,7 @@ class Observations(ABC):
 
     def latent_draws(self, draws: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """The training rows' latents, a few draws at a time, with the shape (draw, row, latent)."""
-        from dmgpy.mixed.observation.conditionals import hidden_draws
+        from dmgpy.mixed.observation.prediction.conditionals import hidden_draws
 
         self.check_latent_draws()
         rows = self.rows("latent values").to_numpy()
@@ -371,7 +371,7 @@ class Observations(ABC):
         intervention: Intervention,
     ) -> PredictedRows:
         """The factor scores and the `wanted` columns of some rows, with credible intervals."""
-        from dmgpy.mixed.observation.factor_scores import predict_rows
+        from dmgpy.mixed.observation.prediction.factor_scores import predict_rows
 
         mixture, margins = self._mixture(rows), self.margins(draws)
         return predict_rows(intervention, self.coding.levels, draws, rows, level, rng, wanted, mixture, margins)
@@ -385,14 +385,14 @@ class Observations(ABC):
         intervention: Intervention,
     ) -> pd.DataFrame:
         """Under each draw, one joint draw of what `predict` describes."""
-        from dmgpy.mixed.observation.plausible import plausible_values
+        from dmgpy.mixed.observation.prediction.plausible import plausible_values
 
         mixture, margins = self._mixture(rows), self.margins(draws)
         return plausible_values(intervention, self.coding.levels, draws, rows, rng, wanted, mixture, margins)
 
     def replicate(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """New, complete rows, as many as the training rows and coded as they are, by draw, row and column."""
-        from dmgpy.mixed.observation.replication import replicated_rows
+        from dmgpy.mixed.observation.prediction.replication import replicated_rows
 
         return replicated_rows(self.block, draws, self.moments.n, rng)
 

@@ -15,16 +15,16 @@ from dmgpy.mixed.model.multiblock.groups import Samples, group_rows
 from dmgpy.mixed.model.ranks import check_ranks
 from dmgpy.mixed.model.specification import Specification
 from dmgpy.mixed.model.weights import read_weights
-from dmgpy.mixed.observation.auxiliary import with_fixed_auxiliary
 from dmgpy.mixed.observation.base import Observations
-from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
 from dmgpy.mixed.observation.design import check_clusters, check_weights, read_clusters
-from dmgpy.mixed.observation.incomplete_products import IncompleteProducts, OrdinalIncompleteProducts
-from dmgpy.mixed.observation.levels import observe_levels
-from dmgpy.mixed.observation.matrix import CovarianceMatrix
-from dmgpy.mixed.observation.ordinal import OrdinalRows
-from dmgpy.mixed.observation.products import lacks_factor
-from dmgpy.mixed.observation.ranked import RankedRows
+from dmgpy.mixed.observation.gaussian.matrix import CovarianceMatrix
+from dmgpy.mixed.observation.gaussian.rows import IncompleteRows, Rows
+from dmgpy.mixed.observation.levels.rows import observe_levels
+from dmgpy.mixed.observation.ordinal.rows import OrdinalRows
+from dmgpy.mixed.observation.products.auxiliary import with_fixed_auxiliary
+from dmgpy.mixed.observation.products.equations import lacks_factor
+from dmgpy.mixed.observation.products.rows import IncompleteProducts, OrdinalIncompleteProducts
+from dmgpy.mixed.observation.ranks.rows import RankedRows
 from dmgpy.mixed.observation.sample import Coding, choose_levels
 
 

@@ -6,7 +6,7 @@ from dmgpy.errors import Unavailable, listing
 from dmgpy.mixed.model.prior.joint import Prior
 from dmgpy.mixed.observation.base import Observations
 from dmgpy.mixed.observation.marginal import MarginalDensity
-from dmgpy.mixed.observation.ordinal import NO_CLOSED_FORM
+from dmgpy.mixed.observation.ordinal.rows import NO_CLOSED_FORM
 from dmgpy.mixed.target.density import Maximized, Target
 from dmgpy.mixed.target.explicit import Density
 
@@ -19,7 +19,7 @@ def observed_density(prior: Prior, observations: Sequence[Observations], maximiz
         return MarginalDensity(target, steps) if steps else Density(target)
     if maximize:
         raise Unavailable(NO_CLOSED_FORM)
-    from dmgpy.mixed.observation.probit import ProbitDensity
+    from dmgpy.mixed.observation.ordinal.probit import ProbitDensity
 
     return ProbitDensity(target, steps)
 

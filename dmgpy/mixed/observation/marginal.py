@@ -11,7 +11,7 @@ import numpy as np
 
 from dmgpy.dense import semidefinite_cholesky
 from dmgpy.mixed.model.blocks import Block
-from dmgpy.mixed.observation.fiml import FimlLikelihood
+from dmgpy.mixed.observation.gaussian.fiml import FimlLikelihood
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.explicit import Density
 

@@ -9,9 +9,15 @@ import numpy as np
 
 from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
-from dmgpy.mixed.observation.ghk import ghk_densities
+from dmgpy.mixed.observation.gaussian.precision import (
+    LEAST_SPARSE,
+    Precision,
+    SparsePrecision,
+    integrate_missing,
+    is_sparse,
+)
+from dmgpy.mixed.observation.ordinal.ghk import ghk_densities
 from dmgpy.mixed.observation.patterns import find_patterns, pattern_order
-from dmgpy.mixed.observation.precision import LEAST_SPARSE, Precision, SparsePrecision, integrate_missing, is_sparse
 from dmgpy.sampling.diagnostics import batch_error, batches_of
 from dmgpy.sampling.workers import in_threads
 

@@ -5,8 +5,8 @@ from scipy import stats
 
 from dmgpy import CovarianceData, InputError, Model, fit, gibbs
 from dmgpy.mixed.analysis import assess
-from dmgpy.mixed.observation import pairwise
-from dmgpy.mixed.observation.fiml import FimlLikelihood
+from dmgpy.mixed.observation.gaussian.fiml import FimlLikelihood
+from dmgpy.mixed.observation.ordinal import pairwise
 from tests.harness import Z_LIMIT
 from tests.mixed.analysis import cases
 

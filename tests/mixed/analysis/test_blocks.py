@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from dmgpy import assess, cross_validate, gibbs
-from dmgpy.mixed.observation.continuous import IncompleteRows, Rows
+from dmgpy.mixed.observation.gaussian.rows import IncompleteRows, Rows
 from dmgpy.mixed.problem import Problem
 from tests.mixed.analysis import cases
 

@@ -12,8 +12,9 @@ from dmgpy.mixed.analysis import assess, assessment, effects, modification_indic
 from dmgpy.mixed.evidence import crossvalidation, simulation
 from dmgpy.mixed.evidence.bidirected import MOST_BRIDGED, score_bidirected
 from dmgpy.mixed.model import implied
-from dmgpy.mixed.observation import deviance, row_densities
-from dmgpy.mixed.observation.conditionals import Conditionals
+from dmgpy.mixed.observation import row_densities
+from dmgpy.mixed.observation.gaussian import deviance
+from dmgpy.mixed.observation.prediction.conditionals import Conditionals
 from dmgpy.mixed.target import partition
 from tests.mixed import twins
 from tests.mixed.analysis import cases

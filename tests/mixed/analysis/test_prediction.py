@@ -6,8 +6,8 @@ from scipy import stats
 from dmgpy import CovarianceData, InputError, Model, gibbs
 from dmgpy.mixed.analysis import predict
 from dmgpy.mixed.kernels.quantiles import TOLERANCE
-from dmgpy.mixed.observation import factor_scores
-from dmgpy.mixed.observation.factor_scores import describe_mixtures
+from dmgpy.mixed.observation.prediction import factor_scores
+from dmgpy.mixed.observation.prediction.factor_scores import describe_mixtures
 from tests.harness import Z_LIMIT
 from tests.mixed.analysis import cases
 

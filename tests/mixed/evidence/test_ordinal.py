@@ -16,7 +16,7 @@ from dmgpy.mixed.evidence.crossvalidation import cross_validate
 from dmgpy.mixed.evidence.marginal import marginal_likelihood
 from dmgpy.mixed.evidence.simulation import sample_prior
 from dmgpy.mixed.model.prior.thresholds import THRESHOLD_VARIANCE
-from dmgpy.mixed.observation import probit_likelihood
+from dmgpy.mixed.observation.ordinal import likelihood as probit_likelihood
 from dmgpy.mixed.posterior import sample_posterior
 from dmgpy.mixed.problem import build_problem
 from dmgpy.sampling.chains import RunLength

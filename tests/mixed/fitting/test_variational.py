@@ -6,7 +6,7 @@ from scipy import stats
 from dmgpy import Model, gibbs
 from dmgpy.mixed.fitting import fit
 from dmgpy.mixed.fitting.variational import pareto_shape
-from dmgpy.mixed.observation import probit_likelihood
+from dmgpy.mixed.observation.ordinal import likelihood as probit_likelihood
 from tests.mixed.cases import load
 
 FACTOR = "F -> a\nF -> b\nF -> c\nF -> d\nx -> F\n"

@@ -12,8 +12,8 @@ from dmgpy import InputError, Model
 from dmgpy.mixed.kernels import hamiltonian
 from dmgpy.mixed.mcmc.reparameterize import to_reparameterized
 from dmgpy.mixed.mcmc.sampler import MixedSampler
-from dmgpy.mixed.observation.cluster_moments import cluster_moments
 from dmgpy.mixed.observation.density import observed_density
+from dmgpy.mixed.observation.levels.moments import cluster_moments
 from dmgpy.mixed.problem import build_problem
 from dmgpy.mixed.target.clusters import new_levels
 from dmgpy.mixed.target.metric import PartitionedMetric

@@ -14,7 +14,7 @@ from dmgpy.mixed.kernels import hamiltonian
 from dmgpy.mixed.kernels.imputation import reduce_table
 from dmgpy.mixed.mcmc.reparameterize import to_reparameterized
 from dmgpy.mixed.mcmc.sampler import sampler_for
-from dmgpy.mixed.observation.cluster_augmentation import ClusterAugmentation
+from dmgpy.mixed.observation.levels.augmentation import ClusterAugmentation
 from dmgpy.mixed.problem import build_problem
 from dmgpy.mixed.target.density import Target
 from dmgpy.mixed.target.metric import PartitionedMetric

@@ -87,7 +87,7 @@ CASES = {
 
 @pytest.fixture(autouse=True)
 def always_impute(monkeypatch):
-    monkeypatch.setattr("dmgpy.mixed.observation.pattern_moments.LEAST_SHARE", 1.0)
+    monkeypatch.setattr("dmgpy.mixed.observation.gaussian.pattern_moments.LEAST_SHARE", 1.0)
 
 
 def set_up(graph="", priors="", gaps=False, model=None, groups=1):

@@ -7,7 +7,7 @@ import pytest
 from dmgpy import gibbs
 from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.observation.density import observed_density
-from dmgpy.mixed.observation.pattern_moments import integrated_moments
+from dmgpy.mixed.observation.gaussian.pattern_moments import integrated_moments
 from dmgpy.mixed.problem import build_problem
 from dmgpy.mixed.target.density import Target
 

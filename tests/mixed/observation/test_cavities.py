@@ -6,7 +6,7 @@ import pytest
 from scipy.special import ndtr
 
 from dmgpy import Model
-from dmgpy.mixed.observation.probit_likelihood import Probit, ProbitLikelihood
+from dmgpy.mixed.observation.ordinal.likelihood import Probit, ProbitLikelihood
 from dmgpy.mixed.problem import build_problem
 
 LOADINGS = np.array([2.0, 1.5, 1.8, 2.2])

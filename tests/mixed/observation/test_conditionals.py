@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from dmgpy import Model
-from dmgpy.mixed.observation.conditionals import hidden_draws
+from dmgpy.mixed.observation.prediction.conditionals import hidden_draws
 from dmgpy.mixed.problem import build_problem
 from tests.harness import Z_LIMIT, worst, z_of_means, z_of_sds
 

@@ -5,9 +5,9 @@ import pytest
 from scipy.stats import rankdata
 
 from dmgpy.mixed.kernels.truncated import truncated_normal
-from dmgpy.mixed.observation.completed_rows import CompletedRows
-from dmgpy.mixed.observation.margins import tie_efficiency
-from dmgpy.mixed.observation.rank_order import RankedColumn, start_ranks
+from dmgpy.mixed.observation.completion.completed_rows import CompletedRows
+from dmgpy.mixed.observation.completion.rank_order import RankedColumn, start_ranks
+from dmgpy.mixed.observation.ranks.margins import tie_efficiency
 from dmgpy.sampling.diagnostics import Diagnostics
 from tests.harness import Z_LIMIT, worst, z_between
 

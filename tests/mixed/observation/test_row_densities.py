@@ -10,7 +10,8 @@ from scipy.special import log_ndtr, logsumexp
 
 from dmgpy import gibbs
 from dmgpy.mixed.kernels.truncated import normal_mass
-from dmgpy.mixed.observation import precision, row_densities
+from dmgpy.mixed.observation import row_densities
+from dmgpy.mixed.observation.gaussian import precision
 from dmgpy.mixed.problem import build_problem
 from dmgpy.sampling.diagnostics import Diagnostics
 from tests.harness import Z_LIMIT

@@ -1,0 +1,1 @@
+"""Continuous rows, complete or with missing values: their likelihood, densities, scores and check of fit."""

@@ -1,0 +1,1 @@
+"""Rows in clusters, at two levels: their statistics, likelihood, scores and check of fit."""

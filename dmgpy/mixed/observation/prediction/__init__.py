@@ -1,0 +1,1 @@
+"""Latents and missing values given a row, with or without an intervention; and new rows."""

@@ -1,0 +1,1 @@
+"""Models with products of columns, and rows that lack a factor of one."""

@@ -1,0 +1,1 @@
+"""Ranked columns: a Gaussian copula's margins and its check of fit."""
