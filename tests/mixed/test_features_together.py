@@ -85,3 +85,18 @@ def test_the_probability_of_an_inequality_allows_for_the_design(options):
     assert means["over"] == pytest.approx(summary.loc["gap", "p_positive"]) == pytest.approx(0.84, abs=0.05)
     assert means["under"] == pytest.approx(1 - means["over"])
     assert summary.loc["over", ["lower", "upper"]].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("line", ["ranks y", "ordinal y"])
+def test_a_saturated_model_is_not_called_misfit(line):
+    table = PUPILS.assign(y=PUPILS.y.round().clip(-2, 2))
+    result = dmgpy.assess(dmgpy.gibbs(f"y ~ x\n{line}", table, n_samples=100, burn_in=50, seed=1, jobs=1))
+    assert result.undefined["ppp"] == "the model has no degrees of freedom"
+    assert result.to_dict()["ppp"] is None and result.absent_edges.empty
+
+
+def test_ranks_give_no_p_value_with_more_columns_than_rows():
+    table = pd.DataFrame(np.random.default_rng(3).normal(size=(8, 9)), columns=list("abcdefghi"))
+    model = Model(f"f =~ {' + '.join(table)}", ranks=["a"])
+    result = dmgpy.assess(dmgpy.gibbs(model, table, n_samples=100, burn_in=50, seed=1, jobs=1))
+    assert result.undefined["ppp"] == "there are no more rows than columns"

@@ -165,7 +165,7 @@ class Assessment(Result):
         reasons: dict[str, list[str]] = {}
         for name, reason in self.undefined.items():
             reasons.setdefault(reason, []).append(INDICES[name])
-        has_p_value = self.n_draws and "ppp" not in self.undefined
+        has_p_value = self.indices.filter(like="ppp", axis=0)["mean"].notna().any()
         guide = "A p-value near 0.5 is good fit, and one under 0.05 is misfit." if has_p_value else ""
         if self.allowance.reason and round(self.allowance.factor, 2) == 1:
             guide += f" The modification indices allow for {self.allowance.reason}; these figures need no correction."
@@ -262,7 +262,7 @@ def assess(posterior: Posterior | Fit, *, level: float = 0.95) -> Assessment:
             _add_indices_at_maximum(result, maximum)
     else:
         with _or_undefined(result, "ppp"):
-            _add_p_values(result, checks)
+            _add_p_values(result, problem, checks)
         with _or_undefined(result, "rmsea", "cfi"):
             _add_rmsea_and_cfi(result, problem, indices.total_deviance(problem, checks))
     with _or_undefined(result, "srmr"):
@@ -327,10 +327,14 @@ def _reliability(estimates: Estimates, warnings: list[str]) -> pd.DataFrame:
     return pd.DataFrame(figures, pd.MultiIndex.from_tuples([*columns], names=["latent", "measure"]))
 
 
-def _add_p_values(result: Assessment, checks: list[FitCheck]) -> None:
+def _add_p_values(result: Assessment, problem: Problem, checks: list[FitCheck]) -> None:
+    """A saturated model fits any correlations. Where those are estimated, their "ppp" would show only how poorly."""
     by_block = [check.discrepancies() for check in checks]
     for name in by_block[0]:
         discrepancy = reduce(operator.add, (block[name] for block in by_block))
+        if name == "ppp" and discrepancy.is_paired and result.df <= 0 and not problem.prior.stated:
+            result.undefined[name] = NO_FREEDOM
+            continue
         p_value = result.allowance.on_discrepancy(discrepancy).p_value()
         result.indices.loc[name, ["mean", "mcse"]] = p_value.value, p_value.standard_error
 

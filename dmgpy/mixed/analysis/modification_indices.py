@@ -42,6 +42,8 @@ def modification_indices(
     `signs` orient the variables' standardised values. Each of about 3 m^2 / 2 edges among a block's m variables is set
     against all the block's free parameters, pattern by pattern.
     """
+    if problem.identification.rank == problem.identification.moments:  # the model is saturated
+        return pd.DataFrame(columns=COLUMNS, index=pd.Index([], name="edge"), dtype=float)
     ties = [tie for tie in problem.specification.free_ties() if tie[0].kind != "threshold"]
     shared = [tie for tie in ties if len({parameter.block for parameter in tie}) > 1]
     private: dict[str, list[Tie]] = {block.block.name: [] for block in problem.observations}

@@ -66,6 +66,8 @@ class RankCheck(FitCheck):
     def discrepancies(self) -> dict[str, Discrepancy]:
         if not len(self.pairs):
             raise Unavailable("the model has no pair of columns")
+        if self.moments.n <= len(self.block.observed):
+            raise Unavailable("there are no more rows than columns")
         return {"ppp": Discrepancy(self._observed, self._replicated, is_paired=True)}
 
     def deviance(self, covariates: set[str]) -> Deviance:
