@@ -97,6 +97,6 @@ def test_a_saturated_model_is_not_called_misfit(line):
 
 def test_ranks_give_no_p_value_with_more_columns_than_rows():
     table = pd.DataFrame(np.random.default_rng(3).normal(size=(8, 9)), columns=list("abcdefghi"))
-    model = Model(f"f =~ {' + '.join(table)}", ranks=["a"])
+    model = Model(f"trait =~ {' + '.join(table)}", ranks=["a"])
     result = dmgpy.assess(dmgpy.gibbs(model, table, n_samples=100, burn_in=50, seed=1, jobs=1))
     assert result.undefined["ppp"] == "there are no more rows than columns"
