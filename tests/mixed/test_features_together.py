@@ -100,3 +100,8 @@ def test_ranks_give_no_p_value_with_more_columns_than_rows():
     model = Model(f"trait =~ {' + '.join(table)}", ranks=["a"])
     result = dmgpy.assess(dmgpy.gibbs(model, table, n_samples=100, burn_in=50, seed=1, jobs=1))
     assert result.undefined["ppp"] == "there are no more rows than columns"
+
+
+def test_a_design_shows_no_p_value_beside_the_plain_difference():
+    fits = [dmgpy.fit(Model(text, cluster="school"), PUPILS) for text in ("y ~ x", "y ~ 0*x")]
+    assert dmgpy.anova(fits).tables()[0].header[-4:] == ["difference", "in df", "scaled", "p"]

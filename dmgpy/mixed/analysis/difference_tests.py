@@ -40,6 +40,8 @@ class Differences(Result):
         columns["pvalue"] = "p", lambda value: "" if np.isnan(value) else f"{value:.3g}"
         if self.table["difference_scaled"].notna().any():
             columns |= {"difference_scaled": ("scaled", fixed), "pvalue_scaled": columns["pvalue"]}
+            if self.table["pvalue"].equals(self.table["pvalue_scaled"]):  # a design has no plain test
+                del columns["pvalue"]
         note = "Each model is tested against the one above. The test holds only if it is that one with constraints."
         return [frame_table("Chi-square difference tests", self.table, columns, note)]
 

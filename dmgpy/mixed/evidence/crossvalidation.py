@@ -121,7 +121,7 @@ def cross_validate(posterior: Posterior) -> CrossValidation:
     try:
         return leave_one_out(posterior)
     except Unavailable as reason:
-        remedy = "Hold rows out in a .test file, or remove the cause"
+        remedy = "Remove the cause or, unless it is ranks or two levels of ordinal columns, use a .test file"
         raise InputError(f"cross-validation is not available: {reason}", remedy) from None
 
 
