@@ -33,6 +33,12 @@ def test_a_cluster_is_not_split_by_its_spelling(text, slip):
         build_problem(text, PUPILS.assign(school=names))
 
 
+def test_ids_with_gaps_are_no_codes():
+    ids = np.array([*range(60, 80), 82, 83, 84, 85, 86, 87, 88, 89, 90, 99])
+    table = pd.concat([PUPILS, PUPILS], ignore_index=True).assign(school=np.repeat(ids, 8))
+    assert build_problem(CLUSTERED[0], table).to_dict()["clusters"] == 30
+
+
 @pytest.mark.parametrize("text", CLUSTERED)
 def test_long_ids_stay_apart(text):
     assert build_problem(text, PUPILS.assign(school=SCHOOL + 2e15)).to_dict()["clusters"] == 20

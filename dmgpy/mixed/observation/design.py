@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from dmgpy.data import place, select_columns
-from dmgpy.data.suspected import check_codes
+from dmgpy.data.suspected import check_codes, suspected_codes
+from dmgpy.data.value_labels import nonresponse_values
 from dmgpy.errors import InputError, Place
 from dmgpy.mixed.model.multiblock.groups import row_codes
 from dmgpy.tables import counted
@@ -19,7 +20,9 @@ def read_clusters(frame: pd.DataFrame, column: str) -> tuple[np.ndarray, list[st
     """`row_codes` of the clusters. No output lists their names, so those that look like slips are refused."""
     codes, names = row_codes(frame, column, "cluster")
     if (cells := select_columns(frame, [column])[0]).dtype.kind in "iuf":
-        check_codes(frame, [column], cells.to_numpy(dtype=float)[None])
+        numbers = cells.to_numpy(dtype=float)
+        if suspected_codes(np.unique(numbers)) or nonresponse_values(frame, column):  # any id repeats, so count it once
+            check_codes(frame, [column], numbers[None])
     spellings: dict[str, str] = {}
     for code, name in enumerate(names):
         if (first := spellings.setdefault("".join(name.casefold().split()), name)) != name:
