@@ -18,9 +18,10 @@ CLUSTERED = ["cluster school\ny ~ x", "cluster school\nlevel: 1\ny ~ x\nlevel: 2
 
 
 @pytest.mark.parametrize("text", CLUSTERED)
-def test_a_missing_code_is_no_cluster(text):
-    table = PUPILS.assign(school=SCHOOL.mask(SCHOOL.index % 13 == 0, -99))
-    with pytest.raises(InputError, match="column 'school': -99 looks like a code"):
+@pytest.mark.parametrize("code", [-99, -9, 999])
+def test_a_missing_code_is_no_cluster(text, code):
+    table = PUPILS.assign(school=SCHOOL.mask(SCHOOL.index % 13 == 0, code))
+    with pytest.raises(InputError, match=f"column 'school': {code} looks like a code"):
         build_problem(text, table)
     assert build_problem(text, table, missing="none").to_dict()["clusters"] == 21
 

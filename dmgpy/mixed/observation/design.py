@@ -21,7 +21,8 @@ def read_clusters(frame: pd.DataFrame, column: str) -> tuple[np.ndarray, list[st
     codes, names = row_codes(frame, column, "cluster")
     if (cells := select_columns(frame, [column])[0]).dtype.kind in "iuf":
         numbers = cells.to_numpy(dtype=float)
-        if suspected_codes(np.unique(numbers)) or nonresponse_values(frame, column):  # any id repeats, so count it once
+        ids = np.unique(numbers)  # any id repeats, so its repeats alone do not make it a code
+        if (ids < 0).any() or suspected_codes(ids) or nonresponse_values(frame, column):
             check_codes(frame, [column], numbers[None])
     spellings: dict[str, str] = {}
     for code, name in enumerate(names):
