@@ -15,6 +15,9 @@ from dmgpy.mixed.kernels.rows import LANES, add_combination, dot_rows, set_row, 
 from dmgpy.mixed.kernels.slices import HIGH, LOW, MEAN, TILE, VALUE, slice_step
 from dmgpy.mixed.kernels.threshold_prior import ThresholdTerms, add_to_sums, prior_slope, set_sums
 
+SLICE_WIDTH = 5.0
+"""A threshold's first interval, in the standard deviations that its shift would have without the Jacobian."""
+
 
 class Ordinal(NamedTuple):
     """Variable k is `column[k]` of the table's `block[k]`, in the rows from `rows[k, 0]` to before `rows[k, 1]`, where
@@ -91,7 +94,7 @@ def update_ordinal(
     for s in range(len(ordinal.moments)):
         if ordinal.has_shape[_row(ordinal.scales, s)[0]]:
             _redraw_scale(ordinal, s, precisions, rng)
-            _draw_shifts(ordinal, s, precisions, prior, rng)
+            _draw_shifts(ordinal, s, prior, rng)
             _shift_scale(ordinal, s)
     for b in range(len(precisions)):
         for t in range(ordinal.first_tile[b + 1] - ordinal.first_tile[b]):
@@ -223,14 +226,10 @@ def _add_sums(ordinal: Ordinal, members: np.ndarray, t: int, first: int, precisi
 
 
 @inner_kernel
-def _draw_shifts(
-    ordinal: Ordinal, s: int, precisions: np.ndarray, prior: ThresholdTerms, rng: np.random.Generator
-) -> None:
+def _draw_shifts(ordinal: Ordinal, s: int, prior: ThresholdTerms, rng: np.random.Generator) -> None:
     """Two sweeps over the shifts of scale s's free thresholds, by slice sampling with shrinkage (Neal, 2003)."""
-    first, size, width = ordinal.first[s], ordinal.first[s + 1] - ordinal.first[s], 0.0
+    first, size = ordinal.first[s], ordinal.first[s + 1] - ordinal.first[s]
     shift, pull, curvature, thresholds = ordinal.shift, ordinal.pull, ordinal.curvature, ordinal.thresholds
-    for k in _row(ordinal.scales, s):
-        width = max(width, 2.0 / math.sqrt(precisions[ordinal.block[k], ordinal.column[k], ordinal.column[k]]))
     for t in range(size):
         shift[t] = 0.0
     for turn in range(2 * size):
@@ -244,6 +243,7 @@ def _draw_shifts(
             linear += 0.5 * (curvature[t, other] + curvature[other, t]) * shift[other] if other != t else 0.0
         square = 0.5 * (curvature[t, t] + prior_precision)
         height = _log_density_of_shift(ordinal, first, t, linear, square) - rng.standard_exponential()
+        width = SLICE_WIDTH / math.sqrt(2.0 * square)
         left = present - width * rng.random()
         right = left + width
         while True:

@@ -1,4 +1,4 @@
-"""A Markov step for each of 64 truncated normals at once, in a loop that calls no library and so vectorises."""
+"""A Markov step for each of 64 truncated normals at once, in loops that call no library and so vectorise."""
 
 import math
 
@@ -7,8 +7,8 @@ import numpy as np
 from dmgpy.compiled import inner_kernel
 
 TILE = 64
-VALUE, MEAN, LOW, HIGH = range(4)
-"""The rows that `slice_step` reads."""
+VALUE, MEAN, LOW, HIGH, HEIGHT, NOISE, N_LANE_ROWS = range(7)
+"""The four rows that `slice_step` reads, its two rows of scratch, and their number."""
 JITTER = 0.5
 """The jitter's range, as a share of the interval. With less, the values' squares mix slowly."""
 _GOLDEN, _FIRST_MIXER, _SECOND_MIXER = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
@@ -28,12 +28,15 @@ def slice_step(lanes: np.ndarray, variance: float, rng: np.random.Generator) -> 
     key = np.uint64(rng.random() * 2.0**53)
     for r in range(TILE):
         bits = _split_mix(key + np.uint64(r))
-        height = (np.int64(bits >> np.uint64(_JITTER_BITS)) + 0.5) * 2.0**-_HEIGHT_BITS
-        jitter = JITTER * ((np.int64(bits & np.uint64(2**_JITTER_BITS - 1)) + 0.5) * 2.0**-_JITTER_BITS - 0.5)
+        lanes[HEIGHT, r] = (np.int64(bits >> np.uint64(_JITTER_BITS)) + 0.5) * 2.0**-_HEIGHT_BITS
+        lanes[NOISE, r] = (np.int64(bits & np.uint64(2**_JITTER_BITS - 1)) + 0.5) * 2.0**-_JITTER_BITS - 0.5
+    for r in range(TILE):  # in one long loop, the processor would wait on each result in turn
+        lanes[HEIGHT, r] = _log(lanes[HEIGHT, r])
+    for r in range(TILE):
         value, mean = lanes[VALUE, r], lanes[MEAN, r]
-        radius = math.sqrt((value - mean) ** 2 - 2.0 * variance * _log(height))
+        radius = math.sqrt((value - mean) ** 2 - 2.0 * variance * lanes[HEIGHT, r])
         low, high = max(lanes[LOW, r], mean - radius), min(lanes[HIGH, r], mean + radius)
-        value = low + high - value + jitter * (high - low)
+        value = low + high - value + JITTER * lanes[NOISE, r] * (high - low)
         lanes[VALUE, r] = min(max(value, 2.0 * low - value), 2.0 * high - value)
 
 

@@ -12,7 +12,7 @@ from dmgpy import Model, gibbs
 from dmgpy.mixed.kernels import slices
 from dmgpy.mixed.kernels.ordinal import update_ordinal
 from dmgpy.mixed.kernels.rows import padded
-from dmgpy.mixed.kernels.slices import HIGH, LOW, MEAN, TILE, VALUE, slice_step
+from dmgpy.mixed.kernels.slices import HIGH, LOW, MEAN, N_LANE_ROWS, TILE, VALUE, slice_step
 from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.problem import build_problem
 from tests.mixed import twins
@@ -43,7 +43,7 @@ def slow_step(value, mean, variance, low, high, counter):
 
 @pytest.mark.parametrize("bounds", [(-math.inf, math.inf), (-0.5, math.inf), (-math.inf, -30.0), (1.0, 1.001), (-2, 1)])
 def test_a_slice_step_keeps_a_truncated_normal_and_overshoots_but_in_a_far_tail(bounds):
-    truth, rng, lanes = stats.truncnorm(*bounds, loc=3, scale=2), np.random.default_rng(0), padded(4, TILE)
+    truth, rng, lanes = stats.truncnorm(*bounds, loc=3, scale=2), np.random.default_rng(0), padded(N_LANE_ROWS, TILE)
     lanes[MEAN], lanes[LOW], lanes[HIGH] = 3, 3 + 2 * bounds[0], 3 + 2 * bounds[1]
     before, after = truth.rvs((500, TILE), random_state=rng), []
     for lanes[VALUE] in before:

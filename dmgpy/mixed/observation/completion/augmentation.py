@@ -14,7 +14,7 @@ from dmgpy.mixed.kernels.imputation import Missing, Table
 from dmgpy.mixed.kernels.ordinal import Ordinal
 from dmgpy.mixed.kernels.ranks import Ranks
 from dmgpy.mixed.kernels.rows import padded
-from dmgpy.mixed.kernels.slices import HIGH, TILE
+from dmgpy.mixed.kernels.slices import N_LANE_ROWS, TILE
 from dmgpy.mixed.model.ranks import not_ranked
 from dmgpy.mixed.observation.completion.missing_cells import CategoricalStart, missing_cells
 from dmgpy.mixed.observation.completion.missing_factors import FactorStart, missing_factors
@@ -172,7 +172,7 @@ class Augmentation:
             neighbours=sparse_pattern([list(counts) for counts in between]),
             between=np.array([count for counts in between for count in counts.values()], dtype=float),
             tiles=padded(sum(n_tiles) * width, TILE).reshape(-1, width, TILE),
-            lanes=padded(HIGH + 1, TILE),
+            lanes=padded(N_LANE_ROWS, TILE),
             bounds=np.tile([-math.inf, math.inf], (most + 2, 1)),
             lines=np.zeros((most + 2, 2)),
             shares=padded(most_tied * most, TILE),
