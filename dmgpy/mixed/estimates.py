@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dmgpy.mixed.model.definitions import inequalities
 from dmgpy.mixed.model.parameters import Parameter, in_block, without_block
 from dmgpy.mixed.model.roles import loadings_of
 from dmgpy.mixed.model.specification import Specification
@@ -83,6 +84,7 @@ def sections(problem: Problem, figures: Figures, hidden: Collection[str], bounda
     left_out = problem.unobserved | {p.name for p in intercepts if p.written_name not in with_a_mean}
     left_out |= covariate_moments(specification) - set(hidden)
     left_out |= specification.auxiliary
+    probabilities = inequalities(specification.definitions)
 
     def row(name: str, label: str = "", is_fixed: bool = False) -> Mapping[str, Any]:
         centre = figures[name].get("mean", figures[name].get("estimate"))
@@ -95,6 +97,8 @@ def sections(problem: Problem, figures: Figures, hidden: Collection[str], bounda
             status = "fixed"
         elif name in boundary:
             status = "boundary"
+        elif name in probabilities and figures[name].get("sd", figures[name].get("se")) == 0:
+            status = "all draws"
         identified = "by the prior" if name in by_prior else ""
         return {
             **figures[name],

@@ -12,6 +12,7 @@ from scipy.special import chdtrc
 
 from dmgpy.errors import listing
 from dmgpy.mixed.model.blocks import Block
+from dmgpy.mixed.model.definitions import inequalities
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.model.parameters import in_block
 from dmgpy.mixed.model.specification import Specification
@@ -43,7 +44,11 @@ def estimate_warnings(
     yield from _marker_warnings(problem, summary, empty)
     for block, covariance in zip(problem.observations, covariances, strict=True):
         yield from _independence_warnings(problem, block.block, block.moments, covariance)
-    defined = [definition.name for definition in problem.specification.definitions]
+    definitions = problem.specification.definitions
+    without_draws = [] if "mcse" in summary else inequalities(definitions)
+    if without_draws:
+        yield f"A point estimate gives the inequality {listing(without_draws)} no probability. Use `dmgpy gibbs`."
+    defined = [definition.name for definition in definitions if definition.name not in without_draws]
     if undefined := [name for name in defined if not np.isfinite(summary.loc[name, "mean"])]:
         yield f"{listing(undefined)} is undefined {where}, as the root or log of a negative number is."
 

@@ -19,6 +19,7 @@ from dmgpy.mixed.fitting.result import Fit, Method
 from dmgpy.mixed.fitting.sandwich import MOST_PARAMETERS, sandwich, scaling_factor
 from dmgpy.mixed.fitting.uncertainty import STEP, from_expected_information, from_observed_information
 from dmgpy.mixed.fitting.variational import approximate
+from dmgpy.mixed.model.definitions import inequalities
 from dmgpy.mixed.model.identification.rank import identify
 from dmgpy.mixed.model.implied import BATCH_CELLS
 from dmgpy.mixed.model.moments import block_diagonal
@@ -226,6 +227,7 @@ def _linearize(
     """For the delta method: the values at `record` and a `STEP` along each move, and their slopes along the moves.
 
     The parameters are nearly linear in a record. A definition may not be, so it is differenced over a shorter step.
+    An inequality is left undefined, as a point gives it no probability.
     """
     count, first = len(moves), len(problem.specification.parameters)
     values = readout(record + STEP * np.vstack([np.zeros_like(record), moves, -moves]))
@@ -235,6 +237,8 @@ def _linearize(
             define, step = problem.specification.with_definitions, 5e-4 * slopes[:, :first]
             up, down = define(values[0, :first] + step), define(values[0, :first] - step)
             slopes[:, first:] = (up - down)[:, first:] / 1e-3
+            undefined = np.isin(list(problem.columns), inequalities(problem.specification.definitions))
+            values[:, undefined] = slopes[:, undefined] = np.nan
     return values[: count + 1], slopes
 
 

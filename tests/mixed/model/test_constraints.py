@@ -69,7 +69,13 @@ def test_the_mean_of_an_inequality_is_its_probability():
     assert summary.at["bigger", "mean"] == pytest.approx((draws["x1 -> y"] > draws["x2 -> y"]).mean())
     assert 0 < summary.at["bigger", "mcse"] < 0.03
     assert summary.at["certain", "mean"] == 1
-    assert not posterior.warnings
+    assert not posterior.warnings and "all draws" in posterior.to_text()
+
+
+def test_a_point_estimate_gives_an_inequality_no_probability():
+    summary = fit(lavaan(REGRESSION + "bigger := a > b\ngap := a - b"), table()).summary()
+    assert summary.loc["bigger", ["estimate", "se", "lower", "robust_se"]].isna().all()
+    assert summary.at["gap", "se"] > 0 and summary.at["gap", "robust_se"] > 0
 
 
 @pytest.mark.parametrize(("level", "unit"), [(0, 1), (5000, 100)])
