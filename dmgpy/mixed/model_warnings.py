@@ -32,10 +32,9 @@ MOST_CELLS = 20_000
 
 
 def estimate_warnings(
-    problem: Problem, summary: pd.DataFrame, covariances: Sequence[np.ndarray], where: str
+    problem: Problem, summary: pd.DataFrame, covariances: Sequence[np.ndarray], has_draws: bool
 ) -> Iterator[str]:
-    """`covariances` are the blocks' implied ones. `where` says what the summary is of: "in some draws" or "at the
-    estimates"."""
+    """`covariances` are the blocks' implied ones."""
     if empty := _empty_factors(problem):
         yield (
             f"The factor {listing(empty)} is empty, as far as these data show: its indicators correlate no more than "
@@ -45,11 +44,12 @@ def estimate_warnings(
     for block, covariance in zip(problem.observations, covariances, strict=True):
         yield from _independence_warnings(problem, block.block, block.moments, covariance)
     definitions = problem.specification.definitions
-    without_draws = [] if "mcse" in summary else inequalities(definitions)
+    without_draws = [] if has_draws else inequalities(definitions)
     if without_draws:
         yield f"A point estimate gives the inequality {listing(without_draws)} no probability. Use `dmgpy gibbs`."
     defined = [definition.name for definition in definitions if definition.name not in without_draws]
     if undefined := [name for name in defined if not np.isfinite(summary.loc[name, "mean"])]:
+        where = "in some draws" if has_draws else "at the estimates"
         yield f"{listing(undefined)} is undefined {where}, as the root or log of a negative number is."
 
 

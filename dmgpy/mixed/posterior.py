@@ -143,7 +143,7 @@ class Posterior(Result):
     def warnings(self) -> list[str]:  # type: ignore[override]
         problem, run = self.problem, self.run
         covariances = self._implied.covariances
-        of_estimates = [*estimate_warnings(problem, self.summary(), covariances, "in some draws")]
+        of_estimates = [*estimate_warnings(problem, self.summary(), covariances, has_draws=True)]
         of_estimates += bound_warnings(problem, self.values, self.scales)
         return [*problem.warnings, *of_estimates, *conflict_warnings(problem, run.draws), *run.warnings]
 

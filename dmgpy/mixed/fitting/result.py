@@ -77,9 +77,9 @@ class Fit(Result):
     def warnings(self) -> list[str]:  # type: ignore[override]
         columns = {"mean": self._values[0], "median": self._values[0], "standardized": self.standardized}
         summary = pd.DataFrame(columns, index=list(self.problem.columns))
-        where = "at the estimates" if self.draws is None else "in some draws"
-        warnings = [*self.problem.warnings, *estimate_warnings(self.problem, summary, self._covariances, where)]
-        if self.draws is not None:
+        has_draws = self.draws is not None
+        warnings = [*self.problem.warnings, *estimate_warnings(self.problem, summary, self._covariances, has_draws)]
+        if has_draws:
             warnings += bound_warnings(self.problem, self.values, self.scales)
         return [*warnings, *self.notes]
 
