@@ -136,7 +136,7 @@ def test_the_evidence_is_the_likelihoods_mean_over_the_prior(spouses):
     graph = "F -> a\nF -> b\nF -> y\nordinal a b" + ("\na <-> b" if spouses else "")
     problem = build_problem(Model(graph, "_INT -> y 10.5 1"), TINY)
     problem = replace(problem, prior=replace(problem.prior, threshold_variance=1.5))  # or few draws would count
-    run, draws = sample_posterior(problem, RunLength(4000), 1, jobs=1), sample_prior(problem, 10_000, seed=2).values
+    run, draws = sample_posterior(problem, RunLength(12_000), 1, jobs=1), sample_prior(problem, 10_000, seed=2).values
     likelihoods = np.exp(sum(tiny_logliks(pd.DataFrame(draws, columns=list(run.problem.columns)), spouses)))
     found = marginal_likelihood(run)
     error = math.hypot(stats.sem(likelihoods) / likelihoods.mean(), found.standard_error)

@@ -100,7 +100,7 @@ def geweke(problem, plant=lambda state: None, replicates=500):
         reduce_table(state.table, state.work, point)
         state.flow.state[hamiltonian.POINT, : target.size] = to_reparameterized(target, point)
         state.flow.numbers[hamiltonian.LOG_DENSITY] = np.nan
-        (moved,) = sampler.advance(state, rng, 1, 20)
+        (moved,) = sampler.advance(state, rng, 1, 30)
         after.append([*moved, *spreads(problem, moved, state.table)])
     both = np.vstack([before, after])
     ranks = rankdata(both[:, np.ptp(both, axis=0) > 1e-9], axis=0).reshape(2, replicates, -1) / len(both) - 0.5
@@ -178,7 +178,7 @@ def test_the_posterior_of_an_ordered_probit_is_that_of_quadrature(probit):
 def test_the_random_intercepts_and_the_missing_levels_are_those_of_quadrature(probit):
     frame, posterior = probit
     fixed = dmgpy.Posterior(
-        posterior.problem, replace(posterior.run, diagnostics=Diagnostics(posterior.values[None, [0] * 100]))
+        posterior.problem, replace(posterior.run, diagnostics=Diagnostics(posterior.values[None, [0] * 400]))
     )
     slope, variance, *cuts = fixed.draws[NAMES].to_numpy()[:1].T
     (logs,), (effects,) = by_quadrature(frame, slope, variance, *cuts)
