@@ -139,6 +139,17 @@ def test_a_fit_is_a_population_whose_covariates_are_resampled():
     assert truths(study)["school[c] -> Y"] == fit.summary()["estimate"]["school[c] -> Y"]
 
 
+def test_a_weighted_fit_is_the_population_that_its_weights_describe():
+    rows = regression_study("ml").simulate(400).assign(g=["a", "b"] * 200)
+    rows["w"] = np.where(rows["X"] > 0, 4, 1) * np.where(rows["g"] == "a", 3, 1)
+    fit = dmgpy.fit(Model("X -> Y\ngroup g\nweights w"), rows)
+    table = once("X -> Y\ngroup g", fit, method="ml").simulate(20_000)
+    for name, group in rows.groupby("g"):
+        drawn = table.loc[table["g"] == name, "X"]
+        assert len(drawn) / len(table) == pytest.approx(group["w"].sum() / rows["w"].sum(), abs=1 / len(rows))
+        assert abs(drawn.mean() - np.average(group["X"], weights=group["w"])) < 4 * drawn.sem()
+
+
 def test_processes_give_the_same_result_in_a_script_with_no_guard(tmp_path):
     call = f"dmgpy.power('X -> Y', {REGRESSION!r}, 60, 12, method='ml', seed=1, jobs=2)"
     script = "import dmgpy, json, dmgpy.mixed.power.study as study\nstudy.FEW_REPETITIONS = 0\n"

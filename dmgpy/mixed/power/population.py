@@ -35,8 +35,9 @@ class Population:
     """`values` has one entry for each of the specification's parameters.
 
     The `binary` covariates are cut before they act on their children, as a fit takes them. A block's `covariates`, if
-    it has any here, are rows to draw from in place of Gaussian ones. `shares` are the blocks' relative sizes, if these
-    are not equal. `cluster_sizes` are those of the table that a two-level population was fitted to.
+    it has any here, are rows to draw from in place of Gaussian ones: in proportion to its `covariate_weights`, if it
+    has those. `shares` are the blocks' relative sizes, if these are not equal. `cluster_sizes` are those of the table
+    that a two-level population was fitted to.
     """
 
     description: str
@@ -44,6 +45,7 @@ class Population:
     values: np.ndarray
     binary: list[str] = field(default_factory=list)
     covariates: dict[str, pd.DataFrame] = field(default_factory=dict)
+    covariate_weights: dict[str, np.ndarray] = field(default_factory=dict)
     shares: list[int] | None = None
     cluster_sizes: tuple[int, ...] = ()
 
@@ -138,7 +140,11 @@ class Population:
         for position in (index[name] for name in self.binary if name in index):
             inputs[:, position] = np.searchsorted(self._cuts(block)[position], inputs[:, position])
         if (rows := self.covariates.get(block.name)) is not None:
-            inputs[:, [index[name] for name in rows]] = rows.to_numpy()[rng.integers(len(rows), size=n)]
+            if (weights := self.covariate_weights.get(block.name)) is None:
+                drawn = rng.integers(len(rows), size=n)
+            else:
+                drawn = rng.choice(len(rows), n, p=weights / weights.sum())
+            inputs[:, [index[name] for name in rows]] = rows.to_numpy()[drawn]
         for name, factors in block.products.items():
             inputs[:, index[name]] = (inputs @ effects[[index[factor] for factor in factors]].T).prod(axis=1)
         return inputs @ effects.T
@@ -292,7 +298,10 @@ def posterior_population(posterior: Posterior) -> Population:
 
 
 def fitted_population(problem: Problem, estimates: np.ndarray, description: str) -> Population:
-    """A fitted model at its estimates. Covariates are drawn from the complete rows, where there are rows."""
+    """A fitted model at its estimates. Covariates are drawn from the complete rows, where there are rows.
+
+    Sampling weights give each row, and each group, its share of the population.
+    """
     specification = problem.specification
     if problem.unidentified:
         cause = f"the fit does not determine {listing(problem.unidentified)}, so it gives no population"
@@ -302,20 +311,33 @@ def fitted_population(problem: Problem, estimates: np.ndarray, description: str)
     if split := sorted({specification.written_name(name) for name in parts if name.startswith(dummies)}):
         cause = f"the fit takes {listing(split)} as a sum of two Gaussian parts, from which no category can be drawn"
         raise InputError(cause, "Name the categorical covariate at one level, or write the population's values")
-    covariates = {}
+    covariates, covariate_weights = {}, {}
     for observations in problem.observations:
         block = observations.block
         continuous = block.exogenous.difference(specification.ordinal, parts)
         districts = nx.connected_components(block.graph.bidirected)
         names = block.graph.in_order({name for part in districts if part <= continuous for name in part})
-        with suppress(InputError):
-            if names and len(rows := observations.described()[0].rows("covariates")[names].dropna()):
-                covariates[block.name] = rows
+        if not names:
+            continue
+        with suppress(InputError):  # a covariance matrix has no rows
+            sample = observations.described()[0]
+            rows = sample.rows("covariates")[names]
+            if (is_complete := rows.notna().all(axis=1).to_numpy()).any():
+                covariates[block.name] = rows[is_complete]
+                if sample.weights is not None:
+                    covariate_weights[block.name] = sample.weights[is_complete]
     values = np.nan_to_num(estimates[: len(specification.parameters)])  # a matrix has no means
     values[[p.name in specification.auxiliary for p in specification.parameters]] = 0.0
-    sizes = [moments.n for moments in problem.moments]
-    cluster_sizes = tuple(sorted(problem.observations[0].cluster_sizes))
-    return _checked(Population(description, specification, values, [], covariates, sizes, cluster_sizes), None)
+    population = Population(
+        description,
+        specification,
+        values,
+        covariates=covariates,
+        covariate_weights=covariate_weights,
+        shares=[max(1, round(moments.total_weight)) for moments in problem.moments],
+        cluster_sizes=tuple(sorted(problem.observations[0].cluster_sizes)),
+    )
+    return _checked(population, None)
 
 
 def _checked(population: Population, place: Place | None) -> Population:
