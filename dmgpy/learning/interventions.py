@@ -18,7 +18,7 @@ class Regimes(NamedTuple):
     """Groups of rows in which the same `targets` were set, with each group's share of all rows.
 
     `moments` are the group's sums of products of (x, 1), over the number of all rows. `slots` gives a variable that is
-    ever set its place in the vector (x, 1, d) of `bowfree`, and the others -1.
+    ever set its place in the vector (x, 1, d) of `district_fit`, and the others -1.
     """
 
     targets: np.ndarray
