@@ -2,7 +2,7 @@
 
 Such a graph is a rooted forest in which each vertex is joined to all its descendants. Under the prior with U = I and
 alpha_i = 2 n_i + 5, whose mean is I on every graph, the log marginal likelihood is the sum over vertices of
-`covariance.vertex_score`. For a vertex r with the k descendants D, and A = I + S, that is
+`covariance.homogeneous.vertex_score`. For a vertex r with the k descendants D, and A = I + S, that is
 
     f(r, D) = constant_k - ((n + k + 3) / 2) (log|A[D + r]| - log|A[D]|) - log|A[D]| / 2
 """

@@ -102,9 +102,8 @@ def learn_homogeneous(task: Task) -> Found:
         found = search(space, options["restarts"], task.seed, task.executor, task.progress)
 
     fields = searched_fields(space, constraints, found, size <= MOST_EXACT)
-    score, covariance = replace(space, scatter=(sample.n - 1) * sample.correlation, n=sample.n - 1).estimate(
-        found.graph
-    )
+    on_values = replace(space, scatter=(sample.n - 1) * sample.correlation, n=sample.n - 1)
+    score, covariance = on_values.estimate(found.graph)
     fields["details"]["log_marginal_likelihood"] = float(score) - (sample.n - 1) * float(np.log(sample.sd).sum())
     return Found(_with_estimate(fields, judged, covariance, variance_ridge(sample)), options)
 

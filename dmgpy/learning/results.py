@@ -104,10 +104,11 @@ class LearnedGraph(Result):
         lines += [format_graph([Ranks(tuple(ranked[k : k + 20]))]) for k in range(0, len(ranked), 20)]
         if self.loadings is not None:
             lines.append(format_graph(_factor_statements(self.loadings)))
-        for edge in self.chosen.to_dict("records"):
-            line = format_graph([Edge(edge["source"], edge["arrow"], edge["target"])]).rstrip("\n")
-            lines.append(f"{line}  # {_standing(edge)}\n")
-        edges = [Edge(*edge) for edge in self.chosen[["source", "arrow", "target"]].to_numpy().tolist()]
+        rows = self.chosen.to_dict("records")
+        edges = [Edge(row["source"], row["arrow"], row["target"]) for row in rows]
+        for edge, row in zip(edges, rows, strict=True):
+            line = format_graph([edge]).rstrip("\n")
+            lines.append(f"{line}  # {_standing(row)}\n")
         lines.append(format_graph(as_written(edges)[len(edges) :]))
         if self.anchor:
             lines.append(f"{format_graph([self.anchor]).rstrip()}  # no effect, but it keeps the other columns out\n")

@@ -204,10 +204,8 @@ class _Annealer:
         rng, moves = self.rng, self._moves_around(centres)
         if forced is not None:
             moves = np.vstack([forced, moves[~np.isin(moves[:, :2], centres).all(axis=1)]])
-        weights, temperature = (
-            np.geomspace(self.least_weight ** rng.random(), 2, len(moves)).clip(max=1),
-            np.ones(len(moves)),
-        )
+        weights = np.geomspace(self.least_weight ** rng.random(), 2, len(moves)).clip(max=1)
+        temperature = np.ones(len(moves))
         temperature[0] = 1.0 if forced is None else math.inf
         self.walk(moves, weights, temperature)
 

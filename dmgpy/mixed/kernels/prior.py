@@ -1,4 +1,4 @@
-"""The log prior density and its gradient. `target.prior_terms` builds the arrays from `model.distributions`."""
+"""The log prior density and its gradient. `target.prior_terms` builds the arrays from `model.prior`."""
 
 import math
 from typing import NamedTuple
@@ -76,7 +76,7 @@ class StatedTerms(NamedTuple):
     """The stated priors of single entries of V, which `variance` and `covariance` find in the factor's pattern.
 
     A row of `variance_numbers` has an exponent and a shift, for z = exponent log V_ii + shift, and then the fields of
-    `distributions.LogDensity`. A row of `covariance` has the places of V_ij, V_ii and V_jj; and one of
+    `model.prior.variances.LogDensity`. A row of `covariance` has the places of V_ij, V_ii and V_jj; and one of
     `covariance_numbers` has a, b, m and w, for a log(1 + r) + b log(1 - r) - w (r - m)^2 in their correlation r.
     """
 

@@ -1,7 +1,10 @@
-"""Operations on the rows of matrices, eight numbers at a time.
+"""Vector instructions for the kernels: operations on rows, eight numbers at a time, and then on tiles of such rows.
 
 The density is a few hundred such operations on rows of ten to fifty numbers, which is too short for the loops that
 LLVM vectorises by itself: its set-up would take most of the time. Rows are padded, so no loop has a remainder.
+
+No bound is checked. An operation on rows runs over the width of its first matrix, which must be a positive multiple of
+`LANES`, and every other matrix must be at least as wide. Each must be float64, with contiguous rows.
 """
 
 from collections.abc import Callable, Iterator

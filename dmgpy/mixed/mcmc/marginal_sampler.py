@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dmgpy.mixed.mcmc.mode_search import NEGLIGIBLE
 from dmgpy.mixed.mcmc.reparameterize import reparameterized, to_reparameterized
 from dmgpy.mixed.mcmc.warmup import next_duration, slowest_correlation
 from dmgpy.mixed.observation.density import observed_density
@@ -30,8 +31,6 @@ WINDOWS = (40, 80, 160, 60)
 TARGET_ACCEPTANCE, FIRST_DURATION, LONGEST_DURATION, MOST_STEPS = 0.85, 1.7, 6.0, 32
 LEAST_SHIFT, GRADIENT_ERROR, PROBE = 0.1, 0.01, 0.2
 """In posterior standard deviations."""
-NEGLIGIBLE = 6.0
-"""In nats: a mode that is so much lower than the best is not worth starting a chain at."""
 
 
 class _Reparameterized:

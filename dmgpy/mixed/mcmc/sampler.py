@@ -36,13 +36,13 @@ from dmgpy.mixed.target.metric import PartitionedMetric
 from dmgpy.mixed.target.readout import Readout
 from dmgpy.mixed.target.wide_regressions import noncentred_target
 
-ENOUGH, ENOUGH_IF_DEAR = 15, 4
+ENOUGH, ENOUGH_IF_COSTLY = 15, 4
 """Effective draws in a window, to end the warm-up. Fewer do where completing the data is most of a step's work: the
 chain must forget its start, but a better metric would save little."""
 FIRST_WINDOW, LAST_WINDOW = 100, 3200
 TUNING_GAP = 8
 """Steps between completions of the data while only the step size is tuned, which needs few of them."""
-DEAR_COMPLETION = 50_000
+COSTLY_COMPLETION = 50_000
 """The effort in one step, of about 5,000 cells, past which the completion outweighs the Hamiltonian move."""
 CHEAP_COMPLETION = 20_000_000
 """The effort that a chain may spend on completing its data beyond what the ESS calls for: about 0.02 s."""
@@ -117,7 +117,7 @@ class MixedSampler:
         completing += sum(3 * block.clusters.pooled.size for block in target.moments if block.clusters)
         self._stage = max(1, 5_000_000 // (effort + completing))
         self.cheap_steps = 60 * self._stage
-        self._enough = ENOUGH_IF_DEAR if self._augmentation and completing > DEAR_COMPLETION else ENOUGH
+        self._enough = ENOUGH_IF_COSTLY if self._augmentation and completing > COSTLY_COMPLETION else ENOUGH
         if completing:
             self.cheap_steps = min(self.cheap_steps, CHEAP_COMPLETION // completing)
 
@@ -153,8 +153,8 @@ class MixedSampler:
         (values, whole), (_, partial) = target.evaluate(work, points), target.evaluate(work, points, with_mean=False)
         usable = values > values[-1] - 2 * target.size - 12
         state.flow.state[POINT, : target.size] = points[usable][0]
-        pull_of_mean = np.linalg.norm(state.metric.whiten_gradient((whole - partial)[usable]), axis=1).max()
-        state.flow.numbers[WITH_MEAN] = not pull_of_mean < 0.03
+        mean_gradient = np.linalg.norm(state.metric.whiten_gradient((whole - partial)[usable]), axis=1).max()
+        state.flow.numbers[WITH_MEAN] = not mean_gradient < 0.03
         return state
 
     def warm_up(self, state: State, rng: np.random.Generator) -> bool:

@@ -218,9 +218,10 @@ def _large_sample(experiment: Experiment, n: int) -> Problem:
     population = experiment.population
     design = Design(n // 5, (5,)) if population.specification.has_levels else Design(n)
     problem = experiment.problem(population.simulate(design, np.random.default_rng(0)))
-    cuts = {meaning for meaning in meanings(population.specification) if len(meaning) > 1}
-    cut = {name for name, *levels in meanings(problem.specification) if levels}
-    if rare := sorted({name for name, *_ in cuts - set(meanings(problem.specification))} & cut):
+    estimated = set(meanings(problem.specification))
+    thresholds = {meaning for meaning in meanings(population.specification) if len(meaning) > 1}
+    ordinal = {name for name, *levels in estimated if levels}
+    if rare := sorted({name for name, *_ in thresholds - estimated} & ordinal):
         cause = f"a level of {listing(rare)} is too rare to occur in {n:,} rows"
         raise InputError(cause, "Remove its threshold from the population", Place(population.description))
     if experiment.method == "ml":

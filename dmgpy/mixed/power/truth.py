@@ -101,22 +101,22 @@ def _with_origins(model: Specification, values: np.ndarray) -> np.ndarray:
     slopes[thresholds.columns] = np.equal.outer(thresholds.targets, moved)
     for within, between in model.decomposed:
         slopes[intercepts.columns, moved.index(index[between])] -= i_minus_b[intercepts.targets, index[within]]
-    rows, gaps = [], []
+    rows, misfits = [], []
     for first, *others in (tie for tie in model.ties() if tie[0].kind in ("intercept", "threshold")):
         k = model.position[first]
         if first.value is not None:
             rows.append(slopes[k])
-            gaps.append(first.value - values[k])
+            misfits.append(first.value - values[k])
         rows += [slopes[model.position[other]] - slopes[k] for other in others]
-        gaps += [values[k] - values[model.position[other]] for other in others]
+        misfits += [values[k] - values[model.position[other]] for other in others]
     for plane, ties in model.constrained_ties():
         at, n_free = [model.position[tie[0]] for tie in ties], len(plane.free)
         rows += list((slopes[at] - plane.basis @ slopes[at[:n_free]])[n_free:])
-        gaps += list((plane.offset + plane.basis @ values[at[:n_free]] - values[at])[n_free:])
-    if not (moved and np.any(gaps) and np.isfinite(gaps).all() and np.isfinite(slopes).all()):
+        misfits += list((plane.offset + plane.basis @ values[at[:n_free]] - values[at])[n_free:])
+    if not (moved and np.any(misfits) and np.isfinite(misfits).all() and np.isfinite(slopes).all()):
         return values
-    shifts = np.linalg.lstsq(np.array(rows), gaps)[0]
-    return values + slopes @ shifts if np.allclose(rows @ shifts, gaps) else values
+    shifts = np.linalg.lstsq(np.array(rows), misfits)[0]
+    return values + slopes @ shifts if np.allclose(rows @ shifts, misfits) else values
 
 
 def _violations(model: Specification, population: Population, values: np.ndarray) -> list[str]:

@@ -55,11 +55,16 @@ def maximize(density: Density, tolerance: float) -> Maximum:
             if attempt >= RESTARTS and not is_doubtful(best):
                 break
             # A maximum may lie beyond infinity: past a marker's loading of 0, or a cycle's gain of 1.
-            signs, turned = rng.choice([1, -1], len(index) + len(sources)), rough.copy()
-            turned[is_coefficient] *= signs[sources] if attempt % 2 else signs[len(index) :] if attempt else 1
-            if beyond := attempt in (2, 4) and is_doubtful(best):
-                turned[is_coefficient] = (attempt / 2 + 0.5) * best.point[is_coefficient].clip(-3, 3)
-            other = _climb(density, density.scatter(turned, 0.1 if beyond else 1 + attempt / 3, rng), tolerance)
+            signs = rng.choice([1, -1], len(index) + len(sources))
+            centre, spread = rough.copy(), 1 + attempt / 3
+            if attempt in (2, 4) and is_doubtful(best):  # further out than the best so far
+                centre[is_coefficient] = (attempt / 2 + 0.5) * best.point[is_coefficient].clip(-3, 3)
+                spread = 0.1
+            elif attempt % 2:  # a random sign for each source
+                centre[is_coefficient] *= signs[sources]
+            elif attempt > 0:  # and for each coefficient
+                centre[is_coefficient] *= signs[len(index) :]
+            other = _climb(density, density.scatter(centre, spread, rng), tolerance)
             margin = -1e-6 if other.converged > best.converged else 1e-6
             if (not other.rising.size, other.value) > (not best.rising.size, best.value + margin):
                 best = other

@@ -82,10 +82,8 @@ def scatter(target: Target, work: Work, point: np.ndarray, spread: float, rng: n
 
     Where V is then not positive definite, as fixed or tied covariances allow, the variances grow and the rest shrink.
     """
-    noise, positive = (
-        rng.standard_normal((2, target.size)),
-        np.arange(target.size) >= target.coordinates.first_positive,
-    )
+    noise = rng.standard_normal((2, target.size))
+    positive = np.arange(target.size) >= target.coordinates.first_positive
     for attempt in range(20):
         size = spread / 2**attempt
         linear = point * np.exp(0.3 * size * noise[0]) + 0.1 * size * noise[1]
