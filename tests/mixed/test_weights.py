@@ -98,6 +98,14 @@ def test_the_density_is_that_of_repeated_rows(kind):
     np.testing.assert_allclose(slopes, expected_slopes, atol=0.02)
 
 
+def test_a_heavy_groups_ordinal_density_is_the_same_without_its_gradient():
+    table = items("ordinal").assign(w=lambda table: 1 + table["half"])
+    problem = build_problem(Model(FACTOR, ordinal=ITEMS, group="half", weights="w"), table)
+    density = observed_density(problem.prior, problem.observations)
+    points = density.start()[None]
+    np.testing.assert_allclose(density.values(points), density.evaluate(points)[0])
+
+
 @pytest.mark.parametrize("kind", ["complete", "missing", "ordinal"])
 def test_the_draws_are_those_of_repeated_rows_by_imputation(kind):
     weighted, repeated = twins(items(kind))

@@ -60,8 +60,8 @@ class PropagationStep(ExpectationStep):
         probit = self.probit(record, mean, covariance)
         if self.with_gradient:
             logs, scatter, self.slopes = self.likelihood.evaluate(probit)
-        else:  # any scatter cancels out of the value
-            logs, scatter = self.likelihood.log_densities(probit), len(self.table) * np.eye(len(form))
+        else:  # any scatter with the rows' total weight in its corner cancels out of the value
+            logs, scatter = self.likelihood.log_densities(probit), self.likelihood.counts.sum() * np.eye(len(form))
         return float(logs @ self.likelihood.counts + np.vdot(form, scatter) / 2) + self._constant, scatter
 
 
