@@ -48,6 +48,7 @@ LAYERS = {
         "estimates",
         "intraclass",
         "robust",
+        "jackknife",
         "inference_data",
         "power_scaling",
         "model_warnings",

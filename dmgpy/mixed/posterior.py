@@ -17,6 +17,7 @@ from dmgpy.mixed.estimates import covariance_table, parameter_aliases, parameter
 from dmgpy.mixed.held_out import PredictiveLoglik, describe_test, score_rows
 from dmgpy.mixed.implied_summary import ImpliedSummary, summarize_implied
 from dmgpy.mixed.inference_data import inference_data
+from dmgpy.mixed.jackknife import InfluentialRow, Jackknife, jackknife_of
 from dmgpy.mixed.mcmc.marginal_sampler import MarginalSampler
 from dmgpy.mixed.mcmc.sampler import sampler_for
 from dmgpy.mixed.model.moments import block_diagonal
@@ -25,7 +26,7 @@ from dmgpy.mixed.model.standardized import standardize
 from dmgpy.mixed.model_warnings import bound_warnings, estimate_warnings, missed_modes
 from dmgpy.mixed.power_scaling import conflict_warnings
 from dmgpy.mixed.problem import Problem, build_problem
-from dmgpy.mixed.robust import MOST_SHOWN, InfluentialRow, Jackknife, jackknife_of, robust_summary, robust_tables
+from dmgpy.mixed.robust import MOST_SHOWN, robust_summary, robust_tables
 from dmgpy.results import Result, matrix_dict, plain
 from dmgpy.sampling.chains import Progress, Run, RunLength, run_chains
 from dmgpy.sampling.clock import Stopwatch

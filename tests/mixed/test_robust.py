@@ -9,7 +9,7 @@ import pytest
 
 import dmgpy
 from dmgpy import InputError, Model, anova, assess, effects, fit, gibbs
-from dmgpy.mixed import robust
+from dmgpy.mixed import jackknife, robust
 from tests.mixed.cases import ROOT, example_posterior
 
 LAVAAN = json.loads((ROOT / "tests/mixed/reference/lavaan-robust.json").read_text())
@@ -94,7 +94,7 @@ def test_a_slope_gets_whites_error_in_its_definitions_and_effects():
 
 
 def test_a_sample_of_many_rows_stands_for_all_and_has_the_outlier():
-    table = regression(10 * robust.UNITS)
+    table = regression(10 * jackknife.UNITS)
     table.loc[12_345] = 9.0, -60.0
     posterior = gibbs("y ~ x", table, seed=1)
     expected = fit("y ~ x", table).summary()["robust_se"]

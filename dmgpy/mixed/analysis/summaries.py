@@ -5,8 +5,9 @@ from scipy.special import ndtri
 
 from dmgpy.errors import InputError
 from dmgpy.mixed.fitting import Fit
+from dmgpy.mixed.jackknife import FEWEST_DRAWS, Jackknife, jackknife_of, t_ratio
 from dmgpy.mixed.posterior import Posterior
-from dmgpy.mixed.robust import FEWEST_DRAWS, Jackknife, jackknife_of, t_ratio, widened
+from dmgpy.mixed.robust import widened
 from dmgpy.sampling.diagnostics import check_level
 from dmgpy.sampling.estimates import evenly_spaced, mean_error, spread_draws
 from dmgpy.tables import counted

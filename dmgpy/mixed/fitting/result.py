@@ -17,6 +17,7 @@ from dmgpy.mixed.estimates import covariance_table, parameter_tables
 from dmgpy.mixed.fitting import indices
 from dmgpy.mixed.fitting.indices import ChiSquare
 from dmgpy.mixed.fitting.variational import Trust
+from dmgpy.mixed.jackknife import Jackknife, degrees_of_freedom, jackknife_of, t_ratio
 from dmgpy.mixed.model.orientation import implied_sd, oriented_scales
 from dmgpy.mixed.model.standardized import standardize
 from dmgpy.mixed.model_warnings import bound_warnings, estimate_warnings
@@ -116,9 +117,9 @@ class Fit(Result):
         return np.linalg.norm(values[len(values) - len(self.robust_slopes) :] - values[0], axis=0) / NEAR
 
     @cached_property
-    def jackknife(self) -> robust.Jackknife | None:
+    def jackknife(self) -> Jackknife | None:
         """Of a variational fit's draws."""
-        return None if self.draws is None else robust.jackknife_of(self.problem, self.values, self.seed or 0)
+        return None if self.draws is None else jackknife_of(self.problem, self.values, self.seed or 0)
 
     @cached_property
     def _covariances(self) -> list[np.ndarray]:
@@ -294,7 +295,7 @@ class Fit(Result):
             positive = np.where(signed, (self.values > 0).mean(axis=0), np.nan)
             return {"p_positive": positive, "p_positive_mcse": np.sqrt(positive * (1 - positive) / len(self.values))}
         z = self.estimate / np.where(signed, self.se, np.nan)
-        df = robust.degrees_of_freedom(self.problem)
+        df = degrees_of_freedom(self.problem)
         return {"pvalue": 2 * stdtr(df, -np.abs(z))} if self.method == "ml" else {"p_positive": stdtr(df, z)}
 
     def _standardized_intervals(self, level: float, se: np.ndarray) -> np.ndarray:
@@ -304,7 +305,7 @@ class Fit(Result):
             with np.errstate(all="ignore"):
                 bounds = np.quantile(standardize(specification, self.values, self.scales), shares, axis=0)
             return np.where(np.isnan(self.standardized), np.nan, bounds)
-        bounds = self.standardized + np.outer(ndtri(shares), robust.t_ratio(self.problem, level) * se)
+        bounds = self.standardized + np.outer(ndtri(shares), t_ratio(self.problem, level) * se)
         for kind, (least, most) in {"variance": (0.0, np.inf), "covariance": (-1.0, 1.0)}.items():
             columns = [specification.position[parameter] for parameter in specification.of_kind(kind)]
             bounds[:, columns] = bounds[:, columns].clip(least, most)
@@ -313,7 +314,7 @@ class Fit(Result):
     def _intervals(self, level: float, se: np.ndarray) -> np.ndarray:
         """Wald's, cut off at the bounds. About a posterior mode, those of the normal truncated to the bounds.
         With clusters or weights they have Student's quantiles."""
-        se = se * robust.t_ratio(self.problem, level)
+        se = se * t_ratio(self.problem, level)
         specification, (least, most) = self.problem.specification, np.outer([-1, 1], np.full(len(self.se), np.inf))
         for k, parameter in enumerate(specification.parameters):
             if parameter.kind == "variance":
