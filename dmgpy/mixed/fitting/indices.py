@@ -96,9 +96,9 @@ def _root_mean_squares(problem: Problem, checks: list[FitCheck]) -> tuple[np.nda
 
     It is of the residuals' means over the draws: the mean of each draw's would add the posterior's spread to it.
     """
-    intercepts = problem.specification.of_kind("intercept")
-    with_means = len(checks) > 1 or any(p.free or p.label or not (p.value is None or p.by_default) for p in intercepts)
     specification = problem.specification
+    intercepts = specification.of_kind("intercept")
+    with_means = len(checks) > 1 or any(p.free or p.label or not (p.value is None or p.by_default) for p in intercepts)
     fixed = {parameter.target for parameter in specification.of_kind("variance", "covariance") if parameter.value}
     has_stated_variance = any(parameter.kind == "variance" for parameter in problem.prior.stated)
     is_scalable = not has_stated_variance and fixed <= set(specification.latent) - set(specification.markers)

@@ -200,8 +200,8 @@ def _loglik(fit: Fit, implied: Iterable[tuple[Observations, np.ndarray, np.ndarr
     values = problem.detached(fit.values[:1] if fit.draws is None else fit.values.mean(axis=0, keepdims=True))
     loglik = -float(problem.detached_log_densities.sum())
     for block in problem.observations:
-        equations, p = block.block.equations, len(block.block.observed)
-        loglik += block.loglik(equations.mean(values)[0, :p], equations.covariance(values)[0, :p, :p])
+        (mean,), (covariance,) = block.block.observed_moments(values)
+        loglik += block.loglik(mean, covariance)
     return loglik
 
 
@@ -269,11 +269,13 @@ def _mark_flat(result: Fit, drifts: np.ndarray) -> None:
 
 def _mark_boundary(result: Fit, names: list[str]) -> None:
     """An unidentified parameter may be anywhere, so it does not count."""
+    if not names:
+        return
     specification = result.problem.specification
-    for tie in specification.ties() if names else ():
+    for tie in specification.ties():
         if any(p.name in names and p.name not in result.unidentified for p in tie):
             result.boundary += [p.name for p in tie if p.name in names or p.kind == "variance"]
-    for k, parameter in enumerate(specification.parameters if result.boundary else ()):
+    for k, parameter in enumerate(specification.parameters):
         if parameter.name in result.boundary and parameter.value is None:
             result.se[k] = math.nan
             if parameter.kind == "variance":

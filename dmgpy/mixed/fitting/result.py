@@ -86,7 +86,7 @@ class Fit(Result):
 
     @cached_property
     def values(self) -> np.ndarray:
-        """What stands for a posterior's draws: a variational fit's own; or else the estimates, with none hidden, and
+        """What stands for a posterior's draws: those of a variational fit; or else the estimates, with none hidden, and
         then a point `NEAR` them along each of the `slopes` and `robust_slopes`."""
         if self.draws is not None:
             return np.ascontiguousarray(self.draws.to_numpy())

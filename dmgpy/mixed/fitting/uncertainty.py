@@ -44,7 +44,7 @@ class Axes(NamedTuple):
 class CovarianceRoot:
     """Moves whose squares sum to the estimate's covariance; the longest may be all but endless.
 
-    Each of the `private` ones moves a block of its own, and the `shared` ones may move any. `is_regular` says that the
+    Each of the `private` ones moves a single block, and the `shared` ones may move any. `is_regular` says that the
     information is far from singular.
     """
 
@@ -67,9 +67,8 @@ class CovarianceRoot:
         widths = np.concatenate(by_part)
         is_flat = widths > WIDEST
         is_flat[np.argsort(-widths)[:nullity]] = True
-        masks = list(
-            zip(self.parts, np.split(is_flat, np.cumsum([len(part) for part in by_part[:-1]], dtype=int)), strict=True)
-        )
+        ends = np.cumsum([len(part) for part in by_part[:-1]], dtype=int)
+        masks = list(zip(self.parts, np.split(is_flat, ends), strict=True))
         *private, shared = (part.select(~mask) for part, mask in masks)
         flat = np.vstack([part.select(mask).of_record(len(record)) for part, mask in masks])
         return replace(self, private=private, shared=shared), flat / widths[is_flat, None]
@@ -78,7 +77,7 @@ class CovarianceRoot:
         """Moves of a whole record, in which the blocks' private axes share rows. Their squares give the variance of
         whatever belongs to one block, and their number does not grow with the blocks.
 
-        Blocks that have one of the slots `apart` keep rows of their own, so that their parameters can be combined.
+        Blocks that have one of the slots `apart` keep separate rows, so that their parameters can be combined.
         """
         alone = [part for part in self.private if np.isin(part.slots, apart).any()]
         together = [part for part in self.private if not np.isin(part.slots, apart).any()]
@@ -136,7 +135,7 @@ def from_expected_information(geometries: list[Geometry], record: np.ndarray, pr
     density = geometries[0].density
     tie_moves, (by_block, shared_ties) = _tie_moves(density), _sort_ties(density, problem.unobserved)
     shared = np.pad(tie_moves[shared_ties].toarray(), [(0, 0), (0, 1)])
-    private, remainders, strays, is_regular = [], [], [], True
+    private, remainders, off_boundary, is_regular = [], [], [], True
     for geometry, observations in zip(geometries, problem.observations, strict=True):
         (tangents, gradient), slots = _tangents_and_gradient(geometry, observations), geometry.slots
         found, joint = [np.zeros((0, len(slots) + 1))], shared[:, slots]
@@ -145,9 +144,11 @@ def from_expected_information(geometries: list[Geometry], record: np.ndarray, pr
             if (off := geometry.off_boundary(moves)).size:
                 joint -= geometry.off_boundary(joint) @ np.linalg.pinv(off, rcond=1e-9) @ moves
                 moves = _keeping_zero(off) @ moves
-            axes, is_plain = _expected_axes([tangents.along(moves)], np.column_stack([moves, moves @ gradient]))
+            axes, is_well_conditioned = _expected_axes(
+                [tangents.along(moves)], np.column_stack([moves, moves @ gradient])
+            )
             found.append(axes)
-            is_regular &= is_plain
+            is_regular &= is_well_conditioned
         private.append(Axes(slots, np.vstack(found)))
         if shared_ties:
             informed = private[-1].moves[private[-1].widths(record) <= WIDEST, :-1]
@@ -156,24 +157,20 @@ def from_expected_information(geometries: list[Geometry], record: np.ndarray, pr
             shared[:, slots] = joint
             shared[:, -1] += joint @ gradient
             remainders.append(tangents.along(joint))
-            strays.append(geometry.off_boundary(joint))
+            off_boundary.append(geometry.off_boundary(joint))
     if shared_ties:
-        off = np.hstack(strays)
+        off = np.hstack(off_boundary)
         kept = _keeping_zero(np.where(np.abs(off) > 1e-7, off, 0))
         remainders = [tangents._replace(changes=kept @ tangents.changes) for tangents in remainders]
-        shared, is_plain = _expected_axes(remainders, kept @ shared)
-        is_regular &= is_plain
+        shared, is_well_conditioned = _expected_axes(remainders, kept @ shared)
+        is_regular &= is_well_conditioned
     return CovarianceRoot(private, Axes(np.arange(tie_moves.shape[1]), shared), is_regular)
 
 
 def _tangents_and_gradient(geometry: Geometry, observations: Observations) -> tuple[Tangents, np.ndarray]:
     """Of each of a block's parameters. The gradient is the log-likelihood's."""
-    target, moments, whitener, (u, v, w) = (
-        geometry.density.target,
-        observations.moments,
-        geometry.whitener,
-        geometry.tangents(),
-    )
+    target, moments, whitener = geometry.density.target, observations.moments, geometry.whitener
+    u, v, w = geometry.tangents()
     rows, weight = [target.layout.row[name] for name in geometry.block.observed], observations.mean_weight
     mean = (moments.mean - target.centre[rows]) / target.scale[rows]
     sd = moments.sd * math.sqrt(1 - 1 / moments.n) / target.scale[rows]

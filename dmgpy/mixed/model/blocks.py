@@ -77,6 +77,11 @@ class Block:
             rows += (rows[:, [index[factor] for factor in factors]].prod(axis=1) * effects).T
         return rows
 
+    def observed_moments(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The observed variables' implied means and covariances, by draw."""
+        p = len(self.observed)
+        return self.equations.mean(draws)[:, :p], self.equations.covariance(draws)[:, :p, :p]
+
     def cuts(self, values: np.ndarray) -> dict[int, np.ndarray]:
         """By an ordinal variable's position, the bounds of its levels in each draw, from minus to plus infinity."""
         thresholds, ends = self.equations.thresholds, np.full((len(values), 1), np.inf)

@@ -17,6 +17,7 @@ from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.moments import Moments
 from dmgpy.mixed.observation.categories import ContingencyTable, contingency_tables, incomplete_factors
 from dmgpy.mixed.observation.sample import Coding, standardized
+from dmgpy.tables import counted
 
 if TYPE_CHECKING:
     from dmgpy.mixed.observation.fit_check import FitCheck
@@ -46,7 +47,7 @@ class Observations(ABC):
     information = "expected"
     """The information that gives maximum likelihood its standard errors: "expected" or "observed"."""
     has_rows = False
-    """Whether each training row has a density of its own, and so an influence on the estimates."""
+    """Whether each training row has a separate density, and so an influence on the estimates."""
     intractable = ""
     """Why only the sampler can take these data, if that is so."""
 
@@ -106,7 +107,12 @@ class Observations(ABC):
 
     def facts(self) -> dict[str, str]:
         """The lines "Rows" and "Ordinal" of a result's heading."""
-        return {"Rows": f"{self.moments.n:,}", "Ordinal": ""}
+        return {"Rows": f"{self.moments.n:,}{self._with_missing}", "Ordinal": ""}
+
+    @property
+    def _with_missing(self) -> str:
+        """How the line "Rows" ends."""
+        return f", with {counted(self.n_missing, 'missing value')}" if self.n_missing else ""
 
     def described(self) -> tuple[Observations, str]:
         """What descriptive statistics are of, and the end of their tables' titles."""

@@ -51,14 +51,16 @@ def _described(block: Observations) -> Iterator[tuple[str, list[str], list[list[
         if name in coding.levels:
             shares = np.bincount(values.astype(int), weights, len(coding.levels[name])) / weights.sum()
             levels.append([*start, ", ".join(map("{}: {:.0%}".format, coding.levels[name], shares))])
-        elif name in coding.ranked:
+            continue
+        if name in coding.ranked:
             mean, sd = values.mean(), values.std(ddof=1)
-            continuous.append([*start, number(mean, sd), number(sd, sd), *_shape(values, weights)])
         else:
             mean, sd = statistics.get((name, "mean")), statistics[name, "sd"]
-            continuous.append([*start, number(mean, sd), number(sd, sd), *_shape(values, weights)])
-    header = ["", "n", "missing", "mean", "sd", "least", "greatest", "skewness", "excess kurtosis"]
-    yield "Columns", header[: 5 if data is None else None], continuous, ""
+        continuous.append([*start, number(mean, sd), number(sd, sd), *_shape(values, weights)])
+    header = ["", "n", "missing", "mean", "sd"]
+    if data is not None:
+        header += ["least", "greatest", "skewness", "excess kurtosis"]
+    yield "Columns", header, continuous, ""
     yield "Ordinal columns", ["", "n", "missing", "levels"], levels, ""
 
     kept = [k for k, name in enumerate(coding.columns) if name not in coding.levels]

@@ -115,6 +115,14 @@ def sample_moments(values: np.ndarray, ordinal: Sequence[int] = (), weights: np.
     return Moments(len(values), mean, sd, correlation, sufficient=sufficient, pair_counts=pairs, weight=weight)
 
 
+def listwise_covariance(values: np.ndarray) -> tuple[int, np.ndarray]:
+    """The number of complete rows and their covariance; or 0 and the identity, if they can show no collinearity."""
+    rows = values[~np.isnan(values).any(axis=1)]
+    if len(rows) > 2 and rows.shape[1] > 1 and np.ptp(rows, axis=0).all():
+        return len(rows), np.cov(rows.T)
+    return 0, np.eye(values.shape[1])
+
+
 def pair_counts(values: np.ndarray) -> np.ndarray:
     """How many rows have both columns of each pair."""
     observed = (~np.isnan(values)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Data augmentation under any mean and covariance, for work outside a mixed graph model's own chain."""
+"""Data augmentation under any mean and covariance, for work outside a mixed graph model's sampler."""
 
 from collections.abc import Sequence
 

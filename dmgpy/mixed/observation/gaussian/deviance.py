@@ -116,9 +116,8 @@ class DevianceCheck(FitCheck):
 
 def standard_moments(block: Block, moments: Moments, draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The observed variables' implied means and covariances, for a few draws at a time."""
-    equations, p = block.equations, len(block.observed)
-    for batch in equations.batches(draws):
-        yield standardized(moments, equations.mean(batch)[:, :p], equations.covariance(batch)[:, :p, :p])
+    for batch in block.equations.batches(draws):
+        yield standardized(moments, *block.observed_moments(batch))
 
 
 def sparse_logliks(block: Block, moments: Moments, draws: np.ndarray) -> np.ndarray:

@@ -18,8 +18,7 @@ from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.observation.base import Observations, are_equal, other_data
 from dmgpy.mixed.observation.categories import MOST_CELLS, incomplete_factors
 from dmgpy.mixed.observation.design import condense, design_effect
-from dmgpy.mixed.observation.sample import Coding, sample_moments, shape, standardized
-from dmgpy.tables import counted
+from dmgpy.mixed.observation.sample import Coding, listwise_covariance, sample_moments, shape, standardized
 
 if TYPE_CHECKING:
     from dmgpy.mixed.observation.gaussian.likelihood import Likelihood
@@ -136,18 +135,15 @@ class Rows(Observations):
         return {name: shape(self.values[:, j], weights) for j, name in enumerate(block.observed) if name not in others}
 
     def design_effect(self) -> float:
-        return (
-            1.0
-            if self.clusters is None and self.weights is None
-            else design_effect(self.values, self.units(), self.row_weights)
-        )
+        if self.clusters is None and self.weights is None:
+            return 1.0
+        return design_effect(self.values, self.units(), self.row_weights)
 
     def scores(self, point: np.ndarray, saturated: bool = False) -> RowScores:
         from dmgpy.mixed.observation.gaussian.scores import RowScores
 
-        likelihood, equations, p = self.likelihood, self.block.equations, len(self.block.observed)
-        implied = equations.mean(point[None])[0, :p], equations.covariance(point[None])[0, :p, :p]
-        mean, covariance = standardized(self.moments, *implied)
+        likelihood = self.likelihood  # Unavailable, for rows that have none
+        (mean,), (covariance,) = standardized(self.moments, *self.block.observed_moments(point[None]))
         if saturated:
             maximum = likelihood.saturate((mean, covariance), tolerance=1e-9, singular=1e-13)
             mean, covariance = maximum.mean, maximum.covariance
@@ -180,15 +176,15 @@ class IncompleteRows(Rows):
     ) -> None:
         super().__init__(block, coding, values, positions, lines, weights)
         together, p = self.moments.together, len(block.observed)
-        apart = [
+        never_together = [
             block.table[column].name
             for edges in (block.equations.coefficients, block.equations.errors)
             for column, source, target in zip(edges.columns, edges.sources, edges.targets, strict=True)
             if source < p and target < p and not together[source, target]
         ]
-        if apart:
+        if never_together:
             self.warnings.append(
-                f"No row has both ends of {listing(apart)}, so the rest of the model and the prior decide it."
+                f"No row has both ends of {listing(never_together)}, so the rest of the model and the prior decide it."
             )
         factors = incomplete_factors(block, coding.covariates, values, values)
         names = [block.observed[column] for factor in factors for column in factor.columns]
@@ -206,16 +202,8 @@ class IncompleteRows(Rows):
     def weighted_counts(self) -> np.ndarray:
         return self.counts if self.weights is None else self.weights @ ~np.isnan(self.values)
 
-    def facts(self) -> dict[str, str]:
-        missing = f", with {counted(self.n_missing, 'missing value')}" if self.n_missing else ""
-        return super().facts() | {"Rows": f"{self.moments.n:,}{missing}"}
-
     def _listwise(self, columns: list[int]) -> tuple[int, np.ndarray]:
-        rows = self.values[:, columns]
-        rows = rows[~np.isnan(rows).any(axis=1)]
-        if len(rows) > 2 and len(columns) > 1 and np.ptp(rows, axis=0).all():
-            return len(rows), np.cov(rows.T)
-        return 0, np.eye(len(columns))
+        return listwise_covariance(self.values[:, columns])
 
     @property
     def rows_to_augment(self) -> np.ndarray:

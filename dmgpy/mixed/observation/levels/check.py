@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import digamma
 
 from dmgpy.errors import Unavailable
-from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.observation.fit_check import Deviance, Discrepancy, FitCheck, ScoreResiduals
 from dmgpy.mixed.observation.gaussian.likelihood import correlations
 from dmgpy.mixed.observation.levels.both import BothLevels
@@ -37,7 +36,9 @@ class LevelCheck(FitCheck):
         if self._k:
             return np.zeros(len(points))
         batches = max(self._blocks, key=lambda block: block.equations.size).equations.batches(points)
-        logliks = [self._likelihood.logliks([_implied(block, batch) for block in self._blocks]) for batch in batches]
+        logliks = [
+            self._likelihood.logliks([block.observed_moments(batch) for block in self._blocks]) for batch in batches
+        ]
         return 2 * (self._likelihood.saturated.loglik - np.concatenate(logliks))
 
     def discrepancies(self) -> dict[str, Discrepancy]:
@@ -64,14 +65,9 @@ class LevelCheck(FitCheck):
     def residual_correlations(self) -> np.ndarray:
         """A variable to which a draw gives no variance correlates with none."""
         saturated = correlations(self._likelihood.saturated.covariances[self._k])[self.ends]
-        covariances = (_implied(self.block, batch)[1] for batch in self.block.equations.batches(self._draws))
+        covariances = (self.block.observed_moments(batch)[1] for batch in self.block.equations.batches(self._draws))
         with np.errstate(invalid="ignore", divide="ignore"):
             return saturated - np.nan_to_num(np.vstack([correlations(part)[:, *self.ends] for part in covariances]))
 
     def score_residuals(self) -> ScoreResiduals:
         raise Unavailable("the model has two levels. The residual correlations show where each level misfits")
-
-
-def _implied(block: Block, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    p = len(block.observed)
-    return block.equations.mean(draws)[:, :p], block.equations.covariance(draws)[:, :p, :p]

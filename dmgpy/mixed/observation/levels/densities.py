@@ -108,11 +108,12 @@ class ClusterDensities:
             curvature[:, pattern.clusters] += pattern.scatters[:, :1, :1] * (picks.T @ forms @ picks)[:, None]
 
         centre, crossed = prior.mean[..., outer], prior.covariance[..., outer, :]
-        pull = slope - (curvature @ centre[..., None])[..., 0]
+        gradient = slope - (curvature @ centre[..., None])[..., 0]
         system = np.eye(len(inner)) + curvature @ crossed[..., outer]
-        solved = np.linalg.solve(system, np.concatenate([pull[..., None], curvature @ crossed], axis=-1))
+        solved = np.linalg.solve(system, np.concatenate([gradient[..., None], curvature @ crossed], axis=-1))
         shift = (solved[..., :1] * crossed).sum(axis=-2)
-        logs += ((slope + pull) * centre + pull * shift[..., outer]).sum(axis=-1) / 2 - np.linalg.slogdet(system)[1] / 2
+        quadratic = ((slope + gradient) * centre + gradient * shift[..., outer]).sum(axis=-1)
+        logs += quadratic / 2 - np.linalg.slogdet(system)[1] / 2
         return Conditional(logs, prior.mean + shift, prior.covariance - crossed.mT @ solved[..., 1:])
 
     def _centred_moments(self, k: int, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -74,7 +74,8 @@ class TwoLevelLikelihood:
                 change = np.zeros(free[k].shape)
                 change[free[k]] = values / math.sqrt(levels[k].n)
                 roots.append(starts[k] + starts[k] @ change[:, 1:])
-                moments.append((starts[k] @ change[:, 0], roots[k] @ roots[k].T + k * RIDGE * np.eye(len(change))))
+                ridge = RIDGE if k else 0.0
+                moments.append((starts[k] @ change[:, 0], roots[k] @ roots[k].T + ridge * np.eye(len(change))))
             return roots, moments
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:

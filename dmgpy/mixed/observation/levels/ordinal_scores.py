@@ -41,8 +41,9 @@ class OrdinalClusterScores(ClusterScores):
         codes, values = (table.within, table.between), (completed.within, completed.between)
         for number, draw in enumerate(draws[:, None]):
             columns = [(k, j, bounds) for k in range(2) for j, (bounds,) in self.blocks[k].cuts(draw).items()]
-            for k, j, bounds in columns if number == 0 else []:
-                _draw_levels(values[k][:, j], codes[k][:, j], bounds, np.zeros(len(codes[k])), 1.0, rng)
+            if number == 0:
+                for k, j, bounds in columns:
+                    _draw_levels(values[k][:, j], codes[k][:, j], bounds, np.zeros(len(codes[k])), 1.0, rng)
             for _ in range(SWEEPS if number else FIRST_SWEEPS):
                 parts = self._filled(completed, draw, rng)
                 for k, j, bounds in columns:

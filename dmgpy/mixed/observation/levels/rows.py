@@ -28,8 +28,7 @@ from dmgpy.mixed.observation.levels.table import (
     clustered_table,
 )
 from dmgpy.mixed.observation.ordinal.rows import OrdinalRows
-from dmgpy.mixed.observation.sample import Coding, choose_levels, normal_scores, sample_moments
-from dmgpy.tables import counted
+from dmgpy.mixed.observation.sample import Coding, choose_levels, listwise_covariance, normal_scores, sample_moments
 
 if TYPE_CHECKING:
     from dmgpy.mixed.observation.fit_check import FitCheck
@@ -155,8 +154,8 @@ class LevelRows(Observations):
     information = "observed"
 
     def __init__(self, k: int, both: BothLevels) -> None:
-        self._k, self._both, self._table, self._sizes = k, both, both.separate[k], both.table.sizes
-        super().__init__(self._table.block, self._table.coding, replace(both.moments[k], sufficient=False))
+        self._k, self._both, self._separate, self._sizes = k, both, both.separate[k], both.table.sizes
+        super().__init__(self._separate.block, self._separate.coding, replace(both.moments[k], sufficient=False))
         self._blocks = [] if k else both.blocks
         other = set(both.separate[1 - k].coding.written)
         self._parts = {name for name in self.block.observed if without_block(name, self.block.name) in other}
@@ -169,14 +168,11 @@ class LevelRows(Observations):
     def n_missing(self) -> int:
         """A cluster effect is no value of the table."""
         lacking = zip(self.block.observed, self.moments.n - self.counts, strict=True)
-        return sum(int(count) for name, count in lacking if self._blocks or name not in self._parts)
+        return sum(int(count) for name, count in lacking if self._k == 0 or name not in self._parts)
 
     def _listwise(self, columns: list[int]) -> tuple[int, np.ndarray]:
-        rows = self._table.values[:, columns]
-        rows = rows[~np.isnan(rows).any(axis=1)]
-        if len(rows) < 3 or len(columns) < 2 or not np.ptp(rows, axis=0).all():
-            return 0, np.eye(len(columns))
-        return super()._listwise(columns) if len(rows) == self.moments.n else (len(rows), np.cov(rows.T))
+        n, covariance = listwise_covariance(self._separate.values[:, columns])
+        return super()._listwise(columns) if n == self.moments.n else (n, covariance)
 
     @property
     def cluster_sizes(self) -> list[int]:
@@ -184,34 +180,33 @@ class LevelRows(Observations):
 
     @property
     def dummies(self) -> dict[str, float]:
-        return {name: distance for name, distance in self._table.dummies.items() if name not in self._parts}
+        return {name: distance for name, distance in self._separate.dummies.items() if name not in self._parts}
 
     def facts(self) -> dict[str, str]:
         sizes = " to ".join(f"{size:,}" for size in np.unique([self._sizes.min(), self._sizes.max()]))
-        missing = f", with {counted(self.n_missing, 'missing value')}" if self.n_missing else ""
-        rows = f"{self._sizes.sum():,}, in {len(self._sizes):,} clusters of {sizes}{missing}"
+        rows = f"{self._sizes.sum():,}, in {len(self._sizes):,} clusters of {sizes}{self._with_missing}"
         ordinal = (level.facts()["Ordinal"] for level in self._both.separate)
         return {"Rows": rows, "Ordinal": ", ".join(filter(None, ordinal))}
 
     def described(self) -> tuple[Observations, str]:
-        return self._table, ", over the rows" if self.moments.clusters else ", over the clusters' means"
+        return self._separate, ", over the rows" if self.moments.clusters else ", over the clusters' means"
 
     def sample_statistics(self) -> dict[tuple[str, str], float]:
         return {key: value for key, value in super().sample_statistics().items() if key[0] not in self._parts}
 
     def restricted(self, block: Block) -> Observations:
         """As independent rows, which only the columns at this level alone are. The others serve to `match`."""
-        return self._table.restricted(block)
+        return self._separate.restricted(block)
 
     def rows_showing(self, names: list[str]) -> np.ndarray:
-        return self._table.rows_showing(names)
+        return self._separate.rows_showing(names)
 
     def match(self, other: Observations, both: str) -> np.ndarray:
-        return self._table.match(other.restricted(other.block), both)
+        return self._separate.match(other.restricted(other.block), both)
 
     @property
     def rows_to_augment(self) -> np.ndarray | None:
-        return self._table.values if self._both.coding.levels else None
+        return self._separate.values if self._both.coding.levels else None
 
     def expectation_step(self, target: Target) -> None:
         """The target integrates the cluster effects and the missing values out."""
@@ -252,7 +247,7 @@ class LevelRows(Observations):
         raise InputError(f"{purpose} are not available for a two-level model", "Fit one level")
 
     def row_positions(self, purpose: str) -> np.ndarray:
-        return self._table.positions
+        return self._separate.positions
 
     def training_densities(self, part: slice | np.ndarray = slice(None)) -> NoReturn:
         raise Unavailable("the rows of a two-level model are not independent, so none can be left out alone")
@@ -279,10 +274,10 @@ class LevelRows(Observations):
         frame, training = self.as_rows(table, missing), self._both.table
         new, numbers = self._both.read(frame), {name: j for j, name in enumerate(training.names)}
         number = np.array([numbers.setdefault(name, len(numbers)) for name in new.names])
-        known = np.pad(training.between, [(0, len(numbers) - len(training.names)), (0, 0)], constant_values=np.nan)[
-            number
-        ]
-        for j, column in np.argwhere(np.abs(new.between - known) > NEGLIGIBLE * self._both.moments[1].sd)[:1]:
+        n_unseen = len(numbers) - len(training.names)
+        known = np.pad(training.between, [(0, n_unseen), (0, 0)], constant_values=np.nan)[number]
+        if (differs := np.abs(new.between - known) > NEGLIGIBLE * self._both.moments[1].sd).any():
+            j, column = np.argwhere(differs)[0]
             name = self._both.separate[1].coding.written[column]
             cause = f"the cluster {new.names[j]} has another value of {name} in the training rows"
             where = place(frame, int(np.argmax(new.cluster == j)), name)

@@ -89,7 +89,9 @@ class ClusterScores:
         given = ClusterDensities(self.blocks, table).condition(draws)
         between = given.mean + (_root(given.covariance) @ rng.standard_normal((*given.mean.shape, 1)))[..., 0]
         within = np.empty((len(draws), len(table.within), len(self.hidden[0])))
-        for rows, means, slopes, residual in self._regressions(table, draws) if within.size else []:
+        if not within.size:
+            return within, between[:, :, self.hidden[1]]
+        for rows, means, slopes, residual in self._regressions(table, draws):
             effects = between[:, table.cluster[rows][:, None], table.shared[1]]
             within[:, rows] = means + effects @ slopes.mT + rng.standard_normal(means.shape) @ _root(residual).mT
         return within, between[:, :, self.hidden[1]]

@@ -36,8 +36,8 @@ class ClusteredTable:
         number = np.full(len(self.names), -1)
         number[chosen] = np.arange(len(chosen))
         rows, names = np.flatnonzero(number[self.cluster] >= 0), [self.names[j] for j in chosen]
-        part = {"within": self.within[rows], "between": self.between[chosen], "cluster": number[self.cluster[rows]]}
-        return rows, replace(self, **part, names=names, shared=self.shared)
+        cluster = number[self.cluster[rows]]
+        return rows, replace(self, within=self.within[rows], between=self.between[chosen], cluster=cluster, names=names)
 
 
 def clustered_table(

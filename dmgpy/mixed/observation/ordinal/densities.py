@@ -63,8 +63,8 @@ class PropagatedDensities(RowDensities):
         diagonal = np.flatnonzero(errors.sources == errors.targets)
         variances = errors.columns[diagonal[np.argsort(errors.targets[diagonal])]][:p]
         for batch in equations.batches(draws):
-            means = (equations.mean(batch)[:, :p] - self._centre) / scale
-            covariances = equations.covariance(batch)[:, :p, :p] / scale / scale[:, None]
+            means, covariances = self.block.observed_moments(batch)
+            means, covariances = (means - self._centre) / scale, covariances / scale / scale[:, None]
             yield Probit(means, covariances, batch[:, variances] / scale**2, batch[:, equations.thresholds.columns])
 
 

@@ -199,11 +199,10 @@ def _symmetric(values: np.ndarray, p: int) -> np.ndarray:
 
 def _distributions(block: Block, draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, dict[int, np.ndarray]]]:
     """Each draw's mean, covariance and thresholds."""
-    equations, p = block.equations, len(block.observed)
-    for batch in equations.batches(draws):
+    for batch in block.equations.batches(draws):
         cuts = block.cuts(batch)
-        for d, (mean, covariance) in enumerate(zip(equations.mean(batch), equations.covariance(batch), strict=True)):
-            yield mean[:p], covariance[:p, :p], {j: bounds[d, 1:-1] for j, bounds in cuts.items()}
+        for d, (mean, covariance) in enumerate(zip(*block.observed_moments(batch), strict=True)):
+            yield mean, covariance, {j: bounds[d, 1:-1] for j, bounds in cuts.items()}
 
 
 def _cut(table: np.ndarray, cuts: dict[int, np.ndarray]) -> np.ndarray:

@@ -19,7 +19,7 @@ from dmgpy.mixed.model.blocks import Block
 from dmgpy.mixed.model.parameters import without_block
 from dmgpy.mixed.model.products import causal_graph
 from dmgpy.mixed.observation.prediction.conditionals import Conditionals, GivenRows, Hidden
-from dmgpy.mixed.observation.ranks.margins import Margins, observed_moments
+from dmgpy.mixed.observation.ranks.margins import Margins, means_and_sds
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Intervention:
         values = np.tile(list(self.settings.values()), (len(draws), 1))
         for k, (j, (name, value)) in enumerate(zip(self.fixed, self.settings.items(), strict=True)):
             if j in margins:
-                mean, sd = observed_moments(self.block, draws)
+                mean, sd = means_and_sds(self.block, draws)
                 values[:, k] = mean[:, j] + sd[:, j] * margins[j].score(without_block(name, self.block.name), value)
         return values
 

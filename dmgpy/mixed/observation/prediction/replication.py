@@ -13,8 +13,8 @@ def replicated_rows(block: Block, draws: np.ndarray, n: int, rng: np.random.Gene
         if block.products:
             values = np.array([block.simulate(np.broadcast_to(draw, (n, len(draw))), rng) for draw in batch])
         else:
-            root = np.linalg.cholesky(equations.covariance(batch)[:, :p, :p])
-            values = equations.mean(batch)[:, None, :p] + rng.standard_normal((len(batch), n, p)) @ root.mT
+            means, covariances = block.observed_moments(batch)
+            values = means[:, None] + rng.standard_normal((len(batch), n, p)) @ np.linalg.cholesky(covariances).mT
         rows[done : done + len(batch)] = cut_into_levels(block, batch, values)
         done += len(batch)
     return rows

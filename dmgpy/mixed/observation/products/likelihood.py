@@ -99,9 +99,7 @@ def _integrate(lines: _Lines, forms: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _log_densities(block: Block, rows: LinearRows, draws: np.ndarray) -> np.ndarray:
-    equations, p = block.equations, len(block.observed)
-    moments = ((equations.mean(part), equations.covariance(part)) for part in equations.batches(draws))
-    return np.hstack([rows.log_densities(mean[:, :p], covariance[:, :p, :p]) for mean, covariance in moments])
+    return np.hstack([rows.log_densities(*block.observed_moments(batch)) for batch in block.equations.batches(draws)])
 
 
 class ProductDensities(RowDensities):

@@ -79,7 +79,7 @@ Margins = Mapping[int, Margin]
 NO_MARGINS: Margins = MappingProxyType({})
 
 
-def observed_moments(block: Block, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def means_and_sds(block: Block, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The observed variables' implied means and standard deviations, by draw."""
     equations, p = block.equations, len(block.observed)
     variances = [equations.covariance(batch)[:, range(p), range(p)] for batch in equations.batches(draws)]
@@ -89,7 +89,7 @@ def observed_moments(block: Block, draws: np.ndarray) -> tuple[np.ndarray, np.nd
 def in_column_units(block: Block, margins: Margins, draws: np.ndarray, values: np.ndarray) -> np.ndarray:
     """In `values`, by draw, row and variable, replace each ranked column's underlying value by the column's."""
     if margins:
-        mean, sd = observed_moments(block, draws)
+        mean, sd = means_and_sds(block, draws)
         for j, margin in margins.items():
             values[:, :, j] = margin.quantiles((values[:, :, j] - mean[:, j, None]) / sd[:, j, None])
     return values

@@ -133,7 +133,7 @@ class RankedRows(OrdinalRows):
         wanted: np.ndarray,
         intervention: Intervention,
     ) -> pd.DataFrame:
-        """Each under its own draw's margins, or the sets would differ too little where values are missing at random."""
+        """Each under its draw's margins, or the sets would differ too little where values are missing at random."""
         one_set = super().plausible_values
         sets = [one_set(draw[None], rows, rng, wanted, intervention) for draw in draws]
         columns = {f"{name.removesuffix('1')}{k}": each[name] for name in sets[0] for k, each in enumerate(sets, 1)}
