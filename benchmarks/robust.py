@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
+from threadpoolctl import threadpool_limits
 
 import dmgpy
 from benchmarks import models, processes
@@ -144,9 +145,11 @@ def weights_table() -> str:
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:
-    start = time.process_time()
-    work(*arguments)
-    return time.process_time() - start
+    """With one BLAS thread, as a command has."""
+    with threadpool_limits(1):
+        start = time.process_time()
+        work(*arguments)
+        return time.process_time() - start
 
 
 def added_time(table: pd.DataFrame, graph: str) -> list[str]:
