@@ -41,6 +41,7 @@ def introduction() -> str:
     return f"""# Performance
 
 Measured on {hardware}, with Python {platform.python_version()}, {versions}.
+The machine is shared, and its speed varies by up to a third, so compare times within one table.
 `python -m benchmarks` measures everything again and rewrites this page; `python -m benchmarks sampling` does one
 section. It needs Linux, GNU time, the `dev` extra and the peers: `cmdstanpy` with micromamba, `causal-learn`, and R
 with lavaan, psych, ggm, MCMCpack, rjags, glasso, huge and BDgraph. Two data sets may not be shipped:
